@@ -1,0 +1,105 @@
+//! Makes every node reachable from the entry points.
+//!
+//! `hnsw_rs` drops a node's farthest edge when it gets one too many, which leaves outliers with no
+//! edge that leads to them.
+
+use std::path::Path;
+
+use super::BuildOptions;
+use super::space::{Point, Space};
+use crate::Result;
+use crate::graph::{self, DEGREE};
+use crate::mapped::MappedMut;
+use crate::walk::{Goal, Walker};
+
+const EF: usize = 64;
+
+pub fn link_unreached(
+    folder: &Path,
+    space: &Space,
+    nodes: &[u32],
+    entries: &[u32],
+    edges: &mut [u32],
+    options: &BuildOptions,
+) -> Result<()> {
+    let mut reach = Reach {
+        reached: MappedMut::scratch(folder, space.rows())?,
+        stack: MappedMut::scratch(folder, space.rows())?,
+    };
+    entries.iter().for_each(|&entry| reach.spread_from(entry, edges));
+
+    let mut walker = Walker::new(space.rows());
+    for &node in nodes {
+        if reach.reached[node as usize] != 0 {
+            continue;
+        }
+        options.report(1.0)?;
+        // A walk from the entry points meets reached nodes only.
+        let goal = Nearest { space, to: space.point(node) };
+        let near = walker.walk(edges, entries, &goal, EF, usize::MAX).unwrap_or_default();
+        let with_room = near.iter().find(|hit| graph::neighbors(edges, hit.row).count() < DEGREE);
+        if let Some(host) = with_room.or(near.first()) {
+            // The edge that gives way is rerouted through the node, so nothing is cut off. The
+            // node's own edges can go: nothing was reached through them yet.
+            if let Some(displaced) = add_edge(edges, host.row, node) {
+                add_edge(edges, node, displaced);
+            }
+            reach.spread_from(node, edges);
+        }
+    }
+    Ok(())
+}
+
+/// Adds an edge, in place of the last one if there is no room, and returns where that one led.
+fn add_edge(edges: &mut [u32], from: u32, to: u32) -> Option<u32> {
+    let mut neighbors: Vec<u32> = graph::neighbors(edges, from).collect();
+    if neighbors.contains(&to) {
+        return None;
+    }
+    let displaced = neighbors.get(DEGREE - 1).copied();
+    neighbors.truncate(DEGREE - 1);
+    neighbors.push(to);
+    graph::set_neighbors(edges, from, &neighbors);
+    displaced
+}
+
+struct Reach {
+    reached: MappedMut<u8>,
+    stack: MappedMut<u32>,
+}
+
+impl Reach {
+    fn spread_from(&mut self, start: u32, edges: &[u32]) {
+        self.reached[start as usize] = 1;
+        self.stack[0] = start;
+        let mut depth = 1;
+        while depth > 0 {
+            depth -= 1;
+            for neighbor in graph::neighbors(edges, self.stack[depth]) {
+                if std::mem::replace(&mut self.reached[neighbor as usize], 1) == 0 {
+                    self.stack[depth] = neighbor;
+                    depth += 1;
+                }
+            }
+        }
+    }
+}
+
+struct Nearest<'a> {
+    space: &'a Space<'a>,
+    to: Point<'a>,
+}
+
+impl Goal for Nearest<'_> {
+    fn prefetch(&self, row: u32) {
+        self.space.codes.prefetch(row);
+    }
+
+    fn score(&self, row: u32) -> f32 {
+        -self.space.distance(self.to, self.space.point(row))
+    }
+
+    fn accepts(&self, _: u32) -> bool {
+        true
+    }
+}

@@ -1,0 +1,105 @@
+//! The distance by which the graph is built, over centred codes.
+//!
+//! Under `Cosine` it is the squared Euclidean distance. Under `Dot` it is a constant less twice the
+//! inner product, so that edges lead to the long vectors that searches end at. Padding all vectors
+//! to one length, the textbook reduction, leaves those unlinked when lengths vary.
+
+use std::path::Path;
+
+use crate::Result;
+use crate::codes::{Codes, code_width, quantize};
+use crate::files::Metric;
+use crate::mapped::MappedMut;
+
+#[derive(Clone, Copy)]
+pub struct Point<'a> {
+    code: &'a [i8],
+    scale: f32,
+    square: f32,
+}
+
+/// The mean of some rows, in the same form as they.
+pub struct Centroid {
+    code: Vec<i8>,
+    scale: f32,
+    square: f32,
+}
+
+impl Centroid {
+    pub fn point(&self) -> Point<'_> {
+        Point { code: &self.code, scale: self.scale, square: self.square }
+    }
+}
+
+pub struct Space<'a> {
+    pub codes: Codes<'a>,
+    dim: usize,
+    /// A row's scale and squared length, side by side so that both take one cache miss.
+    extras: MappedMut<[f32; 2]>,
+}
+
+impl<'a> Space<'a> {
+    pub fn new(
+        folder: &Path,
+        codes: Codes<'a>,
+        rows: usize,
+        dim: usize,
+        metric: Metric,
+    ) -> Result<Self> {
+        let mut extras = MappedMut::<[f32; 2]>::scratch(folder, rows)?;
+        for (row, extra) in (0..).zip(extras.iter_mut()) {
+            let scale = codes.scale(row);
+            *extra = [scale, square(&codes, codes.code(row), scale)];
+        }
+        if metric == Metric::Dot {
+            let longest = extras.iter().map(|[_, square]| *square).fold(0.0, f32::max);
+            extras.iter_mut().for_each(|[_, square]| *square = longest);
+        }
+        Ok(Self { codes, dim, extras })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.extras.len()
+    }
+
+    #[inline]
+    pub fn point(&self, row: u32) -> Point<'a> {
+        let [scale, square] = self.extras[row as usize];
+        Point { code: self.codes.code(row), scale, square }
+    }
+
+    pub fn square_length(&self, row: u32) -> f32 {
+        square(&self.codes, self.codes.code(row), self.codes.scale(row))
+    }
+
+    /// Never negative or NaN, on which `hnsw_rs` panics.
+    #[inline]
+    pub fn distance(&self, a: Point, b: Point) -> f32 {
+        let dot = self.codes.kernel.dot_codes(a.code, b.code) as f32 * (a.scale * b.scale);
+        (a.square + b.square - 2.0 * dot).max(0.0)
+    }
+
+    #[inline]
+    pub fn between(&self, a: u32, b: u32) -> f32 {
+        self.distance(self.point(a), self.point(b))
+    }
+
+    pub fn centroid(&self, rows: impl Iterator<Item = u32>) -> Option<Centroid> {
+        let (mut mean, mut count) = (vec![0.0; self.dim], 0.0);
+        for point in rows.map(|row| self.point(row)) {
+            mean.iter_mut().zip(point.code).for_each(|(m, &c)| *m += point.scale * f32::from(c));
+            count += 1.0;
+        }
+        if count == 0.0 {
+            return None;
+        }
+        mean.iter_mut().for_each(|m| *m /= count);
+        let mut code = vec![0; code_width(self.dim)];
+        let scale = quantize(&mean, &mut code).scale;
+        Some(Centroid { square: square(&self.codes, &code, scale), code, scale })
+    }
+}
+
+fn square(codes: &Codes, code: &[i8], scale: f32) -> f32 {
+    codes.kernel.dot_codes(code, code) as f32 * (scale * scale)
+}

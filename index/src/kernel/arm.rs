@@ -1,0 +1,33 @@
+use std::arch::aarch64::*;
+use std::arch::{asm, is_aarch64_feature_detected};
+
+use bytemuck::cast;
+
+use super::{BLOCK, Kernel, dot_floats};
+
+pub fn available() -> Option<Kernel> {
+    let neon = Kernel { name: "neon", codes: dot_codes_neon, floats: dot_floats };
+    is_aarch64_feature_detected!("neon").then_some(neon)
+}
+
+#[target_feature(enable = "neon")]
+fn dot_codes_neon(a: &[[i8; BLOCK]], b: &[[i8; BLOCK]]) -> i32 {
+    let mut sums = [vdupq_n_s32(0); 4];
+    for (&a, &b) in a.iter().zip(b) {
+        let (a, b): ([int8x16_t; 4], [int8x16_t; 4]) = (cast(a), cast(b));
+        for ((sum, a), b) in sums.iter_mut().zip(a).zip(b) {
+            // Two products reach 2 * 127 * 127 at most, which fits 16 bits.
+            let pairs = vmlal_high_s8(vmull_s8(vget_low_s8(a), vget_low_s8(b)), a, b);
+            *sum = vpadalq_s16(*sum, pairs);
+        }
+    }
+    vaddvq_s32(vaddq_s32(vaddq_s32(sums[0], sums[1]), vaddq_s32(sums[2], sums[3])))
+}
+
+#[inline]
+pub fn prefetch(address: *const i8) {
+    // SAFETY: a prefetch never faults, and changes no register or memory.
+    unsafe {
+        asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags))
+    }
+}

@@ -1,0 +1,124 @@
+//! Inner products, with the instruction set chosen when the program runs.
+
+#![allow(unsafe_code)]
+
+#[cfg(target_arch = "aarch64")]
+mod arm;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::sync::LazyLock;
+
+/// Codes are padded with zeros to a multiple of this, one cache line, so no kernel has a tail.
+pub(crate) const BLOCK: usize = 64;
+
+/// One implementation of the inner products. Only those that this processor runs can be had.
+#[derive(Clone, Copy)]
+pub struct Kernel {
+    name: &'static str,
+    codes: unsafe fn(&[[i8; BLOCK]], &[[i8; BLOCK]]) -> i32,
+    floats: unsafe fn(&[f32], &[f32]) -> f32,
+}
+
+impl Kernel {
+    pub fn best() -> Self {
+        static BEST: LazyLock<Kernel> = LazyLock::new(|| Kernel::available()[0]);
+        *BEST
+    }
+
+    /// The kernels that this processor runs, fastest first.
+    pub fn available() -> Vec<Self> {
+        let mut kernels = Vec::new();
+        #[cfg(target_arch = "x86_64")]
+        kernels.extend(x86::available());
+        #[cfg(target_arch = "aarch64")]
+        kernels.extend(arm::available());
+        kernels.push(Self { name: "portable", codes: dot_codes, floats: dot_floats });
+        kernels
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The inner product of two padded codes, whose values lie in -127..=127.
+    #[inline]
+    pub(crate) fn dot_codes(&self, a: &[i8], b: &[i8]) -> i32 {
+        // SAFETY: `available` makes a kernel only after it has detected the instructions it uses.
+        unsafe { (self.codes)(a.as_chunks().0, b.as_chunks().0) }
+    }
+
+    #[inline]
+    pub fn dot(&self, a: &[f32], b: &[f32]) -> f32 {
+        // SAFETY: as in `dot_codes`.
+        unsafe { (self.floats)(a, b) }
+    }
+}
+
+fn dot_codes(a: &[[i8; BLOCK]], b: &[[i8; BLOCK]]) -> i32 {
+    let pairs = a.as_flattened().iter().zip(b.as_flattened());
+    pairs.map(|(&a, &b)| i32::from(a) * i32::from(b)).sum()
+}
+
+/// Sums in fixed lanes, which the compiler vectorises. The order of the additions is the same
+/// under every instruction set, so all processors give the same score.
+#[inline(always)]
+fn dot_floats(a: &[f32], b: &[f32]) -> f32 {
+    const LANES: usize = 32;
+    let (a_blocks, a_tail) = a.as_chunks::<LANES>();
+    let (b_blocks, b_tail) = b.as_chunks::<LANES>();
+    let mut sums = [0.0; LANES];
+    for (a, b) in a_blocks.iter().zip(b_blocks) {
+        for lane in 0..LANES {
+            sums[lane] += a[lane] * b[lane];
+        }
+    }
+    sums.iter().sum::<f32>() + a_tail.iter().zip(b_tail).map(|(a, b)| a * b).sum::<f32>()
+}
+
+/// Starts loading `data` into the cache.
+#[inline]
+pub(crate) fn prefetch<T>(data: &[T]) {
+    for line in data.chunks(BLOCK / size_of::<T>()) {
+        #[cfg(target_arch = "x86_64")]
+        x86::prefetch(line.as_ptr().cast());
+        #[cfg(target_arch = "aarch64")]
+        arm::prefetch(line.as_ptr().cast());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn every_kernel_agrees_with_plain_arithmetic() {
+        let mut rng = StdRng::seed_from_u64(1);
+        for len in [64, 128, 192, 384, 4096] {
+            let mut random = || (0..len).map(|_| rng.random_range(-127..=127)).collect::<Vec<i8>>();
+            let codes = [random(), random(), vec![127; len], vec![-127; len], vec![0; len]];
+            for (a, b) in codes.iter().flat_map(|a| codes.iter().map(move |b| (a, b))) {
+                let expected: i64 = a.iter().zip(b).map(|(&a, &b)| a as i64 * b as i64).sum();
+                for kernel in Kernel::available() {
+                    assert_eq!(i64::from(kernel.dot_codes(a, b)), expected, "{}", kernel.name());
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn float_scores_are_accurate_and_the_same_under_every_kernel() {
+        let mut rng = StdRng::seed_from_u64(2);
+        for len in [1, 31, 32, 33, 384, 4095] {
+            let mut random = || (0..len).map(|_| rng.random_range(-1.0..1.0)).collect::<Vec<f32>>();
+            let (a, b) = (random(), random());
+            let expected: f64 = a.iter().zip(&b).map(|(&a, &b)| a as f64 * b as f64).sum();
+            for kernel in Kernel::available() {
+                assert!((f64::from(kernel.dot(&a, &b)) - expected).abs() < 1e-4);
+                assert_eq!(kernel.dot(&a, &b), dot_floats(&a, &b), "{}", kernel.name());
+            }
+        }
+    }
+}

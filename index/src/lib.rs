@@ -1,0 +1,31 @@
+//! A vector index that lives in flat, memory-mapped files.
+//!
+//! [`IndexWriter`] takes one vector a row and builds a graph over them within a stated number of
+//! bytes. [`Index`] maps the result and searches it. Rows are plain numbers: ids belong to the
+//! caller.
+
+mod build;
+mod codes;
+mod error;
+mod files;
+mod graph;
+mod index;
+pub mod kernel;
+pub mod mapped;
+mod recall;
+pub mod row_table;
+mod top;
+mod walk;
+
+pub use build::{BuildOptions, BuildReport, IndexWriter, file_bytes, minimum_build_bytes};
+pub use error::{Error, Result};
+pub use files::Metric;
+pub use index::{Effort, Index, RowFilter};
+pub use recall::{Tuning, recall};
+pub use top::{Hit, Top};
+
+/// The widest vector that an index takes.
+pub const MAX_DIM: usize = 4096;
+
+/// Marks an empty slot wherever rows are stored.
+const NO_ROW: u32 = u32::MAX;

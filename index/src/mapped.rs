@@ -1,0 +1,136 @@
+//! Arrays backed by files. Their pages are page cache, which the kernel can reclaim, so an array
+//! with an element for every row costs nothing against a memory budget.
+
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::path::{Path, PathBuf};
+
+use bytemuck::Pod;
+use fs4::FileExt;
+use memmap2::{Mmap, MmapMut};
+
+use crate::{Error, Result};
+
+const _: () = assert!(cfg!(target_endian = "little"), "the files are little-endian");
+
+/// A read-only array over a file that no longer changes.
+pub struct Mapped<T> {
+    map: Mmap,
+    element: PhantomData<T>,
+}
+
+impl<T: Pod> Mapped<T> {
+    /// Maps a file that must hold exactly `len` elements.
+    pub fn open(path: &Path, len: usize) -> Result<Self> {
+        let mapped = Self::open_any_length(path)?;
+        if mapped.len() != len {
+            let expected = len.saturating_mul(size_of::<T>());
+            let detail = format!("it has {} bytes instead of {expected}", mapped.map.len());
+            return Err(Error::corrupt(path, detail));
+        }
+        Ok(mapped)
+    }
+
+    pub fn open_any_length(path: &Path) -> Result<Self> {
+        let file = File::open(path).map_err(Error::io(path))?;
+        // SAFETY: finished files are never written or truncated, only unlinked, and a mapping
+        // outlives an unlink.
+        let map = unsafe { Mmap::map(&file) }.map_err(Error::io(path))?;
+        if !map.len().is_multiple_of(size_of::<T>()) {
+            return Err(Error::corrupt(path, "it ends in the middle of an element"));
+        }
+        Ok(Self { map, element: PhantomData })
+    }
+}
+
+impl<T: Pod> Deref for Mapped<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        // Only an empty mapping can be misaligned.
+        bytemuck::try_cast_slice(&self.map).unwrap_or_default()
+    }
+}
+
+/// A writable array over an unfinished file. A new one holds zeros.
+pub struct MappedMut<T> {
+    map: MmapMut,
+    path: PathBuf,
+    element: PhantomData<T>,
+}
+
+impl<T: Pod> MappedMut<T> {
+    pub fn create(path: &Path, len: usize) -> Result<Self> {
+        Self::over(&File::create_new(path).map_err(Error::io(path))?, path, len)
+    }
+
+    /// Maps again a file that `create` made, in this process or in one that has ended.
+    pub fn reopen(path: &Path, len: usize) -> Result<Self> {
+        Mapped::<T>::open(path, len)?;
+        let file = File::options().read(true).write(true).open(path).map_err(Error::io(path))?;
+        Self::over(&file, path, len)
+    }
+
+    /// An array in a nameless file in `folder`, which is gone once dropped or after a crash.
+    pub fn scratch(folder: &Path, len: usize) -> Result<Self> {
+        Self::over(&tempfile::tempfile_in(folder).map_err(Error::io(folder))?, folder, len)
+    }
+
+    fn over(file: &File, path: &Path, len: usize) -> Result<Self> {
+        let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
+        if bytes > 0 {
+            // Claiming the blocks now makes a full disk an error here, not a SIGBUS on a write.
+            file.allocate(bytes).and_then(|()| file.set_len(bytes)).map_err(Error::io(path))?;
+        }
+        // SAFETY: the file is unfinished, and only the one process that builds it opens it.
+        let map = unsafe { MmapMut::map_mut(file) }.map_err(Error::io(path))?;
+        Ok(Self { map, path: path.to_owned(), element: PhantomData })
+    }
+
+    pub fn filled(mut self, value: T) -> Self {
+        self.fill(value);
+        self
+    }
+
+    /// Writes the array to disk and unmaps it.
+    pub fn finish(self) -> Result<()> {
+        self.sync()
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        if self.map.is_empty() {
+            return Ok(());
+        }
+        self.map.flush().map_err(Error::io(&self.path))
+    }
+}
+
+impl<T: Pod> Deref for MappedMut<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        bytemuck::try_cast_slice(&self.map).unwrap_or_default()
+    }
+}
+
+impl<T: Pod> DerefMut for MappedMut<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        bytemuck::try_cast_slice_mut(&mut self.map).unwrap_or_default()
+    }
+}
+
+/// Row `row` of a flat table whose rows hold `width` elements; empty if there is no such row.
+#[inline]
+pub(crate) fn row_of<T>(table: &[T], width: usize, row: u32) -> &[T] {
+    table.get(row as usize * width..(row as usize + 1) * width).unwrap_or_default()
+}
+
+pub(crate) fn row_of_mut<T>(table: &mut [T], width: usize, row: u32) -> &mut [T] {
+    table.get_mut(row as usize * width..(row as usize + 1) * width).unwrap_or_default()
+}

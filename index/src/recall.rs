@@ -1,0 +1,74 @@
+//! Measures the graph against exact search, and picks the beam that an index needs.
+
+use rand::prelude::*;
+use rayon::prelude::*;
+
+use crate::{Effort, Hit, Index, Result};
+
+const K: usize = 10;
+const QUERIES: usize = 600;
+const BEAMS: [usize; 13] = [32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096];
+
+/// The share of `exact` that `found` matches. A hit that ties with the last exact one counts.
+pub fn recall(found: &[Hit], exact: &[Hit]) -> f64 {
+    let Some(last) = exact.last() else { return 1.0 };
+    found.iter().filter(|hit| hit.score >= last.score).count() as f64 / exact.len() as f64
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    pub ef: usize,
+    /// Recall@10 with that beam.
+    pub recall: f64,
+}
+
+/// A query like a history: a few rows blended, the first weighing most, and none of them wanted.
+struct Probe {
+    vector: Vec<f32>,
+    seen: Vec<u32>,
+}
+
+impl Index {
+    /// The narrowest beam whose recall@10 reaches `target`, or else the widest that was tried.
+    pub fn tune(&self, target: f64) -> Result<Tuning> {
+        let probes = self.probes();
+        let answers = |effort| -> Result<Vec<Vec<Hit>>> {
+            let answer = |probe: &Probe| {
+                self.search(&probe.vector, K, effort, |row| !probe.seen.contains(&row))
+            };
+            probes.par_iter().map(answer).collect()
+        };
+        let exact = answers(Effort::Exact)?;
+        let mut tuning = Tuning { ef: BEAMS[0], recall: 1.0 };
+        for ef in BEAMS {
+            let found = answers(Effort::Auto { ef })?;
+            let missed: f64 = found.iter().zip(&exact).map(|(a, b)| 1.0 - recall(a, b)).sum();
+            tuning = Tuning { ef, recall: 1.0 - missed / probes.len().max(1) as f64 };
+            if tuning.recall >= target {
+                break;
+            }
+        }
+        Ok(tuning)
+    }
+
+    fn probes(&self) -> Vec<Probe> {
+        if self.rows_with_vector() == 0 {
+            return Vec::new();
+        }
+        let mut rng = StdRng::seed_from_u64(0);
+        let mut sample = std::iter::repeat_with(|| rng.random_range(0..self.rows()))
+            .filter_map(|row| Some((row, self.vector(row)?)));
+        (0..QUERIES)
+            .map(|n| {
+                let mut probe = Probe { vector: vec![0.0; self.dim()], seen: Vec::new() };
+                let mut weight = 1.0;
+                for (row, vector) in sample.by_ref().take(1 + n % 4) {
+                    weight *= 0.5;
+                    probe.vector.iter_mut().zip(vector).for_each(|(sum, x)| *sum += weight * x);
+                    probe.seen.push(row);
+                }
+                probe
+            })
+            .collect()
+    }
+}
