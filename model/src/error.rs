@@ -1,0 +1,81 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+use bytesize::ByteSize;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{path}: {cause}")]
+    Io { path: PathBuf, cause: io::Error },
+    /// A model's file or folder cannot be used.
+    #[error("{path}: {detail}")]
+    Invalid { path: PathBuf, detail: String },
+    #[error("cannot get {model}: {detail}")]
+    Download { model: String, detail: String },
+    #[error(
+        "ONNX Runtime is not available: {0}\nEither install Python 3 with pip, which Nextup uses \
+         to fetch it, or set ORT_DYLIB_PATH to an ONNX Runtime library, version 1.23 or later"
+    )]
+    NoRuntime(String),
+    #[error("CUDA is not available: {0}. Pass --device cpu to run without a GPU")]
+    NoCuda(String),
+    #[error("the model needs {} of memory, but may use {}", ByteSize(*needed), ByteSize(*allowed))]
+    TooLittleMemory { needed: u64, allowed: u64 },
+    #[error(
+        "the model needs {} on the GPU, but may use {}: raise --gpu-memory-budget",
+        ByteSize(*needed),
+        ByteSize(*allowed)
+    )]
+    TooLittleGpuMemory { needed: u64, allowed: u64 },
+    /// `text` is the position among the texts that were passed in.
+    #[error("the model returned NaN or infinity; if it runs below fp32, try --precision fp32")]
+    NotFinite { text: usize },
+    #[error("the tokenizer failed: {detail}")]
+    Tokenize { text: usize, detail: String },
+    #[error("the model ran out of memory: {0}")]
+    OutOfMemory(String),
+    #[error("ONNX Runtime failed: {0}")]
+    Inference(String),
+    #[error("encoding was canceled")]
+    Canceled,
+}
+
+impl Error {
+    pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {
+        move |cause| Self::Io { path: path.to_owned(), cause }
+    }
+
+    pub(crate) fn invalid(path: &Path, detail: impl ToString) -> Self {
+        Self::Invalid { path: path.to_owned(), detail: detail.to_string() }
+    }
+
+    /// The position of the text at fault, if one is.
+    pub fn text_at_fault(&self) -> Option<usize> {
+        match self {
+            Self::NotFinite { text } | Self::Tokenize { text, .. } => Some(*text),
+            _ => None,
+        }
+    }
+}
+
+impl<R> From<ort::Error<R>> for Error {
+    fn from(error: ort::Error<R>) -> Self {
+        // ONNX Runtime has no error code for this.
+        const OUT_OF_MEMORY: [&str; 6] = [
+            "is smaller than requested bytes",
+            "Failed to allocate memory",
+            "out of memory",
+            "CUBLAS_STATUS_ALLOC_FAILED",
+            "CUDNN_STATUS_ALLOC_FAILED",
+            "bad_alloc",
+        ];
+        let message = error.to_string();
+        if OUT_OF_MEMORY.iter().any(|sign| message.contains(sign)) {
+            Self::OutOfMemory(message)
+        } else {
+            Self::Inference(message)
+        }
+    }
+}

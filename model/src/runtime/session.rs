@@ -1,0 +1,145 @@
+//! A session whose arenas cannot outgrow their caps.
+
+use std::path::{Path, PathBuf};
+
+use ort::ep::{ArenaExtendStrategy, CUDA, ExecutionProviderDispatch};
+use ort::session::{RunOptions, Session};
+
+use super::arena;
+use super::cuda::Gpu;
+use super::install::Wheel;
+use crate::{Device, Error, Result};
+
+#[derive(Clone, Copy)]
+pub struct SessionLimits {
+    pub device: Device,
+    /// The CPU arena's cap. Below the size of the weights, ONNX Runtime ignores it without a word.
+    pub host_bytes: u64,
+    /// All that the process may hold on the card; by default half of what is free.
+    pub gpu_bytes: Option<u64>,
+    pub threads: usize,
+}
+
+pub struct CappedSession {
+    pub session: Session,
+    graph: PathBuf,
+    limits: SessionLimits,
+    /// The cap of the arena on the device that runs the graph.
+    cap: u64,
+    card: Option<Card>,
+}
+
+struct Card {
+    gpu: Gpu,
+    free_before: u64,
+    budget: u64,
+}
+
+pub fn cuda_provider(ordinal: u32, cap: u64) -> ExecutionProviderDispatch {
+    CUDA::default()
+        .with_device_id(ordinal as i32)
+        .with_memory_limit(cap as usize)
+        .with_arena_extend_strategy(ArenaExtendStrategy::SameAsRequested)
+        .build()
+        // Without this, a provider that fails to load leaves the graph on the CPU in silence.
+        .error_on_failure()
+}
+
+impl CappedSession {
+    pub fn open(graph: &Path, weight_bytes: u64, limits: SessionLimits) -> Result<Self> {
+        let card = match limits.device {
+            Device::Cpu => None,
+            Device::Cuda(ordinal) => {
+                let gpu = Gpu::open(ordinal)?;
+                let free_before = gpu.free_bytes()?;
+                let budget = limits.gpu_bytes.unwrap_or(free_before / 2).min(free_before);
+                if budget <= weight_bytes {
+                    return Err(Error::TooLittleGpuMemory {
+                        needed: weight_bytes,
+                        allowed: budget,
+                    });
+                }
+                Some(Card { gpu, free_before, budget })
+            }
+        };
+        let cap = card.as_ref().map_or(limits.host_bytes, |card| card.budget);
+        let session = create(graph, limits, cap)?;
+        Ok(Self { session, graph: graph.to_owned(), limits, cap, card })
+    }
+
+    /// On CUDA, takes what the arena does not count (context, kernels, library handles) off its
+    /// cap. Call it after a first run, since most of that is allocated only then.
+    pub fn settle(mut self) -> Result<Self> {
+        let Some(card) = &self.card else { return Ok(self) };
+        let in_arena = self.held_bytes()?;
+        let outside = card.gpu.held_bytes(card.free_before)?.saturating_sub(in_arena);
+        if outside + in_arena > card.budget {
+            return Err(self.shortfall(outside + in_arena - card.budget));
+        }
+        self.cap = card.budget - outside;
+        // The cap is fixed at creation, and two sessions at once would hold the weights twice.
+        drop(self.session);
+        self.session = create(&self.graph, self.limits, self.cap)?;
+        Ok(self)
+    }
+
+    pub fn device(&self) -> Device {
+        self.limits.device
+    }
+
+    pub fn cap(&self) -> u64 {
+        self.cap
+    }
+
+    pub fn held_bytes(&self) -> Result<u64> {
+        arena::held_bytes(&self.session, self.limits.device)
+    }
+
+    /// What NVML says that this process holds on the card.
+    pub fn gpu_bytes(&self) -> Result<Option<u64>> {
+        self.card.as_ref().map(|card| card.gpu.held_bytes(card.free_before)).transpose()
+    }
+
+    /// The error for a cap that is `missing` bytes too low.
+    pub fn shortfall(&self, missing: u64) -> Error {
+        match &self.card {
+            Some(Card { budget, .. }) => {
+                Error::TooLittleGpuMemory { needed: budget + missing, allowed: *budget }
+            }
+            None => Error::TooLittleMemory { needed: self.cap + missing, allowed: self.cap },
+        }
+    }
+
+    /// Options for a run after which the arenas give their idle regions back.
+    pub fn shrinking_run(&self) -> Result<RunOptions> {
+        let arenas = match self.limits.device {
+            Device::Cpu => "cpu:0".into(),
+            Device::Cuda(ordinal) => format!("cpu:0;gpu:{ordinal}"),
+        };
+        let mut options = RunOptions::new()?;
+        options.set("memory.enable_memory_arena_shrinkage", arenas)?;
+        Ok(options)
+    }
+}
+
+fn create(graph: &Path, limits: SessionLimits, cap: u64) -> Result<Session> {
+    let wheel = if limits.device == Device::Cpu { Wheel::Cpu } else { Wheel::Gpu };
+    let environment = super::environment(wheel)?;
+    arena::with_cpu_arena(&environment, limits.host_bytes, || {
+        let mut builder = Session::builder(&environment)?
+            .with_env_allocators()?
+            // Weights inside the arena's regions would keep those from being given back.
+            .with_device_allocated_initializers()?
+            // Patterns plan one block for each input shape, which nearly doubles the peak.
+            .with_memory_pattern(false)?
+            .with_intra_threads(limits.threads)?;
+        if let Device::Cuda(ordinal) = limits.device {
+            builder = builder.with_execution_providers([cuda_provider(ordinal, cap)])?;
+        }
+        builder.commit_from_file(graph).map_err(|error| {
+            let detail =
+                format!("ONNX Runtime cannot load it; export or download it again. {error}");
+            Error::invalid(graph, detail)
+        })
+    })
+}
