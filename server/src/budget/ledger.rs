@@ -1,0 +1,88 @@
+//! Named reservations against a fixed number of bytes.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use bytesize::ByteSize;
+
+use crate::refusal::{Refusal, refuse};
+
+#[derive(Clone)]
+pub struct Ledger {
+    capacity: u64,
+    held: Arc<Mutex<BTreeMap<&'static str, u64>>>,
+}
+
+/// Gives its bytes back when dropped.
+pub struct Reservation {
+    ledger: Ledger,
+    name: &'static str,
+    bytes: u64,
+}
+
+impl Ledger {
+    pub fn new(capacity: u64) -> Self {
+        Self { capacity, held: Arc::default() }
+    }
+
+    pub fn reserve(&self, name: &'static str, bytes: u64) -> Result<Reservation, Refusal> {
+        let mut reservation = Reservation { ledger: self.clone(), name, bytes: 0 };
+        reservation.grow(bytes)?;
+        Ok(reservation)
+    }
+
+    pub fn held(&self) -> BTreeMap<&'static str, u64> {
+        self.lock().clone()
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<&'static str, u64>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Reservation {
+    /// Refuses with `TooLarge` what could never fit, and with `Overloaded` what does not fit now.
+    pub fn grow(&mut self, bytes: u64) -> Result<(), Refusal> {
+        let (name, capacity) = (self.name, self.ledger.capacity);
+        if self.bytes.saturating_add(bytes) > capacity {
+            refuse!(
+                TooLarge,
+                "this {name} needs more than the {} that the memory budget leaves for it; make it \
+                 smaller, or raise --memory-budget",
+                ByteSize(capacity)
+            );
+        }
+        let mut held = self.ledger.lock();
+        if held.values().sum::<u64>() + bytes > capacity {
+            refuse!(Overloaded, "the memory for this {name} is in use; try again shortly");
+        }
+        *held.entry(name).or_default() += bytes;
+        self.bytes += bytes;
+        Ok(())
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.ledger.lock().entry(self.name).and_modify(|held| *held -= self.bytes);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::refusal::Code;
+
+    #[test]
+    fn bytes_come_back_when_a_reservation_is_dropped() {
+        let ledger = Ledger::new(100);
+        let code = |bytes| ledger.reserve("write", bytes).err().map(|refusal| refusal.code);
+        let mut first = ledger.reserve("request", 40).unwrap();
+        first.grow(30).unwrap();
+        assert_eq!((code(30), code(31)), (None, Some(Code::Overloaded)));
+        assert_eq!(first.grow(31).unwrap_err().code, Code::TooLarge);
+        assert_eq!(ledger.held()["request"], 70);
+        drop(first);
+        assert_eq!((code(100), code(u64::MAX)), (None, Some(Code::TooLarge)));
+    }
+}

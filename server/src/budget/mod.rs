@@ -1,0 +1,181 @@
+//! The one memory number, and every size that follows from it. docs/memory.md explains the split.
+
+mod ledger;
+mod peak;
+pub mod process;
+
+use std::num::NonZero;
+
+use bytesize::{ByteSize, KIB, MIB};
+pub use ledger::{Ledger, Reservation};
+pub use peak::PeakMemory;
+use serde::Serialize;
+
+use crate::refusal::{Code, Refusal};
+
+/// One import, and the light commands that run beside a server.
+const IMPORT_BYTES: u64 = 32 * MIB;
+/// A process before it does anything: relocations, stacks, the allocator's slack.
+const PROCESS_BYTES: u64 = 8 * MIB;
+/// The page caches of the database connections, and the rows on their way through them.
+const SQL_BYTES: u64 = 6 * MIB;
+/// One page of changes on its way into an overlay, and the lists of new vectors.
+const OVERLAY_BYTES: u64 = 4 * MIB;
+/// The working memory of one search.
+const SEARCH_BYTES: u64 = 4 * MIB;
+/// The texts, tokens and vectors of one chunk of items.
+const CHUNK_BYTES: u64 = 4 * MIB;
+const LEAST_REQUEST_BYTES: u64 = 12 * MIB;
+/// What a request is charged before its body and its answer are.
+pub const REQUEST_BYTES: u64 = 48 * KIB;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub host_bytes: u64,
+    /// By default half of the card's free memory.
+    pub gpu_bytes: Option<u64>,
+    pub cores: usize,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct ServingShare {
+    pub total_bytes: u64,
+    pub process_bytes: u64,
+    pub sql_bytes: u64,
+    pub overlay_bytes: u64,
+    pub search_bytes: u64,
+    pub request_bytes: u64,
+    pub model_bytes: u64,
+    pub parallel_searches: usize,
+}
+
+/// The model and its chunk are gone before the graph is built, so both get the same bytes.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct JobShare {
+    pub total_bytes: u64,
+    pub process_bytes: u64,
+    pub sql_bytes: u64,
+    pub chunk_bytes: u64,
+    pub model_bytes: u64,
+    pub graph_bytes: u64,
+    pub threads: usize,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Split {
+    pub budget_bytes: u64,
+    pub serving: ServingShare,
+    pub job: JobShare,
+    pub import_bytes: u64,
+}
+
+/// What a model takes in each of the processes that load it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ModelNeeds {
+    pub serving_bytes: u64,
+    pub job_bytes: u64,
+}
+
+impl Budget {
+    pub fn new(host_bytes: Option<u64>, gpu_bytes: Option<u64>) -> Self {
+        // If the system does not say, 0 is refused with the advice to pass a budget.
+        let host_bytes = host_bytes.unwrap_or_else(|| process::machine_bytes().unwrap_or(0) / 2);
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        Self { host_bytes, gpu_bytes, cores }
+    }
+
+    /// Serving and the job may each hold the model, so they get equal shares.
+    pub fn split(&self) -> Split {
+        let total_bytes = self.host_bytes.saturating_sub(IMPORT_BYTES) / 2;
+        let (process_bytes, sql_bytes) = (PROCESS_BYTES, SQL_BYTES);
+        let room = total_bytes.saturating_sub(process_bytes + sql_bytes);
+        let threads_in = |bytes: u64| ((bytes / SEARCH_BYTES) as usize).clamp(1, self.cores.max(1));
+
+        // Rounding the threads' bytes would let a larger budget leave less for the model.
+        let search_bytes = (room / 16).clamp(SEARCH_BYTES, self.cores.max(1) as u64 * SEARCH_BYTES);
+        let request_bytes = (room / 7).max(LEAST_REQUEST_BYTES);
+        let serving = ServingShare {
+            total_bytes,
+            process_bytes,
+            sql_bytes,
+            overlay_bytes: OVERLAY_BYTES,
+            search_bytes,
+            request_bytes,
+            model_bytes: room.saturating_sub(OVERLAY_BYTES + search_bytes + request_bytes),
+            parallel_searches: threads_in(search_bytes),
+        };
+        let job = JobShare {
+            total_bytes,
+            process_bytes,
+            sql_bytes,
+            chunk_bytes: CHUNK_BYTES,
+            model_bytes: room.saturating_sub(CHUNK_BYTES),
+            // A tenth is left for the holes that one partition's graph leaves to the next.
+            graph_bytes: room / 10 * 9,
+            threads: threads_in(room / 2),
+        };
+        Split { budget_bytes: self.host_bytes, serving, job, import_bytes: IMPORT_BYTES }
+    }
+
+    /// The smallest budget, in whole MiB, with room for a model of these needs.
+    pub fn smallest(&self, needs: ModelNeeds) -> u64 {
+        let (mut too_small, mut enough) = (0, u64::MAX / MIB);
+        while enough - too_small > 1 {
+            let middle = too_small.midpoint(enough);
+            let budget = Self { host_bytes: middle * MIB, ..*self };
+            *(if budget.fits(needs) { &mut enough } else { &mut too_small }) = middle;
+        }
+        enough * MIB
+    }
+
+    pub fn require(&self, needs: ModelNeeds) -> Result<(), Refusal> {
+        if self.fits(needs) { Ok(()) } else { Err(self.too_small(needs)) }
+    }
+
+    pub fn too_small(&self, needs: ModelNeeds) -> Refusal {
+        Code::MemoryBudget.because(format!(
+            "a memory budget of {} is too small{}: the smallest that works is --memory-budget {}MiB",
+            ByteSize(self.host_bytes),
+            if needs.job_bytes > 0 { " for this model" } else { "" },
+            self.smallest(needs) / MIB,
+        ))
+    }
+
+    fn fits(&self, needs: ModelNeeds) -> bool {
+        let Split { serving, job, .. } = self.split();
+        serving.model_bytes >= needs.serving_bytes.max(1)
+            && job.model_bytes >= needs.job_bytes
+            && job.graph_bytes >= nextup_index::minimum_build_bytes()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn the_smallest_budget_is_exact_and_the_parts_never_exceed_the_whole() {
+        let mut rng = StdRng::seed_from_u64(1);
+        for _ in 0..500 {
+            let mut bytes = |most: u64| rng.random_range(0..most * MIB);
+            let needs = ModelNeeds { serving_bytes: bytes(900), job_bytes: bytes(1500) };
+            let (spare, cores) = (bytes(300), rng.random_range(1..128));
+            let of = |host_bytes| Budget { host_bytes, gpu_bytes: None, cores };
+            let smallest = of(0).smallest(needs);
+            assert!(of(smallest - MIB).require(needs).is_err());
+            assert!(of(smallest).require(needs).is_ok());
+            assert!(of(smallest + spare).require(needs).is_ok());
+
+            let Split { budget_bytes, serving: s, job: j, import_bytes } =
+                of(smallest + spare).split();
+            let serving = [s.overlay_bytes, s.search_bytes, s.request_bytes, s.model_bytes];
+            let serving = s.process_bytes + s.sql_bytes + serving.iter().sum::<u64>();
+            let job =
+                j.process_bytes + j.sql_bytes + j.graph_bytes.max(j.model_bytes + j.chunk_bytes);
+            assert!(serving + job + import_bytes <= budget_bytes);
+            assert!(s.parallel_searches as u64 * SEARCH_BYTES <= s.search_bytes);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What the operating system says about memory.
+
+use std::path::Path;
+
+use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+/// The container's limit, or else the machine's RAM.
+pub fn machine_bytes() -> Option<u64> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    let own_group = sysinfo::get_current_pid().ok().and_then(|pid| {
+        let (only, nothing) = (ProcessesToUpdate::Some(&[pid]), ProcessRefreshKind::nothing());
+        system.refresh_processes_specifics(only, false, nothing);
+        system.process(pid)?.cgroup_limits()
+    });
+    let limits = [own_group, system.cgroup_limits()].into_iter().flatten();
+    limits.map(|limits| limits.total_memory).chain([system.total_memory()]).min()
+}
+
+/// `RssAnon + RssShmem`: what the kernel cannot reclaim. `None` where there is no `/proc`.
+pub fn held_bytes(pid: u32) -> Option<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kib = |name: &str| {
+        let value = status.lines().find_map(|line| line.strip_prefix(name))?;
+        value.split_whitespace().next()?.parse::<u64>().ok()
+    };
+    Some((kib("RssAnon:")? + kib("RssShmem:")?) * 1024)
+}
+
+/// Whether files in `folder` live in RAM, where mapping them counts against the budget.
+pub fn is_in_memory(folder: &Path) -> bool {
+    const TMPFS_MAGIC: u64 = 0x0102_1994;
+    let nearest = folder.ancestors().find_map(|folder| rustix::fs::statfs(folder).ok());
+    cfg!(target_os = "linux") && nearest.is_some_and(|system| system.f_type as u64 == TMPFS_MAGIC)
+}
+
+/// glibc raises its mmap threshold to the largest block ever freed, and from then on keeps such
+/// blocks when they are freed. Setting the threshold turns that off. Each further malloc arena
+/// also keeps freed memory that no other thread can use, so there are few.
+#[allow(unsafe_code)]
+pub fn return_freed_memory_promptly() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `mallopt` takes plain numbers and the allocator's own lock.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+        libc::mallopt(libc::M_ARENA_MAX, 4);
+    }
+}
+
+/// Gives freed pages in the middle of the heap back to the system.
+#[allow(unsafe_code)]
+pub fn trim_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: `malloc_trim` takes a plain number and the allocator's own lock.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
+/// Ends the process without running exit handlers. ONNX Runtime's would free what other threads
+/// are still using.
+#[allow(unsafe_code)]
+pub fn exit_at_once(status: i32) -> ! {
+    // SAFETY: `_exit` takes a plain number and does not return.
+    unsafe { libc::_exit(status) }
+}

@@ -1,0 +1,85 @@
+//! Checks a finished generation as a server will read it, and writes its manifest.
+
+use anyhow::Result;
+use nextup_index::Index;
+
+use super::{Build, Checkpoint};
+use crate::generation::{self, Items, Manifest, Summary};
+use crate::refusal::{Code, Refusal, quoted, refuse};
+
+/// The beam is the narrowest that reaches this on queries made from the catalogue.
+const TARGET_RECALL: f64 = 0.99;
+const LEAST_RECALL: f64 = 0.95;
+
+pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
+    checkpoint.checksums.verify(&build.folder)?;
+    build.progress.advance(0.2);
+    let (items, index) = (build.items()?, Index::open(&build.index_folder())?);
+    let in_catalog = build.runtime.block_on(build.catalog.count_around(checkpoint.revision))?;
+    let listed = build.progress.report().items_without_vector;
+    check_counts(&items, &index, in_catalog, listed)?;
+    build.progress.advance(0.3);
+
+    let tuning = index.tune(TARGET_RECALL)?;
+    build.progress.update(|report| report.recall = Some(tuning.recall));
+    if listed > 0 {
+        build.progress.warn(format!(
+            "{listed} of {} items have no vector; see unencoded_items",
+            items.rows()
+        ));
+    }
+    let recipe = checkpoint.recipe()?.clone();
+    let summary = Summary {
+        model: recipe.model.clone(),
+        precision: build.bundle()?.text().map(|spec| spec.precision),
+        device: checkpoint.device.clone(),
+        items: items.rows(),
+        items_without_vector: listed,
+        dim: index.dim(),
+        metric: index.metric(),
+        ef: tuning.ef,
+        recall: tuning.recall,
+        disk_bytes: checkpoint.checksums.total_bytes(),
+    };
+    let (revision, checksums) = (checkpoint.revision, checkpoint.checksums.clone());
+    Manifest { format: generation::FORMAT, revision, recipe, summary, checksums }
+        .write(&build.folder)
+}
+
+/// Items written since the snapshot began may or may not be in it. All others must be.
+fn check_counts(
+    items: &Items,
+    index: &Index,
+    (unchanged, changed): (i64, i64),
+    listed: u32,
+) -> Result<()> {
+    let rows = items.rows();
+    if !(unchanged..=unchanged + changed).contains(&i64::from(rows)) {
+        refuse!(
+            IntegrityCheck,
+            "the generation has {rows} items, but the catalogue has {unchanged} and {changed} changed since"
+        );
+    }
+    let vectors = index.rows_with_vector();
+    if index.rows() != rows || u64::from(vectors) + u64::from(listed) != u64::from(rows) {
+        refuse!(
+            IntegrityCheck,
+            "of {rows} items, {vectors} have a vector and {listed} are listed as having none"
+        );
+    }
+    if let Some(row) = (0..rows).find(|&row| items.row_of_id(items.id(row)) != Some(row)) {
+        refuse!(IntegrityCheck, "item {} cannot be found by its id", quoted(items.id(row)));
+    }
+    Ok(())
+}
+
+/// Why the generation should be kept but not served, if it should.
+pub fn quality_verdict(summary: &Summary) -> Option<Refusal> {
+    (summary.recall < LEAST_RECALL).then(|| {
+        Code::QualityCheck.because(format!(
+            "recall@10 against exact search is {:.3}, under {LEAST_RECALL}. The generation is kept: \
+             activate it, or re-index with --force, to serve it anyway",
+            summary.recall
+        ))
+    })
+}

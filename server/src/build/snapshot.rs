@@ -1,0 +1,66 @@
+//! Copies the catalogue into the generation, a page at a time.
+//!
+//! The copy need not be of one moment. It holds every write up to the revision read at its start,
+//! and whoever serves it applies all later writes again.
+
+use anyhow::Result;
+
+use super::{Build, Checkpoint};
+use crate::catalog::{Item, PAGE_ITEMS, TextFields};
+use crate::generation::{self, ItemsWriter};
+use crate::refusal::{quoted, refuse};
+use crate::store::files;
+
+pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
+    let Build { catalog, runtime, progress, .. } = build;
+    checkpoint.output_at_snapshot = runtime.block_on(build.output.latest())?;
+    let state = runtime.block_on(catalog.state())?;
+    let fields = &checkpoint.recipe()?.text_fields;
+    let mut lacks_text = build.bundle()?.text().is_some();
+    if lacks_text && state.items > 0 {
+        runtime.block_on(check_fields(build, fields))?;
+    }
+
+    let folder = build.folder.join(generation::ITEMS);
+    files::recreate_folder(&folder)?;
+    let (mut writer, mut position, mut rows) = (ItemsWriter::create(&folder)?, 0, 0);
+    loop {
+        let page = runtime.block_on(catalog.items_after(position, PAGE_ITEMS))?;
+        let Some(last) = page.last() else { break };
+        position = last.position;
+        for json in page.iter().filter_map(|record| record.json.as_deref()) {
+            let item = Item::from_stored(json)?;
+            lacks_text = lacks_text && fields.text_of(&item).is_empty();
+            writer.push(&item, json)?;
+            rows += 1;
+        }
+        progress.advance(f64::from(rows) / state.items.max(1) as f64);
+    }
+    if rows == 0 {
+        refuse!(Catalog, "the catalogue has no items; run `nextup import items FILE` first");
+    }
+    if lacks_text {
+        let attributes = runtime.block_on(catalog.sample_of_attributes())?;
+        refuse!(
+            Catalog,
+            "no item has any text to encode; choose among {attributes:?} with --text-fields"
+        );
+    }
+    writer.finish()?;
+    progress.update(|report| report.items = rows);
+    (checkpoint.revision, checkpoint.rows) = (state.revision, rows);
+    checkpoint.checksums.seal(&build.folder, generation::ITEMS)
+}
+
+async fn check_fields(build: &Build, fields: &TextFields) -> Result<()> {
+    for field in &fields.0 {
+        if !build.catalog.has_had_attribute(field).await? {
+            let (field, attributes) = (quoted(field), build.catalog.sample_of_attributes().await?);
+            refuse!(
+                Catalog,
+                "--text-fields names {field}, which no item has; they have {attributes:?}"
+            );
+        }
+    }
+    Ok(())
+}

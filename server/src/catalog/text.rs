@@ -1,0 +1,90 @@
+//! The text by which an encoder knows an item.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::item::{Item, elements};
+
+/// Title, brand, categories and description, each under its spellings from the most telling on.
+const USUAL: [&[&str]; 4] = [
+    &[
+        "title",
+        "name",
+        "producttitle",
+        "productname",
+        "itemtitle",
+        "itemname",
+        "movietitle",
+        "booktitle",
+        "headline",
+    ],
+    &["brand", "brandname", "vendor", "manufacturer", "author", "authors"],
+    &["categories", "category", "genres", "genre", "producttype", "productcategory", "section"],
+    &[
+        "description",
+        "productdescription",
+        "bodyhtml",
+        "body",
+        "summary",
+        "overview",
+        "abstract",
+        "shortdescription",
+        "text",
+        "content",
+    ],
+];
+
+/// The attributes that make an item's text. With none named, they are found by their usual names.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TextFields(pub Vec<String>);
+
+impl TextFields {
+    pub fn text_of(&self, item: &Item) -> String {
+        let filled = item.attributes.iter().filter(|(_, value)| words(value).next().is_some());
+        let fields = self.among(filled.map(|(name, _)| name.as_str()));
+        let part = |name: &str| words(&item.attributes[name]).collect::<Vec<_>>().join(", ");
+        fields.into_iter().map(part).collect::<Vec<_>>().join(". ")
+    }
+
+    /// Those of `names` that make the text, in the text's order.
+    pub fn among<'a>(&self, names: impl Iterator<Item = &'a str> + Clone) -> Vec<&'a str> {
+        if !self.0.is_empty() {
+            return self.0.iter().filter_map(|field| names.clone().find(|n| n == field)).collect();
+        }
+        USUAL.iter().filter_map(|spellings| usual_name(spellings, names.clone())).collect()
+    }
+}
+
+/// The name that matches the earliest spelling, whatever its case, spaces and punctuation.
+pub fn usual_name<'a>(
+    spellings: &[&str],
+    names: impl Iterator<Item = &'a str> + Clone,
+) -> Option<&'a str> {
+    spellings.iter().find_map(|spelling| {
+        names.clone().find(|name| {
+            let letters =
+                name.bytes().filter(|byte| !byte.is_ascii() || byte.is_ascii_alphanumeric());
+            letters.map(|letter| letter.to_ascii_lowercase()).eq(spelling.bytes())
+        })
+    })
+}
+
+fn words(value: &Value) -> impl Iterator<Item = String> {
+    let text =
+        |value: &Value| value.as_str().map_or_else(|| value.to_string(), |s| s.trim().into());
+    elements(value).iter().map(text).filter(|text| !text.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_text_follows_the_fields_and_not_the_file() {
+        let json = r#"{"id":"a","Body (HTML)":"Warm","price":3,"Title":" ","Product Name":"Hat","genres":["x","y"]}"#;
+        let item = Item::from_stored(json).unwrap();
+        assert_eq!(TextFields::default().text_of(&item), "Hat. x, y. Warm");
+        let named = TextFields(["price", "absent", "Product Name"].map(String::from).into());
+        assert_eq!(named.text_of(&item), "3. Hat");
+    }
+}

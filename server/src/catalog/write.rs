@@ -1,0 +1,200 @@
+//! Writes to the catalogue. Each item that changes takes the next revision.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::AddAssign;
+
+use anyhow::Result;
+use serde::Serialize;
+use sqlx::QueryBuilder;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::item::ID;
+use super::{Attributes, Catalog, Item, StoredItem, find};
+use crate::refusal::{quoted, refuse};
+use crate::store::{Backend, Connection};
+
+/// Rows in one statement, well within the limit on its parameters.
+const ROWS: usize = 250;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Written {
+    pub added: u64,
+    pub replaced: u64,
+    pub unchanged: u64,
+}
+
+impl AddAssign for Written {
+    fn add_assign(&mut self, other: Self) {
+        self.added += other.added;
+        self.replaced += other.replaced;
+        self.unchanged += other.unchanged;
+    }
+}
+
+impl Catalog {
+    /// Adds or replaces all of `items`, whose ids must differ, or none.
+    pub async fn put(&self, items: &[StoredItem]) -> Result<Written> {
+        let mut transaction = self.database.write().await?;
+        let written = put_within(&mut transaction, items).await?;
+        transaction.commit().await?;
+        Ok(written)
+    }
+
+    /// Sets attributes, removes those that are null, and returns the item as JSON.
+    pub async fn patch(&self, name: &str, changes: Attributes) -> Result<String> {
+        let mut transaction = self.database.write().await?;
+        let Item { id, mut attributes } = existing(&mut transaction, name).await?;
+        attributes.insert(ID.into(), id.as_str().into());
+        attributes.extend(changes);
+        let item = Item::from_object(attributes)?;
+        if item.id != id {
+            refuse!(InvalidRequest, "id cannot be changed: this item's is {}", quoted(&id));
+        }
+        let item = item.stored()?;
+        put_within(&mut transaction, std::slice::from_ref(&item)).await?;
+        transaction.commit().await?;
+        Ok(item.json)
+    }
+
+    /// Returns the id of the item that was deleted.
+    pub async fn delete(&self, name: &str) -> Result<String> {
+        let mut transaction = self.database.write().await?;
+        let Item { id, .. } = existing(&mut transaction, name).await?;
+        let revision = take_revisions(&mut transaction, 1, -1).await?;
+        sqlx::query(
+            "UPDATE items SET revision = $1, size = $2, digest = NULL, json = NULL WHERE id = $3",
+        )
+        .bind(revision)
+        .bind(id.len() as i64)
+        .bind(&id)
+        .execute(&mut *transaction)
+        .await?;
+        sqlx::query("DELETE FROM aliases WHERE item = $1")
+            .bind(&id)
+            .execute(&mut *transaction)
+            .await?;
+        transaction.commit().await?;
+        Ok(id)
+    }
+
+    /// Forgets the deletions up to `revision`, which every generation must already reflect.
+    pub async fn forget_deletions(&self, revision: i64) -> Result<()> {
+        loop {
+            let mut transaction = self.database.write().await?;
+            let some = sqlx::query(
+                "DELETE FROM items WHERE revision IN
+                 (SELECT revision FROM items WHERE digest IS NULL AND revision <= $1 LIMIT 2000)",
+            );
+            let forgotten = some.bind(revision).execute(&mut *transaction).await?.rows_affected();
+            transaction.commit().await?;
+            if forgotten == 0 {
+                return Ok(());
+            }
+            self.database.give_way().await;
+        }
+    }
+}
+
+/// [`Catalog::put`] as part of a larger write transaction.
+pub async fn put_within(connection: &mut Connection, items: &[StoredItem]) -> Result<Written> {
+    let mut written = Written::default();
+    for items in items.chunks(ROWS) {
+        written += put_rows(connection, items).await?;
+    }
+    Ok(written)
+}
+
+async fn put_rows(connection: &mut Connection, items: &[StoredItem]) -> Result<Written> {
+    let mut query =
+        QueryBuilder::new("SELECT id, digest FROM items WHERE digest IS NOT NULL AND id IN");
+    push_ids(&mut query, items.iter());
+    let stored = query.build_query_as().persistent(false).fetch_all(&mut *connection).await?;
+    let stored: HashMap<String, i64> = stored.into_iter().collect();
+
+    let digest = |item: &StoredItem| xxh3_64(item.json.as_bytes()).cast_signed();
+    let changed: Vec<_> =
+        items.iter().filter(|item| stored.get(&item.id) != Some(&digest(item))).collect();
+    let added = items.len() - stored.len();
+    if !changed.is_empty() {
+        let first = take_revisions(connection, changed.len() as i64, added as i64).await?;
+        QueryBuilder::<Backend>::new("INSERT INTO items (id, revision, size, digest, json) ")
+            .push_values(changed.iter().zip(first..), |mut row, (item, revision)| {
+                row.push_bind(&item.id).push_bind(revision).push_bind(item.json.len() as i64);
+                row.push_bind(digest(item)).push_bind(&item.json);
+            })
+            .push(
+                " ON CONFLICT (id) DO UPDATE SET revision = excluded.revision,
+                  size = excluded.size, digest = excluded.digest, json = excluded.json",
+            )
+            .build()
+            .persistent(false)
+            .execute(&mut *connection)
+            .await?;
+        record_names(connection, &changed).await?;
+    }
+    Ok(Written {
+        added: added as u64,
+        replaced: (changed.len() - added) as u64,
+        unchanged: (items.len() - changed.len()) as u64,
+    })
+}
+
+/// Brings the aliases and the attribute names in line with `items`.
+async fn record_names(connection: &mut Connection, items: &[&StoredItem]) -> Result<()> {
+    let mut query = QueryBuilder::new("DELETE FROM aliases WHERE item IN");
+    push_ids(&mut query, items.iter().copied());
+    query.build().persistent(false).execute(&mut *connection).await?;
+
+    let (mut aliases, mut names) = (BTreeSet::new(), BTreeSet::new());
+    for (stored, left) in items.iter().zip((0..items.len()).rev()) {
+        let item = Item::from_stored(&stored.json)?;
+        aliases.extend(item.aliases().map(|alias| vec![alias.to_owned(), item.id.clone()]));
+        names.extend(item.attributes.into_iter().map(|(name, _)| vec![name]));
+        if left == 0 || aliases.len() + names.len() > ROWS * 4 {
+            insert_new(connection, "aliases (alias, item)", std::mem::take(&mut aliases)).await?;
+            insert_new(connection, "attribute_names (name)", std::mem::take(&mut names)).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn insert_new(
+    connection: &mut Connection,
+    table: &'static str,
+    rows: BTreeSet<Vec<String>>,
+) -> Result<()> {
+    for rows in Vec::from_iter(rows).chunks(ROWS) {
+        QueryBuilder::<Backend>::new(format!("INSERT INTO {table} "))
+            .push_values(rows, |mut row, cells| {
+                cells.iter().for_each(|cell| _ = row.push_bind(cell))
+            })
+            .push(" ON CONFLICT DO NOTHING")
+            .build()
+            .persistent(false)
+            .execute(&mut *connection)
+            .await?;
+    }
+    Ok(())
+}
+
+fn push_ids<'a>(query: &mut QueryBuilder<Backend>, items: impl Iterator<Item = &'a StoredItem>) {
+    let mut list = query.push(" (").separated(", ");
+    items.for_each(|item| _ = list.push_bind(&item.id));
+    list.push_unseparated(")");
+}
+
+/// Returns the first of `count` new revisions.
+async fn take_revisions(connection: &mut Connection, count: i64, more_items: i64) -> Result<i64> {
+    let last = sqlx::query_scalar(
+        "UPDATE state SET revision = revision + $1, items = items + $2 RETURNING revision",
+    );
+    let last: i64 = last.bind(count).bind(more_items).fetch_one(connection).await?;
+    Ok(last - count + 1)
+}
+
+async fn existing(connection: &mut Connection, name: &str) -> Result<Item> {
+    match find(connection, name).await? {
+        Some(json) => Item::from_stored(&json),
+        None => refuse!(NotFound, "no item has the id or alias {}", quoted(name)),
+    }
+}

@@ -1,0 +1,137 @@
+//! The command line: parse, call, print.
+
+mod demo;
+mod doctor;
+mod items;
+mod output;
+mod plan;
+mod recommend;
+mod reindex;
+mod serve;
+mod settings;
+mod worker;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use self::output::Output;
+use self::settings::Settings;
+
+/// A self-hosted recommendation server that keeps to a memory budget
+#[derive(Parser)]
+#[command(name = "nextup", version, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as one JSON object
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve a sample catalogue of films
+    Demo,
+    /// Serve recommendations, building a first generation if there is none
+    Serve {
+        /// Import this file first
+        #[arg(long, value_name = "FILE")]
+        items: Vec<PathBuf>,
+    },
+    /// Add to the catalogue from files
+    #[command(subcommand)]
+    Import(items::ImportCommand),
+    /// Write the catalogue to stdout as JSON Lines
+    #[command(subcommand)]
+    Export(items::ExportCommand),
+    /// Build a new generation, and wait for it
+    Reindex(reindex::Reindex),
+    /// Serve another kept generation: roll back or forward
+    Activate {
+        /// Its id or label
+        generation: String,
+    },
+    /// Try a history
+    Recommend(recommend::Recommend),
+    /// Show the memory and disk that a re-index and serving will take
+    Plan(plan::PlanArguments),
+    /// Check the runtime, device, model and budget by running them
+    Doctor(doctor::Doctor),
+    /// Take jobs from the queue
+    Worker {
+        /// Run one job as a supervisor's child, and end when stdin closes
+        #[arg(long, hide = true)]
+        attached: bool,
+    },
+}
+
+pub fn run() -> ExitCode {
+    output::start_logging();
+    match parse().and_then(execute) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::tell(&format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn parse() -> Result<Cli> {
+    let mut command = settings::spread(Cli::command());
+    let mut cli = Cli::from_arg_matches(&command.clone().get_matches())?;
+    if let Some(path) = &cli.settings.config {
+        command = settings::with_config(command, path)?;
+        let from_file = |error: clap::Error| {
+            let message = error.to_string();
+            let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
+            anyhow::anyhow!("{}: {cause}", path.display())
+        };
+        cli = Cli::from_arg_matches(&command.try_get_matches().map_err(from_file)?)?;
+    }
+    Ok(cli)
+}
+
+fn execute(Cli { command, json, settings }: Cli) -> Result<()> {
+    let is_worker = matches!(command, Command::Worker { attached: true });
+    if is_worker {
+        worker::lower_priority();
+    }
+    let serves = matches!(command, Command::Serve { .. } | Command::Demo);
+    let threads =
+        if serves { settings.budget().split().serving.parallel_searches.max(2) } else { 1 };
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .max_blocking_threads(threads + 8)
+        .enable_all()
+        .build()?;
+    let (settings, output) = (&settings, Output { json });
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Demo => demo::run(settings, output).await,
+            Command::Serve { items } => {
+                serve::run(settings, output, items, async |_, _| Ok(())).await
+            }
+            Command::Import(command) => items::import(settings, output, command).await,
+            Command::Export(command) => items::export(settings, command).await,
+            Command::Reindex(arguments) => reindex::run(settings, output, arguments).await,
+            Command::Activate { generation } => {
+                reindex::activate(settings, output, &generation).await
+            }
+            Command::Recommend(arguments) => recommend::run(settings, output, arguments).await,
+            Command::Plan(arguments) => plan::run(settings, output, arguments).await,
+            Command::Doctor(arguments) => doctor::run(settings, output, arguments).await,
+            Command::Worker { attached } => worker::run(settings, attached).await,
+        }
+    });
+    if is_worker {
+        worker::end(outcome);
+    }
+    runtime.shutdown_timeout(std::time::Duration::from_secs(2));
+    outcome
+}

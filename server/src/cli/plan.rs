@@ -1,0 +1,126 @@
+//! `nextup plan`: what a re-index and serving will take, before either runs.
+
+use anyhow::Result;
+use bytesize::ByteSize;
+use clap::Args;
+use nextup_model::{ItemTower, ModelSource};
+use serde::Serialize;
+
+use super::doctor::examine;
+use super::output::Output;
+use super::settings::Settings;
+use crate::budget::Split;
+use crate::catalog::Catalog;
+use crate::generation;
+use crate::store::{Database, files};
+
+/// Assumed when the catalogue is empty.
+const USUAL_ITEM_BYTES: f64 = 500.0;
+/// A row's keys and its share of the indexes and of half-empty pages.
+const SQL_ROW_BYTES: u64 = 96;
+/// Two are kept while a third is built.
+const GENERATIONS_ON_DISK: u64 = 3;
+
+#[derive(Args)]
+pub struct PlanArguments {
+    /// Plan for this many items [default: those in the catalogue]
+    #[arg(long, value_name = "N")]
+    item_count: Option<u32>,
+}
+
+#[derive(Serialize)]
+struct Plan {
+    items: u64,
+    dim: usize,
+    model: ModelSource,
+    /// The most that the processes of this data dir hold together.
+    peak_memory_bytes: u64,
+    smallest_budget_bytes: u64,
+    memory: Split,
+    gpu_budget_bytes: Option<u64>,
+    working_set_bytes: u64,
+    disk: Disk,
+    warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Disk {
+    total_bytes: u64,
+    catalog_bytes: u64,
+    encoder_output_bytes: u64,
+    generation_bytes: u64,
+    free_bytes: Option<u64>,
+}
+
+pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) -> Result<()> {
+    let (dir, budget) = (settings.dir()?, settings.budget());
+    let found = examine(settings.for_worker()?, settings.choice()).await?;
+    let (mut items, mut item_bytes) = (0, None);
+    if dir.database().exists() {
+        let catalog = Catalog::new(&Database::open(&dir).await?);
+        (items, item_bytes) =
+            (catalog.state().await?.items as u64, catalog.mean_item_bytes().await?);
+    }
+    let (items, dim) = (arguments.item_count.map_or(items, u64::from), found.probe.dim);
+    let item_bytes = item_bytes.unwrap_or(USUAL_ITEM_BYTES).ceil() as u64;
+
+    let catalog_bytes = items * (item_bytes + item_bytes / 8 + SQL_ROW_BYTES);
+    let is_encoded = matches!(found.item, ItemTower::Text(_));
+    let encoder_output_bytes = u64::from(is_encoded) * items * (dim as u64 * 9 / 2 + SQL_ROW_BYTES);
+    let generation_bytes = generation::disk_bytes(items, dim, item_bytes) + found.model_bytes;
+    let all_generations = GENERATIONS_ON_DISK * generation_bytes;
+    let total_bytes = catalog_bytes + encoder_output_bytes + all_generations;
+    let free_bytes = files::free_bytes(dir.path());
+    let plan = Plan {
+        items,
+        dim,
+        model: found.model,
+        peak_memory_bytes: budget.host_bytes,
+        smallest_budget_bytes: found.probe.smallest_budget_bytes,
+        memory: budget.split(),
+        gpu_budget_bytes: budget.gpu_bytes,
+        working_set_bytes: generation::working_set_bytes(items, dim),
+        disk: Disk {
+            total_bytes,
+            catalog_bytes,
+            encoder_output_bytes,
+            generation_bytes,
+            free_bytes,
+        },
+        warnings: found.warnings,
+    };
+    output.print(&plan, || describe(&plan))
+}
+
+fn describe(plan: &Plan) -> String {
+    let (Split { budget_bytes, serving, job, import_bytes }, disk) = (plan.memory, &plan.disk);
+    let lines = [
+        ("memory budget", Some(budget_bytes)),
+        ("  serving", Some(serving.total_bytes)),
+        ("    process and SQL caches", Some(serving.process_bytes + serving.sql_bytes)),
+        ("    recent changes", Some(serving.overlay_bytes)),
+        ("    searches", Some(serving.search_bytes)),
+        ("    requests in flight", Some(serving.request_bytes)),
+        ("    model, when it is needed", Some(serving.model_bytes)),
+        ("  one job", Some(job.total_bytes)),
+        ("    process and SQL caches", Some(job.process_bytes + job.sql_bytes)),
+        ("    first the model and a chunk", Some(job.model_bytes + job.chunk_bytes)),
+        ("    then a partition's graph", Some(job.graph_bytes)),
+        ("  one import", Some(import_bytes)),
+        ("smallest budget for this model", Some(plan.smallest_budget_bytes)),
+        ("GPU budget", plan.gpu_budget_bytes),
+        ("working set (page cache)", Some(plan.working_set_bytes)),
+        ("disk, at most about", Some(disk.total_bytes)),
+        ("  catalogue", Some(disk.catalog_bytes)),
+        ("  encoder output", Some(disk.encoder_output_bytes)),
+        ("  each of three generations", Some(disk.generation_bytes)),
+        ("disk free", disk.free_bytes),
+    ];
+    let line = |(name, bytes): (&str, Option<u64>)| {
+        Some(format!("{name:32}{:>10}\n", ByteSize(bytes?).to_string()))
+    };
+    let table: String = lines.into_iter().filter_map(line).collect();
+    let warnings: String =
+        plan.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
+    format!("{} items, {} wide, by {}\n\n{table}{warnings}", plan.items, plan.dim, plan.model)
+}

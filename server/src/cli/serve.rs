@@ -1,0 +1,215 @@
+//! `nextup serve`. All that can be refused is tried before anything is stored.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use axum::serve::ListenerExt;
+use nextup_model::DeviceRequest;
+use serde_json::json;
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::doctor::try_apart;
+use super::items::{describe, show_import};
+use super::output::Output;
+use super::reindex::watch;
+use super::settings::Settings;
+use super::worker::termination;
+use crate::budget::{Ledger, ModelNeeds, process};
+use crate::catalog::Catalog;
+use crate::generation::Generation;
+use crate::generation::registry::Registry;
+use crate::http::{self, Keys, Service};
+use crate::import::{self, Import};
+use crate::inference;
+use crate::jobs::{Queue, Schedule, Supervisor};
+use crate::live::{Library, repeat};
+use crate::metrics::Metrics;
+use crate::recommend::Recommender;
+use crate::store::{DataDir, Database, Lock, Role};
+
+const TIME_TO_DRAIN: Duration = Duration::from_secs(20);
+const SCHEDULE_POLL: Duration = Duration::from_millis(250);
+const BACKLOG: u32 = 1024;
+
+/// `on_ready` runs once the server can recommend.
+pub async fn run(
+    settings: &Settings,
+    output: Output,
+    files: Vec<PathBuf>,
+    on_ready: impl AsyncFnOnce(&Service, &str) -> Result<()>,
+) -> Result<()> {
+    let (dir, (admin_key, api_key)) = (settings.dir()?, settings.keys()?);
+    if !settings.listen.ip().is_loopback() && api_key.is_none() && !settings.allow_anonymous {
+        bail!(
+            "{} is open to other machines; set NEXTUP_API_KEY, or pass --allow-anonymous",
+            settings.listen
+        );
+    }
+    let import = Import {
+        files,
+        text_fields: settings.choice().text_fields.unwrap_or_default(),
+        ..Import::default()
+    };
+    import.check_files()?;
+    let listener = listen(settings.listen)?;
+    let url = format!("http://{}", listener.local_addr()?);
+    let earlier_lock = if dir.database().exists() { Some(lock(&dir).await?) } else { None };
+    check_model(settings, &dir).await?;
+    let _lock = match earlier_lock {
+        Some(lock) => lock,
+        None => lock(&dir).await?,
+    };
+
+    let database = Database::open(&dir).await?;
+    if !import.files.is_empty() {
+        tracing::info!("imported {}", describe(&import.run(&database, &dir, show_import()).await?));
+        process::trim_heap();
+    }
+    let keys = Keys::new(admin_key, api_key, settings.allow_anonymous, &dir)?;
+    let service = Arc::new(assemble(settings, &database, keys).await?);
+    // A failure is logged again below, and the admin routes stay open to mend it.
+    _ = service.library.follow_pointer().await;
+
+    let (stop, terminated) = (CancellationToken::new(), termination()?);
+    output.print(&json!({"url": url}), || format!("listening on {url}"))?;
+    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
+    let serving = axum::serve(listener, http::router(service.clone()))
+        .with_graceful_shutdown(stop.clone().cancelled_owned());
+    let working =
+        async { if settings.no_worker { Ok(()) } else { service.supervisor.run(&stop).await } };
+    let following = tokio::spawn({
+        let library = service.library.clone();
+        async move { library.follow().await }
+    });
+    let announcing = async {
+        announce_ready(&service, &url).await?;
+        on_ready(&service, &url).await?;
+        std::future::pending().await
+    };
+    let overdue = async {
+        terminated.await;
+        tracing::info!("stopping, once the requests in flight are answered");
+        stop.cancel();
+        sleep(TIME_TO_DRAIN).await;
+    };
+    let outcome = tokio::select! {
+        ended = async { tokio::try_join!(async { Ok(serving.await?) }, working) } => ended.map(drop),
+        () = overdue => Err(anyhow::anyhow!("stopped with requests unanswered after {TIME_TO_DRAIN:?}")),
+        failed = announcing => failed,
+        () = keep_indexed(settings, &service, &database, &dir) => Ok(()),
+    };
+    following.abort();
+    outcome
+}
+
+fn listen(address: SocketAddr) -> Result<TcpListener> {
+    let bound = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    bound().map_err(|error: std::io::Error| {
+        anyhow::anyhow!(
+            "cannot listen on {address}: {error}. Free that port, or choose another with --listen"
+        )
+    })
+}
+
+async fn lock(dir: &DataDir) -> Result<Lock> {
+    dir.create()?;
+    // Other commands hold it for an instant, to see whether there is a server.
+    let locked = timeout(Duration::from_secs(1), dir.lock(Role::Server)).await.ok();
+    locked.with_context(|| {
+        format!(
+            "another server is using {}; stop it, or choose another --data-dir",
+            dir.path().display()
+        )
+    })?
+}
+
+/// A model that has built the active generation has been tried, so a restart does not wait for it.
+async fn check_model(settings: &Settings, dir: &DataDir) -> Result<()> {
+    let (worker, choice) = (settings.for_worker()?, settings.choice());
+    let mut active = None;
+    if dir.database().exists() {
+        active = Registry::new(&Database::open(dir).await?, dir).pointer().await?.active_generation;
+    }
+    match active.map(|id| Generation::open(id, &dir.generation(id))) {
+        Some(Ok(generation)) => {
+            inference::require_servable(&generation, &worker.budget)?;
+            if !choice.describes(&generation.manifest.recipe, &generation.bundle) {
+                try_apart(&worker, &choice).await?;
+                tracing::warn!(
+                    "generation {} was built with other model settings, and is served until you re-index",
+                    generation.id
+                );
+            } else if matches!(worker.device, DeviceRequest::Cuda(_)) && !settings.no_worker {
+                try_apart(&worker, &choice).await?;
+            }
+            Ok(())
+        }
+        Some(Err(_)) => Ok(worker.budget.require(ModelNeeds::default())?),
+        None => try_apart(&worker, &choice).await,
+    }
+}
+
+async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Result<Service> {
+    let (dir, budget) = (settings.dir()?, settings.budget());
+    let (library, share) =
+        (Arc::new(Library::new(database, &dir, budget).await?), budget.split().serving);
+    Ok(Service {
+        catalog: Catalog::new(database),
+        registry: Registry::new(database, &dir),
+        queue: Queue::new(database),
+        recommender: Recommender::new(library.clone(), share),
+        library,
+        supervisor: Supervisor::new(database, settings.for_worker()?)?,
+        choice: settings.choice(),
+        budget,
+        ledger: Ledger::new(share.request_bytes),
+        keys,
+        metrics: Metrics::new()?,
+    })
+}
+
+/// Completes interrupted imports, and queues the jobs that nobody has to ask for.
+async fn keep_indexed(settings: &Settings, service: &Service, database: &Database, dir: &DataDir) {
+    let Service { queue, catalog, registry, choice, library, .. } = service;
+    let every = settings.reindex_every.and_then(|interval| interval.0);
+    let schedule = tokio::sync::Mutex::new(Schedule::new(
+        queue.clone(),
+        catalog.clone(),
+        registry.clone(),
+        choice.clone(),
+        every,
+    ));
+    repeat("keep the index up to date", || async {
+        import::finish_interrupted(database, dir, Arc::new(|_, _, _| ())).await?;
+        if !import::is_under_way(database).await? {
+            schedule.lock().await.consider(library).await?;
+        }
+        sleep(SCHEDULE_POLL).await;
+        Ok(())
+    })
+    .await;
+}
+
+async fn announce_ready(service: &Service, url: &str) -> Result<()> {
+    loop {
+        if let Some(live) = service.library.active() {
+            tracing::info!("ready at {url} with generation {}", live.generation.id);
+            return Ok(());
+        }
+        if let Ok(Some(&job)) = service.queue.unfinished().await.as_deref().map(<[i64]>::first) {
+            // This only shows progress. The job's outcome is logged by its worker.
+            _ = watch(&service.queue, job).await;
+        }
+        sleep(Duration::from_millis(50)).await;
+    }
+}

@@ -1,0 +1,198 @@
+//! The settings, which follow any command. A flag wins over `NEXTUP_<NAME>`, and that over the
+//! `--config` file.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use bytesize::ByteSize;
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, Args, Command};
+use jiff::{Span, SpanRelativeTo};
+use nextup_model::{DeviceRequest, ModelSource, Pooling, Precision, TextOverrides};
+
+use crate::budget::Budget;
+use crate::catalog::TextFields;
+use crate::inference::ModelChoice;
+use crate::jobs::WorkerSettings;
+use crate::store::DataDir;
+use crate::store::files::AtPath;
+
+const HEADING: &str = "Settings (each is also NEXTUP_<NAME>, or a key in --config)";
+const SECRETS: [&str; 2] = ["admin_key", "api_key"];
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = HEADING)]
+pub struct Settings {
+    /// A TOML file of settings
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where everything is stored [default: ./nextup-data]
+    #[arg(long, value_name = "FOLDER")]
+    pub data_dir: Option<PathBuf>,
+    /// The address that the server takes requests on
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080", value_parser = address)]
+    pub listen: SocketAddr,
+    /// Take recommend requests without a key, also from other machines
+    #[arg(long, value_parser = BoolishValueParser::new(), action = ArgAction::SetTrue)]
+    pub allow_anonymous: bool,
+    /// Leave jobs to a separate `nextup worker`
+    #[arg(long, value_parser = BoolishValueParser::new(), action = ArgAction::SetTrue)]
+    pub no_worker: bool,
+    /// Re-index this long after the last job, such as 12h or 1d [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = interval)]
+    pub reindex_every: Option<Interval>,
+    /// For all of Nextup's processes together, such as 512MiB [default: half the container's limit, else half of RAM]
+    #[arg(long, value_name = "SIZE")]
+    pub memory_budget: Option<ByteSize>,
+    /// For a job on the GPU [default: half of the card's free memory]
+    #[arg(long, value_name = "SIZE")]
+    pub gpu_memory_budget: Option<ByteSize>,
+    /// Where jobs encode: auto, cpu, cuda or cuda:N [default: auto]
+    #[arg(long)]
+    pub device: Option<DeviceRequest>,
+    /// A bundle folder, an ONNX text-encoder folder, or hf:OWNER/NAME[@REV] [default: the active generation's, else all-MiniLM-L6-v2]
+    #[arg(long)]
+    pub model: Option<ModelSource>,
+    /// Which of the model's graphs to run; auto is int8 on CPU and fp32 on CUDA
+    #[arg(long, value_parser = ["auto", "int8", "fp16", "fp32"])]
+    precision: Option<String>,
+    /// Scores are the encoder's own cosine
+    #[arg(long, value_parser = ["off"])]
+    whitening: Option<String>,
+    /// The attributes that make an item's text [default: title, brand, categories and description, under their usual names]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    text_fields: Option<Vec<String>>,
+    /// mean, cls, max, last-token or graph [default: what the model's files declare]
+    #[arg(long)]
+    pooling: Option<Pooling>,
+    /// The model's length limit [default: what its files declare]
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<usize>,
+    /// Put before each item's text [default: what the model's files declare]
+    #[arg(long, value_name = "TEXT")]
+    item_prompt: Option<String>,
+    /// Put before each text query [default: what the model's files declare]
+    #[arg(long, value_name = "TEXT")]
+    query_prompt: Option<String>,
+    #[arg(long, hide = true)]
+    pub admin_key: Option<String>,
+    #[arg(long, hide = true)]
+    pub api_key: Option<String>,
+}
+
+/// `None` is never.
+#[derive(Clone, Copy)]
+pub struct Interval(pub Option<Duration>);
+
+impl Settings {
+    pub fn dir(&self) -> Result<DataDir> {
+        DataDir::new(self.data_dir.as_deref().unwrap_or(Path::new("nextup-data")))
+    }
+
+    pub fn budget(&self) -> Budget {
+        Budget::new(
+            self.memory_budget.map(|size| size.0),
+            self.gpu_memory_budget.map(|size| size.0),
+        )
+    }
+
+    pub fn for_worker(&self) -> Result<WorkerSettings> {
+        Ok(WorkerSettings {
+            dir: self.dir()?,
+            budget: self.budget(),
+            device: self.device.unwrap_or_default(),
+        })
+    }
+
+    pub fn choice(&self) -> ModelChoice {
+        let trimmed =
+            |names: &Vec<String>| TextFields(names.iter().map(|name| name.trim().into()).collect());
+        ModelChoice {
+            model: self.model.clone(),
+            precision: self.precision.as_deref().and_then(|name| name.parse::<Precision>().ok()),
+            text_fields: self.text_fields.as_ref().map(trimmed),
+            overrides: TextOverrides {
+                pooling: self.pooling,
+                max_tokens: self.max_tokens,
+                item_prompt: self.item_prompt.clone(),
+                query_prompt: self.query_prompt.clone(),
+            },
+        }
+    }
+
+    /// The admin key and the API key. An empty one is usually a variable that was meant to be set.
+    pub fn keys(&self) -> Result<(Option<String>, Option<String>)> {
+        let checked = |key: &Option<String>, name: &str| match key.as_deref().map(str::trim) {
+            Some("") => bail!("{name} is empty; give it a value, or unset it"),
+            key => Ok(key.map(String::from)),
+        };
+        Ok((
+            checked(&self.admin_key, "NEXTUP_ADMIN_KEY")?,
+            checked(&self.api_key, "NEXTUP_API_KEY")?,
+        ))
+    }
+}
+
+fn is_setting(argument: &clap::Arg) -> bool {
+    argument.get_help_heading() == Some(HEADING)
+}
+
+/// Lets every setting follow any command, and come from the environment.
+pub fn spread(command: Command) -> Command {
+    command.mut_args(|argument| {
+        let variable = format!("NEXTUP_{}", argument.get_id().as_str().to_uppercase());
+        if is_setting(&argument) {
+            argument.global(true).env(variable).hide_env(true)
+        } else {
+            argument
+        }
+    })
+}
+
+/// Makes the file's values the defaults, so that they pass through the flags' own parsers.
+pub fn with_config(mut command: Command, path: &Path) -> Result<Command> {
+    let text = std::fs::read_to_string(path).at(path).context("cannot read --config")?;
+    // The error's own display quotes the line, which may hold a key.
+    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
+        let line = error.span().map_or(1, |span| text[..span.start].split('\n').count());
+        anyhow::anyhow!("{}: line {line}: {}", path.display(), error.message())
+    })?;
+    for (key, value) in table {
+        let id = key.replace('-', "_");
+        let known = command
+            .get_arguments()
+            .filter(|argument| is_setting(argument) && argument.get_id() != "config");
+        let known: Vec<_> = known.map(|argument| argument.get_id().to_string()).collect();
+        if !known.contains(&id) {
+            bail!("{}: unknown key {key}; the keys are {}", path.display(), known.join(", "));
+        }
+        let plain =
+            |value: &toml::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let value = value
+            .as_array()
+            .map_or_else(|| plain(&value), |list| Vec::from_iter(list.iter().map(plain)).join(","));
+        command = command.mut_arg(&id, |argument| {
+            argument.default_value(value).hide_default_value(SECRETS.contains(&&*id))
+        });
+    }
+    Ok(command)
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    let addresses = text.to_socket_addrs().context("expected HOST:PORT, such as 127.0.0.1:8080")?;
+    addresses.min_by_key(SocketAddr::is_ipv6).context("the host has no address")
+}
+
+fn interval(text: &str) -> Result<Interval> {
+    if text == "never" {
+        return Ok(Interval(None));
+    }
+    let duration =
+        text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    let duration = duration.ok().filter(|duration| duration.is_positive());
+    Ok(Interval(Some(
+        duration.context("expected a duration such as 30m, 12h or 1d, or never")?.unsigned_abs(),
+    )))
+}

@@ -1,0 +1,114 @@
+//! A generation's copy of the catalogue: each row's id and attributes, and the way back from an id
+//! or an alias to the row.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use nextup_index::mapped::{Mapped, MappedMut};
+use nextup_index::row_table;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::catalog::Item;
+use crate::store::{Strings, StringsWriter};
+
+/// An id of 16 bytes, its end, and two slots of the table.
+pub const USUAL_ID_BYTES: u64 = 32;
+
+const IDS: &str = "ids";
+const JSON: &str = "json";
+const BY_ID: &str = "by_id.u32";
+const BY_ALIAS: &str = "by_alias.u32";
+
+pub struct Items {
+    ids: Strings,
+    json: Strings,
+    by_id: Mapped<u32>,
+    by_alias: Mapped<u32>,
+}
+
+impl Items {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let (ids, json) = (Strings::open(&folder.join(IDS))?, Strings::open(&folder.join(JSON))?);
+        ensure!(ids.rows() == json.rows(), "{} is damaged", folder.display());
+        let by_id = Mapped::open(&folder.join(BY_ID), row_table::slots_for(ids.rows() as usize))?;
+        Ok(Self { ids, json, by_id, by_alias: Mapped::open_any_length(&folder.join(BY_ALIAS))? })
+    }
+
+    pub fn rows(&self) -> u32 {
+        self.ids.rows()
+    }
+
+    pub fn id(&self, row: u32) -> &str {
+        self.ids.get(row)
+    }
+
+    pub fn json(&self, row: u32) -> &str {
+        self.json.get(row)
+    }
+
+    pub fn item(&self, row: u32) -> Result<Item> {
+        Item::from_stored(self.json(row))
+            .with_context(|| format!("row {row} of the generation is damaged"))
+    }
+
+    pub fn row_of_id(&self, id: &str) -> Option<u32> {
+        row_table::find(&self.by_id, xxh3_64(id.as_bytes()), |row| self.id(row) == id)
+    }
+
+    /// The first row that has the alias and that `accept` takes.
+    pub fn row_of_alias(&self, alias: &str, accept: impl Fn(u32) -> bool) -> Option<u32> {
+        row_table::find(&self.by_alias, xxh3_64(alias.as_bytes()), |row| {
+            self.item(row).is_ok_and(|item| item.aliases().any(|a| a == alias)) && accept(row)
+        })
+    }
+
+    /// Every row, in an order that has nothing to do with the catalogue's.
+    pub fn shuffled_rows(&self) -> impl Iterator<Item = u32> {
+        row_table::rows(&self.by_id).filter(|&row| row < self.rows())
+    }
+}
+
+pub struct ItemsWriter {
+    folder: PathBuf,
+    ids: StringsWriter,
+    json: StringsWriter,
+    aliases: usize,
+}
+
+impl ItemsWriter {
+    pub fn create(folder: &Path) -> Result<Self> {
+        let create = |stem| StringsWriter::create(&folder.join(stem));
+        Ok(Self { folder: folder.to_owned(), ids: create(IDS)?, json: create(JSON)?, aliases: 0 })
+    }
+
+    pub fn push(&mut self, item: &Item, json: &str) -> Result<()> {
+        self.aliases += item.aliases().count();
+        self.ids.push(&item.id)?;
+        self.json.push(json)
+    }
+
+    pub fn finish(self) -> Result<Items> {
+        let (ids, json) = (self.ids.finish()?, self.json.finish()?);
+        let table =
+            |name, len| MappedMut::create(&self.folder.join(name), row_table::slots_for(len));
+        let (mut by_id, mut by_alias) =
+            (table(BY_ID, ids.rows() as usize)?, table(BY_ALIAS, self.aliases)?);
+        for row in 0..ids.rows() {
+            let id = ids.get(row);
+            row_table::insert(&mut by_id, xxh3_64(id.as_bytes()), row, |other| {
+                ids.get(other) == id
+            });
+            if self.aliases > 0 {
+                // Every holder is stored, so that the next takes over if the first is deleted.
+                for alias in Item::from_stored(json.get(row))?.aliases() {
+                    row_table::insert(&mut by_alias, xxh3_64(alias.as_bytes()), row, |other| {
+                        other == row
+                    });
+                }
+            }
+        }
+        by_id.finish()?;
+        by_alias.finish()?;
+        Items::open(&self.folder)
+    }
+}

@@ -1,0 +1,147 @@
+//! A generation: a folder of immutable files that holds all that is needed to recommend from the
+//! catalogue as it stood at one revision. docs/formats.md has the layout.
+
+mod checksums;
+mod items;
+pub mod registry;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+pub use checksums::Checksums;
+pub use items::{Items, ItemsWriter};
+use nextup_index::mapped::Mapped;
+use nextup_index::{Index, Metric};
+use nextup_model::{Bundle, ModelSource, Precision};
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{Item, TextFields};
+use crate::store::files::{self, AtPath};
+
+pub const FORMAT: u32 = 1;
+
+const MANIFEST: &str = "generation.json";
+pub const MODEL: &str = "model";
+pub const ITEMS: &str = "items";
+pub const INDEX: &str = "index";
+/// For each row, the key of what the model was given.
+pub const INPUT_KEYS: &str = "index/inputs.u128";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    pub revision: i64,
+    pub recipe: Recipe,
+    pub summary: Summary,
+    pub checksums: Checksums,
+}
+
+/// How items become vectors, beside the bundle itself.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recipe {
+    /// Where the bundle came from, pinned to a revision.
+    pub model: ModelSource,
+    pub fingerprint: String,
+    pub text_fields: TextFields,
+}
+
+/// What lists of generations show.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub model: ModelSource,
+    pub precision: Option<Precision>,
+    /// Where the items were encoded.
+    pub device: String,
+    pub items: u32,
+    pub items_without_vector: u32,
+    pub dim: usize,
+    pub metric: Metric,
+    /// The beam that searches use, and the recall@10 that the check stage measured with it.
+    pub ef: usize,
+    pub recall: f64,
+    pub disk_bytes: u64,
+}
+
+/// What a model is given for an item, and a hash of that and of the model.
+pub struct ModelInput {
+    pub key: u128,
+    /// For an encoder, the item's text. For a table, its id and aliases, with NUL between.
+    pub text: String,
+}
+
+impl Recipe {
+    pub fn input(&self, bundle: &Bundle, item: &Item) -> ModelInput {
+        let text = match bundle.text() {
+            Some(spec) => spec.clip(&self.text_fields.text_of(item)).to_owned(),
+            None => item.aliases().fold(item.id.clone(), |names, alias| names + "\0" + alias),
+        };
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
+        hasher.update(self.fingerprint.as_bytes());
+        hasher.update(text.as_bytes());
+        ModelInput { key: hasher.digest128(), text }
+    }
+}
+
+impl Manifest {
+    pub fn read(folder: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+
+        let path = folder.join(MANIFEST);
+        let json = std::fs::read(&path).at(&path)?;
+        let Version { format } = serde_json::from_slice(&json).at(&path)?;
+        ensure!(
+            format <= FORMAT,
+            "{} has format {format}, which needs a newer Nextup",
+            path.display()
+        );
+        serde_json::from_slice(&json).at(&path)
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        files::write_atomically(&folder.join(MANIFEST), &serde_json::to_vec_pretty(self)?)
+    }
+}
+
+pub struct Generation {
+    pub id: i64,
+    pub folder: PathBuf,
+    pub manifest: Manifest,
+    pub bundle: Bundle,
+    pub items: Items,
+    pub index: Index,
+    pub input_keys: Mapped<u128>,
+}
+
+impl Generation {
+    /// Checks headers and lengths and maps the files. It takes no longer for a larger catalogue.
+    pub fn open(id: i64, folder: &Path) -> Result<Self> {
+        let open = || {
+            let manifest = Manifest::read(folder)?;
+            let (items, index) =
+                (Items::open(&folder.join(ITEMS))?, Index::open(&folder.join(INDEX))?);
+            let rows = manifest.summary.items;
+            ensure!(items.rows() == rows && index.rows() == rows, "its parts differ in length");
+            let input_keys = Mapped::open(&folder.join(INPUT_KEYS), rows as usize)?;
+            let bundle = Bundle::open(&folder.join(MODEL))?;
+            Ok(Self { id, folder: folder.to_owned(), manifest, bundle, items, index, input_keys })
+        };
+        open().with_context(|| format!("cannot open generation {id}"))
+    }
+
+    pub fn working_set_bytes(&self) -> u64 {
+        working_set_bytes(self.index.rows().into(), self.index.dim())
+    }
+}
+
+/// The page cache with which searches never wait for the disk: the whole index, and the ids.
+pub fn working_set_bytes(items: u64, dim: usize) -> u64 {
+    nextup_index::file_bytes(items, dim).0 + items * items::USUAL_ID_BYTES
+}
+
+/// An estimate of a generation's size without its model.
+pub fn disk_bytes(items: u64, dim: usize, item_bytes: u64) -> u64 {
+    working_set_bytes(items, dim) + items * (item_bytes + 8 + size_of::<u128>() as u64)
+}

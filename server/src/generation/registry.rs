@@ -1,0 +1,207 @@
+//! Which generations exist, and the pointer to the active one.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Summary;
+use crate::refusal::{Refusal, quoted, refuse};
+use crate::store::{self, Connection, DataDir, Database, blocking, files};
+
+#[derive(Clone)]
+pub struct Registry {
+    database: Database,
+    dir: DataDir,
+}
+
+#[derive(Clone, Copy, Debug, sqlx::FromRow)]
+pub struct Pointer {
+    pub active_generation: Option<i64>,
+    pub activations: i64,
+    /// Set by a rollback and cleared by a re-index by hand. Meanwhile automatic builds stay idle.
+    pub rolled_back: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Entry {
+    pub id: i64,
+    pub label: Option<String>,
+    pub active: bool,
+    pub automatic: bool,
+    pub created_at: Timestamp,
+    pub revision: i64,
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// Its place in the order of activations, if it has ever been active.
+    #[serde(skip)]
+    pub activation: Option<i64>,
+}
+
+pub struct NewEntry<'a> {
+    pub id: i64,
+    pub label: Option<&'a str>,
+    pub automatic: bool,
+    pub revision: i64,
+    pub summary: &'a Summary,
+}
+
+impl Registry {
+    pub fn new(database: &Database, dir: &DataDir) -> Self {
+        Self { database: database.clone(), dir: dir.clone() }
+    }
+
+    pub async fn pointer(&self) -> Result<Pointer> {
+        pointer(&mut *self.database.reader().acquire().await?).await
+    }
+
+    /// Newest first.
+    pub async fn list(&self) -> Result<Vec<Entry>> {
+        list(&mut *self.database.reader().acquire().await?).await
+    }
+
+    /// `name` is an id or a label.
+    pub async fn find(&self, name: &str) -> Result<Entry> {
+        Ok(find(self.list().await?, name)?)
+    }
+
+    /// Makes `name` the active generation, if `check` finds it usable.
+    pub async fn activate(
+        &self,
+        name: &str,
+        check: impl FnOnce(&super::Generation) -> Result<()> + Send + 'static,
+    ) -> Result<Entry> {
+        let Entry { id, .. } = self.find(name).await?;
+        let folder = self.dir.generation(id);
+        blocking(move || check(&super::Generation::open(id, &folder)?)).await?;
+
+        let mut transaction = self.database.write().await?;
+        let entry = find(list(&mut transaction).await?, &id.to_string())?;
+        let before = pointer(&mut transaction).await?;
+        if !entry.active {
+            let rolled_back = before.rolled_back || before.active_generation > Some(id);
+            point_at(&mut transaction, id, rolled_back).await?;
+        }
+        transaction.commit().await?;
+        Ok(Entry { active: true, ..entry })
+    }
+
+    pub async fn delete(&self, name: &str) -> Result<Entry> {
+        let mut transaction = self.database.write().await?;
+        let entry = find(list(&mut transaction).await?, name)?;
+        if entry.active {
+            refuse!(Conflict, "generation {} is being served; activate another first", entry.id);
+        }
+        forget(&mut transaction, entry.id).await?;
+        transaction.commit().await?;
+        let folder = self.dir.generation(entry.id);
+        blocking(move || files::remove_folder(&folder)).await?;
+        Ok(entry)
+    }
+
+    /// Forgets the generations that are no longer kept. Their folders are then garbage.
+    pub async fn prune(&self) -> Result<()> {
+        let mut transaction = self.database.write().await?;
+        for id in expired(&list(&mut transaction).await?) {
+            forget(&mut transaction, id).await?;
+        }
+        Ok(transaction.commit().await?)
+    }
+}
+
+pub async fn pointer(connection: &mut Connection) -> Result<Pointer> {
+    let pointer = sqlx::query_as("SELECT active_generation, activations, rolled_back FROM state");
+    Ok(pointer.fetch_one(connection).await?)
+}
+
+pub async fn insert(connection: &mut Connection, entry: NewEntry<'_>) -> Result<()> {
+    sqlx::query(
+        "INSERT INTO generations (id, label, automatic, revision, summary, created_at)
+         VALUES ($1, $2, $3, $4, $5, $6)",
+    )
+    .bind(entry.id)
+    .bind(entry.label)
+    .bind(entry.automatic)
+    .bind(entry.revision)
+    .bind(serde_json::to_string(entry.summary)?)
+    .bind(store::now_millis())
+    .execute(connection)
+    .await?;
+    Ok(())
+}
+
+pub async fn point_at(connection: &mut Connection, id: i64, rolled_back: bool) -> Result<()> {
+    sqlx::query(
+        "UPDATE state SET active_generation = $1, activations = activations + 1, rolled_back = $2",
+    )
+    .bind(id)
+    .bind(rolled_back)
+    .execute(&mut *connection)
+    .await?;
+    sqlx::query(
+        "UPDATE generations SET activation = (SELECT activations FROM state) WHERE id = $1",
+    )
+    .bind(id)
+    .execute(connection)
+    .await?;
+    Ok(())
+}
+
+/// A label stands where an id does, also in a path.
+pub fn check_label(label: &str) -> Result<(), Refusal> {
+    let plain = label.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    if !plain || label.len() > 64 || label.chars().all(|c| c.is_ascii_digit() || c == '.') {
+        let expected = "up to 64 letters, digits, '-', '_' or '.', and not a number";
+        refuse!(InvalidRequest, "label must be {expected}; got {}", quoted(label));
+    }
+    Ok(())
+}
+
+async fn list(connection: &mut Connection) -> Result<Vec<Entry>> {
+    type Row = (i64, Option<String>, bool, bool, i64, i64, String, Option<i64>);
+    let rows = sqlx::query_as::<_, Row>(
+        "SELECT id, label, COALESCE(id = active_generation, FALSE), automatic, created_at,
+                generations.revision, summary, activation
+         FROM generations, state ORDER BY id DESC",
+    );
+    let entry = |(id, label, active, automatic, created_at, revision, summary, activation): Row| {
+        let (created_at, summary) = (store::timestamp(created_at), serde_json::from_str(&summary)?);
+        Ok(Entry { id, label, active, automatic, created_at, revision, summary, activation })
+    };
+    rows.fetch_all(connection).await?.into_iter().map(entry).collect()
+}
+
+fn find(entries: Vec<Entry>, name: &str) -> Result<Entry, Refusal> {
+    let is_named =
+        |entry: &&Entry| entry.label.as_deref() == Some(name) || name.parse() == Ok(entry.id);
+    let Some(entry) = entries.iter().find(is_named) else {
+        let kept: Vec<_> = entries.iter().map(|entry| entry.id).collect();
+        refuse!(
+            NotFound,
+            "no generation has the id or label {}; those kept are {kept:?}",
+            quoted(name)
+        );
+    };
+    Ok(entry.clone())
+}
+
+async fn forget(connection: &mut Connection, id: i64) -> Result<()> {
+    sqlx::query("DELETE FROM generations WHERE id = $1").bind(id).execute(connection).await?;
+    Ok(())
+}
+
+/// Kept are the two newest, the last two that were active, and those with a label. So are the two
+/// newest that someone built by hand and has not activated: canaries, which only builds by hand
+/// push out.
+fn expired(newest_first: &[Entry]) -> Vec<i64> {
+    let mut activated: Vec<_> =
+        newest_first.iter().filter(|entry| entry.activation.is_some()).collect();
+    activated.sort_by_key(|entry| std::cmp::Reverse(entry.activation));
+    let by_hand = newest_first.iter().filter(|entry| !entry.automatic).take(2);
+    let kept: Vec<i64> = (newest_first.iter().take(2))
+        .chain(activated.into_iter().take(2))
+        .chain(newest_first.iter().filter(|entry| entry.label.is_some()))
+        .chain(by_hand.filter(|entry| entry.activation.is_none()))
+        .map(|entry| entry.id)
+        .collect();
+    newest_first.iter().map(|entry| entry.id).filter(|id| !kept.contains(id)).collect()
+}

@@ -1,0 +1,129 @@
+//! JSON bodies, in and out, with their memory reserved before it is used.
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query};
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::{Answer, Service};
+use crate::budget::{REQUEST_BYTES, Reservation};
+use crate::catalog::item::count_values;
+use crate::refusal::{Code, Refusal, refuse};
+
+pub const MAX_BODY_BYTES: usize = 1 << 20;
+/// What a parsed value takes beside its text, with the slack of the list that holds it.
+pub const VALUE_BYTES: usize = 192;
+const SILENCE: std::time::Duration = std::time::Duration::from_secs(20);
+
+/// Extractors whose failures become problems, by way of `?` in the handler.
+pub type PathOf<T> = Result<Path<T>, PathRejection>;
+pub type QueryOf<T> = Result<Query<T>, QueryRejection>;
+
+impl Service {
+    pub(super) fn reserve(&self) -> Result<Reservation, Refusal> {
+        self.ledger.reserve("request", REQUEST_BYTES)
+    }
+}
+
+pub async fn read(body: Body, limit: usize, memory: &mut Reservation) -> Result<Vec<u8>, Refusal> {
+    let announced = body.size_hint().lower().min(limit as u64 + 1) as usize;
+    let (mut bytes, mut chunks) = (Vec::new(), body.into_data_stream());
+    let mut make_room = |bytes: &mut Vec<u8>, length: usize| {
+        if length > limit {
+            refuse!(TooLarge, "the body may have at most {limit} bytes");
+        }
+        if length > bytes.capacity() {
+            let capacity = length.max(bytes.capacity() * 2).min(limit);
+            memory.grow((capacity - bytes.capacity()) as u64)?;
+            bytes.reserve_exact(capacity - bytes.len());
+        }
+        Ok::<_, Refusal>(())
+    };
+    let mut outcome = make_room(&mut bytes, announced);
+    // A client that is still sending would see a reset rather than the refusal.
+    let mut unread = limit * 4;
+    let stalled = |_| Code::Timeout.because("the body stopped arriving");
+    while let Some(chunk) = tokio::time::timeout(SILENCE, chunks.next()).await.map_err(stalled)? {
+        let chunk = chunk.map_err(|error| {
+            Code::InvalidRequest.because(format!("the body is cut short: {error}"))
+        })?;
+        let length = bytes.len() + chunk.len();
+        outcome = outcome.and_then(|()| make_room(&mut bytes, length));
+        match (&outcome, unread.checked_sub(chunk.len())) {
+            (Ok(()), _) => bytes.extend_from_slice(&chunk),
+            (Err(_), Some(left)) => unread = left,
+            (Err(_), None) => break,
+        }
+    }
+    outcome.map(|()| bytes)
+}
+
+/// Reads and parses a body of the usual size. An empty one is `{}`.
+pub async fn read_json<T: for<'a> Deserialize<'a>>(
+    body: Body,
+    memory: &mut Reservation,
+) -> Result<T, Refusal> {
+    let bytes = read(body, MAX_BODY_BYTES, memory).await?;
+    memory.grow((bytes.len() * 2 + count_values(&bytes) * VALUE_BYTES) as u64)?;
+    match bytes.trim_ascii_start() {
+        [] => parse(b"{}"),
+        // serde would read a list as the fields in their order.
+        [b'[', ..] => refuse!(InvalidRequest, "the body must be a JSON object, not an array"),
+        _ => parse(&bytes),
+    }
+}
+
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Refusal> {
+    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    let mut parser = serde_json::Deserializer::from_slice(json);
+    let parsed = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
+        match error.inner().is_data() {
+            true => Code::InvalidRequest.because(error),
+            false => Code::InvalidRequest.because(format!("the body is not valid JSON: {error}")),
+        }
+    })?;
+    parser.end().map_err(|error| {
+        Code::InvalidRequest.because(format!("the body is not valid JSON: {error}"))
+    })?;
+    Ok(parsed)
+}
+
+struct Held {
+    json: Vec<u8>,
+    _memory: Reservation,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.json
+    }
+}
+
+/// `memory` is held until the client has taken the answer.
+pub fn respond(value: &impl Serialize, memory: Reservation) -> Answer {
+    Ok(respond_with(serde_json::to_vec(value).map_err(anyhow::Error::from)?, memory))
+}
+
+pub fn respond_with(json: Vec<u8>, memory: Reservation) -> Response {
+    ([(CONTENT_TYPE, "application/json")], Bytes::from_owner(Held { json, _memory: memory }))
+        .into_response()
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Paging {
+    limit: Option<u32>,
+    pub cursor: Option<i64>,
+}
+
+impl Paging {
+    pub fn limit(&self, most: u32) -> Result<u32, Refusal> {
+        match self.limit.unwrap_or(100) {
+            limit if (1..=most).contains(&limit) => Ok(limit),
+            limit => refuse!(InvalidRequest, "limit must be from 1 to {most}, not {limit}"),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Who may call what.
+
+use std::io::ErrorKind;
+
+use anyhow::{Result, ensure};
+use axum::extract::{Request, State};
+use axum::http::header::AUTHORIZATION;
+use axum::middleware::Next;
+use subtle::ConstantTimeEq;
+
+use super::{Answer, App};
+use crate::refusal::refuse;
+use crate::store::DataDir;
+use crate::store::files::{self, AtPath};
+
+pub struct Keys {
+    admin: String,
+    api: Option<String>,
+    /// Whether the API's routes are open to all.
+    anonymous: bool,
+}
+
+impl Keys {
+    /// Without an admin key given, it is the one in the data dir, which the first start makes.
+    pub fn new(
+        admin: Option<String>,
+        api: Option<String>,
+        allow_anonymous: bool,
+        dir: &DataDir,
+    ) -> Result<Self> {
+        let path = dir.admin_key();
+        let admin = match admin.map_or_else(|| std::fs::read_to_string(&path), Ok) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                let key = format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>());
+                files::write_atomically(&path, key.as_bytes())?;
+                tracing::info!("made an admin key, kept in {}", path.display());
+                key
+            }
+            stored => stored.at(&path)?.trim().to_owned(),
+        };
+        ensure!(!admin.is_empty(), "{} is empty; delete it to have a new key made", path.display());
+        ensure!(api.as_ref() != Some(&admin), "NEXTUP_API_KEY must differ from the admin key");
+        Ok(Self { admin, anonymous: allow_anonymous || api.is_none(), api })
+    }
+}
+
+fn bears(request: &Request, key: &str) -> bool {
+    let header = request.headers().get(AUTHORIZATION).map(|value| value.as_bytes());
+    header.and_then(|header| header.split_at_checked("Bearer ".len())).is_some_and(
+        |(scheme, given)| {
+            scheme.eq_ignore_ascii_case(b"Bearer ")
+                && given.trim_ascii().ct_eq(key.as_bytes()).into()
+        },
+    )
+}
+
+pub async fn require_api(State(service): App, request: Request, next: Next) -> Answer {
+    let Keys { admin, api, anonymous } = &service.keys;
+    if !anonymous && !api.iter().chain([admin]).any(|key| bears(&request, key)) {
+        refuse!(Unauthorized, "send the API key as `Authorization: Bearer KEY`");
+    }
+    Ok(next.run(request).await)
+}
+
+pub async fn require_admin(State(service): App, request: Request, next: Next) -> Answer {
+    if service.keys.api.as_ref().is_some_and(|key| bears(&request, key)) {
+        refuse!(Forbidden, "this route needs the admin key, not the API key");
+    }
+    if !bears(&request, &service.keys.admin) {
+        refuse!(
+            Unauthorized,
+            "send the admin key as `Authorization: Bearer KEY`; it is NEXTUP_ADMIN_KEY, or admin.key in the data dir"
+        );
+    }
+    Ok(next.run(request).await)
+}

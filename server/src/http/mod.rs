@@ -1,0 +1,109 @@
+//! The HTTP service. docs/api.md describes the routes.
+
+mod admin;
+mod body;
+mod health;
+mod items;
+mod keys;
+mod problem;
+mod recommend;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::error_handling::HandleErrorLayer;
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::Method;
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Response;
+use axum::routing::{delete, get, patch, post};
+use axum::{BoxError, Router};
+pub use keys::Keys;
+use tower::ServiceBuilder;
+
+use self::problem::Problem;
+use crate::budget::{Budget, Ledger};
+use crate::catalog::Catalog;
+use crate::generation::registry::Registry;
+use crate::inference::ModelChoice;
+use crate::jobs::{Queue, Supervisor};
+use crate::live::Library;
+use crate::metrics::Metrics;
+use crate::recommend::Recommender;
+use crate::refusal::Code;
+
+/// Long enough for a rollback to replay a large import.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Service {
+    pub catalog: Catalog,
+    pub registry: Registry,
+    pub queue: Queue,
+    pub library: Arc<Library>,
+    pub recommender: Recommender,
+    pub supervisor: Supervisor,
+    /// The server's settings, which a re-index takes unless it names a model.
+    pub choice: ModelChoice,
+    pub budget: Budget,
+    /// The memory for requests in flight.
+    pub ledger: Ledger,
+    pub keys: Keys,
+    pub metrics: Metrics,
+}
+
+type App = State<Arc<Service>>;
+type Answer<T = Response> = Result<T, Problem>;
+
+pub fn router(service: Arc<Service>) -> Router {
+    let api = Router::new()
+        .route("/v1/recommend", post(recommend::recommend))
+        .route("/v1/items/{id}/similar", get(recommend::similar))
+        .route("/v1/items/{id}", get(items::get))
+        .route_layer(from_fn_with_state(service.clone(), keys::require_api));
+    let admin = Router::new()
+        .route("/v1/items", get(items::list).put(items::put))
+        .route("/v1/items/{id}", patch(items::patch).delete(items::delete))
+        .route("/v1/admin/reindex", post(admin::reindex))
+        .route("/v1/admin/jobs", get(admin::jobs))
+        .route("/v1/admin/jobs/{id}", get(admin::job))
+        .route("/v1/admin/jobs/{id}/cancel", post(admin::cancel))
+        .route("/v1/admin/generations", get(admin::generations))
+        .route("/v1/admin/generations/{id}", delete(admin::delete_generation))
+        .route("/v1/admin/generations/{id}/activate", post(admin::activate))
+        .route("/v1/admin/status", get(health::status))
+        .route_layer(from_fn_with_state(service.clone(), keys::require_admin));
+    let timed_out =
+        |_: BoxError| async { Problem::from(Code::Timeout.because("the request took too long")) };
+    let layers = ServiceBuilder::new()
+        .layer(from_fn_with_state(service.clone(), measure))
+        .layer(HandleErrorLayer::new(timed_out))
+        .timeout(REQUEST_TIMEOUT);
+    Router::new()
+        .route("/livez", get(health::livez))
+        .route("/readyz", get(health::readyz))
+        .route("/metrics", get(health::metrics))
+        .merge(api)
+        .merge(admin)
+        .fallback(problem::no_route)
+        .method_not_allowed_fallback(problem::wrong_method)
+        .layer(layers)
+        .with_state(service)
+}
+
+/// Labels hold the route's pattern and a known method, so no client can add to them.
+async fn measure(State(service): App, request: Request, next: Next) -> Response {
+    let (started, matched) = (Instant::now(), request.extensions().get::<MatchedPath>().cloned());
+    let known =
+        [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::HEAD];
+    let method = known.into_iter().find(|method| method == request.method());
+    let response = next.run(request).await;
+    let route = matched.as_ref().map_or("unmatched", MatchedPath::as_str);
+    let (method, status) = (method.as_ref().map_or("other", Method::as_str), response.status());
+    service.metrics.requests.with_label_values(&[route, method, status.as_str()]).inc();
+    service
+        .metrics
+        .request_seconds
+        .with_label_values(&[route])
+        .observe(started.elapsed().as_secs_f64());
+    response
+}

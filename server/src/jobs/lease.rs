@@ -1,0 +1,193 @@
+//! The jobs table, as a worker sees it. Every write checks that the worker still holds the job.
+
+use anyhow::Result;
+
+use super::queue::Row;
+use super::{JobRequest, Queue};
+use crate::build::{Checkpoint, Report, Stage, quality_verdict};
+use crate::generation::Manifest;
+use crate::generation::registry::{self, NewEntry};
+use crate::refusal::{Code, Refusal};
+use crate::store::{Connection, Database, Transaction, now_millis};
+
+const MOST_CRASHES_WITHOUT_PROGRESS: i64 = 3;
+const MOST_CRASHES: i64 = 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the job was canceled, or another worker took it")]
+pub struct LeaseLost;
+
+pub struct Lease {
+    database: Database,
+    pub job: i64,
+    attempt: i64,
+    activations_at_start: Option<i64>,
+    pub request: JobRequest,
+}
+
+impl Queue {
+    /// Takes the oldest unfinished job. The caller must hold the worker's lock: a job that is still
+    /// leased then belongs to a worker that died.
+    pub(super) async fn claim(&self) -> Result<Option<(Lease, Checkpoint, Report)>> {
+        if self.unfinished().await?.is_empty() {
+            return Ok(None);
+        }
+        self.record_crash("was killed").await?;
+        let mut transaction = self.database.write().await?;
+        let claimed = sqlx::query_as(
+            "UPDATE jobs SET status = 'running', leased = TRUE, attempt = attempt + 1,
+                 started_at = COALESCE(started_at, $1),
+                 activations_at_start = COALESCE(activations_at_start, (SELECT activations FROM state))
+             WHERE id = (SELECT MIN(id) FROM jobs WHERE status IN ('queued', 'running')) RETURNING *",
+        );
+        let row: Option<Row> = claimed.bind(now_millis()).fetch_optional(&mut *transaction).await?;
+        transaction.commit().await?;
+        let Some(Row { id, attempt, activations_at_start, request, checkpoint, report, .. }) = row
+        else {
+            return Ok(None);
+        };
+        let (database, request) = (self.database.clone(), serde_json::from_str(&request)?);
+        let lease = Lease { database, job: id, attempt, activations_at_start, request };
+        Ok(Some((lease, serde_json::from_str(&checkpoint)?, serde_json::from_str(&report)?)))
+    }
+
+    /// Frees the job of a worker that died, or fails it if that keeps happening.
+    pub(super) async fn record_crash(&self, how: &str) -> Result<()> {
+        let mut transaction = self.database.write().await?;
+        let crashed = sqlx::query_as::<_, Row>(
+            "UPDATE jobs SET leased = FALSE, crashes = crashes + 1, progress_at_crash = progress,
+                 crashes_without_progress =
+                     CASE WHEN progress > progress_at_crash THEN 1 ELSE crashes_without_progress + 1 END
+             WHERE status = 'running' AND leased RETURNING *",
+        );
+        for row in crashed.fetch_all(&mut *transaction).await? {
+            let Row { id, crashes, .. } = row;
+            let stage = serde_json::from_str::<Checkpoint>(&row.checkpoint)?.stage;
+            if row.crashes_without_progress >= MOST_CRASHES_WITHOUT_PROGRESS
+                || crashes >= MOST_CRASHES
+            {
+                let detail = format!(
+                    "the worker crashed {crashes} times; the last time it {how} in the {stage} stage"
+                );
+                tracing::error!("job {id} failed: {detail}");
+                finish(&mut transaction, id, Some(&Code::WorkerCrashed.because(detail))).await?;
+            } else {
+                tracing::warn!(
+                    "the worker {how} in the {stage} stage of job {id}, which will resume"
+                );
+            }
+        }
+        Ok(transaction.commit().await?)
+    }
+}
+
+impl Lease {
+    pub async fn report(&self, report: &Report) -> Result<()> {
+        Ok(self.write(report).await?.commit().await?)
+    }
+
+    pub async fn save(&self, checkpoint: &Checkpoint, report: &Report) -> Result<()> {
+        let mut transaction = self.write(report).await?;
+        self.save_within(&mut transaction, checkpoint).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// Leaves the job for the next worker to resume. That is no crash.
+    pub async fn hand_over(&self, report: &Report) -> Result<()> {
+        let mut transaction = self.write(report).await?;
+        sqlx::query("UPDATE jobs SET leased = FALSE WHERE id = $1")
+            .bind(self.job)
+            .execute(&mut *transaction)
+            .await?;
+        Ok(transaction.commit().await?)
+    }
+
+    pub async fn finish(&self, report: &Report, error: Option<&Refusal>) -> Result<()> {
+        let mut transaction = self.write(report).await?;
+        finish(&mut transaction, self.job, error).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    /// Registers the generation, whose files must be synced, and moves the pointer to it unless
+    /// there is a reason not to. It all happens, with the step to the last stage, or none of it.
+    pub async fn publish(
+        &self,
+        manifest: &Manifest,
+        checkpoint: &mut Checkpoint,
+        report: &mut Report,
+    ) -> Result<()> {
+        let JobRequest { ref label, automatic, activate, .. } = self.request;
+        let mut transaction = self.write(report).await?;
+        let (id, label, revision) = (self.job, label.as_deref(), manifest.revision);
+        registry::insert(
+            &mut transaction,
+            NewEntry { id, label, automatic, revision, summary: &manifest.summary },
+        )
+        .await?;
+
+        let pointer = registry::pointer(&mut transaction).await?;
+        let obstacle = if Some(pointer.activations) != self.activations_at_start {
+            Some("another was activated while it was being built")
+        } else {
+            (automatic && pointer.rolled_back)
+                .then_some("after a rollback, only a re-index by hand activates")
+        };
+        let wanted = activate && self.held_back(manifest).is_none();
+        if let Some(obstacle) = obstacle.filter(|_| wanted) {
+            report.warnings.push(format!("generation {id} was not activated: {obstacle}"));
+        } else if wanted {
+            registry::point_at(&mut transaction, id, false).await?;
+        }
+        sqlx::query("UPDATE jobs SET generation = id, activated = $2, report = $3 WHERE id = $1")
+            .bind(id)
+            .bind(wanted && obstacle.is_none())
+            .bind(serde_json::to_string(report)?)
+            .execute(&mut *transaction)
+            .await?;
+        checkpoint.stage = Stage::Clean;
+        self.save_within(&mut transaction, checkpoint).await?;
+        Ok(transaction.commit().await?)
+    }
+
+    pub fn held_back(&self, manifest: &Manifest) -> Option<Refusal> {
+        quality_verdict(&manifest.summary).filter(|_| !self.request.force)
+    }
+
+    /// Starts a transaction by storing the report, if the lease still holds.
+    async fn write(&self, report: &Report) -> Result<Transaction> {
+        let mut transaction = self.database.write().await?;
+        let updated = sqlx::query(
+            "UPDATE jobs SET report = $3, progress = CASE WHEN $4 > progress THEN $4 ELSE progress END
+             WHERE id = $1 AND attempt = $2 AND leased",
+        );
+        let updated =
+            updated.bind(self.job).bind(self.attempt).bind(serde_json::to_string(report)?);
+        match updated.bind(report.progress()).execute(&mut *transaction).await?.rows_affected() {
+            0 => Err(LeaseLost.into()),
+            _ => Ok(transaction),
+        }
+    }
+
+    async fn save_within(
+        &self,
+        connection: &mut Connection,
+        checkpoint: &Checkpoint,
+    ) -> Result<()> {
+        let update = sqlx::query("UPDATE jobs SET checkpoint = $2 WHERE id = $1").bind(self.job);
+        update.bind(serde_json::to_string(checkpoint)?).execute(connection).await?;
+        Ok(())
+    }
+}
+
+async fn finish(connection: &mut Connection, id: i64, error: Option<&Refusal>) -> Result<()> {
+    sqlx::query(
+        "UPDATE jobs SET status = $2, error = $3, finished_at = $4, leased = FALSE WHERE id = $1",
+    )
+    .bind(id)
+    .bind(if error.is_some() { "failed" } else { "succeeded" })
+    .bind(error.map(serde_json::to_string).transpose()?)
+    .bind(now_millis())
+    .execute(connection)
+    .await?;
+    Ok(())
+}

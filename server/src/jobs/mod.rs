@@ -1,0 +1,73 @@
+//! Re-index jobs: their queue, the worker that runs them, and what starts both.
+
+mod lease;
+mod queue;
+mod schedule;
+mod supervisor;
+mod worker;
+
+use jiff::Timestamp;
+use nextup_model::DeviceRequest;
+pub use queue::Queue;
+pub use schedule::Schedule;
+use serde::{Deserialize, Serialize};
+pub use supervisor::{Supervisor, WorkerSettings};
+pub use worker::work;
+
+use crate::build::Report;
+use crate::inference::ModelChoice;
+use crate::refusal::Refusal;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobRequest {
+    pub choice: ModelChoice,
+    /// By default the worker's own.
+    pub device: Option<DeviceRequest>,
+    pub label: Option<String>,
+    pub activate: bool,
+    pub force: bool,
+    /// Nobody asked for it: the server queued it by itself.
+    pub automatic: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Queued,
+    Running,
+    Succeeded,
+    Failed,
+    Canceled,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Job {
+    pub id: i64,
+    pub status: Status,
+    pub progress: f64,
+    pub generation: Option<i64>,
+    /// Whether the job made its generation the active one.
+    pub activated: bool,
+    pub error: Option<Refusal>,
+    pub label: Option<String>,
+    pub automatic: bool,
+    pub crashes: i64,
+    #[serde(flatten)]
+    pub report: Report,
+    pub created_at: Timestamp,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+}
+
+impl Status {
+    pub fn is_finished(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
+    }
+}

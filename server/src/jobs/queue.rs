@@ -1,0 +1,179 @@
+//! The jobs table, as those who ask for jobs and watch them see it.
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+
+use super::{Job, JobRequest, Status};
+use crate::build::Report;
+use crate::generation::registry::check_label;
+use crate::refusal::{Code, quoted, refuse};
+use crate::store::{Backend, Database, now_millis, timestamp};
+
+const MOST_QUEUED: i64 = 100;
+const JOBS_ON_RECORD: i64 = 1000;
+
+#[derive(Clone)]
+pub struct Queue {
+    pub(super) database: Database,
+}
+
+#[derive(sqlx::FromRow)]
+pub(super) struct Row {
+    pub id: i64,
+    status: String,
+    pub request: String,
+    pub attempt: i64,
+    pub activations_at_start: Option<i64>,
+    pub crashes: i64,
+    pub crashes_without_progress: i64,
+    progress: f64,
+    pub report: String,
+    pub checkpoint: String,
+    pub generation: Option<i64>,
+    activated: bool,
+    error: Option<String>,
+    created_at: i64,
+    started_at: Option<i64>,
+    finished_at: Option<i64>,
+}
+
+impl Queue {
+    pub fn new(database: &Database) -> Self {
+        Self { database: database.clone() }
+    }
+
+    /// Queues a job, or joins an identical one that has not started.
+    pub async fn submit(&self, request: &JobRequest) -> Result<Job> {
+        request.label.as_deref().map(check_label).transpose()?;
+        let json = serde_json::to_string(request)?;
+        let mut transaction = self.database.write().await?;
+        let identical =
+            sqlx::query_as("SELECT * FROM jobs WHERE status = 'queued' AND request = $1");
+        if let Some(row) = identical.bind(&json).fetch_optional(&mut *transaction).await? {
+            return Row::into_job(row);
+        }
+        let (queued, label_is_taken): (i64, bool) = sqlx::query_as(
+            "SELECT (SELECT COUNT(*) FROM jobs WHERE status = 'queued'),
+                    EXISTS (SELECT 1 FROM generations WHERE label = $1)
+                    OR EXISTS (SELECT 1 FROM jobs WHERE status IN ('queued', 'running') AND label = $1)",
+        )
+        .bind(&request.label)
+        .fetch_one(&mut *transaction)
+        .await?;
+        if let Some(label) = request.label.as_deref().filter(|_| label_is_taken) {
+            refuse!(
+                Conflict,
+                "the label {} is taken; choose another, or delete that generation",
+                quoted(label)
+            );
+        }
+        if queued >= MOST_QUEUED {
+            refuse!(Overloaded, "{queued} jobs are queued already");
+        }
+        let row = sqlx::query_as(
+            "INSERT INTO jobs (request, label, created_at) VALUES ($1, $2, $3) RETURNING *",
+        );
+        let row: Row = row
+            .bind(&json)
+            .bind(&request.label)
+            .bind(now_millis())
+            .fetch_one(&mut *transaction)
+            .await?;
+        sqlx::query("DELETE FROM jobs WHERE id <= $1 AND finished_at IS NOT NULL")
+            .bind(row.id - JOBS_ON_RECORD)
+            .execute(&mut *transaction)
+            .await?;
+        transaction.commit().await?;
+        row.into_job()
+    }
+
+    pub async fn get(&self, id: i64) -> Result<Job> {
+        get(self.database.reader(), id).await
+    }
+
+    /// Newest first.
+    pub async fn before(&self, id: i64, limit: u32) -> Result<Vec<Job>> {
+        let rows = sqlx::query_as("SELECT * FROM jobs WHERE id < $1 ORDER BY id DESC LIMIT $2");
+        let rows = rows.bind(id).bind(i64::from(limit)).fetch_all(self.database.reader()).await?;
+        rows.into_iter().map(Row::into_job).collect()
+    }
+
+    pub async fn latest(&self) -> Result<Option<Job>> {
+        Ok(self.before(i64::MAX, 1).await?.pop())
+    }
+
+    /// Oldest first, so the one that is running leads.
+    pub async fn unfinished(&self) -> Result<Vec<i64>> {
+        let ids = sqlx::query_scalar(
+            "SELECT id FROM jobs WHERE status IN ('queued', 'running') ORDER BY id",
+        );
+        Ok(ids.fetch_all(self.database.reader()).await?)
+    }
+
+    pub async fn counts_by_status(&self) -> Result<Vec<(String, i64)>> {
+        let counts = sqlx::query_as("SELECT status, COUNT(*) FROM jobs GROUP BY status");
+        Ok(counts.fetch_all(self.database.reader()).await?)
+    }
+
+    /// Takes the lease away, so the job can no longer publish. Its worker ends at its next report.
+    pub async fn cancel(&self, id: i64) -> Result<Job> {
+        let mut transaction = self.database.write().await?;
+        sqlx::query(
+            "UPDATE jobs SET status = 'canceled', leased = FALSE, finished_at = $2
+             WHERE id = $1 AND status IN ('queued', 'running') AND generation IS NULL",
+        )
+        .bind(id)
+        .bind(now_millis())
+        .execute(&mut *transaction)
+        .await?;
+        let job = get(&mut *transaction, id).await?;
+        transaction.commit().await?;
+        match job.status {
+            Status::Canceled => Ok(job),
+            Status::Running => refuse!(Conflict, "job {id} has published its generation already"),
+            status => refuse!(Conflict, "job {id} has {status} already"),
+        }
+    }
+
+    pub(super) async fn last_successful_report(&self) -> Result<Option<Report>> {
+        let row = sqlx::query_as(
+            "SELECT * FROM jobs WHERE status = 'succeeded' ORDER BY id DESC LIMIT 1",
+        );
+        let row: Option<Row> = row.fetch_optional(self.database.reader()).await?;
+        Ok(row.map(Row::into_job).transpose()?.map(|job| job.report))
+    }
+}
+
+async fn get(executor: impl sqlx::Executor<'_, Database = Backend>, id: i64) -> Result<Job> {
+    let row = sqlx::query_as("SELECT * FROM jobs WHERE id = $1")
+        .bind(id)
+        .fetch_optional(executor)
+        .await?;
+    Row::into_job(row.ok_or_else(|| Code::NotFound.because(format!("there is no job {id}")))?)
+}
+
+impl Row {
+    fn into_job(self) -> Result<Job> {
+        let JobRequest { label, automatic, .. } = serde_json::from_str(&self.request)?;
+        let status: Result<_, serde::de::value::Error> =
+            Status::deserialize(self.status.into_deserializer());
+        let (status, mut report) = (status?, serde_json::from_str::<Report>(&self.report)?);
+        report.eta_seconds = report.eta_seconds.filter(|_| status == Status::Running);
+        Ok(Job {
+            id: self.id,
+            status,
+            progress: if status == Status::Succeeded { 1.0 } else { self.progress },
+            generation: self.generation,
+            activated: self.activated,
+            error: self.error.as_deref().map(serde_json::from_str).transpose()?,
+            label,
+            automatic,
+            crashes: self.crashes,
+            report,
+            created_at: timestamp(self.created_at),
+            started_at: self.started_at.map(timestamp),
+            finished_at: self.finished_at.map(timestamp),
+        })
+    }
+}

@@ -1,0 +1,109 @@
+//! Keeps a worker process running, as a child that ends when its parent does.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nextup_model::DeviceRequest;
+use tokio::process::Command;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::Queue;
+use super::worker::remove_garbage;
+use crate::budget::{Budget, process};
+use crate::store::{DataDir, Database, Role};
+
+const PAUSE_AFTER_CRASH: Duration = Duration::from_millis(500);
+const TIME_TO_HAND_OVER: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub struct WorkerSettings {
+    pub dir: DataDir,
+    pub budget: Budget,
+    pub device: DeviceRequest,
+}
+
+#[derive(Clone)]
+pub struct Supervisor {
+    settings: WorkerSettings,
+    database: Database,
+    /// Read once: after an upgrade in place, the kernel reports the path as deleted.
+    program: PathBuf,
+    /// 0 while there is no worker.
+    worker_pid: Arc<AtomicU32>,
+}
+
+impl Supervisor {
+    pub fn new(database: &Database, settings: WorkerSettings) -> Result<Self> {
+        let program = std::env::current_exe().context("cannot find the nextup program")?;
+        Ok(Self { settings, database: database.clone(), program, worker_pid: Arc::default() })
+    }
+
+    pub fn worker_bytes(&self) -> Option<u64> {
+        process::held_bytes(self.worker_pid.load(Ordering::Relaxed))
+    }
+
+    /// Waits until no other process supervises this data dir, then runs workers until `stop`.
+    pub async fn run(&self, stop: &CancellationToken) -> Result<()> {
+        let dir = &self.settings.dir;
+        let Some(_lock) = stop.run_until_cancelled(dir.lock(Role::Supervisor)).await.transpose()?
+        else {
+            return Ok(());
+        };
+        while !stop.is_cancelled() {
+            if let Some(how) = self.run_worker(stop).await? {
+                if let Err(error) = Queue::new(&self.database).record_crash(&how).await {
+                    tracing::error!("the worker {how}, which could not be recorded: {error:#}");
+                }
+                stop.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_CRASH)).await;
+            }
+        }
+        match dir.try_lock(Role::Worker)? {
+            Some(_lock) => remove_garbage(&self.database, dir).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Says how the worker died, if it did.
+    async fn run_worker(&self, stop: &CancellationToken) -> Result<Option<String>> {
+        let mut command = Command::new(&self.program);
+        command.args(["worker", "--attached"]);
+        self.settings.pass_to(&mut command);
+        // Its own process group keeps Ctrl-C from it, so that it is stopped in order.
+        let spawned = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn();
+        let mut child = spawned
+            .with_context(|| format!("cannot start {} as a worker", self.program.display()))?;
+        // The worker ends when this pipe closes, which it does however this process ends.
+        let lifeline = child.stdin.take();
+        self.worker_pid.store(child.id().unwrap_or(0), Ordering::Relaxed);
+        let ended = stop.run_until_cancelled(child.wait()).await.transpose()?;
+        self.worker_pid.store(0, Ordering::Relaxed);
+        drop(lifeline);
+        if ended.is_none() && timeout(TIME_TO_HAND_OVER, child.wait()).await.is_err() {
+            child.kill().await?;
+        }
+        Ok(ended.filter(|status| !status.success()).map(|status| format!("ended with {status}")))
+    }
+}
+
+impl WorkerSettings {
+    /// Gives a child these settings, whatever the parent's flags, environment and file said.
+    pub fn pass_to(&self, command: &mut Command) {
+        command.arg("--data-dir").arg(self.dir.path());
+        command.args(["--memory-budget", &format!("{}B", self.budget.host_bytes)]);
+        command.args(self.budget.gpu_bytes.map(|bytes| format!("--gpu-memory-budget={bytes}B")));
+        command.args(["--device", &self.device.to_string()]);
+        for inherited in ["NEXTUP_CONFIG", "NEXTUP_ADMIN_KEY", "NEXTUP_API_KEY"] {
+            command.env_remove(inherited);
+        }
+    }
+}

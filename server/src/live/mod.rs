@@ -1,0 +1,109 @@
+//! A generation plus the changes since it: what requests are answered from.
+
+mod fresh;
+mod library;
+mod position;
+mod spill;
+mod vectors;
+mod view;
+
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use anyhow::Result;
+pub use library::{Library, repeat};
+pub use position::{Position, wait_for_server};
+pub use view::{Counts, View};
+
+use crate::catalog::Catalog;
+use crate::generation::Generation;
+use crate::store::{DataDir, blocking};
+
+/// Changes applied in one hold of the write lock, for which searches wait.
+const CHANGES_PER_LOCK: usize = 100;
+
+pub struct Live {
+    pub generation: Arc<Generation>,
+    view: RwLock<View>,
+    /// Copied out of the view, so that async code can read them without waiting for a search.
+    summary: RwLock<(i64, Counts)>,
+    following: Arc<tokio::sync::Mutex<()>>,
+    /// What was wrong with the checksums, once they have been verified.
+    verdict: OnceLock<Option<String>>,
+}
+
+impl Live {
+    pub fn open(id: i64, dir: &DataDir) -> Result<Self> {
+        let generation = Arc::new(Generation::open(id, &dir.generation(id))?);
+        let view = View::new(generation.clone(), dir.path())?;
+        let summary = RwLock::new((view.revision(), view.counts()));
+        Ok(Self {
+            generation,
+            view: RwLock::new(view),
+            summary,
+            following: Arc::default(),
+            verdict: OnceLock::new(),
+        })
+    }
+
+    /// This may block, so it is not for the async runtime.
+    pub fn view(&self) -> RwLockReadGuard<'_, View> {
+        self.view.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn revision(&self) -> i64 {
+        self.summary.read().unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.summary.read().unwrap_or_else(PoisonError::into_inner).1
+    }
+
+    pub fn damage(&self) -> Option<&str> {
+        self.verdict.get()?.as_deref()
+    }
+
+    /// Reads the whole generation, the first time that it is called. This blocks.
+    fn verify(&self) {
+        self.verdict.get_or_init(|| {
+            let Generation { id, folder, manifest, .. } = &*self.generation;
+            // A generation that was removed meanwhile is not damaged.
+            let error = manifest.checksums.verify(folder).err().filter(|_| folder.exists())?;
+            tracing::error!("generation {id} is damaged: {error:#}");
+            Some(format!("{error:#}"))
+        });
+    }
+
+    /// Applies every write up to `revision`, and perhaps later ones.
+    pub async fn catch_up(self: &Arc<Self>, catalog: &Catalog, revision: i64) -> Result<()> {
+        while self.revision() < revision {
+            // The page takes the turn with it, in case this future is dropped halfway.
+            let turn = self.following.clone().lock_owned().await;
+            let after = self.revision();
+            if after >= revision {
+                break;
+            }
+            let (records, live) = (catalog.changes_after(after).await?, self.clone());
+            blocking(move || {
+                let _turn = turn;
+                if records.is_empty() {
+                    // What is missing are deletions that every generation reflects.
+                    live.change(|view| view.skip_to(revision));
+                }
+                records.chunks(CHANGES_PER_LOCK).try_for_each(|records| {
+                    live.change(|view| records.iter().try_for_each(|record| view.apply(record)))
+                })
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut View) -> T) -> T {
+        let mut view: RwLockWriteGuard<View> =
+            self.view.write().unwrap_or_else(PoisonError::into_inner);
+        let outcome = change(&mut view);
+        *self.summary.write().unwrap_or_else(PoisonError::into_inner) =
+            (view.revision(), view.counts());
+        outcome
+    }
+}

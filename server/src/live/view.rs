@@ -1,0 +1,268 @@
+//! A generation with the changes since it laid over it. Rows past the generation's are new items.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use bytemuck::{Pod, Zeroable};
+use nextup_index::kernel::Kernel;
+use nextup_index::mapped::MappedMut;
+use nextup_index::{Effort, Hit, Top};
+
+use super::fresh::Fresh;
+use super::spill::{Names, Place, Spill, grow};
+use crate::catalog::{Item, Record};
+use crate::generation::{Generation, ModelInput};
+
+const DELETED: u8 = 1;
+/// The generation's vector for the row gives way to a fresh one, or to none.
+const SUPERSEDED: u8 = 2;
+/// The model has yet to see the row's current input.
+const PENDING: u8 = 4;
+/// Pending, and past the cap on fresh vectors: only a re-index will encode it.
+const WAITING: u8 = 8;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Change {
+    /// That of the row's current input.
+    key: u128,
+    json: Place,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Counts {
+    pub changed: i64,
+    pub pending: i64,
+    pub waiting: i64,
+    pub without_vector: i64,
+}
+
+pub struct View {
+    generation: Arc<Generation>,
+    folder: PathBuf,
+    revision: i64,
+    rows: u32,
+    /// By row, like `changes`. Both stay empty until the first change.
+    flags: MappedMut<u8>,
+    changes: MappedMut<Change>,
+    spill: Spill,
+    new_ids: Names,
+    aliases: Names,
+    fresh: Fresh,
+    /// Pending rows that have room among the fresh vectors, with the revision that made them so.
+    unencoded: BTreeMap<u32, i64>,
+    counts: Counts,
+}
+
+impl View {
+    /// `folder` takes the nameless files that hold the changes.
+    pub fn new(generation: Arc<Generation>, folder: &Path) -> Result<Self> {
+        let index = &generation.index;
+        let without_vector = i64::from(index.rows()) - i64::from(index.rows_with_vector());
+        Ok(Self {
+            folder: folder.to_owned(),
+            revision: generation.manifest.revision,
+            rows: index.rows(),
+            flags: MappedMut::scratch(folder, 0)?,
+            changes: MappedMut::scratch(folder, 0)?,
+            spill: Spill::new(folder)?,
+            new_ids: Names::new(folder)?,
+            aliases: Names::new(folder)?,
+            fresh: Fresh::new(folder, index.dim())?,
+            unencoded: BTreeMap::new(),
+            counts: Counts { without_vector, ..Counts::default() },
+            generation,
+        })
+    }
+
+    pub fn generation(&self) -> &Generation {
+        &self.generation
+    }
+
+    pub fn revision(&self) -> i64 {
+        self.revision
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    /// The row of the item that has this id or alias.
+    pub fn resolve(&self, name: &str) -> Option<u32> {
+        let has_alias = |row| {
+            !self.is(row, DELETED)
+                && self.item(row).is_ok_and(|item| item.aliases().any(|a| a == name))
+        };
+        (self.row_of_id(name).filter(|&row| !self.is(row, DELETED)))
+            .or_else(|| self.generation.items.row_of_alias(name, has_alias))
+            .or_else(|| self.aliases.find(name, has_alias))
+    }
+
+    pub fn id(&self, row: u32) -> Result<String> {
+        let items = &self.generation.items;
+        Ok(if row < items.rows() { items.id(row).to_owned() } else { self.item(row)?.id })
+    }
+
+    pub fn item(&self, row: u32) -> Result<Item> {
+        let json = match self.change(row) {
+            Some(change) => Cow::Owned(self.spill.read(change.json)?),
+            None => Cow::Borrowed(self.generation.items.json(row)),
+        };
+        Item::from_stored(&json)
+    }
+
+    /// An edited item keeps its earlier vector until it is encoded again.
+    pub fn vector(&self, row: u32) -> Option<&[f32]> {
+        if self.is(row, DELETED | SUPERSEDED) {
+            self.fresh.vector(row)
+        } else {
+            self.generation.index.vector(row)
+        }
+    }
+
+    /// The best `k` items among those that `allowed` takes.
+    pub fn search(
+        &self,
+        query: &[f32],
+        k: usize,
+        effort: Effort,
+        allowed: impl Fn(u32) -> bool,
+    ) -> Result<Vec<Hit>, nextup_index::Error> {
+        let index = &self.generation.index;
+        let current = |row| !self.is(row, DELETED | SUPERSEDED) && allowed(row);
+        let mut top = Top::new(k);
+        index.search(query, k, effort, current)?.into_iter().for_each(|hit| top.offer(hit));
+
+        let (kernel, mut prepared) = (Kernel::best(), vec![0.0; index.dim()]);
+        index.metric().prepare(query, &mut prepared)?;
+        for (row, vector) in self.fresh.vectors().filter(|&(row, _)| allowed(row)) {
+            top.offer(Hit { row, score: kernel.dot(&prepared, vector) });
+        }
+        Ok(top.into_best_first())
+    }
+
+    /// Every item, in an order that does not follow the catalogue's. New ones come last.
+    pub fn shuffled_rows(&self) -> impl Iterator<Item = u32> {
+        let items = &self.generation.items;
+        items.shuffled_rows().chain(items.rows()..self.rows).filter(|&row| !self.is(row, DELETED))
+    }
+
+    /// Applies the next write. After an error it can be applied again.
+    pub fn apply(&mut self, record: &Record) -> Result<()> {
+        let known = self.row_of_id(&record.id);
+        let row = known.unwrap_or(self.rows);
+        let len = self.rows.max(row + 1) as usize;
+        grow(&mut self.flags, len, &self.folder)?;
+        grow(&mut self.changes, len, &self.folder)?;
+        match (&record.json, known) {
+            (Some(json), _) => self.put(row, json, record.revision)?,
+            (None, Some(row)) => self.update(row, |view| {
+                view.fresh.dismiss(row);
+                DELETED
+            }),
+            (None, None) => {}
+        }
+        self.revision = record.revision;
+        Ok(())
+    }
+
+    pub fn skip_to(&mut self, revision: i64) {
+        self.revision = revision;
+    }
+
+    /// Rows to encode next, the latest first: a single write should not wait behind an import.
+    pub fn unencoded_rows(&self) -> Vec<u32> {
+        let mut rows: Vec<u32> = self.unencoded.keys().copied().collect();
+        rows.sort_by_key(|row| std::cmp::Reverse(self.unencoded[row]));
+        rows
+    }
+
+    pub fn input(&self, row: u32) -> Result<ModelInput> {
+        Ok(self.generation.manifest.recipe.input(&self.generation.bundle, &self.item(row)?))
+    }
+
+    /// Takes the model's answer for the input with this key, unless the item has changed since.
+    /// `None` means that the model has no vector for it.
+    pub fn supply(&mut self, row: u32, key: u128, vector: Option<&[f32]>) {
+        if !self.unencoded.contains_key(&row)
+            || self.change(row).is_none_or(|change| change.key != key)
+        {
+            return;
+        }
+        let index = &self.generation.index;
+        let mut prepared = vec![0.0; index.dim()];
+        let usable =
+            vector.is_some_and(|vector| index.metric().prepare(vector, &mut prepared).is_ok());
+        self.update(row, |view| {
+            if usable {
+                view.fresh.fill(row, &prepared)
+            } else {
+                view.fresh.dismiss(row)
+            }
+            SUPERSEDED
+        });
+    }
+
+    fn put(&mut self, row: u32, json: &str, revision: i64) -> Result<()> {
+        let (item, earlier) = (Item::from_stored(json)?, self.change(row));
+        let key = self.generation.manifest.recipe.input(&self.generation.bundle, &item).key;
+        let json = self.spill.write(json, earlier.map(|change| change.json).unwrap_or_default())?;
+        self.changes[row as usize] = Change { key, json };
+        item.aliases().try_for_each(|alias| self.aliases.add(alias, row))?;
+        if row == self.rows {
+            self.new_ids.add(&item.id, row)?;
+            self.flags[row as usize] = DELETED;
+            self.rows += 1;
+        }
+        self.counts.changed += i64::from(earlier.is_none());
+
+        if self.generation.input_keys.get(row as usize) == Some(&key) {
+            self.update(row, |view| {
+                view.fresh.dismiss(row);
+                0
+            });
+        } else if self.is(row, DELETED) || earlier.is_none_or(|change| change.key != key) {
+            self.update(row, |view| {
+                let waiting = if view.fresh.admit(row) { 0 } else { WAITING };
+                view.flags[row as usize] & SUPERSEDED | PENDING | waiting
+            });
+            if !self.is(row, WAITING) {
+                self.unencoded.insert(row, revision);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the row the flags that `change` returns, and keeps the counts in step.
+    fn update(&mut self, row: u32, change: impl FnOnce(&mut Self) -> u8) {
+        self.count(row, -1);
+        self.unencoded.remove(&row);
+        self.flags[row as usize] = change(self);
+        self.count(row, 1);
+    }
+
+    fn count(&mut self, row: u32, step: i64) {
+        let without_vector = !self.is(row, DELETED | PENDING) && self.vector(row).is_none();
+        self.counts.without_vector += step * i64::from(without_vector);
+        self.counts.pending += step * i64::from(self.is(row, PENDING));
+        self.counts.waiting += step * i64::from(self.is(row, WAITING));
+    }
+
+    /// Deleted items keep their rows.
+    fn row_of_id(&self, id: &str) -> Option<u32> {
+        let has_id = |row| row < self.rows && self.item(row).is_ok_and(|item| item.id == id);
+        self.generation.items.row_of_id(id).or_else(|| self.new_ids.find(id, has_id))
+    }
+
+    fn change(&self, row: u32) -> Option<Change> {
+        self.changes.get(row as usize).copied().filter(|change| change.json.is_used())
+    }
+
+    #[inline]
+    fn is(&self, row: u32, any_of: u8) -> bool {
+        self.flags.get(row as usize).is_some_and(|flags| flags & any_of != 0)
+    }
+}

@@ -1,0 +1,54 @@
+//! File operations whose errors name the file, and whose results survive a power cut.
+
+use std::fs::{self, File};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub trait AtPath<T> {
+    fn at(self, path: &Path) -> Result<T>;
+}
+
+impl<T, E: std::error::Error + Send + Sync + 'static> AtPath<T> for Result<T, E> {
+    fn at(self, path: &Path) -> Result<T> {
+        self.with_context(|| path.display().to_string())
+    }
+}
+
+/// Syncs a file, or a folder's list of names.
+pub fn sync(path: &Path) -> Result<()> {
+    File::open(path).and_then(|file| file.sync_all()).at(path)
+}
+
+/// The file appears whole or not at all, with mode 0600.
+pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let mut file = tempfile::NamedTempFile::new_in(folder).at(path)?;
+    file.write_all(content).and_then(|()| file.as_file().sync_all()).at(path)?;
+    file.persist(path).at(path)?;
+    sync(folder)
+}
+
+pub fn remove_folder(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        outcome => outcome.at(path),
+    }
+}
+
+pub fn recreate_folder(path: &Path) -> Result<()> {
+    remove_folder(path)?;
+    fs::create_dir_all(path).at(path)
+}
+
+pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(folder).at(folder)?;
+    entries.map(|entry| Ok(entry.at(folder)?.path())).collect()
+}
+
+/// The bytes that this user may still write to the disk that holds, or would hold, `path`.
+pub fn free_bytes(path: &Path) -> Option<u64> {
+    let disk = path.ancestors().find_map(|folder| rustix::fs::statvfs(folder).ok())?;
+    Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+}

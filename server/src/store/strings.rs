@@ -1,0 +1,65 @@
+//! A column of strings in two mapped files: their bytes, and where each one ends.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use nextup_index::mapped::Mapped;
+
+use super::files::AtPath;
+
+pub struct Strings {
+    bytes: Mapped<u8>,
+    ends: Mapped<u64>,
+}
+
+impl Strings {
+    pub fn open(stem: &Path) -> Result<Self> {
+        let ends = Mapped::<u64>::open_any_length(&stem.with_extension("ends"))?;
+        let length = ends.last().copied().unwrap_or(0) as usize;
+        Ok(Self { bytes: Mapped::open(&stem.with_extension("utf8"), length)?, ends })
+    }
+
+    pub fn rows(&self) -> u32 {
+        self.ends.len() as u32
+    }
+
+    /// Empty if there is no such row, or if the files are damaged there.
+    pub fn get(&self, row: u32) -> &str {
+        let end_of = |row: u32| self.ends.get(row as usize).map(|&end| end as usize);
+        let start = row.checked_sub(1).and_then(end_of).unwrap_or(0);
+        let bytes = end_of(row).and_then(|end| self.bytes.get(start..end));
+        bytes.and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default()
+    }
+}
+
+pub struct StringsWriter {
+    stem: PathBuf,
+    bytes: BufWriter<File>,
+    ends: BufWriter<File>,
+    end: u64,
+    rows: u32,
+}
+
+impl StringsWriter {
+    pub fn create(stem: &Path) -> Result<Self> {
+        let create =
+            |extension| File::create_new(stem.with_extension(extension)).map(BufWriter::new);
+        let (bytes, ends) = (create("utf8").at(stem)?, create("ends").at(stem)?);
+        Ok(Self { stem: stem.to_owned(), bytes, ends, end: 0, rows: 0 })
+    }
+
+    pub fn push(&mut self, text: &str) -> Result<()> {
+        ensure!(self.rows < u32::MAX / 2, "there are more than two billion rows");
+        self.rows += 1;
+        self.end += text.len() as u64;
+        self.bytes.write_all(text.as_bytes()).at(&self.stem)?;
+        self.ends.write_all(&self.end.to_le_bytes()).at(&self.stem)
+    }
+
+    pub fn finish(mut self) -> Result<Strings> {
+        self.bytes.flush().and_then(|()| self.ends.flush()).at(&self.stem)?;
+        Strings::open(&self.stem)
+    }
+}
