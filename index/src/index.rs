@@ -105,25 +105,25 @@ impl Index {
         let walked = match effort {
             Effort::Exact => None,
             Effort::Graph { ef } => self.walk(&search, beam_for(k, ef), usize::MAX),
-            Effort::Auto { ef } => {
-                let beam = beam_for(k, ef);
-                self.visits_worth_a_scan(beam, &search.filter)
-                    .and_then(|max_visits| self.walk(&search, beam, max_visits))
-            }
+            Effort::Auto { ef } => (self.plan_walk(beam_for(k, ef), &search.filter))
+                .and_then(|(beam, max_visits)| self.walk(&search, beam, max_visits)),
         };
         Ok(walked.unwrap_or_else(|| search.scan(self.rows())))
     }
 
-    /// How far a walk may go before a scan would have been quicker; `None` if it is bound to.
-    fn visits_worth_a_scan(&self, beam: usize, filter: &impl RowFilter) -> Option<usize> {
+    /// The beam under this filter, and how far the walk may go before a scan would have been
+    /// quicker; `None` if it is bound to.
+    fn plan_walk(&self, beam: usize, filter: &impl RowFilter) -> Option<(usize, usize)> {
         // The golden ratio spreads the sample so that it cannot fall in step with a pattern.
         let sampled =
             |n: u32| (u64::from(n.wrapping_mul(0x9E37_79B9)) * u64::from(self.rows())) >> 32;
         let passing = (0..FILTER_SAMPLE.min(self.rows())).filter(|&n| filter(sampled(n) as u32));
         let share = passing.count() as f64 / f64::from(FILTER_SAMPLE);
+        // A filter may rule out all that is near the query, and far rows are harder to find.
+        let beam = (beam as f64 / share.max(0.5)) as usize;
         let scan_cost = f64::from(self.rows_with_vector()) * share / WALK_COST as f64;
         let expected_visits = beam as f64 * VISITS_PER_EF as f64 / share;
-        (expected_visits < scan_cost).then(|| (2 * scan_cost as usize).min(MAX_VISITS))
+        (expected_visits < scan_cost).then(|| (beam, (2 * scan_cost as usize).min(MAX_VISITS)))
     }
 
     fn walk(

@@ -39,11 +39,11 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn a_build_stays_within_the_bytes_allowed_whatever_the_number_of_rows() {
-    const ALLOWED: u64 = 24 << 20;
+    const ALLOWED: u64 = 16 << 20;
     let mut rng = StdRng::seed_from_u64(1);
     // Random directions fill every edge slot, which is the most that a point can take. The first
     // size is one partition filled to the brim.
-    for (rows, several_partitions) in [(8000, false), (24_000, true)] {
+    for (rows, several_partitions) in [(6000, false), (18_000, true)] {
         let folder = tempfile::tempdir().unwrap();
         let mut writer = IndexWriter::create(folder.path(), rows, 64, Metric::Cosine).unwrap();
         for row in 0..rows {

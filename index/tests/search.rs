@@ -107,7 +107,7 @@ fn the_graph_finds_the_exact_answers_whole_or_in_partitions() {
     for metric in [Metric::Cosine, Metric::Dot] {
         for memory_bytes in [PLENTY, minimum_build_bytes()] {
             let built = build(&vectors, metric, memory_bytes);
-            assert_eq!(built.report.partitions > 8, memory_bytes != PLENTY);
+            assert_eq!(built.report.partitions > 4, memory_bytes != PLENTY);
             let recall = mean_recall(&built.index, GRAPH, |_| true);
             assert!(recall >= 0.98, "{metric:?} in {memory_bytes} bytes: {recall}");
         }

@@ -1,4 +1,4 @@
-//! How far the graph has come, so that an interrupted build repeats one partition at most.
+//! How far the graph has come, so that an interrupted build need not start again.
 
 use std::fs;
 use std::path::Path;
@@ -15,6 +15,7 @@ pub struct Checkpoint {
     /// Partitioning is seeded, so the same capacity gives the same partitions again.
     pub partition_capacity: usize,
     pub merged_partitions: usize,
+    pub refined_partitions: usize,
     pub entries: Vec<u32>,
 }
 

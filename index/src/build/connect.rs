@@ -6,11 +6,11 @@
 use std::path::Path;
 
 use super::BuildOptions;
-use super::space::{Point, Space};
+use super::space::{Nearest, Space};
 use crate::Result;
 use crate::graph::{self, DEGREE};
 use crate::mapped::MappedMut;
-use crate::walk::{Goal, Walker};
+use crate::walk::Walker;
 
 const EF: usize = 64;
 
@@ -82,24 +82,5 @@ impl Reach {
                 }
             }
         }
-    }
-}
-
-struct Nearest<'a> {
-    space: &'a Space<'a>,
-    to: Point<'a>,
-}
-
-impl Goal for Nearest<'_> {
-    fn prefetch(&self, row: u32) {
-        self.space.codes.prefetch(row);
-    }
-
-    fn score(&self, row: u32) -> f32 {
-        -self.space.distance(self.to, self.space.point(row))
-    }
-
-    fn accepts(&self, _: u32) -> bool {
-        true
     }
 }

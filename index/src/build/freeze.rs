@@ -1,54 +1,66 @@
-//! Builds each partition's graph with `hnsw_rs` and merges its bottom layer into the flat one.
+//! Builds a partition's graph with `hnsw_rs` and merges its layers into the flat one.
+
+use std::sync::{Mutex, PoisonError};
 
 use hnsw_rs::prelude::{Distance, Hnsw};
 use rayon::prelude::*;
 
-use super::space::Space;
+use super::space::{Gathered, Member, Space};
 use crate::Result;
 use crate::graph::{self, DEGREE};
 
-const EF_CONSTRUCTION: usize = 100;
+/// The bottom layer gets twice this: half of a row's slots. Other partitions and the refining pass
+/// fill the rest.
+const M: usize = DEGREE / 4;
+/// It must be well above `2 * M`, or `hnsw_rs` keeps the nearest without regard to direction.
+const EF_CONSTRUCTION: usize = 48;
 const LAYERS: usize = 16;
-/// Points of this layer and above, one in 256, are where searches start.
-const ENTRY_LAYER: u8 = 2;
+/// Searches start from the points of layer 2 and up, one in 64. Each search scores them all, so
+/// from this many rows on it is layer 3, one in 512.
+const MANY_ROWS: usize = 100_000;
 /// Points inserted between two reports of progress.
 const STEP: usize = 512;
 
-/// The points that `hnsw_rs` holds are row numbers, so it keeps no copy of any vector.
-struct RowDistance<'a>(&'a Space<'a>);
+/// The points that `hnsw_rs` holds are places in one table of codes, not vectors.
+struct MemberDistance<'a>(&'a Gathered<'a>);
 
-impl Distance<u32> for RowDistance<'_> {
+impl Distance<Member> for MemberDistance<'_> {
     #[inline]
-    fn eval(&self, a: &[u32], b: &[u32]) -> f32 {
+    fn eval(&self, a: &[Member], b: &[Member]) -> f32 {
         self.0.between(a[0], b[0])
     }
 }
 
-/// Adds the graph of `rows` to `edges` and returns its entry points. `report` hears how many rows
-/// are in. Doing it again, whole or after a part, does no harm.
+/// Adds the graph of `rows` to `edges` and returns its entry points. `report` hears how many more
+/// rows are in. Doing it again, whole or after a part, does no harm.
 pub fn merge_partition(
     space: &Space,
     rows: &[u32],
-    edges: &mut [u32],
+    edges: &Mutex<&mut [u32]>,
     report: impl Fn(usize) -> Result<()>,
 ) -> Result<Vec<u32>> {
-    let hnsw = Hnsw::new(DEGREE / 2, rows.len(), LAYERS, EF_CONSTRUCTION, RowDistance(space));
-    let insert = |&row: &u32| hnsw.insert_slice((&[row], row as usize));
+    let gathered = space.gather(rows);
+    let hnsw = Hnsw::new(M, rows.len(), LAYERS, EF_CONSTRUCTION, MemberDistance(&gathered));
+    let insert =
+        |at: usize| hnsw.insert_slice((&[gathered.member(at, rows[at])], rows[at] as usize));
     // Threads that all find the graph empty would each start a graph of their own.
-    let (first, rest) = rows.split_at(rows.len().min(DEGREE));
-    first.iter().for_each(insert);
-    let mut inserted = first.len();
-    for step in rest.chunks(STEP) {
-        step.par_iter().for_each(insert);
-        inserted += step.len();
-        report(inserted)?;
+    let first = rows.len().min(DEGREE);
+    (0..first).for_each(insert);
+    report(first)?;
+    for start in (first..rows.len()).step_by(STEP) {
+        let step = start..rows.len().min(start + STEP);
+        step.clone().into_par_iter().for_each(insert);
+        report(step.len())?;
     }
-    let mut entries = Vec::new();
+    let (mut edges, mut entries) =
+        (edges.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
     for point in hnsw.get_point_indexation() {
         let row = point.get_origin_id() as u32;
-        let layers = point.get_neighborhood_id();
-        merge(space, edges, row, layers[0].iter().map(|neighbor| neighbor.d_id as u32));
-        if point.get_point_id().0 >= ENTRY_LAYER {
+        let (top, layers) = (point.get_point_id().0, point.get_neighborhood_id());
+        // The upper layers hold the long edges, between clusters.
+        let neighbors = layers.iter().take(usize::from(top) + 1).flatten();
+        merge(space, &mut edges, row, neighbors.map(|neighbor| neighbor.d_id as u32));
+        if top >= 2 + u8::from(space.rows() >= MANY_ROWS) {
             entries.push(row);
         }
     }
@@ -57,7 +69,7 @@ pub fn merge_partition(
 
 /// Adds `more` to the edges that `row` has from other partitions. If they do not all fit, those
 /// that lead in a new direction stay first, and then the shortest.
-fn merge(space: &Space, edges: &mut [u32], row: u32, more: impl Iterator<Item = u32>) {
+pub fn merge(space: &Space, edges: &mut [u32], row: u32, more: impl Iterator<Item = u32>) {
     let mut all: Vec<u32> = graph::neighbors(edges, row).collect();
     for neighbor in more {
         if neighbor != row && !all.contains(&neighbor) {

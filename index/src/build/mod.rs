@@ -1,12 +1,14 @@
 //! Builds an index in a stated number of bytes.
 //!
-//! Whatever has an element for every row is a mapped file. The heap holds one partition's graph at
-//! a time, so the bytes allowed decide how many partitions there are, not whether the build works.
+//! Whatever has an element for every row is a mapped file. The heap holds only the graphs of the
+//! partitions being built, so the bytes allowed decide their size, not whether the build works.
 
 mod checkpoint;
 mod connect;
 mod freeze;
 mod partition;
+mod passes;
+mod refine;
 mod space;
 
 use std::fs;
@@ -16,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::checkpoint::Checkpoint;
+use self::passes::Passes;
 use self::space::Space;
 use crate::codes::{ABSENT, Codes, Quantizer, code_width};
 use crate::files::{self, Header, Metric};
@@ -24,15 +27,19 @@ use crate::mapped::{MappedMut, row_of, row_of_mut};
 use crate::{Error, MAX_DIM, NO_ROW, Result, row_table};
 
 /// The heap that `hnsw_rs` takes for a point with every edge slot used. tests/memory.rs checks it.
-const BYTES_PER_POINT: u64 = 2600;
+const BYTES_PER_POINT: u64 = 2000;
 /// Centroids, samples and the working memory of the threads.
 const FIXED_BYTES: u64 = 4 << 20;
 const SMALLEST_PARTITION: u64 = 1000;
-/// Larger partitions make no better graph, and lose more work to a crash.
-const LARGEST_PARTITION: u64 = 250_000;
+/// A cluster that comes out larger than this is split again, whatever the memory.
+const LARGEST_PARTITION: u64 = 20_000;
 
 pub fn minimum_build_bytes() -> u64 {
-    FIXED_BYTES + SMALLEST_PARTITION * BYTES_PER_POINT
+    FIXED_BYTES + SMALLEST_PARTITION * bytes_per_point(MAX_DIM)
+}
+
+fn bytes_per_point(dim: usize) -> u64 {
+    BYTES_PER_POINT + code_width(dim) as u64
 }
 
 /// The bytes of the files of an index, and of those among them that a search reads all over.
@@ -119,7 +126,8 @@ impl IndexWriter {
         if allowed < needed {
             return Err(Error::TooLittleMemory { needed, allowed });
         }
-        let capacity = ((allowed - FIXED_BYTES) / BYTES_PER_POINT).min(LARGEST_PARTITION);
+        let points = (allowed - FIXED_BYTES) / bytes_per_point(self.dim);
+        let capacity = points.min(LARGEST_PARTITION);
         let mut checkpoint = Checkpoint::load(&self.folder, capacity as usize);
         let Checkpoint { partition_capacity, merged_partitions: partitions_resumed, .. } =
             checkpoint;
@@ -140,16 +148,17 @@ impl IndexWriter {
         if self.metric == Metric::Dot && partitions.len() > 1 {
             partitions.push(partition::longest(&self.folder, &space, &nodes, partition_capacity)?);
         }
-        let sizes = || partitions.iter().map(|rows| rows.len());
-        let total = sizes().sum::<usize>() as f64;
-        for (at, rows) in partitions.iter().enumerate().skip(partitions_resumed) {
-            let before: usize = sizes().take(at).sum();
-            let report = |inserted| options.report((before + inserted) as f64 / total);
-            checkpoint.entries.extend(freeze::merge_partition(&space, rows, &mut edges, report)?);
-            checkpoint.merged_partitions += 1;
-            edges.sync()?;
-            checkpoint.save(&self.folder)?;
-        }
+        let (folder, partitions) = (&self.folder, &partitions);
+        let mut passes = Passes {
+            folder,
+            space: &space,
+            partitions,
+            edges: &mut edges,
+            checkpoint: &mut checkpoint,
+            options,
+        };
+        passes.merge(points as usize)?;
+        passes.refine()?;
         let mut entries = checkpoint.entries;
         entries.sort_unstable();
         entries.dedup();

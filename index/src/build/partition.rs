@@ -11,12 +11,14 @@ use crate::mapped::MappedMut;
 use crate::{Hit, Result, Top};
 
 /// The share of rows, those nearest to a border, that also join their second cluster. Their edges
-/// are all that joins the partitions: with none, recall@10 falls to about 0.9.
-const OVERLAP: f64 = 0.3;
+/// join the partitions, so that the refining pass can search across them.
+const OVERLAP: f64 = 0.4;
 /// Clusters come out uneven, so they aim at this share of the capacity.
 const FILL: f64 = 0.65;
-const MOST_CLUSTERS: usize = 128;
-const SAMPLE_PER_CLUSTER: usize = 256;
+/// Partitions of about this size stay in the processor's cache while they are built.
+const QUICKEST_SIZE: f64 = 6000.0;
+const MOST_CLUSTERS: usize = 1024;
+const SAMPLE_PER_CLUSTER: usize = 128;
 const ROUNDS: usize = 10;
 
 pub type Partition = MappedMut<u32>;
@@ -41,6 +43,8 @@ pub fn split(
             done.push(rows);
         }
     }
+    // Partitions that are built together then end together.
+    done.sort_by_key(|rows| std::cmp::Reverse(rows.len()));
     Ok(done)
 }
 
@@ -63,8 +67,9 @@ fn divide(
     capacity: usize,
     rng: &mut StdRng,
 ) -> Result<Vec<Partition>> {
-    let wanted = rows.len() as f64 * (1.0 + OVERLAP) / (capacity as f64 * FILL);
-    let count = (wanted.ceil() as usize).min(MOST_CLUSTERS);
+    let wanted = rows.len() as f64 * (1.0 + OVERLAP) / (capacity as f64 * FILL).min(QUICKEST_SIZE);
+    // The centroids and their sample must fit where a partition will.
+    let count = (wanted.ceil() as usize).min(MOST_CLUSTERS).min(capacity / 8);
     let sample: Vec<u32> =
         (0..count * SAMPLE_PER_CLUSTER).filter_map(|_| rows.choose(rng).copied()).collect();
     let centroids = k_means(space, &sample, count);
@@ -74,16 +79,16 @@ fn divide(
     margins.sort_by(f32::total_cmp);
     let border = margins[(margins.len() as f64 * OVERLAP) as usize];
 
-    let mut homes = MappedMut::<[u8; 2]>::scratch(folder, rows.len())?;
+    let mut homes = MappedMut::<[u16; 2]>::scratch(folder, rows.len())?;
     homes.par_iter_mut().zip(rows).for_each(|(home, &row)| {
         let Placement { first, second, margin } = place(space, &centroids, row);
         *home = [first, if margin <= border { second } else { first }];
     });
-    let members = |cluster: u8| {
+    let members = |cluster: u16| {
         let rows = rows.iter().zip(homes.iter());
         rows.filter(move |(_, home)| home.contains(&cluster)).map(|(&row, _)| row)
     };
-    let parts: Vec<_> = (0..centroids.len() as u8)
+    let parts: Vec<_> = (0..centroids.len() as u16)
         .map(|cluster| collect_rows(folder, || members(cluster)))
         .collect::<Result<_>>()?;
     if parts.iter().all(|part| part.len() <= rows.len() / 10 * 9) {
@@ -98,9 +103,9 @@ fn k_means(space: &Space, sample: &[u32], count: usize) -> Vec<Centroid> {
     let seeds = sample.iter().take(count);
     let mut centroids: Vec<_> = seeds.filter_map(|&r| space.centroid([r].into_iter())).collect();
     for _ in 0..ROUNDS {
-        let homes: Vec<u8> =
+        let homes: Vec<u16> =
             sample.par_iter().map(|&r| place(space, &centroids, r).first).collect();
-        centroids = (0..centroids.len() as u8)
+        centroids = (0..centroids.len() as u16)
             .filter_map(|cluster| {
                 let members = sample.iter().zip(&homes).filter(|&(_, &home)| home == cluster);
                 space.centroid(members.map(|(&row, _)| row))
@@ -111,8 +116,8 @@ fn k_means(space: &Space, sample: &[u32], count: usize) -> Vec<Centroid> {
 }
 
 struct Placement {
-    first: u8,
-    second: u8,
+    first: u16,
+    second: u16,
     /// How much farther the second centroid is than the first, as a share of its distance.
     margin: f32,
 }

@@ -9,7 +9,9 @@ use std::path::Path;
 use crate::Result;
 use crate::codes::{Codes, code_width, quantize};
 use crate::files::Metric;
-use crate::mapped::MappedMut;
+use crate::kernel::prefetch;
+use crate::mapped::{MappedMut, row_of};
+use crate::walk::Goal;
 
 #[derive(Clone, Copy)]
 pub struct Point<'a> {
@@ -84,6 +86,13 @@ impl<'a> Space<'a> {
         self.distance(self.point(a), self.point(b))
     }
 
+    pub fn gather(&self, rows: &[u32]) -> Gathered<'_> {
+        let width = code_width(self.dim);
+        let mut codes = Vec::with_capacity(rows.len() * width);
+        rows.iter().for_each(|&row| codes.extend_from_slice(self.codes.code(row)));
+        Gathered { space: self, codes, width }
+    }
+
     pub fn centroid(&self, rows: impl Iterator<Item = u32>) -> Option<Centroid> {
         let (mut mean, mut count) = (vec![0.0; self.dim], 0.0);
         for point in rows.map(|row| self.point(row)) {
@@ -97,6 +106,60 @@ impl<'a> Space<'a> {
         let mut code = vec![0; code_width(self.dim)];
         let scale = quantize(&mean, &mut code).scale;
         Some(Centroid { square: square(&self.codes, &code, scale), code, scale })
+    }
+}
+
+/// The codes of one partition, side by side. A build waits for memory more than it computes, and
+/// scattered over the whole file, each code would cost a miss in the page tables as well.
+pub struct Gathered<'a> {
+    space: &'a Space<'a>,
+    codes: Vec<i8>,
+    width: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Member {
+    at: u32,
+    scale: f32,
+    square: f32,
+}
+
+impl Gathered<'_> {
+    /// `row` was at position `at` among the gathered rows.
+    pub fn member(&self, at: usize, row: u32) -> Member {
+        let Point { scale, square, .. } = self.space.point(row);
+        Member { at: at as u32, scale, square }
+    }
+
+    #[inline]
+    pub fn between(&self, a: Member, b: Member) -> f32 {
+        let point = |Member { at, scale, square }| Point {
+            code: row_of(&self.codes, self.width, at),
+            scale,
+            square,
+        };
+        self.space.distance(point(a), point(b))
+    }
+}
+
+/// The goal of a walk towards a point.
+pub struct Nearest<'a> {
+    pub space: &'a Space<'a>,
+    pub to: Point<'a>,
+}
+
+impl Goal for Nearest<'_> {
+    fn prefetch(&self, row: u32) {
+        self.space.codes.prefetch(row);
+        prefetch(row_of(&self.space.extras, 1, row));
+    }
+
+    fn score(&self, row: u32) -> f32 {
+        -self.space.distance(self.to, self.space.point(row))
+    }
+
+    fn accepts(&self, _: u32) -> bool {
+        true
     }
 }
 

@@ -55,6 +55,8 @@ pub struct TextEncoder {
     cost: BatchCost,
     stats: EncoderStats,
     least_host_bytes: u64,
+    /// Batches of new shapes take new regions, and would fill the arena to its cap.
+    shrink_above: u64,
 }
 
 impl TextEncoder {
@@ -100,7 +102,8 @@ impl TextEncoder {
             }
             Device::Cuda(_) => needed,
         };
-        Ok(Self { tokens, graph, cost, stats, least_host_bytes })
+        let shrink_above = graph.session().held_bytes()? + 2 * cost.limit();
+        Ok(Self { tokens, graph, cost, stats, least_host_bytes, shrink_above })
     }
 
     /// The least `host_bytes` with which this model loads, now that it has been measured.
@@ -162,6 +165,9 @@ impl TextEncoder {
             let size = self.cost.batch_size(longest.ids.len()).min(inputs.len() - done);
             self.run(&inputs[done..done + size], &mut vectors)?;
             done += size;
+            if self.graph.session().held_bytes()? > self.shrink_above {
+                self.graph.shrink()?;
+            }
             if !progress(done) {
                 return Err(Error::Canceled);
             }

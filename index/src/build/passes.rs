@@ -1,0 +1,95 @@
+//! The two long passes over the partitions, with their progress and their checkpoints.
+
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use super::checkpoint::Checkpoint;
+use super::partition::Partition;
+use super::space::Space;
+use super::{BuildOptions, freeze, refine};
+use crate::Result;
+use crate::mapped::MappedMut;
+
+/// Saving rewrites much of the edge file, so it waits for this many rows or a sixteenth of all.
+const ROWS_PER_CHECKPOINT: usize = 50_000;
+/// Merging's share of the time.
+const MERGING: f64 = 0.6;
+const ROWS_PER_REFINING_STEP: usize = 1024;
+
+pub struct Passes<'a> {
+    pub folder: &'a Path,
+    pub space: &'a Space<'a>,
+    pub partitions: &'a [Partition],
+    pub edges: &'a mut MappedMut<u32>,
+    pub checkpoint: &'a mut Checkpoint,
+    pub options: &'a BuildOptions<'a>,
+}
+
+impl Passes<'_> {
+    /// Builds as many partitions at once as there are threads, and as `points` has room for.
+    /// Threads that share one graph lose much of their time to its reference counts.
+    pub fn merge(&mut self, points: usize) -> Result<()> {
+        let Self { space, options, partitions, .. } = *self;
+        let (merged, mut waiting) =
+            partitions.split_at(self.checkpoint.merged_partitions.min(partitions.len()));
+        let (total, inserted, mut unsaved) =
+            (rows_in(partitions) as f64, AtomicUsize::new(rows_in(merged)), 0);
+        let report = |more| {
+            options.report(MERGING * (inserted.fetch_add(more, Relaxed) + more) as f64 / total)
+        };
+        while !waiting.is_empty() {
+            let most = waiting.len().min(rayon::current_num_threads());
+            let count = (2..=most).take_while(|&count| rows_in(&waiting[..count]) <= points).last();
+            let together;
+            (together, waiting) = waiting.split_at(count.unwrap_or(1));
+            let edges = Mutex::new(&mut **self.edges);
+            let entries = together
+                .par_iter()
+                .map(|rows| freeze::merge_partition(space, rows, &edges, report));
+            self.checkpoint.entries.extend(entries.collect::<Result<Vec<_>>>()?.concat());
+            self.checkpoint.merged_partitions += together.len();
+            self.save_if_due(&mut unsaved, rows_in(together))?;
+        }
+        Ok(())
+    }
+
+    /// Goes partition by partition, since near rows search the same part of the graph.
+    pub fn refine(&mut self) -> Result<()> {
+        let mut met = MappedMut::<u8>::scratch(self.folder, self.space.rows())?;
+        let (total, mut done, mut unsaved) = (rows_in(self.partitions) as f64, 0, 0);
+        for (at, rows) in self.partitions.iter().enumerate() {
+            let is_due = at >= self.checkpoint.refined_partitions;
+            for step in rows.chunks(ROWS_PER_REFINING_STEP) {
+                let is_new = |&row: &u32| std::mem::replace(&mut met[row as usize], 1) == 0;
+                let new: Vec<u32> = step.iter().copied().filter(is_new).collect();
+                done += step.len();
+                if is_due {
+                    refine::link_around(self.space, &new, self.edges);
+                    self.options.report(MERGING + (1.0 - MERGING) * done as f64 / total)?;
+                }
+            }
+            if is_due {
+                self.checkpoint.refined_partitions += 1;
+                self.save_if_due(&mut unsaved, rows.len())?;
+            }
+        }
+        Ok(())
+    }
+
+    fn save_if_due(&self, unsaved: &mut usize, more: usize) -> Result<()> {
+        *unsaved += more;
+        if *unsaved >= ROWS_PER_CHECKPOINT.min(self.space.rows() / 16) {
+            *unsaved = 0;
+            self.edges.sync()?;
+            self.checkpoint.save(self.folder)?;
+        }
+        Ok(())
+    }
+}
+
+fn rows_in(partitions: &[Partition]) -> usize {
+    partitions.iter().map(|rows| rows.len()).sum()
+}
