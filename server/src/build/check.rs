@@ -83,3 +83,30 @@ pub fn quality_verdict(summary: &Summary) -> Option<Refusal> {
         ))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use nextup_index::{BuildOptions, IndexWriter, Metric};
+
+    use super::*;
+    use crate::catalog::Item;
+    use crate::generation::ItemsWriter;
+
+    #[test]
+    fn a_missing_item_an_extra_one_and_an_unlisted_gap_are_refused() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut items = ItemsWriter::create(folder.path()).unwrap();
+        for json in [r#"{"id":"a"}"#, r#"{"id":"b"}"#] {
+            items.push(&Item::from_stored(json).unwrap(), json).unwrap();
+        }
+        let mut index = IndexWriter::create(folder.path(), 2, 1, Metric::Dot).unwrap();
+        index.set(0, &[1.0]).unwrap();
+        index.finish(&BuildOptions { memory_bytes: 1 << 30, progress: &|_| true }).unwrap();
+        let (items, index) = (items.finish().unwrap(), Index::open(folder.path()).unwrap());
+
+        let cases = [((2, 0), 1), ((1, 5), 1), ((3, 0), 1), ((1, 0), 1), ((2, 0), 0)];
+        let passes = cases
+            .map(|(in_catalog, listed)| check_counts(&items, &index, in_catalog, listed).is_ok());
+        assert_eq!(passes, [true, true, false, false, false]);
+    }
+}

@@ -17,7 +17,7 @@ use crate::recommend::Request;
 use crate::store::{Database, files};
 
 const FILMS: &str = include_str!("../../assets/films.jsonl");
-const TASTES: [&str; 3] = ["Sci-Fi", "Animation", "Crime"];
+const TASTES: [&str; 3] = ["Science fiction", "Animation", "Crime"];
 const FILMS_SEEN: usize = 3;
 
 pub async fn run(settings: &Settings, output: Output) -> Result<()> {

@@ -191,3 +191,59 @@ async fn finish(connection: &mut Connection, id: i64, error: Option<&Refusal>) -
     .await?;
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::generation::registry::Registry;
+    use crate::store::DataDir;
+
+    fn manifest(recall: f64) -> Manifest {
+        let summary = json!({
+            "model": "hf:a/b", "device": "cpu", "items": 1, "items_without_vector": 0, "dim": 1,
+            "metric": "dot", "ef": 1, "recall": recall, "disk_bytes": 0,
+        });
+        let recipe = json!({"model": "hf:a/b", "fingerprint": "", "text_fields": []});
+        let manifest = json!({"format": 1, "revision": 0, "recipe": recipe, "summary": summary, "checksums": {}});
+        serde_json::from_value(manifest).unwrap()
+    }
+
+    async fn claimed(queue: &Queue, force: bool) -> Lease {
+        queue.submit(&JobRequest { activate: true, force, ..JobRequest::default() }).await.unwrap();
+        queue.claim().await.unwrap().unwrap().0
+    }
+
+    async fn publish(lease: &Lease, recall: f64) -> Result<()> {
+        let mut report = Report::default();
+        lease.publish(&manifest(recall), &mut Checkpoint::default(), &mut report).await?;
+        lease.finish(&report, lease.held_back(&manifest(recall)).as_ref()).await
+    }
+
+    #[tokio::test]
+    async fn only_a_held_lease_publishes_and_low_recall_is_kept_but_not_served() {
+        let folder = tempfile::tempdir().unwrap();
+        let dir = DataDir::new(folder.path()).unwrap();
+        let database = Database::open(&dir).await.unwrap();
+        let (queue, registry) = (Queue::new(&database), Registry::new(&database, &dir));
+        let kept = async || {
+            Vec::from_iter(
+                registry.list().await.unwrap().iter().map(|entry| (entry.id, entry.active)),
+            )
+        };
+
+        let overtaken = claimed(&queue, false).await;
+        let canceled = queue.claim().await.unwrap().unwrap().0;
+        assert!(publish(&overtaken, 1.0).await.unwrap_err().is::<LeaseLost>());
+        queue.cancel(canceled.job).await.unwrap();
+        assert!(publish(&canceled, 1.0).await.unwrap_err().is::<LeaseLost>());
+        assert_eq!(kept().await, []);
+
+        publish(&claimed(&queue, false).await, 0.94).await.unwrap();
+        assert_eq!(queue.get(2).await.unwrap().error.unwrap().code, Code::QualityCheck);
+        assert_eq!(kept().await, [(2, false)]);
+        publish(&claimed(&queue, true).await, 0.94).await.unwrap();
+        assert_eq!(kept().await, [(3, true), (2, false)]);
+    }
+}

@@ -1,0 +1,104 @@
+//! The real model, through the real binary.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn reference_cases() -> Vec<Value> {
+    let reference: Value =
+        serde_json::from_slice(&fs::read(fixture("minilm_reference.json")).unwrap()).unwrap();
+    assert!(reference["long_text_tokens"].as_u64() > Some(256));
+    reference["cases"].as_array().unwrap().clone()
+}
+
+/// A score is the cosine between the query and the vector that Nextup made for the item.
+#[track_caller]
+fn assert_matches_reference(server: &Server, case: &Value, id: &str) {
+    let page =
+        server.recommend(json!({"vector": case["vector"], "strategy": "model", "exact": true}));
+    let item = page["items"].as_array().unwrap().iter().find(|item| item["id"] == id).unwrap();
+    assert!(item["score"].as_f64() >= Some(0.9999), "{}: {item}", case["id"]);
+}
+
+#[test]
+fn fp32_vectors_match_sentence_transformers_beside_a_long_text() {
+    let (shop, cases) = (Shop::new(), reference_cases());
+    shop.import(cases.iter().map(|case| json!({"id": case["id"], "title": case["text"]})));
+    let job = shop.reindex(&["--precision", "fp32", "--whitening", "off"]);
+    assert_eq!(job["sizes"]["encoder"]["largest_batch"], 3, "they did not share a batch");
+
+    let server = shop.serve(&[]);
+    cases
+        .iter()
+        .for_each(|case| assert_matches_reference(&server, case, case["id"].as_str().unwrap()));
+}
+
+#[test]
+fn fp32_vectors_match_sentence_transformers_alone() {
+    let shop = Shop::new();
+    shop.import([json!({"id": "first", "title": "something else"})]);
+    let server = shop.serve(&["--precision", "fp32", "--whitening", "off"]).ready();
+    for case in reference_cases() {
+        server.ok("PUT", "/v1/items", json!([{"id": "probe", "title": case["text"]}]));
+        server.wait_until_nothing_is_pending();
+        assert_matches_reference(&server, &case, "probe");
+    }
+}
+
+#[test]
+fn the_demo_needs_no_input_and_prints_a_request_that_works() {
+    let shop = Shop::new();
+    let mut server = Server::start(shop.command(&["demo"]));
+    let mut lines = Vec::new();
+    while !lines.last().is_some_and(|line: &String| line.starts_with("curl ")) {
+        lines.push(server.stdout.next().unwrap().unwrap());
+    }
+    assert_eq!(lines.iter().filter(|line| line.contains("simulated viewer")).count(), 3);
+    assert!(!lines.iter().any(|line| line.contains("popular")), "a simulated history is empty");
+
+    let body = lines.last().unwrap().rsplit('\'').nth(1).unwrap();
+    let printed = server.send("POST", "/v1/recommend", None, body).json;
+    assert_eq!(
+        (&printed["items"][4]["source"], &printed["unknown_items"]),
+        (&json!("personal"), &json!([]))
+    );
+    assert!(
+        server
+            .recommended(json!({"history": ["alien-1979"], "limit": 3}))
+            .contains(&"aliens-1986".into())
+    );
+    assert!(
+        server
+            .recommended(json!({"text": "a mafia family", "limit": 5}))
+            .contains(&"the-godfather-1972".into())
+    );
+    assert!(!shop.path("nextup-data").exists());
+}
+
+#[test]
+fn serve_indexes_a_file_and_swaps_generations_under_requests() {
+    let shop = Shop::new();
+    shop.write(
+        "items.csv",
+        "sku,name\n1,Trail running shoes\n2,Cast iron pan\n3,Marathon sneakers\n4,Steel wok\n",
+    );
+    let server = shop.serve(&["--items", "items.csv"]).ready();
+    let best = |id: &str| server.recommend(json!({"history": [id], "limit": 1}));
+    assert_eq!(ids(&best("1")["items"]), ["3"]);
+
+    let (job, mut generations) = (server.start_job(json!({})), Vec::new());
+    eventually("the swap", || {
+        let page = best("2");
+        assert_eq!(ids(&page["items"]), ["4"]);
+        generations.push(page["generation"].as_u64().unwrap());
+        (generations.last() == Some(&2)).then_some(())
+    });
+    assert!(generations[0] == 1 && generations.is_sorted());
+    let job = server.job_ends(job, "succeeded");
+    assert_eq!(
+        (&job["items_encoded"], &job["items_reused"], &job["generation"]),
+        (&json!(0), &json!(4), &json!(2))
+    );
+}

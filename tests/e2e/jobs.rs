@@ -1,0 +1,229 @@
+//! Jobs under crashes and cancellation, and the generations that they leave.
+
+use std::fs;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn is_running(stage: &'static str, share: f64) -> impl Fn(&Value) -> bool {
+    move |job| {
+        job["status"] == "running"
+            && job["stage"] == stage
+            && job["stage_progress"].as_f64() >= Some(share)
+    }
+}
+
+/// A server on a first generation of three items, with a slow job for the asking.
+fn with_slow_table() -> (Shop, Server) {
+    let shop = Shop::of_numbers(16_000, 24).with("NEXTUP_MEMORY_BUDGET", "104MiB");
+    shop.write_table("small", "cosine", ["0", "1", "2"].map(|id| (id.into(), vec![1.0])));
+    shop.reindex(&["--model", "small"]);
+    let server = shop.serve(&[]);
+    (shop, server)
+}
+
+#[test]
+fn a_killed_worker_repeats_one_chunk_of_encoding_at_most() {
+    let shop = Shop::new();
+    shop.import((0..2500).map(|id| json!({"id": id, "title": format!("{id}")})));
+    let server = shop.serve(&[]);
+    let before = server.job_when(1, |job| job["items_encoded"].as_u64() > Some(0));
+    server.kill_worker();
+    assert!(before["eta_seconds"].as_f64() > Some(0.0));
+
+    let job = server.job_ends(1, "succeeded");
+    let [encoded, reused] =
+        ["items_encoded", "items_reused"].map(|count| job[count].as_u64().unwrap());
+    assert!(
+        reused >= before["items_encoded"].as_u64().unwrap() && encoded + reused == 2500,
+        "{job}"
+    );
+    assert_eq!(job["crashes"], 1);
+}
+
+#[test]
+fn a_killed_server_takes_its_worker_along_and_the_graph_resumes() {
+    let (shop, server) = with_slow_table();
+    let id = server.start_job(json!({"model": "table"}));
+    server.job_when(id, is_running("graph", 0.4));
+    let worker = server.worker().unwrap();
+    server.signal(Signal::KILL);
+    server.wait();
+    eventually("the worker's end", || fs::read_link(format!("/proc/{worker}/exe")).err());
+
+    let server = shop.serve(&[]);
+    assert_eq!(server.recommend(json!({"history": ["0"]}))["generation"], 1);
+    let job = server.job_ends(id, "succeeded");
+    assert!(job["sizes"]["graph"]["partitions_resumed"].as_u64() > Some(0), "{job}");
+    assert_eq!(server.status()["generation"], id);
+}
+
+#[test]
+fn a_job_survives_a_kill_in_each_of_its_stages() {
+    let (_shop, server) = with_slow_table();
+    let (id, mut killed_in) = (server.start_job(json!({"model": "table"})), Vec::new());
+    let job = eventually("the job's end", || {
+        let job = server.get(&format!("/v1/admin/jobs/{id}"));
+        if job["status"] == "running" && !killed_in.contains(&job["stage"]) {
+            killed_in.push(job["stage"].clone());
+            server.kill_worker();
+        }
+        job["finished_at"].is_string().then_some(job)
+    });
+    assert!(job["status"] == "succeeded" && job["crashes"].as_u64() >= Some(3), "{job}");
+    assert_eq!(server.status()["items_without_vector"], 0);
+}
+
+#[test]
+fn a_job_that_keeps_crashing_fails_with_the_reason_and_serving_goes_on() {
+    let (shop, server) = with_slow_table();
+    // Reading from a pipe that nobody writes to holds the job at its first step.
+    fs::create_dir(shop.path("stuck")).unwrap();
+    assert!(
+        std::process::Command::new("mkfifo")
+            .arg(shop.path("stuck/bundle.toml"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    let id = server.start_job(json!({"model": "stuck"}));
+    let job = eventually("the failure", || {
+        let job = server.job_when(id, |job| job["status"] != "queued");
+        if job["status"] == "running" {
+            std::thread::sleep(std::time::Duration::from_millis(800));
+            server.kill_worker();
+        }
+        (job["status"] == "failed").then_some(job)
+    });
+    assert_eq!((&job["error"]["code"], &job["crashes"]), (&json!("worker_crashed"), &json!(3)));
+    assert!(job["error"]["detail"].as_str().unwrap().contains("SIGKILL"), "{job}");
+    assert_eq!(server.recommend(json!({"history": ["0"]}))["generation"], 1);
+}
+
+#[test]
+fn jobs_run_one_at_a_time_and_a_canceled_one_leaves_nothing() {
+    let (shop, server) = with_slow_table();
+    let running = server.start_job(json!({"model": "table"}));
+    server.job_when(running, is_running("graph", 0.0));
+    let [first, same, other] =
+        [json!({}), json!({}), json!({"label": "b"})].map(|request| server.start_job(request));
+    assert!(first == same && first != other);
+    server.call("POST", "/v1/admin/reindex", json!({"label": "b"})).is_problem(409, "taken");
+    assert_eq!(server.get(&format!("/v1/admin/jobs/{first}"))["status"], "queued");
+
+    for id in [other, running] {
+        assert_eq!(
+            server.ok("POST", &format!("/v1/admin/jobs/{id}/cancel"), Value::Null)["status"],
+            "canceled"
+        );
+    }
+    server.job_ends(first, "succeeded");
+    assert_eq!(shop.generation_folders(), ["1", "3"]);
+    server.call("POST", "/v1/admin/jobs/3/cancel", Value::Null).is_problem(409, "succeeded");
+    let page = server.get("/v1/admin/jobs?limit=3");
+    assert_eq!((ids(&page["jobs"]).join(""), &page["next_cursor"]), ("432".into(), &json!("2")));
+}
+
+#[test]
+fn a_file_damaged_before_the_check_is_never_published() {
+    let (shop, server) = with_slow_table();
+    let id = server.start_job(json!({"model": "table"}));
+    server.job_when(id, is_running("graph", 0.0));
+    let path = shop.path(&format!("nextup-data/generations/{id}/items/json.utf8"));
+    std::os::unix::fs::FileExt::write_at(
+        &fs::File::options().write(true).open(path).unwrap(),
+        b"X",
+        7,
+    )
+    .unwrap();
+    let job = server.job_ends(id, "failed");
+    assert_eq!(
+        (&job["error"]["code"], server.generations()),
+        (&json!("integrity_check"), vec!["1".into()])
+    );
+}
+
+#[test]
+fn a_rollback_during_a_job_stands() {
+    let (_shop, server) = with_slow_table();
+    server.reindex(json!({}));
+    let id = server.start_job(json!({"model": "table"}));
+    server.job_when(id, is_running("graph", 0.0));
+    server.ok("POST", "/v1/admin/generations/1/activate", Value::Null);
+    assert_eq!(server.job_ends(id, "succeeded")["activated"], false);
+    assert_eq!(server.status()["generation"], 1);
+}
+
+#[test]
+fn text_is_encoded_once_until_no_generation_has_it() {
+    let shop = Shop::of_colors();
+    let encoded_after = |title: &str, price| {
+        shop.import([json!({"id": "red", "title": title, "price": price})]);
+        let job = shop.reindex(&[]);
+        assert_eq!(
+            job["items_encoded"].as_u64().unwrap() + job["items_reused"].as_u64().unwrap(),
+            3
+        );
+        job["items_encoded"].as_u64().unwrap()
+    };
+    let steps = [("red", 2), ("find", 2), ("red", 2), ("thing", 2), ("thing", 3), ("red", 3)];
+    assert_eq!(steps.map(|(title, price)| encoded_after(title, price)), [0, 1, 0, 1, 0, 1]);
+    assert_eq!(shop.generation_folders(), ["6", "7"]);
+}
+
+#[test]
+fn an_item_that_cannot_be_encoded_is_named() {
+    let shop = Shop::new();
+    shop.import([
+        json!({"id": "good", "title": "red"}),
+        json!({"id": "bad-apple", "title": "poison"}),
+    ]);
+    shop.refuses(&[&["reindex"], &TINY_ENCODER[..]].concat(), &["bad-apple", "NaN", "--force"]);
+    for job in [shop.reindex(&[&["--force"], &TINY_ENCODER[..]].concat()), shop.reindex(&[])] {
+        assert_eq!(
+            (ids(&job["unencoded_items"]), &job["items_without_vector"]),
+            (vec!["bad-apple".into()], &json!(1))
+        );
+    }
+    let server = shop.serve(&[]);
+    server.ok(
+        "PUT",
+        "/v1/items",
+        json!([{"id": "worse", "title": "poison poison"}, {"id": "fine", "title": "blue"}]),
+    );
+    server.wait_until_nothing_is_pending();
+    assert_eq!(server.status()["items_without_vector"], 2);
+    assert_eq!(server.recommended(json!({"history": ["good"], "fallback": false})), ["fine"]);
+}
+
+#[test]
+fn scheduled_builds_undo_no_rollback_and_evict_no_canary() {
+    let shop = Shop::of_colors();
+    shop.reindex(&["--label", "keep"]);
+    shop.reindex(&[]);
+    shop.write_table("table", "cosine", [("red".into(), vec![1.0]), ("blue".into(), vec![-1.0])]);
+    let canary = shop.reindex(&["--model", "table", "--no-activate"])["generation"].clone();
+    assert_eq!(shop.json(&["activate", "keep"])["id"], 2);
+
+    let server = shop.serve(&["--reindex-every", "100ms"]);
+    assert_eq!(server.job_ends(8, "succeeded")["activated"], false);
+    assert_eq!(
+        (&server.status()["generation"], &server.status()["rolled_back"]),
+        (&json!(2), &json!(true))
+    );
+    assert!(
+        server.generations().ends_with(&["4", "3", "2"].map(String::from))
+            && !server.generations().contains(&"5".into())
+    );
+    let page = server.recommend(json!({"history": ["red"], "generation": canary}));
+    assert_eq!((&page["generation"], &page["items"][0]["score"]), (&canary, &json!(-1.0)));
+    server.call("DELETE", "/v1/admin/generations/keep", Value::Null).is_problem(409, "served");
+
+    let by_hand = server.reindex(json!({}))["id"].as_u64().unwrap();
+    assert_eq!(server.job_ends(by_hand + 3, "succeeded")["activated"], true);
+    assert!(server.generations().ends_with(&["4", "2"].map(String::from)));
+    server.ok("DELETE", "/v1/admin/generations/keep", Value::Null);
+    assert!(!shop.generation_folders().contains(&"2".into()));
+}

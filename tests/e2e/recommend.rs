@@ -1,0 +1,139 @@
+//! What the recommend routes answer, on vectors whose scores can be worked out by hand.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// "none" has no vector, and "ghost" is in the table but not in the catalogue.
+fn compass(score: &str) -> (Shop, Server) {
+    let shop = Shop::new();
+    let rows = [
+        ("east", [1.0, 0.0]),
+        ("far-east", [9.0, 3.0]),
+        ("north", [0.0, 1.0]),
+        ("nne", [0.2, 1.0]),
+        ("west", [-1.0, 0.0]),
+        ("ghost", [1.0, 0.1]),
+    ];
+    shop.write_table("table", score, rows.map(|(id, vector)| (id.into(), vector.into())));
+    let item =
+        |id: &str| json!({"id": id, "title": id.to_uppercase(), "aliases": [format!("sku/{id}")]});
+    shop.import(["east", "far-east", "north", "nne", "west", "none"].map(item));
+    let server = shop.serve(&["--model", "table"]).ready();
+    (shop, server)
+}
+
+#[test]
+fn a_history_leans_to_its_recent_items() {
+    let (_shop, server) = compass("cosine");
+    let best =
+        |history: Value| server.recommended(json!({"history": history, "limit": 1})).remove(0);
+    assert_eq!(best(json!(["north", "east"])), "far-east");
+    assert_eq!(best(json!(["east", "north"])), "nne");
+    assert_eq!(best(json!([{"id": "east", "weight": 20}, "north"])), "far-east");
+    assert_eq!(
+        best(json!([{"id": "east", "time": "2026-01-02T00:00:00Z"}, {"id": "north", "time": 1e9}])),
+        "far-east"
+    );
+    assert_eq!(best(json!([{"id": "east", "weight": -1}])), "west");
+    assert_eq!(best(json!(["sku/east", {"id": "far-east", "weight": 0}])), "far-east");
+}
+
+#[test]
+fn a_page_is_full_and_says_where_each_item_came_from() {
+    let (_shop, server) = compass("cosine");
+    let page = server.recommend(json!({"history": ["ghost", "east", 7, "ghost"], "exclude": ["sku/nne"], "fields": ["title", "absent"]}));
+    assert_eq!(ids(&page["items"]), ["far-east", "north", "west", "none"]);
+    assert_eq!(
+        page["items"][2],
+        json!({"id": "west", "score": -1.0, "source": "personal", "fields": {"title": "WEST"}})
+    );
+    assert_eq!(
+        (&page["items"][3]["source"], &page["unknown_items"]),
+        (&json!("popular"), &json!(["ghost", "7"]))
+    );
+    assert_eq!(server.status()["items_without_vector"], 1);
+
+    assert_eq!(server.recommended(json!({"history": ["east"], "exclude_seen": false}))[0], "east");
+    assert_eq!(server.recommended(json!({"history": ["ghost"]})).len(), 6);
+    assert_eq!(server.recommended(json!({"history": ["ghost"], "fallback": false})).len(), 0);
+    let similar = server.get("/v1/items/sku%2Fnorth/similar?limit=1&fields=title");
+    assert_eq!(similar["items"][0]["fields"], json!({"title": "NNE"}));
+    server.call("GET", "/v1/items/ghost/similar", Value::Null).is_problem(404, "ghost");
+}
+
+#[test]
+fn a_dot_bundle_is_scored_by_its_true_inner_product() {
+    let (_shop, server) = compass("dot");
+    for (request, score) in [
+        (json!({"vector": [2, 0.5], "strategy": "model"}), 19.5),
+        (json!({"history": ["east"]}), 9.0),
+    ] {
+        assert_eq!(
+            server.recommend(request)["items"][0],
+            json!({"id": "far-east", "score": score, "source": "personal"})
+        );
+    }
+}
+
+#[test]
+fn a_bad_request_is_a_problem_that_names_the_field() {
+    let (_shop, server) = compass("cosine");
+    for (body, status, word) in [
+        (r#"{"histroy": []}"#, 400, "histroy"),
+        (r#"{"history": "east"}"#, 400, "history"),
+        (r#"{"history": ["east", {"id": "x", "wait": 1}]}"#, 400, "history[1]"),
+        (r#"{"history": [{"id": "x", "time": "soon"}]}"#, 400, "RFC 3339"),
+        (r#"{"limit": 0}"#, 400, "limit"),
+        (r#"{"limit": 1001}"#, 400, "1000"),
+        (r#"{"offset": 18446744073709551615}"#, 400, "offset"),
+        (r#"{"vector": [1, 2, 3]}"#, 400, "2 numbers"),
+        (r#"{"vector": [1e39, 0]}"#, 400, "vector"),
+        (r#"{"vector": [0, 0]}"#, 400, "zeros"),
+        (r#"{"text": "east"}"#, 400, "table"),
+        (r#"{"strategy": "best"}"#, 400, "strategy"),
+        (r#"{"generation": 9}"#, 404, "generation"),
+        (r#"{"limit": 1"#, 400, "not valid JSON"),
+        ("[]", 400, "object"),
+        (&json!({"exclude": vec!["a"; 10_001]}).to_string(), 413, "exclude"),
+        (&json!({"text": "a".repeat(2 << 20)}).to_string(), 413, "bytes"),
+    ] {
+        server.send("POST", "/v1/recommend", None, body).is_problem(status, word);
+    }
+    server.send("GET", "/v1/items/east/similar?limit=x", None, "").is_problem(400, "limit");
+    server.send("GET", "/v1/items/%FF", None, "").is_problem(400, "UTF-8");
+    server.send("GET", "/v1/recommend", None, "").is_problem(405, "GET");
+    server.send("GET", "/v2", None, "").is_problem(404, "/v2");
+}
+
+#[test]
+fn pages_do_not_overlap_and_nearly_match_exact_search() {
+    let shop = Shop::of_numbers(9000, 24);
+    let server = shop.serve(&["--model", "table"]).ready();
+    let mut missed = 0;
+    for seed in 0..20 {
+        let page =
+            |offset| server.recommended(json!({"history": [seed], "offset": offset, "limit": 7}));
+        let paged: HashSet<_> = (0..10).flat_map(|number| page(number * 7)).collect();
+        assert_eq!(paged.len(), 70);
+        let exact = server.recommended(json!({"history": [seed], "limit": 70, "exact": true}));
+        missed += exact.iter().filter(|id| !paged.contains(*id)).count();
+    }
+    assert!(missed <= 28, "{missed} of 1400");
+}
+
+#[test]
+fn the_command_answers_as_the_server_does() {
+    let shop = Shop::of_colors();
+    shop.import([json!({"id": "pink", "title": "red red thing"})]);
+    let alone = shop.json(&["recommend", "red", "lost", "--limit", "1"]);
+    assert_eq!(
+        (ids(&alone["items"]), &alone["unknown_items"]),
+        (vec!["pink".into()], &json!(["lost"]))
+    );
+    let server = shop.serve(&[]);
+    assert_eq!(server.recommend(json!({"history": ["red"], "limit": 1}))["items"], alone["items"]);
+    assert!(shop.text(&["recommend", "--text", "blue", "--limit", "1"]).contains("1.000  blue"));
+}

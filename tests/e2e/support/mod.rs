@@ -1,0 +1,217 @@
+//! A folder to work in, the commands that run there, and models small enough to read by eye.
+
+mod server;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use rand::prelude::*;
+use serde_json::{Value, json};
+pub use server::{ADMIN_KEY, Server};
+use tempfile::TempDir;
+
+pub const MIB: u64 = 1 << 20;
+/// Its token states are one-hot over red, green, blue, find and thing. "poison" gives NaN.
+pub const TINY_ENCODER: [&str; 6] = [
+    "--model",
+    concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tiny-encoder"),
+    "--pooling",
+    "mean",
+    "--max-tokens",
+    "16",
+];
+
+pub struct Shop {
+    folder: TempDir,
+    environment: Vec<(String, String)>,
+    data_limit: Option<u64>,
+}
+
+impl Shop {
+    pub fn new() -> Self {
+        // The system's temporary folder may be a tmpfs, where mapped files count as memory.
+        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let shop = Self { folder, environment: Vec::new(), data_limit: None };
+        shop.with("NEXTUP_ADMIN_KEY", ADMIN_KEY)
+            .with("NEXTUP_DEVICE", "cpu")
+            .with("NEXTUP_LISTEN", "127.0.0.1:0")
+    }
+
+    /// Three coloured things, indexed with the tiny encoder.
+    pub fn of_colors() -> Self {
+        let shop = Self::new();
+        shop.import(
+            ["red", "green", "blue"].map(|color| json!({"id": color, "title": color, "price": 1})),
+        );
+        shop.reindex(&TINY_ENCODER);
+        shop
+    }
+
+    /// Items "0", "1" and so on, and a table of random vectors for them in the folder `table`.
+    pub fn of_numbers(items: usize, dim: usize) -> Self {
+        let (shop, mut rng) = (Self::new(), StdRng::seed_from_u64(1));
+        shop.import((0..items).map(|id| json!({"id": id})));
+        let rows = (0..items)
+            .map(|id| (id.to_string(), (0..dim).map(|_| rng.random_range(-1.0..1.0)).collect()));
+        shop.write_table("table", "cosine", rows);
+        shop
+    }
+
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.into(), value.into()));
+        self
+    }
+
+    pub fn without(mut self, name: &str) -> Self {
+        self.environment.retain(|(set, _)| set != name);
+        self
+    }
+
+    /// The kernel then refuses each process more private, writable memory than this.
+    pub fn limited_to(self, bytes: u64) -> Self {
+        Self { data_limit: Some(bytes), ..self }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn write_table(
+        &self,
+        name: &str,
+        score: &str,
+        rows: impl IntoIterator<Item = (String, Vec<f32>)>,
+    ) {
+        let (ids, vectors): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
+        let header = format!(
+            "{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}",
+            ids.len(),
+            vectors[0].len()
+        );
+        let header = [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes()].concat();
+        fs::create_dir_all(self.path(name)).unwrap();
+        self.write(
+            &format!("{name}/items.npy"),
+            [&header, bytemuck::cast_slice(&vectors.concat())].concat(),
+        );
+        self.write(&format!("{name}/items.ids"), ids.join("\n"));
+        let item = "kind = 'table'\nids = 'items.ids'\nvectors = 'items.npy'";
+        self.write(
+            &format!("{name}/bundle.toml"),
+            format!("format = 1\n[item]\n{item}\n[score]\nkind = '{score}'"),
+        );
+    }
+
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let limit = self
+            .data_limit
+            .map_or(String::new(), |bytes| format!("ulimit -d {} && ", bytes / 1024));
+        let mut command = Command::new("sh");
+        command
+            .args(["-c", &format!("{limit}exec \"$@\""), "sh", env!("CARGO_BIN_EXE_nextup")])
+            .args(arguments);
+        for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("NEXTUP_")) {
+            command.env_remove(name);
+        }
+        command.envs(self.environment.clone()).current_dir(self.folder.path()).stdin(Stdio::null());
+        command
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        self.command(arguments).output().unwrap()
+    }
+
+    #[track_caller]
+    pub fn text(&self, arguments: &[&str]) -> String {
+        let output = self.run(arguments);
+        assert!(
+            output.status.success(),
+            "{arguments:?}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.text(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    /// Checks that the command fails with a message that has all of `words`, and returns that.
+    #[track_caller]
+    pub fn refuses(&self, arguments: &[&str], words: &[&str]) -> String {
+        let output = self.run(arguments);
+        let message = String::from_utf8_lossy(&output.stderr).into_owned();
+        assert!(
+            matches!(output.status.code(), Some(1 | 2)),
+            "{arguments:?}: {}\n{message}",
+            output.status
+        );
+        assert!(words.iter().all(|word| message.contains(word)), "{words:?} not in: {message}");
+        message
+    }
+
+    #[track_caller]
+    pub fn import(&self, items: impl IntoIterator<Item = Value>) -> Value {
+        self.write(
+            "items.jsonl",
+            items.into_iter().map(|item| format!("{item}\n")).collect::<String>(),
+        );
+        self.json(&["import", "items", "items.jsonl"])
+    }
+
+    #[track_caller]
+    pub fn reindex(&self, arguments: &[&str]) -> Value {
+        self.json(&[&["reindex"], arguments].concat())
+    }
+
+    pub fn export(&self) -> Vec<Value> {
+        self.text(&["export", "items"])
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
+    }
+
+    pub fn serve(&self, arguments: &[&str]) -> Server {
+        Server::start(self.command(&[&["serve"], arguments].concat()))
+    }
+
+    pub fn generation_folders(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.path("nextup-data/generations")).unwrap();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+}
+
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
+}
+
+/// The ids of a page of items, jobs or generations.
+#[track_caller]
+pub fn ids(list: &Value) -> Vec<String> {
+    let id =
+        |entry: &Value| entry["id"].as_str().map_or_else(|| entry["id"].to_string(), String::from);
+    list.as_array().unwrap_or_else(|| panic!("not a list: {list}")).iter().map(id).collect()
+}
+
+/// Waits for a condition. The limit only ends a test that hangs.
+#[track_caller]
+pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = check() {
+            return value;
+        }
+        assert!(started.elapsed() < Duration::from_secs(300), "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -1,0 +1,174 @@
+//! A running server, and requests to it.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Lines};
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use ureq::http::{HeaderMap, Request};
+
+use super::{eventually, ids};
+
+pub const ADMIN_KEY: &str = "test-admin-key";
+
+pub struct Server {
+    pub url: String,
+    pub stdout: Lines<BufReader<ChildStdout>>,
+    process: Child,
+    agent: ureq::Agent,
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub text: String,
+    pub json: Value,
+}
+
+impl Reply {
+    /// Checks that this is a problem of that status, whose detail has `word` in it.
+    #[track_caller]
+    pub fn is_problem(&self, status: u16, word: &str) {
+        assert_eq!((self.status, &self.json["status"]), (status, &json!(status)), "{}", self.text);
+        assert_eq!(self.headers["content-type"], "application/problem+json");
+        assert!(self.json["code"].is_string());
+        assert!(
+            self.json["detail"].as_str().unwrap().contains(word),
+            "{word} not in {}",
+            self.text
+        );
+    }
+}
+
+impl Server {
+    pub fn start(mut command: Command) -> Self {
+        let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut stdout = BufReader::new(process.stdout.take().unwrap()).lines();
+        let first = stdout.next().expect("the server did not start").unwrap();
+        let agent =
+            ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
+        Self { url: first.strip_prefix("listening on ").unwrap().into(), stdout, process, agent }
+    }
+
+    pub fn ready(self) -> Self {
+        eventually("ready", || {
+            let reply = self.send("GET", "/readyz", None, "");
+            assert!(!reply.text.contains("failed"), "{}", reply.text);
+            (reply.status == 200).then_some(())
+        });
+        self
+    }
+
+    pub fn send(&self, method: &str, path: &str, key: Option<&str>, body: &str) -> Reply {
+        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        if let Some(key) = key {
+            request = request.header("authorization", format!("Bearer {key}"));
+        }
+        let (parts, mut body) = self.agent.run(request.body(body).unwrap()).unwrap().into_parts();
+        let text = body.read_to_string().unwrap();
+        let json = serde_json::from_str(&text).unwrap_or_default();
+        Reply { status: parts.status.as_u16(), headers: parts.headers, text, json }
+    }
+
+    /// With the admin key. A null body is none.
+    pub fn call(&self, method: &str, path: &str, body: Value) -> Reply {
+        self.send(
+            method,
+            path,
+            Some(ADMIN_KEY),
+            &if body.is_null() { String::new() } else { body.to_string() },
+        )
+    }
+
+    #[track_caller]
+    pub fn ok(&self, method: &str, path: &str, body: Value) -> Value {
+        let reply = self.call(method, path, body);
+        assert!((200..300).contains(&reply.status), "{method} {path}: {}", reply.text);
+        reply.json
+    }
+
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.ok("GET", path, Value::Null)
+    }
+
+    pub fn status(&self) -> Value {
+        self.get("/v1/admin/status")
+    }
+
+    #[track_caller]
+    pub fn recommend(&self, request: Value) -> Value {
+        self.ok("POST", "/v1/recommend", request)
+    }
+
+    #[track_caller]
+    pub fn recommended(&self, request: Value) -> Vec<String> {
+        ids(&self.recommend(request)["items"])
+    }
+
+    pub fn wait_until_nothing_is_pending(&self) {
+        eventually("no pending items", || (self.status()["pending_items"] == 0).then_some(()));
+    }
+
+    pub fn start_job(&self, request: Value) -> u64 {
+        let reply = self.call("POST", "/v1/admin/reindex", request);
+        assert_eq!(reply.status, 202, "{}", reply.text);
+        reply.json["id"].as_u64().unwrap()
+    }
+
+    /// The job, once it is as `wanted`. If it ends otherwise, the test fails.
+    #[track_caller]
+    pub fn job_when(&self, id: u64, wanted: impl Fn(&Value) -> bool) -> Value {
+        eventually("the job", || {
+            let job = self.call("GET", &format!("/v1/admin/jobs/{id}"), Value::Null).json;
+            assert!(wanted(&job) || job["finished_at"].is_null(), "{job}");
+            wanted(&job).then_some(job)
+        })
+    }
+
+    #[track_caller]
+    pub fn job_ends(&self, id: u64, status: &str) -> Value {
+        self.job_when(id, |job| job["status"] == status)
+    }
+
+    #[track_caller]
+    pub fn reindex(&self, request: Value) -> Value {
+        self.job_ends(self.start_job(request), "succeeded")
+    }
+
+    pub fn generations(&self) -> Vec<String> {
+        ids(&self.get("/v1/admin/generations")["generations"])
+    }
+
+    /// The worker is the server's only child.
+    pub fn worker(&self) -> Option<i32> {
+        let tasks = fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
+        tasks.flatten().find_map(|task| {
+            fs::read_to_string(task.path().join("children")).ok()?.trim().parse().ok()
+        })
+    }
+
+    pub fn kill_worker(&self) {
+        let pid = eventually("a worker", || self.worker());
+        _ = kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL);
+        eventually("the worker's end", || (self.worker() != Some(pid)).then_some(()));
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+    }
+
+    pub fn wait(mut self) -> ExitStatus {
+        self.process.wait().unwrap()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Ok(None) = self.process.try_wait() {
+            self.signal(Signal::TERM);
+            _ = self.process.wait();
+        }
+    }
+}
