@@ -15,11 +15,12 @@ from pathlib import Path
 from harness import Client, Json, Nextup, machine, measured, recall_at_10
 
 
-def real_histories(events: Path, prefix: str) -> list[list[str]]:
+def real_histories(events: Path, prefix: str, known: set[str]) -> list[list[str]]:
     histories = defaultdict(list)
     with events.open(newline="") as file:
         for event in csv.DictReader(file):
-            histories[event["user"]].append(prefix + event["item"])
+            if (item := prefix + event["item"]) in known:
+                histories[event["user"]].append(item)
     return list(histories.values())
 
 
@@ -51,7 +52,7 @@ def main() -> None:
         }
         if options.events:
             kinds["real_histories"] = rng.choices(
-                real_histories(options.events, options.id_prefix), k=options.queries
+                real_histories(options.events, options.id_prefix, set(ids)), k=options.queries
             )
         with nextup.serve() as address:
             client = Client(address)

@@ -19,6 +19,9 @@ const VISITS_PER_EF: usize = 8;
 const MAX_VISITS: usize = 120_000;
 const FILTER_SAMPLE: u32 = 64;
 
+/// Shared by all indexes, so there are only as many as there have been searches at once.
+static IDLE_WALKERS: Mutex<Vec<Walker>> = Mutex::new(Vec::new());
+
 /// Says which rows a search may return.
 pub trait RowFilter: Fn(u32) -> bool {}
 
@@ -42,7 +45,6 @@ pub struct Index {
     edges: Mapped<u32>,
     entries: Mapped<u32>,
     twins: Mapped<u32>,
-    idle_walkers: Mutex<Vec<Walker>>,
 }
 
 impl Index {
@@ -58,7 +60,6 @@ impl Index {
             entries: Mapped::open(&folder.join(files::ENTRIES), header.entries)?,
             twins: Mapped::open(&folder.join(files::TWINS), rows)?,
             header,
-            idle_walkers: Mutex::default(),
         })
     }
 
@@ -132,9 +133,10 @@ impl Index {
         beam: usize,
         max_visits: usize,
     ) -> Option<Vec<Hit>> {
-        let idle = || self.idle_walkers.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = || IDLE_WALKERS.lock().unwrap_or_else(PoisonError::into_inner);
         let reused = idle().pop();
-        let mut walker = reused.unwrap_or_else(|| Walker::new(self.rows() as usize));
+        let mut walker = reused.unwrap_or_else(|| Walker::new(0));
+        walker.cover(self.rows() as usize);
         let found = walker.walk(&self.edges, &self.entries, search, beam, max_visits);
         idle().push(walker);
         found.map(|found| search.rescore(&found))

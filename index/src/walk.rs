@@ -32,6 +32,12 @@ impl Walker {
         Self { seen: vec![0; rows.div_ceil(64)], trail: Vec::new(), frontier: BinaryHeap::new() }
     }
 
+    /// Fits the walker to a graph of this many rows.
+    pub fn cover(&mut self, rows: usize) {
+        self.reset();
+        self.seen.resize(rows.div_ceil(64), 0);
+    }
+
     /// The best `ef` accepted rows found, best first; `None` once more than `max_visits` rows have
     /// been scored.
     pub fn walk(

@@ -6,7 +6,9 @@ CREATE TABLE state (
     active_generation BIGINT,
     -- Counts the moves of the pointer above, so that a job can tell whether it moved.
     activations BIGINT NOT NULL DEFAULT 0,
-    rolled_back BOOLEAN NOT NULL DEFAULT FALSE
+    rolled_back BOOLEAN NOT NULL DEFAULT FALSE,
+    -- A hash of the files that `serve --items` imported last.
+    served_files TEXT
 );
 INSERT INTO state (only_row) VALUES (1);
 

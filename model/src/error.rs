@@ -32,8 +32,8 @@ pub enum Error {
     /// `text` is the position among the texts that were passed in.
     #[error("the model returned NaN or infinity; if it runs below fp32, try --precision fp32")]
     NotFinite { text: usize },
-    #[error("the tokenizer failed: {detail}")]
-    Tokenize { text: usize, detail: String },
+    #[error("the model fails on this text: {detail}")]
+    Rejected { text: usize, detail: String },
     #[error("the model ran out of memory: {0}")]
     OutOfMemory(String),
     #[error("ONNX Runtime failed: {0}")]
@@ -54,7 +54,7 @@ impl Error {
     /// The position of the text at fault, if one is.
     pub fn text_at_fault(&self) -> Option<usize> {
         match self {
-            Self::NotFinite { text } | Self::Tokenize { text, .. } => Some(*text),
+            Self::NotFinite { text } | Self::Rejected { text, .. } => Some(*text),
             _ => None,
         }
     }

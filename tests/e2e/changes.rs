@@ -158,3 +158,33 @@ fn a_new_item_takes_its_vector_from_the_table_if_that_has_one() {
         assert_eq!(server.reindex(json!({}))["unencoded_items"][0]["id"], "d");
     }
 }
+
+#[test]
+fn the_earliest_holder_of_an_alias_wins_and_the_next_takes_over() {
+    let shop = Shop::of_colors();
+    shop.import((0..300).map(|id| json!({"id": id, "title": "thing", "aliases": ["N/A"]})));
+    shop.reindex(&[]);
+    let server = shop.serve(&[]);
+    let holder = || {
+        let others = server.recommended(json!({"history": ["N/A"], "limit": 400}));
+        let holder = server.get("/v1/items/N%2FA")["id"].as_str().unwrap().to_owned();
+        assert!(!others.contains(&holder), "the routes disagree on {holder}");
+        holder
+    };
+    server.ok("DELETE", "/v1/items/0", Value::Null);
+    assert_eq!(holder(), "1");
+    for earlier in ["blue", "green"] {
+        server.ok("PATCH", &format!("/v1/items/{earlier}"), json!({"aliases": "N/A"}));
+        assert_eq!(holder(), earlier);
+    }
+}
+
+#[test]
+fn a_restart_imports_its_file_again_only_if_that_has_changed() {
+    let shop = Shop::of_colors();
+    let serve = || shop.serve(&["--items", "items.jsonl"]);
+    serve().ok("DELETE", "/v1/items/red", Value::Null);
+    assert_eq!(serve().status()["items"], 2);
+    shop.write("items.jsonl", r#"{"id": "red"}"#);
+    assert_eq!(serve().status()["items"], 3);
+}

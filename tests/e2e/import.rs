@@ -134,3 +134,30 @@ fn an_import_killed_while_it_is_stored_is_completed() {
     assert!(items() < ITEMS, "the import ended before it was killed");
     eventually("the rest", || (items() == ITEMS).then_some(()));
 }
+
+#[test]
+fn amounts_that_are_not_plain_numbers_stay_text_with_a_warning() {
+    let shop = Shop::new();
+    shop.write(
+        "file",
+        "id;price;stock;ratio;tags;day\n1;19,99;1.200;1.5E+01;[1,2];1.2.2024\n2;5;3;2;x;3.4.2024\n",
+    );
+    let warnings = shop.json(&["import", "items", "file"])["warnings"].clone();
+    let expected = json!({"id": "1", "price": "19,99", "stock": "1.200", "ratio": 15.0, "tags": [1, 2], "day": "1.2.2024"});
+    assert_eq!((&shop.export()[0], warnings.as_array().unwrap().len()), (&expected, 2));
+    assert!(
+        warnings[0].as_str().unwrap().contains(r#""price" is kept as text: "19,99" in line 2"#)
+    );
+    assert_eq!(imported("id,weight\n1,1.200\n", &[])[0]["weight"], 1.2);
+}
+
+#[test]
+fn a_first_row_without_an_id_does_not_change_which_field_is_the_id() {
+    let (shop, rows) = (Shop::new(), "{\"sku\": \"s\"}\n{\"id\": \"a\", \"sku\": \"t\"}\n");
+    shop.write("file", rows);
+    shop.refuses(&["import", "items", "file", "--skip-bad-rows"], &["line 2", "--id-field"]);
+    assert_eq!(
+        imported(rows, &["--id-field", "id", "--skip-bad-rows"]),
+        [json!({"id": "a", "sku": "t"})]
+    );
+}

@@ -110,7 +110,7 @@ fn jobs_run_one_at_a_time_and_a_canceled_one_leaves_nothing() {
     let [first, same, other] =
         [json!({}), json!({}), json!({"label": "b"})].map(|request| server.start_job(request));
     assert!(first == same && first != other);
-    server.call("POST", "/v1/admin/reindex", json!({"label": "b"})).is_problem(409, "taken");
+    server.call("POST", "/v1/admin/reindex", json!({"label": "b", "force": true})).is_problem(409, "taken");
     assert_eq!(server.get(&format!("/v1/admin/jobs/{first}"))["status"], "queued");
 
     for id in [other, running] {
@@ -226,4 +226,77 @@ fn scheduled_builds_undo_no_rollback_and_evict_no_canary() {
     assert!(server.generations().ends_with(&["4", "2"].map(String::from)));
     server.ok("DELETE", "/v1/admin/generations/keep", Value::Null);
     assert!(!shop.generation_folders().contains(&"2".into()));
+}
+
+#[test]
+fn a_text_that_makes_the_graph_fail_takes_no_other_with_it() {
+    let shop = Shop::new();
+    copy_tiny_encoder(&shop, "model");
+    let mut tokenizer: Value =
+        serde_json::from_slice(&fs::read(shop.path("model/tokenizer.json")).unwrap()).unwrap();
+    tokenizer["model"]["vocab"]["beyond"] = 99.into();
+    shop.write("model/tokenizer.json", tokenizer.to_string());
+    shop.import(["red", "beyond", "blue"].map(|word| json!({"id": word, "title": word})));
+    let job = shop.reindex(&[&["--force", "--model", "model"], &TINY_ENCODER[2..]].concat());
+    assert_eq!(
+        (ids(&job["unencoded_items"]), &job["items_encoded"]),
+        (vec!["beyond".into()], &json!(2))
+    );
+}
+
+fn copy_tiny_encoder(shop: &Shop, name: &str) {
+    fs::create_dir(shop.path(name)).unwrap();
+    for file in ["model.onnx", "tokenizer.json"] {
+        fs::copy(fixture("tiny-encoder").join(file), shop.path(name).join(file)).unwrap();
+    }
+}
+
+#[test]
+fn a_canary_has_its_own_settings_spares_the_active_vectors_and_is_promoted_without_a_rollback() {
+    let shop = Shop::of_colors();
+    copy_tiny_encoder(&shop, "other");
+    let server = shop.serve(&TINY_ENCODER);
+    server.ok("PUT", "/v1/items", json!([{"id": "new", "title": "thing"}]));
+    server.wait_until_nothing_is_pending();
+
+    let undeclared = server.job_ends(server.start_job(json!({"model": "other"})), "failed");
+    assert!(undeclared["error"]["detail"].as_str().unwrap().contains("--pooling"));
+    let overrides = json!({"pooling": "max", "max_tokens": 16});
+    server.reindex(
+        json!({"model": "other", "overrides": overrides, "label": "trial", "activate": false}),
+    );
+    assert_eq!(server.reindex(json!({}))["items_encoded"], 0);
+    server.ok("POST", "/v1/admin/generations/trial/activate", Value::Null);
+    assert_eq!(
+        (&server.status()["generation"], &server.status()["rolled_back"]),
+        (&json!(3), &json!(false))
+    );
+}
+
+#[test]
+fn a_first_build_that_failed_for_a_passing_reason_is_tried_again() {
+    let shop = Shop::new();
+    shop.write_table("table", "cosine", [("a".into(), vec![1.0])]);
+    let server = shop.serve(&["--model", "table"]);
+    fs::rename(shop.path("table"), shop.path("away")).unwrap();
+    server.ok("PUT", "/v1/items", json!([{"id": "a"}]));
+    server.job_ends(1, "failed");
+    fs::rename(shop.path("away"), shop.path("table")).unwrap();
+    server.job_ends(2, "succeeded");
+}
+
+#[test]
+fn a_server_outlives_a_worker_that_cannot_be_started() {
+    let shop = Shop::of_colors();
+    let link = || fs::hard_link(env!("CARGO_BIN_EXE_nextup"), shop.path("program")).unwrap();
+    link();
+    let server = Server::start(shop.command_of(&shop.path("program"), &["serve"]));
+    eventually("a worker", || server.worker());
+    fs::remove_file(shop.path("program")).unwrap();
+    let id = server.start_job(json!({}));
+    server.job_when(id, is_running("graph", 0.0));
+    eventually("the worker's end", || server.worker().is_none().then_some(()));
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    link();
+    server.job_ends(id, "succeeded");
 }

@@ -1,6 +1,9 @@
 //! The ways in which indexing is known to run out of memory, each under a limit that the kernel
 //! enforces. That limit is on address space, so it also counts the unused part of threads' stacks.
 
+use std::io::Write;
+use std::net::TcpStream;
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -129,4 +132,47 @@ fn an_answer_too_large_for_the_budget_is_refused() {
         |limit| server.call("POST", "/v1/recommend", json!({"limit": limit, "fields": ["manual"]}));
     request(200).is_problem(413, "--memory-budget");
     assert_eq!(request(2).status, 200);
+}
+
+#[test]
+fn commands_take_the_servers_budget_and_it_serves_no_model_that_is_over_it() {
+    let shop = Shop::of_numbers(2, 2);
+    shop.import([json!({"id": 0, "title": "red"})]);
+    shop.reindex(&["--model", "table"]);
+    let server = shop.serve(&["--no-worker", "--memory-budget", "110MiB"]);
+    shop.refuses(&[&["reindex"], &TINY_ENCODER[..]].concat(), &["110.0 MiB is too small"]);
+
+    let id = server.start_job(
+        json!({"model": TINY_ENCODER[1], "overrides": {"pooling": "mean", "max_tokens": 16}}),
+    );
+    let mut worker = shop.command(&["worker", "--memory-budget", "1GiB"]).spawn().unwrap();
+    server.job_ends(id, "succeeded");
+    worker.kill().unwrap();
+    worker.wait().unwrap();
+    let status = server.status();
+    assert!(
+        status["generation"] == 1 && status["problems"][0].as_str().unwrap().contains("too small"),
+        "{status}"
+    );
+}
+
+#[test]
+fn idle_connections_and_stalled_uploads_leave_room_for_requests() {
+    let (shop, _) = at_smallest_budget(Shop::of_numbers(20, 2), &["--model", "table"]);
+    let server = shop.serve(&["--model", "table"]).ready();
+    let connect = |head: &str| {
+        let mut connection = TcpStream::connect(server.url.replace("http://", "")).unwrap();
+        connection.write_all(head.as_bytes()).unwrap();
+        connection
+    };
+    let _idle = Vec::from_iter((0..400).map(|_| connect("GET /livez HTTP/1.1\r\n\r\n")));
+    let _stalled = Vec::from_iter(
+        (0..40).map(|_| connect("POST /v1/recommend HTTP/1.1\r\ncontent-length: 1000000\r\n\r\n{")),
+    );
+
+    assert_eq!(server.recommended(json!({"history": ["1"]})).len(), 10);
+    let memory = &server.status()["memory"];
+    let (held, share) =
+        (&memory["reserved_bytes"]["connection"], &memory["split"]["serving"]["request_bytes"]);
+    assert!(held.as_u64().unwrap() <= share.as_u64().unwrap() / 2, "{memory}");
 }

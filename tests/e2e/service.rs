@@ -124,3 +124,23 @@ fn damage_to_a_generation_is_reported() {
     server.reindex(json!({}));
     assert_eq!(server.recommended(json!({"history": ["red"]})).len(), 2);
 }
+
+#[test]
+fn probes_are_answered_while_the_start_up_import_runs() {
+    let shop = Shop::of_colors();
+    let address =
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let mut command = shop.command(&["serve", "--items", "-", "--listen", &address]);
+    let mut server = command.stdin(std::process::Stdio::piped()).spawn().unwrap();
+    let get = |path: &str| {
+        let (mut connection, mut answer) =
+            (eventually("the port", || TcpStream::connect(&address).ok()), String::new());
+        write!(connection, "GET {path} HTTP/1.0\r\n\r\n").unwrap();
+        connection.read_to_string(&mut answer).unwrap();
+        answer
+    };
+    let (live, ready) = (get("/livez"), get("/readyz"));
+    server.kill().unwrap();
+    server.wait().unwrap();
+    assert!(live.contains("200 OK") && ready.contains("the server is starting"), "{live}\n{ready}");
+}

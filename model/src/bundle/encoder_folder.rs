@@ -22,7 +22,7 @@ const MODEL_CONFIG: &str = "config_sentence_transformers.json";
 
 /// Settings that win over a model's files, and stand in where those declare nothing.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub struct TextOverrides {
     pub pooling: Option<Pooling>,
     pub max_tokens: Option<usize>,

@@ -154,7 +154,7 @@ impl TextEncoder {
             let input = self.tokens.input(content.as_ref(), role);
             let queued = input.map(|input| inputs.push((text, input)));
             vectors.push(
-                queued.map(|()| Vec::new()).map_err(|detail| Error::Tokenize { text, detail }),
+                queued.map(|()| Vec::new()).map_err(|detail| Error::Rejected { text, detail }),
             );
         }
         // Longest first: little is padded, and the first batch's memory serves the later ones.
@@ -198,6 +198,13 @@ impl TextEncoder {
             // A quantised graph scales a whole batch at once, so one text's NaN reaches the rest.
             Ok(pooled) if batch.len() > 1 && !is_finite(&pooled) => {
                 return self.run_halves(batch, vectors);
+            }
+            Err(Error::Inference(detail)) => {
+                // If the graph now fails on any input, no text is at fault.
+                self.graph.shrink()?;
+                let &[(text, _)] = batch else { return self.run_halves(batch, vectors) };
+                vectors[text] = Err(Error::Rejected { text, detail });
+                return Ok(());
             }
             outcome => outcome?,
         };

@@ -31,6 +31,10 @@ impl Ledger {
         Ok(reservation)
     }
 
+    pub fn capacity(&self) -> u64 {
+        self.capacity
+    }
+
     pub fn held(&self) -> BTreeMap<&'static str, u64> {
         self.lock().clone()
     }

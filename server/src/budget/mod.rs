@@ -27,7 +27,7 @@ const SEARCH_BYTES: u64 = 4 * MIB;
 const CHUNK_BYTES: u64 = 4 * MIB;
 const LEAST_REQUEST_BYTES: u64 = 12 * MIB;
 /// What a request is charged before its body and its answer are.
-pub const REQUEST_BYTES: u64 = 48 * KIB;
+pub const REQUEST_BYTES: u64 = 24 * KIB;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {

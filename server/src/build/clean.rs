@@ -1,13 +1,19 @@
 //! Removes what no kept generation needs.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use nextup_index::mapped::MappedMut;
 use nextup_index::row_table;
 
 use super::Build;
-use crate::generation::Generation;
+use crate::catalog::Item;
 use crate::generation::registry::Entry;
+use crate::generation::{Generation, Manifest};
 use crate::store::DataDir;
+
+/// Many times what servers encode between two jobs.
+const MOST_CHANGED_KEYS: usize = 100_000;
 
 /// Removes old deletions, and encoder output up to number `latest_output`, that `kept` can spare.
 pub fn sweep(build: &Build, dir: &DataDir, kept: &[Entry], latest_output: i64) -> Result<()> {
@@ -17,10 +23,15 @@ pub fn sweep(build: &Build, dir: &DataDir, kept: &[Entry], latest_output: i64) -
     // One that does not open cannot be served either, so it has no use for its vectors.
     let opened =
         kept.iter().filter_map(|entry| Generation::open(entry.id, &dir.generation(entry.id)).ok());
-    let mut key_sets = Vec::new();
-    for Generation { input_keys: keys, .. } in
-        opened.filter(|opened| opened.bundle.text().is_some())
-    {
+    let (built, mut key_sets, mut of_changes) =
+        (Manifest::read(&build.folder)?.recipe, Vec::new(), HashSet::new());
+    for generation in opened.filter(|opened| opened.bundle.text().is_some()) {
+        let recipe = &generation.manifest.recipe;
+        // Under the recipe just built, the changed items' keys are in the new generation.
+        if (&recipe.fingerprint, &recipe.text_fields) != (&built.fingerprint, &built.text_fields) {
+            add_keys_of_changes(build, &generation, &mut of_changes)?;
+        }
+        let keys = generation.input_keys;
         let mut slots = MappedMut::scratch(&build.folder, row_table::slots_for(keys.len()))?;
         for (row, &key) in (0..).zip(keys.iter()) {
             row_table::insert(&mut slots, (key >> 64) as u64, row, |other| {
@@ -30,9 +41,37 @@ pub fn sweep(build: &Build, dir: &DataDir, kept: &[Entry], latest_output: i64) -
         key_sets.push((keys, slots));
     }
     let is_used = |key: u128| {
-        key_sets.iter().any(|(keys, slots)| {
-            row_table::find(slots, (key >> 64) as u64, |row| keys[row as usize] == key).is_some()
-        })
+        of_changes.contains(&key)
+            || key_sets.iter().any(|(keys, slots)| {
+                row_table::find(slots, (key >> 64) as u64, |row| keys[row as usize] == key)
+                    .is_some()
+            })
     };
     build.runtime.block_on(build.output.sweep(latest_output, is_used))
+}
+
+/// The keys of the texts that are new since `generation`, whose vectors serving it takes.
+fn add_keys_of_changes(
+    build: &Build,
+    generation: &Generation,
+    keys: &mut HashSet<u128>,
+) -> Result<()> {
+    let Generation { manifest, bundle, items, input_keys, .. } = generation;
+    let mut revision = manifest.revision;
+    while keys.len() < MOST_CHANGED_KEYS {
+        let page = build.runtime.block_on(build.catalog.changes_after(revision))?;
+        let Some(last) = page.last() else { break };
+        revision = last.revision;
+        for json in page.iter().flat_map(|record| &record.json) {
+            let item = Item::from_stored(json)?;
+            let key = manifest.recipe.input(bundle, &item).key;
+            keys.extend(
+                items
+                    .row_of_id(&item.id)
+                    .is_none_or(|row| input_keys[row as usize] != key)
+                    .then_some(key),
+            );
+        }
+    }
+    Ok(())
 }

@@ -97,12 +97,16 @@ fn parse() -> Result<Cli> {
     Ok(cli)
 }
 
-fn execute(Cli { command, json, settings }: Cli) -> Result<()> {
+fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
     let is_worker = matches!(command, Command::Worker { attached: true });
     if is_worker {
         worker::lower_priority();
     }
     let serves = matches!(command, Command::Serve { .. } | Command::Demo);
+    let names_a_budget = settings.memory_budget.or(settings.gpu_memory_budget).is_some();
+    if !serves {
+        settings.adopt_server_budget()?;
+    }
     let threads =
         if serves { settings.budget().split().serving.parallel_searches.max(2) } else { 1 };
     let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -119,7 +123,9 @@ fn execute(Cli { command, json, settings }: Cli) -> Result<()> {
             }
             Command::Import(command) => items::import(settings, output, command).await,
             Command::Export(command) => items::export(settings, command).await,
-            Command::Reindex(arguments) => reindex::run(settings, output, arguments).await,
+            Command::Reindex(arguments) => {
+                reindex::run(settings, output, arguments, names_a_budget).await
+            }
             Command::Activate { generation } => {
                 reindex::activate(settings, output, &generation).await
             }

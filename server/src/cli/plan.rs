@@ -12,6 +12,7 @@ use super::settings::Settings;
 use crate::budget::Split;
 use crate::catalog::Catalog;
 use crate::generation;
+use crate::generation::registry::Registry;
 use crate::store::{Database, files};
 
 /// Assumed when the catalogue is empty.
@@ -47,7 +48,9 @@ struct Plan {
 struct Disk {
     total_bytes: u64,
     catalog_bytes: u64,
+    import_bytes: u64,
     encoder_output_bytes: u64,
+    generations: u64,
     generation_bytes: u64,
     free_bytes: Option<u64>,
 }
@@ -55,9 +58,12 @@ struct Disk {
 pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) -> Result<()> {
     let (dir, budget) = (settings.dir()?, settings.budget());
     let found = examine(settings.for_worker()?, settings.choice()).await?;
-    let (mut items, mut item_bytes) = (0, None);
+    let (mut items, mut item_bytes, mut generations) = (0, None, GENERATIONS_ON_DISK);
     if dir.database().exists() {
-        let catalog = Catalog::new(&Database::open(&dir).await?);
+        let database = Database::open(&dir).await?;
+        let (catalog, kept) =
+            (Catalog::new(&database), Registry::new(&database, &dir).list().await?);
+        generations = generations.max(kept.len() as u64 + 1);
         (items, item_bytes) =
             (catalog.state().await?.items as u64, catalog.mean_item_bytes().await?);
     }
@@ -68,8 +74,10 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
     let is_encoded = matches!(found.item, ItemTower::Text(_));
     let encoder_output_bytes = u64::from(is_encoded) * items * (dim as u64 * 9 / 2 + SQL_ROW_BYTES);
     let generation_bytes = generation::disk_bytes(items, dim, item_bytes) + found.model_bytes;
-    let all_generations = GENERATIONS_ON_DISK * generation_bytes;
-    let total_bytes = catalog_bytes + encoder_output_bytes + all_generations;
+    // An import holds its rows twice, and the server once more until the next re-index.
+    let import_bytes = 3 * catalog_bytes;
+    let total_bytes =
+        catalog_bytes + import_bytes + encoder_output_bytes + generations * generation_bytes;
     let free_bytes = files::free_bytes(dir.path());
     let plan = Plan {
         items,
@@ -83,6 +91,8 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
         disk: Disk {
             total_bytes,
             catalog_bytes,
+            import_bytes,
+            generations,
             encoder_output_bytes,
             generation_bytes,
             free_bytes,
@@ -110,10 +120,11 @@ fn describe(plan: &Plan) -> String {
         ("smallest budget for this model", Some(plan.smallest_budget_bytes)),
         ("GPU budget", plan.gpu_budget_bytes),
         ("working set (page cache)", Some(plan.working_set_bytes)),
-        ("disk, at most about", Some(disk.total_bytes)),
+        ("disk, at its peak about", Some(disk.total_bytes)),
         ("  catalogue", Some(disk.catalog_bytes)),
+        ("  an import of every item", Some(disk.import_bytes)),
         ("  encoder output", Some(disk.encoder_output_bytes)),
-        ("  each of three generations", Some(disk.generation_bytes)),
+        (&format!("  each of {} generations", disk.generations), Some(disk.generation_bytes)),
         ("disk free", disk.free_bytes),
     ];
     let line = |(name, bytes): (&str, Option<u64>)| {

@@ -38,11 +38,11 @@ pub async fn run(
     settings: &Settings,
     output: Output,
     Reindex { label, no_activate, force }: Reindex,
+    names_a_budget: bool,
 ) -> Result<()> {
     let dir = settings.dir()?;
     let database = open_complete(&dir).await?;
-    let has_budget = settings.memory_budget.or(settings.gpu_memory_budget).is_some();
-    if has_budget && dir.try_lock(Role::Supervisor)?.is_none() {
+    if names_a_budget && dir.try_lock(Role::Supervisor)?.is_none() {
         tracing::warn!("a worker is running already, and the job keeps to that worker's budget");
     }
     let (queue, supervisor) =
@@ -69,7 +69,7 @@ pub async fn run(
     match (job.status, job.error) {
         (Status::Succeeded, _) => Ok(()),
         (_, Some(error)) => Err(error.into()),
-        _ => bail!("job {id} was canceled; what it encoded is kept for the next"),
+        _ => bail!("job {id} was canceled; the next reuses what it encoded"),
     }
 }
 

@@ -3,10 +3,11 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use axum::serve::ListenerExt;
+
 use nextup_model::DeviceRequest;
 use serde_json::json;
 use tokio::net::{TcpListener, TcpSocket};
@@ -30,7 +31,7 @@ use crate::jobs::{Queue, Schedule, Supervisor};
 use crate::live::{Library, repeat};
 use crate::metrics::Metrics;
 use crate::recommend::Recommender;
-use crate::store::{DataDir, Database, Lock, Role};
+use crate::store::{DataDir, Database, Lock, Role, files};
 
 const TIME_TO_DRAIN: Duration = Duration::from_secs(20);
 const SCHEDULE_POLL: Duration = Duration::from_millis(250);
@@ -65,31 +66,43 @@ pub async fn run(
         None => lock(&dir).await?,
     };
 
+    files::write_atomically(
+        &dir.server_budget(),
+        settings.budget().host_bytes.to_string().as_bytes(),
+    )?;
     let database = Database::open(&dir).await?;
-    if !import.files.is_empty() {
-        tracing::info!("imported {}", describe(&import.run(&database, &dir, show_import()).await?));
-        process::trim_heap();
-    }
     let keys = Keys::new(admin_key, api_key, settings.allow_anonymous, &dir)?;
     let service = Arc::new(assemble(settings, &database, keys).await?);
-    // A failure is logged again below, and the admin routes stay open to mend it.
-    _ = service.library.follow_pointer().await;
+    let (stop, started, terminated) =
+        (CancellationToken::new(), CancellationToken::new(), termination()?);
 
-    let (stop, terminated) = (CancellationToken::new(), termination()?);
-    output.print(&json!({"url": url}), || format!("listening on {url}"))?;
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    let serving = axum::serve(listener, http::router(service.clone()))
-        .with_graceful_shutdown(stop.clone().cancelled_owned());
-    let working =
-        async { if settings.no_worker { Ok(()) } else { service.supervisor.run(&stop).await } };
-    let following = tokio::spawn({
-        let library = service.library.clone();
-        async move { library.follow().await }
+    // Probes are answered from here on, however long the start takes.
+    let serving = tokio::spawn({
+        let (service, stop) = (service.clone(), stop.clone());
+        async move { http::serve(listener, http::router(service.clone()), &service.ledger, &stop).await }
     });
-    let announcing = async {
-        announce_ready(&service, &url).await?;
-        on_ready(&service, &url).await?;
-        std::future::pending().await
+    let running = async {
+        start(&service, import, &database, &dir).await?;
+        started.cancel();
+        output.print(&json!({"url": url}), || format!("listening on {url}"))?;
+        let announcing = async {
+            announce_ready(&service, &url).await;
+            on_ready(&service, &url).await
+        };
+        let background = async {
+            tokio::join!(
+                service.library.follow(),
+                keep_indexed(settings, &service, &database, &dir)
+            );
+            Ok(())
+        };
+        tokio::try_join!(announcing, background).map(drop)
+    };
+    let working = async {
+        match stop.run_until_cancelled(started.cancelled()).await {
+            Some(()) if !settings.no_worker => service.supervisor.run(&stop).await,
+            _ => Ok(()),
+        }
     };
     let overdue = async {
         terminated.await;
@@ -97,14 +110,30 @@ pub async fn run(
         stop.cancel();
         sleep(TIME_TO_DRAIN).await;
     };
-    let outcome = tokio::select! {
+    tokio::select! {
         ended = async { tokio::try_join!(async { Ok(serving.await?) }, working) } => ended.map(drop),
-        () = overdue => Err(anyhow::anyhow!("stopped with requests unanswered after {TIME_TO_DRAIN:?}")),
-        failed = announcing => failed,
-        () = keep_indexed(settings, &service, &database, &dir) => Ok(()),
-    };
-    following.abort();
-    outcome
+        () = overdue => bail!("stopped with requests unanswered after {TIME_TO_DRAIN:?}"),
+        failed = running => failed,
+    }
+}
+
+async fn start(
+    service: &Service,
+    import: Import,
+    database: &Database,
+    dir: &DataDir,
+) -> Result<()> {
+    if !import.files.is_empty() {
+        match import.run_if_changed(database, dir, show_import()).await? {
+            Some(imported) => tracing::info!("imported {}", describe(&imported)),
+            None => tracing::info!("--items is as it was last imported"),
+        }
+        process::trim_heap();
+    }
+    // A failure is logged by the loop that tries again, and the admin routes stay open to mend it.
+    _ = service.library.follow_pointer().await;
+    service.started.store(true, Ordering::Relaxed);
+    Ok(())
 }
 
 fn listen(address: SocketAddr) -> Result<TcpListener> {
@@ -175,6 +204,7 @@ async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Resul
         ledger: Ledger::new(share.request_bytes),
         keys,
         metrics: Metrics::new()?,
+        started: false.into(),
     })
 }
 
@@ -200,11 +230,11 @@ async fn keep_indexed(settings: &Settings, service: &Service, database: &Databas
     .await;
 }
 
-async fn announce_ready(service: &Service, url: &str) -> Result<()> {
+async fn announce_ready(service: &Service, url: &str) {
     loop {
         if let Some(live) = service.library.active() {
             tracing::info!("ready at {url} with generation {}", live.generation.id);
-            return Ok(());
+            return;
         }
         if let Ok(Some(&job)) = service.queue.unfinished().await.as_deref().map(<[i64]>::first) {
             // This only shows progress. The job's outcome is logged by its worker.

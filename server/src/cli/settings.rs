@@ -98,6 +98,18 @@ impl Settings {
         )
     }
 
+    /// A budget covers a data dir, so beside a running server the default is that server's.
+    pub fn adopt_server_budget(&mut self) -> Result<()> {
+        let dir = self.dir()?;
+        if let Ok(noted) = std::fs::read_to_string(dir.server_budget())
+            && self.memory_budget.is_none()
+            && dir.has_server()?
+        {
+            self.memory_budget = noted.parse().ok().map(ByteSize);
+        }
+        Ok(())
+    }
+
     pub fn for_worker(&self) -> Result<WorkerSettings> {
         Ok(WorkerSettings {
             dir: self.dir()?,

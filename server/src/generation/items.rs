@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use nextup_index::mapped::{Mapped, MappedMut};
 use nextup_index::row_table;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::catalog::Item;
 use crate::store::{Strings, StringsWriter};
 
 /// An id of 16 bytes, its end, and two slots of the table.
 pub const USUAL_ID_BYTES: u64 = 32;
+
+/// A placeholder such as "N/A" on thousands of items would make every lookup near it slow.
+const MOST_HOLDERS: u64 = 8;
 
 const IDS: &str = "ids";
 const JSON: &str = "json";
@@ -98,9 +101,21 @@ impl ItemsWriter {
             row_table::insert(&mut by_id, xxh3_64(id.as_bytes()), row, |other| {
                 ids.get(other) == id
             });
-            if self.aliases > 0 {
-                // Every holder is stored, so that the next takes over if the first is deleted.
-                for alias in Item::from_stored(json.get(row))?.aliases() {
+        }
+        // Further holders are stored so that they take over if the first is deleted. Each has a
+        // hash of its own here, by which the holders of an alias are counted.
+        let mut hashes = MappedMut::<u64>::scratch(&self.folder, self.aliases)?;
+        let (mut counted, mut count) = (MappedMut::scratch(&self.folder, by_alias.len())?, 0);
+        for row in (0..ids.rows()).filter(|_| self.aliases > 0) {
+            for alias in Item::from_stored(json.get(row))?.aliases() {
+                let is_next_holder = |holder: u64| {
+                    let hash = xxh3_64_with_seed(alias.as_bytes(), holder);
+                    hashes[count as usize] = hash;
+                    row_table::insert(&mut counted, hash, count, |at| hashes[at as usize] == hash)
+                        .is_none()
+                };
+                if (0..MOST_HOLDERS).any(is_next_holder) {
+                    count += 1;
                     row_table::insert(&mut by_alias, xxh3_64(alias.as_bytes()), row, |other| {
                         other == row
                     });

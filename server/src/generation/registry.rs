@@ -78,7 +78,9 @@ impl Registry {
         let entry = find(list(&mut transaction).await?, &id.to_string())?;
         let before = pointer(&mut transaction).await?;
         if !entry.active {
-            let rolled_back = before.rolled_back || before.active_generation > Some(id);
+            // An older generation that has never been active is a canary being promoted.
+            let goes_back = entry.activation.is_some() && before.active_generation > Some(id);
+            let rolled_back = before.rolled_back || goes_back;
             point_at(&mut transaction, id, rolled_back).await?;
         }
         transaction.commit().await?;

@@ -6,14 +6,14 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
-use nextup_model::ModelSource;
+use nextup_model::{ModelSource, TextOverrides};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::body::{Paging, PathOf, QueryOf, read_json, respond};
 use super::{Answer, App, Service};
 use crate::generation::registry::Entry;
-use crate::inference::{self, ModelChoice};
+use crate::inference;
 use crate::jobs::{Job, JobRequest};
 use crate::refusal::{Code, quoted};
 
@@ -28,13 +28,18 @@ struct Reindex {
     label: Option<String>,
     activate: Option<bool>,
     force: Option<bool>,
+    /// What the settings of the same names are for the server's own model.
+    overrides: Option<TextOverrides>,
 }
 
 pub async fn reindex(State(service): App, body: Body) -> Answer {
-    let Reindex { model, label, activate, force } =
+    let Reindex { model, label, activate, force, overrides } =
         read_json(body, &mut service.reserve()?).await?;
-    let choice =
-        ModelChoice { model: model.or(service.choice.model.clone()), ..service.choice.clone() };
+    let mut choice = service.choice.clone();
+    if model.is_some() && model != choice.model {
+        (choice.model, choice.overrides) = (model, TextOverrides::default());
+    }
+    choice.overrides = overrides.unwrap_or_default().or(choice.overrides);
     let (activate, force) = (activate.unwrap_or(true), force.unwrap_or(false));
     let job = service
         .queue

@@ -32,17 +32,19 @@ pub async fn read(body: Body, limit: usize, memory: &mut Reservation) -> Result<
     let announced = body.size_hint().lower().min(limit as u64 + 1) as usize;
     let (mut bytes, mut chunks) = (Vec::new(), body.into_data_stream());
     let mut make_room = |bytes: &mut Vec<u8>, length: usize| {
-        if length > limit {
+        if length.max(announced) > limit {
             refuse!(TooLarge, "the body may have at most {limit} bytes");
         }
         if length > bytes.capacity() {
-            let capacity = length.max(bytes.capacity() * 2).min(limit);
+            // Reserving follows what has arrived, so a stalled upload holds little.
+            let most = if announced >= length { announced } else { limit };
+            let capacity = length.max(bytes.capacity() * 2).min(most);
             memory.grow((capacity - bytes.capacity()) as u64)?;
             bytes.reserve_exact(capacity - bytes.len());
         }
         Ok::<_, Refusal>(())
     };
-    let mut outcome = make_room(&mut bytes, announced);
+    let mut outcome = make_room(&mut bytes, 0);
     // A client that is still sending would see a reset rather than the refusal.
     let mut unread = limit * 4;
     let stalled = |_| Code::Timeout.because("the body stopped arriving");

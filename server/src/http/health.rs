@@ -1,5 +1,7 @@
 //! Liveness, readiness, status and metrics.
 
+use std::sync::atomic::Ordering;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
@@ -85,6 +87,9 @@ impl Service {
     pub(super) async fn require_ready(&self) -> Answer<i64> {
         if let Some(live) = self.library.active() {
             return Ok(live.generation.id);
+        }
+        if !self.started.load(Ordering::Relaxed) {
+            refuse!(NotReady, "the server is starting");
         }
         if let Some(trouble) = self.library.trouble() {
             refuse!(NotReady, "{trouble}; activate another generation, or re-index");

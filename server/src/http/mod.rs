@@ -2,6 +2,7 @@
 
 mod admin;
 mod body;
+mod connections;
 mod health;
 mod items;
 mod keys;
@@ -9,6 +10,7 @@ mod problem;
 mod recommend;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use axum::error_handling::HandleErrorLayer;
@@ -18,6 +20,7 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
 use axum::routing::{delete, get, patch, post};
 use axum::{BoxError, Router};
+pub use connections::serve;
 pub use keys::Keys;
 use tower::ServiceBuilder;
 
@@ -49,6 +52,8 @@ pub struct Service {
     pub ledger: Ledger,
     pub keys: Keys,
     pub metrics: Metrics,
+    /// Set once the start-up import is stored and the active generation has been tried.
+    pub started: AtomicBool,
 }
 
 type App = State<Arc<Service>>;

@@ -7,8 +7,10 @@
 mod apply;
 mod cells;
 mod delimited;
+mod gather;
 mod input;
 mod merge;
+mod once;
 mod rows;
 
 use std::path::PathBuf;
@@ -18,7 +20,7 @@ pub use apply::{finish_interrupted, is_under_way};
 use encoding_rs::Encoding;
 use serde::Serialize;
 
-use self::merge::Gathered;
+use self::gather::Gathered;
 use crate::catalog::{TextFields, Written};
 use crate::store::{DataDir, Database, Role, blocking};
 
@@ -46,6 +48,7 @@ pub struct Imported {
     pub skipped_rows: u64,
     pub id_field: Option<String>,
     pub text_fields: Vec<String>,
+    pub warnings: Vec<String>,
     pub dry_run: bool,
 }
 
@@ -85,6 +88,7 @@ impl Import {
         let path = folder.path().to_owned();
         let mut imported =
             blocking(move || Gathered::read(&self, &path, &reading)?.spool(&reading)).await?;
+        imported.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if !imported.dry_run {
             apply::mark_ready(database, dir, &folder.path().join(merge::SPOOL)).await?;
             folder.close()?;

@@ -1,20 +1,22 @@
 //! When a server queues a re-index by itself.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{JobRequest, Queue, Status};
+use super::{Job, JobRequest, Queue, Status};
 use crate::catalog::Catalog;
 use crate::generation::registry::Registry;
 use crate::inference::ModelChoice;
 use crate::live::Library;
+use crate::refusal::Code;
 
 /// A restart replays the changes since the generation, so they are folded in once they reach this
 /// number and a fifth of the items.
 const MANY_CHANGES: i64 = 10_000;
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(30);
+/// It doubles with each further failure, to about 40 minutes.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 pub struct Schedule {
     queue: Queue,
@@ -29,7 +31,8 @@ pub struct Schedule {
 
 struct Queued {
     job: i64,
-    at: Instant,
+    /// Jobs queued since the pointer last moved.
+    tries: u32,
     revision: i64,
     activations: i64,
 }
@@ -69,16 +72,15 @@ impl Schedule {
             }
             _ => None,
         };
-        let worth_another_try = match (&self.last, need) {
-            (Some(last), Some(_)) if last.activations == pointer.activations => {
-                // That job did not help: it failed, was canceled, or was not allowed to activate.
-                let failed =
-                    self.queue.get(last.job).await.is_ok_and(|job| job.status != Status::Succeeded);
-                let rested =
-                    last.at.elapsed() > PAUSE_AFTER_FAILURE || pointer.active_generation.is_none();
-                failed && rested && state.revision != last.revision
-            }
-            _ => true,
+        let last = self.last.as_ref().filter(|last| last.activations == pointer.activations);
+        let tries = last.map_or(0, |last| last.tries);
+        let worth_another_try = match last.filter(|_| need.is_some()) {
+            Some(last) => last.is_worth_repeating(
+                &self.queue.get(last.job).await.ok(),
+                state.revision,
+                pointer.active_generation.is_some(),
+            ),
+            None => true,
         };
         let reason = match need.filter(|_| worth_another_try) {
             _ if state.items == 0 => return Ok(()),
@@ -95,7 +97,7 @@ impl Schedule {
         tracing::info!("queued job {job} to index {} items, since {reason}", state.items);
         self.last = Some(Queued {
             job,
-            at: Instant::now(),
+            tries: tries + 1,
             revision: state.revision,
             activations: pointer.activations,
         });
@@ -107,7 +109,28 @@ impl Schedule {
         let Some(every) = self.every else { return Ok(false) };
         let since =
             self.queue.latest().await?.and_then(|job| job.finished_at).unwrap_or(self.started);
-        Ok(Duration::try_from(Timestamp::now().duration_since(since))
-            .is_ok_and(|passed| passed >= every))
+        Ok(has_passed(every, since))
     }
+}
+
+impl Queued {
+    /// The job did not help: it failed, was canceled, or was not allowed to activate.
+    fn is_worth_repeating(&self, job: &Option<Job>, revision: i64, is_serving: bool) -> bool {
+        let Some(job) = job.as_ref().filter(|job| job.status != Status::Succeeded) else {
+            return false;
+        };
+        let pause = PAUSE_AFTER_FAILURE * (1 << self.tries.clamp(1, 10)) / 2;
+        let rested = job.finished_at.is_some_and(|at| has_passed(pause, at));
+        // A download or a disk may recover. The same items fail in the same way again.
+        let may_recover = job
+            .error
+            .as_ref()
+            .is_some_and(|error| matches!(error.code, Code::Model | Code::Internal));
+        if revision == self.revision { rested && may_recover } else { rested || !is_serving }
+    }
+}
+
+fn has_passed(duration: Duration, since: Timestamp) -> bool {
+    Duration::try_from(Timestamp::now().duration_since(since))
+        .is_ok_and(|passed| passed >= duration)
 }

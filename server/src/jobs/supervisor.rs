@@ -18,6 +18,7 @@ use crate::budget::{Budget, process};
 use crate::store::{DataDir, Database, Role};
 
 const PAUSE_AFTER_CRASH: Duration = Duration::from_millis(500);
+const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(3);
 const TIME_TO_HAND_OVER: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
@@ -55,12 +56,16 @@ impl Supervisor {
             return Ok(());
         };
         while !stop.is_cancelled() {
-            if let Some(how) = self.run_worker(stop).await? {
-                if let Err(error) = Queue::new(&self.database).record_crash(&how).await {
-                    tracing::error!("the worker {how}, which could not be recorded: {error:#}");
-                }
-                stop.run_until_cancelled(tokio::time::sleep(PAUSE_AFTER_CRASH)).await;
-            }
+            let trouble = match self.run_worker(stop).await {
+                Ok(None) => continue,
+                Ok(Some(how)) => Queue::new(&self.database).record_crash(&how).await.err(),
+                Err(error) => Some(error),
+            };
+            let pause = trouble.map_or(PAUSE_AFTER_CRASH, |error| {
+                tracing::error!("jobs are held up: {error:#}");
+                PAUSE_AFTER_ERROR
+            });
+            stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
         match dir.try_lock(Role::Worker)? {
             Some(_lock) => remove_garbage(&self.database, dir).await,

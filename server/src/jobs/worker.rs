@@ -138,12 +138,14 @@ impl Running<'_> {
         blocking(move || clean::sweep(&build, &dir, &kept, latest_output)).await
     }
 
-    /// Returns only if the lease is lost or the database fails.
+    /// Returns only if the lease is lost.
     async fn keep_reporting(&self) -> anyhow::Error {
         loop {
             sleep(REPORT_EVERY).await;
-            if let Err(error) = self.lease.report(&self.report()).await {
-                return error;
+            match self.lease.report(&self.report()).await {
+                Err(error) if error.is::<LeaseLost>() => return error,
+                Err(error) => tracing::warn!("cannot report the job's progress: {error:#}"),
+                Ok(()) => {}
             }
         }
     }

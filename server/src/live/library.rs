@@ -1,9 +1,10 @@
 //! The generations that a process has open, kept in step with the database.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use arc_swap::{ArcSwap, ArcSwapOption};
 use tokio::sync::{Mutex, Notify};
 
@@ -11,11 +12,13 @@ use super::{Live, Position};
 use crate::budget::Budget;
 use crate::catalog::Catalog;
 use crate::generation::registry::Registry;
-use crate::inference::{EncoderOutput, ServingModel};
-use crate::store::{DataDir, Database, blocking};
+use crate::inference::{EncoderOutput, ServingModel, require_servable};
+use crate::store::{DataDir, Database, blocking, now_millis};
 
 /// The active generation, and those that requests have lately named.
 const MOST_OPEN: usize = 4;
+/// An open generation has every new item encoded for it, perhaps by another model.
+const IDLE_MILLIS: i64 = 300_000;
 const POLL: Duration = Duration::from_millis(100);
 /// Verifying reads every file, which must not hold up a start.
 const VERIFY_AFTER: Duration = Duration::from_secs(3);
@@ -23,6 +26,7 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
 
 pub struct Library {
     pub model: ServingModel,
+    budget: Budget,
     dir: DataDir,
     catalog: Catalog,
     registry: Registry,
@@ -41,6 +45,7 @@ impl Library {
     pub async fn new(database: &Database, dir: &DataDir, budget: Budget) -> Result<Self> {
         Ok(Self {
             model: ServingModel::new(budget),
+            budget,
             dir: dir.clone(),
             catalog: Catalog::new(database),
             registry: Registry::new(database, dir),
@@ -66,6 +71,7 @@ impl Library {
     pub async fn named(&self, name: &str) -> Result<Arc<Live>> {
         let id = self.registry.find(name).await?.id;
         if let Some(live) = self.opened(id) {
+            live.named_at.store(now_millis(), Relaxed);
             live.catch_up(&self.catalog, self.catalog.state().await?.revision).await?;
             return Ok(live);
         }
@@ -123,7 +129,11 @@ impl Library {
             if self.open.load().len() > 1 {
                 let _opening = self.opening.lock().await;
                 let kept = self.registry.list().await?;
-                self.close(|live| kept.iter().all(|entry| entry.id != live.generation.id));
+                let is_idle =
+                    |live: &Live| now_millis() - live.named_at.load(Relaxed) > IDLE_MILLIS;
+                self.close(|live| {
+                    is_idle(live) || kept.iter().all(|entry| entry.id != live.generation.id)
+                });
             }
             tokio::time::sleep(POLL).await;
             Ok(())
@@ -161,6 +171,8 @@ impl Library {
             None => {
                 let dir = self.dir.clone();
                 let live = Arc::new(blocking(move || Live::open(id, &dir)).await?);
+                require_servable(&live.generation, &self.budget)
+                    .with_context(|| format!("cannot serve generation {id}"))?;
                 // The bulk of the changes goes in before writes start to wait for this generation.
                 for _ in 0..3 {
                     live.catch_up(&self.catalog, self.catalog.state().await?.revision).await?;

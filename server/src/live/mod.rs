@@ -7,6 +7,7 @@ mod spill;
 mod vectors;
 mod view;
 
+use std::sync::atomic::AtomicI64;
 use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use anyhow::Result;
@@ -16,7 +17,7 @@ pub use view::{Counts, View};
 
 use crate::catalog::Catalog;
 use crate::generation::Generation;
-use crate::store::{DataDir, blocking};
+use crate::store::{DataDir, blocking, now_millis};
 
 /// Changes applied in one hold of the write lock, for which searches wait.
 const CHANGES_PER_LOCK: usize = 100;
@@ -29,6 +30,8 @@ pub struct Live {
     following: Arc<tokio::sync::Mutex<()>>,
     /// What was wrong with the checksums, once they have been verified.
     verdict: OnceLock<Option<String>>,
+    /// When it was opened, or a request last named it.
+    named_at: AtomicI64,
 }
 
 impl Live {
@@ -42,6 +45,7 @@ impl Live {
             summary,
             following: Arc::default(),
             verdict: OnceLock::new(),
+            named_at: now_millis().into(),
         })
     }
 

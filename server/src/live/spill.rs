@@ -12,6 +12,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::store::files::AtPath;
 
+/// Keeps a placeholder alias on thousands of items from slowing every write.
+const MOST_ROWS_PER_NAME: usize = 64;
+
 /// Where a text lies in a [`Spill`]. All zeros means nowhere.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -92,11 +95,20 @@ impl Names {
         Ok(Self { folder: folder.to_owned(), names, count: 0, slots })
     }
 
+    /// The lowest row that `has_name`.
     pub fn find(&self, name: &str, has_name: impl Fn(u32) -> bool) -> Option<u32> {
-        let hash = xxh3_64(name.as_bytes());
-        let matches = |name: Name| name.hash == hash.to_le_bytes() && has_name(name.row);
-        let found = row_table::find(&self.slots, hash, |at| matches(self.names[at as usize]));
-        found.map(|at| self.names[at as usize].row)
+        let (hash, mut lowest) = (xxh3_64(name.as_bytes()), None);
+        row_table::find(&self.slots, hash, |at| {
+            let Name { hash: found, row } = self.names[at as usize];
+            if found == hash.to_le_bytes()
+                && lowest.is_none_or(|lowest| row < lowest)
+                && has_name(row)
+            {
+                lowest = Some(row);
+            }
+            false
+        });
+        lowest
     }
 
     pub fn add(&mut self, name: &str, row: u32) -> Result<()> {
@@ -111,10 +123,14 @@ impl Names {
         Ok(())
     }
 
-    /// False if an equal name is linked already.
+    /// False if an equal name is linked already, or if the name has as many rows as it may.
     fn link(&mut self, at: u32) -> bool {
-        let name = self.names[at as usize];
-        let is_equal = |other: u32| self.names[other as usize] == name;
-        row_table::insert(&mut self.slots, u64::from_le_bytes(name.hash), at, is_equal).is_none()
+        let (name, mut rows) = (self.names[at as usize], 0);
+        let is_enough = |other: u32| {
+            let other = self.names[other as usize];
+            rows += usize::from(other.hash == name.hash);
+            other == name || rows == MOST_ROWS_PER_NAME
+        };
+        row_table::insert(&mut self.slots, u64::from_le_bytes(name.hash), at, is_enough).is_none()
     }
 }

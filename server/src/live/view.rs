@@ -96,9 +96,10 @@ impl View {
             !self.is(row, DELETED)
                 && self.item(row).is_ok_and(|item| item.aliases().any(|a| a == name))
         };
-        (self.row_of_id(name).filter(|&row| !self.is(row, DELETED)))
-            .or_else(|| self.generation.items.row_of_alias(name, has_alias))
-            .or_else(|| self.aliases.find(name, has_alias))
+        (self.row_of_id(name).filter(|&row| !self.is(row, DELETED))).or_else(|| {
+            let stored = self.generation.items.row_of_alias(name, has_alias);
+            stored.into_iter().chain(self.aliases.find(name, has_alias)).min()
+        })
     }
 
     pub fn id(&self, row: u32) -> Result<String> {

@@ -59,6 +59,11 @@ impl DataDir {
         self.0.join("locks/server.position")
     }
 
+    /// Where the running server notes its budget, which other commands then keep to.
+    pub fn server_budget(&self) -> PathBuf {
+        self.0.join("locks/server.budget")
+    }
+
     pub fn imports(&self) -> PathBuf {
         self.0.join("imports")
     }

@@ -109,13 +109,15 @@ impl Shop {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
+        self.command_of(env!("CARGO_BIN_EXE_nextup").as_ref(), arguments)
+    }
+
+    pub fn command_of(&self, program: &Path, arguments: &[&str]) -> Command {
         let limit = self
             .data_limit
             .map_or(String::new(), |bytes| format!("ulimit -d {} && ", bytes / 1024));
         let mut command = Command::new("sh");
-        command
-            .args(["-c", &format!("{limit}exec \"$@\""), "sh", env!("CARGO_BIN_EXE_nextup")])
-            .args(arguments);
+        command.args(["-c", &format!("{limit}exec \"$@\""), "sh"]).arg(program).args(arguments);
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("NEXTUP_")) {
             command.env_remove(name);
         }

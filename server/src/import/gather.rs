@@ -1,0 +1,199 @@
+//! Reads the rows of all files into columns on disk, each row checked as an item.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use super::cells::{Columns, split};
+use super::rows::{self, Row};
+use super::{Import, Imported, OnProgress};
+use crate::catalog::item::{ALIASES, ID, elements, name_from};
+use crate::catalog::{Attributes, Item, StoredItem, usual_name};
+use crate::refusal::quoted;
+use crate::store::{Strings, StringsWriter};
+
+const ID_NAMES: [&str; 9] =
+    [ID, "itemid", "productid", "movieid", "bookid", "articleid", "handle", "asin", "sku"];
+/// The name of a file's own `id` attribute when another field is the id.
+const DISPLACED_ID: &str = "source_id";
+/// The first character of a gathered row.
+const CELLS: char = 'c';
+const TYPED: char = 't';
+
+pub struct Gathered {
+    pub folder: PathBuf,
+    pub ids: Strings,
+    rows: Strings,
+    columns: Columns,
+    pub imported: Imported,
+}
+
+struct Gathering<'a> {
+    import: &'a Import,
+    ids: StringsWriter,
+    rows: StringsWriter,
+    columns: Columns,
+    imported: Imported,
+    /// Whether a row of the current file has had the alias field.
+    has_aliases: bool,
+}
+
+impl Gathered {
+    pub fn read(import: &Import, folder: &Path, progress: &OnProgress) -> Result<Self> {
+        let mut gathering = Gathering {
+            import,
+            ids: StringsWriter::create(&folder.join("ids"))?,
+            rows: StringsWriter::create(&folder.join("rows"))?,
+            columns: Columns::default(),
+            imported: Imported { dry_run: import.dry_run, ..Imported::default() },
+            has_aliases: false,
+        };
+        for file in &import.files {
+            gathering
+                .read_file(file, progress)
+                .with_context(|| format!("nothing was imported: {}", file.display()))?;
+        }
+        let Gathering { ids, rows, mut columns, mut imported, .. } = gathering;
+        if imported.rows == 0 {
+            bail!("nothing was imported: every row is bad");
+        }
+        imported.warnings = columns.settle();
+        Ok(Self {
+            folder: folder.to_owned(),
+            ids: ids.finish()?,
+            rows: rows.finish()?,
+            columns,
+            imported,
+        })
+    }
+
+    pub fn item(&self, row: u32) -> Result<Item> {
+        let (kind, json) =
+            self.rows.get(row).split_at_checked(1).context("a gathered row is empty")?;
+        let mut item = Item::from_stored(json)?;
+        if kind.starts_with(CELLS) {
+            self.columns.convert(&mut item.attributes);
+        }
+        Ok(item)
+    }
+}
+
+impl Gathering<'_> {
+    fn read_file(&mut self, file: &Path, progress: &OnProgress) -> Result<()> {
+        let (import, mut count) = (self.import, 0);
+        (self.imported.id_field, self.has_aliases) = (None, false);
+        rows::read(file, import, progress, &mut |row| {
+            count += 1;
+            self.take(file, row)
+        })?;
+        if count == 0 {
+            bail!("it has no rows");
+        }
+        if let Some(field) = import.alias_field.as_ref().filter(|_| !self.has_aliases) {
+            bail!("no row has the --alias-field {}", quoted(field));
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, file: &Path, Row { line, is_cells, values }: Row) -> Result<()> {
+        let values = match values.and_then(|values| Ok((self.id_field(&values)?, values))) {
+            // Every row of a table has the same fields, so skipping this one would not help.
+            Err(error) if error.is::<NoIdField>() && is_cells => bail!("line {line}: {error}"),
+            Ok((field, values))
+                if field != ID && self.import.id_field.is_none() && values.contains_key(ID) =>
+            {
+                bail!(
+                    "line {line} has an \"id\", but earlier rows only {}; choose with --id-field",
+                    quoted(&field)
+                )
+            }
+            values => values,
+        };
+        match values.and_then(|(id_field, values)| self.item(values, &id_field, is_cells, line)) {
+            Ok(item) => {
+                self.imported.rows += 1;
+                self.ids.push(&item.id)?;
+                self.rows.push(&format!("{}{}", if is_cells { CELLS } else { TYPED }, item.json))
+            }
+            Err(error) if self.import.skip_bad_rows => {
+                tracing::warn!("skipped {}: line {line}: {error:#}", file.display());
+                self.imported.skipped_rows += 1;
+                Ok(())
+            }
+            Err(error) => {
+                bail!("line {line}: {error:#}. Fix the row, or import with --skip-bad-rows")
+            }
+        }
+    }
+
+    /// The first row that has one settles it for its file.
+    fn id_field(&mut self, values: &Attributes) -> Result<String, NoIdField> {
+        if let Some(field) = &self.imported.id_field {
+            return Ok(field.clone());
+        }
+        let names = Vec::from_iter(values.keys().map(String::as_str));
+        let names = || names.iter().copied();
+        let chosen = match &self.import.id_field {
+            Some(field) => names().find(|name| name == field),
+            None => names().find(|&name| name == ID).or_else(|| usual_name(&ID_NAMES, names())),
+        };
+        let chosen = chosen.ok_or_else(|| NoIdField {
+            wanted: self.import.id_field.as_deref().map_or("an id".into(), quoted),
+            found: Vec::from_iter(names().take(30).map(quoted)).join(", "),
+        })?;
+        self.imported.text_fields =
+            self.import.text_fields.among(names()).into_iter().map(String::from).collect();
+        Ok(self.imported.id_field.insert(chosen.into()).clone())
+    }
+
+    fn item(
+        &mut self,
+        mut values: Attributes,
+        id_field: &str,
+        is_cells: bool,
+        line: u64,
+    ) -> Result<StoredItem> {
+        let id = name_from(
+            values.get(id_field).unwrap_or(&Value::Null),
+            &format!("the id ({id_field})"),
+        )?;
+        let mut aliases: Vec<Value> = match values.get(ALIASES) {
+            Some(Value::String(cell)) if is_cells => split(cell),
+            listed => listed.into_iter().flat_map(elements).cloned().collect(),
+        };
+        if let Some((field, more)) =
+            self.import.alias_field.as_ref().and_then(|field| values.get_key_value(field))
+        {
+            self.has_aliases = true;
+            aliases.extend(elements(more).iter().filter(|_| field != ALIASES).cloned());
+        }
+        aliases.retain(|alias| !alias.is_null() && alias != "");
+        if !aliases.is_empty() || values.get(ALIASES).is_some_and(|listed| !listed.is_null()) {
+            values.insert(ALIASES.into(), aliases.into());
+        }
+        values.shift_remove(id_field);
+        if let Some(displaced) = values.insert(ID.into(), id.into())
+            && values.insert(DISPLACED_ID.into(), displaced).is_some()
+        {
+            bail!(
+                "the row's own \"{ID}\" would be kept as \"{DISPLACED_ID}\", which it has too; rename one"
+            );
+        }
+        let item = Item::from_object(values)?;
+        if is_cells {
+            self.columns.observe(&item.attributes, line);
+        }
+        Ok(item.stored()?)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "{wanted} is not among the fields {found}. Name the id with --id-field; a table's header must \
+     be its first row, or be given with --columns"
+)]
+struct NoIdField {
+    wanted: String,
+    found: String,
+}
