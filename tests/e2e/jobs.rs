@@ -110,7 +110,9 @@ fn jobs_run_one_at_a_time_and_a_canceled_one_leaves_nothing() {
     let [first, same, other] =
         [json!({}), json!({}), json!({"label": "b"})].map(|request| server.start_job(request));
     assert!(first == same && first != other);
-    server.call("POST", "/v1/admin/reindex", json!({"label": "b", "force": true})).is_problem(409, "taken");
+    server
+        .call("POST", "/v1/admin/reindex", json!({"label": "b", "force": true}))
+        .is_problem(409, "taken");
     assert_eq!(server.get(&format!("/v1/admin/jobs/{first}"))["status"], "queued");
 
     for id in [other, running] {

@@ -15,7 +15,7 @@ pub struct Checkpoint {
     /// Partitioning is seeded, so the same capacity gives the same partitions again.
     pub partition_capacity: usize,
     pub merged_partitions: usize,
-    pub refined_partitions: usize,
+    pub refined_nodes: usize,
     pub entries: Vec<u32>,
 }
 

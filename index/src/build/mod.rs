@@ -6,6 +6,7 @@
 mod checkpoint;
 mod connect;
 mod freeze;
+mod order;
 mod partition;
 mod passes;
 mod refine;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use self::checkpoint::Checkpoint;
+use self::order::Order;
 use self::passes::Passes;
 use self::space::Space;
 use crate::codes::{ABSENT, Codes, Quantizer, code_width};
@@ -30,6 +32,8 @@ use crate::{Error, MAX_DIM, NO_ROW, Result, row_table};
 const BYTES_PER_POINT: u64 = 2000;
 /// Centroids, samples and the working memory of the threads.
 const FIXED_BYTES: u64 = 4 << 20;
+/// The graph by node, beside the checkpoint that says how far it has come.
+const UNFINISHED_EDGES: &str = "unfinished.u32";
 const SMALLEST_PARTITION: u64 = 1000;
 /// A cluster that comes out larger than this is split again, whatever the memory.
 const LARGEST_PARTITION: u64 = 20_000;
@@ -42,10 +46,10 @@ fn bytes_per_point(dim: usize) -> u64 {
     BYTES_PER_POINT + code_width(dim) as u64
 }
 
-/// The bytes of the files of an index, and of those among them that a search reads all over.
+/// The bytes of the files of an index, and of those that its build needs beside them.
 pub fn file_bytes(rows: u64, dim: usize) -> (u64, u64) {
     let walked = (code_width(dim) + (DEGREE + 2) * 4) as u64;
-    (rows * (walked + dim as u64 * 4), rows * walked)
+    (rows * (walked + dim as u64 * 4), rows * (walked + 64))
 }
 
 pub struct BuildOptions<'a> {
@@ -138,35 +142,40 @@ impl IndexWriter {
         let nodes = self.link_twins()?;
         let table = Codes::new(&codes, &self.scales, self.dim);
         let space = Space::new(&self.folder, table, rows, self.dim, self.metric)?;
-        let mut edges = match partitions_resumed {
-            0 => self.file(files::EDGES, rows * DEGREE)?.filled(NO_ROW),
-            _ => MappedMut::reopen(&self.folder.join(files::EDGES), rows * DEGREE)?,
-        };
-
         let mut partitions =
             partition::split(&self.folder, &space, &nodes, partition_capacity, options)?;
         if self.metric == Metric::Dot && partitions.len() > 1 {
             partitions.push(partition::longest(&self.folder, &space, &nodes, partition_capacity)?);
         }
-        let (folder, partitions) = (&self.folder, &partitions);
+
+        let folder = &self.folder;
+        let order = Order::new(folder, table, self.dim, (nodes.len(), rows), &mut partitions)?;
+        let space = &Space::new(folder, order.codes(), nodes.len(), self.dim, self.metric)?;
+        let mut graph = match partitions_resumed {
+            0 => self.file(UNFINISHED_EDGES, nodes.len() * DEGREE)?.filled(NO_ROW),
+            _ => MappedMut::reopen(&folder.join(UNFINISHED_EDGES), nodes.len() * DEGREE)?,
+        };
         let mut passes = Passes {
             folder,
-            space: &space,
-            partitions,
-            edges: &mut edges,
+            space,
+            partitions: &partitions,
+            edges: &mut graph,
             checkpoint: &mut checkpoint,
             options,
         };
         passes.merge(points as usize)?;
         passes.refine()?;
         let mut entries = checkpoint.entries;
+        entries.extend((entries.is_empty() && !nodes.is_empty()).then_some(0));
         entries.sort_unstable();
         entries.dedup();
-        entries.extend(nodes.first().filter(|_| entries.is_empty()));
-        connect::link_unreached(&self.folder, &space, &nodes, &entries, &mut edges, options)?;
+        connect::link_unreached(folder, space, &entries, &mut graph, options)?;
 
+        let mut edges = self.file(files::EDGES, rows * DEGREE)?.filled(NO_ROW);
+        order.copy_by_row(&graph, &mut edges);
         let mut entry_file = self.file(files::ENTRIES, entries.len())?;
-        entry_file.copy_from_slice(&entries);
+        entry_file.iter_mut().zip(&entries).for_each(|(row, &node)| *row = order.row(node));
+        entry_file.sort_unstable();
         let header = Header {
             format: files::FORMAT,
             metric: self.metric,
@@ -183,6 +192,7 @@ impl IndexWriter {
         self.vectors.finish()?;
         header.write(&self.folder)?;
         Checkpoint::remove(&self.folder)?;
+        fs::remove_file(self.folder.join(UNFINISHED_EDGES)).map_err(Error::io(&self.folder))?;
         Ok(BuildReport { partitions: partitions.len(), partitions_resumed, partition_capacity })
     }
 

@@ -13,11 +13,11 @@ use super::{BuildOptions, freeze, refine};
 use crate::Result;
 use crate::mapped::MappedMut;
 
-/// Saving rewrites much of the edge file, so it waits for this many rows or a sixteenth of all.
+/// Saving syncs the edge file, so it waits for this many rows or a sixteenth of all.
 const ROWS_PER_CHECKPOINT: usize = 50_000;
 /// Merging's share of the time.
 const MERGING: f64 = 0.6;
-const ROWS_PER_REFINING_STEP: usize = 1024;
+const NODES_PER_REFINING_STEP: usize = 1024;
 
 pub struct Passes<'a> {
     pub folder: &'a Path,
@@ -56,25 +56,14 @@ impl Passes<'_> {
         Ok(())
     }
 
-    /// Goes partition by partition, since near rows search the same part of the graph.
     pub fn refine(&mut self) -> Result<()> {
-        let mut met = MappedMut::<u8>::scratch(self.folder, self.space.rows())?;
-        let (total, mut done, mut unsaved) = (rows_in(self.partitions) as f64, 0, 0);
-        for (at, rows) in self.partitions.iter().enumerate() {
-            let is_due = at >= self.checkpoint.refined_partitions;
-            for step in rows.chunks(ROWS_PER_REFINING_STEP) {
-                let is_new = |&row: &u32| std::mem::replace(&mut met[row as usize], 1) == 0;
-                let new: Vec<u32> = step.iter().copied().filter(is_new).collect();
-                done += step.len();
-                if is_due {
-                    refine::link_around(self.space, &new, self.edges);
-                    self.options.report(MERGING + (1.0 - MERGING) * done as f64 / total)?;
-                }
-            }
-            if is_due {
-                self.checkpoint.refined_partitions += 1;
-                self.save_if_due(&mut unsaved, rows.len())?;
-            }
+        let (total, mut unsaved) = (self.space.rows(), 0);
+        for start in (self.checkpoint.refined_nodes..total).step_by(NODES_PER_REFINING_STEP) {
+            let end = total.min(start + NODES_PER_REFINING_STEP);
+            refine::link_around(self.space, &Vec::from_iter(start as u32..end as u32), self.edges);
+            self.checkpoint.refined_nodes = end;
+            self.save_if_due(&mut unsaved, end - start)?;
+            self.options.report(MERGING + (1.0 - MERGING) * end as f64 / total as f64)?;
         }
         Ok(())
     }

@@ -109,8 +109,8 @@ impl<'a> Space<'a> {
     }
 }
 
-/// The codes of one partition, side by side. A build waits for memory more than it computes, and
-/// scattered over the whole file, each code would cost a miss in the page tables as well.
+/// The codes of one partition, side by side. A build waits for memory more than it computes, and the
+/// nodes that a partition shares with earlier ones lie scattered.
 pub struct Gathered<'a> {
     space: &'a Space<'a>,
     codes: Vec<i8>,

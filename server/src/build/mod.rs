@@ -163,7 +163,8 @@ fn metric(bundle: &Bundle) -> Metric {
 
 /// Starts the index, unless the disk is too full for it.
 fn create_index(folder: &Path, bundle: &Bundle, rows: u32, dim: usize) -> Result<IndexWriter> {
-    let needed = nextup_index::file_bytes(rows.into(), dim).0;
+    let (finished, working) = nextup_index::file_bytes(rows.into(), dim);
+    let needed = finished + working;
     if let Some(free) = files::free_bytes(folder).filter(|&free| free < needed) {
         let (needed, free) = (bytesize::ByteSize(needed), bytesize::ByteSize(free));
         anyhow::bail!("the index takes {needed} of disk, but {} has {free} free", folder.display());

@@ -49,6 +49,7 @@ struct Disk {
     total_bytes: u64,
     catalog_bytes: u64,
     import_bytes: u64,
+    build_bytes: u64,
     encoder_output_bytes: u64,
     generations: u64,
     generation_bytes: u64,
@@ -74,10 +75,14 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
     let is_encoded = matches!(found.item, ItemTower::Text(_));
     let encoder_output_bytes = u64::from(is_encoded) * items * (dim as u64 * 9 / 2 + SQL_ROW_BYTES);
     let generation_bytes = generation::disk_bytes(items, dim, item_bytes) + found.model_bytes;
+    let build_bytes = nextup_index::file_bytes(items, dim).1;
     // An import holds its rows twice, and the server once more until the next re-index.
     let import_bytes = 3 * catalog_bytes;
-    let total_bytes =
-        catalog_bytes + import_bytes + encoder_output_bytes + generations * generation_bytes;
+    let total_bytes = catalog_bytes
+        + import_bytes
+        + build_bytes
+        + encoder_output_bytes
+        + generations * generation_bytes;
     let free_bytes = files::free_bytes(dir.path());
     let plan = Plan {
         items,
@@ -92,6 +97,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
             total_bytes,
             catalog_bytes,
             import_bytes,
+            build_bytes,
             generations,
             encoder_output_bytes,
             generation_bytes,
@@ -123,6 +129,7 @@ fn describe(plan: &Plan) -> String {
         ("disk, at its peak about", Some(disk.total_bytes)),
         ("  catalogue", Some(disk.catalog_bytes)),
         ("  an import of every item", Some(disk.import_bytes)),
+        ("  a graph being built", Some(disk.build_bytes)),
         ("  encoder output", Some(disk.encoder_output_bytes)),
         (&format!("  each of {} generations", disk.generations), Some(disk.generation_bytes)),
         ("disk free", disk.free_bytes),
