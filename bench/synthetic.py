@@ -18,15 +18,14 @@ def item_id(number: int) -> str:
 
 
 def title_maker(titles: Path | None) -> Callable[[int], str]:
-    """With real titles, each new one is the first two words of one and the last of another."""
+    """With real titles, each new one is two of their words, which keeps the encoding short."""
     if titles is None:
         return lambda number: f"Item {number}"
     with gzip.open(titles, "rt") as lines:
-        words = [json.loads(line).get("title", "").split() for line in lines]
-    real = [plain for title in words if (plain := [word for word in title if word.isalpha()])]
-    starts, ends = [" ".join(title[:2]) for title in real], [title[-1] for title in real]
+        real = (json.loads(line).get("title", "") for line in lines)
+        words = [word for title in real for word in title.split() if word.isalpha()]
     rng = random.Random(0)
-    return lambda _: f"{rng.choice(starts)} {rng.choice(ends)}"
+    return lambda _: " ".join(rng.choices(words, k=2))
 
 
 def write_catalogue(path: Path, items: int, titles: Path | None, markup: float = 1.0) -> None:

@@ -46,9 +46,12 @@ impl Table {
             return Err(invalid("it is stored by column; save np.ascontiguousarray(table)".into()));
         }
         let dtype = npy.dtype();
-        let numbers = (npy.try_data().map(Numbers::Single))
-            .or_else(|npy| npy.try_data().map(Numbers::Half))
-            .or_else(|npy| npy.try_data().map(Numbers::Double))
+        let numbers = match dtype.num_bytes() {
+            Some(2) => npy.data().map(Numbers::Half),
+            Some(8) => npy.data().map(Numbers::Double),
+            _ => npy.data().map(Numbers::Single),
+        };
+        let numbers = numbers
             .map_err(|_| invalid(format!("it holds {}, not float32 or float16", dtype.descr())))?;
         let data_bytes =
             rows.saturating_mul(dim).saturating_mul(dtype.num_bytes().unwrap_or(0) as u64);

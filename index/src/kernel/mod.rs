@@ -12,11 +12,13 @@ use std::sync::LazyLock;
 /// Codes are padded with zeros to a multiple of this, one cache line, so no kernel has a tail.
 pub(crate) const BLOCK: usize = 64;
 
+type Block = [i8; BLOCK];
+
 /// One implementation of the inner products. Only those that this processor runs can be had.
 #[derive(Clone, Copy)]
 pub struct Kernel {
     name: &'static str,
-    codes: unsafe fn(&[[i8; BLOCK]], &[[i8; BLOCK]]) -> i32,
+    codes: unsafe fn(&[Block], &[Block]) -> i32,
     floats: unsafe fn(&[f32], &[f32]) -> f32,
 }
 
@@ -55,7 +57,7 @@ impl Kernel {
     }
 }
 
-fn dot_codes(a: &[[i8; BLOCK]], b: &[[i8; BLOCK]]) -> i32 {
+fn dot_codes(a: &[Block], b: &[Block]) -> i32 {
     let pairs = a.as_flattened().iter().zip(b.as_flattened());
     pairs.map(|(&a, &b)| i32::from(a) * i32::from(b)).sum()
 }

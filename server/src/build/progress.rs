@@ -92,7 +92,7 @@ impl Report {
             std::cmp::Ordering::Equal => share * self.stage_progress,
             std::cmp::Ordering::Greater => 0.0,
         };
-        STAGES.iter().map(done).sum()
+        STAGES.iter().map(done).sum::<f64>().min(1.0)
     }
 
     pub fn forget_vectors(&mut self) {

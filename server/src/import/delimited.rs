@@ -60,7 +60,7 @@ struct Place {
 
 impl Strict {
     /// Where the latest record starts.
-    pub fn line(&self) -> u64 {
+    pub fn record_line(&self) -> u64 {
         self.place.record_line
     }
 }

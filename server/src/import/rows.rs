@@ -83,7 +83,7 @@ fn table(input: Input, import: &Import, take: &mut dyn FnMut(Row) -> Result<()>)
     let mut record = csv::ByteRecord::new();
     loop {
         let more = reader.read_byte_record(&mut record);
-        let line = reader.get_ref().line();
+        let line = reader.get_ref().record_line();
         if !more.with_context(|| format!("line {line}"))? {
             return Ok(());
         }
