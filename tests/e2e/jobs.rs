@@ -17,7 +17,7 @@ fn is_running(stage: &'static str, share: f64) -> impl Fn(&Value) -> bool {
 
 /// A server on a first generation of three items, with a slow job for the asking.
 fn with_slow_table() -> (Shop, Server) {
-    let shop = Shop::of_numbers(16_000, 24).with("NEXTUP_MEMORY_BUDGET", "104MiB");
+    let shop = Shop::of_numbers(32_000, 24).with("NEXTUP_MEMORY_BUDGET", "104MiB");
     shop.write_table("small", "cosine", ["0", "1", "2"].map(|id| (id.into(), vec![1.0])));
     shop.reindex(&["--model", "small"]);
     let server = shop.serve(&[]);
@@ -27,7 +27,11 @@ fn with_slow_table() -> (Shop, Server) {
 #[test]
 fn a_killed_worker_repeats_one_chunk_of_encoding_at_most() {
     let shop = Shop::new();
-    shop.import((0..2500).map(|id| json!({"id": id, "title": format!("{id}")})));
+    // Enough chunks for the job to be caught between two, however many cores share the work.
+    let items = 1100 * (1 + std::thread::available_parallelism().unwrap().get() as u64);
+    shop.import(
+        (0..items).map(|id| json!({"id": id, "title": format!("a red wool hat in size {id}")})),
+    );
     let server = shop.serve(&[]);
     let before = server.job_when(1, |job| job["items_encoded"].as_u64() > Some(0));
     server.kill_worker();
@@ -37,7 +41,7 @@ fn a_killed_worker_repeats_one_chunk_of_encoding_at_most() {
     let [encoded, reused] =
         ["items_encoded", "items_reused"].map(|count| job[count].as_u64().unwrap());
     assert!(
-        reused >= before["items_encoded"].as_u64().unwrap() && encoded + reused == 2500,
+        reused >= before["items_encoded"].as_u64().unwrap() && encoded + reused == items,
         "{job}"
     );
     assert_eq!(job["crashes"], 1);
