@@ -60,7 +60,7 @@ impl Table {
         }
 
         let mut ids = open(&ids_path)?.lines();
-        let lines = ids.try_fold(0, |lines, id| Ok(lines + u64::from(!id?.is_empty())));
+        let lines = ids.try_fold(0, |lines, id| Ok(lines + u64::from(!id?.trim().is_empty())));
         let lines = lines.map_err(Error::io(&ids_path))?;
         if lines != rows {
             let detail = format!("it has {lines} ids, but {} has {rows} rows", spec.vectors);
@@ -80,7 +80,7 @@ impl Table {
 
     /// The next id, or `None` after the last.
     pub fn next_id(&mut self) -> Result<Option<String>> {
-        let line = self.ids.find(|line| !line.as_ref().is_ok_and(String::is_empty));
+        let line = self.ids.find(|line| !line.as_ref().is_ok_and(|id| id.trim().is_empty()));
         let Some(id) = line.transpose().map_err(Error::io(&self.ids_path))? else {
             return Ok(None);
         };

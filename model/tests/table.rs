@@ -51,7 +51,7 @@ fn every_float_type_and_line_ending_gives_the_same_rows() {
         npy("<f8", "False", "(3, 2)", &numbers(|x| f64::from(x).to_le_bytes())),
     ];
     for table in &tables {
-        for ids in ["007\nskipped\nc d", "\u{feff}007\r\nskipped\r\nc d\r\n\r\n"] {
+        for ids in ["007\nskipped\nc d", "\u{feff}007\r\nskipped\r\nc d\r\n  \r\n"] {
             assert_eq!(read(MANIFEST, ids, table).unwrap(), expected);
         }
     }
