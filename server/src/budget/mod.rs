@@ -76,6 +76,16 @@ pub struct ModelNeeds {
     pub job_bytes: u64,
 }
 
+impl ModelNeeds {
+    /// What a job turns out to need beyond this estimate, serving needs as well.
+    pub fn measured(self, job_bytes: u64) -> Self {
+        Self {
+            serving_bytes: self.serving_bytes + job_bytes.saturating_sub(self.job_bytes),
+            job_bytes,
+        }
+    }
+}
+
 impl Budget {
     pub fn new(host_bytes: Option<u64>, gpu_bytes: Option<u64>) -> Self {
         // If the system does not say, 0 is refused with the advice to pass a budget.

@@ -3,7 +3,7 @@
 //! Each chunk's vectors are stored before the next is read. That store is the checkpoint: a job
 //! that starts again finds them there.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use nextup_index::IndexWriter;
@@ -89,21 +89,16 @@ impl Encoding<'_> {
         }
         let encoded =
             encode_items(&mut self.encoder, &texts, |done| progress.advance(share(done)))?;
-        let made = new_keys
-            .iter()
-            .zip(&encoded)
-            .filter_map(|(&key, vector)| Some((key, vector.as_deref().ok()?)));
+        let encoded: Vec<_> = new_keys.into_iter().zip(encoded).collect();
+        let made = encoded.iter().filter_map(|(key, vector)| Some((*key, vector.as_deref().ok()?)));
         runtime.block_on(output.put(&made.collect::<Vec<_>>()))?;
 
+        let encoded: HashMap<_, _> = encoded.into_iter().collect();
         let (mut computed, mut reused, mut failures) = (0, 0, Vec::new());
         for (row, input) in chunk {
             let (vector, is_own) = match known.get(&input.key) {
                 Some(Stored { number, vector }) => (Ok(vector), *number > self.output_at_start),
-                None => (
-                    encoded[new_keys.iter().position(|&key| key == input.key).unwrap_or(0)]
-                        .as_ref(),
-                    true,
-                ),
+                None => (encoded[&input.key].as_ref(), true),
             };
             let stored = vector
                 .map_err(String::clone)

@@ -10,6 +10,7 @@ use sqlx::AssertSqlSafe;
 pub use text::{TextFields, usual_name};
 pub use write::{Written, put_within};
 
+use crate::refusal::{Code, Refusal, quoted};
 use crate::store::{Backend, Database};
 
 pub const PAGE_ITEMS: u32 = 1000;
@@ -113,6 +114,10 @@ impl Catalog {
         let page = sqlx::query_as(AssertSqlSafe(sql)).bind(after).bind(i64::from(limit));
         Ok(page.bind(PAGE_BYTES).fetch_all(self.database.reader()).await?)
     }
+}
+
+pub fn no_such_item(name: &str) -> Refusal {
+    Code::NotFound.because(format!("no item has the id or alias {}", quoted(name)))
 }
 
 /// An id wins over an alias, and of items that share an alias the earliest wins.

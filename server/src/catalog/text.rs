@@ -41,7 +41,8 @@ pub struct TextFields(pub Vec<String>);
 impl TextFields {
     pub fn text_of(&self, item: &Item) -> String {
         let filled = item.attributes.iter().filter(|(_, value)| words(value).next().is_some());
-        let fields = self.among(filled.map(|(name, _)| name.as_str()));
+        let names: Vec<&str> = filled.map(|(name, _)| name.as_str()).collect();
+        let fields = self.among(names.iter().copied());
         let part = |name: &str| words(&item.attributes[name]).collect::<Vec<_>>().join(", ");
         fields.into_iter().map(part).collect::<Vec<_>>().join(". ")
     }

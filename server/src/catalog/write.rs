@@ -9,7 +9,7 @@ use sqlx::QueryBuilder;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::item::ID;
-use super::{Attributes, Catalog, Item, StoredItem, find};
+use super::{Attributes, Catalog, Item, StoredItem, find, no_such_item};
 use crate::refusal::{quoted, refuse};
 use crate::store::{Backend, Connection};
 
@@ -193,8 +193,5 @@ async fn take_revisions(connection: &mut Connection, count: i64, more_items: i64
 }
 
 async fn existing(connection: &mut Connection, name: &str) -> Result<Item> {
-    match find(connection, name).await? {
-        Some(json) => Item::from_stored(&json),
-        None => refuse!(NotFound, "no item has the id or alias {}", quoted(name)),
-    }
+    Item::from_stored(&find(connection, name).await?.ok_or_else(|| no_such_item(name))?)
 }

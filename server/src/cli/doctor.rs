@@ -11,10 +11,10 @@ use serde::Serialize;
 use super::output::{Meter, Output};
 use super::settings::Settings;
 use crate::budget::{PeakMemory, process};
-use crate::generation::registry::Registry;
+use crate::generation::registry::active_in;
 use crate::inference::{ModelChoice, Probe, probe};
 use crate::jobs::WorkerSettings;
-use crate::store::{Database, blocking};
+use crate::store::blocking;
 
 #[derive(Args)]
 pub struct Doctor {
@@ -72,11 +72,7 @@ pub async fn try_apart(worker: &WorkerSettings, choice: &ModelChoice) -> Result<
 
 pub async fn examine(worker: WorkerSettings, choice: ModelChoice) -> Result<Examination> {
     let WorkerSettings { dir, budget, device } = worker;
-    let mut active = None;
-    if dir.database().exists() {
-        let pointer = Registry::new(&Database::open(&dir).await?, &dir).pointer().await?;
-        active = pointer.active_generation.map(|id| dir.generation(id));
-    }
+    let active = active_in(&dir).await?.map(|id| dir.generation(id));
     blocking(move || {
         let peak = PeakMemory::start();
         let chosen = choice.resolve(active.as_deref(), device, Meter::new().for_downloads())?;

@@ -10,9 +10,9 @@ use super::output::{Output, plain};
 use super::settings::Settings;
 use crate::budget::{Ledger, ModelNeeds};
 use crate::catalog::item::elements;
+use crate::catalog::no_such_item;
 use crate::live::{Library, Live};
 use crate::recommend::{Name, Recommended, Recommender, Request, Source};
-use crate::refusal::quoted;
 
 #[derive(Args)]
 pub struct Recommend {
@@ -68,10 +68,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
     let share = budget.split().serving;
     let memory = Ledger::new(share.request_bytes).reserve("request", 0)?;
     let (response, _memory) = Recommender::new(library, share).recommend(request, memory).await?;
-    response
-        .unknown_items
-        .iter()
-        .for_each(|id| tracing::warn!("no item has the id or alias {}", quoted(id)));
+    response.unknown_items.iter().for_each(|id| tracing::warn!("{}", no_such_item(id)));
     output.print(&response, || table(&live, &response.items))
 }
 

@@ -1,4 +1,4 @@
-//! `nextup serve`. All that can be refused is tried before anything is stored.
+//! `nextup serve`. The settings, the port and the model are tried before a data dir is made.
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -23,7 +23,7 @@ use super::worker::termination;
 use crate::budget::{Ledger, ModelNeeds, process};
 use crate::catalog::Catalog;
 use crate::generation::Generation;
-use crate::generation::registry::Registry;
+use crate::generation::registry::{Registry, active_in};
 use crate::http::{self, Keys, Service};
 use crate::import::{self, Import};
 use crate::inference;
@@ -165,11 +165,7 @@ async fn lock(dir: &DataDir) -> Result<Lock> {
 /// A model that has built the active generation has been tried, so a restart does not wait for it.
 async fn check_model(settings: &Settings, dir: &DataDir) -> Result<()> {
     let (worker, choice) = (settings.for_worker()?, settings.choice());
-    let mut active = None;
-    if dir.database().exists() {
-        active = Registry::new(&Database::open(dir).await?, dir).pointer().await?.active_generation;
-    }
-    match active.map(|id| Generation::open(id, &dir.generation(id))) {
+    match active_in(dir).await?.map(|id| Generation::open(id, &dir.generation(id))) {
         Some(Ok(generation)) => {
             inference::require_servable(&generation, &worker.budget)?;
             if !choice.describes(&generation.manifest.recipe, &generation.bundle) {

@@ -18,7 +18,7 @@ pub struct Registry {
 pub struct Pointer {
     pub active_generation: Option<i64>,
     pub activations: i64,
-    /// Set by a rollback and cleared by a re-index by hand. Meanwhile automatic builds stay idle.
+    /// Set by a rollback and cleared by a re-index by hand. Until then no automatic build activates.
     pub rolled_back: bool,
 }
 
@@ -108,6 +108,14 @@ impl Registry {
         }
         Ok(transaction.commit().await?)
     }
+}
+
+/// The active generation of a data dir that need not exist, and is then not made.
+pub async fn active_in(dir: &DataDir) -> Result<Option<i64>> {
+    if !dir.database().exists() {
+        return Ok(None);
+    }
+    Ok(Registry::new(&Database::open(dir).await?, dir).pointer().await?.active_generation)
 }
 
 pub async fn pointer(connection: &mut Connection) -> Result<Pointer> {

@@ -13,7 +13,7 @@ use super::body::{self, Paging, PathOf, QueryOf, VALUE_BYTES, respond, respond_w
 use super::{Answer, App, Service};
 use crate::budget::Reservation;
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES, count_values, parse_object};
-use crate::catalog::{Item, PAGE_ITEMS, StoredItem};
+use crate::catalog::{Item, PAGE_ITEMS, StoredItem, no_such_item};
 use crate::refusal::{Code, Refusal, quoted, refuse};
 use crate::store::blocking;
 
@@ -25,9 +25,7 @@ const ITEM_WORK_BYTES: u64 = (3 * MAX_ITEM_BYTES + MAX_ITEM_VALUES * VALUE_BYTES
 
 pub async fn get(State(service): App, name: PathOf<String>) -> Answer {
     let (name, mut memory) = (name?.0, service.reserve()?);
-    let Some(json) = service.catalog.get(&name).await? else {
-        refuse!(NotFound, "no item has the id or alias {}", quoted(&name));
-    };
+    let json = service.catalog.get(&name).await?.ok_or_else(|| no_such_item(&name))?;
     memory.grow(json.len() as u64)?;
     Ok(respond_with(json.into_bytes(), memory))
 }

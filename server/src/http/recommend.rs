@@ -7,8 +7,8 @@ use serde::Deserialize;
 use super::body::{PathOf, QueryOf, read_json, respond};
 use super::{Answer, App, Service};
 use crate::budget::Reservation;
+use crate::catalog::no_such_item;
 use crate::recommend::{Name, Request, Response, Source};
-use crate::refusal::{quoted, refuse};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,7 +36,7 @@ pub async fn similar(State(service): App, id: PathOf<String>, query: QueryOf<Sim
     let request = Request { history, limit, offset, fields, generation, ..Request::default() };
     let (response, memory) = service.recommend(request, service.reserve()?).await?;
     if let Some(id) = response.unknown_items.first() {
-        refuse!(NotFound, "no item has the id or alias {}", quoted(id));
+        return Err(no_such_item(id).into());
     }
     service.count(&response);
     respond(&response, memory)

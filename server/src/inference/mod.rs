@@ -39,19 +39,14 @@ pub fn load_for_job(
     budget.require(known)?;
     let share = budget.split().job;
     let (host_bytes, gpu_bytes, threads) = (share.model_bytes, budget.gpu_bytes, share.threads);
-    // What a load turns out to need beyond the files' estimate, serving needs as well.
-    let measured = |job_bytes: u64| ModelNeeds {
-        serving_bytes: known.serving_bytes + job_bytes.saturating_sub(known.job_bytes),
-        job_bytes,
-    };
     match TextEncoder::load(bundle, spec, EncoderLimits { device, host_bytes, gpu_bytes, threads })
     {
         Ok(encoder) => {
-            budget.require(measured(encoder.least_host_bytes()))?;
+            budget.require(known.measured(encoder.least_host_bytes()))?;
             Ok(encoder)
         }
         Err(Error::TooLittleMemory { needed, .. }) => {
-            Err(budget.too_small(measured(needed)).into())
+            Err(budget.too_small(known.measured(needed)).into())
         }
         Err(other) => Err(other.into()),
     }

@@ -7,7 +7,7 @@ use nextup_model::{Bundle, Device, EncoderStats, ItemTower, Role, Table};
 use serde::Serialize;
 
 use super::{load_for_job, needs};
-use crate::budget::{Budget, ModelNeeds};
+use crate::budget::Budget;
 use crate::refusal::refuse;
 
 #[derive(Serialize)]
@@ -48,11 +48,8 @@ pub fn probe(bundle: &Bundle, device: Device, budget: &Budget) -> Result<Probe> 
             probe.tokens_per_second = Some((tokens / started.elapsed().as_secs_f64()).round());
             (probe.dim, probe.encoder) = (encoder.dim(), Some(encoder.stats()));
             probe.gpu_bytes = encoder.gpu_bytes()?;
-            let beyond = encoder.least_host_bytes().saturating_sub(known.job_bytes);
-            probe.smallest_budget_bytes = budget.smallest(ModelNeeds {
-                serving_bytes: known.serving_bytes + beyond,
-                job_bytes: known.job_bytes + beyond,
-            });
+            probe.smallest_budget_bytes =
+                budget.smallest(known.measured(encoder.least_host_bytes()));
         }
     }
     if !(1..=nextup_index::MAX_DIM).contains(&probe.dim) {

@@ -72,7 +72,7 @@ impl Library {
         let id = self.registry.find(name).await?.id;
         if let Some(live) = self.opened(id) {
             live.named_at.store(now_millis(), Relaxed);
-            live.catch_up(&self.catalog, self.catalog.state().await?.revision).await?;
+            self.catch_up(&live).await?;
             return Ok(live);
         }
         let _opening = self.opening.lock().await;
@@ -156,6 +156,10 @@ impl Library {
         tokio::join!(writes, pointer, vectors, checksums);
     }
 
+    async fn catch_up(&self, live: &Arc<Live>) -> Result<()> {
+        live.catch_up(&self.catalog, self.catalog.state().await?.revision).await
+    }
+
     fn opened(&self, id: i64) -> Option<Arc<Live>> {
         self.open.load().iter().find(|live| live.generation.id == id).cloned()
     }
@@ -175,7 +179,7 @@ impl Library {
                     .with_context(|| format!("cannot serve generation {id}"))?;
                 // The bulk of the changes goes in before writes start to wait for this generation.
                 for _ in 0..3 {
-                    live.catch_up(&self.catalog, self.catalog.state().await?.revision).await?;
+                    self.catch_up(&live).await?;
                 }
                 live.restore_vectors(&self.output).await?;
                 let mut open = Vec::clone(&self.open.load());
@@ -190,7 +194,7 @@ impl Library {
             }
         };
         // A write that ended before it joined the list has not been applied to it.
-        live.catch_up(&self.catalog, self.catalog.state().await?.revision).await?;
+        self.catch_up(&live).await?;
         Ok(live)
     }
 
