@@ -141,11 +141,13 @@ impl Server {
         ids(&self.get("/v1/admin/generations")["generations"])
     }
 
-    /// The worker is the server's only child.
+    /// The server's only child, once it runs as a worker. Between fork and exec it does not.
     pub fn worker(&self) -> Option<i32> {
         let tasks = fs::read_dir(format!("/proc/{}/task", self.process.id())).unwrap();
         tasks.flatten().find_map(|task| {
-            fs::read_to_string(task.path().join("children")).ok()?.trim().parse().ok()
+            let pid = fs::read_to_string(task.path().join("children")).ok()?.trim().parse().ok()?;
+            let command = fs::read_to_string(format!("/proc/{pid}/cmdline")).ok()?;
+            command.split('\0').any(|argument| argument == "--attached").then_some(pid)
         })
     }
 
