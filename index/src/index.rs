@@ -33,6 +33,8 @@ pub enum Effort {
     Exact,
     /// Walk the graph with a beam of `ef`, unless a scan would be as quick.
     Auto { ef: usize },
+    /// The same, for a filter that is known to pass this many rows.
+    Among { ef: usize, rows: usize },
     /// Walk the graph whatever it costs, for measuring the graph itself.
     Graph { ef: usize },
 }
@@ -103,23 +105,32 @@ impl Index {
             filter,
             k,
         };
+        let planned = |ef, share| {
+            let (beam, max_visits) = self.plan_walk(beam_for(k, ef), share)?;
+            self.walk(&search, beam, max_visits)
+        };
         let walked = match effort {
             Effort::Exact => None,
             Effort::Graph { ef } => self.walk(&search, beam_for(k, ef), usize::MAX),
-            Effort::Auto { ef } => (self.plan_walk(beam_for(k, ef), &search.filter))
-                .and_then(|(beam, max_visits)| self.walk(&search, beam, max_visits)),
+            Effort::Auto { ef } => planned(ef, self.share_passing(&search.filter)),
+            Effort::Among { ef, rows } => {
+                planned(ef, (rows as f64 / f64::from(self.rows())).min(1.0))
+            }
         };
         Ok(walked.unwrap_or_else(|| search.scan(self.rows())))
     }
 
-    /// The beam under this filter, and how far the walk may go before a scan would have been
-    /// quicker; `None` if it is bound to.
-    fn plan_walk(&self, beam: usize, filter: &impl RowFilter) -> Option<(usize, usize)> {
+    fn share_passing(&self, filter: &impl RowFilter) -> f64 {
         // The golden ratio spreads the sample so that it cannot fall in step with a pattern.
         let sampled =
             |n: u32| (u64::from(n.wrapping_mul(0x9E37_79B9)) * u64::from(self.rows())) >> 32;
         let passing = (0..FILTER_SAMPLE.min(self.rows())).filter(|&n| filter(sampled(n) as u32));
-        let share = passing.count() as f64 / f64::from(FILTER_SAMPLE);
+        passing.count() as f64 / f64::from(FILTER_SAMPLE)
+    }
+
+    /// The beam under a filter that passes this share of the rows, and how far the walk may go
+    /// before a scan would have been quicker; `None` if it is bound to.
+    fn plan_walk(&self, beam: usize, share: f64) -> Option<(usize, usize)> {
         // A filter may rule out all that is near the query, and far rows are harder to find.
         let beam = (beam as f64 / share.max(0.5)) as usize;
         let scan_cost = f64::from(self.rows_with_vector()) * share / WALK_COST as f64;
@@ -165,7 +176,7 @@ impl<F: RowFilter> Search<'_, F> {
     /// Exact, yet it reads the full vector only of rows whose code leaves them a chance.
     fn scan(&self, rows: u32) -> Vec<Hit> {
         let mut top = Top::new(self.k);
-        for row in (0..rows).filter(|&row| self.codes.has(row) && (self.filter)(row)) {
+        for row in (0..rows).filter(|&row| (self.filter)(row) && self.codes.has(row)) {
             if let Some(score) = self.score_if_contender(row, self.score(row), &top) {
                 top.offer(Hit { row, score });
             }

@@ -16,6 +16,7 @@ mod recall;
 pub mod row_table;
 mod top;
 mod walk;
+mod whitening;
 
 pub use build::{BuildOptions, BuildReport, IndexWriter, file_bytes, minimum_build_bytes};
 pub use error::{Error, Result};
@@ -23,6 +24,7 @@ pub use files::Metric;
 pub use index::{Effort, Index, RowFilter};
 pub use recall::{Tuning, recall};
 pub use top::{Hit, Top};
+pub use whitening::Whitening;
 
 /// The widest vector that an index takes.
 pub const MAX_DIM: usize = 4096;

@@ -5,6 +5,7 @@
 
 mod bundle;
 mod error;
+pub mod ranker;
 mod runtime;
 mod table;
 mod text;

@@ -1,9 +1,12 @@
 //! The Nextup server. docs/architecture.md says how its modules depend on each other.
 
+pub mod behavior;
 pub mod budget;
 pub mod build;
 pub mod catalog;
 pub mod cli;
+pub mod evaluate;
+pub mod filter;
 pub mod generation;
 pub mod http;
 pub mod import;

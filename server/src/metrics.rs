@@ -16,6 +16,7 @@ pub struct Metrics {
     pub generation: IntGauge,
     pub generation_damaged: IntGauge,
     pub items: IntGauge,
+    pub events: IntGauge,
     pub pending_items: IntGauge,
     pub items_without_vector: IntGauge,
     pub jobs: IntGaugeVec,
@@ -49,6 +50,7 @@ impl Metrics {
             generation: gauge("generation", "The generation being served, or 0")?,
             generation_damaged: gauge("generation_damaged", "1 if it failed its checksums")?,
             items: gauge("items", "Items in the catalogue")?,
+            events: gauge("events", "Events stored")?,
             pending_items: gauge("pending_items", "New or edited items that wait for a vector")?,
             items_without_vector: gauge(
                 "items_without_vector",

@@ -15,6 +15,7 @@ mod space;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -26,7 +27,7 @@ use crate::codes::{ABSENT, Codes, Quantizer, code_width};
 use crate::files::{self, Header, Metric};
 use crate::graph::DEGREE;
 use crate::mapped::{MappedMut, row_of, row_of_mut};
-use crate::{Error, MAX_DIM, NO_ROW, Result, row_table};
+use crate::{Error, MAX_DIM, NO_ROW, Result, Whitening, row_table};
 
 /// The heap that `hnsw_rs` takes for a point with every edge slot used. tests/memory.rs checks it.
 const BYTES_PER_POINT: u64 = 2000;
@@ -122,6 +123,16 @@ impl IndexWriter {
 
     pub fn rows_with_vector(&self) -> u32 {
         self.present().count() as u32
+    }
+
+    /// Those that are set, in the order of their rows.
+    pub fn vectors(&self) -> impl Iterator<Item = &[f32]> {
+        self.present().map(|row| self.vector(row))
+    }
+
+    /// Transforms every vector in place.
+    pub fn whiten(&mut self, whitening: &Whitening) -> Result<()> {
+        self.vectors.par_chunks_mut(self.dim).try_for_each(|vector| whitening.apply(vector))
     }
 
     /// Quantises the vectors, builds the graph and writes the header.

@@ -45,6 +45,11 @@ impl Ledger {
 }
 
 impl Reservation {
+    /// Another under the same name, for memory that is needed for less time.
+    pub fn beside(&self, bytes: u64) -> Result<Self, Refusal> {
+        self.ledger.reserve(self.name, bytes)
+    }
+
     /// Refuses with `TooLarge` what could never fit, and with `Overloaded` what does not fit now.
     pub fn grow(&mut self, bytes: u64) -> Result<(), Refusal> {
         let (name, capacity) = (self.name, self.ledger.capacity);

@@ -1,10 +1,15 @@
 //! Checks a finished generation as a server will read it, and writes its manifest.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use nextup_index::Index;
 
 use super::{Build, Checkpoint};
-use crate::generation::{self, Items, Manifest, Summary};
+use crate::behavior::Log;
+use crate::evaluate::compare;
+use crate::generation::{Comparison, Generation, Items, Manifest, Outcome, Summary};
+use crate::live::View;
 use crate::refusal::{Code, Refusal, quoted, refuse};
 
 /// The beam is the narrowest that reaches this on queries made from the catalogue.
@@ -28,22 +33,28 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
             items.rows()
         ));
     }
-    let recipe = checkpoint.recipe()?.clone();
-    let summary = Summary {
-        model: recipe.model.clone(),
-        precision: build.bundle()?.text().map(|spec| spec.precision),
-        device: checkpoint.device.clone(),
-        items: items.rows(),
-        items_without_vector: listed,
-        dim: index.dim(),
-        metric: index.metric(),
-        ef: tuning.ef,
-        recall: tuning.recall,
-        disk_bytes: checkpoint.checksums.total_bytes(),
+    build.progress.advance(0.5);
+
+    let mut manifest = build.manifest_of(checkpoint)?;
+    (manifest.summary.ef, manifest.summary.recall) = (tuning.ef, tuning.recall);
+    manifest.summary.comparison = compare_with_active(build, &manifest)?;
+    build.progress.update(|report| report.comparison.clone_from(&manifest.summary.comparison));
+    manifest.write(&build.folder)
+}
+
+/// `None` if the active generation has the same recipe, or cannot be served anyway.
+fn compare_with_active(build: &Build, manifest: &Manifest) -> Result<Option<Comparison>> {
+    let active = build.active.as_ref().and_then(|folder| Generation::open(0, folder).ok());
+    let Some(active) =
+        active.filter(|active| !active.manifest.recipe.has_space_of(&manifest.recipe))
+    else {
+        return Ok(None);
     };
-    let (revision, checksums) = (checkpoint.revision, checkpoint.checksums.clone());
-    Manifest { format: generation::FORMAT, revision, recipe, summary, checksums }
-        .write(&build.folder)
+    let (old, new) =
+        (View::new(Arc::new(active), &build.folder)?, build.view_with(manifest.clone())?);
+    let log = Log::open(&build.log_folder(), manifest.summary.items)?;
+    let progress = |done| build.progress.advance(0.5 + 0.5 * done);
+    compare(&old, &new, &log, manifest.recipe.events.half_life, &progress).map(Some)
 }
 
 /// Items written since the snapshot began may or may not be in it. All others must be.
@@ -75,13 +86,18 @@ fn check_counts(
 
 /// Why the generation should be kept but not served, if it should.
 pub fn quality_verdict(summary: &Summary) -> Option<Refusal> {
-    (summary.recall < LEAST_RECALL).then(|| {
-        Code::QualityCheck.because(format!(
-            "recall@10 against exact search is {:.3}, under {LEAST_RECALL}. The generation is kept: \
-             activate it, or re-index with --force, to serve it anyway",
-            summary.recall
-        ))
-    })
+    let fault = match &summary.comparison {
+        _ if summary.recall < LEAST_RECALL => {
+            format!("recall@10 against exact search is {:.3}, under {LEAST_RECALL}", summary.recall)
+        }
+        Some(comparison) if comparison.outcome == Outcome::Worse => {
+            format!("the new recipe is worse than the active one: {comparison}")
+        }
+        _ => return None,
+    };
+    Some(Code::QualityCheck.because(format!(
+        "{fault}. The generation is kept: activate it, or re-index with --force, to serve it anyway"
+    )))
 }
 
 #[cfg(test)]

@@ -1,12 +1,15 @@
 //! The stages of a re-index. Each reads what the earlier ones left in the generation's folder and
 //! in the [`Checkpoint`], and can start again after a crash. They all block.
 
+mod behavior;
 mod check;
 pub mod clean;
 mod encode;
+mod evaluation;
 mod progress;
 mod snapshot;
 mod table;
+mod whiten;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,21 +22,30 @@ pub use progress::{Progress, Report, Stage};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
+use crate::behavior::EventChoice;
 use crate::budget::Budget;
-use crate::catalog::Catalog;
-use crate::generation::{self, Checksums, Items, Manifest, Recipe};
+use crate::catalog::{Catalog, Events};
+use crate::generation::{
+    self, Blend, Checksums, Generation, Items, Manifest, Origin, Recipe, Summary, Tuning,
+};
 use crate::inference::{self, EncoderOutput, ModelChoice};
+use crate::live::View;
 use crate::store::files;
+
+/// For tuning, which comes before the check has picked a beam.
+const PROVISIONAL_EF: usize = 256;
 
 pub struct Build {
     pub folder: PathBuf,
     /// The active generation's folder.
     pub active: Option<PathBuf>,
     pub choice: ModelChoice,
+    pub event_choice: EventChoice,
     pub device: DeviceRequest,
     pub force: bool,
     pub budget: Budget,
     pub catalog: Catalog,
+    pub events: Events,
     pub output: EncoderOutput,
     pub progress: Progress,
     pub runtime: Handle,
@@ -53,6 +65,12 @@ pub struct Checkpoint {
     pub output_at_snapshot: i64,
     rows: u32,
     dim: usize,
+    whitened_at: Option<Origin>,
+    events: u64,
+    half_life_seconds: Option<f64>,
+    blend: Option<Blend>,
+    tuned_at: Option<Origin>,
+    tuning: Tuning,
     checksums: Checksums,
 }
 
@@ -64,12 +82,19 @@ impl Build {
             Stage::Snapshot => snapshot::run(self, checkpoint)?,
             Stage::Encode => self.encode(checkpoint)?,
             Stage::Graph => self.graph(checkpoint)?,
+            Stage::Behavior => behavior::build_tables(self, checkpoint)?,
+            Stage::Tune => behavior::tune(self, checkpoint)?,
             Stage::Check => check::run(self, checkpoint)?,
-            Stage::Publish | Stage::Clean => return Ok(()),
+            Stage::Publish | Stage::Clean | Stage::Evaluate => return Ok(()),
         }
         files::sync(&self.folder)?;
         checkpoint.stage = checkpoint.stage.next();
         Ok(())
+    }
+
+    /// The log names users, so it must not outlast the job. Call it once the check is done.
+    pub fn remove_log(&self) -> Result<()> {
+        files::remove_folder(&self.log_folder())
     }
 
     pub fn bundle(&self) -> Result<Bundle> {
@@ -87,8 +112,7 @@ impl Build {
             .into_iter()
             .for_each(|unused| self.progress.warn(unused));
 
-        let active =
-            self.active.as_deref().and_then(|folder| Some((folder, Manifest::read(folder).ok()?)));
+        let active = self.active.as_deref().zip(self.active_manifest());
         if let Some((folder, manifest)) =
             active.as_ref().filter(|_| chosen.copying == Copying::HardLinks)
         {
@@ -99,10 +123,22 @@ impl Build {
         files::sync(self.folder.parent().unwrap_or(&self.folder))?;
         let bundle = chosen.bundle.copy_to(&self.folder.join(generation::MODEL), chosen.copying)?;
         let fingerprint = bundle.fingerprint()?;
+        let inherited = active.map(|(_, active)| active.recipe);
         checkpoint.proven_model =
-            active.is_some_and(|(_, active)| active.recipe.fingerprint == fingerprint);
-        checkpoint.recipe =
-            Some(Recipe { model: chosen.source, fingerprint, text_fields: chosen.text_fields });
+            inherited.as_ref().is_some_and(|recipe| recipe.fingerprint == fingerprint);
+        checkpoint.recipe = Some(Recipe {
+            model: chosen.source,
+            fingerprint,
+            text_fields: chosen.text_fields,
+            whitening: self
+                .choice
+                .whitening
+                .or(inherited.as_ref().map(|recipe| recipe.whitening))
+                .unwrap_or(true),
+            events: self
+                .event_choice
+                .over(inherited.map(|recipe| recipe.events).unwrap_or_default()),
+        });
         checkpoint.checksums.seal(&self.folder, generation::MODEL)
     }
 
@@ -111,7 +147,13 @@ impl Build {
         self.progress.update(Report::forget_vectors);
         let (bundle, items) = (self.bundle()?, self.items()?);
         let writer = match bundle.item() {
-            ItemTower::Text(spec) => encode::run(self, checkpoint, &bundle, spec, &items)?,
+            ItemTower::Text(spec) => {
+                let mut writer = encode::run(self, checkpoint, &bundle, spec, &items)?;
+                if bundle.score() == ScoreKind::Cosine {
+                    whiten::run(self, checkpoint, &mut writer)?;
+                }
+                writer
+            }
             ItemTower::Table(spec) => table::run(self, checkpoint, &bundle, spec, &items)?,
         };
         writer.suspend()?;
@@ -139,6 +181,57 @@ impl Build {
         checkpoint.checksums.seal(&self.folder, generation::INDEX)
     }
 
+    fn active_manifest(&self) -> Option<Manifest> {
+        Manifest::read(self.active.as_ref()?).ok()
+    }
+
+    /// Whether fewer than a fifth of the items have changed since.
+    fn is_recent(&self, origin: Origin) -> Result<bool> {
+        let (_, changed) = self.runtime.block_on(self.catalog.count_around(origin.revision))?;
+        Ok(changed * 5 < origin.items.into())
+    }
+
+    /// As far as the checkpoint tells. The check fills in what it measures.
+    fn manifest_of(&self, checkpoint: &Checkpoint) -> Result<Manifest> {
+        let (recipe, bundle) = (checkpoint.recipe()?.clone(), self.bundle()?);
+        let summary = Summary {
+            model: recipe.model.clone(),
+            precision: bundle.text().map(|spec| spec.precision),
+            device: checkpoint.device.clone(),
+            items: checkpoint.rows,
+            items_without_vector: self.progress.report().items_without_vector,
+            dim: checkpoint.dim,
+            metric: metric(&bundle),
+            ef: PROVISIONAL_EF,
+            recall: 0.0,
+            disk_bytes: checkpoint.checksums.bytes_of(""),
+            whitened: checkpoint.whitened_at.is_some(),
+            events: checkpoint.events,
+            popular_half_life_seconds: checkpoint.half_life_seconds,
+            tuning: checkpoint.tuning,
+            comparison: None,
+        };
+        Ok(Manifest {
+            format: generation::FORMAT,
+            revision: checkpoint.revision,
+            recipe,
+            summary,
+            blend: checkpoint.blend.clone().context("the job's checkpoint has no blend")?,
+            whitened_at: checkpoint.whitened_at,
+            tuned_at: checkpoint.tuned_at,
+            checksums: checkpoint.checksums.clone(),
+        })
+    }
+
+    /// The generation being built, as a server would read it.
+    fn view_with(&self, manifest: Manifest) -> Result<View> {
+        View::new(Arc::new(Generation::with(manifest, 0, &self.folder)?), &self.folder)
+    }
+
+    fn log_folder(&self) -> PathBuf {
+        self.folder.join("log")
+    }
+
     fn items(&self) -> Result<Items> {
         Items::open(&self.folder.join(generation::ITEMS))
     }
@@ -149,6 +242,10 @@ impl Build {
 }
 
 impl Checkpoint {
+    fn origin(&self) -> Origin {
+        Origin { revision: self.revision, items: self.rows, events: self.events }
+    }
+
     fn recipe(&self) -> Result<&Recipe> {
         self.recipe.as_ref().context("the job's checkpoint has no model")
     }

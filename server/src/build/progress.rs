@@ -8,6 +8,9 @@ use nextup_index::BuildReport;
 use nextup_model::EncoderStats;
 use serde::{Deserialize, Serialize};
 
+use crate::evaluate::Evaluation;
+use crate::generation::{Comparison, Tuning};
+
 const MOST_LISTED_ITEMS: usize = 100;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -18,17 +21,23 @@ pub enum Stage {
     Snapshot,
     Encode,
     Graph,
+    Behavior,
+    Tune,
     Check,
     Publish,
     Clean,
+    /// The only stage of a job that evaluates.
+    Evaluate,
 }
 
 /// Each stage's share of the progress, and its seconds an item until a job has measured them.
-const STAGES: [(Stage, f64, f64); 7] = [
+const STAGES: [(Stage, f64, f64); 9] = [
     (Stage::Prepare, 0.02, 0.0),
     (Stage::Snapshot, 0.03, 1e-5),
-    (Stage::Encode, 0.55, 2e-3),
-    (Stage::Graph, 0.33, 5e-4),
+    (Stage::Encode, 0.5, 2e-3),
+    (Stage::Graph, 0.28, 5e-4),
+    (Stage::Behavior, 0.04, 2e-5),
+    (Stage::Tune, 0.06, 2e-5),
     (Stage::Check, 0.05, 2e-5),
     (Stage::Publish, 0.01, 0.0),
     (Stage::Clean, 0.01, 2e-6),
@@ -64,6 +73,12 @@ pub struct Report {
     pub device: Option<String>,
     pub sizes: Sizes,
     pub recall: Option<f64>,
+    pub events: u64,
+    /// Those of them that count for nothing, since the catalogue lacks their item.
+    pub events_of_unknown_items: u64,
+    pub tuning: Option<Tuning>,
+    pub comparison: Option<Comparison>,
+    pub evaluation: Option<Evaluation>,
     pub stage_seconds: BTreeMap<Stage, f64>,
     pub warnings: Vec<String>,
 }
@@ -87,6 +102,9 @@ pub struct Sizes {
 impl Report {
     /// From 0 to 1, over all stages.
     pub fn progress(&self) -> f64 {
+        if self.stage == Stage::Evaluate {
+            return self.stage_progress;
+        }
         let done = |&(stage, share, _): &(Stage, f64, f64)| match stage.cmp(&self.stage) {
             std::cmp::Ordering::Less => share,
             std::cmp::Ordering::Equal => share * self.stage_progress,

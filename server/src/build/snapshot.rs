@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{Build, Checkpoint};
 use crate::catalog::{Item, PAGE_ITEMS, TextFields};
-use crate::generation::{self, ItemsWriter};
+use crate::generation::{self, ColumnsWriter, ItemsWriter};
 use crate::refusal::{quoted, refuse};
 use crate::store::files;
 
@@ -24,6 +24,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let folder = build.folder.join(generation::ITEMS);
     files::recreate_folder(&folder)?;
     let (mut writer, mut position, mut rows) = (ItemsWriter::create(&folder)?, 0, 0);
+    let mut columns = ColumnsWriter::create(&folder)?;
     loop {
         let page = runtime.block_on(catalog.items_after(position, PAGE_ITEMS))?;
         let Some(last) = page.last() else { break };
@@ -32,6 +33,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
             let item = Item::from_stored(json)?;
             lacks_text = lacks_text && fields.text_of(&item).is_empty();
             writer.push(&item, json)?;
+            columns.push(&item)?;
             rows += 1;
         }
         progress.advance(f64::from(rows) / state.items.max(1) as f64);
@@ -47,6 +49,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
         );
     }
     writer.finish()?;
+    columns.finish(&folder)?;
     progress.update(|report| report.items = rows);
     (checkpoint.revision, checkpoint.rows) = (state.revision, rows);
     checkpoint.checksums.seal(&build.folder, generation::ITEMS)

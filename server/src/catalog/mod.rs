@@ -1,16 +1,25 @@
-//! The catalogue: the only truth about which items exist.
+//! The catalogue and the events: the only truth about which items exist, and what users did.
 
+mod event;
+mod events;
 pub mod item;
 mod text;
+pub mod time;
 mod write;
 
+use std::collections::HashSet;
+
 use anyhow::Result;
+pub use event::{EVENT_FIELDS, Event, EventWeights, weight_from};
+pub use events::{
+    EARLIEST, Events, NumberedEvent, PAGE_EVENTS, Place, StoredEvent, add_rows_within,
+};
 pub use item::{Attributes, Item, StoredItem};
-use sqlx::AssertSqlSafe;
+use sqlx::{AssertSqlSafe, QueryBuilder};
 pub use text::{TextFields, usual_name};
 pub use write::{Written, put_within};
 
-use crate::refusal::{Code, Refusal, quoted};
+use crate::refusal::{Code, Refusal, quoted, refuse};
 use crate::store::{Backend, Database};
 
 pub const PAGE_ITEMS: u32 = 1000;
@@ -27,6 +36,7 @@ pub struct CatalogState {
     /// That of the latest write.
     pub revision: i64,
     pub items: i64,
+    pub events: i64,
 }
 
 /// An item as it was last written.
@@ -45,7 +55,7 @@ impl Catalog {
     }
 
     pub async fn state(&self) -> Result<CatalogState> {
-        let state = sqlx::query_as("SELECT revision, items FROM state");
+        let state = sqlx::query_as("SELECT revision, items, events FROM state");
         Ok(state.fetch_one(self.database.reader()).await?)
     }
 
@@ -80,6 +90,34 @@ impl Catalog {
             "SELECT AVG(size) FROM (SELECT size FROM items WHERE digest IS NOT NULL LIMIT 20000) AS s",
         );
         Ok(mean.fetch_one(self.database.reader()).await?)
+    }
+
+    /// Those of `names` that are an item's id or alias.
+    pub async fn known_among(&self, names: &[String]) -> Result<HashSet<String>> {
+        let mut query = QueryBuilder::<Backend>::new("");
+        for start in [
+            "SELECT id FROM items WHERE digest IS NOT NULL AND id",
+            " UNION SELECT alias FROM aliases WHERE alias",
+        ] {
+            let mut list = query.push(start).push(" IN (").separated(", ");
+            names.iter().for_each(|name| _ = list.push_bind(name));
+            list.push_unseparated(")");
+        }
+        let known =
+            query.build_query_scalar().persistent(false).fetch_all(self.database.reader()).await?;
+        Ok(known.into_iter().collect())
+    }
+
+    /// Refuses a name that no item has ever had. `field` says in the message where it stood.
+    pub async fn require_attribute(&self, field: &str, name: &str) -> Result<()> {
+        if !self.has_had_attribute(name).await? {
+            let (name, known) = (quoted(name), self.sample_of_attributes().await?);
+            refuse!(
+                InvalidRequest,
+                "{field} names the attribute {name}, which no item has had; they have {known:?}"
+            );
+        }
+        Ok(())
     }
 
     pub async fn has_had_attribute(&self, name: &str) -> Result<bool> {

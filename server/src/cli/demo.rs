@@ -27,7 +27,7 @@ pub async fn run(settings: &Settings, output: Output) -> Result<()> {
     refuse_other_catalog(&settings).await?;
     let file = scratch.path().join("films.jsonl");
     files::write_atomically(&file, FILMS.as_bytes())?;
-    serve::run(&settings, output, vec![file], async |service, url| {
+    serve::run(&settings, output, vec![file], Vec::new(), async |service, url| {
         show_examples(service, url, output).await
     })
     .await

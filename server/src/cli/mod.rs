@@ -2,7 +2,10 @@
 
 mod demo;
 mod doctor;
-mod items;
+mod evaluate;
+mod export;
+mod import;
+mod job;
 mod output;
 mod plan;
 mod recommend;
@@ -42,13 +45,16 @@ enum Command {
         /// Import this file first
         #[arg(long, value_name = "FILE")]
         items: Vec<PathBuf>,
+        /// Import this file of events first
+        #[arg(long, value_name = "FILE")]
+        events: Vec<PathBuf>,
     },
-    /// Add to the catalogue from files
+    /// Add items or events from files
     #[command(subcommand)]
-    Import(items::ImportCommand),
-    /// Write the catalogue to stdout as JSON Lines
+    Import(import::ImportCommand),
+    /// Write the items or the events to stdout as JSON Lines
     #[command(subcommand)]
-    Export(items::ExportCommand),
+    Export(export::ExportCommand),
     /// Build a new generation, and wait for it
     Reindex(reindex::Reindex),
     /// Serve another kept generation: roll back or forward
@@ -56,8 +62,10 @@ enum Command {
         /// Its id or label
         generation: String,
     },
-    /// Try a history
+    /// Try a history, or write every user's list
     Recommend(recommend::Recommend),
+    /// Measure recommendations on held-out events, beside simple baselines
+    Evaluate(evaluate::Evaluate),
     /// Show the memory and disk that a re-index and serving will take
     Plan(plan::PlanArguments),
     /// Check the runtime, device, model and budget by running them
@@ -103,7 +111,7 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
         worker::lower_priority();
     }
     let serves = matches!(command, Command::Serve { .. } | Command::Demo);
-    let names_a_budget = settings.memory_budget.or(settings.gpu_memory_budget).is_some();
+    settings.names_a_budget = settings.memory_budget.or(settings.gpu_memory_budget).is_some();
     if !serves {
         settings.adopt_server_budget()?;
     }
@@ -118,18 +126,17 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Demo => demo::run(settings, output).await,
-            Command::Serve { items } => {
-                serve::run(settings, output, items, async |_, _| Ok(())).await
+            Command::Serve { items, events } => {
+                serve::run(settings, output, items, events, async |_, _| Ok(())).await
             }
-            Command::Import(command) => items::import(settings, output, command).await,
-            Command::Export(command) => items::export(settings, command).await,
-            Command::Reindex(arguments) => {
-                reindex::run(settings, output, arguments, names_a_budget).await
-            }
+            Command::Import(command) => import::run(settings, output, command).await,
+            Command::Export(command) => export::run(settings, command).await,
+            Command::Reindex(arguments) => reindex::run(settings, output, arguments).await,
             Command::Activate { generation } => {
                 reindex::activate(settings, output, &generation).await
             }
             Command::Recommend(arguments) => recommend::run(settings, output, arguments).await,
+            Command::Evaluate(arguments) => evaluate::run(settings, output, arguments).await,
             Command::Plan(arguments) => plan::run(settings, output, arguments).await,
             Command::Doctor(arguments) => doctor::run(settings, output, arguments).await,
             Command::Worker { attached } => worker::run(settings, attached).await,

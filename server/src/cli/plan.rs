@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::doctor::examine;
 use super::output::Output;
 use super::settings::Settings;
+use crate::behavior;
 use crate::budget::Split;
 use crate::catalog::Catalog;
 use crate::generation;
@@ -19,6 +20,9 @@ use crate::store::{Database, files};
 const USUAL_ITEM_BYTES: f64 = 500.0;
 /// A row's keys and its share of the indexes and of half-empty pages.
 const SQL_ROW_BYTES: u64 = 96;
+/// An event's row and its entry in the index; and its copies in an import's files.
+const EVENT_BYTES: u64 = 120;
+const IMPORTED_EVENT_BYTES: u64 = 260;
 /// Two are kept while a third is built.
 const GENERATIONS_ON_DISK: u64 = 3;
 
@@ -27,11 +31,15 @@ pub struct PlanArguments {
     /// Plan for this many items [default: those in the catalogue]
     #[arg(long, value_name = "N")]
     item_count: Option<u32>,
+    /// Plan for this many events [default: those stored]
+    #[arg(long, value_name = "N")]
+    event_count: Option<u32>,
 }
 
 #[derive(Serialize)]
 struct Plan {
     items: u64,
+    events: u64,
     dim: usize,
     model: ModelSource,
     /// The most that the processes of this data dir hold together.
@@ -60,24 +68,30 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
     let (dir, budget) = (settings.dir()?, settings.budget());
     let found = examine(settings.for_worker()?, settings.choice()).await?;
     let (mut items, mut item_bytes, mut generations) = (0, None, GENERATIONS_ON_DISK);
+    let mut events = 0;
     if dir.database().exists() {
         let database = Database::open(&dir).await?;
         let (catalog, kept) =
             (Catalog::new(&database), Registry::new(&database, &dir).list().await?);
         generations = generations.max(kept.len() as u64 + 1);
-        (items, item_bytes) =
-            (catalog.state().await?.items as u64, catalog.mean_item_bytes().await?);
+        let state = catalog.state().await?;
+        (items, events, item_bytes) =
+            (state.items as u64, state.events as u64, catalog.mean_item_bytes().await?);
     }
     let (items, dim) = (arguments.item_count.map_or(items, u64::from), found.probe.dim);
     let item_bytes = item_bytes.unwrap_or(USUAL_ITEM_BYTES).ceil() as u64;
 
-    let catalog_bytes = items * (item_bytes + item_bytes / 8 + SQL_ROW_BYTES);
+    let events = arguments.event_count.map_or(events, u64::from);
+    let (table_bytes, log_bytes) = behavior::disk_bytes(items, events);
+    let stored_item_bytes = items * (item_bytes + item_bytes / 8 + SQL_ROW_BYTES);
+    let catalog_bytes = stored_item_bytes + events * EVENT_BYTES;
     let is_encoded = matches!(found.item, ItemTower::Text(_));
     let encoder_output_bytes = u64::from(is_encoded) * items * (dim as u64 * 9 / 2 + SQL_ROW_BYTES);
-    let generation_bytes = generation::disk_bytes(items, dim, item_bytes) + found.model_bytes;
-    let build_bytes = nextup_index::file_bytes(items, dim).1;
+    let generation_bytes =
+        generation::disk_bytes(items, dim, item_bytes) + table_bytes + found.model_bytes;
+    let build_bytes = nextup_index::file_bytes(items, dim).1.max(log_bytes);
     // An import holds its rows twice, and the server once more until the next re-index.
-    let import_bytes = 3 * catalog_bytes;
+    let import_bytes = (3 * stored_item_bytes).max(events * IMPORTED_EVENT_BYTES);
     let total_bytes = catalog_bytes
         + import_bytes
         + build_bytes
@@ -86,13 +100,14 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
     let free_bytes = files::free_bytes(dir.path());
     let plan = Plan {
         items,
+        events,
         dim,
         model: found.model,
         peak_memory_bytes: budget.host_bytes,
         smallest_budget_bytes: found.probe.smallest_budget_bytes,
         memory: budget.split(),
         gpu_budget_bytes: budget.gpu_bytes,
-        working_set_bytes: generation::working_set_bytes(items, dim),
+        working_set_bytes: generation::working_set_bytes(items, dim) + table_bytes,
         disk: Disk {
             total_bytes,
             catalog_bytes,
@@ -127,9 +142,9 @@ fn describe(plan: &Plan) -> String {
         ("GPU budget", plan.gpu_budget_bytes),
         ("working set (page cache)", Some(plan.working_set_bytes)),
         ("disk, at its peak about", Some(disk.total_bytes)),
-        ("  catalogue", Some(disk.catalog_bytes)),
-        ("  an import of every item", Some(disk.import_bytes)),
-        ("  a graph being built", Some(disk.build_bytes)),
+        ("  catalogue and events", Some(disk.catalog_bytes)),
+        ("  an import of all of them", Some(disk.import_bytes)),
+        ("  a job's working files", Some(disk.build_bytes)),
         ("  encoder output", Some(disk.encoder_output_bytes)),
         (&format!("  each of {} generations", disk.generations), Some(disk.generation_bytes)),
         ("disk free", disk.free_bytes),
@@ -140,5 +155,8 @@ fn describe(plan: &Plan) -> String {
     let table: String = lines.into_iter().filter_map(line).collect();
     let warnings: String =
         plan.warnings.iter().map(|warning| format!("warning: {warning}\n")).collect();
-    format!("{} items, {} wide, by {}\n\n{table}{warnings}", plan.items, plan.dim, plan.model)
+    format!(
+        "{} items, {} wide, by {}; {} events\n\n{table}{warnings}",
+        plan.items, plan.dim, plan.model, plan.events
+    )
 }

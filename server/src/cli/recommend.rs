@@ -1,24 +1,38 @@
 //! `nextup recommend`: the same answer as over HTTP, from the data dir itself.
 
+use std::io::{BufWriter, Write};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use serde::Serialize;
 
-use super::items::open_complete;
+use super::import::open_complete;
 use super::output::{Output, plain};
 use super::settings::Settings;
 use crate::budget::{Ledger, ModelNeeds};
 use crate::catalog::item::elements;
-use crate::catalog::no_such_item;
+use crate::catalog::{Events, no_such_item};
 use crate::live::{Library, Live};
-use crate::recommend::{Name, Recommended, Recommender, Request, Source};
+use crate::recommend::{Name, Recommended, Recommender, Request, Response, Source, Strategy};
 
 #[derive(Args)]
 pub struct Recommend {
     /// A history, oldest first
-    #[arg(value_name = "ID", required_unless_present = "text")]
+    #[arg(value_name = "ID", required_unless_present_any = ["text", "user", "all_users"])]
     history: Vec<String>,
+    /// This user's stored events come before the history
+    #[arg(long)]
+    user: Option<String>,
+    /// Write every user's list as JSON Lines
+    #[arg(long, conflicts_with_all = ["user", "history", "text"])]
+    all_users: bool,
+    /// auto, model, behavior, together or popular [default: auto]
+    #[arg(long, value_parser = strategy)]
+    strategy: Option<Strategy>,
+    /// With --json, each signal's share and the history items behind it
+    #[arg(long)]
+    explain: bool,
     /// A free-text query
     #[arg(long)]
     text: Option<String>,
@@ -36,11 +50,30 @@ pub struct Recommend {
     exact: bool,
 }
 
+#[derive(Serialize)]
+struct UsersList {
+    user: String,
+    #[serde(flatten)]
+    response: Response,
+}
+
 pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> Result<()> {
-    let Recommend { history, text, limit, fields, generation, exact } = arguments;
+    let Recommend {
+        history,
+        user,
+        all_users,
+        strategy,
+        explain,
+        text,
+        limit,
+        fields,
+        generation,
+        exact,
+    } = arguments;
     let (dir, budget) = (settings.dir()?, settings.budget());
     budget.require(ModelNeeds::default())?;
-    let library = Arc::new(Library::new(&open_complete(&dir).await?, &dir, budget).await?);
+    let database = open_complete(&dir).await?;
+    let library = Arc::new(Library::new(&database, &dir, budget).await?);
     let live = match &generation {
         Some(name) => Some(library.named(name).await?),
         None => library.follow_pointer().await.map(|()| library.active())?,
@@ -58,6 +91,9 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
         (Some(history.into_iter().map(Into::into).collect()), generation.map(Name));
     let request = Request {
         history,
+        user: user.map(Name),
+        strategy,
+        explain: Some(explain),
         text,
         limit,
         fields,
@@ -66,10 +102,42 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
         ..Request::default()
     };
     let share = budget.split().serving;
-    let memory = Ledger::new(share.request_bytes).reserve("request", 0)?;
-    let (response, _memory) = Recommender::new(library, share).recommend(request, memory).await?;
+    let (recommender, ledger) = (
+        Recommender::new(library, &database, settings.policy(), share),
+        Ledger::new(share.request_bytes),
+    );
+    recommender.check_policy().await?;
+    let answer =
+        async |request| Ok(recommender.recommend(request, ledger.reserve("request", 0)?).await?.0);
+    if all_users {
+        return for_all_users(&Events::new(&database), async |user| {
+            answer(Request { user: Some(user), ..request.clone() }).await
+        })
+        .await;
+    }
+    let response = answer(request).await?;
     response.unknown_items.iter().for_each(|id| tracing::warn!("{}", no_such_item(id)));
     output.print(&response, || table(&live, &response.items))
+}
+
+async fn for_all_users(
+    events: &Events,
+    answer: impl AsyncFn(Name) -> Result<Response>,
+) -> Result<()> {
+    let (mut stdout, mut users) =
+        (BufWriter::new(std::io::stdout()), events.users_after("").await?);
+    while let Some(last) = users.last().cloned() {
+        for user in users {
+            let response = answer(Name(user.clone())).await?;
+            writeln!(stdout, "{}", serde_json::to_string(&UsersList { user, response })?)?;
+        }
+        users = events.users_after(&last).await?;
+    }
+    Ok(stdout.flush()?)
+}
+
+fn strategy(name: &str) -> Result<Strategy> {
+    Ok(serde_json::from_value(name.into())?)
 }
 
 pub fn table(live: &Live, items: &[Recommended]) -> String {

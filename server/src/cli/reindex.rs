@@ -1,25 +1,19 @@
 //! `nextup reindex` and `nextup activate`.
 
-use std::time::Duration;
-
-use anyhow::{Result, bail};
+use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
-use indicatif::HumanDuration;
-use tokio_util::sync::CancellationToken;
 
-use super::items::open_complete;
-use super::output::{Meter, Output, plain};
+use super::import::open_complete;
+use super::job;
+use super::output::{Output, plain};
 use super::settings::Settings;
-use super::worker::termination;
 use crate::build::Report;
+use crate::generation::RankerKind;
 use crate::generation::registry::Registry;
 use crate::inference;
-use crate::jobs::{Job, JobRequest, Queue, Status, Supervisor};
+use crate::jobs::{Job, JobRequest, Status};
 use crate::live::wait_for_server;
-use crate::store::Role;
-
-const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Args)]
 pub struct Reindex {
@@ -29,7 +23,7 @@ pub struct Reindex {
     /// Build it without serving it
     #[arg(long)]
     no_activate: bool,
-    /// Publish it despite low recall, or items that a new model cannot encode
+    /// Publish it despite low recall, worse recommendations, or items that a new model cannot encode
     #[arg(long)]
     force: bool,
 }
@@ -38,39 +32,25 @@ pub async fn run(
     settings: &Settings,
     output: Output,
     Reindex { label, no_activate, force }: Reindex,
-    names_a_budget: bool,
 ) -> Result<()> {
     let dir = settings.dir()?;
     let database = open_complete(&dir).await?;
-    if names_a_budget && dir.try_lock(Role::Supervisor)?.is_none() {
-        tracing::warn!("a worker is running already, and the job keeps to that worker's budget");
-    }
-    let (queue, supervisor) =
-        (Queue::new(&database), Supervisor::new(&database, settings.for_worker()?)?);
-    let terminated = termination()?;
-    let (choice, device) = (settings.choice(), settings.device);
-    let request =
-        JobRequest { choice, device, label, activate: !no_activate, force, automatic: false };
-    let id = queue.submit(&request).await?.id;
-
-    let stop = CancellationToken::new();
-    let watching = async {
-        let _stop_the_worker = stop.drop_guard_ref();
-        tokio::select! {
-            job = watch(&queue, id) => job,
-            () = terminated => queue.cancel(id).await,
-        }
+    settings.expire_events(&database).await?;
+    let request = JobRequest {
+        choice: settings.choice(),
+        events: settings.event_choice(),
+        device: settings.device,
+        label,
+        activate: !no_activate,
+        force,
+        ..JobRequest::default()
     };
-    let (job, ()) = tokio::try_join!(watching, supervisor.run(&stop))?;
+    let job = job::run(settings, &database, &request).await?;
     wait_for_server(&database, &dir).await?;
     if output.json || job.status == Status::Succeeded {
         output.print(&job, || describe(&job))?;
     }
-    match (job.status, job.error) {
-        (Status::Succeeded, _) => Ok(()),
-        (_, Some(error)) => Err(error.into()),
-        _ => bail!("job {id} was canceled; the next reuses what it encoded"),
-    }
+    job::require_success(&job)
 }
 
 pub async fn activate(settings: &Settings, output: Output, name: &str) -> Result<()> {
@@ -84,30 +64,6 @@ pub async fn activate(settings: &Settings, output: Output, name: &str) -> Result
     output.print(&entry, || format!("generation {} is active", entry.id))
 }
 
-/// Shows a job's progress until it ends.
-pub async fn watch(queue: &Queue, id: i64) -> Result<Job> {
-    let meter = Meter::new();
-    loop {
-        let job = queue.get(id).await?;
-        let Report { stage, items, items_encoded, items_reused, eta_seconds, .. } = job.report;
-        let left = eta_seconds.map(|seconds| HumanDuration(Duration::from_secs(seconds as u64)));
-        let detail = |left| {
-            format!(
-                "{} of {items} items have vectors, about {left} left",
-                items_encoded + items_reused
-            )
-        };
-        match job.status {
-            Status::Queued => meter.show("queued", 0.0, String::new()),
-            Status::Running => {
-                meter.show(&stage.to_string(), job.progress, left.map(detail).unwrap_or_default())
-            }
-            _ => return Ok(job),
-        }
-        tokio::time::sleep(POLL).await;
-    }
-}
-
 fn describe(job: &Job) -> String {
     let Report { items, items_encoded, items_reused, recall, peak_memory_bytes, .. } = job.report;
     let mut lines = vec![format!(
@@ -119,6 +75,15 @@ fn describe(job: &Job) -> String {
         job.report.stage_seconds.values().sum::<f64>(),
         ByteSize(peak_memory_bytes),
     )];
+    if let Some(tuning) = job.report.tuning.filter(|_| job.report.events > 0) {
+        let blend = match tuning.ranker {
+            RankerKind::Default => "has its default weights".into(),
+            _ if tuning.inherited => "is inherited".into(),
+            _ => format!("is tuned on {} of them", tuning.examples),
+        };
+        lines.push(format!("{} events; the blend {blend}", job.report.events));
+    }
+    lines.extend(job.report.comparison.as_ref().map(ToString::to_string));
     lines.extend(job.report.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines.extend(
         job.report

@@ -15,17 +15,17 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::doctor::try_apart;
-use super::items::{describe, show_import};
+use super::import::{describe_events, describe_items, show_import};
+use super::job::watch;
 use super::output::Output;
-use super::reindex::watch;
 use super::settings::Settings;
 use super::worker::termination;
 use crate::budget::{Ledger, ModelNeeds, process};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Events};
 use crate::generation::Generation;
 use crate::generation::registry::{Registry, active_in};
 use crate::http::{self, Keys, Service};
-use crate::import::{self, Import};
+use crate::import::{self, EventImport, Files, Import, Served};
 use crate::inference;
 use crate::jobs::{Queue, Schedule, Supervisor};
 use crate::live::{Library, repeat};
@@ -35,13 +35,15 @@ use crate::store::{DataDir, Database, Lock, Role, files};
 
 const TIME_TO_DRAIN: Duration = Duration::from_secs(20);
 const SCHEDULE_POLL: Duration = Duration::from_millis(250);
+const EXPIRE_EVERY: Duration = Duration::from_secs(3600);
 const BACKLOG: u32 = 1024;
 
 /// `on_ready` runs once the server can recommend.
 pub async fn run(
     settings: &Settings,
     output: Output,
-    files: Vec<PathBuf>,
+    items: Vec<PathBuf>,
+    events: Vec<PathBuf>,
     on_ready: impl AsyncFnOnce(&Service, &str) -> Result<()>,
 ) -> Result<()> {
     let (dir, (admin_key, api_key)) = (settings.dir()?, settings.keys()?);
@@ -51,12 +53,9 @@ pub async fn run(
             settings.listen
         );
     }
-    let import = Import {
-        files,
-        text_fields: settings.choice().text_fields.unwrap_or_default(),
-        ..Import::default()
-    };
-    import.check_files()?;
+    let [items, events] = [items, events].map(|paths| Files { paths, ..Files::default() });
+    items.check()?;
+    events.check()?;
     let listener = listen(settings.listen)?;
     let url = format!("http://{}", listener.local_addr()?);
     let earlier_lock = if dir.database().exists() { Some(lock(&dir).await?) } else { None };
@@ -82,7 +81,8 @@ pub async fn run(
         async move { http::serve(listener, http::router(service.clone()), &service.ledger, &stop).await }
     });
     let running = async {
-        start(&service, import, &database, &dir).await?;
+        import_files(settings, items, events, &database, &dir).await?;
+        start(settings, &service, &database).await?;
         started.cancel();
         output.print(&json!({"url": url}), || format!("listening on {url}"))?;
         let announcing = async {
@@ -92,7 +92,11 @@ pub async fn run(
         let background = async {
             tokio::join!(
                 service.library.follow(),
-                keep_indexed(settings, &service, &database, &dir)
+                keep_indexed(settings, &service, &database, &dir),
+                repeat("erase old events", || async {
+                    sleep(EXPIRE_EVERY).await;
+                    settings.expire_events(&database).await
+                })
             );
             Ok(())
         };
@@ -117,19 +121,43 @@ pub async fn run(
     }
 }
 
-async fn start(
-    service: &Service,
-    import: Import,
+async fn import_files(
+    settings: &Settings,
+    items: Files,
+    events: Files,
     database: &Database,
     dir: &DataDir,
 ) -> Result<()> {
-    if !import.files.is_empty() {
-        match import.run_if_changed(database, dir, show_import()).await? {
-            Some(imported) => tracing::info!("imported {}", describe(&imported)),
+    if !items.paths.is_empty() {
+        let (paths, text_fields) =
+            (items.paths.clone(), settings.choice().text_fields.unwrap_or_default());
+        let import = Import { files: items, text_fields, ..Import::default() };
+        match Served::Items
+            .if_changed(database, paths, import.run(database, dir, show_import()))
+            .await?
+        {
+            Some(imported) => tracing::info!("imported {}", describe_items(&imported)),
             None => tracing::info!("--items is as it was last imported"),
         }
-        process::trim_heap();
     }
+    if !events.paths.is_empty() {
+        let (paths, import) =
+            (events.paths.clone(), EventImport { files: events, ..EventImport::default() });
+        match Served::Events
+            .if_changed(database, paths, import.run(database, dir, show_import()))
+            .await?
+        {
+            Some(imported) => tracing::info!("imported {}", describe_events(&imported)),
+            None => tracing::info!("--events is as it was last imported"),
+        }
+    }
+    process::trim_heap();
+    Ok(())
+}
+
+async fn start(settings: &Settings, service: &Service, database: &Database) -> Result<()> {
+    service.recommender.check_policy().await?;
+    settings.expire_events(database).await?;
     // A failure is logged by the loop that tries again, and the admin routes stay open to mend it.
     _ = service.library.follow_pointer().await;
     service.started.store(true, Ordering::Relaxed);
@@ -190,12 +218,14 @@ async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Resul
         (Arc::new(Library::new(database, &dir, budget).await?), budget.split().serving);
     Ok(Service {
         catalog: Catalog::new(database),
+        events: Events::new(database),
         registry: Registry::new(database, &dir),
         queue: Queue::new(database),
-        recommender: Recommender::new(library.clone(), share),
+        recommender: Recommender::new(library.clone(), database, settings.policy(), share),
         library,
         supervisor: Supervisor::new(database, settings.for_worker()?)?,
         choice: settings.choice(),
+        event_choice: settings.event_choice(),
         budget,
         ledger: Ledger::new(share.request_bytes),
         keys,
@@ -213,6 +243,7 @@ async fn keep_indexed(settings: &Settings, service: &Service, database: &Databas
         catalog.clone(),
         registry.clone(),
         choice.clone(),
+        settings.event_choice(),
         every,
     ));
     repeat("keep the index up to date", || async {

@@ -9,15 +9,19 @@ use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, Command};
-use jiff::{Span, SpanRelativeTo};
+use jiff::{Span, SpanRelativeTo, Timestamp};
 use nextup_model::{DeviceRequest, ModelSource, Pooling, Precision, TextOverrides};
+use serde_json::Value;
 
+use crate::behavior::{EventChoice, HalfLife};
 use crate::budget::Budget;
-use crate::catalog::TextFields;
+use crate::catalog::{EventWeights, Events, TextFields};
+use crate::filter::Parser;
 use crate::inference::ModelChoice;
 use crate::jobs::WorkerSettings;
-use crate::store::DataDir;
+use crate::recommend::Policy;
 use crate::store::files::AtPath;
+use crate::store::{DataDir, Database};
 
 const HEADING: &str = "Settings (each is also NEXTUP_<NAME>, or a key in --config)";
 const SECRETS: [&str; 2] = ["admin_key", "api_key"];
@@ -58,8 +62,8 @@ pub struct Settings {
     /// Which of the model's graphs to run; auto is int8 on CPU and fp32 on CUDA
     #[arg(long, value_parser = ["auto", "int8", "fp16", "fp32"])]
     precision: Option<String>,
-    /// Scores are the encoder's own cosine
-    #[arg(long, value_parser = ["off"])]
+    /// With off, content is scored by the encoder's own cosine [default: the active generation's, else auto]
+    #[arg(long, value_parser = ["auto", "off"])]
     whitening: Option<String>,
     /// The attributes that make an item's text [default: title, brand, categories and description, under their usual names]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
@@ -76,6 +80,21 @@ pub struct Settings {
     /// Put before each text query [default: what the model's files declare]
     #[arg(long, value_name = "TEXT")]
     query_prompt: Option<String>,
+    /// A filter that binds every recommendation, such as {"in_stock": true}
+    #[arg(long, value_name = "JSON", value_parser = filter)]
+    filter: Option<Value>,
+    /// Such as view=1,purchase=5 [default: the active generation's, else 1 for every type]
+    #[arg(long, value_name = "TYPE=W,...")]
+    event_weights: Option<EventWeights>,
+    /// How fast popularity fades, such as 7d, or never [default: the active generation's, else tuned]
+    #[arg(long, value_name = "DURATION", value_parser = half_life)]
+    popular_half_life: Option<HalfLife>,
+    /// Erase events older than this, such as 180d [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = interval)]
+    event_retention: Option<Interval>,
+    /// Whether a budget was given, and not taken from a running server.
+    #[arg(skip)]
+    pub names_a_budget: bool,
     #[arg(long, hide = true)]
     pub admin_key: Option<String>,
     #[arg(long, hide = true)]
@@ -125,6 +144,7 @@ impl Settings {
             model: self.model.clone(),
             precision: self.precision.as_deref().and_then(|name| name.parse::<Precision>().ok()),
             text_fields: self.text_fields.as_ref().map(trimmed),
+            whitening: self.whitening.as_deref().map(|name| name == "auto"),
             overrides: TextOverrides {
                 pooling: self.pooling,
                 max_tokens: self.max_tokens,
@@ -132,6 +152,28 @@ impl Settings {
                 query_prompt: self.query_prompt.clone(),
             },
         }
+    }
+
+    pub fn event_choice(&self) -> EventChoice {
+        EventChoice { weights: self.event_weights.clone(), half_life: self.popular_half_life }
+    }
+
+    pub fn policy(&self) -> Policy {
+        Policy { filter: self.filter.clone(), event_weights: self.event_weights.clone() }
+    }
+
+    /// Erases the events that are past `--event-retention`.
+    pub async fn expire_events(&self, database: &Database) -> Result<()> {
+        let retention = self.event_retention.and_then(|interval| interval.0);
+        if let Some(cutoff) = retention.and_then(|age| Timestamp::now().checked_sub(age).ok()) {
+            let expired = Events::new(database).expire(cutoff).await?;
+            if expired > 0 {
+                tracing::info!(
+                    "erased {expired} events from before {cutoff:.0}, by --event-retention"
+                );
+            }
+        }
+        Ok(())
     }
 
     /// The admin key and the API key. An empty one is usually a variable that was meant to be set.
@@ -182,9 +224,14 @@ pub fn with_config(mut command: Command, path: &Path) -> Result<Command> {
         }
         let plain =
             |value: &toml::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        let value = value
-            .as_array()
-            .map_or_else(|| plain(&value), |list| Vec::from_iter(list.iter().map(plain)).join(","));
+        let value = match &value {
+            toml::Value::Array(list) => Vec::from_iter(list.iter().map(plain)).join(","),
+            toml::Value::Table(table) if id == "event_weights" => {
+                Vec::from_iter(table.iter().map(|(kind, weight)| format!("{kind}={weight}")))
+                    .join(",")
+            }
+            other => plain(other),
+        };
         command = command.mut_arg(&id, |argument| {
             argument.default_value(value).hide_default_value(SECRETS.contains(&&*id))
         });
@@ -195,6 +242,22 @@ pub fn with_config(mut command: Command, path: &Path) -> Result<Command> {
 fn address(text: &str) -> Result<SocketAddr> {
     let addresses = text.to_socket_addrs().context("expected HOST:PORT, such as 127.0.0.1:8080")?;
     addresses.min_by_key(SocketAddr::is_ipv6).context("the host has no address")
+}
+
+fn filter(text: &str) -> Result<Value> {
+    let filter =
+        serde_json::from_str(text).map_err(|error| anyhow::anyhow!("expected JSON: {error}"))?;
+    Parser::new(Timestamp::now()).parse("the filter", &filter)?;
+    Ok(filter)
+}
+
+fn half_life(text: &str) -> Result<HalfLife> {
+    if matches!(text, "auto" | "tuned") {
+        return Ok(HalfLife::Tuned);
+    }
+    Ok(interval(text)?
+        .0
+        .map_or(HalfLife::Never, |duration| HalfLife::Seconds(duration.as_secs_f64())))
 }
 
 fn interval(text: &str) -> Result<Interval> {

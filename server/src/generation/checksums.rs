@@ -41,7 +41,7 @@ impl Checksums {
     }
 
     pub fn verify_part(&self, root: &Path, part: &str) -> Result<()> {
-        for (name, sealed) in self.0.iter().filter(|(name, _)| Path::new(name).starts_with(part)) {
+        for (name, sealed) in self.within(part) {
             let path = root.join(name);
             if Checksum::of(&path)? != *sealed {
                 let path = path.display();
@@ -54,8 +54,13 @@ impl Checksums {
         Ok(())
     }
 
-    pub fn total_bytes(&self) -> u64 {
-        self.0.values().map(|checksum| checksum.bytes).sum()
+    /// Of a folder, or with "" of the whole generation.
+    pub fn bytes_of(&self, part: &str) -> u64 {
+        self.within(part).map(|(_, checksum)| checksum.bytes).sum()
+    }
+
+    fn within(&self, part: &str) -> impl Iterator<Item = (&String, &Checksum)> {
+        self.0.iter().filter(move |(name, _)| Path::new(name).starts_with(part))
     }
 }
 

@@ -1,29 +1,39 @@
 //! A generation: a folder of immutable files that holds all that is needed to recommend from the
 //! catalogue as it stood at one revision. docs/formats.md has the layout.
 
+mod blend;
 mod checksums;
+mod columns;
 mod items;
 pub mod registry;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+pub use blend::{Blend, Comparison, Figures, Origin, Outcome, RankerKind, Tuning};
 pub use checksums::Checksums;
+pub use columns::{Columns, ColumnsWriter};
 pub use items::{Items, ItemsWriter};
 use nextup_index::mapped::Mapped;
-use nextup_index::{Index, Metric};
+use nextup_index::{Index, Metric, Whitening};
 use nextup_model::{Bundle, ModelSource, Precision};
 use serde::{Deserialize, Serialize};
 
+use crate::behavior::{Behavior, EventRules};
 use crate::catalog::{Item, TextFields};
 use crate::store::files::{self, AtPath};
 
 pub const FORMAT: u32 = 1;
 
+/// For estimates: the JSON of a value with its name, and where more bytes only mean longer texts.
+const USUAL_VALUE_BYTES: u64 = 16;
+const USUAL_MOST_VALUES: u64 = 30;
 const MANIFEST: &str = "generation.json";
 pub const MODEL: &str = "model";
 pub const ITEMS: &str = "items";
 pub const INDEX: &str = "index";
+pub const BEHAVIOR: &str = "behavior";
+pub const WHITENING: &str = "index/whitening.f32";
 /// For each row, the key of what the model was given.
 pub const INPUT_KEYS: &str = "index/inputs.u128";
 
@@ -33,16 +43,24 @@ pub struct Manifest {
     pub revision: i64,
     pub recipe: Recipe,
     pub summary: Summary,
+    pub blend: Blend,
+    /// `None` if the vectors are not whitened.
+    pub whitened_at: Option<Origin>,
+    /// `None` if the blend has the default weights.
+    pub tuned_at: Option<Origin>,
     pub checksums: Checksums,
 }
 
-/// How items become vectors, beside the bundle itself.
+/// How items become vectors, beside the bundle itself, and how events count.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Recipe {
     /// Where the bundle came from, pinned to a revision.
     pub model: ModelSource,
     pub fingerprint: String,
     pub text_fields: TextFields,
+    /// Whether whitening is wanted. It also takes a text encoder, and enough items.
+    pub whitening: bool,
+    pub events: EventRules,
 }
 
 /// What lists of generations show.
@@ -60,6 +78,13 @@ pub struct Summary {
     pub ef: usize,
     pub recall: f64,
     pub disk_bytes: u64,
+    pub whitened: bool,
+    /// Those that were stored when it was built.
+    pub events: u64,
+    pub popular_half_life_seconds: Option<f64>,
+    pub tuning: Tuning,
+    /// With the generation that was active, if that has another recipe.
+    pub comparison: Option<Comparison>,
 }
 
 /// What a model is given for an item, and a hash of that and of the model.
@@ -70,6 +95,12 @@ pub struct ModelInput {
 }
 
 impl Recipe {
+    /// Whether both make the same vectors of the same items.
+    pub fn has_space_of(&self, other: &Self) -> bool {
+        (&self.fingerprint, &self.text_fields, self.whitening)
+            == (&other.fingerprint, &other.text_fields, other.whitening)
+    }
+
     pub fn input(&self, bundle: &Bundle, item: &Item) -> ModelInput {
         let text = match bundle.text() {
             Some(spec) => spec.clip(&self.text_fields.text_of(item)).to_owned(),
@@ -113,26 +144,49 @@ pub struct Generation {
     pub items: Items,
     pub index: Index,
     pub input_keys: Mapped<u128>,
+    pub columns: Columns,
+    pub behavior: Behavior,
+    whitening: Option<Whitening>,
 }
 
 impl Generation {
     /// Checks headers and lengths and maps the files. It takes no longer for a larger catalogue.
     pub fn open(id: i64, folder: &Path) -> Result<Self> {
-        let open = || {
-            let manifest = Manifest::read(folder)?;
-            let (items, index) =
-                (Items::open(&folder.join(ITEMS))?, Index::open(&folder.join(INDEX))?);
-            let rows = manifest.summary.items;
-            ensure!(items.rows() == rows && index.rows() == rows, "its parts differ in length");
-            let input_keys = Mapped::open(&folder.join(INPUT_KEYS), rows as usize)?;
-            let bundle = Bundle::open(&folder.join(MODEL))?;
-            Ok(Self { id, folder: folder.to_owned(), manifest, bundle, items, index, input_keys })
-        };
-        open().with_context(|| format!("cannot open generation {id}"))
+        let opened = Manifest::read(folder).and_then(|manifest| Self::with(manifest, id, folder));
+        opened.with_context(|| format!("cannot open generation {id}"))
+    }
+
+    /// For a folder whose manifest is not written yet.
+    pub fn with(manifest: Manifest, id: i64, folder: &Path) -> Result<Self> {
+        let (items, index) = (Items::open(&folder.join(ITEMS))?, Index::open(&folder.join(INDEX))?);
+        let rows = manifest.summary.items;
+        ensure!(items.rows() == rows && index.rows() == rows, "its parts differ in length");
+        let whitening =
+            manifest.whitened_at.map(|_| Whitening::open(&folder.join(WHITENING), index.dim()));
+        Ok(Self {
+            id,
+            folder: folder.to_owned(),
+            bundle: Bundle::open(&folder.join(MODEL))?,
+            input_keys: Mapped::open(&folder.join(INPUT_KEYS), rows as usize)?,
+            columns: Columns::open(&folder.join(ITEMS), rows)?,
+            behavior: Behavior::open(&folder.join(BEHAVIOR), rows)?,
+            whitening: whitening.transpose()?,
+            manifest,
+            items,
+            index,
+        })
+    }
+
+    /// What one of the model's own vectors is in the space of the index.
+    pub fn in_space(&self, vector: &[f32]) -> Result<Vec<f32>, nextup_index::Error> {
+        let mut vector = vector.to_vec();
+        self.whitening.as_ref().map(|whitening| whitening.apply(&mut vector)).transpose()?;
+        Ok(vector)
     }
 
     pub fn working_set_bytes(&self) -> u64 {
         working_set_bytes(self.index.rows().into(), self.index.dim())
+            + self.manifest.checksums.bytes_of(BEHAVIOR)
     }
 }
 
@@ -143,5 +197,8 @@ pub fn working_set_bytes(items: u64, dim: usize) -> u64 {
 
 /// An estimate of a generation's size without its model.
 pub fn disk_bytes(items: u64, dim: usize, item_bytes: u64) -> u64 {
-    working_set_bytes(items, dim) + items * (item_bytes + 8 + size_of::<u128>() as u64)
+    let column_bytes =
+        (item_bytes / USUAL_VALUE_BYTES).min(USUAL_MOST_VALUES) * columns::BYTES_PER_VALUE;
+    working_set_bytes(items, dim)
+        + items * (item_bytes + column_bytes + 8 + size_of::<u128>() as u64)
 }

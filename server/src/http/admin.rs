@@ -43,7 +43,14 @@ pub async fn reindex(State(service): App, body: Body) -> Answer {
     let (activate, force) = (activate.unwrap_or(true), force.unwrap_or(false));
     let job = service
         .queue
-        .submit(&JobRequest { choice, label, activate, force, ..JobRequest::default() })
+        .submit(&JobRequest {
+            choice,
+            events: service.event_choice.clone(),
+            label,
+            activate,
+            force,
+            ..JobRequest::default()
+        })
         .await?;
     Ok((StatusCode::ACCEPTED, [(LOCATION, format!("/v1/admin/jobs/{}", job.id))], Json(job))
         .into_response())

@@ -70,11 +70,15 @@ pub async fn read_json<T: for<'a> Deserialize<'a>>(
 ) -> Result<T, Refusal> {
     let bytes = read(body, MAX_BODY_BYTES, memory).await?;
     memory.grow((bytes.len() * 2 + count_values(&bytes) * VALUE_BYTES) as u64)?;
+    parse_json(&bytes)
+}
+
+pub fn parse_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Refusal> {
     match bytes.trim_ascii_start() {
         [] => parse(b"{}"),
         // serde would read a list as the fields in their order.
         [b'[', ..] => refuse!(InvalidRequest, "the body must be a JSON object, not an array"),
-        _ => parse(&bytes),
+        _ => parse(bytes),
     }
 }
 
@@ -116,12 +120,12 @@ pub fn respond_with(json: Vec<u8>, memory: Reservation) -> Response {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Paging {
+pub struct Paging<Cursor = i64> {
     limit: Option<u32>,
-    pub cursor: Option<i64>,
+    pub cursor: Option<Cursor>,
 }
 
-impl Paging {
+impl<Cursor> Paging<Cursor> {
     pub fn limit(&self, most: u32) -> Result<u32, Refusal> {
         match self.limit.unwrap_or(100) {
             limit if (1..=most).contains(&limit) => Ok(limit),

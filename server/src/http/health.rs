@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Answer, App, Service};
 use crate::budget::process;
+use crate::catalog::CatalogState;
 use crate::jobs::{Job, Status};
 use crate::live::Counts;
 use crate::refusal::refuse;
@@ -23,7 +24,8 @@ pub async fn readyz(State(service): App) -> Answer<Json<Value>> {
 }
 
 pub async fn status(State(service): App) -> Answer<Json<Value>> {
-    let (live, items) = (service.library.active(), service.catalog.state().await?.items);
+    let (live, CatalogState { items, events, .. }) =
+        (service.library.active(), service.catalog.state().await?);
     let generation = live.as_ref().map(|live| &live.generation);
     let counts =
         live.as_ref().map_or(Counts { pending: items, ..Counts::default() }, |live| live.counts());
@@ -37,7 +39,7 @@ pub async fn status(State(service): App) -> Answer<Json<Value>> {
         service.library.trouble().map(|trouble| trouble.to_string()).into_iter().chain(damage);
     Ok(Json(json!({
         "items": items,
-        "events": 0,
+        "events": events,
         "pending_items": counts.pending,
         "items_without_vector": counts.without_vector,
         "generation": generation.map(|generation| generation.id),
@@ -59,9 +61,10 @@ pub async fn status(State(service): App) -> Answer<Json<Value>> {
 
 pub async fn metrics(State(service): App) -> Answer {
     let (metrics, live) = (&service.metrics, service.library.active());
-    let (items, counts) =
-        (service.catalog.state().await?.items, live.as_ref().map(|live| live.counts()));
+    let (CatalogState { items, events, .. }, counts) =
+        (service.catalog.state().await?, live.as_ref().map(|live| live.counts()));
     metrics.items.set(items);
+    metrics.events.set(events);
     metrics.pending_items.set(counts.map_or(items, |counts| counts.pending));
     metrics.items_without_vector.set(counts.map_or(0, |counts| counts.without_vector));
     metrics.ready.set(live.is_some().into());

@@ -4,12 +4,13 @@ use std::io::ErrorKind;
 
 use anyhow::{Result, ensure};
 use axum::extract::{Request, State};
+use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use subtle::ConstantTimeEq;
 
 use super::{Answer, App};
-use crate::refusal::refuse;
+use crate::refusal::{Refusal, refuse};
 use crate::store::DataDir;
 use crate::store::files::{self, AtPath};
 
@@ -18,6 +19,8 @@ pub struct Keys {
     api: Option<String>,
     /// Whether the API's routes are open to all.
     anonymous: bool,
+    /// Whether users' events are too, which they are only on loopback with no API key.
+    open_users: bool,
 }
 
 impl Keys {
@@ -40,12 +43,31 @@ impl Keys {
         };
         ensure!(!admin.is_empty(), "{} is empty; delete it to have a new key made", path.display());
         ensure!(api.as_ref() != Some(&admin), "NEXTUP_API_KEY must differ from the admin key");
-        Ok(Self { admin, anonymous: allow_anonymous || api.is_none(), api })
+        Ok(Self {
+            admin,
+            anonymous: allow_anonymous || api.is_none(),
+            open_users: !allow_anonymous && api.is_none(),
+            api,
+        })
+    }
+
+    pub fn check_for_users(&self, headers: &HeaderMap) -> Result<(), Refusal> {
+        if !self.open_users && !self.is_borne_by(headers) {
+            refuse!(
+                Unauthorized,
+                "users and their events need a key, sent as `Authorization: Bearer KEY`"
+            );
+        }
+        Ok(())
+    }
+
+    fn is_borne_by(&self, headers: &HeaderMap) -> bool {
+        self.api.iter().chain([&self.admin]).any(|key| bears(headers, key))
     }
 }
 
-fn bears(request: &Request, key: &str) -> bool {
-    let header = request.headers().get(AUTHORIZATION).map(|value| value.as_bytes());
+fn bears(headers: &HeaderMap, key: &str) -> bool {
+    let header = headers.get(AUTHORIZATION).map(|value| value.as_bytes());
     header.and_then(|header| header.split_at_checked("Bearer ".len())).is_some_and(
         |(scheme, given)| {
             scheme.eq_ignore_ascii_case(b"Bearer ")
@@ -55,18 +77,22 @@ fn bears(request: &Request, key: &str) -> bool {
 }
 
 pub async fn require_api(State(service): App, request: Request, next: Next) -> Answer {
-    let Keys { admin, api, anonymous } = &service.keys;
-    if !anonymous && !api.iter().chain([admin]).any(|key| bears(&request, key)) {
+    if !service.keys.anonymous && !service.keys.is_borne_by(request.headers()) {
         refuse!(Unauthorized, "send the API key as `Authorization: Bearer KEY`");
     }
     Ok(next.run(request).await)
 }
 
+pub async fn require_user_access(State(service): App, request: Request, next: Next) -> Answer {
+    service.keys.check_for_users(request.headers())?;
+    Ok(next.run(request).await)
+}
+
 pub async fn require_admin(State(service): App, request: Request, next: Next) -> Answer {
-    if service.keys.api.as_ref().is_some_and(|key| bears(&request, key)) {
+    if service.keys.api.as_ref().is_some_and(|key| bears(request.headers(), key)) {
         refuse!(Forbidden, "this route needs the admin key, not the API key");
     }
-    if !bears(&request, &service.keys.admin) {
+    if !bears(request.headers(), &service.keys.admin) {
         refuse!(
             Unauthorized,
             "send the admin key as `Authorization: Bearer KEY`; it is NEXTUP_ADMIN_KEY, or admin.key in the data dir"

@@ -3,6 +3,7 @@
 mod admin;
 mod body;
 mod connections;
+mod events;
 mod health;
 mod items;
 mod keys;
@@ -25,8 +26,9 @@ pub use keys::Keys;
 use tower::ServiceBuilder;
 
 use self::problem::Problem;
+use crate::behavior::EventChoice;
 use crate::budget::{Budget, Ledger};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Events};
 use crate::generation::registry::Registry;
 use crate::inference::ModelChoice;
 use crate::jobs::{Queue, Supervisor};
@@ -40,6 +42,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Service {
     pub catalog: Catalog,
+    pub events: Events,
     pub registry: Registry,
     pub queue: Queue,
     pub library: Arc<Library>,
@@ -47,6 +50,7 @@ pub struct Service {
     pub supervisor: Supervisor,
     /// The server's settings, which a re-index takes unless it names a model.
     pub choice: ModelChoice,
+    pub event_choice: EventChoice,
     pub budget: Budget,
     /// The memory for requests in flight.
     pub ledger: Ledger,
@@ -62,10 +66,16 @@ type Answer<T = Response> = Result<T, Problem>;
 pub fn router(service: Arc<Service>) -> Router {
     let api = Router::new()
         .route("/v1/recommend", post(recommend::recommend))
+        .route("/v1/recommend/batch", post(recommend::batch))
         .route("/v1/items/{id}/similar", get(recommend::similar))
         .route("/v1/items/{id}", get(items::get))
         .route_layer(from_fn_with_state(service.clone(), keys::require_api));
+    let users = Router::new()
+        .route("/v1/events", post(events::add))
+        .route("/v1/users/{id}/merge", post(events::merge))
+        .route_layer(from_fn_with_state(service.clone(), keys::require_user_access));
     let admin = Router::new()
+        .route("/v1/users/{id}", get(events::of_user).delete(events::erase))
         .route("/v1/items", get(items::list).put(items::put))
         .route("/v1/items/{id}", patch(items::patch).delete(items::delete))
         .route("/v1/admin/reindex", post(admin::reindex))
@@ -88,6 +98,7 @@ pub fn router(service: Arc<Service>) -> Router {
         .route("/readyz", get(health::readyz))
         .route("/metrics", get(health::metrics))
         .merge(api)
+        .merge(users)
         .merge(admin)
         .fallback(problem::no_route)
         .method_not_allowed_fallback(problem::wrong_method)

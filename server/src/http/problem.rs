@@ -4,7 +4,7 @@ use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::refusal::{Code, Refusal, quoted};
 
@@ -13,10 +13,9 @@ const MOST_DETAIL_BYTES: usize = 1000;
 
 pub struct Problem(Refusal);
 
-impl IntoResponse for Problem {
-    fn into_response(self) -> Response {
-        let Refusal { code, detail } = self.0;
-        let status = match code {
+impl Problem {
+    fn status(&self) -> StatusCode {
+        match self.0.code {
             Code::InvalidRequest => StatusCode::BAD_REQUEST,
             Code::Unauthorized => StatusCode::UNAUTHORIZED,
             Code::Forbidden => StatusCode::FORBIDDEN,
@@ -27,20 +26,34 @@ impl IntoResponse for Problem {
             Code::Overloaded => StatusCode::TOO_MANY_REQUESTS,
             Code::NotReady | Code::Timeout => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
+        }
+    }
+
+    /// The body. One that is the server's fault is also logged.
+    pub fn details(&self) -> Value {
+        let (Refusal { code, detail }, status) = (&self.0, self.status());
         if status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!("a request failed: {detail}");
         }
-        let body = json!({
+        json!({
             "type": "about:blank",
             "title": status.canonical_reason(),
             "status": status.as_u16(),
             "code": code,
             "detail": &detail[..detail.floor_char_boundary(MOST_DETAIL_BYTES)],
-        });
-        let mut response = (status, [(CONTENT_TYPE, "application/problem+json")], body.to_string())
+        })
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let mut response = (
+            self.status(),
+            [(CONTENT_TYPE, "application/problem+json")],
+            self.details().to_string(),
+        )
             .into_response();
-        response.headers_mut().extend(match code {
+        response.headers_mut().extend(match self.0.code {
             Code::Overloaded | Code::NotReady => Some((RETRY_AFTER, HeaderValue::from(1))),
             Code::Unauthorized => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             _ => None,

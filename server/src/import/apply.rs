@@ -2,18 +2,31 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
-use std::path::Path;
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 
-use super::{OnProgress, Phase};
-use crate::catalog::{Item, StoredItem, Written, put_within};
+use super::{OnProgress, Phase, events};
+use crate::catalog::{Item, NumberedEvent, StoredItem, Written, add_rows_within, put_within};
 use crate::store::files::{self, AtPath};
-use crate::store::{DataDir, Database, Role, blocking};
+use crate::store::{DataDir, Database, Lock, Role, blocking};
 
 /// A batch is one transaction, for which other writers wait.
 const BATCH_ITEMS: usize = 2000;
+const BATCH_EVENTS: usize = 5000;
 const BATCH_BYTES: u64 = 1 << 20;
+
+pub(super) const SPOOL: &str = "spool";
+/// The extension of a spool that is ready says what it holds.
+pub(super) const ITEMS: &str = "jsonl";
+pub(super) const EVENTS: &str = "events";
+
+#[derive(Default)]
+struct Batch {
+    items: Vec<StoredItem>,
+    events: Vec<NumberedEvent>,
+    bytes: u64,
+}
 
 pub async fn is_under_way(database: &Database) -> Result<bool> {
     Ok(next_ready(database).await?.is_some())
@@ -33,25 +46,48 @@ pub async fn finish_interrupted(
     Ok(())
 }
 
-/// From the commit on, the import will be completed whatever happens to this process.
-pub(super) async fn mark_ready(database: &Database, dir: &DataDir, spool: &Path) -> Result<()> {
-    let name = format!("{:016x}.jsonl", rand::random::<u64>());
-    fs::rename(spool, dir.imports().join(&name)).at(spool)?;
+/// Waits until no other import is running, and completes one that was interrupted.
+pub(super) async fn take_turn(
+    database: &Database,
+    dir: &DataDir,
+    progress: &OnProgress,
+) -> Result<Lock> {
+    let lock = match dir.try_lock(Role::Importer)? {
+        Some(lock) => lock,
+        None => {
+            tracing::info!("waiting for another import to finish");
+            dir.lock(Role::Importer).await?
+        }
+    };
+    apply_ready(database, dir, progress).await?;
+    Ok(lock)
+}
+
+/// Marks the folder's spool as ready, and applies it. From the mark on, the import will be
+/// completed whatever happens to this process.
+pub(super) async fn commit(
+    database: &Database,
+    dir: &DataDir,
+    folder: TempDir,
+    extension: &str,
+    progress: &OnProgress,
+) -> Result<Written> {
+    let (spool, name) =
+        (folder.path().join(SPOOL), format!("{:016x}.{extension}", rand::random::<u64>()));
+    fs::rename(&spool, dir.imports().join(&name)).at(&spool)?;
     files::sync(&dir.imports())?;
     let mut transaction = database.write().await?;
     sqlx::query("INSERT INTO imports (spool) VALUES ($1)")
         .bind(name)
         .execute(&mut *transaction)
         .await?;
-    Ok(transaction.commit().await?)
+    transaction.commit().await?;
+    folder.close()?;
+    apply_ready(database, dir, progress).await
 }
 
 /// Applies what is ready, then empties the imports folder. The caller holds the importer's lock.
-pub(super) async fn apply_ready(
-    database: &Database,
-    dir: &DataDir,
-    progress: &OnProgress,
-) -> Result<Written> {
+async fn apply_ready(database: &Database, dir: &DataDir, progress: &OnProgress) -> Result<Written> {
     let mut written = Written::default();
     while let Some((name, applied)) = next_ready(database).await? {
         if applied > 0 {
@@ -78,17 +114,19 @@ async fn apply(
     let mut spool = BufReader::new(File::open(&path).at(&path)?);
     let size = spool.get_ref().metadata()?.len();
     spool.seek(SeekFrom::Start(applied))?;
-    let mut written = Written::default();
+    let (mut written, holds_events) = (Written::default(), name.ends_with(EVENTS));
     loop {
-        let reading = blocking(move || read_batch(&mut spool).map(|batch| (spool, batch)));
+        let reading =
+            blocking(move || read_batch(&mut spool, holds_events).map(|batch| (spool, batch)));
         let (read, ()) = tokio::join!(reading, database.give_way());
-        let (items, bytes);
-        (spool, (items, bytes)) = read?;
+        let (items, events, bytes);
+        (spool, Batch { items, events, bytes }) = read?;
         applied += bytes;
 
         let mut transaction = database.write().await?;
         written += put_within(&mut transaction, &items).await?;
-        let note = match items.len() {
+        written.added += add_rows_within(&mut transaction, &events).await?;
+        let note = match bytes {
             0 => sqlx::query("DELETE FROM imports WHERE spool = $1").bind(name),
             _ => sqlx::query("UPDATE imports SET applied_bytes = $2 WHERE spool = $1")
                 .bind(name)
@@ -96,24 +134,28 @@ async fn apply(
         };
         note.execute(&mut *transaction).await?;
         transaction.commit().await?;
-        if items.is_empty() {
+        if bytes == 0 {
             return Ok(written);
         }
         progress(Phase::Storing, applied, Some(size));
     }
 }
 
-fn read_batch(spool: &mut BufReader<File>) -> Result<(Vec<StoredItem>, u64)> {
-    let (mut items, mut bytes) = (Vec::new(), 0);
-    while items.len() < BATCH_ITEMS && bytes < BATCH_BYTES {
+fn read_batch(spool: &mut BufReader<File>, holds_events: bool) -> Result<Batch> {
+    let mut batch = Batch::default();
+    while batch.items.len() < BATCH_ITEMS
+        && batch.events.len() < BATCH_EVENTS
+        && batch.bytes < BATCH_BYTES
+    {
         let mut json = String::new();
-        bytes += spool.read_line(&mut json)? as u64;
-        if json.pop().is_none() {
-            break;
+        batch.bytes += spool.read_line(&mut json)? as u64;
+        match json.pop() {
+            None => break,
+            Some(_) if holds_events => batch.events.push(events::parse_line(&json)?),
+            Some(_) => batch.items.push(StoredItem { id: Item::from_stored(&json)?.id, json }),
         }
-        items.push(StoredItem { id: Item::from_stored(&json)?.id, json });
     }
-    Ok((items, bytes))
+    Ok(batch)
 }
 
 async fn next_ready(database: &Database) -> Result<Option<(String, i64)>> {

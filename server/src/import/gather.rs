@@ -46,10 +46,10 @@ impl Gathered {
             ids: StringsWriter::create(&folder.join("ids"))?,
             rows: StringsWriter::create(&folder.join("rows"))?,
             columns: Columns::default(),
-            imported: Imported { dry_run: import.dry_run, ..Imported::default() },
+            imported: Imported { dry_run: import.files.dry_run, ..Imported::default() },
             has_aliases: false,
         };
-        for file in &import.files {
+        for file in &import.files.paths {
             gathering
                 .read_file(file, progress)
                 .with_context(|| format!("nothing was imported: {}", file.display()))?;
@@ -83,7 +83,7 @@ impl Gathering<'_> {
     fn read_file(&mut self, file: &Path, progress: &OnProgress) -> Result<()> {
         let (import, mut count) = (self.import, 0);
         (self.imported.id_field, self.has_aliases) = (None, false);
-        rows::read(file, import, progress, &mut |row| {
+        rows::read(file, &import.files, progress, &mut |row| {
             count += 1;
             self.take(file, row)
         })?;
@@ -116,13 +116,8 @@ impl Gathering<'_> {
                 self.ids.push(&item.id)?;
                 self.rows.push(&format!("{}{}", if is_cells { CELLS } else { TYPED }, item.json))
             }
-            Err(error) if self.import.skip_bad_rows => {
-                tracing::warn!("skipped {}: line {line}: {error:#}", file.display());
-                self.imported.skipped_rows += 1;
-                Ok(())
-            }
             Err(error) => {
-                bail!("line {line}: {error:#}. Fix the row, or import with --skip-bad-rows")
+                self.import.files.skip(file, line, &error).map(|()| self.imported.skipped_rows += 1)
             }
         }
     }

@@ -10,14 +10,13 @@ use nextup_index::row_table;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::apply::SPOOL;
 use super::gather::Gathered;
 use super::{Imported, OnProgress, Phase};
 use crate::catalog::Item;
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES, elements};
 use crate::refusal::quoted;
 use crate::store::files::AtPath;
-
-pub const SPOOL: &str = "spool.jsonl";
 
 impl Gathered {
     /// Writes one stored item a line, in the order of their first rows, and syncs the file.

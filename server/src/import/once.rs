@@ -1,38 +1,45 @@
-//! For `serve --items`: a restart with the same files must not undo the writes made since.
+//! For `serve --items` and `--events`: a restart with the same files must not undo the writes made
+//! since.
 
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use sqlx::AssertSqlSafe;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use super::{Import, Imported, OnProgress};
 use crate::store::files::AtPath;
-use crate::store::{DataDir, Database, blocking};
+use crate::store::{Database, blocking};
 
-impl Import {
-    /// `None` if the files hold what they did when this last ran.
-    pub async fn run_if_changed(
+#[derive(Clone, Copy)]
+pub enum Served {
+    Items,
+    Events,
+}
+
+impl Served {
+    /// Awaits `import`, unless the files hold what they did when it last ran.
+    pub async fn if_changed<T>(
         self,
         database: &Database,
-        dir: &DataDir,
-        progress: OnProgress,
-    ) -> Result<Option<Imported>> {
-        let files = self.files.clone();
+        files: Vec<PathBuf>,
+        import: impl Future<Output = Result<T>>,
+    ) -> Result<Option<T>> {
+        let column = match self {
+            Self::Items => "served_files",
+            Self::Events => "served_events",
+        };
         let digest = blocking(move || digest(&files)).await?;
-        let last: Option<String> = sqlx::query_scalar("SELECT served_files FROM state")
-            .fetch_one(database.reader())
-            .await?;
+        let last = sqlx::query_scalar(AssertSqlSafe(format!("SELECT {column} FROM state")));
+        let last: Option<String> = last.fetch_one(database.reader()).await?;
         if digest.is_some() && digest == last {
             return Ok(None);
         }
-        let imported = self.run(database, dir, progress).await?;
+        let imported = import.await?;
         let mut transaction = database.write().await?;
-        sqlx::query("UPDATE state SET served_files = $1")
-            .bind(digest)
-            .execute(&mut *transaction)
-            .await?;
+        let note = sqlx::query(AssertSqlSafe(format!("UPDATE state SET {column} = $1")));
+        note.bind(digest).execute(&mut *transaction).await?;
         transaction.commit().await?;
         Ok(Some(imported))
     }

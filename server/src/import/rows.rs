@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
 use super::input::{self, Input};
-use super::{Import, OnProgress, delimited};
+use super::{Files, OnProgress, delimited};
 use crate::catalog::Attributes;
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_NAME_BYTES, parse_object};
 use crate::refusal::quoted;
@@ -24,13 +24,13 @@ pub struct Row {
 
 pub fn read(
     path: &Path,
-    import: &Import,
+    files: &Files,
     progress: &OnProgress,
     take: &mut dyn FnMut(Row) -> Result<()>,
 ) -> Result<()> {
-    let input = input::open(path, import.encoding, progress)?;
+    let input = input::open(path, files.encoding, progress)?;
     match input.preview.trim_ascii_start() {
-        [b'{', ..] if import.columns.is_some() => {
+        [b'{', ..] if files.columns.is_some() => {
             bail!("--columns is for CSV and TSV, and this is JSON Lines")
         }
         [b'{', ..] => json_lines(input, take),
@@ -42,7 +42,7 @@ pub fn read(
         | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             bail!("this is a spreadsheet, an archive or Parquet; save it as CSV, TSV or JSON Lines")
         }
-        _ => table(input, import, take),
+        _ => table(input, files, take),
     }
 }
 
@@ -73,13 +73,10 @@ fn json_lines(mut input: Input, take: &mut dyn FnMut(Row) -> Result<()>) -> Resu
     Ok(())
 }
 
-fn table(input: Input, import: &Import, take: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
-    let mut reader = delimited::reader(input.text, &input.preview, !import.no_quoting);
-    let mut names = import
-        .columns
-        .as_ref()
-        .map(|names| header(names.iter().map(String::as_str)))
-        .transpose()?;
+fn table(input: Input, files: &Files, take: &mut dyn FnMut(Row) -> Result<()>) -> Result<()> {
+    let mut reader = delimited::reader(input.text, &input.preview, !files.no_quoting);
+    let mut names =
+        files.columns.as_ref().map(|names| header(names.iter().map(String::as_str))).transpose()?;
     let mut record = csv::ByteRecord::new();
     loop {
         let more = reader.read_byte_record(&mut record);

@@ -20,6 +20,7 @@ pub struct ModelChoice {
     pub precision: Option<Precision>,
     pub overrides: TextOverrides,
     pub text_fields: Option<TextFields>,
+    pub whitening: Option<bool>,
 }
 
 pub struct Chosen {
@@ -94,7 +95,7 @@ impl ModelChoice {
 
     /// Says so if some of these settings have no effect on `bundle`.
     pub fn unused_by(&self, bundle: &Bundle) -> Option<String> {
-        let said = Self { model: None, ..self.clone() } != Self::default();
+        let said = Self { model: None, whitening: None, ..self.clone() } != Self::default();
         match (bundle.text(), self.precision) {
             (None, _) if said => {
                 Some("a table bundle has no use for the settings of a text encoder".into())
@@ -112,6 +113,7 @@ impl ModelChoice {
             && bundle.text().is_none_or(|spec| {
                 self.precision.is_none_or(|precision| precision == spec.precision)
                     && self.overrides.clone().or(settings_of(spec)) == settings_of(spec)
+                    && self.whitening.is_none_or(|whitening| whitening == recipe.whitening)
                     && self.text_fields.as_ref().is_none_or(|fields| *fields == recipe.text_fields)
             })
     }

@@ -203,10 +203,17 @@ mod tests {
     fn manifest(recall: f64) -> Manifest {
         let summary = json!({
             "model": "hf:a/b", "device": "cpu", "items": 1, "items_without_vector": 0, "dim": 1,
-            "metric": "dot", "ef": 1, "recall": recall, "disk_bytes": 0,
+            "metric": "dot", "ef": 1, "recall": recall, "disk_bytes": 0, "whitened": false,
+            "events": 0, "tuning": {"ranker": "default", "examples": 0, "inherited": false},
         });
-        let recipe = json!({"model": "hf:a/b", "fingerprint": "", "text_fields": []});
-        let manifest = json!({"format": 1, "revision": 0, "recipe": recipe, "summary": summary, "checksums": {}});
+        let recipe = json!({
+            "model": "hf:a/b", "fingerprint": "", "text_fields": [], "whitening": false,
+            "events": crate::behavior::EventRules::default(),
+        });
+        let manifest = json!({
+            "format": 1, "revision": 0, "recipe": recipe, "summary": summary, "checksums": {},
+            "blend": {"vector_length": 1},
+        });
         serde_json::from_value(manifest).unwrap()
     }
 

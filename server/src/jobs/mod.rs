@@ -1,4 +1,4 @@
-//! Re-index jobs: their queue, the worker that runs them, and what starts both.
+//! Jobs that re-index or evaluate: their queue, the worker that runs them, and what starts both.
 
 mod lease;
 mod queue;
@@ -14,7 +14,9 @@ use serde::{Deserialize, Serialize};
 pub use supervisor::{Supervisor, WorkerSettings};
 pub use worker::work;
 
+use crate::behavior::EventChoice;
 use crate::build::Report;
+use crate::evaluate::Protocol;
 use crate::inference::ModelChoice;
 use crate::refusal::Refusal;
 
@@ -22,6 +24,9 @@ use crate::refusal::Refusal;
 #[serde(default)]
 pub struct JobRequest {
     pub choice: ModelChoice,
+    pub events: EventChoice,
+    /// The job then builds nothing, and evaluates this generation.
+    pub evaluation: Option<(i64, Protocol)>,
     /// By default the worker's own.
     pub device: Option<DeviceRequest>,
     pub label: Option<String>,
@@ -41,9 +46,17 @@ pub enum Status {
     Canceled,
 }
 
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Reindex,
+    Evaluate,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Job {
     pub id: i64,
+    pub kind: Kind,
     pub status: Status,
     pub progress: f64,
     pub generation: Option<i64>,

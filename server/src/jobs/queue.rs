@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
-use super::{Job, JobRequest, Status};
+use super::{Job, JobRequest, Kind, Status};
 use crate::build::Report;
 use crate::generation::registry::check_label;
 use crate::refusal::{Code, quoted, refuse};
@@ -72,12 +72,13 @@ impl Queue {
             refuse!(Overloaded, "{queued} jobs are queued already");
         }
         let row = sqlx::query_as(
-            "INSERT INTO jobs (request, label, created_at) VALUES ($1, $2, $3) RETURNING *",
+            "INSERT INTO jobs (request, label, created_at, evaluates) VALUES ($1, $2, $3, $4) RETURNING *",
         );
         let row: Row = row
             .bind(&json)
             .bind(&request.label)
             .bind(now_millis())
+            .bind(request.evaluation.is_some())
             .fetch_one(&mut *transaction)
             .await?;
         sqlx::query("DELETE FROM jobs WHERE id <= $1 AND finished_at IS NOT NULL")
@@ -99,8 +100,10 @@ impl Queue {
         rows.into_iter().map(Row::into_job).collect()
     }
 
+    /// Of those that re-index.
     pub async fn latest(&self) -> Result<Option<Job>> {
-        Ok(self.before(i64::MAX, 1).await?.pop())
+        let row = sqlx::query_as("SELECT * FROM jobs WHERE NOT evaluates ORDER BY id DESC LIMIT 1");
+        row.fetch_optional(self.database.reader()).await?.map(Row::into_job).transpose()
     }
 
     /// Oldest first, so the one that is running leads.
@@ -138,7 +141,7 @@ impl Queue {
 
     pub(super) async fn last_successful_report(&self) -> Result<Option<Report>> {
         let row = sqlx::query_as(
-            "SELECT * FROM jobs WHERE status = 'succeeded' ORDER BY id DESC LIMIT 1",
+            "SELECT * FROM jobs WHERE status = 'succeeded' AND NOT evaluates ORDER BY id DESC LIMIT 1",
         );
         let row: Option<Row> = row.fetch_optional(self.database.reader()).await?;
         Ok(row.map(Row::into_job).transpose()?.map(|job| job.report))
@@ -155,13 +158,14 @@ async fn get(executor: impl sqlx::Executor<'_, Database = Backend>, id: i64) -> 
 
 impl Row {
     fn into_job(self) -> Result<Job> {
-        let JobRequest { label, automatic, .. } = serde_json::from_str(&self.request)?;
+        let JobRequest { label, automatic, evaluation, .. } = serde_json::from_str(&self.request)?;
         let status: Result<_, serde::de::value::Error> =
             Status::deserialize(self.status.into_deserializer());
         let (status, mut report) = (status?, serde_json::from_str::<Report>(&self.report)?);
         report.eta_seconds = report.eta_seconds.filter(|_| status == Status::Running);
         Ok(Job {
             id: self.id,
+            kind: evaluation.map_or(Kind::Reindex, |_| Kind::Evaluate),
             status,
             progress: if status == Status::Succeeded { 1.0 } else { self.progress },
             generation: self.generation,

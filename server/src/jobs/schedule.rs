@@ -6,6 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{Job, JobRequest, Queue, Status};
+use crate::behavior::EventChoice;
 use crate::catalog::Catalog;
 use crate::generation::registry::Registry;
 use crate::inference::ModelChoice;
@@ -15,6 +16,8 @@ use crate::refusal::Code;
 /// A restart replays the changes since the generation, so they are folded in once they reach this
 /// number and a fifth of the items.
 const MANY_CHANGES: i64 = 10_000;
+/// The tables are built again once the events have doubled, and grown by this many.
+const MANY_EVENTS: u64 = 1000;
 /// It doubles with each further failure, to about 40 minutes.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
@@ -24,6 +27,7 @@ pub struct Schedule {
     registry: Registry,
     /// For the first generation. Later ones use the active generation's model.
     first_choice: ModelChoice,
+    events: EventChoice,
     every: Option<Duration>,
     started: Timestamp,
     last: Option<Queued>,
@@ -43,6 +47,7 @@ impl Schedule {
         catalog: Catalog,
         registry: Registry,
         first_choice: ModelChoice,
+        events: EventChoice,
         every: Option<Duration>,
     ) -> Self {
         Self {
@@ -50,6 +55,7 @@ impl Schedule {
             catalog,
             registry,
             first_choice,
+            events,
             every,
             started: Timestamp::now(),
             last: None,
@@ -64,11 +70,19 @@ impl Schedule {
         let (state, pointer) = (self.catalog.state().await?, self.registry.pointer().await?);
         let live =
             library.active().filter(|live| Some(live.generation.id) == pointer.active_generation);
-        let need = match live.map(|live| (live.counts(), live.generation.items.rows())) {
+        let need = match live.map(|live| (live.counts(), live.generation.manifest.summary.clone()))
+        {
             None if pointer.active_generation.is_none() => Some("there is no generation yet"),
             Some((counts, _)) if counts.waiting > 0 => Some("too many items wait for a vector"),
-            Some((counts, rows)) if counts.changed >= MANY_CHANGES.max(i64::from(rows / 5)) => {
+            Some((counts, built))
+                if counts.changed >= MANY_CHANGES.max(i64::from(built.items / 5)) =>
+            {
                 Some("many items have changed")
+            }
+            Some((_, built))
+                if state.events as u64 >= built.events + built.events.max(MANY_EVENTS) =>
+            {
+                Some("the events have doubled")
             }
             _ => None,
         };
@@ -91,8 +105,13 @@ impl Schedule {
         let choice = pointer
             .active_generation
             .map_or_else(|| self.first_choice.clone(), |_| ModelChoice::default());
-        let request =
-            JobRequest { choice, activate: true, automatic: true, ..JobRequest::default() };
+        let request = JobRequest {
+            choice,
+            events: self.events.clone(),
+            activate: true,
+            automatic: true,
+            ..JobRequest::default()
+        };
         let job = self.queue.submit(&request).await?.id;
         tracing::info!("queued job {job} to index {} items, since {reason}", state.items);
         self.last = Some(Queued {

@@ -14,7 +14,7 @@ use super::lease::{Lease, LeaseLost};
 use super::{Queue, WorkerSettings};
 use crate::budget::PeakMemory;
 use crate::build::{Build, Checkpoint, Progress, Report, Stage, clean};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Events};
 use crate::generation::Manifest;
 use crate::generation::registry::Registry;
 use crate::inference::EncoderOutput;
@@ -87,14 +87,24 @@ impl Running<'_> {
             folder: dir.generation(self.lease.job),
             active: registry.pointer().await?.active_generation.map(|id| dir.generation(id)),
             choice: request.choice.clone(),
+            event_choice: request.events.clone(),
             device: request.device.unwrap_or(self.settings.device),
             force: request.force,
             budget: self.settings.budget,
             catalog: Catalog::new(self.database),
+            events: Events::new(self.database),
             output: EncoderOutput::open(dir).await?,
             progress: self.progress.clone(),
             runtime: Handle::current(),
         });
+        if let Some((id, protocol)) = request.evaluation {
+            checkpoint.stage = Stage::Evaluate;
+            self.enter(&checkpoint).await?;
+            let folder = dir.generation(id);
+            blocking(move || build.evaluate(id, &folder, protocol)).await?;
+            return Ok(Outcome::Finished(None));
+        }
+
         self.enter(&checkpoint).await?;
         while checkpoint.stage < Stage::Publish {
             let building = build.clone();
@@ -108,6 +118,8 @@ impl Running<'_> {
         }
         let manifest = Manifest::read(&build.folder)?;
         if checkpoint.stage == Stage::Publish {
+            let building = build.clone();
+            blocking(move || building.remove_log()).await?;
             let mut report = self.report();
             self.lease.publish(&manifest, &mut checkpoint, &mut report).await?;
             self.progress.update(|tracked| tracked.warnings = report.warnings);
@@ -160,6 +172,7 @@ impl Running<'_> {
         self.lease.finish(&report, error.as_ref()).await?;
         match error {
             Some(error) => tracing::error!("job {id} failed: {error}"),
+            None if report.stage == Stage::Evaluate => {}
             None => tracing::info!("job {id} built generation {id} of {} items", report.items),
         }
         Ok(())

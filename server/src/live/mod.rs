@@ -1,5 +1,6 @@
 //! A generation plus the changes since it: what requests are answered from.
 
+mod cells;
 mod fresh;
 mod library;
 mod position;

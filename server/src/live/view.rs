@@ -11,10 +11,13 @@ use nextup_index::kernel::Kernel;
 use nextup_index::mapped::MappedMut;
 use nextup_index::{Effort, Hit, Top};
 
+use super::cells::{Cells, Span};
 use super::fresh::Fresh;
 use super::spill::{Names, Place, Spill, grow};
 use crate::catalog::{Item, Record};
+use crate::filter::{Filter, cells_of};
 use crate::generation::{Generation, ModelInput};
+use crate::store::RowSet;
 
 const DELETED: u8 = 1;
 /// The generation's vector for the row gives way to a fresh one, or to none.
@@ -30,6 +33,7 @@ struct Change {
     /// That of the row's current input.
     key: u128,
     json: Place,
+    cells: Span,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -48,7 +52,10 @@ pub struct View {
     /// By row, like `changes`. Both stay empty until the first change.
     flags: MappedMut<u8>,
     changes: MappedMut<Change>,
+    changed: RowSet,
+    deleted: RowSet,
     spill: Spill,
+    cells: Cells,
     new_ids: Names,
     aliases: Names,
     fresh: Fresh,
@@ -68,7 +75,10 @@ impl View {
             rows: index.rows(),
             flags: MappedMut::scratch(folder, 0)?,
             changes: MappedMut::scratch(folder, 0)?,
+            changed: RowSet::default(),
+            deleted: RowSet::default(),
             spill: Spill::new(folder)?,
+            cells: Cells::new(folder),
             new_ids: Names::new(folder)?,
             aliases: Names::new(folder)?,
             fresh: Fresh::new(folder, index.dim())?,
@@ -88,6 +98,24 @@ impl View {
 
     pub fn counts(&self) -> Counts {
         self.counts
+    }
+
+    /// Deleted items keep their rows.
+    pub fn rows(&self) -> u32 {
+        self.rows
+    }
+
+    pub fn existing_rows(&self) -> RowSet {
+        RowSet::first(self.rows).without(&self.deleted)
+    }
+
+    /// The rows whose current attributes pass. Deleted ones may be among them.
+    pub fn select(&self, filter: &Filter) -> RowSet {
+        let (mut rows, changes) = (self.generation.columns.select(filter), &*self.changes);
+        for row in self.changed.iter() {
+            rows.set(row, filter.holds_for(self.cells.read(changes[row as usize].cells)));
+        }
+        rows
     }
 
     /// The row of the item that has this id or alias.
@@ -195,8 +223,9 @@ impl View {
         }
         let index = &self.generation.index;
         let mut prepared = vec![0.0; index.dim()];
+        let vector = vector.and_then(|vector| self.generation.in_space(vector).ok());
         let usable =
-            vector.is_some_and(|vector| index.metric().prepare(vector, &mut prepared).is_ok());
+            vector.is_some_and(|vector| index.metric().prepare(&vector, &mut prepared).is_ok());
         self.update(row, |view| {
             if usable {
                 view.fresh.fill(row, &prepared)
@@ -210,8 +239,12 @@ impl View {
     fn put(&mut self, row: u32, json: &str, revision: i64) -> Result<()> {
         let (item, earlier) = (Item::from_stored(json)?, self.change(row));
         let key = self.generation.manifest.recipe.input(&self.generation.bundle, &item).key;
+        let cells = self
+            .cells
+            .write(&cells_of(&item), earlier.map(|change| change.cells).unwrap_or_default())?;
         let json = self.spill.write(json, earlier.map(|change| change.json).unwrap_or_default())?;
-        self.changes[row as usize] = Change { key, json };
+        self.changes[row as usize] = Change { key, json, cells };
+        self.changed.insert(row);
         item.aliases().try_for_each(|alias| self.aliases.add(alias, row))?;
         if row == self.rows {
             self.new_ids.add(&item.id, row)?;
@@ -242,6 +275,7 @@ impl View {
         self.count(row, -1);
         self.unencoded.remove(&row);
         self.flags[row as usize] = change(self);
+        self.deleted.set(row, self.is(row, DELETED));
         self.count(row, 1);
     }
 
@@ -252,7 +286,6 @@ impl View {
         self.counts.waiting += step * i64::from(self.is(row, WAITING));
     }
 
-    /// Deleted items keep their rows.
     fn row_of_id(&self, id: &str) -> Option<u32> {
         let has_id = |row| row < self.rows && self.item(row).is_ok_and(|item| item.id == id);
         self.generation.items.row_of_id(id).or_else(|| self.new_ids.find(id, has_id))

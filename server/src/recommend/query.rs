@@ -1,66 +1,171 @@
-//! Turns a history, a text and a vector into the one vector that is searched for.
+//! Turns the names, filters and vectors of a request into a wish and its rules.
 
 use std::collections::HashSet;
 
-use nextup_index::Metric;
+use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::Value;
 
-use super::request::Interaction;
+use super::history::{Entry, History};
+use super::past::Past;
+use super::ranking::Wish;
+use super::request::{Interaction, Name, Request};
+use super::rules::{Boost, Groups, Rules};
+use crate::budget::Reservation;
+use crate::filter::{Filter, MAX_DEPTH, Parser};
 use crate::live::View;
+use crate::refusal::{Code, Refusal, refuse};
+use crate::store::RowSet;
 
-/// What an item weighs beside the one after it.
-const RECENCY: f64 = 0.5;
+/// The sets of rows that any request holds: seen, disliked, open, and one being made, some with
+/// room to grow.
+const USUAL_SETS: usize = 6;
+/// The rest of a long `negative` is only kept off the page.
+const STEERING_NEGATIVES: usize = 64;
 
-#[derive(Default)]
-pub struct History {
-    /// The weighted mean of the items' vectors, if any has one.
-    pub vector: Option<Vec<f32>>,
-    pub seen: HashSet<u32>,
+/// A request, with all that had to be awaited for it.
+pub struct Query {
+    pub request: Request,
+    pub filters: Filters,
+    pub past: Past,
+    /// The encoded `text`.
+    pub text: Option<Vec<f32>>,
+}
+
+pub struct Filters {
+    binding: Vec<Filter>,
+    boosts: Vec<(Filter, f32)>,
+    /// Those that the request names.
+    pub attributes: Vec<String>,
+}
+
+impl Filters {
+    /// `standing` is the filter of the settings.
+    pub fn parse(request: &Request, standing: Option<&Value>) -> Result<Self, Refusal> {
+        let now = Timestamp::now();
+        let mut parser = Parser::new(now);
+        let own = request.filter.as_ref().map(|filter| parser.parse("filter", filter));
+        let standing = standing.map(|filter| Parser::new(now).parse("--filter", filter));
+        let binding = own.into_iter().chain(standing).collect::<Result<_, _>>()?;
+        let mut boosts = Vec::new();
+        for (at, boost) in request.boost.iter().flatten().enumerate() {
+            boosts
+                .push((parser.parse(&format!("boost[{at}].filter"), &boost.filter)?, boost.factor));
+        }
+        let attributes = parser.attributes.into_iter().chain(request.group_by.clone()).collect();
+        Ok(Self { binding, boosts, attributes })
+    }
+}
+
+/// Finds rows by name, and lists the names that have none.
+pub struct Names<'a> {
+    view: &'a View,
+    listed: HashSet<&'a str>,
     pub unknown: Vec<String>,
 }
 
-impl History {
-    pub fn read(view: &View, interactions: &[Interaction]) -> Self {
-        let (mut history, mut known, mut listed) = (Self::default(), Vec::new(), HashSet::new());
-        for interaction in interactions {
-            match view.resolve(&interaction.id) {
-                Some(row) if interaction.weight != 0.0 => known.push((row, interaction)),
-                None if listed.insert(&interaction.id) => {
-                    history.unknown.push(interaction.id.clone())
-                }
-                _ => {}
+impl<'a> Names<'a> {
+    pub fn new(view: &'a View) -> Self {
+        Self { view, listed: HashSet::new(), unknown: Vec::new() }
+    }
+
+    fn row(&mut self, name: &'a str) -> Option<u32> {
+        let row = self.view.resolve(name);
+        if row.is_none() && self.listed.insert(name) {
+            self.unknown.push(name.to_owned());
+        }
+        row
+    }
+
+    fn rows(&mut self, names: &'a [Name]) -> Vec<u32> {
+        names.iter().filter_map(|name| self.row(&name.0)).collect()
+    }
+}
+
+impl Query {
+    pub fn resolve<'a>(
+        &'a self,
+        names: &mut Names<'a>,
+        memory: &mut Reservation,
+    ) -> Result<(Wish, Rules)> {
+        let (Self { request, filters, .. }, view) = (self, names.view);
+        let filtering = !(filters.binding.is_empty() && filters.boosts.is_empty());
+        let sets = USUAL_SETS + filters.boosts.len() + usize::from(filtering) * 2 * MAX_DEPTH;
+        memory.grow(sets as u64 * RowSet::bytes_for(view.rows()))?;
+
+        let history = self.history(names);
+        let negative = names.rows(request.negative.as_deref().unwrap_or_default());
+        let mut open = view.existing_rows();
+        for filter in &filters.binding {
+            open = open.and(&view.select(filter));
+        }
+        if let Some(candidates) = &request.candidates {
+            open = open.and(&names.rows(candidates).into_iter().collect());
+        }
+        if request.only_seen == Some(true) {
+            open = open.and(&history.seen).without(&history.disliked);
+        } else {
+            let all_seen = request.exclude_seen.unwrap_or(true);
+            open = open.without(if all_seen { &history.seen } else { &history.disliked });
+        }
+        let excluded = request.exclude.iter().flatten().filter_map(|name| view.resolve(&name.0));
+        excluded.chain(negative.iter().copied()).for_each(|row| open.remove(row));
+
+        let boost =
+            |(filter, factor): &(Filter, f32)| Boost { rows: view.select(filter), factor: *factor };
+        let rules = Rules {
+            open,
+            boosts: filters.boosts.iter().map(boost).collect(),
+            groups: request
+                .group_by
+                .as_ref()
+                .map(|name| Groups::new(name, request.group_size.unwrap_or(1))),
+            diversity: request.diversity.unwrap_or(0.0),
+        };
+        let steering = negative.iter().rev().take(STEERING_NEGATIVES);
+        let wish = Wish {
+            history,
+            directions: self.directions(view)?,
+            negative: steering.map(|&row| Entry { row, weight: 1.0 }).collect(),
+            strategy: request.strategy.unwrap_or_default(),
+            exact: request.exact == Some(true),
+            fallback: request.fallback.unwrap_or(true),
+        };
+        Ok((wish, rules))
+    }
+
+    fn history<'a>(&'a self, names: &mut Names<'a>) -> History {
+        let given = self.request.history.iter().flatten();
+        let mut known: Vec<(u32, &Interaction)> =
+            given.filter_map(|given| Some((names.row(&given.id)?, given))).collect();
+        known.retain(|(_, given)| given.weight != 0.0);
+        if known.iter().all(|(_, given)| given.time.is_some()) {
+            known.sort_by_key(|(_, given)| given.time);
+        }
+        let mut history = History::default();
+        known.iter().rev().for_each(|(row, given)| history.push_earlier(*row, given.weight));
+        for (item, weight) in self.past.latest_first() {
+            if let Some(row) = names.view.resolve(item) {
+                history.push_earlier(row, weight.into());
             }
         }
-        if known.iter().all(|(_, interaction)| interaction.time.is_some()) {
-            known.sort_by_key(|(_, interaction)| interaction.time);
-        }
-        history.seen.extend(known.iter().map(|&(row, _)| row));
-        let latest_first =
-            known.iter().rev().filter_map(|(row, i)| Some((view.vector(*row)?, i.weight)));
-        // Once the decay has underflowed, older items add nothing.
-        let decays =
-            std::iter::successors(Some(1.0), |decay| Some(decay * RECENCY).filter(|&d| d > 1e-20));
-        history.vector = mean(
-            latest_first.zip(decays).map(|((vector, weight), decay)| (vector, weight * decay)),
-        );
         history
     }
-}
 
-/// The parts weigh the same. `None` if they give no direction.
-pub fn blend(metric: Metric, parts: &[&[f32]]) -> Option<Vec<f32>> {
-    let length = |part: &[f32]| part.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt();
-    let weighted =
-        parts.iter().map(|&part| (part, length(part))).filter(|&(_, length)| length > 0.0);
-    let weight = |length: f64| if metric == Metric::Cosine { length.recip() } else { 1.0 };
-    mean(weighted.map(|(part, length)| (part, weight(length)))).filter(|query| length(query) > 0.0)
-}
-
-fn mean<'a>(weighted: impl Iterator<Item = (&'a [f32], f64)>) -> Option<Vec<f32>> {
-    let (mut sums, mut total) = (Vec::new(), 0.0);
-    for (vector, weight) in weighted {
-        sums.resize(vector.len(), 0.0);
-        sums.iter_mut().zip(vector).for_each(|(sum, &x)| *sum += weight * f64::from(x));
-        total += weight.abs();
+    fn directions(&self, view: &View) -> Result<Vec<Vec<f32>>> {
+        let generation = view.generation();
+        if let Some(vector) = &self.request.vector {
+            let checked =
+                generation.index.metric().prepare(vector, &mut vec![0.0; generation.index.dim()]);
+            checked.map_err(|error| Code::InvalidRequest.because(format!("vector: {error}")))?;
+            if vector.iter().all(|&x| x == 0.0) {
+                refuse!(InvalidRequest, "vector is all zeros, so every item would score the same");
+            }
+        }
+        self.text
+            .iter()
+            .chain(&self.request.vector)
+            .map(|raw| Ok(generation.in_space(raw)?))
+            .collect()
     }
-    (total > 0.0).then(|| sums.iter().map(|sum| (sum / total) as f32).collect())
 }

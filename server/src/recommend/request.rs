@@ -4,42 +4,64 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::catalog::Attributes;
+use super::explain::Explanation;
 use crate::catalog::item::name_from;
-use crate::refusal::{Code, Refusal, quoted, refuse};
+use crate::catalog::time::instant;
+use crate::catalog::{Attributes, weight_from};
+use crate::refusal::{Refusal, quoted, refuse};
 
 pub const DEFAULT_LIMIT: usize = 10;
 const MAX_LIMIT: usize = 1000;
 const MAX_OFFSET: usize = 10_000;
 const MAX_IDS: usize = 10_000;
 const MAX_FIELDS: usize = 200;
-const MAX_WEIGHT: f64 = 1e6;
-/// As seconds this is the year 5138, and as milliseconds 1973.
-const SMALLEST_MILLISECONDS: f64 = 1e11;
+const MAX_BOOSTS: usize = 20;
+const MAX_FACTOR: f32 = 1e9;
 
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a JSON object")]
 pub struct Request {
     pub history: Option<Vec<Interaction>>,
+    pub user: Option<Name>,
+    pub event_types: Option<Vec<String>>,
     pub text: Option<String>,
     pub vector: Option<Vec<f32>>,
+    pub negative: Option<Vec<Name>>,
     pub limit: Option<usize>,
     pub offset: Option<usize>,
+    pub filter: Option<Value>,
     pub exclude: Option<Vec<Name>>,
     pub exclude_seen: Option<bool>,
+    pub only_seen: Option<bool>,
+    pub candidates: Option<Vec<Name>>,
+    pub boost: Option<Vec<Boost>>,
+    pub diversity: Option<f32>,
+    pub group_by: Option<String>,
+    pub group_size: Option<usize>,
     pub fields: Option<Vec<String>>,
+    pub explain: Option<bool>,
     pub strategy: Option<Strategy>,
     pub fallback: Option<bool>,
     pub exact: Option<bool>,
     pub generation: Option<Name>,
 }
 
-/// The model's score is the only signal, so both rank alike.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
+    #[default]
     Auto,
     Model,
+    Behavior,
+    Together,
+    Popular,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "an object with filter and factor")]
+pub struct Boost {
+    pub filter: Value,
+    pub factor: f32,
 }
 
 /// A string, or an integer that stands for its decimal string.
@@ -47,7 +69,7 @@ pub enum Strategy {
 #[serde(try_from = "Value")]
 pub struct Name(pub String);
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(try_from = "Value")]
 pub struct Interaction {
     pub id: String,
@@ -71,6 +93,8 @@ pub struct Recommended {
     pub source: Source,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fields: Option<Attributes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub explain: Option<Explanation>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -94,13 +118,49 @@ impl Request {
         for (field, length, most) in [
             ("history", self.history.as_ref().map(Vec::len), MAX_IDS),
             ("exclude", self.exclude.as_ref().map(Vec::len), MAX_IDS),
+            ("negative", self.negative.as_ref().map(Vec::len), MAX_IDS),
+            ("candidates", self.candidates.as_ref().map(Vec::len), MAX_IDS),
+            ("event_types", self.event_types.as_ref().map(Vec::len), MAX_FIELDS),
+            ("boost", self.boost.as_ref().map(Vec::len), MAX_BOOSTS),
             ("fields", self.fields.as_ref().map(Vec::len), MAX_FIELDS),
         ] {
             if let Some(length) = length.filter(|&length| length > most) {
                 refuse!(TooLarge, "{field} has {length} entries, and may have {most}");
             }
         }
-        Ok(())
+        self.check_rules()
+    }
+
+    fn check_rules(&self) -> Result<(), Refusal> {
+        for (at, Boost { factor, .. }) in self.boost.iter().flatten().enumerate() {
+            if !(MAX_FACTOR.recip()..=MAX_FACTOR).contains(factor) {
+                refuse!(
+                    InvalidRequest,
+                    "boost[{at}].factor must be from 1e-9 to 1e9, not {factor}"
+                );
+            }
+        }
+        let has_direction = self.text.is_some() || self.vector.is_some();
+        let reads_content =
+            matches!(self.strategy.unwrap_or_default(), Strategy::Auto | Strategy::Model);
+        let faults = [
+            (
+                self.diversity.is_some_and(|share| !(0.0..=1.0).contains(&share)),
+                "diversity must be from 0 to 1",
+            ),
+            (self.group_size == Some(0), "group_size must be 1 or more"),
+            (self.group_size.is_some() && self.group_by.is_none(), "group_size needs group_by"),
+            (self.event_types.is_some() && self.user.is_none(), "event_types needs user"),
+            (
+                self.only_seen == Some(true) && self.exclude_seen == Some(true),
+                "only_seen and exclude_seen cannot both be true",
+            ),
+            (has_direction && !reads_content, "text and vector need the strategy auto or model"),
+        ];
+        match faults.into_iter().find(|&(is_fault, _)| is_fault) {
+            Some((_, fault)) => refuse!(InvalidRequest, "{fault}"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -132,22 +192,8 @@ impl TryFrom<Value> for Interaction {
                 quoted(unknown)
             );
         }
-        let weight = if value["weight"].is_null() { Some(1.0) } else { value["weight"].as_f64() };
-        let Some(weight) = weight.filter(|weight| weight.abs() <= MAX_WEIGHT) else {
-            refuse!(InvalidRequest, "weight must be a number from -{MAX_WEIGHT} to {MAX_WEIGHT}");
-        };
+        let weight = if value["weight"].is_null() { 1.0 } else { weight_from(&value["weight"])? };
         let time = (!value["time"].is_null()).then(|| instant(&value["time"])).transpose()?;
         Ok(Self { id: name_from(&value["id"], "id")?, weight, time })
     }
-}
-
-fn instant(value: &Value) -> Result<Timestamp, Refusal> {
-    let from_number = |number: f64| {
-        let millis = if number.abs() < SMALLEST_MILLISECONDS { number * 1000.0 } else { number };
-        Timestamp::from_millisecond(millis as i64).ok()
-    };
-    let parsed = value.as_f64().and_then(from_number).or_else(|| value.as_str()?.parse().ok());
-    parsed.ok_or_else(|| {
-        Code::InvalidRequest.because("time must be RFC 3339, or Unix seconds or milliseconds")
-    })
 }

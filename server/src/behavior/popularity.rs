@@ -1,0 +1,135 @@
+//! How much each item has been liked: ever, lately by the clock, and lately in users' histories.
+
+use std::path::Path;
+
+use anyhow::Result;
+use bytemuck::{Pod, Zeroable};
+use nextup_index::Hit;
+use nextup_index::mapped::MappedMut;
+use serde::{Deserialize, Serialize};
+
+use super::visits::{Visit, Visits, share_of};
+use super::{NO_TIME, Part, Step};
+use crate::store::{ArrayWriter, now_millis};
+
+pub const BY_ROW: &str = "popularity.f32";
+pub const ORDER: &str = "popular.u32";
+
+const DAY: f64 = 86_400.0;
+const HALF_LIVES: [f64; 7] =
+    [365.0 * DAY, 90.0 * DAY, 30.0 * DAY, 7.0 * DAY, 2.0 * DAY, DAY / 2.0, DAY / 8.0];
+const USUAL_HALF_LIFE: f64 = 30.0 * DAY;
+/// A half-life is judged by how well the earlier events foretell this share of the latest.
+const LATEST_SHARE: f64 = 0.05;
+const FEWEST_LATEST: f64 = 50.0;
+/// The chance that is spread over all items, so that a surprise costs only so much.
+const SURPRISE: f64 = 0.1;
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Popularity {
+    pub count: f32,
+    /// Each event is halved for every half-life of its age. One with no time is not.
+    pub decayed: f32,
+    /// Each event is halved for every later one of its user. That shows a trend without times.
+    pub late: f32,
+}
+
+impl Popularity {
+    /// What the popular list is ordered by. The count decides where the rest has decayed to 0.
+    pub fn score(self) -> f32 {
+        self.decayed + self.count * 1e-9
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HalfLife {
+    #[default]
+    Tuned,
+    Never,
+    Seconds(f64),
+}
+
+impl HalfLife {
+    /// `None` if nothing decays.
+    pub(super) fn seconds(self, part: &Part) -> Result<Option<f64>> {
+        Ok(match (self, part.time_at(1.0 - LATEST_SHARE)) {
+            (Self::Never, _) | (_, None) => None,
+            (Self::Seconds(seconds), _) => Some(seconds),
+            (Self::Tuned, Some(cutoff)) => tune(part, cutoff)?,
+        })
+    }
+}
+
+pub fn write(
+    folder: &Path,
+    visits: &Visits,
+    half_life: Option<f64>,
+) -> Result<MappedMut<Popularity>> {
+    // Ages count from the latest event, so an old log works as it did in its day.
+    let times = liked(visits.part).map(|(step, _)| step.time);
+    let (clock, mut order) = (now_millis(), ArrayWriter::create(&folder.join(ORDER))?);
+    let latest = times.filter(|&time| time <= clock).max().unwrap_or(clock);
+    let mut table = MappedMut::<Popularity>::create(&folder.join(BY_ROW), visits.rows() as usize)?;
+    for (row, slot) in (0..).zip(table.iter_mut()) {
+        let mut sums = [0.0; 3];
+        for Visit { history, at, share } in visits.to(row) {
+            let weight = f64::from(history[at].weight * share);
+            sums[0] += weight;
+            sums[1] += weight * decay(history[at].time, latest, half_life);
+            sums[2] += weight * 0.5f64.powi((history.len() - 1 - at).min(64) as i32);
+        }
+        let [count, decayed, late] = sums.map(|sum| sum as f32);
+        *slot = Popularity { count, decayed, late };
+        if count > 0.0 {
+            order.push(row)?;
+        }
+    }
+    let hit = |&row: &u32| std::cmp::Reverse(Hit { row, score: table[row as usize].score() });
+    order.finish()?.sort_unstable_by_key(hit);
+    Ok(table)
+}
+
+fn decay(time: i64, now: i64, half_life: Option<f64>) -> f64 {
+    match half_life.filter(|_| time != NO_TIME && time < now) {
+        Some(seconds) => ((time - now) as f64 / 1000.0 / seconds).exp2(),
+        None => 1.0,
+    }
+}
+
+fn liked<'a>(part: &'a Part) -> impl Iterator<Item = (&'a Step, f64)> {
+    part.users().map(|user| part.steps(user)).flat_map(|history| {
+        let share = f64::from(share_of(history));
+        history.iter().filter(|step| step.is_liked()).map(move |step| (step, share))
+    })
+}
+
+/// The half-life under which the events from `cutoff` on are likeliest, given the earlier ones.
+fn tune(part: &Part, cutoff: i64) -> Result<Option<f64>> {
+    let latest = || liked(part).filter(|(step, _)| step.time >= cutoff);
+    let earlier = || liked(part).filter(|(step, _)| step.time < cutoff);
+    let count =
+        |steps: &mut dyn Iterator<Item = (&Step, f64)>| steps.map(|(_, share)| share).sum::<f64>();
+    let timed_earlier = count(&mut earlier().filter(|(step, _)| step.time != NO_TIME));
+    if count(&mut latest()).min(timed_earlier) < FEWEST_LATEST {
+        return Ok(Some(USUAL_HALF_LIFE));
+    }
+    let mut sums = MappedMut::<f64>::scratch(part.folder(), part.rows() as usize)?;
+    let mut best = (f64::MIN, None);
+    for half_life in [None].into_iter().chain(HALF_LIVES.map(Some)) {
+        sums.fill(0.0);
+        for (step, share) in earlier() {
+            sums[step.row as usize] +=
+                f64::from(step.weight) * share * decay(step.time, cutoff, half_life);
+        }
+        let total = sums.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        let chance =
+            |row: u32| (1.0 - SURPRISE) * sums[row as usize] / total + SURPRISE / sums.len() as f64;
+        let likelihood = latest().map(|(step, share)| share * chance(step.row).ln()).sum();
+        if likelihood > best.0 {
+            best = (likelihood, half_life);
+        }
+    }
+    Ok(best.1)
+}

@@ -1,0 +1,100 @@
+//! The stages that read events: the tables, and the tuning of the blend.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use nextup_index::Index;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Build, Checkpoint};
+use crate::behavior::{Behavior, Log, LogWriter, NO_TIME, Step};
+use crate::catalog::{EventWeights, StoredEvent};
+use crate::evaluate::{self, OnProgress};
+use crate::generation::{self, Blend, Items, Tuning};
+use crate::refusal::quoted;
+use crate::store::files;
+
+pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
+    let rules = checkpoint.recipe()?.events.clone();
+    let (log, events) = read_log(build, &build.items()?, &rules.weights, &|done| {
+        build.progress.advance(0.6 * done)
+    })?;
+    let folder = build.folder.join(generation::BEHAVIOR);
+    files::recreate_folder(&folder)?;
+    let progress = |done| build.progress.advance(0.6 + 0.4 * done);
+    checkpoint.half_life_seconds =
+        Behavior::write(&folder, &log.whole()?, rules.half_life, &progress)?;
+    checkpoint.events = events;
+    checkpoint.checksums.seal(&build.folder, generation::BEHAVIOR)
+}
+
+/// The ranker is inherited until the recipe or the space changes, a fifth of the items do, or the
+/// events double or halve.
+pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
+    let (recipe, events) = (checkpoint.recipe()?.clone(), checkpoint.events);
+    if let Some(active) = build.active_manifest()
+        && let Some(origin) = active.tuned_at
+        && active.recipe.has_space_of(&recipe)
+        && (&active.recipe.events, active.whitened_at) == (&recipe.events, checkpoint.whitened_at)
+        && (origin.events / 2 + 1..origin.events * 2).contains(&events)
+        && build.is_recent(origin)?
+    {
+        (checkpoint.blend, checkpoint.tuned_at) = (Some(active.blend), Some(origin));
+        checkpoint.tuning = Tuning { inherited: true, ..active.summary.tuning };
+    } else {
+        checkpoint.blend = Some(Blend::untuned(&Index::open(&build.index_folder())?));
+        let (view, log) = (
+            build.view_with(build.manifest_of(checkpoint)?)?,
+            Log::open(&build.log_folder(), checkpoint.rows)?,
+        );
+        let progress = |done| build.progress.advance(done);
+        let (blend, tuning) =
+            evaluate::tune(&view, &log.whole()?, recipe.events.half_life, &|_| true, &progress)?;
+        checkpoint.tuned_at = blend.ranker.map(|_| checkpoint.origin());
+        (checkpoint.blend, checkpoint.tuning) = (Some(blend), tuning);
+    }
+    build.progress.update(|report| report.tuning = Some(checkpoint.tuning));
+    Ok(())
+}
+
+/// Copies the events into a log in the rows of `items`. Also returns how many there were.
+pub fn read_log(
+    build: &Build,
+    items: &Items,
+    weights: &EventWeights,
+    progress: OnProgress,
+) -> Result<(Log, u64)> {
+    let expected = build.runtime.block_on(build.catalog.state())?.events.max(1) as f64;
+    let (mut writer, mut last) = (LogWriter::create(&build.log_folder())?, None);
+    let (mut events, mut unknown, mut unmet) = (0, 0, HashSet::<&str>::from_iter(weights.types()));
+    loop {
+        let mut page = build.runtime.block_on(build.events.after(last.as_ref()))?;
+        for StoredEvent { event, .. } in &page {
+            event.kind.as_deref().map(|kind| unmet.remove(kind));
+            let row =
+                items.row_of_id(&event.item).or_else(|| items.row_of_alias(&event.item, |_| true));
+            unknown += u64::from(row.is_none());
+            let weight = weights.of(event);
+            if let Some(row) = row.filter(|_| weight != 0.0) {
+                let time = event.time.map_or(NO_TIME, |time| time.as_millisecond());
+                let basket = event.basket.as_ref().map_or(0, |name| xxh3_64(name.as_bytes()) | 1);
+                writer.push(xxh3_64(event.user.as_bytes()), Step { time, basket, row, weight })?;
+            }
+        }
+        events += page.len() as u64;
+        progress((events as f64 / expected).min(1.0));
+        last = page.pop();
+        if last.is_none() {
+            break;
+        }
+    }
+    for kind in weights.types().filter(|kind| events > 0 && unmet.contains(kind)) {
+        build
+            .progress
+            .warn(format!("--event-weights names the type {}, which no event has", quoted(kind)));
+    }
+    build
+        .progress
+        .update(|report| (report.events, report.events_of_unknown_items) = (events, unknown));
+    Ok((writer.finish(items.rows())?, events))
+}

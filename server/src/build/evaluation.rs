@@ -1,0 +1,27 @@
+//! The one stage of a job that evaluates a generation. It builds none.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Build;
+use super::behavior::read_log;
+use crate::evaluate::{Protocol, evaluate};
+use crate::generation::Generation;
+use crate::live::View;
+use crate::store::files;
+
+impl Build {
+    pub fn evaluate(&self, id: i64, folder: &Path, protocol: Protocol) -> Result<()> {
+        let generation = Arc::new(Generation::open(id, folder)?);
+        let rules = self.event_choice.over(generation.manifest.recipe.events.clone());
+        let reading = |done| self.progress.advance(0.2 * done);
+        let (log, _) = read_log(self, &generation.items, &rules.weights, &reading)?;
+        let (view, scoring) =
+            (View::new(generation, &self.folder)?, |done| self.progress.advance(0.2 + 0.8 * done));
+        let evaluation = evaluate(&view, &log, rules.half_life, protocol, &scoring)?;
+        self.progress.update(|report| report.evaluation = Some(evaluation));
+        files::remove_folder(&self.folder)
+    }
+}

@@ -1,0 +1,125 @@
+//! `nextup evaluate`.
+
+use anyhow::{Context, Result, bail};
+use clap::builder::RangedU64ValueParser;
+use clap::{Args, ValueEnum};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::import::open_complete;
+use super::job;
+use super::output::Output;
+use super::settings::Settings;
+use crate::catalog::time::date;
+use crate::evaluate::{Accuracy, Evaluation, Protocol, Scores, Split};
+use crate::generation::registry::Registry;
+use crate::jobs::JobRequest;
+use crate::recommend::Strategy;
+
+#[derive(Args)]
+pub struct Evaluate {
+    /// A kept generation, by id or label [default: the active one]
+    #[arg(long, value_name = "G")]
+    generation: Option<String>,
+    /// Which events are held out [default: leave-one-out]
+    #[arg(long)]
+    split: Option<SplitArgument>,
+    /// Split at this date or time [default: before the latest tenth of the events]
+    #[arg(long, value_name = "TIME", value_parser = cutoff)]
+    cutoff: Option<Timestamp>,
+    /// The length of a page
+    #[arg(long, short, default_value_t = 10, value_parser = RangedU64ValueParser::<usize>::new().range(1..=1000))]
+    k: usize,
+    /// Ask for no more users than this, drawn at random
+    #[arg(long, value_name = "N", default_value_t = 50_000, value_parser = RangedU64ValueParser::<usize>::new().range(1..=200_000))]
+    max_users: usize,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum SplitArgument {
+    /// Each user's last
+    LeaveOneOut,
+    /// All from a cutoff on
+    Time,
+}
+
+#[derive(Serialize)]
+struct Evaluated<'a> {
+    #[serde(flatten)]
+    evaluation: &'a Evaluation,
+    peak_memory_bytes: u64,
+}
+
+pub async fn run(settings: &Settings, output: Output, arguments: Evaluate) -> Result<()> {
+    let Evaluate { generation, split, cutoff, k, max_users } = arguments;
+    let split = match (split, cutoff) {
+        (Some(SplitArgument::LeaveOneOut), Some(_)) => bail!("--cutoff is for --split time"),
+        (Some(SplitArgument::Time), _) | (_, Some(_)) => Split::Time,
+        _ => Split::LeaveOneOut,
+    };
+    let dir = settings.dir()?;
+    let database = open_complete(&dir).await?;
+    let registry = Registry::new(&database, &dir);
+    let id = match generation {
+        Some(name) => registry.find(&name).await?.id,
+        None => registry
+            .pointer()
+            .await?
+            .active_generation
+            .context("there is no generation yet; run `nextup reindex`")?,
+    };
+    let request = JobRequest {
+        evaluation: Some((id, Protocol { split, cutoff, k, max_users })),
+        events: settings.event_choice(),
+        ..JobRequest::default()
+    };
+    let job = job::run(settings, &database, &request).await?;
+    job::require_success(&job)?;
+    let evaluation = job.report.evaluation.as_ref().context("the job has no result")?;
+    let evaluated = Evaluated { evaluation, peak_memory_bytes: job.report.peak_memory_bytes };
+    output.print(&evaluated, || describe(evaluation))
+}
+
+fn describe(evaluation: &Evaluation) -> String {
+    let Evaluation { generation, k, users, cold_users, events_in_tables, note, .. } = evaluation;
+    let split =
+        evaluation.cutoff.map_or("leave-one-out".into(), |cutoff| format!("split at {cutoff}"));
+    let mut text = format!(
+        "generation {generation}, {split}: {users} users, {cold_users} of whom went on to an item \
+         with no events; {events_in_tables} events in the tables\n\n{:16}",
+        ""
+    );
+    let at_k = |name| format!("{name}@{k}");
+    for heading in [
+        at_k("recall"),
+        at_k("NDCG"),
+        at_k("MRR"),
+        "coverage".into(),
+        "cold recall".into(),
+        "cold NDCG".into(),
+    ] {
+        text += &format!("{heading:>13}");
+    }
+    for (strategy, Scores { all: Accuracy { recall, ndcg, mrr }, coverage, cold }) in
+        &evaluation.strategies
+    {
+        let name = match strategy {
+            Strategy::Auto => "the blend",
+            Strategy::Model => "content alone",
+            Strategy::Behavior | Strategy::Together => "behavior alone",
+            Strategy::Popular => "popularity",
+        };
+        text += &format!("\n{name:16}");
+        let all = [recall, ndcg, mrr, coverage].map(|&figure| Some(figure));
+        for figure in
+            all.into_iter().chain([cold.map(|cold| cold.recall), cold.map(|cold| cold.ndcg)])
+        {
+            text += &figure.map_or(format!("{:>13}", "-"), |figure| format!("{figure:13.4}"));
+        }
+    }
+    format!("{text}\n\nAll items are ranked but those seen before. Note that {note}.")
+}
+
+fn cutoff(text: &str) -> Result<Timestamp> {
+    date(text).context("expected a date such as 2026-01-31, or RFC 3339")
+}

@@ -1,0 +1,49 @@
+//! `nextup export items` and `nextup export events`.
+
+use std::io::{BufWriter, Write};
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use super::import::open_complete;
+use super::settings::Settings;
+use crate::catalog::{Catalog, Events, PAGE_ITEMS};
+
+#[derive(Subcommand)]
+pub enum ExportCommand {
+    /// Every item, in a form that import reads back
+    Items,
+    /// Every event, by user and oldest first, in a form that import reads back
+    Events,
+}
+
+pub async fn run(settings: &Settings, command: ExportCommand) -> Result<()> {
+    let (database, mut stdout) =
+        (open_complete(&settings.dir()?).await?, BufWriter::new(std::io::stdout()));
+    match command {
+        ExportCommand::Items => items(&Catalog::new(&database), &mut stdout).await?,
+        ExportCommand::Events => events(&Events::new(&database), &mut stdout).await?,
+    }
+    Ok(stdout.flush()?)
+}
+
+async fn items(catalog: &Catalog, out: &mut impl Write) -> Result<()> {
+    let mut position = 0;
+    loop {
+        let page = catalog.items_after(position, PAGE_ITEMS).await?;
+        let Some(last) = page.last() else { return Ok(()) };
+        position = last.position;
+        page.iter().flat_map(|record| &record.json).try_for_each(|json| writeln!(out, "{json}"))?;
+    }
+}
+
+async fn events(events: &Events, out: &mut impl Write) -> Result<()> {
+    let mut page = events.after(None).await?;
+    while !page.is_empty() {
+        for stored in &page {
+            writeln!(out, "{}", serde_json::to_string(&stored.event)?)?;
+        }
+        page = events.after(page.last()).await?;
+    }
+    Ok(())
+}

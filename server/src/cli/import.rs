@@ -1,0 +1,198 @@
+//! `nextup import items` and `nextup import events`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use bytesize::ByteSize;
+use clap::{Args, Subcommand};
+use encoding_rs::Encoding;
+
+use super::output::{Meter, Output, plain};
+use super::settings::Settings;
+use crate::budget::ModelNeeds;
+use crate::catalog::Written;
+use crate::import::{
+    self, EventFields, EventImport, Files, Import, Imported, ImportedEvents, OnProgress, Phase,
+};
+use crate::live::wait_for_server;
+use crate::store::{DataDir, Database};
+
+#[derive(Subcommand)]
+pub enum ImportCommand {
+    /// Add or replace items from CSV, TSV or JSON Lines, gzipped or not
+    Items {
+        /// The field that holds the id [default: id, or another usual name]
+        #[arg(long, value_name = "F")]
+        id_field: Option<String>,
+        /// A field with further names for the item, such as its variants' SKUs
+        #[arg(long, value_name = "F")]
+        alias_field: Option<String>,
+        #[command(flatten)]
+        files: FileArguments,
+    },
+    /// Add events from CSV, TSV or JSON Lines, gzipped or not
+    Events {
+        #[command(flatten)]
+        fields: FieldArguments,
+        #[command(flatten)]
+        files: FileArguments,
+    },
+}
+
+#[derive(Args)]
+pub struct FileArguments {
+    /// `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    paths: Vec<PathBuf>,
+    /// Such as windows-1252 [default: UTF-8, or what a byte-order mark says]
+    #[arg(long, value_name = "E", value_parser = encoding)]
+    encoding: Option<&'static Encoding>,
+    /// Names for the columns of a file with no header
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+    /// Read quotes in CSV and TSV as plain text
+    #[arg(long)]
+    no_quoting: bool,
+    /// Check the files, and store nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Report each bad row and go on
+    #[arg(long)]
+    skip_bad_rows: bool,
+}
+
+#[derive(Args)]
+pub struct FieldArguments {
+    /// [default: user, or another usual name]
+    #[arg(long, value_name = "F")]
+    user_field: Option<String>,
+    /// An item's id or alias [default: item, or another usual name]
+    #[arg(long, value_name = "F")]
+    item_field: Option<String>,
+    /// [default: time, or another usual name]
+    #[arg(long, value_name = "F")]
+    time_field: Option<String>,
+    /// The type of every event, such as purchase
+    #[arg(long = "type", value_name = "T", conflicts_with = "type_field")]
+    kind: Option<String>,
+    /// [default: type, or another usual name]
+    #[arg(long, value_name = "F")]
+    type_field: Option<String>,
+    /// Negative is a dislike, and 0 an impression [default: weight]
+    #[arg(long, value_name = "F")]
+    weight_field: Option<String>,
+    /// What the lines of one order share [default: basket, or another usual name]
+    #[arg(long, value_name = "F")]
+    basket_field: Option<String>,
+    /// A name for each event, which is then stored once [default: rows go by their content]
+    #[arg(long, value_name = "F")]
+    id_field: Option<String>,
+}
+
+pub async fn run(settings: &Settings, output: Output, command: ImportCommand) -> Result<()> {
+    let dir = settings.dir()?;
+    let open = async |files: &Files| {
+        settings.budget().require(ModelNeeds::default())?;
+        files.check()?;
+        Database::open(&dir).await
+    };
+    match command {
+        ImportCommand::Items { id_field, alias_field, files } => {
+            let text_fields = settings.choice().text_fields.unwrap_or_default();
+            let import = Import { files: files.into(), id_field, alias_field, text_fields };
+            let database = open(&import.files).await?;
+            let imported = import.run(&database, &dir, show_import()).await?;
+            wait_for_server(&database, &dir).await?;
+            output.print(&imported, || describe_items(&imported))
+        }
+        ImportCommand::Events { fields, files } => {
+            let import = EventImport { files: files.into(), fields: fields.into() };
+            let database = open(&import.files).await?;
+            let imported = import.run(&database, &dir, show_import()).await?;
+            output.print(&imported, || describe_events(&imported))
+        }
+    }
+}
+
+/// Opens a catalogue that exists, with no import left half done.
+pub async fn open_complete(dir: &DataDir) -> Result<Database> {
+    let database = Database::open_existing(dir).await?;
+    import::finish_interrupted(&database, dir, show_import()).await?;
+    Ok(database)
+}
+
+pub fn describe_items(imported: &Imported) -> String {
+    let Imported { rows, items, written: Written { added, replaced, unchanged }, .. } = imported;
+    let stored = format!("{added} added, {replaced} replaced, {unchanged} unchanged");
+    let outcome = outcome(imported.skipped_rows, imported.dry_run, stored);
+    let text = if imported.text_fields.is_empty() {
+        "none found".into()
+    } else {
+        imported.text_fields.join(", ")
+    };
+    let id = imported.id_field.as_deref().unwrap_or_default();
+    plain(&format!("{items} items from {rows} rows{outcome} (id: {id}; text: {text})"))
+}
+
+pub fn describe_events(imported: &ImportedEvents) -> String {
+    let ImportedEvents { rows, users, added, duplicates, unused_columns, .. } = imported;
+    let stored = format!("{added} added, {duplicates} stored already");
+    let outcome = outcome(imported.skipped_rows, imported.dry_run, stored);
+    let used = imported
+        .fields
+        .iter()
+        .map(|(field, column)| format!("{field}: {}", column.as_str().unwrap_or_default()));
+    let unused =
+        (!unused_columns.is_empty()).then(|| format!("not used: {}", unused_columns.join(", ")));
+    let fields = Vec::from_iter(used.chain(unused)).join("; ");
+    plain(&format!("{rows} events of {users} users{outcome} ({fields})"))
+}
+
+fn outcome(skipped_rows: u64, dry_run: bool, stored: String) -> String {
+    let skipped =
+        if skipped_rows > 0 { format!(", {skipped_rows} bad rows skipped") } else { String::new() };
+    format!("{skipped}: {}", if dry_run { "nothing was stored" } else { &stored })
+}
+
+pub fn show_import() -> OnProgress {
+    let meter = Meter::new();
+    Arc::new(move |phase, done, total| {
+        let (activity, detail) = match phase {
+            Phase::Reading => ("reading", ByteSize(done).to_string()),
+            Phase::Merging => ("merging", format!("{done} rows")),
+            Phase::Storing => ("storing", ByteSize(done).to_string()),
+        };
+        meter.show(activity, total.map_or(0.0, |total| done as f64 / total.max(1) as f64), detail);
+    })
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding> {
+    let known = Encoding::for_label_no_replacement(label.as_bytes());
+    known.context(
+        "expected the name of an encoding, such as utf-8, utf-16le, windows-1252 or shift_jis",
+    )
+}
+
+impl From<FileArguments> for Files {
+    fn from(arguments: FileArguments) -> Self {
+        let FileArguments { paths, encoding, columns, no_quoting, dry_run, skip_bad_rows } =
+            arguments;
+        Self { paths, encoding, columns, no_quoting, skip_bad_rows, dry_run }
+    }
+}
+
+impl From<FieldArguments> for EventFields {
+    fn from(arguments: FieldArguments) -> Self {
+        Self {
+            user: arguments.user_field,
+            item: arguments.item_field,
+            time: arguments.time_field,
+            kind: arguments.type_field,
+            weight: arguments.weight_field,
+            basket: arguments.basket_field,
+            id: arguments.id_field,
+            fixed_kind: arguments.kind,
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Queues a job and waits for it, running it here if there is no worker.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use indicatif::HumanDuration;
+use tokio_util::sync::CancellationToken;
+
+use super::output::Meter;
+use super::settings::Settings;
+use super::worker::termination;
+use crate::build::{Report, Stage};
+use crate::jobs::{Job, JobRequest, Queue, Status, Supervisor};
+use crate::store::{Database, Role};
+
+const POLL: Duration = Duration::from_millis(50);
+
+/// Ctrl-C cancels the job.
+pub async fn run(settings: &Settings, database: &Database, request: &JobRequest) -> Result<Job> {
+    if settings.names_a_budget && settings.dir()?.try_lock(Role::Supervisor)?.is_none() {
+        tracing::warn!("a worker is running already, and the job keeps to that worker's budget");
+    }
+    let (queue, supervisor) =
+        (Queue::new(database), Supervisor::new(database, settings.for_worker()?)?);
+    let (terminated, stop) = (termination()?, CancellationToken::new());
+    let id = queue.submit(request).await?.id;
+    let watching = async {
+        let _stop_the_worker = stop.drop_guard_ref();
+        tokio::select! {
+            job = watch(&queue, id) => job,
+            () = terminated => queue.cancel(id).await,
+        }
+    };
+    Ok(tokio::try_join!(watching, supervisor.run(&stop))?.0)
+}
+
+pub fn require_success(job: &Job) -> Result<()> {
+    match (job.status, &job.error) {
+        (Status::Succeeded, _) => Ok(()),
+        (_, Some(error)) => Err(error.clone().into()),
+        _ => bail!("job {} was canceled; the next reuses whatever it encoded", job.id),
+    }
+}
+
+/// Shows a job's progress until it ends.
+pub async fn watch(queue: &Queue, id: i64) -> Result<Job> {
+    let meter = Meter::new();
+    loop {
+        let job = queue.get(id).await?;
+        let Report { stage, items, items_encoded, items_reused, eta_seconds, .. } = job.report;
+        let left = eta_seconds.map(|seconds| HumanDuration(Duration::from_secs(seconds as u64)));
+        let detail = |left| match stage {
+            Stage::Encode => format!(
+                "{} of {items} items have vectors, about {left} left",
+                items_encoded + items_reused
+            ),
+            _ => format!("about {left} left"),
+        };
+        match job.status {
+            Status::Queued => meter.show("queued", 0.0, String::new()),
+            Status::Running => {
+                meter.show(&stage.to_string(), job.progress, left.map(detail).unwrap_or_default())
+            }
+            _ => return Ok(job),
+        }
+        tokio::time::sleep(POLL).await;
+    }
+}

@@ -1,0 +1,99 @@
+//! How a generation weighs the signals, and what was measured about that.
+
+use nextup_index::{Index, Metric};
+use nextup_model::ranker::Ranker;
+use serde::{Deserialize, Serialize};
+
+const LENGTH_SAMPLE: u32 = 1000;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Blend {
+    /// Of a typical item's vector. Dividing by it puts inner products on the scale of cosines.
+    pub vector_length: f32,
+    /// `None` stands for the default weights.
+    pub ranker: Option<Ranker>,
+}
+
+impl Blend {
+    pub fn untuned(index: &Index) -> Self {
+        let rows = (0..index.rows()).filter_map(|row| index.vector(row));
+        let sample = rows.step_by((index.rows_with_vector() / LENGTH_SAMPLE + 1) as usize);
+        let length =
+            |vector: &[f32]| vector.iter().map(|&x| f64::from(x).powi(2)).sum::<f64>().sqrt();
+        let (sum, count) =
+            sample.fold((0.0, 0.0), |(sum, n), vector| (sum + length(vector), n + 1.0));
+        let is_unit = index.metric() == Metric::Cosine || sum == 0.0;
+        Self { vector_length: if is_unit { 1.0 } else { (sum / count) as f32 }, ranker: None }
+    }
+}
+
+/// The state of the catalogue that something was fitted to. It says when to fit it again.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    pub revision: i64,
+    pub items: u32,
+    pub events: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RankerKind {
+    #[default]
+    Default,
+    Linear,
+    Network,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Tuning {
+    pub ranker: RankerKind,
+    /// The held-out events that it learnt from.
+    pub examples: usize,
+    /// The cross-entropy of the default weights and of the ranker, on examples not learnt from.
+    pub default_loss: Option<f64>,
+    pub loss: Option<f64>,
+    /// Whether an earlier job did the tuning.
+    pub inherited: bool,
+}
+
+/// A new recipe against the active generation's, by NDCG@10 on the same held-out events.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Comparison {
+    pub outcome: Outcome,
+    pub users: usize,
+    #[serde(flatten)]
+    pub figures: Option<Figures>,
+    pub note: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Figures {
+    pub old_ndcg: f64,
+    pub new_ndcg: f64,
+    /// The 95% confidence interval of the new less the old, paired by user.
+    pub interval: [f64; 2],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    Passed,
+    Worse,
+    Skipped,
+}
+
+impl std::fmt::Display for Comparison {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let Some(Figures { old_ndcg, new_ndcg, interval: [low, high] }) = self.figures else {
+            return write!(formatter, "the quality check was skipped: {}", self.note);
+        };
+        write!(
+            formatter,
+            "on {} held-out users, NDCG@10 goes from {old_ndcg:.4} to {new_ndcg:.4}, a change of \
+             {:+.4} (95% interval {low:+.4} to {high:+.4}); {}",
+            self.users,
+            new_ndcg - old_ndcg,
+            self.note
+        )
+    }
+}

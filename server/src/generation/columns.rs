@@ -1,0 +1,99 @@
+//! Every attribute as a sorted column: its cells in order, and beside each the row that has it.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use anyhow::Result;
+use bytemuck::{Pod, Zeroable};
+use nextup_index::mapped::Mapped;
+use rayon::slice::ParallelSliceMut;
+
+use crate::catalog::Item;
+use crate::filter::{Cell, Column, Filter, cells_of};
+use crate::store::files::AtPath;
+use crate::store::{ArrayWriter, RowSet};
+
+pub const BYTES_PER_VALUE: u64 = size_of::<Entry>() as u64;
+const CELLS: &str = "cells.u128";
+const ROWS: &str = "cell_rows.u32";
+const UNSORTED: &str = "unsorted";
+
+pub struct Columns {
+    cells: Mapped<Cell>,
+    rows: Mapped<u32>,
+    row_count: u32,
+}
+
+impl Columns {
+    pub fn open(folder: &Path, row_count: u32) -> Result<Self> {
+        let cells = Mapped::<Cell>::open_any_length(&folder.join(CELLS))?;
+        Ok(Self { rows: Mapped::open(&folder.join(ROWS), cells.len())?, cells, row_count })
+    }
+
+    pub fn has(&self, attribute: &str) -> bool {
+        !self.rows_within(&Column::named(attribute).all()).is_empty()
+    }
+
+    /// It takes two binary searches a range, and a step for each row that is in one.
+    pub fn select(&self, filter: &Filter) -> RowSet {
+        let every_row = || RowSet::first(self.row_count);
+        match filter {
+            Filter::All(parts) => parts.iter().fold(every_row(), |set, p| set.and(&self.select(p))),
+            Filter::Any(parts) => {
+                parts.iter().fold(RowSet::default(), |set, part| set.or(&self.select(part)))
+            }
+            Filter::Not(part) => {
+                let excluded = self.select(part);
+                every_row().without(&excluded)
+            }
+            Filter::Within(ranges) => {
+                let rows = ranges.iter().flat_map(|range| self.rows_within(range));
+                rows.copied().filter(|&row| row < self.row_count).collect()
+            }
+        }
+    }
+
+    fn rows_within(&self, range: &RangeInclusive<Cell>) -> &[u32] {
+        let start = self.cells.partition_point(|cell| cell < range.start());
+        let end = self.cells.partition_point(|cell| cell <= range.end());
+        self.rows.get(start..end).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct Entry {
+    cell: Cell,
+    row: u32,
+}
+
+pub struct ColumnsWriter {
+    entries: ArrayWriter<Entry>,
+    rows: u32,
+}
+
+impl ColumnsWriter {
+    pub fn create(folder: &Path) -> Result<Self> {
+        Ok(Self { entries: ArrayWriter::create(&folder.join(UNSORTED))?, rows: 0 })
+    }
+
+    pub fn push(&mut self, item: &Item) -> Result<()> {
+        let row = self.rows;
+        self.rows += 1;
+        cells_of(item).into_iter().try_for_each(|cell| self.entries.push(Entry { cell, row }))
+    }
+
+    pub fn finish(self, folder: &Path) -> Result<()> {
+        let mut entries = self.entries.finish()?;
+        std::fs::remove_file(folder.join(UNSORTED)).at(folder)?;
+        entries.par_sort_unstable_by_key(|entry| (entry.cell, entry.row));
+        let mut cells = ArrayWriter::create(&folder.join(CELLS))?;
+        let mut rows = ArrayWriter::create(&folder.join(ROWS))?;
+        for &Entry { cell, row } in entries.iter() {
+            cells.push(cell)?;
+            rows.push(row)?;
+        }
+        cells.finish()?;
+        rows.finish().map(drop)
+    }
+}

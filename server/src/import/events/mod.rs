@@ -1,0 +1,136 @@
+//! Imports events from files, in the same three steps as items.
+
+mod fields;
+mod spool;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+pub use fields::EventFields;
+use serde::Serialize;
+use serde_json::{Map, Value};
+pub(super) use spool::parse_line;
+use tokio::runtime::Handle;
+
+use self::fields::Mapping;
+use self::spool::Gathering;
+use super::rows::{self, Row};
+use super::{Files, OnProgress, apply};
+use crate::catalog::{Catalog, Events};
+use crate::refusal::quoted;
+use crate::store::{DataDir, Database, blocking};
+
+#[derive(Clone, Default)]
+pub struct EventImport {
+    pub files: Files,
+    pub fields: EventFields,
+}
+
+#[derive(Default, Serialize)]
+pub struct ImportedEvents {
+    pub rows: u64,
+    pub users: u64,
+    pub added: u64,
+    /// Rows that were stored already.
+    pub duplicates: u64,
+    pub skipped_rows: u64,
+    /// Events whose item the catalogue does not have, and how many such items they name.
+    pub events_of_unknown_items: u64,
+    pub unknown_items: u64,
+    /// For each field of an event, the column that gave it.
+    pub fields: Map<String, Value>,
+    pub unused_columns: Vec<String>,
+    pub warnings: Vec<String>,
+    pub dry_run: bool,
+}
+
+impl EventImport {
+    pub async fn run(
+        self,
+        database: &Database,
+        dir: &DataDir,
+        progress: OnProgress,
+    ) -> Result<ImportedEvents> {
+        let _lock = apply::take_turn(database, dir, &progress).await?;
+        let (folder, dry_run) = (tempfile::tempdir_in(dir.imports())?, self.files.dry_run);
+        let (path, reading, stored_in) =
+            (folder.path().to_owned(), progress.clone(), database.clone());
+        let mut imported = blocking(move || self.validate(&stored_in, &path, &reading)).await?;
+        imported.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        if !dry_run {
+            imported.added =
+                apply::commit(database, dir, folder, apply::EVENTS, &progress).await?.added;
+            imported.duplicates = imported.rows - imported.added;
+        }
+        Ok(imported)
+    }
+
+    fn validate(
+        &self,
+        database: &Database,
+        folder: &Path,
+        progress: &OnProgress,
+    ) -> Result<ImportedEvents> {
+        let mut imported =
+            ImportedEvents { dry_run: self.files.dry_run, ..ImportedEvents::default() };
+        let mut gathering = Gathering::create(folder)?;
+        for (number, file) in (0..).zip(&self.files.paths) {
+            self.read_file(file, number, &mut gathering, &mut imported, progress)
+                .with_context(|| format!("nothing was imported: {}", file.display()))?;
+        }
+        if imported.rows == 0 {
+            bail!("nothing was imported: every row is bad");
+        }
+        let (mut gathered, runtime, catalog) =
+            (gathering.finish()?, Handle::current(), Catalog::new(database));
+        let unknown =
+            gathered.unknown_items(|names| runtime.block_on(catalog.known_among(names)))?;
+        (imported.events_of_unknown_items, imported.unknown_items) =
+            (unknown.events, unknown.items);
+        if let Some(theirs) = unknown.example.as_deref().map(quoted) {
+            match runtime.block_on(catalog.items_after(0, 1))?.first() {
+                Some(ours) if unknown.events == imported.rows => bail!(
+                    "nothing was imported: no event names an item of the catalogue. Theirs are like \
+                     {theirs}, the catalogue's like {}; check --item-field",
+                    quoted(&ours.id)
+                ),
+                _ => imported.warnings.push(format!(
+                    "{} events name {} items that the catalogue does not have, such as {theirs}; \
+                     they count once it does",
+                    unknown.events, unknown.items
+                )),
+            }
+        }
+        let first_arrival = match self.files.dry_run {
+            true => 0,
+            false => {
+                runtime.block_on(Events::new(database).reserve_arrivals(imported.rows as usize))?
+            }
+        };
+        imported.users = gathered.spool(&folder.join(apply::SPOOL), first_arrival, progress)?;
+        Ok(imported)
+    }
+
+    fn read_file(
+        &self,
+        file: &Path,
+        number: u32,
+        gathering: &mut Gathering,
+        imported: &mut ImportedEvents,
+        progress: &OnProgress,
+    ) -> Result<()> {
+        let mut mapping = Mapping::new(&self.fields);
+        rows::read(file, &self.files, progress, &mut |Row { line, is_cells, values }| {
+            if let Ok(values) = &values {
+                mapping.learn(values, is_cells).with_context(|| format!("line {line}"))?;
+            }
+            match values.and_then(|values| mapping.event(values)) {
+                Ok(event) => gathering.push(&event, number).map(|()| imported.rows += 1),
+                Err(error) => {
+                    self.files.skip(file, line, &error).map(|()| imported.skipped_rows += 1)
+                }
+            }
+        })?;
+        mapping.report(imported)
+    }
+}

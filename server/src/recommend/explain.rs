@@ -1,0 +1,53 @@
+//! Why an item was recommended.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::history::{History, RECENCY, faded};
+use super::picking::cosine;
+use super::scorers::{Scorer, Shares};
+use super::signals::compressed;
+use crate::live::View;
+
+const MOST_CAUSES: usize = 3;
+
+#[derive(Serialize)]
+pub struct Explanation {
+    /// Their absolute values add up to 1. A negative one spoke against the item.
+    pub signals: Shares,
+    pub history: Vec<Cause>,
+    /// The product of the boosts that apply.
+    pub boost: f32,
+}
+
+/// An item of the history that speaks for the recommended one.
+#[derive(Serialize)]
+pub struct Cause {
+    pub id: String,
+    /// The cosine of the two.
+    pub content: f32,
+    /// The strength of their pair.
+    pub behavior: f32,
+}
+
+pub fn explain(
+    view: &View,
+    history: &History,
+    scorer: &dyn Scorer,
+    row: u32,
+    boost: f32,
+) -> Result<Explanation> {
+    let (signals, mut causes) = (scorer.shares(row), Vec::new());
+    for entry in faded(history.likes(), RECENCY.sqrt()) {
+        let (content, behavior) = (cosine(view, entry.row, row), scorer.link(entry.row, row));
+        let support =
+            signals.content.abs() * content + signals.behavior.abs() * compressed(behavior);
+        if support > 0.0 && causes.iter().all(|&(_, earlier, _, _)| earlier != entry.row) {
+            causes.push((entry.weight * f64::from(support), entry.row, content, behavior));
+        }
+    }
+    causes.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let cause = |&(_, row, content, behavior)| Ok(Cause { id: view.id(row)?, content, behavior });
+    let history = causes.iter().take(MOST_CAUSES).map(cause).collect::<Result<_>>()?;
+    Ok(Explanation { signals, history, boost })
+}

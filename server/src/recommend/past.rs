@@ -1,0 +1,52 @@
+//! A user's stored events, cut down to what a request needs of them.
+
+use anyhow::Result;
+
+use crate::budget::Reservation;
+use crate::catalog::{EventWeights, Events, PAGE_EVENTS, Place};
+
+/// A page of ordinary events, as rows and parsed.
+const PAGE_BYTES: u64 = PAGE_EVENTS as u64 * 512;
+
+#[derive(Default)]
+pub struct Past {
+    /// The latest first, each ended by a NUL.
+    items: String,
+    weights: Vec<f32>,
+}
+
+impl Past {
+    /// `types` keeps only the events of those types.
+    pub async fn read(
+        events: &Events,
+        user: &str,
+        types: Option<&[String]>,
+        weights: &EventWeights,
+        memory: &mut Reservation,
+    ) -> Result<Self> {
+        let (mut past, mut place, mut reserved) = (Self::default(), Place::END, 0);
+        let _page = memory.beside(PAGE_BYTES)?;
+        loop {
+            let page = events.of_user_before(user, place).await?;
+            for stored in &page {
+                let (event, weight) = (&stored.event, weights.of(&stored.event));
+                let is_wanted =
+                    |types: &[String]| event.kind.as_ref().is_some_and(|kind| types.contains(kind));
+                if weight != 0.0 && types.is_none_or(is_wanted) {
+                    past.items.extend([&event.item, "\0"]);
+                    past.weights.push(weight);
+                }
+                place = stored.place;
+            }
+            let held = (past.items.capacity() + past.weights.capacity() * size_of::<f32>()) as u64;
+            memory.grow(held - std::mem::replace(&mut reserved, held))?;
+            if page.len() < PAGE_EVENTS as usize {
+                return Ok(past);
+            }
+        }
+    }
+
+    pub fn latest_first(&self) -> impl Iterator<Item = (&str, f32)> {
+        self.items.split('\0').zip(self.weights.iter().copied())
+    }
+}

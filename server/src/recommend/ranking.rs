@@ -1,0 +1,141 @@
+//! Ranks the open rows: one list, of which a page is a slice.
+//!
+//! A longer search may find rows that a shorter one missed, and pages would then overlap. So
+//! candidates are drawn in stretches whose lengths do not depend on the page.
+
+use std::collections::BinaryHeap;
+
+use anyhow::Result;
+use nextup_index::{Hit, Top};
+
+use super::Scene;
+use super::blend::Blended;
+use super::history::{Entry, History};
+use super::picking::Picker;
+use super::request::{Source, Strategy};
+use super::rules::Rules;
+use super::scorers::{Content, Linked, Popular, Scorer};
+use crate::budget::Reservation;
+
+pub const FIRST_STRETCH: usize = 10;
+const LONGEST_STRETCH: usize = 4096;
+/// Scoring so many rows is as quick as looking for the best of them.
+const FEW_ROWS: usize = 1000;
+/// A candidate in the pool, and in the lists on its way there.
+const CANDIDATE_BYTES: u64 = 32;
+
+/// What a request is after, in rows and vectors.
+#[derive(Default)]
+pub struct Wish {
+    pub history: History,
+    /// The vectors of `text` and `vector`, in the generation's space.
+    pub directions: Vec<Vec<f32>>,
+    pub negative: Vec<Entry>,
+    pub strategy: Strategy,
+    pub exact: bool,
+    pub fallback: bool,
+}
+
+pub struct Ranked<'a> {
+    pub hits: Vec<Hit>,
+    pub source: Source,
+    pub scorer: Box<dyn Scorer + 'a>,
+}
+
+/// The first `count` rows of the list: those of the strategy, and then those of the fallback.
+pub fn rank<'a>(
+    scene: Scene<'a>,
+    wish: &Wish,
+    rules: &mut Rules,
+    count: usize,
+    memory: &mut Reservation,
+) -> Result<Vec<Ranked<'a>>> {
+    let personal = personal_scorer(scene, wish)?.map(|scorer| (scorer, Source::Personal));
+    let wants_popular = wish.fallback || wish.strategy == Strategy::Popular;
+    let popular =
+        wants_popular.then(|| (Box::new(Popular(scene)) as Box<dyn Scorer>, Source::Popular));
+    let (mut lists, mut missing, mut picker) = (Vec::new(), count, Picker::new(scene.view));
+    for (scorer, source) in personal.into_iter().chain(popular) {
+        if missing > 0 {
+            let mut stream = Stream::new(scene, &*scorer, rules, wish.exact.then_some(missing));
+            let hits = picker
+                .pick(missing, rules, memory, &mut |rules, memory| stream.next(rules, memory))?;
+            missing -= hits.len();
+            lists.push(Ranked { hits, source, scorer });
+        }
+    }
+    Ok(lists)
+}
+
+fn personal_scorer<'a>(scene: Scene<'a>, wish: &Wish) -> Result<Option<Box<dyn Scorer + 'a>>> {
+    let content =
+        || Ok(Content::new(scene, wish)?.map(|scorer| Box::new(scorer) as Box<dyn Scorer>));
+    match wish.strategy {
+        Strategy::Auto => match Blended::new(scene, wish)? {
+            Some(blended) => Ok(Some(Box::new(blended))),
+            // Knowing only what someone dislikes, the popular items are the better guess.
+            None if !scene.behavior.is_empty() && wish.directions.is_empty() => Ok(None),
+            None => content(),
+        },
+        Strategy::Model => content(),
+        Strategy::Behavior => Ok(Some(Box::new(Linked::in_sequence(scene, wish)))),
+        Strategy::Together => Ok(Some(Box::new(Linked::together(scene, wish)))),
+        Strategy::Popular => Ok(None),
+    }
+}
+
+/// One scorer's rows, from the best down as far as its candidates show.
+struct Stream<'a> {
+    scene: Scene<'a>,
+    scorer: &'a dyn Scorer,
+    scores_every_row: bool,
+    pool: BinaryHeap<Hit>,
+    /// How many more may leave the pool before it is refilled.
+    due: usize,
+    stretch: usize,
+}
+
+impl<'a> Stream<'a> {
+    /// An exact order is the same in any stretches, so there the first is as long as is `needed`.
+    fn new(scene: Scene<'a>, scorer: &'a dyn Scorer, rules: &Rules, needed: Option<usize>) -> Self {
+        let open = rules.open.count();
+        let can_miss = !scorer.is_exact() || !rules.boosts.is_empty();
+        Self {
+            scene,
+            scorer,
+            scores_every_row: open <= FEW_ROWS || needed.is_some() && can_miss,
+            pool: BinaryHeap::new(),
+            due: 0,
+            stretch: if open <= FEW_ROWS { FEW_ROWS } else { needed.unwrap_or(FIRST_STRETCH) },
+        }
+    }
+
+    fn next(&mut self, rules: &mut Rules, memory: &mut Reservation) -> Result<Option<Hit>> {
+        if self.due == 0 || self.pool.is_empty() {
+            rules.close_full_groups(self.scene.view);
+            let drawn = self.draw(rules)?;
+            memory.grow(drawn.len() as u64 * CANDIDATE_BYTES)?;
+            drawn.iter().for_each(|hit| rules.open.remove(hit.row));
+            self.pool.extend(drawn);
+            (self.due, self.stretch) = (self.stretch, (self.stretch * 4).min(LONGEST_STRETCH));
+        }
+        self.due -= 1;
+        Ok(self.pool.pop())
+    }
+
+    fn draw(&self, rules: &Rules) -> Result<Vec<Hit>> {
+        let hit = |row| Some(Hit { row, score: rules.boosted(row, self.scorer.score(row)?) });
+        if self.scores_every_row {
+            let mut top = Top::new(self.stretch);
+            rules.open.iter().filter_map(hit).for_each(|hit| top.offer(hit));
+            return Ok(top.into_best_first());
+        }
+        let mut rows = self.scorer.candidates(self.stretch, &rules.open)?;
+        for favoured in rules.favoured() {
+            rows.extend(self.scorer.candidates(self.stretch, &favoured)?);
+        }
+        rows.sort_unstable();
+        rows.dedup();
+        Ok(rows.into_iter().filter_map(hit).collect())
+    }
+}

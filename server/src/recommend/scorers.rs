@@ -1,0 +1,174 @@
+//! The strategies that go by one signal. Each scores a row, and finds the rows likely to score best.
+
+use anyhow::Result;
+use nextup_index::kernel::Kernel;
+use nextup_index::{Effort, Hit, Top};
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::Scene;
+use super::history::{Entry, RECENCY, combine, faded, mean_vector};
+use super::ranking::Wish;
+use crate::behavior::{Pair, Pairs};
+use crate::store::RowSet;
+
+/// What the `negative` items weigh together, where a history weighs 1.
+const AVERSION: f64 = -0.5;
+
+/// How much of a score each signal accounts for.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Shares {
+    pub content: f32,
+    pub behavior: f32,
+    pub popularity: f32,
+}
+
+pub trait Scorer {
+    /// `None` if nothing speaks for the row or against it.
+    fn score(&self, row: u32) -> Option<f32>;
+
+    /// Rows of `open` that have a score: `count` or more if there are so many, the best among them.
+    fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>>;
+
+    /// Whether the best are certain to be among the candidates.
+    fn is_exact(&self) -> bool {
+        false
+    }
+
+    fn shares(&self, row: u32) -> Shares;
+
+    /// How strongly behavior leads from a history's item to the row.
+    fn link(&self, _from: u32, _row: u32) -> f32 {
+        0.0
+    }
+}
+
+/// The model's own score for one query vector.
+pub struct Content<'a> {
+    scene: Scene<'a>,
+    query: Vec<f32>,
+    prepared: Vec<f32>,
+    exact: bool,
+}
+
+impl<'a> Content<'a> {
+    /// `None` if the wish gives no direction.
+    pub fn new(scene: Scene<'a>, wish: &Wish) -> Result<Option<Self>> {
+        let (view, metric) = (scene.view, scene.view.generation().index.metric());
+        let with_vector = wish.history.entries.iter().filter(|e| view.vector(e.row).is_some());
+        let history = mean_vector(view, &faded(with_vector.copied(), RECENCY));
+        let negative = mean_vector(view, &wish.negative);
+        let wanted = history.iter().chain(&wish.directions).map(|part| (&part[..], 1.0));
+        let parts = Vec::from_iter(wanted.chain(negative.as_deref().map(|part| (part, AVERSION))));
+        let Some(query) = combine(metric, &parts) else { return Ok(None) };
+        let mut prepared = vec![0.0; query.len()];
+        metric.prepare(&query, &mut prepared)?;
+        Ok(Some(Self { scene, query, prepared, exact: wish.exact }))
+    }
+}
+
+impl Scorer for Content<'_> {
+    fn score(&self, row: u32) -> Option<f32> {
+        Some(Kernel::best().dot(&self.prepared, self.scene.view.vector(row)?))
+    }
+
+    fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {
+        let effort = if self.exact { Effort::Exact } else { self.scene.effort(open) };
+        let hits = self.scene.view.search(&self.query, count, effort, |row| open.contains(row))?;
+        Ok(hits.iter().map(|hit| hit.row).collect())
+    }
+
+    fn is_exact(&self) -> bool {
+        self.exact
+    }
+
+    fn shares(&self, _: u32) -> Shares {
+        Shares { content: 1.0, ..Shares::default() }
+    }
+}
+
+/// The sum of the pairs that lead from the history to a row.
+pub struct Linked<'a> {
+    pairs: &'a Pairs,
+    strength: fn(&Pair) -> f32,
+    sums: FxHashMap<u32, f32>,
+}
+
+impl<'a> Linked<'a> {
+    pub fn in_sequence(scene: Scene<'a>, wish: &Wish) -> Self {
+        let entries = faded(wish.history.entries.iter().copied(), RECENCY);
+        Self::new(&scene.behavior.sequences, Pair::strength, &entries, wish)
+    }
+
+    /// A log without baskets still shows what is met close together.
+    pub fn together(scene: Scene<'a>, wish: &Wish) -> Self {
+        let behavior = scene.behavior;
+        let pairs =
+            if behavior.baskets.is_empty() { &behavior.sequences } else { &behavior.baskets };
+        // In the order of rows, the sums do not depend on the history's, not even by rounding.
+        let mut entries = wish.history.entries.clone();
+        entries.sort_by_key(|entry| entry.row);
+        Self::new(pairs, |pair| pair.forward + pair.backward, &entries, wish)
+    }
+
+    fn new(pairs: &'a Pairs, strength: fn(&Pair) -> f32, entries: &[Entry], wish: &Wish) -> Self {
+        let averse = wish.negative.iter().map(|entry| Entry { weight: AVERSION, ..*entry });
+        let mut sums = FxHashMap::<u32, f32>::default();
+        for Entry { row, weight } in entries.iter().copied().chain(averse) {
+            for pair in pairs.of(row) {
+                *sums.entry(pair.row).or_default() += weight as f32 * strength(pair);
+            }
+        }
+        Self { pairs, strength, sums }
+    }
+}
+
+impl Scorer for Linked<'_> {
+    fn score(&self, row: u32) -> Option<f32> {
+        self.sums.get(&row).copied().filter(|&sum| sum > 0.0)
+    }
+
+    fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {
+        let hits = self.sums.iter().map(|(&row, &score)| Hit { row, score });
+        Ok(best(count, hits.filter(|hit| open.contains(hit.row))).map(|hit| hit.row).collect())
+    }
+
+    fn is_exact(&self) -> bool {
+        true
+    }
+
+    fn shares(&self, _: u32) -> Shares {
+        Shares { behavior: 1.0, ..Shares::default() }
+    }
+
+    fn link(&self, from: u32, row: u32) -> f32 {
+        self.pairs.of(from).iter().find(|pair| pair.row == row).map_or(0.0, self.strength)
+    }
+}
+
+pub struct Popular<'a>(pub Scene<'a>);
+
+impl Scorer for Popular<'_> {
+    fn score(&self, row: u32) -> Option<f32> {
+        Some(self.0.behavior.popularity(row).score())
+    }
+
+    fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {
+        let Scene { view, behavior, .. } = self.0;
+        let unvisited = view.shuffled_rows().filter(|&row| open.contains(row));
+        let unvisited = unvisited.filter(|&row| behavior.popularity(row).count == 0.0);
+        let visited = behavior.popular_rows.iter().copied().filter(|&row| open.contains(row));
+        Ok(visited.chain(unvisited).take(count).collect())
+    }
+
+    fn shares(&self, _: u32) -> Shares {
+        Shares { popularity: 1.0, ..Shares::default() }
+    }
+}
+
+/// The best `count` of the hits that score over 0, best first.
+pub fn best(count: usize, hits: impl Iterator<Item = Hit>) -> impl Iterator<Item = Hit> {
+    let mut top = Top::new(count);
+    hits.filter(|hit| hit.score > 0.0).for_each(|hit| top.offer(hit));
+    top.into_best_first().into_iter()
+}

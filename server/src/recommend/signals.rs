@@ -1,0 +1,214 @@
+//! What content, behavior and popularity say about a row, given the items that a user liked.
+
+use std::ops::Range;
+
+use anyhow::Result;
+use nextup_index::Hit;
+use nextup_index::kernel::Kernel;
+use nextup_model::ranker::{FEATURES, Features};
+use rustc_hash::FxHashMap;
+
+use super::Scene;
+use super::history::{Entry, History, PERSISTENCE, RECENCY, faded, mean_vector, with_length};
+use super::scorers::best;
+use crate::store::RowSet;
+
+/// The places in [`Features`]. Stored rankers depend on them, and on how each is computed.
+pub mod feature {
+    use super::Range;
+
+    /// Similarity to the lead item, the runner-up, the recent and the lasting taste, and the
+    /// greatest to any of the strongest items.
+    pub const CONTENT: Range<usize> = 0..5;
+    pub const RECENT_CONTENT: usize = 2;
+    /// The routes, in the order of [`super::Route`].
+    pub const BEHAVIOR: Range<usize> = 5..13;
+    pub const RECENT_BEHAVIOR: usize = BEHAVIOR.start + super::Route::Recent as usize;
+    /// The count, the late count and the decayed count.
+    pub const POPULARITY: Range<usize> = 13..16;
+    /// The same for all rows: the lead item's count and late count, the history's length, and how
+    /// alike its two strongest items are.
+    pub const CONTEXT: Range<usize> = 16..super::FEATURES;
+}
+
+const COMPARED_ITEMS: usize = 8;
+/// Rows whose own pairs are followed, on each of the indirect routes.
+const STEPPING_STONES: usize = 20;
+const LOOKALIKES: usize = 64;
+/// Brings the strength of a rare pair to where the logarithm bends.
+const PAIR_GAIN: f32 = 20.0;
+
+/// The ways in which pairs lead to a row.
+#[derive(Clone, Copy)]
+enum Route {
+    AfterLead,
+    BeforeLead,
+    RunnerUp,
+    Recent,
+    Lasting,
+    /// From the items whose content is closest to the history's, which helps a rare item.
+    Lookalikes,
+    /// Two pairs on, by way of the rows that `Recent` or `Lasting` reach best.
+    BeyondRecent,
+    BeyondLasting,
+}
+
+pub struct Signals<'a> {
+    scene: Scene<'a>,
+    lead: u32,
+    /// Queries that give a cosine, or an inner product on that scale. The strongest item's is first.
+    items: Vec<Option<Vec<f32>>>,
+    pub recent: Option<Vec<f32>>,
+    lasting: Option<Vec<f32>>,
+    /// The unseen rows closest to `recent`. No rule narrows them, so none changes a row's score.
+    lookalikes: Vec<Hit>,
+    reached: FxHashMap<u32, [f32; 8]>,
+    context: [f32; 4],
+    /// Whether any of the liked items has events.
+    pub is_known: bool,
+}
+
+impl<'a> Signals<'a> {
+    /// `None` if nothing in the history is liked.
+    pub fn new(scene: Scene<'a>, history: &History) -> Result<Option<Self>> {
+        let Scene { view, behavior, blend } = scene;
+        let [mut recent, lasting] = [RECENCY, PERSISTENCE].map(|decay| relative(history, decay));
+        // With equal weights the lead item is the latest.
+        recent.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+        let Some(&lead) = recent.first() else { return Ok(None) };
+        let query = |vector: &[f32]| with_length(vector, blend.vector_length.recip());
+        let strongest = recent.iter().take(COMPARED_ITEMS);
+        let mut signals = Self {
+            scene,
+            lead: lead.row,
+            items: strongest.map(|entry| view.vector(entry.row).and_then(query)).collect(),
+            recent: mean_vector(view, &recent).as_deref().and_then(query),
+            lasting: mean_vector(view, &lasting).as_deref().and_then(query),
+            lookalikes: Vec::new(),
+            reached: FxHashMap::with_capacity_and_hasher(2048, Default::default()),
+            context: [0.0; 4],
+            is_known: recent.iter().any(|entry| behavior.popularity(entry.row).count > 0.0),
+        };
+        let likeness = recent.get(1).map_or(0.0, |second| signals.content(second.row)[0]);
+        let of_lead = behavior.popularity(lead.row);
+        signals.context =
+            [of_lead.count.ln_1p(), of_lead.late.ln_1p(), (recent.len() as f32).ln(), likeness];
+
+        for pair in behavior.sequences.of(lead.row) {
+            let routes = signals.reached.entry(pair.row).or_default();
+            routes[Route::AfterLead as usize] = pair.forward;
+            routes[Route::BeforeLead as usize] = pair.backward;
+        }
+        let hit = |entry: &Entry| Hit { row: entry.row, score: entry.weight as f32 };
+        signals
+            .follow(Route::RunnerUp, recent.get(1).map(|entry| Hit { score: 1.0, ..hit(entry) }));
+        signals.follow(Route::Recent, recent.iter().map(hit).filter(|hit| hit.score > 1e-4));
+        signals.follow(Route::Lasting, lasting.iter().map(hit));
+        let unseen = |row| !history.seen.contains(row);
+        for (near, beyond) in
+            [(Route::Recent, Route::BeyondRecent), (Route::Lasting, Route::BeyondLasting)]
+        {
+            let reached = signals.reached.iter().filter(|(row, _)| unseen(**row));
+            let hits = reached.map(|(&row, routes)| Hit { row, score: routes[near as usize] });
+            let stones = Vec::from_iter(best(STEPPING_STONES, hits));
+            signals.follow(beyond, stones);
+        }
+        if let Some(recent) = &signals.recent {
+            let effort = nextup_index::Effort::Auto { ef: view.generation().manifest.summary.ef };
+            signals.lookalikes = view.search(recent, LOOKALIKES, effort, unseen)?;
+            let stones = signals.lookalikes.iter().take(STEPPING_STONES);
+            let stones = Vec::from_iter(
+                stones.map(|hit| Hit { score: hit.score.clamp(0.0, 2.0).powi(3), ..*hit }),
+            );
+            signals.follow(Route::Lookalikes, stones);
+        }
+        Ok(Some(signals))
+    }
+
+    /// Whether there is more to say about the row than its popularity.
+    pub fn bear_on(&self, row: u32) -> bool {
+        self.recent.is_some() && self.scene.view.vector(row).is_some()
+            || self.reached.contains_key(&row)
+    }
+
+    pub fn features(&self, row: u32) -> Features {
+        let mut features = [0.0; FEATURES];
+        features[feature::CONTENT].copy_from_slice(&self.content(row));
+        if let Some(routes) = self.reached.get(&row) {
+            features[feature::BEHAVIOR].copy_from_slice(&routes.map(compressed));
+        }
+        let of_row = self.scene.behavior.popularity(row);
+        let counts = [of_row.count, of_row.late, of_row.decayed];
+        features[feature::POPULARITY].copy_from_slice(&counts.map(f32::ln_1p));
+        features[feature::CONTEXT].copy_from_slice(&self.context);
+        features
+    }
+
+    /// The rows of `open` that each signal favours, among which the best `count` are likely to be.
+    /// A row may come twice. `query` replaces the history's own.
+    pub fn candidates(
+        &self,
+        count: usize,
+        open: &RowSet,
+        query: Option<&[f32]>,
+    ) -> Result<Vec<u32>> {
+        let Scene { view, behavior, .. } = self.scene;
+        let times = |factor: usize| (count * factor).min(count * 2 + factor * 100);
+        let mut rows = Vec::from_iter(self.lookalikes.iter().map(|hit| hit.row));
+        rows.retain(|&row| open.contains(row));
+        // The history's own items are no lookalikes, and need a search if they may be returned.
+        let misses_some = rows.len() < times(6) || open.contains(self.lead);
+        if let Some(query) = query.or(self.recent.as_deref().filter(|_| misses_some)) {
+            let hits =
+                view.search(query, times(6), self.scene.effort(open), |row| open.contains(row))?;
+            rows.extend(hits.iter().map(|hit| hit.row));
+        }
+        let reached = self.reached.iter().filter(|(row, _)| open.contains(**row));
+        let hits = reached.map(|(&row, routes)| Hit { row, score: promise(routes) });
+        rows.extend(best(times(10), hits).map(|hit| hit.row));
+        let popular = behavior.popular_rows.iter().copied().filter(|&row| open.contains(row));
+        rows.extend(popular.filter(|&row| self.bear_on(row)).take(times(2)));
+        Ok(rows)
+    }
+
+    fn content(&self, row: u32) -> [f32; 5] {
+        let (Some(vector), kernel) = (self.scene.view.vector(row), Kernel::best()) else {
+            return [0.0; 5];
+        };
+        let score =
+            |query: &Option<Vec<f32>>| query.as_ref().map_or(0.0, |q| kernel.dot(q, vector));
+        let mut items = self.items.iter().map(score);
+        let lead = items.next().unwrap_or(0.0);
+        let runner_up = items.next().unwrap_or(lead);
+        let greatest = items.fold(lead.max(runner_up), f32::max);
+        [lead, runner_up, score(&self.recent), score(&self.lasting), greatest]
+    }
+
+    fn follow(&mut self, route: Route, starts: impl IntoIterator<Item = Hit>) {
+        for Hit { row, score } in starts.into_iter().filter(|start| start.score > 0.0) {
+            for pair in self.scene.behavior.sequences.of(row) {
+                self.reached.entry(pair.row).or_default()[route as usize] +=
+                    score * pair.strength();
+            }
+        }
+    }
+}
+
+pub fn compressed(strength: f32) -> f32 {
+    (PAIR_GAIN * strength).ln_1p()
+}
+
+/// The likes, faded, with the strongest at 1: only the ratios of a history's weights matter.
+fn relative(history: &History, decay: f64) -> Vec<Entry> {
+    let mut entries = faded(history.likes(), decay);
+    let strongest = entries.iter().fold(f64::MIN_POSITIVE, |most, entry| most.max(entry.weight));
+    entries.iter_mut().for_each(|entry| entry.weight /= strongest);
+    entries
+}
+
+/// A rough order, which only decides what is scored.
+fn promise(routes: &[f32; 8]) -> f32 {
+    let of = |route: Route| routes[route as usize];
+    let indirect = of(Route::Lookalikes) + of(Route::BeyondRecent) + 0.1 * of(Route::BeyondLasting);
+    of(Route::Recent) + 0.2 * of(Route::Lasting) + 0.3 * indirect
+}
