@@ -1,9 +1,11 @@
 """Runs the real binary, and watches its memory and latency from outside."""
 
+import argparse
 import http.client
 import json
 import os
 import platform
+import statistics
 import subprocess
 import threading
 import time
@@ -15,6 +17,12 @@ from typing import Any
 MIB = 1 << 20
 ADMIN_KEY = "benchmark"
 Json = dict[str, Any]
+
+
+def add_common_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--budget", default="512MiB")
+    parser.add_argument("--binary", type=Path, default=Path("target/release/nextup"))
+    parser.add_argument("--scratch", type=Path, default=Path("target"), help="not on tmpfs")
 
 
 class Client:
@@ -54,6 +62,10 @@ class Nextup:
         command = [self.binary, *arguments, *self.settings]
         result: Json = json.loads(subprocess.check_output(command))
         return result
+
+    def export(self, what: str) -> list[Json]:
+        lines = subprocess.check_output([self.binary, "export", what, *self.settings])
+        return [json.loads(line) for line in lines.splitlines()]
 
     @contextmanager
     def serve(self) -> Iterator[str]:
@@ -154,8 +166,11 @@ def recall_at_10(client: Client, queries: Iterable[Json]) -> float:
     for query in queries:
         found = client.call("POST", "/v1/recommend", query)["items"]
         exact = client.call("POST", "/v1/recommend", query | {"exact": True})["items"]
-        shares.append(sum(item["score"] >= exact[-1]["score"] for item in found) / len(exact))
-    return round(sum(shares) / len(shares), 4)
+        if len(found) != len(exact):
+            raise RuntimeError(f"a page has {len(found)} items, and the exact one {len(exact)}")
+        hits = [item["score"] >= exact[-1]["score"] for item in found]
+        shares += [sum(hits) / len(hits)] if hits else []
+    return round(statistics.mean(shares), 4)
 
 
 def machine() -> str:

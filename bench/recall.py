@@ -4,24 +4,19 @@ python bench/recall.py CATALOGUE [--events EVENTS.csv --id-prefix P]
 """
 
 import argparse
-import csv
 import json
 import random
-import subprocess
 import tempfile
-from collections import defaultdict
 from pathlib import Path
 
-from harness import Client, Json, Nextup, machine, measured, recall_at_10
+from harness import Client, Json, Nextup, add_common_options, machine, measured, recall_at_10
+from logs import rows_by_user
 
 
 def real_histories(events: Path, prefix: str, known: set[str]) -> list[list[str]]:
-    histories = defaultdict(list)
-    with events.open(newline="") as file:
-        for event in csv.DictReader(file):
-            if (item := prefix + event["item"]) in known:
-                histories[event["user"]].append(item)
-    return list(histories.values())
+    named = ([prefix + row["item"] for row in rows] for rows in rows_by_user(events).values())
+    histories = ([item for item in history if item in known] for history in named)
+    return [history for history in histories if history]
 
 
 def main() -> None:
@@ -31,9 +26,7 @@ def main() -> None:
     parser.add_argument("--id-prefix", default="", help="what the catalogue puts before its items")
     parser.add_argument("--queries", type=int, default=1000)
     parser.add_argument("--data-dir", type=Path, help="keep it, so that a later run reuses vectors")
-    parser.add_argument("--budget", default="512MiB")
-    parser.add_argument("--binary", type=Path, default=Path("target/release/nextup"))
-    parser.add_argument("--scratch", type=Path, default=Path("target"), help="not on tmpfs")
+    add_common_options(parser)
     options = parser.parse_args()
 
     rng = random.Random(0)
@@ -44,8 +37,7 @@ def main() -> None:
             nextup.run("import", "items", options.catalogue)
         with measured(figures, "index") as index:
             index["job"] = nextup.run("reindex")
-        export = [options.binary, "export", "items", *nextup.settings]
-        ids = [json.loads(line)["id"] for line in subprocess.check_output(export).splitlines()]
+        ids = [item["id"] for item in nextup.export("items")]
         kinds = {
             "one_item": [[item] for item in rng.choices(ids, k=options.queries)],
             "five_unrelated_items": [rng.choices(ids, k=5) for _ in range(options.queries)],

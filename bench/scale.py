@@ -13,7 +13,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import MIB, Client, Json, Nextup, machine, measured, paced, recall_at_10
+from harness import (
+    MIB,
+    Client,
+    Json,
+    Nextup,
+    add_common_options,
+    machine,
+    measured,
+    paced,
+    recall_at_10,
+)
 from synthetic import item_id, write_catalogue, write_table
 
 RESTARTS = 15
@@ -105,9 +115,7 @@ def main() -> None:
     parser.add_argument("sizes", type=int, nargs="+")
     parser.add_argument("--width", type=int, default=384, help="of the table")
     parser.add_argument("--titles", type=Path, help="gzipped JSON Lines with a title field")
-    parser.add_argument("--budget", default="512MiB")
-    parser.add_argument("--binary", type=Path, default=Path("target/release/nextup"))
-    parser.add_argument("--scratch", type=Path, default=Path("target"), help="not on tmpfs")
+    add_common_options(parser)
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory(dir=options.scratch) as root:

@@ -2,12 +2,17 @@
 
 #![cfg(test)]
 
+mod blend;
 mod changes;
 mod commands;
 mod encoder;
+mod evaluate;
+mod events;
+mod filters;
 mod import;
 mod jobs;
 mod memory;
 mod recommend;
+mod rules;
 mod service;
 mod support;

@@ -124,6 +124,21 @@ fn the_tenth_re_index_peaks_no_higher_than_the_first() {
 }
 
 #[test]
+fn one_very_long_history_raises_the_peak_of_neither_a_job_nor_an_evaluation() {
+    const JITTER: u64 = 3 * MIB;
+    let (shop, share) = at_smallest_budget(Shop::of_numbers(300, 4), &["--model", "table"]);
+    let peaks = || {
+        let jobs = [shop.reindex(&["--model", "table"]), shop.json(&["evaluate"])];
+        jobs.map(|job| peak_within(&job, share))
+    };
+    shop.import_events((0..2000).map(|n| json!({"user": n / 5, "item": n * n % 300})));
+    let before = peaks();
+    shop.import_events((0..150_000).map(|n| json!({"user": "crawler", "item": n % 300})));
+    let after = peaks();
+    assert!((0..2).all(|job| after[job] <= before[job] + JITTER), "{before:?} {after:?}");
+}
+
+#[test]
 fn an_answer_too_large_for_the_budget_is_refused() {
     let (shop, _) = at_smallest_budget(Shop::of_numbers(200, 2), &["--model", "table"]);
     shop.import((0..200).map(|id| json!({"id": id, "manual": "x".repeat(900_000)})));

@@ -82,6 +82,10 @@ impl Shop {
         fs::write(self.path(name), content).unwrap();
     }
 
+    pub fn write_lines(&self, name: &str, lines: impl IntoIterator<Item = Value>) {
+        self.write(name, lines.into_iter().map(|line| format!("{line}\n")).collect::<String>());
+    }
+
     pub fn write_table(
         &self,
         name: &str,
@@ -161,11 +165,14 @@ impl Shop {
 
     #[track_caller]
     pub fn import(&self, items: impl IntoIterator<Item = Value>) -> Value {
-        self.write(
-            "items.jsonl",
-            items.into_iter().map(|item| format!("{item}\n")).collect::<String>(),
-        );
+        self.write_lines("items.jsonl", items);
         self.json(&["import", "items", "items.jsonl"])
+    }
+
+    #[track_caller]
+    pub fn import_events(&self, events: impl IntoIterator<Item = Value>) -> Value {
+        self.write_lines("events.jsonl", events);
+        self.json(&["import", "events", "events.jsonl"])
     }
 
     #[track_caller]
@@ -173,11 +180,17 @@ impl Shop {
         self.json(&[&["reindex"], arguments].concat())
     }
 
+    #[track_caller]
+    pub fn lines(&self, arguments: &[&str]) -> Vec<Value> {
+        self.text(arguments).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     pub fn export(&self) -> Vec<Value> {
-        self.text(&["export", "items"])
-            .lines()
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect()
+        self.lines(&["export", "items"])
+    }
+
+    pub fn export_events(&self) -> Vec<Value> {
+        self.lines(&["export", "events"])
     }
 
     pub fn serve(&self, arguments: &[&str]) -> Server {

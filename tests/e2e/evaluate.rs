@@ -1,0 +1,116 @@
+//! `nextup evaluate`, and the check that holds a worse recipe back.
+
+use rand::prelude::*;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const ITEMS: usize = 300;
+const USERS: usize = 600;
+const SPLITS: [&[&str]; 2] = [&[], &["--cutoff", "1970-01-01T00:00:03Z"]];
+
+/// Each user has four events, a second apart. `follow` gives a step's item from the one before.
+fn evaluated(follow: impl Fn(usize, usize, &mut StdRng) -> usize) -> [Value; 2] {
+    let shop = Shop::of_numbers(ITEMS, 8);
+    shop.import_events((0..USERS).flat_map(|user| {
+        let (mut item, mut rng) = (user, StdRng::seed_from_u64(user as u64));
+        [0, 1, 2, 3].map(|step| {
+            item = follow(step, item, &mut rng) % ITEMS;
+            json!({"user": user, "item": item, "time": step})
+        })
+    }));
+    shop.reindex(&["--model", "table"]);
+    SPLITS.map(|split| shop.json(&[&["evaluate"], split].concat()))
+}
+
+fn ndcg(evaluation: &Value, strategy: &str) -> f64 {
+    evaluation["strategies"][strategy]["ndcg"].as_f64().unwrap()
+}
+
+#[test]
+fn a_habit_in_the_known_events_is_found_by_behavior_and_by_the_blend() {
+    let [by_user, by_time] = evaluated(|_, item, _| item + 1);
+    assert_eq!(
+        [&by_user["events_in_tables"], &by_time["events_in_tables"]],
+        [2 * USERS, 3 * USERS]
+    );
+    for evaluation in [by_user, by_time] {
+        assert_eq!(evaluation["users"], USERS);
+        assert!(
+            ndcg(&evaluation, "auto").min(ndcg(&evaluation, "behavior")) > 0.95,
+            "{evaluation}"
+        );
+        assert!(ndcg(&evaluation, "model").max(ndcg(&evaluation, "popular")) < 0.1, "{evaluation}");
+    }
+}
+
+#[test]
+fn held_out_events_reach_neither_the_tables_nor_the_tuning() {
+    let ending_with = |last: fn(usize) -> usize| {
+        evaluated(|step, item, rng| if step == 3 { last(item) } else { rng.random_range(0..ITEMS) })
+    };
+    // Only the last events show the habit, and only they make item 0 a bestseller.
+    for (habit, bestseller) in ending_with(|item| item + 1).iter().zip(ending_with(|_| 0)) {
+        assert!(ndcg(habit, "auto").max(ndcg(habit, "behavior")) < 0.1, "{habit}");
+        assert!(habit["tuning"]["loss"].is_f64());
+        assert_eq!(habit["tuning"], bestseller["tuning"]);
+        for (strategy, scores) in habit["strategies"].as_object().unwrap() {
+            assert_eq!(scores["coverage"], bestseller["strategies"][strategy]["coverage"]);
+        }
+    }
+}
+
+/// Each user keeps to three items that no one else has met, so only `good` can tell the last.
+fn shop_of_trios(users: usize) -> Shop {
+    let (shop, mut rng) = (Shop::of_numbers(users * 3, 16), StdRng::seed_from_u64(3));
+    let trio = |user: usize| {
+        let vector = Vec::from_iter((0..16).map(|_| rng.random_range(-1.0..1.0)));
+        [0, 1, 2].map(|step| ((user * 3 + step).to_string(), vector.clone()))
+    };
+    shop.write_table("good", "cosine", Vec::from_iter((0..users).flat_map(trio)));
+    shop.import_events((0..users * 3).map(|item| json!({"user": item / 3, "item": item})));
+    shop
+}
+
+#[test]
+fn cold_items_have_figures_of_their_own() {
+    let shop = shop_of_trios(200);
+    shop.refuses(&["evaluate"], &["no generation"]);
+    shop.reindex(&["--model", "good"]);
+    let evaluation = shop.json(&["evaluate", "-k", "1"]);
+    let cold = |strategy: &str| evaluation["strategies"][strategy]["cold"]["recall"].clone();
+    assert_eq!(evaluation["cold_users"], 200);
+    assert_eq!(["auto", "model", "behavior"].map(cold), [1.0, 1.0, 0.0]);
+    assert!(shop.text(&["evaluate"]).contains("may have seen the held-out events"));
+    shop.refuses(&["evaluate", "--split", "time"], &["no event has a time"]);
+    assert_eq!(shop.generation_folders(), ["1"]);
+}
+
+#[test]
+fn a_worse_recipe_is_held_back_and_a_better_one_published() {
+    let shop = shop_of_trios(300);
+    shop.reindex(&["--model", "table"]);
+    assert_eq!(shop.reindex(&["--model", "good"])["comparison"]["outcome"], "passed");
+    assert_eq!(shop.reindex(&[])["comparison"], Value::Null);
+
+    let server = shop.serve(&[]);
+    let job = server.job_ends(server.start_job(json!({"model": "table"})), "failed");
+    assert_eq!(job["error"]["code"], "quality_check");
+    let detail = job["error"]["detail"].as_str().unwrap();
+    assert!(detail.contains("from 1.0000 to 0.0") && detail.contains("may have seen"), "{detail}");
+    assert_eq!(server.status()["generation"], 3);
+    assert_eq!(server.recommend(json!({"generation": 4}))["generation"], 4);
+    server.reindex(json!({"model": "table", "force": true}));
+    assert_eq!(server.status()["generation"], 5);
+}
+
+#[test]
+fn with_too_few_users_the_comparison_is_skipped() {
+    let shop = shop_of_trios(40);
+    shop.reindex(&["--model", "good"]);
+    let job = shop.reindex(&["--model", "table"]);
+    assert_eq!(
+        (&job["comparison"]["outcome"], &job["activated"]),
+        (&json!("skipped"), &json!(true))
+    );
+}
