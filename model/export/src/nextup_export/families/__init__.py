@@ -1,0 +1,1 @@
+"""Each module reads one family's checkpoints. `OPTIONS` lists its flags."""

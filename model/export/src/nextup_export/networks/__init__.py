@@ -1,0 +1,1 @@
+"""Each family's network for inference, from stock PyTorch parts."""
