@@ -29,11 +29,17 @@ pub enum Error {
         ByteSize(*allowed)
     )]
     TooLittleGpuMemory { needed: u64, allowed: u64 },
-    /// `text` is the position among the texts that were passed in.
+    /// `input` is the position among those that were passed in.
     #[error("the model returned NaN or infinity; if it runs below fp32, try --precision fp32")]
-    NotFinite { text: usize },
-    #[error("the model fails on this text: {detail}")]
-    Rejected { text: usize, detail: String },
+    NotFinite { input: usize },
+    #[error("the model fails on this input: {detail}")]
+    Rejected { input: usize, detail: String },
+    /// The caller asked for something that the model cannot do.
+    #[error("{0}")]
+    Request(String),
+    /// From the caller's [`Rows`](crate::Rows).
+    #[error("{0}")]
+    Rows(Box<dyn std::error::Error + Send + Sync>),
     #[error("the model ran out of memory: {0}")]
     OutOfMemory(String),
     #[error("ONNX Runtime failed: {0}")]
@@ -51,10 +57,15 @@ impl Error {
         Self::Invalid { path: path.to_owned(), detail: detail.to_string() }
     }
 
-    /// The position of the text at fault, if one is.
-    pub fn text_at_fault(&self) -> Option<usize> {
+    /// `number` counts from 0.
+    pub(crate) fn at_line(path: &Path, number: u64, detail: impl std::fmt::Display) -> Self {
+        Self::invalid(path, format!("line {}: {detail}", number + 1))
+    }
+
+    /// The position of the input at fault, if one is.
+    pub fn input_at_fault(&self) -> Option<usize> {
         match self {
-            Self::NotFinite { text } | Self::Rejected { text, .. } => Some(*text),
+            Self::NotFinite { input } | Self::Rejected { input, .. } => Some(*input),
             _ => None,
         }
     }

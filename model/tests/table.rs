@@ -1,9 +1,11 @@
 #![cfg(test)]
 
+use std::collections::HashMap;
 use std::fs;
+use std::sync::Arc;
 
 use half::f16;
-use nextup_model::{Bundle, ItemTower, Result, Table};
+use nextup_model::{Bundle, Key, Positions, Result, Stored};
 use tempfile::TempDir;
 
 const MANIFEST: &str = "format = 1\n[item]\nkind = 'table'\nids = 'items.ids'\n\
@@ -20,6 +22,14 @@ fn numbers<const N: usize>(encode: fn(f32) -> [u8; N]) -> Vec<u8> {
     [1.0, 2.0, 3.0, 4.0, 0.5, -6.0].into_iter().flat_map(encode).collect()
 }
 
+struct InMemory(HashMap<Key, u64>);
+
+impl Positions for InMemory {
+    fn find(&self, key: Key) -> Option<u64> {
+        self.0.get(&key).copied()
+    }
+}
+
 /// Every row but the one called "skipped".
 fn read(manifest: &str, ids: &str, vectors: &[u8]) -> Result<Vec<(String, Vec<f32>)>> {
     let folder = TempDir::new().unwrap();
@@ -27,18 +37,14 @@ fn read(manifest: &str, ids: &str, vectors: &[u8]) -> Result<Vec<(String, Vec<f3
     fs::write(folder.path().join("items.ids"), ids).unwrap();
     fs::write(folder.path().join("items.npy"), vectors).unwrap();
     let bundle = Bundle::open(folder.path())?;
-    let ItemTower::Table(spec) = bundle.item() else { panic!("not a table") };
-    let mut table = Table::open(&bundle, spec)?;
-    let mut rows = Vec::new();
-    for position in 0.. {
-        let Some(id) = table.next_id()? else { break };
-        if id != "skipped" {
-            let mut vector = Vec::new();
-            table.read_vector(position, &mut vector)?;
-            rows.push((id, vector));
-        }
-    }
-    Ok(rows)
+    let (mut positions, mut ids) = (HashMap::new(), Vec::new());
+    bundle.for_each_name(|key, position, _, id| -> Result<()> {
+        positions.insert(key, position);
+        ids.extend((id != "skipped").then(|| id.to_owned()));
+        Ok(())
+    })?;
+    let stored = Stored::open(&bundle, Arc::new(InMemory(positions)))?;
+    ids.into_iter().map(|id| Ok((id.clone(), stored.item([&*id].into_iter())?.unwrap()))).collect()
 }
 
 #[test]

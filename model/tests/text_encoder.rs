@@ -44,7 +44,7 @@ fn bundle(folder: &TempDir, overrides: TextOverrides) -> Result<Bundle> {
 }
 
 fn load(bundle: &Bundle, host_bytes: u64) -> Result<TextEncoder> {
-    let limits = EncoderLimits { device: Device::Cpu, host_bytes, gpu_bytes: None, threads: 1 };
+    let limits = Limits { device: Device::Cpu, host_bytes, gpu_bytes: None, threads: 1 };
     TextEncoder::load(bundle, bundle.text().unwrap(), limits)
 }
 

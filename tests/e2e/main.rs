@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod blend;
+mod bundles;
 mod changes;
 mod commands;
 mod encoder;
@@ -16,3 +17,4 @@ mod recommend;
 mod rules;
 mod service;
 mod support;
+mod trained;

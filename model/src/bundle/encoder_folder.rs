@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::manifest::{
-    FORMAT, ItemTower, Manifest, Pooling, Precision, Score, ScoreKind, TextSpec, stays_inside,
+    FORMAT, Manifest, Pooling, Precision, Score, ScoreKind, TextSpec, stays_inside,
 };
-use crate::{Error, Result};
+use crate::{Error, ItemTower, Result};
 
 const TOKENIZER: &str = "tokenizer.json";
 const CONFIG: &str = "config.json";
@@ -154,7 +154,8 @@ pub fn read(
         query_prompt: prompt(&["query"]),
     };
     overrides.apply(&mut spec);
-    Ok(Manifest { format: FORMAT, item: ItemTower::Text(spec), score: Score { kind: score } })
+    let (item, score) = (Some(ItemTower::Text(spec)), Score { kind: score, ..Score::default() });
+    Ok(Manifest { format: FORMAT, item, score, ..Manifest::default() })
 }
 
 /// What `modules.json` puts after the transformer.

@@ -1,5 +1,6 @@
 //! `bundle.toml`.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Component, Path};
 use std::str::FromStr;
@@ -8,32 +9,26 @@ use serde::de::IntoDeserializer;
 use serde::de::value::Error as ParseError;
 use serde::{Deserialize, Serialize};
 
+use super::rules;
+use super::towers::{GraphSpec, ItemTower, TableSpec, UserTower};
 use crate::{Error, Result};
 
 pub const MANIFEST: &str = "bundle.toml";
 pub const FORMAT: u32 = 1;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     pub format: u32,
-    pub item: ItemTower,
+    pub cases: Option<String>,
+    /// In Unix seconds.
+    pub trained_until: Option<i64>,
+    pub user_fields: Option<String>,
+    pub item: Option<ItemTower>,
+    #[serde(default)]
+    pub user: UserTower,
+    pub ranker: Option<GraphSpec>,
     pub score: Score,
-}
-
-/// Where an item's vector comes from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "kind", rename_all = "lowercase")]
-pub enum ItemTower {
-    Table(TableSpec),
-    Text(TextSpec),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TableSpec {
-    pub ids: String,
-    pub vectors: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,6 +66,29 @@ fn yes() -> bool {
 #[serde(deny_unknown_fields)]
 pub struct Score {
     pub kind: ScoreKind,
+    #[serde(default = "one")]
+    pub scale: f32,
+    #[serde(default)]
+    pub link: Link,
+}
+
+fn one() -> f32 {
+    1.0
+}
+
+impl Default for Score {
+    fn default() -> Self {
+        Self { kind: ScoreKind::Dot, scale: one(), link: Link::None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Link {
+    #[default]
+    None,
+    Sigmoid,
+    Exp,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,6 +172,7 @@ impl Manifest {
             return Err(Error::invalid(&path, detail));
         }
         let manifest: Self = toml::from_str(&text).map_err(invalid)?;
+        rules::check(&manifest).map_err(|fault| Error::invalid(&path, fault))?;
         if let Some(file) = manifest.files().find(|file| !stays_inside(file)) {
             return Err(Error::invalid(&path, format!("{file} is outside the bundle's folder")));
         }
@@ -169,11 +188,57 @@ impl Manifest {
         toml::to_string(self).map_err(|error| Error::invalid(folder, error))
     }
 
+    pub fn item_graph(&self) -> Option<&GraphSpec> {
+        match &self.item {
+            Some(ItemTower::Onnx(spec)) => Some(spec),
+            _ => None,
+        }
+    }
+
+    pub fn user_graph(&self) -> Option<&GraphSpec> {
+        match &self.user {
+            UserTower::Onnx(spec) => Some(spec),
+            _ => None,
+        }
+    }
+
+    pub fn graphs(&self) -> impl Iterator<Item = &GraphSpec> {
+        self.item_graph().into_iter().chain(self.user_graph()).chain(&self.ranker)
+    }
+
+    pub fn item_table(&self) -> Option<&TableSpec> {
+        match &self.item {
+            Some(ItemTower::Table(table)) => Some(table),
+            _ => self.item_graph()?.stored.as_ref(),
+        }
+    }
+
+    pub fn user_table(&self) -> Option<&TableSpec> {
+        match &self.user {
+            UserTower::Table(table) => Some(table),
+            UserTower::Als(spec) => spec.stored.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &TableSpec> {
+        self.item_table().into_iter().chain(self.user_table())
+    }
+
+    /// Each once, however many parts name it.
     pub fn files(&self) -> impl Iterator<Item = &String> {
-        let files: Vec<_> = match &self.item {
-            ItemTower::Table(table) => vec![&table.ids, &table.vectors],
-            ItemTower::Text(text) => text.weight_files().chain([&text.tokenizer]).collect(),
-        };
+        let mut files = BTreeSet::from_iter(self.cases.iter().chain(&self.user_fields));
+        files.extend(self.tables().flat_map(TableSpec::files));
+        for spec in self.graphs() {
+            files.extend(spec.weight_files().chain(spec.vocabularies()));
+            files.extend(spec.recipes().map(|recipe| &recipe.tokenizer));
+        }
+        if let Some(ItemTower::Text(text)) = &self.item {
+            files.extend(text.weight_files().chain([&text.tokenizer]));
+        }
+        if let UserTower::Als(spec) = &self.user {
+            files.insert(&spec.gram);
+        }
         files.into_iter()
     }
 }

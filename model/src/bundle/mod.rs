@@ -3,7 +3,9 @@
 mod encoder_folder;
 mod hub;
 mod manifest;
+mod rules;
 mod source;
+mod towers;
 
 use std::fs::{self, File};
 use std::io;
@@ -11,9 +13,11 @@ use std::path::{Path, PathBuf};
 
 pub use encoder_folder::TextOverrides;
 pub use hub::DownloadProgress;
-pub use manifest::{ItemTower, Pooling, Precision, ScoreKind, TableSpec, TextSpec};
+pub use manifest::{Link, Pooling, Precision, ScoreKind, TextSpec};
 use manifest::{MANIFEST, Manifest};
+pub use rules::MOST_STEPS;
 pub use source::ModelSource;
+pub use towers::*;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::{Error, Result};
@@ -58,7 +62,12 @@ impl Bundle {
             return Err(Error::invalid(&folder, format!("the model {problem}; give {wanted}")));
         }
         let bundle = if folder.join(MANIFEST).exists() {
-            Self::open(&folder)?.with_overrides(overrides)
+            let bundle = Self::open(&folder)?.with_overrides(overrides);
+            // The hub's cache is made of links.
+            if matches!(source, ModelSource::Folder(_)) {
+                bundle.check_links()?;
+            }
+            bundle
         } else {
             let overrides = overrides.clone().or(source.known_settings());
             Self::new(&folder, encoder_folder::read(&folder, precisions, &overrides)?)?
@@ -73,26 +82,99 @@ impl Bundle {
         Ok(Self { folder: folder.to_owned(), manifest })
     }
 
+    fn check_links(&self) -> Result<()> {
+        let real = |path: &Path| fs::canonicalize(path).map_err(Error::io(path));
+        for file in self.manifest.files() {
+            if !real(&self.folder.join(file))?.starts_with(real(&self.folder)?) {
+                let detail = format!("{file} links outside the bundle's folder; copy the file in");
+                return Err(Error::invalid(&self.folder, detail));
+            }
+        }
+        Ok(())
+    }
+
+    /// Settings that change the vectors leave the reference cases behind.
     pub fn with_overrides(mut self, overrides: &TextOverrides) -> Self {
-        if let ItemTower::Text(spec) = &mut self.manifest.item {
+        if let Some(ItemTower::Text(spec)) = &mut self.manifest.item {
+            let declared = spec.clone();
             overrides.apply(spec);
+            self.manifest.cases.take_if(|_| *spec != declared);
         }
         self
+    }
+
+    pub(crate) fn manifest(&self) -> &Manifest {
+        &self.manifest
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    pub fn item(&self) -> &ItemTower {
-        &self.manifest.item
+    /// `None` if the bundle is only a ranker.
+    pub fn item(&self) -> Option<&ItemTower> {
+        self.manifest.item.as_ref()
     }
 
     pub fn text(&self) -> Option<&TextSpec> {
         match self.item() {
-            ItemTower::Text(spec) => Some(spec),
-            ItemTower::Table(_) => None,
+            Some(ItemTower::Text(spec)) => Some(spec),
+            _ => None,
         }
+    }
+
+    /// Whether it computes vectors for items, rather than only looking them up.
+    pub fn encodes_items(&self) -> bool {
+        matches!(self.item(), Some(ItemTower::Text(_) | ItemTower::Onnx(_)))
+    }
+
+    pub fn has_item_table(&self) -> bool {
+        self.manifest.item_table().is_some()
+    }
+
+    /// Whether an item's bias follows its vector, as one more number.
+    pub fn has_item_bias(&self) -> bool {
+        self.manifest.item_table().is_some_and(|table| table.bias.is_some())
+    }
+
+    /// Whether scoring a request takes a graph: a user tower or a ranker.
+    pub fn scores_by_graph(&self) -> bool {
+        self.manifest.user_graph().is_some() || self.manifest.ranker.is_some()
+    }
+
+    pub fn needs_runtime(&self) -> bool {
+        self.encodes_items() || self.scores_by_graph()
+    }
+
+    pub fn takes_text(&self) -> bool {
+        self.text().is_some()
+            || self.manifest.item_graph().is_some_and(|spec| spec.query_tokens.is_some())
+    }
+
+    pub fn reads_user_field(&self, name: &str) -> bool {
+        self.manifest
+            .graphs()
+            .flat_map(|spec| spec.fields(Source::UserField))
+            .any(|field| field == name)
+    }
+
+    pub fn has_cases(&self) -> bool {
+        self.manifest.cases.is_some()
+    }
+
+    /// In Unix seconds.
+    pub fn trained_until(&self) -> Option<i64> {
+        self.manifest.trained_until
+    }
+
+    /// Whether the bundle has a score of its own for a user, and not just vectors for items.
+    pub fn is_trained(&self) -> bool {
+        let Manifest { user, ranker, score, trained_until, .. } = &self.manifest;
+        !matches!(user, UserTower::Mean {})
+            || ranker.is_some()
+            || trained_until.is_some()
+            || self.has_item_bias()
+            || (score.scale, score.link) != (1.0, Link::None)
     }
 
     pub fn score(&self) -> ScoreKind {

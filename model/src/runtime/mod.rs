@@ -4,15 +4,19 @@ mod arena;
 mod cuda;
 mod device;
 mod install;
+mod limits;
 mod session;
+mod tensor;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 pub use device::{Device, DeviceChoice, DeviceRequest};
+pub use limits::{Limits, bytes_outside_arenas};
 use ort::environment::Environment;
 use ort::logging::LogLevel;
-pub use session::{CappedSession, SessionLimits};
+pub use session::CappedSession;
+pub use tensor::{floats, tensor};
 
 use self::install::Wheel;
 use crate::{Error, Result};

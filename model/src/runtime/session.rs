@@ -8,22 +8,12 @@ use ort::session::{RunOptions, Session};
 use super::arena;
 use super::cuda::Gpu;
 use super::install::Wheel;
-use crate::{Device, Error, Result};
-
-#[derive(Clone, Copy)]
-pub struct SessionLimits {
-    pub device: Device,
-    /// The CPU arena's cap. Below the size of the weights, ONNX Runtime ignores it without a word.
-    pub host_bytes: u64,
-    /// All that the process may hold on the card; by default half of what is free.
-    pub gpu_bytes: Option<u64>,
-    pub threads: usize,
-}
+use crate::{Device, Error, Limits, Result};
 
 pub struct CappedSession {
     pub session: Session,
     graph: PathBuf,
-    limits: SessionLimits,
+    limits: Limits,
     /// The cap of the arena on the device that runs the graph.
     cap: u64,
     card: Option<Card>,
@@ -32,6 +22,8 @@ pub struct CappedSession {
 struct Card {
     gpu: Gpu,
     free_before: u64,
+    /// By the process's other sessions.
+    held_before: u64,
     budget: u64,
 }
 
@@ -46,7 +38,9 @@ pub fn cuda_provider(ordinal: u32, cap: u64) -> ExecutionProviderDispatch {
 }
 
 impl CappedSession {
-    pub fn open(graph: &Path, weight_bytes: u64, limits: SessionLimits) -> Result<Self> {
+    /// `host_bytes` caps the CPU arena. Below the size of the weights, ONNX Runtime ignores it
+    /// without a word. `gpu_bytes` is what the session may add to all that the process holds there.
+    pub fn open(graph: &Path, weight_bytes: u64, limits: Limits) -> Result<Self> {
         let card = match limits.device {
             Device::Cpu => None,
             Device::Cuda(ordinal) => {
@@ -59,7 +53,8 @@ impl CappedSession {
                         allowed: budget,
                     });
                 }
-                Some(Card { gpu, free_before, budget })
+                let held_before = gpu.held_bytes(free_before)?;
+                Some(Card { gpu, free_before, held_before, budget })
             }
         };
         let cap = card.as_ref().map_or(limits.host_bytes, |card| card.budget);
@@ -72,7 +67,8 @@ impl CappedSession {
     pub fn settle(mut self) -> Result<Self> {
         let Some(card) = &self.card else { return Ok(self) };
         let in_arena = self.held_bytes()?;
-        let outside = card.gpu.held_bytes(card.free_before)?.saturating_sub(in_arena);
+        let outside =
+            card.gpu.held_bytes(card.free_before)?.saturating_sub(card.held_before + in_arena);
         if outside + in_arena > card.budget {
             return Err(self.shortfall(outside + in_arena - card.budget));
         }
@@ -122,7 +118,7 @@ impl CappedSession {
     }
 }
 
-fn create(graph: &Path, limits: SessionLimits, cap: u64) -> Result<Session> {
+fn create(graph: &Path, limits: Limits, cap: u64) -> Result<Session> {
     let wheel = if limits.device == Device::Cpu { Wheel::Cpu } else { Wheel::Gpu };
     let environment = super::environment(wheel)?;
     arena::with_cpu_arena(&environment, limits.host_bytes, || {

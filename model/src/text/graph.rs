@@ -1,15 +1,14 @@
 //! Feeds padded batches to an encoder's graph, through the inputs that it declares.
 
-use std::borrow::Cow;
 use std::path::Path;
 
-use half::f16;
 use ort::session::{RunOptions, Session};
-use ort::value::{DynValue, Tensor, TensorElementType};
+use ort::value::TensorElementType;
 
 use super::pooling::{normalize, pool};
-use crate::runtime::{CappedSession, SessionLimits};
-use crate::{Bundle, Error, Pooling, Result, TextSpec};
+use crate::batch::Graph;
+use crate::runtime::{floats, tensor};
+use crate::{Device, Error, Limits, Pooling, Result, TextSpec};
 
 pub struct Input {
     pub ids: Vec<u32>,
@@ -17,75 +16,97 @@ pub struct Input {
     pub unpooled: usize,
 }
 
-impl Input {
-    /// For probing: memory depends on an input's length alone.
-    pub fn filler(length: usize) -> Self {
-        Self { ids: vec![0; length], unpooled: 0 }
-    }
-}
-
 #[derive(Clone, Copy, PartialEq)]
 enum Feed {
     Ids,
     Mask,
+    /// The mask without the prompt, for a graph that pools by itself.
+    Pooled,
     Types,
     Positions,
 }
 
-pub struct Graph {
-    session: CappedSession,
+pub struct TextGraph {
     feeds: Vec<(String, Feed, TensorElementType)>,
     output: String,
     spec: TextSpec,
     dim: usize,
+    limits: Limits,
 }
 
-impl Graph {
-    pub fn load(bundle: &Bundle, spec: &TextSpec, limits: SessionLimits) -> Result<Self> {
-        let path = bundle.folder().join(&spec.graph);
-        let session = CappedSession::open(&path, bundle.bytes_of(spec.weight_files())?, limits)?;
-        let feeds = feeds(&session.session, &path)?;
-        let output = output(&session.session, spec.pooling, &path)?;
-        let mut graph = Self { session, feeds, output, spec: spec.clone(), dim: 0 };
-        graph.dim = graph.run(&[&Input::filler(spec.max_tokens.min(8))])?.len();
-        graph.session = graph.session.settle()?;
+impl TextGraph {
+    pub fn bind(
+        spec: &TextSpec,
+        path: &Path,
+        session: &mut Session,
+        limits: Limits,
+    ) -> Result<Self> {
+        let (feeds, output) = (feeds(session, path)?, output(session, spec.pooling, path)?);
+        let mut graph = Self { feeds, output, spec: spec.clone(), dim: 0, limits };
+        graph.dim = graph
+            .run(session, &[&graph.filler(spec.max_tokens.min(8))], &RunOptions::new()?)?
+            .len();
         Ok(graph)
     }
 
     pub fn dim(&self) -> usize {
         self.dim
     }
+}
 
-    pub fn session(&self) -> &CappedSession {
-        &self.session
+impl Graph for TextGraph {
+    type Input = Input;
+
+    fn length(&self, input: &Input) -> usize {
+        input.ids.len()
     }
 
-    /// One pooled vector an input, end to end.
-    pub fn run(&mut self, batch: &[&Input]) -> Result<Vec<f32>> {
-        self.run_with(batch, &RunOptions::new()?)
+    fn longest(&self) -> usize {
+        self.spec.max_tokens
     }
 
-    /// Gives the arena's idle regions back, which ONNX Runtime does only at the end of a run.
-    pub fn shrink(&mut self) -> Result<()> {
-        let options = self.session.shrinking_run()?;
-        self.run_with(&[&Input::filler(2)], &options).map(drop)
+    fn filler(&self, length: usize) -> Input {
+        Input { ids: vec![0; length], unpooled: 0 }
     }
 
-    fn run_with(&mut self, batch: &[&Input], options: &RunOptions) -> Result<Vec<f32>> {
+    /// On CUDA the outputs come back to the host, whose arena has a cap of its own.
+    fn most_positions(&self) -> usize {
+        match self.limits.device {
+            Device::Cpu => usize::MAX,
+            Device::Cuda(_) => self.limits.host_bytes as usize / (self.dim * 16),
+        }
+    }
+
+    fn cannot_run(&self, count: usize, length: usize, cause: &str) -> Error {
+        Error::Inference(format!(
+            "the graph cannot run {count} texts of {length} tokens; export it with dynamic axes, or \
+             lower --max-tokens. {cause}"
+        ))
+    }
+
+    /// One pooled vector an input.
+    fn run(
+        &self,
+        session: &mut Session,
+        batch: &[&Input],
+        options: &RunOptions,
+    ) -> Result<Vec<f32>> {
         let length = batch.iter().map(|input| input.ids.len()).max().unwrap_or(0).max(1);
         let mut values = Vec::new();
         for (name, feed, element) in &self.feeds {
-            let cells =
-                batch.iter().flat_map(|input| (0..length).map(|at| (at, input.ids.get(at))));
-            let numbers = cells.map(|(at, id)| match feed {
-                Feed::Ids => i64::from(*id.unwrap_or(&self.spec.pad_id)),
-                Feed::Mask => i64::from(id.is_some()),
-                Feed::Types => 0,
-                Feed::Positions => at as i64,
+            let cells = batch
+                .iter()
+                .flat_map(|input| (0..length).map(move |at| (input, at, input.ids.get(at))));
+            let numbers = cells.map(|(input, at, id)| match feed {
+                Feed::Ids => f64::from(*id.unwrap_or(&self.spec.pad_id)),
+                Feed::Mask => f64::from(id.is_some()),
+                Feed::Pooled => f64::from(id.is_some() && at >= input.unpooled),
+                Feed::Types => 0.0,
+                Feed::Positions => at as f64,
             });
-            values.push((name.as_str(), tensor([batch.len(), length], numbers, *element)?));
+            values.push((name.as_str(), tensor(vec![batch.len(), length], numbers, *element)?));
         }
-        let outputs = self.session.session.run_with_options(values, options)?;
+        let outputs = session.run_with_options(values, options)?;
         let (shape, numbers) = floats(&outputs[self.output.as_str()])?;
 
         let leading = match self.spec.pooling {
@@ -118,10 +139,12 @@ fn feeds(session: &Session, path: &Path) -> Result<Vec<(String, Feed, TensorElem
         let feed = match input.name() {
             "input_ids" => Feed::Ids,
             "attention_mask" => Feed::Mask,
+            "pooling_mask" => Feed::Pooled,
             "token_type_ids" => Feed::Types,
             "position_ids" => Feed::Positions,
             other => {
-                let known = "input_ids, attention_mask, token_type_ids and position_ids";
+                let known =
+                    "input_ids, attention_mask, pooling_mask, token_type_ids and position_ids";
                 let detail = format!("it has an input named {other}; a text encoder takes {known}");
                 return Err(Error::invalid(path, detail));
             }
@@ -158,26 +181,4 @@ fn output(session: &Session, pooling: Pooling, path: &Path) -> Result<String> {
             format!("no output is named {} or alone has shape {advice}", usual[0]),
         )),
     }
-}
-
-fn tensor(
-    shape: [usize; 2],
-    numbers: impl Iterator<Item = i64>,
-    element: TensorElementType,
-) -> Result<DynValue> {
-    Ok(match element {
-        TensorElementType::Int32 => {
-            Tensor::from_array((shape, numbers.map(|n| n as i32).collect::<Vec<_>>()))?.into_dyn()
-        }
-        _ => Tensor::from_array((shape, numbers.collect::<Vec<_>>()))?.into_dyn(),
-    })
-}
-
-fn floats(value: &DynValue) -> Result<(Vec<i64>, Cow<'_, [f32]>)> {
-    if value.dtype().tensor_type() == Some(TensorElementType::Float16) {
-        let (shape, halves) = value.try_extract_tensor::<f16>()?;
-        return Ok((shape.to_vec(), halves.iter().map(|half| half.to_f32()).collect()));
-    }
-    let (shape, numbers) = value.try_extract_tensor::<f32>()?;
-    Ok((shape.to_vec(), Cow::Borrowed(numbers)))
 }

@@ -1,62 +1,28 @@
 //! Turns texts into vectors within a stated number of bytes.
 
-mod cost;
 mod graph;
 mod pooling;
 mod tokens;
 
-use std::cmp::Reverse;
-
-use serde::{Deserialize, Serialize};
-
-use self::cost::BatchCost;
-use self::graph::{Graph, Input};
+use self::graph::TextGraph;
+pub(crate) use self::pooling::normalize;
 pub use self::tokens::Role;
 use self::tokens::Tokens;
-use crate::runtime::SessionLimits;
-use crate::{Bundle, Device, Error, Result, TextSpec};
+pub(crate) use self::tokens::{clip, load_tokenizer};
+use crate::batch::{Batcher, shrink};
+use crate::runtime::{CappedSession, bytes_outside_arenas};
+use crate::{Bundle, Device, EncoderStats, Error, Limits, Result, TextSpec};
 
-const MIB: u64 = 1 << 20;
-/// ONNX Runtime's own heap: operator schemas, kernel registries and thread pools.
-const RUNTIME_BYTES: u64 = 24 * MIB;
-/// An allowance for the host side of the CUDA libraries. It has not been measured.
-const CUDA_HOST_BYTES: u64 = 1024 * MIB;
-/// A loaded tokenizer, and the parsing of its file, for each byte of that file.
-const TOKENIZER_GROWTH: u64 = 16;
 /// Room to calibrate in, before the model's own needs are known: for inputs of up to 256 tokens.
 /// Attention makes it four times that at 512, beyond which models differ too much to guess.
-const LEAST_ACTIVATION_BYTES: u64 = 16 * MIB;
-
-#[derive(Clone, Copy)]
-pub struct EncoderLimits {
-    pub device: Device,
-    /// Covers the runtime, the tokenizer, the weights and every batch.
-    pub host_bytes: u64,
-    pub gpu_bytes: Option<u64>,
-    pub threads: usize,
-}
-
-/// The sizes that an encoder derived from its limits, and how it has fared.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct EncoderStats {
-    pub arena_cap_bytes: u64,
-    pub batch_limit_bytes: u64,
-    pub longest_input_bytes: u64,
-    pub largest_batch: usize,
-    pub batches: u64,
-    pub split_batches: u64,
-    pub tokens: u64,
-}
+const LEAST_ACTIVATION_BYTES: u64 = 16 << 20;
 
 pub struct TextEncoder {
     tokens: Tokens,
-    graph: Graph,
-    cost: BatchCost,
-    stats: EncoderStats,
+    graph: TextGraph,
+    session: CappedSession,
+    batcher: Batcher,
     least_host_bytes: u64,
-    /// Batches of new shapes take new regions, and would fill the arena to its cap.
-    shrink_above: u64,
 }
 
 impl TextEncoder {
@@ -71,39 +37,35 @@ impl TextEncoder {
 
     /// Loads the model and runs the longest input that it allows, so that a limit too small for
     /// that input fails now rather than when such a text turns up.
-    pub fn load(bundle: &Bundle, spec: &TextSpec, limits: EncoderLimits) -> Result<Self> {
-        let EncoderLimits { device, host_bytes: allowed, gpu_bytes, threads } = limits;
+    pub fn load(bundle: &Bundle, spec: &TextSpec, limits: Limits) -> Result<Self> {
+        let Limits { device, host_bytes: allowed, .. } = limits;
         let needed = Self::minimum_host_bytes(bundle, spec, device)?;
         if allowed < needed {
             return Err(Error::TooLittleMemory { needed, allowed });
         }
         let outside = bytes_outside_arena(bundle, spec, device)?;
         let tokens = Tokens::load(bundle, spec)?;
-        let limits = SessionLimits { device, host_bytes: allowed - outside, gpu_bytes, threads };
-        let calibrated = Graph::load(bundle, spec, limits).and_then(|mut graph| {
-            let cost = BatchCost::calibrate(&mut graph, spec.max_tokens, limits.host_bytes)?;
-            Ok((graph, cost))
-        });
-        let (graph, cost) = calibrated.map_err(|error| match error {
+        let (limits, path) =
+            (Limits { host_bytes: allowed - outside, ..limits }, bundle.folder().join(&spec.graph));
+        let calibrated = CappedSession::open(&path, bundle.bytes_of(spec.weight_files())?, limits)
+            .and_then(|mut session| {
+                let graph = TextGraph::bind(spec, &path, &mut session.session, limits)?;
+                let mut session = session.settle()?;
+                Ok((Batcher::calibrate(&graph, &mut session)?, graph, session))
+            });
+        let (batcher, graph, session) = calibrated.map_err(|error| match error {
             Error::TooLittleMemory { needed, .. } => {
                 Error::TooLittleMemory { needed: needed + outside, allowed }
             }
             other => other,
         })?;
-        let stats = EncoderStats {
-            arena_cap_bytes: graph.session().cap(),
-            batch_limit_bytes: cost.limit(),
-            longest_input_bytes: cost.bytes(1, spec.max_tokens),
-            ..EncoderStats::default()
-        };
         let least_host_bytes = match device {
             Device::Cpu => {
-                needed.max(outside + graph.session().held_bytes()? + stats.longest_input_bytes)
+                needed.max(outside + session.held_bytes()? + batcher.stats().longest_input_bytes)
             }
             Device::Cuda(_) => needed,
         };
-        let shrink_above = graph.session().held_bytes()? + 2 * cost.limit();
-        Ok(Self { tokens, graph, cost, stats, least_host_bytes, shrink_above })
+        Ok(Self { tokens, graph, session, batcher, least_host_bytes })
     }
 
     /// The least `host_bytes` with which this model loads, now that it has been measured.
@@ -116,12 +78,12 @@ impl TextEncoder {
     }
 
     pub fn stats(&self) -> EncoderStats {
-        self.stats
+        self.batcher.stats()
     }
 
     /// What this process holds on the card, by NVML; `None` on CPU.
     pub fn gpu_bytes(&self) -> Result<Option<u64>> {
-        self.graph.session().gpu_bytes()
+        self.session.gpu_bytes()
     }
 
     /// The most heap that `text` takes while its chunk is encoded: itself, its ids and its vector.
@@ -147,96 +109,27 @@ impl TextEncoder {
         &mut self,
         texts: &[impl AsRef<str>],
         role: Role,
-        mut progress: impl FnMut(usize) -> bool,
+        progress: impl FnMut(usize) -> bool,
     ) -> Result<Vec<Result<Vec<f32>>>> {
         let (mut inputs, mut vectors) = (Vec::new(), Vec::new());
-        for (text, content) in texts.iter().enumerate() {
-            let input = self.tokens.input(content.as_ref(), role);
-            let queued = input.map(|input| inputs.push((text, input)));
+        for (input, text) in texts.iter().enumerate() {
+            let queued =
+                self.tokens.input(text.as_ref(), role).map(|ids| inputs.push((input, ids)));
             vectors.push(
-                queued.map(|()| Vec::new()).map_err(|detail| Error::Rejected { text, detail }),
+                queued.map(|()| Vec::new()).map_err(|detail| Error::Rejected { input, detail }),
             );
         }
-        // Longest first: little is padded, and the first batch's memory serves the later ones.
-        inputs.sort_by_key(|(_, input)| Reverse(input.ids.len()));
-
-        let mut done = 0;
-        while let Some((_, longest)) = inputs.get(done) {
-            let size = self.cost.batch_size(longest.ids.len()).min(inputs.len() - done);
-            self.run(&inputs[done..done + size], &mut vectors)?;
-            done += size;
-            if self.graph.session().held_bytes()? > self.shrink_above {
-                self.graph.shrink()?;
-            }
-            if !progress(done) {
-                return Err(Error::Canceled);
-            }
-        }
-        if inputs.len() > 1 {
-            self.graph.shrink()?;
+        self.batcher.run(&self.graph, &mut self.session, inputs, &mut vectors, progress)?;
+        if texts.len() > 1 {
+            shrink(&self.graph, &mut self.session)?;
         }
         Ok(vectors)
     }
-
-    fn run(&mut self, batch: &[(usize, Input)], vectors: &mut [Result<Vec<f32>>]) -> Result<()> {
-        let members: Vec<&Input> = batch.iter().map(|(_, input)| input).collect();
-        let mut outcome = self.graph.run(&members);
-        if matches!(outcome, Err(Error::OutOfMemory(_))) {
-            // The arena may hold enough, in regions of the wrong sizes.
-            self.graph.shrink()?;
-            outcome = self.graph.run(&members);
-        }
-        let is_finite = |numbers: &[f32]| numbers.iter().all(|x| x.is_finite());
-        let pooled = match outcome {
-            Err(Error::OutOfMemory(_)) if batch.len() > 1 => {
-                self.stats.split_batches += 1;
-                self.cost.lower_limit_below(batch.len(), members[0].ids.len());
-                self.stats.batch_limit_bytes = self.cost.limit();
-                self.graph.shrink()?;
-                return self.run_halves(batch, vectors);
-            }
-            // A quantised graph scales a whole batch at once, so one text's NaN reaches the rest.
-            Ok(pooled) if batch.len() > 1 && !is_finite(&pooled) => {
-                return self.run_halves(batch, vectors);
-            }
-            Err(Error::Inference(detail)) => {
-                // If the graph now fails on any input, no text is at fault.
-                self.graph.shrink()?;
-                let &[(text, _)] = batch else { return self.run_halves(batch, vectors) };
-                vectors[text] = Err(Error::Rejected { text, detail });
-                return Ok(());
-            }
-            outcome => outcome?,
-        };
-        self.stats.batches += 1;
-        self.stats.largest_batch = self.stats.largest_batch.max(batch.len());
-        self.stats.tokens += members.iter().map(|input| input.ids.len() as u64).sum::<u64>();
-        for (&(text, _), vector) in batch.iter().zip(pooled.chunks(self.dim())) {
-            vectors[text] = if is_finite(vector) {
-                Ok(vector.to_vec())
-            } else {
-                Err(Error::NotFinite { text })
-            };
-        }
-        Ok(())
-    }
-
-    fn run_halves(
-        &mut self,
-        batch: &[(usize, Input)],
-        vectors: &mut [Result<Vec<f32>>],
-    ) -> Result<()> {
-        let (first, second) = batch.split_at(batch.len() / 2);
-        self.run(first, vectors)?;
-        self.run(second, vectors)
-    }
 }
 
-/// Loading holds the weights twice, as parsed and as tensors, and the arena counts one copy.
 fn bytes_outside_arena(bundle: &Bundle, spec: &TextSpec, device: Device) -> Result<u64> {
-    let libraries = RUNTIME_BYTES + if device == Device::Cpu { 0 } else { CUDA_HOST_BYTES };
-    let tokenizer = bundle.bytes_of([&spec.tokenizer].into_iter())? * TOKENIZER_GROWTH;
-    Ok(libraries + tokenizer + bundle.bytes_of(spec.weight_files())?)
+    let tokenizer = bundle.bytes_of([&spec.tokenizer].into_iter())?;
+    Ok(bytes_outside_arenas(device, tokenizer, bundle.bytes_of(spec.weight_files())?))
 }
 
 #[cfg(test)]
@@ -253,13 +146,13 @@ mod tests {
             Bundle::fetch(&source, &[Precision::Fp32], &overrides, Arc::new(|_, _| ())).unwrap();
         let spec = bundle.text().unwrap();
         let host_bytes = TextEncoder::minimum_host_bytes(&bundle, spec, Device::Cpu).unwrap();
-        let limits = EncoderLimits { device: Device::Cpu, host_bytes, gpu_bytes: None, threads: 2 };
+        let limits = Limits { device: Device::Cpu, host_bytes, gpu_bytes: None, threads: 2 };
         let mut encoder = TextEncoder::load(&bundle, spec, limits).unwrap();
         let texts: Vec<_> = (0..16).map(|n| format!("chapter {n} ").repeat(150)).collect();
 
         let planned = encoder.encode(&texts, Role::Item, |_| true).unwrap();
         assert_eq!(encoder.stats().split_batches, 0, "calibration should have kept batches inside");
-        encoder.cost.lift_limit();
+        encoder.batcher.lift_limit();
         let split = encoder.encode(&texts, Role::Item, |_| true).unwrap();
 
         assert!(encoder.stats().split_batches > 0, "the cap did not bind");

@@ -1,5 +1,7 @@
 //! Turns a text into token ids as the model's training code did.
 
+use std::path::Path;
+
 use tokenizers::{Tokenizer, TruncationParams};
 
 use super::graph::Input;
@@ -25,9 +27,21 @@ pub struct Tokens {
 impl TextSpec {
     /// The part of `text` that can matter to the model.
     pub fn clip<'a>(&self, text: &'a str) -> &'a str {
-        let text = text.trim();
-        &text[..text.floor_char_boundary(self.max_tokens.saturating_mul(MOST_BYTES_PER_TOKEN))]
+        clip(text.trim(), self.max_tokens)
     }
+}
+
+/// The start of `text`, long enough for so many tokens.
+pub fn clip(text: &str, tokens: usize) -> &str {
+    &text[..text.floor_char_boundary(tokens.saturating_mul(MOST_BYTES_PER_TOKEN))]
+}
+
+/// The file's own padding and truncation are left over from whoever saved it, and are dropped.
+pub fn load_tokenizer(path: &Path) -> Result<Tokenizer> {
+    let invalid = |error| Error::invalid(path, format!("not a usable tokenizer: {error}"));
+    let mut tokenizer = Tokenizer::from_file(path).map_err(invalid)?;
+    tokenizer.with_padding(None).with_truncation(None).map_err(invalid)?;
+    Ok(tokenizer)
 }
 
 impl Tokens {
@@ -39,11 +53,11 @@ impl Tokens {
                 format!("--max-tokens must be {FEWEST_TOKENS} or more"),
             ));
         }
-        let invalid = |error| Error::invalid(&path, format!("not a usable tokenizer: {error}"));
-        let mut tokenizer = Tokenizer::from_file(&path).map_err(invalid)?;
-        // The file's own padding and truncation are left over from whoever saved it.
+        let mut tokenizer = load_tokenizer(&path)?;
         let truncation = TruncationParams { max_length: spec.max_tokens, ..Default::default() };
-        tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(invalid)?;
+        tokenizer
+            .with_truncation(Some(truncation))
+            .map_err(|error| Error::invalid(&path, error))?;
         Ok(Self { tokenizer, spec: spec.clone() })
     }
 

@@ -29,6 +29,9 @@ const LEAST_REQUEST_BYTES: u64 = 12 * MIB;
 /// What a request is charged before its body and its answer are.
 pub const REQUEST_BYTES: u64 = 24 * KIB;
 
+/// Requests that may be at a user tower at once, each on a thread. They make its batches.
+pub const PARALLEL_TASTES: usize = 16;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
     pub host_bytes: u64,
@@ -92,6 +95,11 @@ impl Budget {
         let host_bytes = host_bytes.unwrap_or_else(|| process::machine_bytes().unwrap_or(0) / 2);
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self { host_bytes, gpu_bytes, cores }
+    }
+
+    /// For when a server and a job both run a model on the card.
+    pub fn with_half_the_gpu(self) -> Self {
+        Self { gpu_bytes: self.gpu_bytes.map(|bytes| bytes / 2), ..self }
     }
 
     /// Serving and the job may each hold the model, so they get equal shares.

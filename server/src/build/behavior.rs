@@ -48,9 +48,11 @@ pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
             Log::open(&build.log_folder(), checkpoint.rows)?,
         );
         let progress = |done| build.progress.advance(done);
-        let (blend, tuning) =
-            evaluate::tune(&view, &log.whole()?, recipe.events.half_life, &|_| true, &progress)?;
-        checkpoint.tuned_at = blend.ranker.map(|_| checkpoint.origin());
+        let (blend, tuning) = build.with_subject(&view, |subject| {
+            evaluate::tune(subject, &log.whole()?, recipe.events.half_life, &|_| true, &progress)
+        })?;
+        let is_tuned = blend.ranker.is_some() || blend.behavior_weight > 0.0;
+        checkpoint.tuned_at = is_tuned.then(|| checkpoint.origin());
         (checkpoint.blend, checkpoint.tuning) = (Some(blend), tuning);
     }
     build.progress.update(|report| report.tuning = Some(checkpoint.tuning));

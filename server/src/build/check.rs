@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use nextup_index::Index;
+use nextup_model::Bundle;
 
 use super::{Build, Checkpoint};
 use crate::behavior::Log;
-use crate::evaluate::compare;
-use crate::generation::{Comparison, Generation, Items, Manifest, Outcome, Summary};
+use crate::evaluate::{Shared, compare};
+use crate::generation::{self, Comparison, Generation, Items, Manifest, Outcome, Summary};
+use crate::inference::{Loaded, require_servable};
 use crate::live::View;
 use crate::refusal::{Code, Refusal, quoted, refuse};
 
@@ -22,7 +24,16 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let (items, index) = (build.items()?, Index::open(&build.index_folder())?);
     let in_catalog = build.runtime.block_on(build.catalog.count_around(checkpoint.revision))?;
     let listed = build.progress.report().items_without_vector;
-    check_counts(&items, &index, in_catalog, listed)?;
+    let bundle = build.bundle()?;
+    check_counts(
+        &items,
+        &index,
+        in_catalog,
+        if bundle.item().is_some() { listed } else { items.rows() },
+    )?;
+    if bundle.has_cases() {
+        replay_cases(build, &bundle)?;
+    }
     build.progress.advance(0.3);
 
     let tuning = index.tune(TARGET_RECALL)?;
@@ -42,19 +53,40 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     manifest.write(&build.folder)
 }
 
+fn replay_cases(build: &Build, bundle: &Bundle) -> Result<()> {
+    let (stored, device) =
+        (generation::stored_in(&build.folder, bundle)?, build.device_for(bundle)?);
+    let cases = Loaded::new(bundle, &stored, device, &build.budget_for(bundle))?.replay_cases()?;
+    build.progress.update(|report| report.cases = Some(cases));
+    if cases.skipped > 0 {
+        build.progress.warn(format!(
+            "{} reference cases were skipped, since the budget has no room for the item graph",
+            cases.skipped
+        ));
+    }
+    Ok(())
+}
+
 /// `None` if the active generation has the same recipe, or cannot be served anyway.
 fn compare_with_active(build: &Build, manifest: &Manifest) -> Result<Option<Comparison>> {
     let active = build.active.as_ref().and_then(|folder| Generation::open(0, folder).ok());
-    let Some(active) =
-        active.filter(|active| !active.manifest.recipe.has_space_of(&manifest.recipe))
-    else {
+    let Some(active) = active.filter(|active| {
+        !active.manifest.recipe.has_space_of(&manifest.recipe)
+            && require_servable(active, &build.budget).is_ok()
+    }) else {
         return Ok(None);
     };
     let (old, new) =
         (View::new(Arc::new(active), &build.folder)?, build.view_with(manifest.clone())?);
     let log = Log::open(&build.log_folder(), manifest.summary.items)?;
-    let progress = |done| build.progress.advance(0.5 + 0.5 * done);
-    compare(&old, &new, &log, manifest.recipe.events.half_life, &progress).map(Some)
+    let half_life = manifest.recipe.events.half_life;
+    // One after the other, since the budget may hold only one model.
+    let gains = |view: &View, shared: Shared, start: f64| {
+        let progress = |done| build.progress.advance(start + 0.25 * done);
+        build.with_subject(view, |subject| shared.gains(subject, half_life, &progress))
+    };
+    let [in_old, in_new] = Shared::by_both(&old, &new, &log)?;
+    Ok(Some(compare(&gains(&old, in_old, 0.5)?, &gains(&new, in_new, 0.75)?)))
 }
 
 /// Items written since the snapshot began may or may not be in it. All others must be.

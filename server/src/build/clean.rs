@@ -25,7 +25,7 @@ pub fn sweep(build: &Build, dir: &DataDir, kept: &[Entry], latest_output: i64) -
         kept.iter().filter_map(|entry| Generation::open(entry.id, &dir.generation(entry.id)).ok());
     let (built, mut key_sets, mut of_changes) =
         (Manifest::read(&build.folder)?.recipe, Vec::new(), HashSet::new());
-    for generation in opened.filter(|opened| opened.bundle.text().is_some()) {
+    for generation in opened.filter(|opened| opened.bundle.encodes_items()) {
         let recipe = &generation.manifest.recipe;
         // Under the recipe just built, the changed items' keys are in the new generation.
         if (&recipe.fingerprint, &recipe.text_fields) != (&built.fingerprint, &built.text_fields) {
@@ -64,13 +64,9 @@ fn add_keys_of_changes(
         revision = last.revision;
         for json in page.iter().flat_map(|record| &record.json) {
             let item = Item::from_stored(json)?;
-            let key = manifest.recipe.input(bundle, &item).key;
-            keys.extend(
-                items
-                    .row_of_id(&item.id)
-                    .is_none_or(|row| input_keys[row as usize] != key)
-                    .then_some(key),
-            );
+            let row = items.row_of_id(&item.id);
+            let key = manifest.recipe.input(bundle, item).key;
+            keys.extend(row.is_none_or(|row| input_keys[row as usize] != key).then_some(key));
         }
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! Streams the items through a text encoder, a chunk at a time.
+//! Gives each item its stored row, or else streams it through the model, a chunk at a time.
 //!
 //! Each chunk's vectors are stored before the next is read. That store is the checkpoint: a job
 //! that starts again finds them there.
@@ -6,14 +6,15 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
+use bytesize::MIB;
 use nextup_index::IndexWriter;
 use nextup_index::mapped::MappedMut;
-use nextup_model::{Bundle, TextEncoder, TextSpec};
+use nextup_model::Bundle;
 
 use super::{Build, Checkpoint, create_index};
 use crate::budget::Ledger;
-use crate::generation::{self, Items, ModelInput};
-use crate::inference::{self, Stored, encode_items};
+use crate::generation::{self, Items, ModelInput, index_dim};
+use crate::inference::{Loaded, Stored};
 use crate::refusal::{quoted, refuse};
 
 /// Enough for sorting by length to pay, and seconds of work to lose.
@@ -23,7 +24,7 @@ struct Encoding<'a> {
     build: &'a Build,
     checkpoint: &'a Checkpoint,
     items: &'a Items,
-    encoder: TextEncoder,
+    model: Loaded<'a>,
     writer: IndexWriter,
     /// Encoder output after this number is this stage's own work.
     output_at_start: i64,
@@ -34,41 +35,78 @@ pub fn run(
     build: &Build,
     checkpoint: &mut Checkpoint,
     bundle: &Bundle,
-    spec: &TextSpec,
     items: &Items,
 ) -> Result<IndexWriter> {
-    let choice = build.device.choose()?;
-    tracing::info!("encoding on {} ({}) at {}", choice.device, choice.reason, spec.precision);
-    let encoder = inference::load_for_job(bundle, spec, choice.device, &build.budget)?;
-    (checkpoint.dim, checkpoint.device) = (encoder.dim(), choice.device.to_string());
-    build.progress.update(|report| report.device = Some(choice.device.to_string()));
+    let (stored, device) =
+        (generation::stored_in(&build.folder, bundle)?, build.device_for(bundle)?);
+    let mut model = Loaded::new(bundle, &stored, device, &build.budget_for(bundle))?;
+    let no_row = match model.load_items()? {
+        None if bundle.encodes_items() => None,
+        None => Some("the table has no row for it".to_owned()),
+        Some(needs) => Some(format!(
+            "the table has no row for it, and the item graph takes --memory-budget {}MiB",
+            build.budget.smallest(needs) / MIB
+        )),
+    };
+    if !checkpoint.proven_model {
+        model.replay_cases()?;
+    }
+    (checkpoint.dim, checkpoint.device) = (index_dim(bundle, model.dim), device.to_string());
+    build.progress.update(|report| report.device = Some(device.to_string()));
 
-    let writer = create_index(&build.index_folder(), bundle, items.rows(), encoder.dim())?;
+    let writer = create_index(&build.index_folder(), bundle, items.rows(), checkpoint.dim)?;
     let mut keys =
         MappedMut::create(&build.folder.join(generation::INPUT_KEYS), items.rows() as usize)?;
     let output_at_start = build.runtime.block_on(build.output.latest())?;
     let mut encoding =
-        Encoding { build, checkpoint, items, encoder, writer, output_at_start, has_encoded: false };
+        Encoding { build, checkpoint, items, model, writer, output_at_start, has_encoded: false };
 
     let ledger = Ledger::new(build.budget.split().job.chunk_bytes);
-    let (mut chunk, mut memory) = (Vec::new(), ledger.reserve("chunk", 0)?);
-    for row in 0..items.rows() {
-        let input = checkpoint.recipe()?.input(bundle, &items.item(row)?);
+    let (mut chunk, mut memory, mut has_stored) = (Vec::new(), ledger.reserve("chunk", 0)?, false);
+    for row in (0..items.rows()).filter(|_| bundle.item().is_some()) {
+        let input = checkpoint.recipe()?.input(bundle, items.item(row)?);
         keys[row as usize] = input.key;
-        let bytes = encoding.encoder.chunk_bytes(&input.text);
-        if chunk.len() == MOST_CHUNK_ITEMS || memory.grow(bytes).is_err() {
-            encoding.take_chunk(&std::mem::take(&mut chunk))?;
-            drop(memory);
-            memory = ledger.reserve("chunk", bytes)?;
+        if let Some(vector) = stored.item(input.names())? {
+            has_stored = true;
+            encoding.take_row(row, &vector)?;
+        } else if let Some(reason) = &no_row {
+            build.progress.update(|report| report.list_unencoded(items.id(row), reason));
+        } else {
+            let bytes = encoding.model.chunk_bytes(&input);
+            if chunk.len() == MOST_CHUNK_ITEMS || memory.grow(bytes).is_err() {
+                encoding.take_chunk(&std::mem::take(&mut chunk))?;
+                drop(memory);
+                memory = ledger.reserve("chunk", bytes)?;
+            }
+            chunk.push((row, input));
         }
-        chunk.push((row, input));
     }
     encoding.take_chunk(&chunk)?;
+    encoding.report_model()?;
+    if bundle.has_item_table() && !has_stored {
+        let (theirs, ours) = (quoted(&bundle.first_item_id()?), quoted(items.id(0)));
+        let mismatch = format!(
+            "the table has a vector for no item: its ids are like {theirs}, the catalogue's like {ours}"
+        );
+        if no_row.is_some() {
+            refuse!(Model, "{mismatch}");
+        }
+        build.progress.warn(mismatch);
+    }
     keys.finish()?;
     Ok(encoding.writer)
 }
 
 impl Encoding<'_> {
+    fn take_row(&mut self, row: u32, vector: &[f32]) -> Result<()> {
+        self.build.progress.advance(f64::from(row) / f64::from(self.items.rows()));
+        match self.writer.set(row, vector) {
+            Ok(()) => self.build.progress.update(|report| report.items_encoded += 1),
+            Err(error) => self.tolerate(&[(row, error.to_string())])?,
+        }
+        Ok(())
+    }
+
     fn take_chunk(&mut self, chunk: &[(u32, ModelInput)]) -> Result<()> {
         let Build { runtime, output, progress, .. } = self.build;
         let Some(&(first_row, _)) = chunk.first() else { return Ok(()) };
@@ -87,8 +125,7 @@ impl Encoding<'_> {
         if texts.len() * 2 > chunk.len() && !std::mem::replace(&mut self.has_encoded, true) {
             progress.restart_pace();
         }
-        let encoded =
-            encode_items(&mut self.encoder, &texts, |done| progress.advance(share(done)))?;
+        let encoded = self.model.encode(&texts, |done| progress.advance(share(done)))?;
         let encoded: Vec<_> = new_keys.into_iter().zip(encoded).collect();
         let made = encoded.iter().filter_map(|(key, vector)| Some((*key, vector.as_deref().ok()?)));
         runtime.block_on(output.put(&made.collect::<Vec<_>>()))?;
@@ -109,35 +146,38 @@ impl Encoding<'_> {
                 Err(reason) => failures.push((*row, reason)),
             }
         }
-        let (stats, gpu_bytes) = (self.encoder.stats(), self.encoder.gpu_bytes()?);
         progress.advance(share(chunk.len()));
         progress.update(|report| {
             report.items_encoded += computed;
             report.items_reused += reused;
-            report.peak_gpu_bytes = report.peak_gpu_bytes.max(gpu_bytes);
             report.sizes.largest_chunk = report.sizes.largest_chunk.max(chunk.len());
-            report.sizes.encoder = Some(stats);
-            failures
-                .iter()
-                .for_each(|(row, reason)| report.list_unencoded(self.items.id(*row), reason));
         });
+        self.report_model()?;
+        self.tolerate(&failures)
+    }
+
+    fn report_model(&self) -> Result<()> {
+        let (stats, gpu_bytes) = (self.model.stats(), self.model.gpu_bytes()?);
+        self.build.progress.update(|report| {
+            report.peak_gpu_bytes = report.peak_gpu_bytes.max(gpu_bytes);
+            report.sizes.graphs = stats.iter().map(|&(part, stats)| (part.into(), stats)).collect();
+            report.sizes.encoder = report.sizes.graphs.remove("item");
+        });
+        Ok(())
+    }
+
+    /// A model that has not been served and fails on an item is more likely at fault than the item.
+    fn tolerate(&self, failures: &[(u32, String)]) -> Result<()> {
+        for (row, reason) in failures {
+            self.build.progress.update(|report| report.list_unencoded(self.items.id(*row), reason));
+        }
         match failures.first() {
-            Some((row, reason)) => {
-                tolerate(self.build, self.checkpoint, self.items.id(*row), reason)
-            }
-            None => Ok(()),
+            Some((row, reason)) if !(self.checkpoint.proven_model || self.build.force) => refuse!(
+                UnencodableItems,
+                "item {} cannot be encoded: {reason}. To go on without such items, re-index with --force",
+                quoted(self.items.id(*row))
+            ),
+            _ => Ok(()),
         }
     }
-}
-
-/// A model that has not been served and fails on an item is more likely at fault than the item.
-pub fn tolerate(build: &Build, checkpoint: &Checkpoint, id: &str, reason: &str) -> Result<()> {
-    if !(checkpoint.proven_model || build.force) {
-        refuse!(
-            UnencodableItems,
-            "item {} cannot be encoded: {reason}. To go on without such items, re-index with --force",
-            quoted(id)
-        );
-    }
-    Ok(())
 }

@@ -20,7 +20,9 @@ impl Build {
         let (log, _) = read_log(self, &generation.items, &rules.weights, &reading)?;
         let (view, scoring) =
             (View::new(generation, &self.folder)?, |done| self.progress.advance(0.2 + 0.8 * done));
-        let evaluation = evaluate(&view, &log, rules.half_life, protocol, &scoring)?;
+        let evaluation = self.with_subject(&view, |subject| {
+            evaluate(subject, &log, rules.half_life, protocol, &scoring)
+        })?;
         self.progress.update(|report| report.evaluation = Some(evaluation));
         files::remove_folder(&self.folder)
     }

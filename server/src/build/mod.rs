@@ -6,9 +6,10 @@ mod check;
 pub mod clean;
 mod encode;
 mod evaluation;
+mod models;
 mod progress;
 mod snapshot;
-mod table;
+
 mod whiten;
 
 use std::path::{Path, PathBuf};
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 pub use check::quality_verdict;
 use nextup_index::{BuildOptions, Index, IndexWriter, Metric};
-use nextup_model::{Bundle, Copying, DeviceRequest, ItemTower, ScoreKind};
+use nextup_model::{Bundle, Copying, DeviceRequest, ScoreKind};
 pub use progress::{Progress, Report, Stage};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
@@ -26,11 +27,12 @@ use crate::behavior::EventChoice;
 use crate::budget::Budget;
 use crate::catalog::{Catalog, Events};
 use crate::generation::{
-    self, Blend, Checksums, Generation, Items, Manifest, Origin, Recipe, Summary, Tuning,
+    self, Blend, BundleNames, Checksums, Generation, Items, Manifest, Origin, Recipe, Summary,
+    Tuning,
 };
 use crate::inference::{self, EncoderOutput, ModelChoice};
 use crate::live::View;
-use crate::store::files;
+use crate::store::{files, now_millis};
 
 /// For tuning, which comes before the check has picked a beam.
 const PROVISIONAL_EF: usize = 256;
@@ -124,11 +126,12 @@ impl Build {
         let bundle = chosen.bundle.copy_to(&self.folder.join(generation::MODEL), chosen.copying)?;
         let fingerprint = bundle.fingerprint()?;
         let inherited = active.map(|(_, active)| active.recipe);
-        checkpoint.proven_model =
-            inherited.as_ref().is_some_and(|recipe| recipe.fingerprint == fingerprint);
+        let proven = inherited.as_ref().filter(|recipe| recipe.fingerprint == fingerprint);
+        checkpoint.proven_model = proven.is_some();
         checkpoint.recipe = Some(Recipe {
             model: chosen.source,
             fingerprint,
+            known_since: proven.map_or_else(now_millis, |recipe| recipe.known_since),
             text_fields: chosen.text_fields,
             whitening: self
                 .choice
@@ -139,6 +142,8 @@ impl Build {
                 .event_choice
                 .over(inherited.map(|recipe| recipe.events).unwrap_or_default()),
         });
+        BundleNames::write(&self.folder.join(generation::NAMES), &bundle)?;
+        checkpoint.checksums.seal(&self.folder, generation::NAMES)?;
         checkpoint.checksums.seal(&self.folder, generation::MODEL)
     }
 
@@ -146,16 +151,10 @@ impl Build {
         files::recreate_folder(&self.index_folder())?;
         self.progress.update(Report::forget_vectors);
         let (bundle, items) = (self.bundle()?, self.items()?);
-        let writer = match bundle.item() {
-            ItemTower::Text(spec) => {
-                let mut writer = encode::run(self, checkpoint, &bundle, spec, &items)?;
-                if bundle.score() == ScoreKind::Cosine {
-                    whiten::run(self, checkpoint, &mut writer)?;
-                }
-                writer
-            }
-            ItemTower::Table(spec) => table::run(self, checkpoint, &bundle, spec, &items)?,
-        };
+        let mut writer = encode::run(self, checkpoint, &bundle, &items)?;
+        if bundle.text().is_some() && bundle.score() == ScoreKind::Cosine && !bundle.is_trained() {
+            whiten::run(self, checkpoint, &mut writer)?;
+        }
         writer.suspend()?;
         checkpoint.checksums.seal(&self.folder, generation::INPUT_KEYS)?;
         files::sync(&self.index_folder())
@@ -216,7 +215,7 @@ impl Build {
             revision: checkpoint.revision,
             recipe,
             summary,
-            blend: checkpoint.blend.clone().context("the job's checkpoint has no blend")?,
+            blend: checkpoint.blend.context("the job's checkpoint has no blend")?,
             whitened_at: checkpoint.whitened_at,
             tuned_at: checkpoint.tuned_at,
             checksums: checkpoint.checksums.clone(),

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use nextup_index::BuildReport;
-use nextup_model::EncoderStats;
+use nextup_model::{EncoderStats, Replayed};
 use serde::{Deserialize, Serialize};
 
 use crate::evaluate::Evaluation;
@@ -73,6 +73,8 @@ pub struct Report {
     pub device: Option<String>,
     pub sizes: Sizes,
     pub recall: Option<f64>,
+    /// The bundle's reference cases.
+    pub cases: Option<Replayed>,
     pub events: u64,
     /// Those of them that count for nothing, since the catalogue lacks their item.
     pub events_of_unknown_items: u64,
@@ -96,6 +98,8 @@ pub struct Sizes {
     pub job_share_bytes: u64,
     pub largest_chunk: usize,
     pub encoder: Option<EncoderStats>,
+    /// Those of a user tower and of a ranker.
+    pub graphs: BTreeMap<String, EncoderStats>,
     pub graph: Option<BuildReport>,
 }
 

@@ -56,11 +56,16 @@ impl Item {
     }
 
     pub fn stored(self) -> Result<StoredItem, Refusal> {
-        let mut object = self.attributes;
-        object.shift_insert(0, ID.into(), self.id.as_str().into());
-        let json = Value::Object(object).to_string();
+        let id = self.id.clone();
+        let json = Value::Object(self.into_object()).to_string();
         check_size(&json)?;
-        Ok(StoredItem { id: self.id, json })
+        Ok(StoredItem { id, json })
+    }
+
+    /// With `id` first.
+    pub fn into_object(mut self) -> Attributes {
+        self.attributes.shift_insert(0, ID.into(), self.id.into());
+        self.attributes
     }
 
     pub fn aliases(&self) -> impl Iterator<Item = &str> {

@@ -31,7 +31,7 @@ pub struct Examination {
     pub device_reason: String,
     pub model: ModelSource,
     pub model_bytes: u64,
-    pub item: ItemTower,
+    pub item: Option<ItemTower>,
     #[serde(flatten)]
     pub probe: Probe,
     pub peak_memory_bytes: u64,
@@ -78,6 +78,12 @@ pub async fn examine(worker: WorkerSettings, choice: ModelChoice) -> Result<Exam
         let chosen = choice.resolve(active.as_deref(), device, Meter::new().for_downloads())?;
         let probe = probe(&chosen.bundle, chosen.device.device, &budget)?;
         let mut warnings = Vec::from_iter(choice.unused_by(&chosen.bundle));
+        warnings.extend(probe.budget_for_item_graph_bytes.map(|bytes| {
+            format!(
+                "only stored rows are served: the item graph takes a budget of {}",
+                ByteSize(bytes)
+            )
+        }));
         if process::is_in_memory(dir.path()) {
             warnings.push(
                 "the data dir is on tmpfs, where the index takes memory beyond the budget".into(),
@@ -93,7 +99,7 @@ pub async fn examine(worker: WorkerSettings, choice: ModelChoice) -> Result<Exam
             device_reason: chosen.device.reason,
             model: chosen.source,
             model_bytes: chosen.bundle.bytes()?,
-            item: chosen.bundle.item().clone(),
+            item: chosen.bundle.item().cloned(),
             probe,
             peak_memory_bytes: peak.bytes(),
             job_share_bytes: budget.split().job.total_bytes,
@@ -105,13 +111,23 @@ pub async fn examine(worker: WorkerSettings, choice: ModelChoice) -> Result<Exam
 }
 
 fn describe(found: &Examination) -> String {
-    let Probe { dim, smallest_budget_bytes, rows, encoder, tokens_per_second, gpu_bytes } =
-        found.probe;
+    let Probe {
+        dim,
+        smallest_budget_bytes,
+        rows,
+        encoder,
+        tokens_per_second,
+        gpu_bytes,
+        cases,
+        ..
+    } = found.probe;
     let shape = match &found.item {
-        ItemTower::Text(spec) => {
+        Some(ItemTower::Text(spec)) => {
             format!("{}, {} pooling, {} tokens", spec.precision, spec.pooling, spec.max_tokens)
         }
-        ItemTower::Table(_) => format!("a table of {} rows", rows.unwrap_or(0)),
+        Some(ItemTower::Table(_)) => format!("a table of {} rows", rows.unwrap_or(0)),
+        Some(ItemTower::Onnx(_)) => format!("an item graph and {} stored rows", rows.unwrap_or(0)),
+        None => "a ranker alone".into(),
     };
     let batches = encoder.map(|stats| {
         let (limit, longest) =
@@ -124,6 +140,10 @@ fn describe(found: &Examination) -> String {
         ("kernel", Some(found.kernel.into())),
         ("device", Some(format!("{} ({})", found.device, found.device_reason))),
         ("model", Some(format!("{} ({shape}, {dim} wide)", found.model))),
+        (
+            "cases",
+            (cases.passed > 0).then(|| format!("{} give the reference scores", cases.passed)),
+        ),
         ("batches", batches),
         ("speed", tokens_per_second.map(|tokens| format!("{tokens} tokens a second"))),
         ("memory", Some(format!("peak {peak} of a job's {share}"))),

@@ -119,7 +119,7 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
         if serves { settings.budget().split().serving.parallel_searches.max(2) } else { 1 };
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
-        .max_blocking_threads(threads + 8)
+        .max_blocking_threads(threads + crate::budget::PARALLEL_TASTES + 8)
         .enable_all()
         .build()?;
     let (settings, output) = (&settings, Output { json });

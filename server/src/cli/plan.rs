@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
-use nextup_model::{ItemTower, ModelSource};
+use nextup_model::ModelSource;
 use serde::Serialize;
 
 use super::doctor::examine;
@@ -85,7 +85,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
     let (table_bytes, log_bytes) = behavior::disk_bytes(items, events);
     let stored_item_bytes = items * (item_bytes + item_bytes / 8 + SQL_ROW_BYTES);
     let catalog_bytes = stored_item_bytes + events * EVENT_BYTES;
-    let is_encoded = matches!(found.item, ItemTower::Text(_));
+    let is_encoded = found.item.is_some() && found.probe.rows.is_none();
     let encoder_output_bytes = u64::from(is_encoded) * items * (dim as u64 * 9 / 2 + SQL_ROW_BYTES);
     let generation_bytes =
         generation::disk_bytes(items, dim, item_bytes) + table_bytes + found.model_bytes;

@@ -73,7 +73,8 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
     let (dir, budget) = (settings.dir()?, settings.budget());
     budget.require(ModelNeeds::default())?;
     let database = open_complete(&dir).await?;
-    let library = Arc::new(Library::new(&database, &dir, budget).await?);
+    let library =
+        Arc::new(Library::new(&database, &dir, budget, settings.device.unwrap_or_default()).await?);
     let live = match &generation {
         Some(name) => Some(library.named(name).await?),
         None => library.follow_pointer().await.map(|()| library.active())?,

@@ -78,6 +78,7 @@ fn describe(job: &Job) -> String {
     if let Some(tuning) = job.report.tuning.filter(|_| job.report.events > 0) {
         let blend = match tuning.ranker {
             RankerKind::Default => "has its default weights".into(),
+            RankerKind::Model => "is the model's own score".into(),
             _ if tuning.inherited => "is inherited".into(),
             _ => format!("is tuned on {} of them", tuning.examples),
         };

@@ -214,8 +214,10 @@ async fn check_model(settings: &Settings, dir: &DataDir) -> Result<()> {
 
 async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Result<Service> {
     let (dir, budget) = (settings.dir()?, settings.budget());
-    let (library, share) =
-        (Arc::new(Library::new(database, &dir, budget).await?), budget.split().serving);
+    let (library, share) = (
+        Arc::new(Library::new(database, &dir, budget, settings.device.unwrap_or_default()).await?),
+        budget.split().serving,
+    );
     Ok(Service {
         catalog: Catalog::new(database),
         events: Events::new(database),

@@ -2,34 +2,50 @@
 
 use std::collections::BinaryHeap;
 
-use crate::behavior::{Behavior, Step};
-use crate::recommend::History;
+use anyhow::Result;
+
+use crate::behavior::{Behavior, Part, Step};
+use crate::recommend::{History, Scene, Strategy, Wish};
 
 /// It points into the mapped log, so it is no larger for a longer history.
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
-    pub before: &'a [Step],
+    /// The hash of the user's id.
+    user: u64,
+    before: &'a [Step],
     pub next: &'a Step,
 }
 
 impl<'a> Case<'a> {
-    pub fn at(steps: &'a [Step], at: usize) -> Self {
-        Self { before: &steps[..at], next: &steps[at] }
+    pub fn at(part: &Part<'a>, user: u32, at: usize) -> Self {
+        let steps = part.steps(user);
+        Self { user: part.hash(user), before: &steps[..at], next: &steps[at] }
     }
 
-    /// The last like, if another comes before it.
-    pub fn last_of(steps: &'a [Step]) -> Option<Self> {
-        let mut likes = likes_from_end(steps);
-        likes.next().zip(likes.next()).map(|(last, _)| Self::at(steps, last))
+    /// The user's last like, if another comes before it.
+    pub fn last_of(part: &Part<'a>, user: u32) -> Option<Self> {
+        let mut likes = likes_from_end(part.steps(user));
+        likes.next().zip(likes.next()).map(|(last, _)| Self::at(part, user, last))
     }
 
     pub fn history(&self) -> History {
-        let mut history = History::default();
-        self.before
-            .iter()
-            .rev()
-            .for_each(|step| history.push_earlier(step.row, step.weight.into()));
-        history
+        self.latest_first().collect()
+    }
+
+    /// What a request for this user comes to. Only `auto` has the fallback, so that the other
+    /// strategies stand alone.
+    pub fn wish(&self, scene: Scene, strategy: Strategy) -> Result<Wish> {
+        let (model, mut taste) = (scene.model(), None);
+        if model.bundle.is_trained() && strategy.asks_model() {
+            let visitor = model.visitor_by_hash(self.user)?;
+            taste = model.taste(model.prepare(visitor, scene.view, self.latest_first())?)?;
+        }
+        let fallback = strategy == Strategy::Auto;
+        Ok(Wish { history: self.history(), taste, strategy, fallback, ..Wish::default() })
+    }
+
+    fn latest_first(&self) -> impl Iterator<Item = (u32, f64)> {
+        self.before.iter().rev().map(|step| (step.row, step.weight.into()))
     }
 
     pub fn is_cold(&self, behavior: &Behavior) -> bool {
@@ -40,6 +56,14 @@ impl<'a> Case<'a> {
 /// Where the likes stand, the latest first. Only a like is ever asked for.
 pub fn likes_from_end(steps: &[Step]) -> impl Iterator<Item = usize> {
     (0..steps.len()).rev().filter(|&at| steps[at].is_liked())
+}
+
+/// `users` are in order. The others keep all their events.
+pub fn without_last_like<'a>(part: &Part<'a>, users: &[u32]) -> Result<Part<'a>> {
+    part.narrowed(|user, steps| {
+        let last = users.binary_search(&user).ok().and_then(|_| likes_from_end(steps).next());
+        last.unwrap_or(steps.len())
+    })
 }
 
 /// The `count` users with the least keys, in the order of their numbers.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::OnProgress;
 use super::holdout::Case;
 use crate::budget::Ledger;
-use crate::recommend::{Rules, Scene, Strategy, Wish, rank};
+use crate::recommend::{Rules, Scene, Strategy, rank};
 use crate::store::RowSet;
 
 const CASES_AT_ONCE: usize = 256;
@@ -40,7 +40,7 @@ pub fn ndcg(place: Option<u32>) -> f64 {
     place.map_or(0.0, |place| f64::from(place + 2).log2().recip())
 }
 
-/// Pages of `k` among `rows`. Only `auto` has the fallback, so that the others stand alone.
+/// Pages of `k` among `rows`.
 pub fn ranks(
     scene: Scene,
     rows: &RowSet,
@@ -50,10 +50,9 @@ pub fn ranks(
     progress: OnProgress,
 ) -> Result<Ranks> {
     let page = |case: &Case| -> Result<Vec<u32>> {
-        let history = case.history();
-        let mut rules = Rules { open: rows.clone().without(&history.seen), ..Rules::default() };
-        let wish =
-            Wish { history, strategy, fallback: strategy == Strategy::Auto, ..Wish::default() };
+        let wish = case.wish(scene, strategy)?;
+        let mut rules =
+            Rules { open: rows.clone().without(&wish.history.seen), ..Rules::default() };
         // A job runs no more searches at once than its share has room for.
         let mut memory = Ledger::new(u64::MAX).reserve("page", 0)?;
         let lists =

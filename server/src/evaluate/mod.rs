@@ -3,20 +3,22 @@
 mod compare;
 mod holdout;
 mod metrics;
+mod trained;
 mod tune;
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-pub use compare::compare;
+pub use compare::{Shared, compare};
 use jiff::Timestamp;
 pub use metrics::{Accuracy, Scores};
+use nextup_model::Towers;
 use serde::{Deserialize, Serialize};
 pub use tune::tune;
 
 use self::holdout::{Case, likes_from_end, sample};
 use crate::behavior::{Behavior, HalfLife, Log, Part};
-use crate::generation::Tuning;
+use crate::generation::{Blend, Tuning};
 use crate::live::View;
 use crate::recommend::{Scene, Strategy};
 use crate::refusal::refuse;
@@ -61,6 +63,19 @@ pub struct Evaluation {
 
 const SEEN_ELSEWHERE: &str = "a model trained elsewhere may have seen the held-out events";
 
+/// A generation to measure, with its user tower and ranker if it has any.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub view: &'a View,
+    pub towers: Option<&'a Towers>,
+}
+
+impl<'a> Subject<'a> {
+    fn scene(self, behavior: &'a Behavior, blend: &'a Blend) -> Scene<'a> {
+        Scene { view: self.view, towers: self.towers, behavior, blend }
+    }
+}
+
 /// What tuning may read, what the tables are built from, and what is asked.
 struct Trial<'a> {
     for_tuning: Part<'a>,
@@ -69,7 +84,7 @@ struct Trial<'a> {
 }
 
 pub fn evaluate(
-    view: &View,
+    subject: Subject,
     log: &Log,
     half_life: HalfLife,
     protocol: Protocol,
@@ -95,9 +110,9 @@ pub fn evaluate(
         );
     }
     let (blend, tuning) =
-        tune(view, &for_tuning, half_life, &|_| true, &|done| progress(0.5 * done))?;
+        tune(subject, &for_tuning, half_life, &|_| true, &|done| progress(0.5 * done))?;
     let behavior = Behavior::temporary(&for_tables, half_life)?;
-    let scene = Scene { view, behavior: &behavior, blend: &blend };
+    let (view, scene) = (subject.view, subject.scene(&behavior, &blend));
 
     let mut strategies = BTreeMap::new();
     for strategy in [Strategy::Popular, Strategy::Behavior, Strategy::Model, Strategy::Auto] {
@@ -131,7 +146,7 @@ fn leave_one_out<'a>(whole: &Part<'a>, max_users: usize) -> Result<Trial<'a>> {
     };
     let users =
         sample(whole.users().filter(|&user| is_asked(user)), max_users, |user| whole.hash(user));
-    let cases = users.into_iter().filter_map(|user| Case::last_of(whole.steps(user))).collect();
+    let cases = users.into_iter().filter_map(|user| Case::last_of(whole, user)).collect();
     Ok(Trial { for_tuning: without_last(1)?, for_tables: without_last(2)?, cases })
 }
 
@@ -140,7 +155,7 @@ fn leave_one_out<'a>(whole: &Part<'a>, max_users: usize) -> Result<Trial<'a>> {
 fn split_at<'a>(whole: &Part<'a>, cutoff: i64, max_users: usize) -> Result<Trial<'a>> {
     let before =
         || whole.narrowed(|_, steps| steps.iter().take_while(|step| step.time < cutoff).count());
-    let case = |user| Case::last_of(whole.steps(user)).filter(|case| case.next.time >= cutoff);
+    let case = |user| Case::last_of(whole, user).filter(|case| case.next.time >= cutoff);
     let users = sample(whole.users().filter(|&user| case(user).is_some()), max_users, |user| {
         whole.hash(user)
     });

@@ -7,11 +7,11 @@ use nextup_model::ranker::{Candidate, Example, Ranker, Shape};
 use rand::prelude::*;
 use rayon::prelude::*;
 
-use super::OnProgress;
 use super::holdout::{Case, likes_from_end, sample};
+use super::{OnProgress, Subject, trained};
 use crate::behavior::{Behavior, HalfLife, Part};
 use crate::generation::{Blend, RankerKind, Tuning};
-use crate::live::View;
+
 use crate::recommend::{FIRST_STRETCH, Scene, Signals, default_ranker};
 use crate::store::{ArrayWriter, RowSet};
 
@@ -29,15 +29,19 @@ const JUDGE_EVERY: u64 = 5;
 
 /// Only the users whose hash `may_hold_out` takes are tuned on. The same events give the same blend.
 pub fn tune(
-    view: &View,
+    subject: Subject,
     known: &Part,
     half_life: HalfLife,
     may_hold_out: &dyn Fn(u64) -> bool,
     progress: OnProgress,
 ) -> Result<(Blend, Tuning)> {
+    let view = subject.view;
+    if view.generation().bundle.is_trained() {
+        return trained::tune(subject, known, half_life, may_hold_out, progress);
+    }
     let untuned = Blend::untuned(&view.generation().index);
     let has_case =
-        |&user: &u32| may_hold_out(known.hash(user)) && Case::last_of(known.steps(user)).is_some();
+        |&user: &u32| may_hold_out(known.hash(user)) && Case::last_of(known, user).is_some();
     // The latest users are the most like those to come.
     let lateness =
         |user| (Reverse(known.steps(user).last().map(|step| step.time)), known.hash(user));
@@ -57,14 +61,14 @@ pub fn tune(
         users.binary_search(&user).ok().and_then(|_| held_out(user).last()).unwrap_or(steps.len())
     })?;
     let behavior = Behavior::temporary(&earlier, half_life)?;
-    let scene = Scene { view, behavior: &behavior, blend: &untuned };
+    let scene = subject.scene(&behavior, &untuned);
 
     let (folder, rows) = (tempfile::tempdir_in(known.folder())?, view.existing_rows());
     let (mut candidates, mut spans) =
         (ArrayWriter::create(&folder.path().join("examples"))?, Vec::new());
     for (done, some) in cases.chunks(CASES_AT_ONCE).enumerate() {
         let example = |&(user, at): &(u32, usize)| {
-            example(scene, &rows, Case::at(known.steps(user), at), known.hash(user) ^ at as u64)
+            example(scene, &rows, Case::at(known, user, at), known.hash(user) ^ at as u64)
         };
         let examples: Vec<_> = some.par_iter().map(example).collect::<Result<_>>()?;
         for (example, &(user, _)) in examples.iter().zip(some).filter(|(one, _)| one.len() > 1) {
@@ -136,7 +140,7 @@ fn choose(learning: &[Example], judging: &[Example]) -> (Option<Ranker>, Tuning)
         examples: all.len(),
         default_loss: Some(default_loss),
         loss: Some(loss),
-        inherited: false,
+        ..Tuning::default()
     };
     (
         shape

@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 
 const LENGTH_SAMPLE: u32 = 1000;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Blend {
     /// Of a typical item's vector. Dividing by it puts inner products on the scale of cosines.
     pub vector_length: f32,
     /// `None` stands for the default weights.
     pub ranker: Option<Ranker>,
+    /// For a trained model, which has no `ranker`: what behavior adds to its score.
+    pub behavior_weight: f32,
 }
 
 impl Blend {
@@ -23,7 +25,11 @@ impl Blend {
         let (sum, count) =
             sample.fold((0.0, 0.0), |(sum, n), vector| (sum + length(vector), n + 1.0));
         let is_unit = index.metric() == Metric::Cosine || sum == 0.0;
-        Self { vector_length: if is_unit { 1.0 } else { (sum / count) as f32 }, ranker: None }
+        Self {
+            vector_length: if is_unit { 1.0 } else { (sum / count) as f32 },
+            ranker: None,
+            behavior_weight: 0.0,
+        }
     }
 }
 
@@ -36,12 +42,15 @@ pub struct Origin {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum RankerKind {
     #[default]
     Default,
     Linear,
     Network,
+    /// A trained model's own score.
+    Model,
+    ModelAndBehavior,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -52,6 +61,8 @@ pub struct Tuning {
     /// The cross-entropy of the default weights and of the ranker, on examples not learnt from.
     pub default_loss: Option<f64>,
     pub loss: Option<f64>,
+    /// A trained model alone against the same with behavior, on events that it cannot have seen.
+    pub behavior: Option<Figures>,
     /// Whether an earlier job did the tuning.
     pub inherited: bool,
 }

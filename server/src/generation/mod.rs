@@ -5,18 +5,21 @@ mod blend;
 mod checksums;
 mod columns;
 mod items;
+mod names;
 pub mod registry;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 pub use blend::{Blend, Comparison, Figures, Origin, Outcome, RankerKind, Tuning};
 pub use checksums::Checksums;
 pub use columns::{Columns, ColumnsWriter};
 pub use items::{Items, ItemsWriter};
+pub use names::BundleNames;
 use nextup_index::mapped::Mapped;
 use nextup_index::{Index, Metric, Whitening};
-use nextup_model::{Bundle, ModelSource, Precision};
+use nextup_model::{Bundle, Model, ModelSource, Precision, Stored, Towers};
 use serde::{Deserialize, Serialize};
 
 use crate::behavior::{Behavior, EventRules};
@@ -30,6 +33,7 @@ const USUAL_VALUE_BYTES: u64 = 16;
 const USUAL_MOST_VALUES: u64 = 30;
 const MANIFEST: &str = "generation.json";
 pub const MODEL: &str = "model";
+pub const NAMES: &str = "names.u64";
 pub const ITEMS: &str = "items";
 pub const INDEX: &str = "index";
 pub const BEHAVIOR: &str = "behavior";
@@ -57,6 +61,8 @@ pub struct Recipe {
     /// Where the bundle came from, pinned to a revision.
     pub model: ModelSource,
     pub fingerprint: String,
+    /// When a job first took up this bundle, in Unix milliseconds.
+    pub known_since: i64,
     pub text_fields: TextFields,
     /// Whether whitening is wanted. It also takes a text encoder, and enough items.
     pub whitening: bool,
@@ -90,8 +96,16 @@ pub struct Summary {
 /// What a model is given for an item, and a hash of that and of the model.
 pub struct ModelInput {
     pub key: u128,
-    /// For an encoder, the item's text. For a table, its id and aliases, with NUL between.
+    /// For a table, the item's id and aliases, with NUL between.
+    pub names: String,
+    /// For a text encoder, the item's text. For an item graph, the fields that it reads, as JSON.
     pub text: String,
+}
+
+impl ModelInput {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.split('\0')
+    }
 }
 
 impl Recipe {
@@ -101,15 +115,21 @@ impl Recipe {
             == (&other.fingerprint, &other.text_fields, other.whitening)
     }
 
-    pub fn input(&self, bundle: &Bundle, item: &Item) -> ModelInput {
+    pub fn input(&self, bundle: &Bundle, item: Item) -> ModelInput {
+        let names = bundle
+            .has_item_table()
+            .then(|| item.aliases().fold(item.id.clone(), |names, alias| names + "\0" + alias));
         let text = match bundle.text() {
-            Some(spec) => spec.clip(&self.text_fields.text_of(item)).to_owned(),
-            None => item.aliases().fold(item.id.clone(), |names, alias| names + "\0" + alias),
+            Some(spec) => spec.clip(&self.text_fields.text_of(&item)).to_owned(),
+            None if bundle.encodes_items() => {
+                serde_json::Value::from(bundle.item_input(item.into_object())).to_string()
+            }
+            None => String::new(),
         };
-        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
-        hasher.update(self.fingerprint.as_bytes());
-        hasher.update(text.as_bytes());
-        ModelInput { key: hasher.digest128(), text }
+        let (names, mut hasher) =
+            (names.unwrap_or_default(), xxhash_rust::xxh3::Xxh3Default::new());
+        [&self.fingerprint, &names, &text].iter().for_each(|part| hasher.update(part.as_bytes()));
+        ModelInput { key: hasher.digest128(), names, text }
     }
 }
 
@@ -141,6 +161,7 @@ pub struct Generation {
     pub folder: PathBuf,
     pub manifest: Manifest,
     pub bundle: Bundle,
+    pub stored: Stored,
     pub items: Items,
     pub index: Index,
     pub input_keys: Mapped<u128>,
@@ -163,10 +184,12 @@ impl Generation {
         ensure!(items.rows() == rows && index.rows() == rows, "its parts differ in length");
         let whitening =
             manifest.whitened_at.map(|_| Whitening::open(&folder.join(WHITENING), index.dim()));
+        let bundle = Bundle::open(&folder.join(MODEL))?;
         Ok(Self {
             id,
             folder: folder.to_owned(),
-            bundle: Bundle::open(&folder.join(MODEL))?,
+            stored: stored_in(folder, &bundle)?,
+            bundle,
             input_keys: Mapped::open(&folder.join(INPUT_KEYS), rows as usize)?,
             columns: Columns::open(&folder.join(ITEMS), rows)?,
             behavior: Behavior::open(&folder.join(BEHAVIOR), rows)?,
@@ -175,6 +198,21 @@ impl Generation {
             items,
             index,
         })
+    }
+
+    /// The width of the model's vectors. The index may be wider: see [`index_dim`].
+    pub fn dim(&self) -> usize {
+        self.index.dim() - usize::from(self.bundle.has_item_bias() || self.bundle.item().is_none())
+    }
+
+    pub fn model<'a>(&'a self, towers: Option<&'a Towers>) -> Model<'a> {
+        Model { bundle: &self.bundle, stored: &self.stored, towers, dim: self.dim() }
+    }
+
+    /// The model cannot have trained on events after this, in Unix milliseconds.
+    pub fn trained_until(&self) -> i64 {
+        let declared = self.bundle.trained_until().map(|seconds| seconds.saturating_mul(1000));
+        declared.unwrap_or(self.manifest.recipe.known_since)
     }
 
     /// What one of the model's own vectors is in the space of the index.
@@ -188,6 +226,17 @@ impl Generation {
         working_set_bytes(self.index.rows().into(), self.index.dim())
             + self.manifest.checksums.bytes_of(BEHAVIOR)
     }
+}
+
+/// The tables of the bundle of the generation in `folder`.
+pub fn stored_in(folder: &Path, bundle: &Bundle) -> Result<Stored> {
+    Ok(Stored::open(bundle, Arc::new(BundleNames::open(&folder.join(NAMES))?))?)
+}
+
+/// A bias is one more column, against a constant 1 in the query. A bundle that is only a ranker has
+/// an index of one column and no vectors.
+pub fn index_dim(bundle: &Bundle, dim: usize) -> usize {
+    (dim + usize::from(bundle.has_item_bias())).max(1)
 }
 
 /// The page cache with which searches never wait for the disk: the whole index, and the ids.

@@ -60,7 +60,7 @@ impl ModelChoice {
         };
         // Looking for a GPU may install gigabytes, which a table has no use for.
         let device = match at_hand
-            .filter(|bundle| bundle.text().is_none() && device == DeviceRequest::Auto)
+            .filter(|bundle| !bundle.needs_runtime() && device == DeviceRequest::Auto)
         {
             Some(_) => DeviceChoice { device: Device::Cpu, reason: "a table runs no model".into() },
             None => device.choose()?,
@@ -98,7 +98,7 @@ impl ModelChoice {
         let said = Self { model: None, whitening: None, ..self.clone() } != Self::default();
         match (bundle.text(), self.precision) {
             (None, _) if said => {
-                Some("a table bundle has no use for the settings of a text encoder".into())
+                Some("this bundle has no use for the settings of a text encoder".into())
             }
             (Some(spec), Some(wanted)) if wanted != spec.precision => {
                 Some(format!("the bundle is {}, whatever --precision says", spec.precision))

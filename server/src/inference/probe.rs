@@ -1,59 +1,65 @@
 //! Runs a model as a job would, and reports what that took.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use nextup_model::{Bundle, Device, EncoderStats, ItemTower, Role, Table};
+use nextup_model::{Bundle, Device, EncoderStats, Replayed, Stored};
 use serde::Serialize;
 
-use super::{load_for_job, needs};
+use super::Loaded;
 use crate::budget::Budget;
+use crate::generation::{BundleNames, index_dim};
 use crate::refusal::refuse;
 
 #[derive(Serialize)]
 pub struct Probe {
     pub dim: usize,
     pub smallest_budget_bytes: u64,
+    /// Set if the budget has room for the stored rows only, and not for the item graph.
+    pub budget_for_item_graph_bytes: Option<u64>,
     /// The rows of a table.
     pub rows: Option<u64>,
     pub encoder: Option<EncoderStats>,
+    /// Those of the user tower and the ranker.
+    pub graphs: BTreeMap<&'static str, EncoderStats>,
+    pub cases: Replayed,
     pub tokens_per_second: Option<f64>,
     pub gpu_bytes: Option<u64>,
 }
 
 pub fn probe(bundle: &Bundle, device: Device, budget: &Budget) -> Result<Probe> {
-    let known = needs(bundle, device)?;
-    budget.require(known)?;
-    let mut probe = Probe {
-        dim: 0,
-        smallest_budget_bytes: budget.smallest(known),
-        rows: None,
-        encoder: None,
-        tokens_per_second: None,
-        gpu_bytes: None,
-    };
-    match bundle.item() {
-        ItemTower::Table(spec) => {
-            let table = Table::open(bundle, spec)?;
-            (probe.dim, probe.rows) = (table.dim(), Some(table.rows()));
-        }
-        ItemTower::Text(spec) => {
-            let mut encoder = load_for_job(bundle, spec, device, budget)?;
-            let mut texts =
-                vec!["a thing to try the model on, as long as a title is".to_owned(); 64];
-            texts.push("long ".repeat(spec.max_tokens));
-            let started = Instant::now();
-            encoder.encode(&texts, Role::Item, |_| true)?;
-            let tokens = encoder.stats().tokens as f64;
-            probe.tokens_per_second = Some((tokens / started.elapsed().as_secs_f64()).round());
-            (probe.dim, probe.encoder) = (encoder.dim(), Some(encoder.stats()));
-            probe.gpu_bytes = encoder.gpu_bytes()?;
-            probe.smallest_budget_bytes =
-                budget.smallest(known.measured(encoder.least_host_bytes()));
-        }
+    let folder = tempfile::tempdir()?;
+    let stored =
+        Stored::open(bundle, Arc::new(BundleNames::write(&folder.path().join("names"), bundle)?))?;
+    let mut loaded = Loaded::new(bundle, &stored, device, budget)?;
+    if index_dim(bundle, loaded.dim) > nextup_index::MAX_DIM {
+        refuse!(Model, "{}", nextup_index::Error::UnsupportedWidth(index_dim(bundle, loaded.dim)));
     }
-    if !(1..=nextup_index::MAX_DIM).contains(&probe.dim) {
-        refuse!(Model, "{}", nextup_index::Error::UnsupportedWidth(probe.dim));
+    let (with_items, mut tokens_per_second) = (loaded.load_items()?, None);
+    if let Some(spec) = bundle.text() {
+        let long = "long ".repeat(spec.max_tokens);
+        let mut texts = vec!["a thing to try the model on, as long as a title is"; 64];
+        texts.push(&long);
+        let started = Instant::now();
+        if let Some(reason) = loaded.encode(&texts, |_| ())?.into_iter().find_map(Result::err) {
+            refuse!(Model, "{reason}");
+        }
+        let tokens: u64 = loaded.stats().iter().map(|(_, stats)| stats.tokens).sum();
+        tokens_per_second = Some((tokens as f64 / started.elapsed().as_secs_f64()).round());
     }
-    Ok(probe)
+    let cases = loaded.replay_cases()?;
+    let mut graphs = BTreeMap::from_iter(loaded.stats());
+    Ok(Probe {
+        dim: loaded.dim,
+        smallest_budget_bytes: budget.smallest(loaded.needs),
+        budget_for_item_graph_bytes: with_items.map(|needs| budget.smallest(needs)),
+        rows: stored.item_shape().map(|(rows, _)| rows),
+        encoder: graphs.remove("item"),
+        graphs,
+        cases,
+        tokens_per_second,
+        gpu_bytes: loaded.gpu_bytes()?,
+    })
 }

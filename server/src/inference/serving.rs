@@ -1,65 +1,240 @@
-//! The one encoder that a server holds, for text queries and new items.
+//! The models that a server holds: one in its whole share, or two that each fit in half of it, so
+//! that a canary or a new generation need not evict the active one.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
-use nextup_model::{Device, EncoderLimits, Error, TextEncoder};
-use tokio::sync::Mutex;
+use nextup_model::{Device, DeviceRequest, Error, Limits, Role, TextEncoder, Towers};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::{Encoded, encode_by_graph, encode_texts, limits_for_scoring};
 use crate::budget::{Budget, ModelNeeds, process};
 use crate::generation::Generation;
+use crate::refusal::refuse;
 use crate::store::blocking;
+
+const HALVES: u32 = 2;
 
 pub struct ServingModel {
     budget: Budget,
-    /// With the fingerprint of its bundle.
-    loaded: Arc<Mutex<Option<(String, TextEncoder)>>>,
+    device: DeviceRequest,
+    /// The one that was used last comes last.
+    held: Mutex<Vec<Arc<Held>>>,
+    halves: Arc<Semaphore>,
+    loading: Arc<tokio::sync::Mutex<()>>,
+}
+
+/// Its memory comes back when the last request that uses it has ended.
+pub struct Held {
+    fingerprint: String,
+    graphs: Graphs,
+    halves: OwnedSemaphorePermit,
+}
+
+enum Graphs {
+    /// Callers take turns in the order in which they came.
+    Text(Arc<tokio::sync::Mutex<TextEncoder>>),
+    Towers(Box<Towers>),
+}
+
+impl Held {
+    pub fn towers(&self) -> Option<&Towers> {
+        match &self.graphs {
+            Graphs::Towers(towers) => Some(towers),
+            Graphs::Text(_) => None,
+        }
+    }
 }
 
 impl ServingModel {
-    pub fn new(budget: Budget) -> Self {
-        Self { budget, loaded: Arc::default() }
+    pub fn new(budget: Budget, device: DeviceRequest) -> Arc<Self> {
+        let halves = Arc::new(Semaphore::new(HALVES as usize));
+        Arc::new(Self { budget, device, held: Mutex::default(), halves, loading: Arc::default() })
     }
 
-    /// Runs `work` with the generation's encoder, off the async runtime. Callers take turns in the
-    /// order in which they came. Another model is dropped before this one is loaded.
-    pub async fn with<T: Send + 'static>(
-        &self,
+    /// The user tower and the ranker, if the generation has either.
+    pub async fn for_scoring(
+        self: &Arc<Self>,
         generation: &Arc<Generation>,
-        work: impl FnOnce(&mut TextEncoder) -> Result<T> + Send + 'static,
+    ) -> Result<Option<Arc<Held>>> {
+        if !generation.bundle.scores_by_graph() {
+            return Ok(None);
+        }
+        self.get(generation).await.map(Some)
+    }
+
+    pub async fn encode_query(
+        self: &Arc<Self>,
+        generation: &Arc<Generation>,
+        text: String,
+    ) -> Result<Vec<f32>> {
+        if !generation.bundle.takes_text() {
+            refuse!(
+                InvalidRequest,
+                "text needs a text encoder, and the model has none; use history or vector"
+            );
+        }
+        let encode = move |graphs: Encoder| {
+            Ok(match graphs {
+                Encoder::Text(encoder) => encoder.encode(&[text], Role::Query, |_| true),
+                Encoder::Graph(model) => model.encode_query(&text),
+            })
+        };
+        match self.with_encoder(generation, encode).await? {
+            Err(error) if error.input_at_fault().is_some() => {
+                refuse!(InvalidRequest, "text: {error}")
+            }
+            Err(Error::TooLittleMemory { needed, .. }) => Err(too_small(&self.budget, needed)),
+            outcome => Ok(outcome?),
+        }
+    }
+
+    /// `None` if the server's share has no room for the item graph.
+    pub async fn encode_items(
+        self: &Arc<Self>,
+        generation: &Arc<Generation>,
+        texts: Vec<String>,
+    ) -> Result<Option<Vec<Encoded>>> {
+        let encode = move |graphs: Encoder| {
+            let texts = Vec::from_iter(texts.iter().map(String::as_str));
+            match graphs {
+                Encoder::Text(encoder) => encode_texts(encoder, &texts, |_| ()),
+                Encoder::Graph(model) => encode_by_graph(model, &texts, |_| ()),
+            }
+        };
+        match self.with_encoder(generation, encode).await {
+            Err(error) if matches!(error.downcast_ref(), Some(Error::TooLittleMemory { .. })) => {
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// Runs `work` off the async runtime.
+    async fn with_encoder<T: Send + 'static>(
+        self: &Arc<Self>,
+        generation: &Arc<Generation>,
+        work: impl FnOnce(Encoder) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let mut loaded = self.loaded.clone().lock_owned().await;
-        let (generation, budget) = (generation.clone(), self.budget);
-        blocking(move || {
-            let wanted = &generation.manifest.recipe.fingerprint;
-            let (_, encoder) = match loaded.take().filter(|(fingerprint, _)| fingerprint == wanted)
-            {
-                Some(same) => loaded.insert(same),
-                None => loaded.insert((wanted.clone(), load(&generation, &budget)?)),
-            };
-            work(encoder)
+        let (held, generation) = (self.get(generation).await?, generation.clone());
+        let turn = match &held.graphs {
+            Graphs::Text(encoder) => Some(encoder.clone().lock_owned().await),
+            Graphs::Towers(_) => None,
+        };
+        blocking(move || match turn {
+            Some(mut encoder) => work(Encoder::Text(&mut encoder)),
+            None => work(Encoder::Graph(generation.model(held.towers()))),
         })
         .await
     }
+
+    async fn get(self: &Arc<Self>, generation: &Arc<Generation>) -> Result<Arc<Held>> {
+        if let Some(held) = self.find(generation) {
+            return Ok(held);
+        }
+        let (turn, shelf, generation) =
+            (self.loading.clone().lock_owned().await, self.clone(), generation.clone());
+        // A task of its own, so that a caller who gives up does not take the load with it.
+        let loading = tokio::spawn(async move {
+            let _turn = turn;
+            match shelf.find(&generation) {
+                Some(held) => Ok(held),
+                None => shelf.load(generation).await,
+            }
+        });
+        loading.await?
+    }
+
+    fn find(&self, generation: &Generation) -> Option<Arc<Held>> {
+        let mut held = self.held();
+        let at = held
+            .iter()
+            .position(|held| held.fingerprint == generation.manifest.recipe.fingerprint)?;
+        held[at..].rotate_left(1);
+        held.last().cloned()
+    }
+
+    async fn load(&self, generation: Arc<Generation>) -> Result<Arc<Held>> {
+        let (request, bundle) = (self.device, &generation.bundle);
+        // A process has one build of ONNX Runtime, so with a GPU asked for, that one must come first.
+        let device = match (bundle.scores_by_graph(), request) {
+            (true, _) => {
+                let choice = blocking(move || Ok(request.choose()?)).await?;
+                tracing::info!("scoring on {} ({})", choice.device, choice.reason);
+                choice.device
+            }
+            (false, DeviceRequest::Cuda(_)) => {
+                blocking(move || Ok(request.choose().map(|_| Device::Cpu)?)).await?
+            }
+            (false, _) => Device::Cpu,
+        };
+        let whole = limits_for_scoring(device, &self.budget);
+        let half = Limits {
+            host_bytes: whole.host_bytes / 2,
+            gpu_bytes: whole.gpu_bytes.map(|bytes| bytes / 2),
+            ..whole
+        };
+        let least = match bundle.text() {
+            Some(spec) => TextEncoder::minimum_host_bytes(bundle, spec, device)?,
+            None => Towers::minimum_host_bytes(bundle, true, device)?,
+        };
+        let mut shares =
+            [(1, half), (HALVES, whole)].into_iter().skip(usize::from(least > half.host_bytes));
+        loop {
+            let (count, limits) = shares.next().context("the model has no share left to try")?;
+            let (halves, loading) = (self.make_room(count).await?, generation.clone());
+            match blocking(move || Ok(load(&loading, limits))).await? {
+                Ok(graphs) => {
+                    let fingerprint = generation.manifest.recipe.fingerprint.clone();
+                    let held = Arc::new(Held { fingerprint, graphs, halves });
+                    self.held().push(held.clone());
+                    return Ok(held);
+                }
+                Err(Error::TooLittleMemory { .. } | Error::TooLittleGpuMemory { .. })
+                    if count < HALVES => {}
+                Err(Error::TooLittleMemory { needed, .. }) => {
+                    return Err(too_small(&self.budget, needed));
+                }
+                Err(other) => return Err(other.into()),
+            }
+        }
+    }
+
+    async fn make_room(&self, count: u32) -> Result<OwnedSemaphorePermit> {
+        {
+            let mut held = self.held();
+            while held.iter().map(|held| held.halves.num_permits() as u32).sum::<u32>() + count
+                > HALVES
+            {
+                held.remove(0);
+            }
+        }
+        Ok(self.halves.clone().acquire_many_owned(count).await?)
+    }
+
+    fn held(&self) -> MutexGuard<'_, Vec<Arc<Held>>> {
+        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
-fn load(generation: &Generation, budget: &Budget) -> Result<TextEncoder> {
-    let spec = generation.bundle.text().context("the model is not a text encoder")?;
-    let limits = EncoderLimits {
-        device: Device::Cpu,
-        host_bytes: budget.split().serving.model_bytes,
-        gpu_bytes: None,
-        // The other cores stay free for searches.
-        threads: (budget.cores / 2).clamp(1, 4),
+enum Encoder<'a> {
+    Text(&'a mut TextEncoder),
+    Graph(nextup_model::Model<'a>),
+}
+
+fn load(generation: &Generation, limits: Limits) -> Result<Graphs, Error> {
+    let bundle = &generation.bundle;
+    process::trim_heap();
+    let graphs = match bundle.text() {
+        Some(spec) => TextEncoder::load(bundle, spec, limits)
+            .map(|encoder| Graphs::Text(Arc::new(encoder.into()))),
+        None => Towers::load(bundle, Some(generation.dim()), limits)
+            .map(|towers| Graphs::Towers(towers.into())),
     };
     process::trim_heap();
-    let encoder =
-        TextEncoder::load(&generation.bundle, spec, limits).map_err(|error| match error {
-            Error::TooLittleMemory { needed, .. } => {
-                budget.too_small(ModelNeeds { serving_bytes: needed, job_bytes: needed }).into()
-            }
-            other => anyhow::Error::from(other),
-        });
-    process::trim_heap();
-    encoder
+    graphs
+}
+
+fn too_small(budget: &Budget, needed: u64) -> anyhow::Error {
+    budget.too_small(ModelNeeds { serving_bytes: needed, job_bytes: needed }).into()
 }

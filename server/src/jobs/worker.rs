@@ -111,7 +111,7 @@ impl Running<'_> {
             checkpoint =
                 blocking(move || building.advance(&mut checkpoint).map(|()| checkpoint)).await?;
             self.enter(&checkpoint).await?;
-            if checkpoint.stage == Stage::Graph && build.bundle()?.text().is_some() {
+            if checkpoint.stage == Stage::Graph && build.bundle()?.needs_runtime() {
                 // ONNX Runtime and CUDA cannot be unloaded. A new process builds the graph.
                 return Ok(Outcome::HandedOver);
             }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use arc_swap::{ArcSwap, ArcSwapOption};
+use nextup_model::DeviceRequest;
 use tokio::sync::{Mutex, Notify};
 
 use super::{Live, Position};
@@ -25,7 +26,7 @@ const VERIFY_AFTER: Duration = Duration::from_secs(3);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
 
 pub struct Library {
-    pub model: ServingModel,
+    pub model: Arc<ServingModel>,
     budget: Budget,
     dir: DataDir,
     catalog: Catalog,
@@ -42,9 +43,14 @@ pub struct Library {
 }
 
 impl Library {
-    pub async fn new(database: &Database, dir: &DataDir, budget: Budget) -> Result<Self> {
+    pub async fn new(
+        database: &Database,
+        dir: &DataDir,
+        budget: Budget,
+        device: DeviceRequest,
+    ) -> Result<Self> {
         Ok(Self {
-            model: ServingModel::new(budget),
+            model: ServingModel::new(budget, device),
             budget,
             dir: dir.clone(),
             catalog: Catalog::new(database),
@@ -177,6 +183,7 @@ impl Library {
                 let live = Arc::new(blocking(move || Live::open(id, &dir)).await?);
                 require_servable(&live.generation, &self.budget)
                     .with_context(|| format!("cannot serve generation {id}"))?;
+                self.model.for_scoring(&live.generation).await?;
                 // The bulk of the changes goes in before writes start to wait for this generation.
                 for _ in 0..3 {
                     self.catch_up(&live).await?;

@@ -1,15 +1,12 @@
-//! Gets the vectors of new and edited items: from earlier output, the encoder, or the table.
+//! Gets the vectors of new and edited items: from the bundle's table, earlier output, or the model.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use nextup_model::{ItemTower, Table, TableSpec};
-use xxhash_rust::xxh3::xxh3_128;
 
 use super::Live;
 use crate::generation::ModelInput;
-use crate::inference::{EncoderOutput, ServingModel, encode_items};
+use crate::inference::{EncoderOutput, ServingModel};
 use crate::refusal::quoted;
 use crate::store::blocking;
 
@@ -20,10 +17,6 @@ const LOOKUPS_PER_STEP: usize = 64;
 impl Live {
     /// Supplies all the pending vectors that take no encoding.
     pub async fn restore_vectors(self: &Arc<Self>, output: &EncoderOutput) -> Result<()> {
-        if let ItemTower::Table(spec) = self.generation.bundle.item() {
-            let (live, spec) = (self.clone(), spec.clone());
-            return blocking(move || live.read_from_table(&spec)).await;
-        }
         for rows in self.unencoded_rows().await?.chunks(LOOKUPS_PER_STEP) {
             self.supply_known(rows, output).await?;
         }
@@ -34,32 +27,34 @@ impl Live {
     pub async fn encode_some(
         self: &Arc<Self>,
         output: &EncoderOutput,
-        model: &ServingModel,
+        model: &Arc<ServingModel>,
     ) -> Result<bool> {
         let counts = self.counts();
         if counts.pending == counts.waiting {
             return Ok(false);
         }
-        if self.generation.bundle.text().is_none() {
+        if !self.generation.bundle.encodes_items() {
             return self.restore_vectors(output).await.map(|()| true);
         }
         let mut rows = self.unencoded_rows().await?;
         rows.truncate(TEXTS_PER_TURN);
-        let inputs = self.supply_known(&rows, output).await?;
-        if inputs.is_empty() {
+        let inputs = self.supply_known(&rows, output).await?.into_iter();
+        let (keys, texts): (Vec<_>, Vec<_>) =
+            inputs.map(|(row, input)| ((row, input.key), input.text)).unzip();
+        if keys.is_empty() {
             return Ok(true);
         }
-        let encode = move |encoder: &mut _| {
-            let texts: Vec<&str> = inputs.iter().map(|(_, input)| input.text.as_str()).collect();
-            let vectors = encode_items(encoder, &texts, |_| ())?;
-            Ok(Vec::from_iter(inputs.iter().map(|(row, input)| (*row, input.key)).zip(vectors)))
+        let live = self.clone();
+        let Some(vectors) = model.encode_items(&self.generation, texts).await? else {
+            let defer =
+                move || keys.iter().for_each(|&(row, _)| live.change(|view| view.defer(row)));
+            return blocking(move || Ok(defer())).await.map(|()| true);
         };
-        let encoded = model.with(&self.generation, encode).await?;
+        let encoded = Vec::from_iter(keys.into_iter().zip(vectors));
         let made =
             encoded.iter().filter_map(|((_, key), vector)| Some((*key, vector.as_deref().ok()?)));
         output.put(&made.collect::<Vec<_>>()).await?;
 
-        let live = self.clone();
         blocking(move || {
             for ((row, key), vector) in encoded {
                 if let Err(reason) = &vector {
@@ -80,15 +75,14 @@ impl Live {
         blocking(move || Ok(live.view().unencoded_rows())).await
     }
 
-    /// Supplies those of `rows` that have been encoded before, and returns the others' inputs.
+    /// Supplies those of `rows` that are stored or have been encoded, and returns the others' inputs.
     async fn supply_known(
         self: &Arc<Self>,
         rows: &[u32],
         output: &EncoderOutput,
     ) -> Result<Vec<(u32, ModelInput)>> {
         let (live, rows) = (self.clone(), rows.to_vec());
-        let inputs = move || rows.iter().map(|&row| Ok((row, live.view().input(row)?))).collect();
-        let mut inputs: Vec<(u32, ModelInput)> = blocking(inputs).await?;
+        let mut inputs = blocking(move || live.supply_stored(&rows)).await?;
         let known = output.get(&Vec::from_iter(inputs.iter().map(|(_, input)| input.key))).await?;
         let live = self.clone();
         blocking(move || {
@@ -101,35 +95,15 @@ impl Live {
     }
 
     /// A table may hold rows for items that joined the catalogue after it was indexed.
-    fn read_from_table(&self, spec: &TableSpec) -> Result<()> {
-        const NAMES_PER_PASS: usize = 16_384;
-        let mut rows = self.view().unencoded_rows();
-        while !rows.is_empty() {
-            // For each name its row, and its rank: an id wins over an alias.
-            let (mut wanted, mut keys) = (HashMap::new(), HashMap::new());
-            while let Some(row) = rows.pop_if(|_| wanted.len() < NAMES_PER_PASS) {
-                let input = self.view().input(row)?;
-                let names = input.text.split('\0').map(|name| xxh3_128(name.as_bytes()));
-                wanted.extend(names.zip(0u32..).map(|(name, rank)| (name, (row, rank.min(1)))));
-                keys.insert(row, (input.key, None));
-            }
-            let mut table = Table::open(&self.generation.bundle, spec)?;
-            let mut position = 0;
-            while let Some(id) = table.next_id()? {
-                if let Some((row, rank)) = wanted.get(&xxh3_128(id.as_bytes()))
-                    && let Some((_, best)) = keys.get_mut(row)
-                    && best.is_none_or(|(best_rank, _)| *rank < best_rank)
-                {
-                    *best = Some((*rank, position));
-                }
-                position += 1;
-            }
-            let mut vector = Vec::new();
-            for (row, (key, best)) in keys {
-                best.map(|(_, position)| table.read_vector(position, &mut vector)).transpose()?;
-                self.change(|view| view.supply(row, key, best.map(|_| &vector[..])));
+    fn supply_stored(&self, rows: &[u32]) -> Result<Vec<(u32, ModelInput)>> {
+        let mut others = Vec::new();
+        for &row in rows {
+            let input = self.view().input(row)?;
+            match self.generation.stored.item(input.names())? {
+                None if self.generation.bundle.encodes_items() => others.push((row, input)),
+                vector => self.change(|view| view.supply(row, input.key, vector.as_deref())),
             }
         }
-        Ok(())
+        Ok(others)
     }
 }

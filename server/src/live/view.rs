@@ -68,7 +68,8 @@ impl View {
     /// `folder` takes the nameless files that hold the changes.
     pub fn new(generation: Arc<Generation>, folder: &Path) -> Result<Self> {
         let index = &generation.index;
-        let without_vector = i64::from(index.rows()) - i64::from(index.rows_with_vector());
+        let expected = if generation.bundle.item().is_some() { index.rows() } else { 0 };
+        let without_vector = i64::from(expected) - i64::from(index.rows_with_vector());
         Ok(Self {
             folder: folder.to_owned(),
             revision: generation.manifest.revision,
@@ -152,6 +153,11 @@ impl View {
         }
     }
 
+    /// The vector without its bias, for comparing items with each other.
+    pub fn direction(&self, row: u32) -> Option<&[f32]> {
+        self.vector(row)?.get(..self.generation.dim())
+    }
+
     /// The best `k` items among those that `allowed` takes.
     pub fn search(
         &self,
@@ -210,7 +216,7 @@ impl View {
     }
 
     pub fn input(&self, row: u32) -> Result<ModelInput> {
-        Ok(self.generation.manifest.recipe.input(&self.generation.bundle, &self.item(row)?))
+        Ok(self.generation.manifest.recipe.input(&self.generation.bundle, self.item(row)?))
     }
 
     /// Takes the model's answer for the input with this key, unless the item has changed since.
@@ -236,9 +242,18 @@ impl View {
         });
     }
 
+    /// Leaves a pending row to the next re-index.
+    pub fn defer(&mut self, row: u32) {
+        if self.unencoded.contains_key(&row) {
+            self.update(row, |view| view.flags[row as usize] | WAITING);
+        }
+    }
+
     fn put(&mut self, row: u32, json: &str, revision: i64) -> Result<()> {
         let (item, earlier) = (Item::from_stored(json)?, self.change(row));
-        let key = self.generation.manifest.recipe.input(&self.generation.bundle, &item).key;
+        let Generation { manifest, bundle, .. } = &*self.generation;
+        let (key, needs_vector) =
+            (manifest.recipe.input(bundle, item.clone()).key, bundle.item().is_some());
         let cells = self
             .cells
             .write(&cells_of(&item), earlier.map(|change| change.cells).unwrap_or_default())?;
@@ -253,7 +268,7 @@ impl View {
         }
         self.counts.changed += i64::from(earlier.is_none());
 
-        if self.generation.input_keys.get(row as usize) == Some(&key) {
+        if !needs_vector || self.generation.input_keys.get(row as usize) == Some(&key) {
             self.update(row, |view| {
                 view.fresh.dismiss(row);
                 0
@@ -280,7 +295,9 @@ impl View {
     }
 
     fn count(&mut self, row: u32, step: i64) {
-        let without_vector = !self.is(row, DELETED | PENDING) && self.vector(row).is_none();
+        let without_vector = self.generation.bundle.item().is_some()
+            && !self.is(row, DELETED | PENDING)
+            && self.vector(row).is_none();
         self.counts.without_vector += step * i64::from(without_vector);
         self.counts.pending += step * i64::from(self.is(row, PENDING));
         self.counts.waiting += step * i64::from(self.is(row, WAITING));
@@ -298,5 +315,17 @@ impl View {
     #[inline]
     fn is(&self, row: u32, any_of: u8) -> bool {
         self.flags.get(row as usize).is_some_and(|flags| flags & any_of != 0)
+    }
+}
+
+impl nextup_model::Rows for View {
+    fn vector(&self, row: u32) -> Option<&[f32]> {
+        self.vector(row)
+    }
+
+    fn fields(&self, row: u32) -> nextup_model::Result<nextup_model::Fields> {
+        self.item(row)
+            .map(Item::into_object)
+            .map_err(|error| nextup_model::Error::Rows(error.into()))
     }
 }

@@ -1,6 +1,7 @@
 //! The `auto` strategy: a ranker weighs the signals, and the rest of the request steers it.
 
 use anyhow::Result;
+use nextup_index::Hit;
 use nextup_index::kernel::Kernel;
 use nextup_model::ranker::{FEATURES, Features, Ranker};
 use rustc_hash::FxHashMap;
@@ -8,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::Scene;
 use super::history::{Entry, PERSISTENCE, faded, mean_vector, with_length};
 use super::ranking::Wish;
-use super::scorers::{Scorer, Shares};
+use super::scorers::{Scorer, Shares, each};
 use super::signals::{Signals, compressed, feature};
 use crate::behavior::Pair;
 use crate::store::RowSet;
@@ -77,10 +78,16 @@ impl<'a> Blended<'a> {
 
 impl Scorer for Blended<'_> {
     /// The odds, so that a boost of 2 means twice as likely.
-    fn score(&self, row: u32) -> Option<f32> {
-        let steer: f32 = self.steer(row)?.iter().sum();
-        let logit = self.ranker.logit(&self.signals.features(row)) + steer;
-        Some(if logit.is_nan() { 0.0 } else { logit.clamp(-LARGEST_LOGIT, LARGEST_LOGIT).exp() })
+    fn scores(&self, rows: &[u32]) -> Result<Vec<Hit>> {
+        each(rows, |row| {
+            let steer: f32 = self.steer(row)?.iter().sum();
+            let logit = self.ranker.logit(&self.signals.features(row)) + steer;
+            Some(if logit.is_nan() {
+                0.0
+            } else {
+                logit.clamp(-LARGEST_LOGIT, LARGEST_LOGIT).exp()
+            })
+        })
     }
 
     fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {

@@ -30,7 +30,7 @@ pub struct History {
 
 impl History {
     /// Adds what came before everything so far. A dislike undoes earlier likes of its item.
-    pub fn push_earlier(&mut self, row: u32, weight: f64) {
+    fn push_earlier(&mut self, row: u32, weight: f64) {
         if weight == 0.0 || self.disliked.contains(row) {
             return;
         }
@@ -49,6 +49,15 @@ impl History {
 
     pub fn dislikes(&self) -> impl Iterator<Item = Entry> + Clone {
         self.entries.iter().copied().filter(|entry| entry.weight < 0.0)
+    }
+}
+
+/// From rows and weights, the latest first.
+impl FromIterator<(u32, f64)> for History {
+    fn from_iter<I: IntoIterator<Item = (u32, f64)>>(latest_first: I) -> Self {
+        let mut history = Self::default();
+        latest_first.into_iter().for_each(|(row, weight)| history.push_earlier(row, weight));
+        history
     }
 }
 

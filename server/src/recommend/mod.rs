@@ -12,6 +12,7 @@ mod request;
 mod rules;
 mod scorers;
 mod signals;
+mod trained;
 
 use std::sync::Arc;
 
@@ -19,20 +20,23 @@ use anyhow::Result;
 pub use blend::default_ranker;
 pub use history::History;
 use nextup_index::Effort;
-use nextup_model::Role;
+use nextup_model::{Model, Taste, Towers};
 pub use ranking::{FIRST_STRETCH, Wish, rank};
 pub use request::{Interaction, Name, Recommended, Request, Response, Source, Strategy};
 pub use rules::Rules;
+pub use scorers::Scorer;
 use serde_json::Value;
 pub use signals::Signals;
 use tokio::sync::Semaphore;
+pub use trained::Trained;
 
 use self::past::Past;
-use self::query::{Filters, Query};
+use self::query::{Filters, Names, Query};
 use crate::behavior::Behavior;
-use crate::budget::{Reservation, ServingShare};
+use crate::budget::{PARALLEL_TASTES, Reservation, ServingShare};
 use crate::catalog::{Catalog, EventWeights, Events};
 use crate::generation::Blend;
+use crate::inference::Held;
 use crate::live::{Library, Live, View};
 use crate::refusal::{Code, refuse};
 use crate::store::{Database, RowSet, blocking};
@@ -41,14 +45,19 @@ use crate::store::{Database, RowSet, blocking};
 #[derive(Clone, Copy)]
 pub struct Scene<'a> {
     pub view: &'a View,
+    pub towers: Option<&'a Towers>,
     pub behavior: &'a Behavior,
     pub blend: &'a Blend,
 }
 
 impl<'a> Scene<'a> {
-    fn of(view: &'a View) -> Self {
+    fn of(view: &'a View, towers: Option<&'a Towers>) -> Self {
         let generation = view.generation();
-        Self { view, behavior: &generation.behavior, blend: &generation.manifest.blend }
+        Self { view, towers, behavior: &generation.behavior, blend: &generation.manifest.blend }
+    }
+
+    pub fn model(self) -> Model<'a> {
+        self.view.generation().model(self.towers)
     }
 
     fn effort(self, open: &RowSet) -> Effort {
@@ -70,6 +79,7 @@ pub struct Recommender {
     events: Events,
     policy: Policy,
     searches: Arc<Semaphore>,
+    tastes: Arc<Semaphore>,
 }
 
 impl Recommender {
@@ -86,6 +96,7 @@ impl Recommender {
             events: Events::new(database),
             policy,
             searches,
+            tastes: Arc::new(Semaphore::new(PARALLEL_TASTES)),
         }
     }
 
@@ -129,37 +140,58 @@ impl Recommender {
             }
             None => Past::default(),
         };
+        let (generation, model) = (&live.generation, &self.library.model);
+        if generation.model(None).ranked_candidates().is_some()
+            && (request.text.is_some() || request.vector.is_some())
+        {
+            refuse!(InvalidRequest, "the model's ranker takes no text and no vector");
+        }
         let text = match request.text.take() {
-            Some(text) => Some(self.encode(&live, text).await?),
+            Some(text) => Some(model.encode_query(generation, text).await?),
             None => None,
         };
-        let query = Query { request, filters, past, text };
+        let asks_own_score =
+            generation.bundle.is_trained() && request.strategy.unwrap_or_default().asks_model();
+        let (mut query, mut held) = (Query { request, filters, past, text, taste: None }, None);
+        if asks_own_score {
+            // Apart from the search and its turn, so that many requests can meet in one batch.
+            let turn = self.tastes.clone().acquire_owned().await?;
+            let (live, graphs) = (live.clone(), model.for_scoring(generation).await?);
+            (query, held, memory) = blocking(move || {
+                let _turn = turn;
+                query.taste =
+                    taste(&live, graphs.as_deref().and_then(Held::towers), &query, &memory)?;
+                Ok((query, graphs, memory))
+            })
+            .await?;
+        }
         let turn = self.searches.clone().acquire_owned().await?;
         blocking(move || {
-            let _turn = turn;
-            let response = page::answer(&live.view(), &query, &mut memory)?;
-            Ok((response, memory))
+            let (_turn, view) = (turn, live.view());
+            let scene = Scene::of(&view, held.as_deref().and_then(Held::towers));
+            Ok((page::answer(scene, &query, &mut memory)?, memory))
         })
         .await
     }
+}
 
-    async fn encode(&self, live: &Live, text: String) -> Result<Vec<f32>> {
-        if live.generation.bundle.text().is_none() {
-            refuse!(
-                InvalidRequest,
-                "text needs a text encoder, and the model is a table; use history or vector"
-            );
-        }
-        let encode = move |encoder: &mut nextup_model::TextEncoder| match encoder.encode(
-            &[text],
-            Role::Query,
-            |_| true,
-        ) {
-            Err(error) if error.text_at_fault().is_some() => {
-                refuse!(InvalidRequest, "text: {error}")
-            }
-            outcome => Ok(outcome?),
-        };
-        self.library.model.with(&live.generation, encode).await
-    }
+/// This blocks. Writes wait only while the history is read, not while a graph runs.
+fn taste(
+    live: &Live,
+    towers: Option<&Towers>,
+    query: &Query,
+    memory: &Reservation,
+) -> Result<Option<Taste>> {
+    let (model, request) = (live.generation.model(towers), &query.request);
+    let _working = memory.beside(model.taste_bytes(query.events()))?;
+    let visitor = model.visitor(request.user.as_ref().map(|user| &*user.0), &request.context);
+    let visitor = visitor.map_err(|error| match error {
+        nextup_model::Error::Request(fault) => Code::InvalidRequest.because(fault).into(),
+        other => anyhow::Error::from(other),
+    })?;
+    let prepared = {
+        let view = live.view();
+        model.prepare(visitor, &*view, query.latest_first(&mut Names::new(&view)))?
+    };
+    Ok(model.taste(prepared)?)
 }

@@ -10,14 +10,15 @@ use super::ranking::{Ranked, rank};
 use super::request::{DEFAULT_LIMIT, Recommended, Response, Source, Strategy};
 use crate::budget::Reservation;
 use crate::catalog::Attributes;
-use crate::catalog::item::{ID, elements};
+use crate::catalog::item::elements;
 use crate::live::View;
 
 /// What a returned item or value takes beside its text, which is held twice: parsed and as JSON.
 const ENTRY_BYTES: usize = 192;
 
 /// This blocks. `memory` grows by the size of the answer.
-pub fn answer(view: &View, query: &Query, memory: &mut Reservation) -> Result<Response> {
+pub fn answer(scene: Scene, query: &Query, memory: &mut Reservation) -> Result<Response> {
+    let view = scene.view;
     let (request, mut names, mut working) = (&query.request, Names::new(view), memory.beside(0)?);
     let (wish, mut rules) = query.resolve(&mut names, &mut working)?;
     let (mut skip, limit) = (request.offset.unwrap_or(0), request.limit.unwrap_or(DEFAULT_LIMIT));
@@ -25,7 +26,7 @@ pub fn answer(view: &View, query: &Query, memory: &mut Reservation) -> Result<Re
 
     let mut items = Vec::with_capacity(limit);
     for Ranked { mut hits, source, scorer } in
-        rank(Scene::of(view), &wish, &mut rules, skip + limit, &mut working)?
+        rank(scene, &wish, &mut rules, skip + limit, &mut working)?
     {
         skip -= hits.drain(..skip.min(hits.len())).len();
         if rules.diversity == 0.0 {
@@ -54,14 +55,19 @@ pub fn answer(view: &View, query: &Query, memory: &mut Reservation) -> Result<Re
         items,
         generation: view.generation().id,
         unknown_items: names.unknown,
+        unused_context: request
+            .context
+            .keys()
+            .filter(|name| !view.generation().bundle.reads_user_field(name))
+            .cloned()
+            .collect(),
         recommendation_id: format!("{:032x}", rand::random::<u128>()),
     })
 }
 
 fn fields_of(view: &View, row: u32, names: &[String]) -> Result<Attributes> {
-    let mut item = view.item(row)?;
-    item.attributes.insert(ID.into(), item.id.into());
-    Ok(names.iter().filter_map(|name| item.attributes.swap_remove_entry(name)).collect())
+    let mut fields = view.item(row)?.into_object();
+    Ok(names.iter().filter_map(|name| fields.swap_remove_entry(name)).collect())
 }
 
 fn bytes_of(item: &Recommended) -> u64 {

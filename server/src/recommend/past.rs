@@ -46,6 +46,10 @@ impl Past {
         }
     }
 
+    pub fn events(&self) -> usize {
+        self.weights.len()
+    }
+
     pub fn latest_first(&self) -> impl Iterator<Item = (&str, f32)> {
         self.items.split('\0').zip(self.weights.iter().copied())
     }

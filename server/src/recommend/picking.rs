@@ -92,7 +92,7 @@ impl<'a> Picker<'a> {
         if !groups.is_empty() {
             memory.grow(groups.len() as u64 * Groups::VALUE_BYTES)?;
         }
-        let vector = self.view.vector(hit.row).filter(|_| rules.diversity > 0.0);
+        let vector = self.view.direction(hit.row).filter(|_| rules.diversity > 0.0);
         let direction = vector.map(Direction::of).unwrap_or_default();
         let latest = self.picked.iter().rev().take(LOOK_BACK);
         let likeness = latest.map(|&picked| direction.cosine(picked)).fold(0.0, f32::max);
@@ -115,6 +115,6 @@ impl<'a> Direction<'a> {
 
 /// The cosine of two rows, or 0 if either has no vector.
 pub fn cosine(view: &View, a: u32, b: u32) -> f32 {
-    let direction = |row| view.vector(row).map(Direction::of).unwrap_or_default();
+    let direction = |row| view.direction(row).map(Direction::of).unwrap_or_default();
     direction(a).cosine(direction(b))
 }

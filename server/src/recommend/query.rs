@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use nextup_model::Taste;
 use serde_json::Value;
 
 use super::history::{Entry, History};
@@ -30,6 +31,8 @@ pub struct Query {
     pub past: Past,
     /// The encoded `text`.
     pub text: Option<Vec<f32>>,
+    /// What a trained model makes of the user and the history.
+    pub taste: Option<Taste>,
 }
 
 pub struct Filters {
@@ -93,7 +96,7 @@ impl Query {
         let sets = USUAL_SETS + filters.boosts.len() + usize::from(filtering) * 2 * MAX_DEPTH;
         memory.grow(sets as u64 * RowSet::bytes_for(view.rows()))?;
 
-        let history = self.history(names);
+        let history: History = self.latest_first(names).collect();
         let negative = names.rows(request.negative.as_deref().unwrap_or_default());
         let mut open = view.existing_rows();
         for filter in &filters.binding {
@@ -125,6 +128,7 @@ impl Query {
         let steering = negative.iter().rev().take(STEERING_NEGATIVES);
         let wish = Wish {
             history,
+            taste: self.taste.clone(),
             directions: self.directions(view)?,
             negative: steering.map(|&row| Entry { row, weight: 1.0 }).collect(),
             strategy: request.strategy.unwrap_or_default(),
@@ -134,7 +138,16 @@ impl Query {
         Ok((wish, rules))
     }
 
-    fn history<'a>(&'a self, names: &mut Names<'a>) -> History {
+    /// The most that `latest_first` gives.
+    pub fn events(&self) -> usize {
+        self.request.history.as_ref().map_or(0, Vec::len) + self.past.events()
+    }
+
+    /// The rows and weights of the request's history, and then of the user's stored events.
+    pub fn latest_first<'a>(
+        &'a self,
+        names: &mut Names<'a>,
+    ) -> impl Iterator<Item = (u32, f64)> + use<'a> {
         let given = self.request.history.iter().flatten();
         let mut known: Vec<(u32, &Interaction)> =
             given.filter_map(|given| Some((names.row(&given.id)?, given))).collect();
@@ -142,21 +155,19 @@ impl Query {
         if known.iter().all(|(_, given)| given.time.is_some()) {
             known.sort_by_key(|(_, given)| given.time);
         }
-        let mut history = History::default();
-        known.iter().rev().for_each(|(row, given)| history.push_earlier(*row, given.weight));
-        for (item, weight) in self.past.latest_first() {
-            if let Some(row) = names.view.resolve(item) {
-                history.push_earlier(row, weight.into());
-            }
-        }
-        history
+        let view = names.view;
+        let stored = self
+            .past
+            .latest_first()
+            .filter_map(|(item, weight)| Some((view.resolve(item)?, weight.into())));
+        known.into_iter().rev().map(|(row, given)| (row, given.weight)).chain(stored)
     }
 
     fn directions(&self, view: &View) -> Result<Vec<Vec<f32>>> {
         let generation = view.generation();
         if let Some(vector) = &self.request.vector {
             let checked =
-                generation.index.metric().prepare(vector, &mut vec![0.0; generation.index.dim()]);
+                generation.index.metric().prepare(vector, &mut vec![0.0; generation.dim()]);
             checked.map_err(|error| Code::InvalidRequest.because(format!("vector: {error}")))?;
             if vector.iter().all(|&x| x == 0.0) {
                 refuse!(InvalidRequest, "vector is all zeros, so every item would score the same");

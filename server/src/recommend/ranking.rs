@@ -8,6 +8,8 @@ use std::collections::BinaryHeap;
 use anyhow::Result;
 use nextup_index::{Hit, Top};
 
+use nextup_model::Taste;
+
 use super::Scene;
 use super::blend::Blended;
 use super::history::{Entry, History};
@@ -15,12 +17,15 @@ use super::picking::Picker;
 use super::request::{Source, Strategy};
 use super::rules::Rules;
 use super::scorers::{Content, Linked, Popular, Scorer};
+use super::trained::Trained;
 use crate::budget::Reservation;
 
 pub const FIRST_STRETCH: usize = 10;
 const LONGEST_STRETCH: usize = 4096;
 /// Scoring so many rows is as quick as looking for the best of them.
 const FEW_ROWS: usize = 1000;
+/// Rows that a scorer is given at once.
+const SCORED_AT_ONCE: usize = 1024;
 /// A candidate in the pool, and in the lists on its way there.
 const CANDIDATE_BYTES: u64 = 32;
 
@@ -28,6 +33,8 @@ const CANDIDATE_BYTES: u64 = 32;
 #[derive(Default)]
 pub struct Wish {
     pub history: History,
+    /// For a trained model.
+    pub taste: Option<Taste>,
     /// The vectors of `text` and `vector`, in the generation's space.
     pub directions: Vec<Vec<f32>>,
     pub negative: Vec<Entry>,
@@ -71,6 +78,15 @@ fn personal_scorer<'a>(scene: Scene<'a>, wish: &Wish) -> Result<Option<Box<dyn S
     let content =
         || Ok(Content::new(scene, wish)?.map(|scorer| Box::new(scorer) as Box<dyn Scorer>));
     match wish.strategy {
+        strategy if strategy.asks_model() && scene.model().bundle.is_trained() => {
+            Ok(match Trained::new(scene, wish)? {
+                Some(trained) => Some(Box::new(trained)),
+                None if strategy == Strategy::Auto => {
+                    Some(Box::new(Linked::in_sequence(scene, wish)))
+                }
+                None => None,
+            })
+        }
         Strategy::Auto => match Blended::new(scene, wish)? {
             Some(blended) => Ok(Some(Box::new(blended))),
             // Knowing only what someone dislikes, the popular items are the better guess.
@@ -124,10 +140,16 @@ impl<'a> Stream<'a> {
     }
 
     fn draw(&self, rules: &Rules) -> Result<Vec<Hit>> {
-        let hit = |row| Some(Hit { row, score: rules.boosted(row, self.scorer.score(row)?) });
+        let boosted = |rows: &[u32]| {
+            let hits = self.scorer.scores(rows)?.into_iter();
+            anyhow::Ok(hits.map(|hit| Hit { score: rules.boosted(hit.row, hit.score), ..hit }))
+        };
         if self.scores_every_row {
-            let mut top = Top::new(self.stretch);
-            rules.open.iter().filter_map(hit).for_each(|hit| top.offer(hit));
+            let (mut top, mut open) = (Top::new(self.stretch), rules.open.iter().peekable());
+            while open.peek().is_some() {
+                boosted(&Vec::from_iter(open.by_ref().take(SCORED_AT_ONCE)))?
+                    .for_each(|hit| top.offer(hit));
+            }
             return Ok(top.into_best_first());
         }
         let mut rows = self.scorer.candidates(self.stretch, &rules.open)?;
@@ -136,6 +158,6 @@ impl<'a> Stream<'a> {
         }
         rows.sort_unstable();
         rows.dedup();
-        Ok(rows.into_iter().filter_map(hit).collect())
+        Ok(boosted(&rows)?.collect())
     }
 }

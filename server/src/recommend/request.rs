@@ -34,6 +34,8 @@ pub struct Request {
     pub exclude_seen: Option<bool>,
     pub only_seen: Option<bool>,
     pub candidates: Option<Vec<Name>>,
+    #[serde(default, deserialize_with = "object_or_null")]
+    pub context: Attributes,
     pub boost: Option<Vec<Boost>>,
     pub diversity: Option<f32>,
     pub group_by: Option<String>,
@@ -55,6 +57,16 @@ pub enum Strategy {
     Behavior,
     Together,
     Popular,
+}
+
+impl Strategy {
+    pub fn asks_model(self) -> bool {
+        matches!(self, Self::Auto | Self::Model)
+    }
+}
+
+fn object_or_null<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Attributes, D::Error> {
+    Option::deserialize(value).map(Option::unwrap_or_default)
 }
 
 #[derive(Clone, Deserialize)]
@@ -83,6 +95,9 @@ pub struct Response {
     pub items: Vec<Recommended>,
     pub generation: i64,
     pub unknown_items: Vec<String>,
+    /// The fields of `context` that the model does not read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unused_context: Vec<String>,
     pub recommendation_id: String,
 }
 
@@ -122,6 +137,7 @@ impl Request {
             ("candidates", self.candidates.as_ref().map(Vec::len), MAX_IDS),
             ("event_types", self.event_types.as_ref().map(Vec::len), MAX_FIELDS),
             ("boost", self.boost.as_ref().map(Vec::len), MAX_BOOSTS),
+            ("context", Some(self.context.len()), MAX_FIELDS),
             ("fields", self.fields.as_ref().map(Vec::len), MAX_FIELDS),
         ] {
             if let Some(length) = length.filter(|&length| length > most) {
@@ -141,8 +157,7 @@ impl Request {
             }
         }
         let has_direction = self.text.is_some() || self.vector.is_some();
-        let reads_content =
-            matches!(self.strategy.unwrap_or_default(), Strategy::Auto | Strategy::Model);
+        let reads_content = self.strategy.unwrap_or_default().asks_model();
         let faults = [
             (
                 self.diversity.is_some_and(|share| !(0.0..=1.0).contains(&share)),

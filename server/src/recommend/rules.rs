@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 
-use crate::catalog::item::{ID, elements};
+use crate::catalog::item::elements;
 use crate::filter::{Cell, Column, Filter};
 use crate::live::View;
 use crate::store::RowSet;
@@ -86,9 +86,8 @@ impl Groups {
 
     /// An item with a list is in several groups, and one without the attribute is in none.
     pub fn of(&self, view: &View, row: u32) -> Result<Vec<Cell>> {
-        let mut item = view.item(row)?;
-        item.attributes.insert(ID.into(), item.id.into());
-        let values = item.attributes.get(&self.attribute).into_iter().flat_map(elements);
+        let fields = view.item(row)?.into_object();
+        let values = fields.get(&self.attribute).into_iter().flat_map(elements);
         let column = Column::named(&self.attribute);
         let mut cells = Vec::from_iter(values.filter_map(|value| column.identity(value)));
         cells.sort_unstable();

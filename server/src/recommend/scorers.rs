@@ -13,7 +13,7 @@ use crate::behavior::{Pair, Pairs};
 use crate::store::RowSet;
 
 /// What the `negative` items weigh together, where a history weighs 1.
-const AVERSION: f64 = -0.5;
+pub const AVERSION: f64 = -0.5;
 
 /// How much of a score each signal accounts for.
 #[derive(Clone, Copy, Default, Serialize)]
@@ -24,8 +24,8 @@ pub struct Shares {
 }
 
 pub trait Scorer {
-    /// `None` if nothing speaks for the row or against it.
-    fn score(&self, row: u32) -> Option<f32>;
+    /// A row is left out if nothing speaks for it or against it.
+    fn scores(&self, rows: &[u32]) -> Result<Vec<Hit>>;
 
     /// Rows of `open` that have a score: `count` or more if there are so many, the best among them.
     fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>>;
@@ -68,8 +68,8 @@ impl<'a> Content<'a> {
 }
 
 impl Scorer for Content<'_> {
-    fn score(&self, row: u32) -> Option<f32> {
-        Some(Kernel::best().dot(&self.prepared, self.scene.view.vector(row)?))
+    fn scores(&self, rows: &[u32]) -> Result<Vec<Hit>> {
+        each(rows, |row| Some(Kernel::best().dot(&self.prepared, self.scene.view.vector(row)?)))
     }
 
     fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {
@@ -121,16 +121,25 @@ impl<'a> Linked<'a> {
         }
         Self { pairs, strength, sums }
     }
-}
 
-impl Scorer for Linked<'_> {
-    fn score(&self, row: u32) -> Option<f32> {
+    pub fn score(&self, row: u32) -> Option<f32> {
         self.sums.get(&row).copied().filter(|&sum| sum > 0.0)
     }
 
-    fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {
+    /// The best first.
+    pub fn best(&self, count: usize, allowed: impl Fn(u32) -> bool) -> Vec<u32> {
         let hits = self.sums.iter().map(|(&row, &score)| Hit { row, score });
-        Ok(best(count, hits.filter(|hit| open.contains(hit.row))).map(|hit| hit.row).collect())
+        best(count, hits.filter(|hit| allowed(hit.row))).map(|hit| hit.row).collect()
+    }
+}
+
+impl Scorer for Linked<'_> {
+    fn scores(&self, rows: &[u32]) -> Result<Vec<Hit>> {
+        each(rows, |row| self.score(row))
+    }
+
+    fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {
+        Ok(self.best(count, |row| open.contains(row)))
     }
 
     fn is_exact(&self) -> bool {
@@ -149,8 +158,8 @@ impl Scorer for Linked<'_> {
 pub struct Popular<'a>(pub Scene<'a>);
 
 impl Scorer for Popular<'_> {
-    fn score(&self, row: u32) -> Option<f32> {
-        Some(self.0.behavior.popularity(row).score())
+    fn scores(&self, rows: &[u32]) -> Result<Vec<Hit>> {
+        each(rows, |row| Some(self.0.behavior.popularity(row).score()))
     }
 
     fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {
@@ -171,4 +180,9 @@ pub fn best(count: usize, hits: impl Iterator<Item = Hit>) -> impl Iterator<Item
     let mut top = Top::new(count);
     hits.filter(|hit| hit.score > 0.0).for_each(|hit| top.offer(hit));
     top.into_best_first().into_iter()
+}
+
+/// [`Scorer::scores`] for a scorer that takes one row at a time.
+pub fn each(rows: &[u32], score: impl Fn(u32) -> Option<f32>) -> Result<Vec<Hit>> {
+    Ok(rows.iter().filter_map(|&row| Some(Hit { row, score: score(row)? })).collect())
 }

@@ -71,7 +71,7 @@ pub struct Signals<'a> {
 impl<'a> Signals<'a> {
     /// `None` if nothing in the history is liked.
     pub fn new(scene: Scene<'a>, history: &History) -> Result<Option<Self>> {
-        let Scene { view, behavior, blend } = scene;
+        let Scene { view, behavior, blend, .. } = scene;
         let [mut recent, lasting] = [RECENCY, PERSISTENCE].map(|decay| relative(history, decay));
         // With equal weights the lead item is the latest.
         recent.sort_by(|a, b| b.weight.total_cmp(&a.weight));

@@ -59,6 +59,29 @@ impl Shop {
         shop
     }
 
+    /// The catalogue of a folder of tests/fixtures/bundles, and a copy of its bundle in `bundle`.
+    pub fn of_bundle(name: &str) -> Self {
+        let (shop, source) = (Self::new(), fixture("bundles").join(name));
+        shop.text(&["import", "items", source.join("items.jsonl").to_str().unwrap()]);
+        shop.copy_folder(&source.join("bundle"), "bundle");
+        shop
+    }
+
+    pub fn copy_folder(&self, source: &Path, name: &str) {
+        fs::create_dir_all(self.path(name)).unwrap();
+        for file in fs::read_dir(source).unwrap().map(Result::unwrap) {
+            fs::copy(file.path(), self.path(name).join(file.file_name())).unwrap();
+        }
+    }
+
+    /// Replaces the first `old` in a text file.
+    #[track_caller]
+    pub fn edit(&self, name: &str, old: &str, new: &str) {
+        let text = fs::read_to_string(self.path(name)).unwrap();
+        assert!(text.contains(old), "{name} has no {old}");
+        self.write(name, text.replacen(old, new, 1));
+    }
+
     pub fn with(mut self, name: &str, value: &str) -> Self {
         self.environment.push((name.into(), value.into()));
         self

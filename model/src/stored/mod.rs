@@ -1,0 +1,146 @@
+//! What a bundle has on file: tables, vocabularies and user fields. None of it is held in memory.
+
+mod matrix;
+mod names;
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use self::matrix::Matrix;
+use self::names::MOST_LINE_BYTES;
+pub use self::names::{Key, Positions, for_each_line, hash};
+use crate::bundle::{TableSpec, UserTower};
+use crate::{Bundle, Error, Fields, Result};
+
+pub struct Stored {
+    positions: Arc<dyn Positions>,
+    items: Option<Table>,
+    users: Option<Table>,
+    gram: Option<Matrix>,
+    user_fields: Option<UserFields>,
+}
+
+struct Table {
+    ids: u64,
+    vectors: Matrix,
+    bias: Option<Matrix>,
+}
+
+struct UserFields {
+    name: u64,
+    path: PathBuf,
+    file: File,
+}
+
+impl Stored {
+    /// Reads headers only.
+    pub fn open(bundle: &Bundle, positions: Arc<dyn Positions>) -> Result<Self> {
+        let (manifest, folder) = (bundle.manifest(), bundle.folder());
+        let table = |spec: Option<_>| spec.map(|spec| Table::open(bundle, spec)).transpose();
+        let gram = match &manifest.user {
+            UserTower::Als(spec) => Some(Matrix::open(&folder.join(&spec.gram))?),
+            _ => None,
+        };
+        let user_fields = manifest.user_fields.as_ref().map(|name| {
+            let path = folder.join(name);
+            let file = File::open(&path).map_err(Error::io(&path))?;
+            Result::<_>::Ok(UserFields { name: hash(name), path, file })
+        });
+        Ok(Self {
+            positions,
+            items: table(manifest.item_table())?,
+            users: table(manifest.user_table())?,
+            gram,
+            user_fields: user_fields.transpose()?,
+        })
+    }
+
+    /// The rows and the width of the item table, without its bias.
+    pub fn item_shape(&self) -> Option<(u64, usize)> {
+        self.items.as_ref().map(|table| (table.vectors.rows(), table.vectors.width()))
+    }
+
+    /// Checks that the users' tables fit items of this width.
+    pub fn check_width(&self, bundle: &Bundle, dim: usize) -> Result<()> {
+        let widths = [
+            ("the user table", self.users.as_ref().map(|table| table.vectors.width())),
+            ("gram", self.gram.as_ref().map(Matrix::width)),
+            ("gram", self.gram.as_ref().map(|gram| gram.rows() as usize)),
+        ];
+        for (name, width) in widths {
+            if let Some(width) = width.filter(|&width| width != dim) {
+                let detail = format!("{name} has width {width}, but the items have {dim}");
+                return Err(Error::invalid(bundle.folder(), detail));
+            }
+        }
+        Ok(())
+    }
+
+    /// The row of the first of `names` that has one, followed by its bias if the table has one.
+    pub fn item<'a>(&self, mut names: impl Iterator<Item = &'a str>) -> Result<Option<Vec<f32>>> {
+        let Some(table) = &self.items else { return Ok(None) };
+        let row = names.find_map(|name| self.positions.find([table.ids, hash(name)]));
+        row.map(|row| table.read(row)).transpose()
+    }
+
+    pub(crate) fn user(&self, name: u64) -> Result<Option<Vec<f32>>> {
+        let Some(table) = &self.users else { return Ok(None) };
+        self.positions.find([table.ids, name]).map(|row| table.read(row)).transpose()
+    }
+
+    pub(crate) fn token(&self, vocabulary: &str, token: u64) -> Option<u64> {
+        self.positions.find([hash(vocabulary), token])
+    }
+
+    /// Its rows, end to end.
+    pub(crate) fn gram(&self) -> Result<Vec<f32>> {
+        let mut numbers = Vec::new();
+        if let Some(gram) = &self.gram {
+            (0..gram.rows()).try_for_each(|row| gram.read(row, &mut numbers))?;
+        }
+        Ok(numbers)
+    }
+
+    pub(crate) fn user_fields(&self, user: u64) -> Result<Fields> {
+        let Some(UserFields { name, path, file }) = &self.user_fields else {
+            return Ok(Fields::new());
+        };
+        let Some(start) = self.positions.find([*name, user]) else { return Ok(Fields::new()) };
+        let (mut line, mut block) = (Vec::new(), [0; 4096]);
+        while (line.len() as u64) < MOST_LINE_BYTES {
+            let read = file.read_at(&mut block, start + line.len() as u64);
+            let rest = block[..read.map_err(Error::io(path))?].split(|&byte| byte == b'\n').next();
+            line.extend(rest.unwrap_or_default());
+            if rest.is_none_or(|rest| rest.len() < block.len()) {
+                break;
+            }
+        }
+        serde_json::from_slice(&line).map_err(|error| Error::invalid(path, error))
+    }
+}
+
+impl Table {
+    fn open(bundle: &Bundle, spec: &TableSpec) -> Result<Self> {
+        let vectors = Matrix::open(&bundle.folder().join(&spec.vectors))?;
+        let bias = spec.bias.as_ref().map(|file| {
+            let path = bundle.folder().join(file);
+            let (bias, rows) = (Matrix::open_column(&path)?, vectors.rows());
+            if bias.rows() != rows {
+                let detail =
+                    format!("it has {} rows, but {} has {rows}", bias.rows(), spec.vectors);
+                return Err(Error::invalid(&path, detail));
+            }
+            Ok(bias)
+        });
+        Ok(Self { ids: hash(&spec.ids), bias: bias.transpose()?, vectors })
+    }
+
+    fn read(&self, row: u64) -> Result<Vec<f32>> {
+        let mut numbers = Vec::with_capacity(self.vectors.width() + 1);
+        self.vectors.read(row, &mut numbers)?;
+        self.bias.iter().try_for_each(|bias| bias.read(row, &mut numbers))?;
+        Ok(numbers)
+    }
+}

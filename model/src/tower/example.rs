@@ -1,0 +1,129 @@
+//! One row of a batch: the numbers for each input of a graph, before they are padded.
+
+use serde_json::Value;
+
+use super::recipe::{Token, text_of};
+use crate::bundle::{GraphSpec, InputSpec, Source};
+use crate::stored::hash;
+use crate::{Error, Fields, Result, Stored, Visitor};
+
+/// The inputs are in the order of their names. An `f64` holds any id and any Unix time exactly.
+#[derive(Clone)]
+pub struct Example {
+    pub cells: Vec<Vec<f64>>,
+    pub tokens: usize,
+    pub steps: usize,
+}
+
+/// An item of a history.
+pub struct Step<'a> {
+    pub vector: &'a [f32],
+    pub weight: f64,
+    /// Only those that `history-field` inputs read.
+    pub fields: Fields,
+}
+
+/// Whatever the sources of one tower may draw on.
+#[derive(Default)]
+pub struct Sources<'a> {
+    pub tokens: &'a [Token],
+    pub steps: &'a [Step<'a>],
+    pub visitor: Option<&'a Visitor>,
+    pub item: Option<&'a Fields>,
+    pub item_vector: &'a [f32],
+    pub item_bias: f32,
+    pub user_vector: &'a [f32],
+    pub user_state: &'a [f32],
+}
+
+impl Sources<'_> {
+    /// Without `stored`, no token is known.
+    pub fn example(&self, spec: &GraphSpec, stored: Option<&Stored>) -> Example {
+        let cells = spec.inputs.values().map(|input| self.cells(input, stored)).collect();
+        Example { cells, tokens: self.tokens.len(), steps: self.steps.len() }
+    }
+
+    fn cells(&self, input: &InputSpec, stored: Option<&Stored>) -> Vec<f64> {
+        let of_tokens =
+            |part: fn(&Token) -> u32| self.tokens.iter().map(|t| part(t).into()).collect();
+        let widen = |numbers: &[f32]| Vec::from_iter(numbers.iter().map(|&x| f64::from(x)));
+        let name = input.name.as_deref().unwrap_or_default();
+        let field = |fields: Option<&Fields>| input.cells(fields.and_then(|f| f.get(name)), stored);
+        match input.source {
+            Source::TokenIds => of_tokens(|token| token.id),
+            Source::TokenMask => of_tokens(|_| 1),
+            Source::TokenTypes => of_tokens(|token| token.kind),
+            Source::TokenItems => of_tokens(|token| token.item),
+            Source::TokenPositions => (0..self.tokens.len()).map(|at| at as f64).collect(),
+            Source::HistoryVectors => {
+                self.steps.iter().flat_map(|step| widen(step.vector)).collect()
+            }
+            Source::HistoryMask => vec![1.0; self.steps.len()],
+            Source::HistoryWeights => self.steps.iter().map(|step| step.weight).collect(),
+            Source::HistoryLength => vec![self.steps.len() as f64],
+            Source::HistoryField => {
+                self.steps.iter().flat_map(|s| field(Some(&s.fields))).collect()
+            }
+            Source::ItemField => field(self.item),
+            Source::UserField => match self.visitor.and_then(|visitor| visitor.user) {
+                Some(user) if name == "id" && input.vocabulary.is_some() => {
+                    input.padded([input.token(user, stored)].into_iter())
+                }
+                _ => field(self.visitor.map(|visitor| &visitor.fields)),
+            },
+            Source::ItemVector => widen(self.item_vector),
+            Source::ItemBias => vec![self.item_bias.into()],
+            Source::UserVector => widen(self.user_vector),
+            Source::UserState => widen(self.user_state),
+        }
+    }
+}
+
+impl InputSpec {
+    /// An item's odd value counts as missing, but a caller can mend theirs.
+    pub(crate) fn check_context(&self, name: &str, value: &Value) -> Result<()> {
+        let (fits, expected): (fn(&Value) -> bool, _) = match self.vocabulary {
+            Some(_) => (|value| !value.is_object() && !value.is_array(), "a token"),
+            None => (|value| value.is_null() || number(value).is_some(), "a number"),
+        };
+        let takes_list = self.length.is_some();
+        if elements(value).iter().all(fits) && (takes_list || !value.is_array()) {
+            return Ok(());
+        }
+        let or_list = if takes_list { " or a list of them" } else { "" };
+        Err(Error::Request(format!("context.{name} must be {expected}{or_list}")))
+    }
+
+    fn cells(&self, value: Option<&Value>, stored: Option<&Stored>) -> Vec<f64> {
+        let cell = |value: &Value| match (value, &self.vocabulary) {
+            (Value::Null, _) => self.missing,
+            (_, Some(_)) => self.token(hash(&text_of(value)), stored),
+            (_, None) => number(value).unwrap_or(self.missing),
+        };
+        let values = value.map(elements).filter(|values| !values.is_empty());
+        self.padded(values.unwrap_or(&[Value::Null]).iter().map(cell))
+    }
+
+    fn token(&self, token: u64, stored: Option<&Stored>) -> f64 {
+        let known = stored.zip(self.vocabulary.as_ref());
+        let line = known.and_then(|(stored, vocabulary)| stored.token(vocabulary, token));
+        line.map_or(self.missing, |line| line as f64)
+    }
+
+    fn padded(&self, cells: impl Iterator<Item = f64>) -> Vec<f64> {
+        cells.chain(std::iter::repeat(0.0)).take(self.length.unwrap_or(1)).collect()
+    }
+}
+
+fn elements(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
+}
+
+fn number(value: &Value) -> Option<f64> {
+    let number = match value {
+        Value::Bool(flag) => Some(f64::from(*flag)),
+        Value::String(text) => text.trim().parse().ok(),
+        other => other.as_f64(),
+    };
+    number.filter(|&number| (number as f32).is_finite())
+}

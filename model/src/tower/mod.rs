@@ -1,0 +1,259 @@
+//! A bundle's ONNX towers and ranker, loaded within a stated number of bytes and shared by threads.
+
+mod example;
+mod graph;
+mod recipe;
+mod room;
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokenizers::Tokenizer;
+
+pub(crate) use self::example::{Example, Sources, Step};
+use self::graph::{BoundGraph, Widths};
+use self::recipe::Token;
+pub(crate) use self::recipe::{attributes, text_of};
+use self::room::Room;
+use crate::batch::{Batcher, Queue};
+use crate::bundle::{GraphSpec, TokenRecipe};
+use crate::runtime::CappedSession;
+use crate::text::load_tokenizer;
+use crate::{Bundle, Device, EncoderStats, Error, Fields, Limits, Result};
+
+/// An example's numbers, or the error that is its fault.
+type Output = Result<Vec<f32>>;
+
+pub struct Towers {
+    pub(crate) user: Option<Tower>,
+    pub(crate) ranker: Option<Tower>,
+    /// It may be far larger than the rest, and is loaded when an item first needs it.
+    item: Mutex<Option<Arc<Tower>>>,
+    has_room_for_items: bool,
+    dim: usize,
+    limits: Limits,
+    room: Room,
+    tokenizers: Mutex<HashMap<String, Tokenizer>>,
+}
+
+pub(crate) struct Tower {
+    graph: BoundGraph,
+    /// Towers that name one graph share it.
+    session: Arc<Mutex<CappedSession>>,
+    batcher: Mutex<Batcher>,
+    queue: Queue<Vec<Example>, Result<Vec<Output>, String>>,
+}
+
+impl Towers {
+    /// The least `host_bytes` with which loading is tried. `load` may find that it takes more.
+    pub fn minimum_host_bytes(bundle: &Bundle, with_items: bool, device: Device) -> Result<u64> {
+        Ok(Room::for_graphs(bundle, with_items, device)?.least_bytes(0))
+    }
+
+    /// Loads the user tower and the ranker, and keeps room for the item graph if there is enough.
+    /// `dim` is the width of the items' vectors. Without it, the item graph is loaded to find out.
+    pub fn load(bundle: &Bundle, dim: Option<usize>, limits: Limits) -> Result<Self> {
+        match Self::load_parts(bundle, dim, true, limits) {
+            Err(Error::TooLittleMemory { .. }) if dim.is_some() => {
+                Self::load_parts(bundle, dim, false, limits)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn load_parts(
+        bundle: &Bundle,
+        dim: Option<usize>,
+        with_items: bool,
+        limits: Limits,
+    ) -> Result<Self> {
+        let (manifest, room) =
+            (bundle.manifest(), Room::for_graphs(bundle, with_items, limits.device)?);
+        if room.least_bytes(0) > limits.host_bytes {
+            return Err(Error::TooLittleMemory {
+                needed: room.least_bytes(0),
+                allowed: limits.host_bytes,
+            });
+        }
+        let mut towers = Self {
+            user: None,
+            ranker: None,
+            item: Mutex::default(),
+            has_room_for_items: with_items,
+            dim: dim.unwrap_or(0),
+            limits,
+            room,
+            tokenizers: Mutex::default(),
+        };
+        if dim.is_none() {
+            towers.dim = towers.item(bundle)?.shape().iter().product::<i64>() as usize;
+        }
+        let (dim, item) = (towers.dim, lock(&towers.item).clone());
+        if let Some(spec) = manifest.user_graph() {
+            let user = towers.open(bundle, spec, 0, item.as_deref())?;
+            let fits = matches!(user.shape(), [width] | [_, width] if *width == dim as i64);
+            user.require_shape(fits, &format!("[B, {dim}] or [B, queries, {dim}]"))?;
+            towers.user = Some(user);
+        }
+        if let Some(spec) = &manifest.ranker {
+            let state = towers.user.as_ref().map_or(0, Tower::state_width);
+            let ranker = towers.open(bundle, spec, state, item.as_deref())?;
+            ranker.require_shape(matches!(ranker.shape(), [] | [1]), "[B]")?;
+            towers.ranker = Some(ranker);
+        }
+        Ok(towers)
+    }
+
+    /// The width of the items' vectors, without a bias.
+    pub fn dim(&self) -> usize {
+        self.dim
+    }
+
+    /// Loads the item graph now. `bundle` may be any copy of the one that was loaded.
+    pub fn load_items(&self, bundle: &Bundle) -> Result<()> {
+        self.item(bundle).map(drop)
+    }
+
+    /// For each graph that is loaded, by the name of its part.
+    pub fn stats(&self) -> Vec<(&'static str, EncoderStats)> {
+        let item = lock(&self.item).clone();
+        let parts = [
+            ("item", item.as_deref()),
+            ("user", self.user.as_ref()),
+            ("ranker", self.ranker.as_ref()),
+        ];
+        parts
+            .into_iter()
+            .filter_map(|(name, tower)| Some((name, lock(&tower?.batcher).stats())))
+            .collect()
+    }
+
+    /// The least `host_bytes` with which the graphs load, now that they have been measured.
+    pub fn least_host_bytes(&self, bundle: &Bundle, with_items: bool) -> Result<u64> {
+        let counted = self.stats().into_iter().filter(|(name, _)| with_items || *name != "item");
+        let longest = counted.map(|(_, stats)| stats.longest_input_bytes).max();
+        let activations = longest.filter(|_| self.limits.device == Device::Cpu).unwrap_or(0);
+        Ok(Room::for_graphs(bundle, with_items, self.limits.device)?.least_bytes(activations))
+    }
+
+    /// What this process holds on the card, by NVML; `None` on CPU.
+    pub fn gpu_bytes(&self) -> Result<Option<u64>> {
+        let item = lock(&self.item).clone();
+        let any = item.as_deref().or(self.user.as_ref()).or(self.ranker.as_ref());
+        any.map_or(Ok(None), |tower| lock(&tower.session).gpu_bytes())
+    }
+
+    pub(crate) fn item(&self, bundle: &Bundle) -> Result<Arc<Tower>> {
+        let spec = bundle.manifest().item_graph();
+        let spec = spec.ok_or_else(|| Error::invalid(bundle.folder(), "it has no item graph"))?;
+        if !self.has_room_for_items {
+            let (allowed, needed) = (self.limits.host_bytes, self.least_host_bytes(bundle, true)?);
+            return Err(Error::TooLittleMemory { needed: needed.max(allowed + 1), allowed });
+        }
+        let mut loaded = lock(&self.item);
+        if let Some(tower) = &*loaded {
+            return Ok(tower.clone());
+        }
+        let (tower, dim) = (self.open(bundle, spec, 0, None)?, self.dim as i64);
+        let fits = matches!(tower.shape(), &[width] if dim == 0 || width == dim);
+        tower
+            .require_shape(fits, &if dim == 0 { "[B, D]".into() } else { format!("[B, {dim}]") })?;
+        Ok(loaded.insert(Arc::new(tower)).clone())
+    }
+
+    /// Threads take turns, which bounds the memory that tokenizing takes.
+    pub(crate) fn tokens(
+        &self,
+        recipe: Option<&TokenRecipe>,
+        items: impl Iterator<Item = Result<Fields>>,
+    ) -> Result<Vec<Token>> {
+        let Some(recipe) = recipe else { return Ok(Vec::new()) };
+        recipe.apply(&lock(&self.tokenizers)[&recipe.tokenizer], items)
+    }
+
+    fn open(
+        &self,
+        bundle: &Bundle,
+        spec: &GraphSpec,
+        state: usize,
+        item: Option<&Tower>,
+    ) -> Result<Tower> {
+        for recipe in spec.recipes() {
+            if let Entry::Vacant(slot) = lock(&self.tokenizers).entry(recipe.tokenizer.clone()) {
+                slot.insert(load_tokenizer(&bundle.folder().join(&recipe.tokenizer))?);
+            }
+        }
+        let widths = Widths { dim: self.dim, state };
+        let mut others = item.into_iter().chain(&self.user).chain(&self.ranker);
+        let shared = others.find(|tower| tower.spec().graph == spec.graph);
+        let opened = || {
+            let session = match shared {
+                Some(tower) => tower.session.clone(),
+                None => {
+                    let (weights, limits) = self.room.for_session(&spec.graph, self.limits);
+                    let mut session =
+                        CappedSession::open(&bundle.folder().join(&spec.graph), weights, limits)?;
+                    BoundGraph::bind(bundle, spec, widths, &mut session.session)?;
+                    Arc::new(Mutex::new(session.settle()?))
+                }
+            };
+            let graph = BoundGraph::bind(bundle, spec, widths, &mut lock(&session).session)?;
+            let batcher = Mutex::new(Batcher::calibrate(&graph, &mut lock(&session))?);
+            Ok(Tower { graph, session, batcher, queue: Queue::new() })
+        };
+        opened().map_err(|error| self.room.for_whole(error, self.limits))
+    }
+}
+
+impl Tower {
+    pub fn spec(&self) -> &GraphSpec {
+        &self.graph.spec
+    }
+
+    pub fn state_width(&self) -> usize {
+        self.graph.shapes.get(1).map_or(0, |shape| shape.iter().product::<i64>() as usize)
+    }
+
+    pub fn example_bytes(&self, steps: usize) -> usize {
+        self.graph.example_bytes(steps)
+    }
+
+    /// Runs the examples along with those of other threads that are waiting.
+    pub fn run(&self, examples: Vec<Example>) -> Result<Vec<Output>> {
+        let answer = self.queue.submit(examples, |jobs| {
+            let counts = Vec::from_iter(jobs.iter().map(Vec::len));
+            let inputs = Vec::from_iter(jobs.into_iter().flatten().enumerate());
+            let mut outputs = Vec::from_iter(inputs.iter().map(|_| Ok(Vec::new())));
+            let (mut batcher, mut session) = (lock(&self.batcher), lock(&self.session));
+            let outcome = batcher.run(&self.graph, &mut session, inputs, &mut outputs, |_| true);
+            let mut outputs = outputs.into_iter();
+            let answer = |count| match &outcome {
+                Ok(()) => Ok(outputs.by_ref().take(count).collect()),
+                Err(error) => Err(error.to_string()),
+            };
+            counts.into_iter().map(answer).collect()
+        });
+        let answer = answer.unwrap_or_else(|| Err("the run was aborted".into()));
+        answer.map_err(|detail| Error::invalid(&self.graph.path, detail))
+    }
+
+    fn shape(&self) -> &[i64] {
+        &self.graph.shapes[0]
+    }
+
+    fn require_shape(&self, fits: bool, wanted: &str) -> Result<()> {
+        if fits {
+            return Ok(());
+        }
+        let found = String::from_iter(self.shape().iter().map(|length| format!(", {length}")));
+        Err(Error::invalid(
+            &self.graph.path,
+            format!("its output has the wrong width: [B{found}], not {wanted}"),
+        ))
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,89 @@
+//! Decides what behavior adds to a trained model's score.
+//!
+//! The model has seen its training events, and would look better on them than it is. So only later
+//! events count: some pick a weight, and the others must show that it gains.
+
+use anyhow::Result;
+use rayon::prelude::*;
+
+use super::compare::paired;
+use super::holdout::{Case, sample, without_last_like};
+use super::metrics::ndcg;
+use super::{OnProgress, Subject};
+use crate::behavior::{Behavior, HalfLife, Part};
+use crate::generation::{Blend, RankerKind, Tuning};
+use crate::recommend::{FIRST_STRETCH, Scene, Scorer, Strategy, Trained};
+
+const FEWEST_USERS: usize = 200;
+/// Each takes a run of the user tower, which may be large.
+const MOST_USERS: usize = 4000;
+const CASES_AT_ONCE: usize = 128;
+/// Raw scores have any scale, so the weights tried run from 2^-10 to 2^12, after 0.
+const WEIGHTS: usize = 24;
+
+pub fn tune(
+    subject: Subject,
+    known: &Part,
+    half_life: HalfLife,
+    may_hold_out: &dyn Fn(u64) -> bool,
+    progress: OnProgress,
+) -> Result<(Blend, Tuning)> {
+    let generation = subject.view.generation();
+    let untuned = Blend::untuned(&generation.index);
+    let is_new = |case: Case| case.next.time > generation.trained_until();
+    let has_case = |&user: &u32| {
+        may_hold_out(known.hash(user)) && Case::last_of(known, user).is_some_and(is_new)
+    };
+    let users = sample(known.users().filter(has_case), MOST_USERS, |user| known.hash(user));
+    let mut tuning =
+        Tuning { ranker: RankerKind::Model, examples: users.len(), ..Tuning::default() };
+    if users.len() < FEWEST_USERS {
+        return Ok((untuned, tuning));
+    }
+    let behavior = Behavior::temporary(&without_last_like(known, &users)?, half_life)?;
+    // Any weight over 0 draws the candidates of a blend.
+    let blend = Blend { behavior_weight: 1.0, ..untuned };
+    let (scene, mut gains) = (subject.scene(&behavior, &blend), Vec::new());
+    for some in users.chunks(CASES_AT_ONCE) {
+        let cases = some.par_iter().filter_map(|&user| Case::last_of(known, user));
+        gains.extend(cases.map(|case| gains_by_weight(scene, case)).collect::<Result<Vec<_>>>()?);
+        progress(gains.len() as f64 / users.len() as f64);
+    }
+
+    let of_half = |half: usize, step: usize| {
+        Vec::from_iter(gains.iter().skip(half).step_by(2).map(|by_weight| by_weight[step]))
+    };
+    let total = |step: &usize| of_half(0, *step).iter().sum::<f64>();
+    // Of equal weights the least wins.
+    let best = (0..WEIGHTS).rev().max_by(|a, b| total(a).total_cmp(&total(b))).unwrap_or(0);
+    let figures = paired(&of_half(1, 0), &of_half(1, best));
+    let behavior_weight = if figures.interval[0] > 0.0 { weight(best) } else { 0.0 };
+    tuning.behavior = Some(figures);
+    if behavior_weight > 0.0 {
+        tuning.ranker = RankerKind::ModelAndBehavior;
+    }
+    Ok((Blend { behavior_weight, ..untuned }, tuning))
+}
+
+fn weight(step: usize) -> f32 {
+    if step == 0 { 0.0 } else { 2f32.powi(step as i32 - 11) }
+}
+
+/// The case's NDCG@10 under each weight.
+fn gains_by_weight(scene: Scene, case: Case) -> Result<[f64; WEIGHTS]> {
+    let wish = case.wish(scene, Strategy::Auto)?;
+    let Some(trained) = Trained::new(scene, &wish)? else { return Ok([0.0; WEIGHTS]) };
+    let mut rows = trained
+        .candidates(FIRST_STRETCH, &scene.view.existing_rows().without(&wish.history.seen))?;
+    rows.sort_unstable();
+    rows.dedup();
+    let evidence = trained.evidence(&rows)?;
+    let next = evidence.iter().find(|(row, ..)| *row == case.next.row);
+    Ok(std::array::from_fn(|step| {
+        let score = |&(_, raw, strength): &(u32, f32, f32)| raw + weight(step) * strength;
+        let place = next.map(|next| {
+            evidence.iter().filter(|other| score(other) >= score(next)).count().saturating_sub(1)
+        });
+        ndcg(place.filter(|&place| place < FIRST_STRETCH).map(|place| place as u32))
+    }))
+}
