@@ -22,7 +22,7 @@ def stored_user_cases(model):
 
 
 def fold_in_cases(model):
-    histories = [
+    histories: list[list[tuple[str, float]]] = [
         [("P100", 1)],
         [("P139", 1), ("P105", 1), ("P120", 1)],
         [("P101", 1), ("P102", 1), ("P101", 1)],

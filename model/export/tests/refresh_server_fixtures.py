@@ -4,9 +4,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
-import implicit_runs
 from implicit.cpu.als import AlternatingLeastSquares
-from support import CHECKPOINTS, SERVER_FIXTURES, run, write_lines
+
+from . import implicit_runs
+from .support import CHECKPOINTS, SERVER_FIXTURES, run, write_lines
 
 
 def train_als(source, fixture):

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from .bundle import export
-from .errors import ExportError
+from .errors import ExportError, explained
 from .families import (
     implicit,
     once,
@@ -64,7 +64,8 @@ def _export(flags: argparse.Namespace) -> None:
     if family is sentence_transformers:
         family.export(flags.source, Settings(vars(flags)), flags.bundle, flags.trained_until)
     else:
-        model = family.read(Source(Path(flags.source), vars(flags)))
+        with explained(f"{flags.source} does not make a {flags.family} model"):
+            model = family.read(Source(Path(flags.source), vars(flags)))
         export(model, flags.bundle, trained_until=flags.trained_until)
 
 

@@ -17,6 +17,7 @@ from .recipe import Recipe
 Array = Tensor | NDArray[Any]
 
 MOST_HISTORY = 10_000
+MOST_CANDIDATES = 10_000
 MOST_WIDTH = 4096
 TOKEN_SOURCES = {"token-ids", "token-mask", "token-types", "token-positions", "token-items"}
 HISTORY_SOURCES = {
@@ -78,6 +79,10 @@ class Input:
     def __post_init__(self) -> None:
         if self.source.endswith("-field") != (self.name is not None):
             raise ExportError(f"{self.source}: a field takes a name, and no other source does")
+        if self.name is None and (self.vocabulary is not None or self.missing):
+            raise ExportError(f"{self.source} takes no vocabulary and no missing value")
+        if self.length is not None and self.source not in ("item-field", "user-field"):
+            raise ExportError(f"{self.source} takes no length")
 
     @cached_property
     def lines(self) -> dict[str, int]:
@@ -150,6 +155,8 @@ class Score:
     def __post_init__(self) -> None:
         _check_choice("a score's kind", self.kind, "dot", "cosine")
         _check_choice("link", self.link, "none", "sigmoid", "exp")
+        if not self.scale > 0:
+            raise ExportError(f"a score's scale is above 0, not {self.scale}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -209,8 +216,12 @@ def _check_bindings(part: str, graph: Graph) -> None:
     if foreign := graph.sources - SOURCES[part]:
         known = ", ".join(sorted(SOURCES[part]))
         raise ExportError(f"the {part} graph cannot read {min(foreign)}; it can read {known}")
-    if graph.sources & TOKEN_SOURCES and graph.tokens is None:
-        raise ExportError(f"the {part} graph reads tokens, so it needs a recipe in `tokens`")
+    if (graph.tokens or graph.sources & TOKEN_SOURCES) and not (
+        graph.tokens and "token-ids" in graph.sources
+    ):
+        raise ExportError(f"to read tokens, the {part} graph needs `tokens` and token-ids")
+    if graph.candidates is not None and not 1 <= graph.candidates <= MOST_CANDIDATES:
+        raise ExportError(f"candidates is 1 to {MOST_CANDIDATES}, not {graph.candidates}")
     if part == "user" and graph.sources != {"user-field"} and graph.history is None:
         raise ExportError("the user graph reads a history, so it needs `history`")
     for key, owner in {"stored": "item", "history": "user", "candidates": "ranker"}.items():

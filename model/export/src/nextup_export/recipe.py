@@ -67,6 +67,10 @@ class Recipe:
     suffix: Sequence[int] = ()
     pad_id: int = 0
 
+    def __post_init__(self) -> None:
+        if not self.groups or self.max_tokens <= len(self.prefix) + len(self.suffix):
+            raise ExportError("a recipe needs a group, and room for it in max_tokens")
+
     def tokens(self, items: Sequence[Json]) -> list[Token]:
         tokens = [Token(token_id, 0, 0) for token_id in self.prefix]
         for number, item in enumerate(items, 1):

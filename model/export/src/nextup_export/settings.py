@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from .errors import ExportError
 from .options import Option, checked
@@ -26,7 +26,7 @@ class Settings:
         for origin, values in self._layers:
             if values.get(option.key) is not None:
                 parsed = checked(option.parse, values[option.key], f"{option.key} in {origin}")
-                return _beside(origin, parsed)
+                return cast(T, origin.parent / parsed) if isinstance(parsed, Path) else parsed
         return None
 
     def get_or(self, option: Option[T], default: T) -> T:
@@ -51,10 +51,6 @@ class Settings:
                 if values.get(key, value) != value:
                     found = f"{key} is {values[key]!r} in {origin}"
                     raise ExportError(f"{found}, and only {value!r} is supported")
-
-
-def _beside(origin: Path, value: Any) -> Any:
-    return origin.parent / value if isinstance(value, Path) else value
 
 
 def _lacking(options: Sequence[Option[Any]]) -> ExportError:

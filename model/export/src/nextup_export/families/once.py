@@ -17,7 +17,7 @@ from ..options import CHECKPOINT, ITEM_IDS, Option, boolean, checked, count, obj
 from ..pickles import load_checkpoint
 from ..recipe import Group, Piece, Recipe
 from ..scorer import run_in_pytorch
-from ..source import Source, fitted_ids
+from ..source import Source
 from ..weights import Weights
 from .once_llama import BASE_MODEL, LORA_ALPHA, TUNE_FROM, base_tokenizer, tuned_llama
 
@@ -54,12 +54,13 @@ OPTIONS = [
 # Training cuts no attribute that has no limit of its own, but a server needs a bound.
 MOST_TOKENS_OF_AN_ATTRIBUTE = 128
 BATCH_ROWS = 16
+USER_INPUT = "user_op.multi_head_attention.in_proj_weight"
 
 
 def read(source: Source) -> Model:
     file = source.checkpoint("model.pt", "*.pt")
     weights = Weights.of(load_checkpoint(file, source.allows_pickle), file, "model")
-    weights.stored("user_op.multi_head_attention.in_proj_weight")
+    weights.stored(USER_INPUT)
     source.expect(user_operator="Attention", predictor="Dot")
     source.expect(use_cls_token=False, use_sep_token=False)
     item = _item_tower(source, weights)
@@ -80,13 +81,14 @@ def _item_tower(source: Source, weights: Weights) -> Graph | Table:
         raise ExportError(f"pass {ITEM_VECTORS.flag} or {ITEMS.flag}, not both")
     if not (keeps_encoder or vectors or items):
         raise ExportError(f"with no encoder, pass {ITEM_VECTORS.flag} or {ITEMS.flag}")
-    stored = _given_table(source, vectors) if vectors else None
+    stored = _given_table(source, vectors, weights) if vectors else None
     if stored and not keeps_encoder:
         source.require(USER_HEADS, HISTORY, KEEPS)
         weights.ignore("item_op")
         return stored
 
-    source.require(BASE_MODEL, ITEM_INPUTS, USER_HEADS, HISTORY, KEEPS)
+    lora = [LORA_ALPHA] if any(".lora_A." in name for name in weights.names()) else []
+    source.require(BASE_MODEL, ITEM_INPUTS, *lora, USER_HEADS, HISTORY, KEEPS)
     recipe = _recipe(source)
     network = ItemTower(tuned_llama(source, weights), weights.at("item_op")).eval()
     inputs = {"input_ids": Input("token-ids"), "attention_mask": Input("token-mask")}
@@ -114,11 +116,15 @@ def _recipe(source: Source) -> Recipe:
     return dataclasses.replace(uncut, max_tokens=len(uncut.tokens([{}])) + limits)
 
 
-def _given_table(source: Source, file: Path) -> Table:
+def _given_table(source: Source, file: Path, weights: Weights) -> Table:
     with explained(f"cannot read {file} as a .npy file"):
         vectors = np.lib.format.open_memmap(file, mode="r")
     ids = source.file(ITEM_IDS, "item_ids.txt")
-    return Table(fitted_ids(read_ids(ids), ids, len(vectors)), vectors)
+    table = Table(read_ids(ids), vectors)
+    width, wanted = vectors.shape[1], weights.stored(USER_INPUT, 2).shape[1]
+    if width != wanted:
+        raise ExportError(f"{file}'s vectors have width {width}, and the user tower reads {wanted}")
+    return table
 
 
 def _encoded_table(encoder: Graph, file: Path) -> Table:

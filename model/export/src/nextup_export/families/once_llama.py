@@ -32,8 +32,6 @@ def tuned_llama(source: Source, weights: Weights) -> nn.Module:
 
     tuned = weights.at("item_op.transformer")
     tuned = tuned.at("base_model.model") if "base_model" in tuned else tuned
-    if any("lora_A" in name for name in tuned.names()):
-        source.require(LORA_ALPHA)
     base = _base(source)
     with explained(f"cannot load the base model {base}"):
         llama = AutoModel.from_pretrained(

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import torch
 from tokenizers import Tokenizer
@@ -37,7 +37,7 @@ class _Encoder(nn.Module):
     def __init__(self, model: "SentenceTransformer") -> None:
         super().__init__()
         transformer, *later = model
-        self.transformer = transformer.auto_model
+        self.transformer = cast(nn.Module, transformer.auto_model)
         self.later = nn.ModuleList(later)
         self.width = model.truncate_dim
 
