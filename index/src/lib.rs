@@ -22,7 +22,7 @@ pub use build::{BuildOptions, BuildReport, IndexWriter, file_bytes, minimum_buil
 pub use error::{Error, Result};
 pub use files::Metric;
 pub use index::{Effort, Index, RowFilter};
-pub use recall::{Tuning, recall};
+pub use recall::{Probe, Tuning, recall};
 pub use top::{Hit, Top};
 pub use whitening::Whitening;
 

@@ -22,16 +22,20 @@ pub struct Tuning {
     pub recall: f64,
 }
 
-/// A query like a history: a few rows blended, the first weighing most, and none of them wanted.
-struct Probe {
-    vector: Vec<f32>,
-    seen: Vec<u32>,
+/// A query to tune with, and the rows that it does not want.
+pub struct Probe {
+    pub vector: Vec<f32>,
+    pub seen: Vec<u32>,
 }
 
 impl Index {
-    /// The narrowest beam whose recall@10 reaches `target`, or else the widest that was tried.
+    /// [`Index::tune_on`] queries that are blended from the index's own vectors.
     pub fn tune(&self, target: f64) -> Result<Tuning> {
-        let probes = self.probes();
+        self.tune_on(&self.probes(), target)
+    }
+
+    /// The narrowest beam whose recall@10 reaches `target`, or else the widest that was tried.
+    pub fn tune_on(&self, probes: &[Probe], target: f64) -> Result<Tuning> {
         let answers = |effort| -> Result<Vec<Vec<Hit>>> {
             let answer = |probe: &Probe| {
                 self.search(&probe.vector, K, effort, |row| !probe.seen.contains(&row))
@@ -51,6 +55,7 @@ impl Index {
         Ok(tuning)
     }
 
+    /// Like histories: a few rows blended, the first weighing most, and none of them wanted.
     fn probes(&self) -> Vec<Probe> {
         if self.rows_with_vector() == 0 {
             return Vec::new();

@@ -142,7 +142,7 @@ fn a_vector_that_is_not_finite_names_its_text() {
     for mode in ["mean", "max"] {
         let mut encoder = encoder(&declared(json!({"pooling_mode": mode}), json!({})));
         let error = encoder.encode(&["red", "red poison", "red red red"], Role::Item, |_| true);
-        assert!(matches!(error, Err(Error::NotFinite { text: 1 })), "{mode}: {error:?}");
+        assert!(matches!(error, Err(Error::NotFinite { input: 1 })), "{mode}: {error:?}");
     }
 }
 

@@ -1,5 +1,6 @@
 //! What `auto` adds to a model that has a score of its own.
 
+use rand::prelude::*;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -106,5 +107,37 @@ fn the_scale_and_the_link_apply_and_a_ranker_sees_the_best_of_a_large_catalogue(
     };
     let (retrieved, exact) = (page(Value::Null), page(true.into()));
     assert_eq!((ids(&retrieved).len(), &retrieved[299]["source"]), (300, &json!("personal")));
+    let given = json!({"user": "u100", "limit": 300, "candidates": ids(&shop.export().into())});
+    assert_eq!(server.recommend(given)["items"], exact);
     assert!(exact[299]["score"].as_f64() > retrieved[299]["score"].as_f64());
+}
+
+#[test]
+fn the_beam_is_tuned_on_the_models_own_queries() {
+    const DIM: usize = 48;
+    let (shop, mut rng) = (Shop::new(), StdRng::seed_from_u64(1));
+    // Items differ mostly in two numbers, and users care about all the others.
+    let mut table = |name: &str, rows: usize, first_two: f32| {
+        let mut number = |at| rng.random_range(-1.0..1.0) * if at < 2 { first_two } else { 1.0 };
+        shop.write_table(
+            name,
+            "cosine",
+            (0..rows).map(|id| (id.to_string(), (0..DIM).map(&mut number).collect())),
+        );
+    };
+    table("model", 6000, 30.0);
+    table("model/users", 100, 0.0);
+    shop.import((0..6000).map(|id| json!({"id": id})));
+    let beam = || {
+        let id = shop.reindex(&["--model", "model"])["id"].clone();
+        let manifest =
+            std::fs::read(shop.path(&format!("nextup-data/generations/{id}/generation.json")));
+        serde_json::from_slice::<Value>(&manifest.unwrap()).unwrap()["summary"]["ef"]
+            .as_u64()
+            .unwrap()
+    };
+    let for_items = beam();
+    let users = "[user]\nkind = 'table'\nids = 'users/items.ids'\nvectors = 'users/items.npy'";
+    shop.edit("model/bundle.toml", "[score]", &format!("{users}\n[score]"));
+    assert!(beam() > 2 * for_items, "{for_items}");
 }

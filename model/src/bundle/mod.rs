@@ -139,7 +139,11 @@ impl Bundle {
 
     /// Whether scoring a request takes a graph: a user tower or a ranker.
     pub fn scores_by_graph(&self) -> bool {
-        self.manifest.user_graph().is_some() || self.manifest.ranker.is_some()
+        self.manifest.user_graph().is_some() || self.has_ranker()
+    }
+
+    pub fn has_ranker(&self) -> bool {
+        self.manifest.ranker.is_some()
     }
 
     pub fn needs_runtime(&self) -> bool {

@@ -106,6 +106,16 @@ impl Model<'_> {
         }
     }
 
+    /// The queries of at most `count` of the users in the bundle's table.
+    pub fn stored_tastes(&self, count: usize) -> Result<Vec<Taste>> {
+        Ok(self
+            .stored
+            .some_users(count)?
+            .iter()
+            .map(|row| self.taste_for(&row[..self.dim]))
+            .collect())
+    }
+
     /// Under cosine, at length 1.
     pub fn as_scored(&self, mut vector: Vec<f32>) -> Vec<f32> {
         if self.bundle.score() == ScoreKind::Cosine {

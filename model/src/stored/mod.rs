@@ -90,6 +90,13 @@ impl Stored {
         self.positions.find([table.ids, name]).map(|row| table.read(row)).transpose()
     }
 
+    /// At most `count` rows, from all over the user table.
+    pub(crate) fn some_users(&self, count: usize) -> Result<Vec<Vec<f32>>> {
+        let Some(table) = &self.users else { return Ok(Vec::new()) };
+        let (rows, count) = (table.vectors.rows(), count.max(1));
+        (0..rows).step_by((rows as usize).div_ceil(count)).map(|row| table.read(row)).collect()
+    }
+
     pub(crate) fn token(&self, vocabulary: &str, token: u64) -> Option<u64> {
         self.positions.find([hash(vocabulary), token])
     }

@@ -88,8 +88,8 @@ impl Relation {
             Self::Basket if own.basket == 0 => 0,
             Self::Basket => BASKET_REACH,
         };
-        for near in at.saturating_sub(reach)..history.len().min(at + reach + 1) {
-            let other = history[near];
+        let first = at.saturating_sub(reach);
+        for (near, other) in (first..=at + reach).zip(&history[first..]) {
             if other.row == own.row || !other.is_liked() {
                 continue;
             }

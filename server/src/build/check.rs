@@ -8,13 +8,13 @@ use nextup_model::Bundle;
 
 use super::{Build, Checkpoint};
 use crate::behavior::Log;
-use crate::evaluate::{Shared, compare};
+use crate::evaluate::{Shared, compare, probes};
 use crate::generation::{self, Comparison, Generation, Items, Manifest, Outcome, Summary};
 use crate::inference::{Loaded, require_servable};
 use crate::live::View;
 use crate::refusal::{Code, Refusal, quoted, refuse};
 
-/// The beam is the narrowest that reaches this on queries made from the catalogue.
+/// The beam is the narrowest that reaches this .
 const TARGET_RECALL: f64 = 0.99;
 const LEAST_RECALL: f64 = 0.95;
 
@@ -36,7 +36,17 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     }
     build.progress.advance(0.3);
 
-    let tuning = index.tune(TARGET_RECALL)?;
+    let mut manifest = build.manifest_of(checkpoint)?;
+    let log = Log::open(&build.log_folder(), items.rows())?;
+    let tuning = if bundle.is_trained() && bundle.item().is_some() {
+        let view = build.view_with(manifest.clone())?;
+        index.tune_on(
+            &build.with_subject(&view, |subject| probes(subject, &log.whole()?))?,
+            TARGET_RECALL,
+        )?
+    } else {
+        index.tune(TARGET_RECALL)?
+    };
     build.progress.update(|report| report.recall = Some(tuning.recall));
     if listed > 0 {
         build.progress.warn(format!(
@@ -46,9 +56,8 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     }
     build.progress.advance(0.5);
 
-    let mut manifest = build.manifest_of(checkpoint)?;
     (manifest.summary.ef, manifest.summary.recall) = (tuning.ef, tuning.recall);
-    manifest.summary.comparison = compare_with_active(build, &manifest)?;
+    manifest.summary.comparison = compare_with_active(build, &manifest, &log)?;
     build.progress.update(|report| report.comparison.clone_from(&manifest.summary.comparison));
     manifest.write(&build.folder)
 }
@@ -68,7 +77,11 @@ fn replay_cases(build: &Build, bundle: &Bundle) -> Result<()> {
 }
 
 /// `None` if the active generation has the same recipe, or cannot be served anyway.
-fn compare_with_active(build: &Build, manifest: &Manifest) -> Result<Option<Comparison>> {
+fn compare_with_active(
+    build: &Build,
+    manifest: &Manifest,
+    log: &Log,
+) -> Result<Option<Comparison>> {
     let active = build.active.as_ref().and_then(|folder| Generation::open(0, folder).ok());
     let Some(active) = active.filter(|active| {
         !active.manifest.recipe.has_space_of(&manifest.recipe)
@@ -78,14 +91,14 @@ fn compare_with_active(build: &Build, manifest: &Manifest) -> Result<Option<Comp
     };
     let (old, new) =
         (View::new(Arc::new(active), &build.folder)?, build.view_with(manifest.clone())?);
-    let log = Log::open(&build.log_folder(), manifest.summary.items)?;
+
     let half_life = manifest.recipe.events.half_life;
     // One after the other, since the budget may hold only one model.
     let gains = |view: &View, shared: Shared, start: f64| {
         let progress = |done| build.progress.advance(start + 0.25 * done);
         build.with_subject(view, |subject| shared.gains(subject, half_life, &progress))
     };
-    let [in_old, in_new] = Shared::by_both(&old, &new, &log)?;
+    let [in_old, in_new] = Shared::by_both(&old, &new, log)?;
     Ok(Some(compare(&gains(&old, in_old, 0.5)?, &gains(&new, in_new, 0.75)?)))
 }
 

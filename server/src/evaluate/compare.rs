@@ -13,6 +13,8 @@ use crate::store::RowSet;
 
 const FEWEST_USERS: usize = 100;
 const MOST_USERS: usize = 20_000;
+/// Where each takes a run of a user tower or a ranker.
+const MOST_USERS_OF_GRAPHS: usize = 4000;
 const K: usize = 10;
 /// Standard errors to each side of a 95% interval.
 const CONFIDENCE: f64 = 1.96;
@@ -21,6 +23,7 @@ const CONFIDENCE: f64 = 1.96;
 pub struct Shared {
     rows: RowSet,
     log: Log,
+    most_users: usize,
 }
 
 impl Shared {
@@ -34,9 +37,11 @@ impl Shared {
         };
         let in_old = log.translated("old", old.rows(), |row| row_in(old, new, row))?;
         let in_new = log.translated("new", new.rows(), |row| row_in(old, new, row).map(|_| row))?;
+        let has_graphs = [old, new].iter().any(|view| view.generation().bundle.scores_by_graph());
+        let most_users = if has_graphs { MOST_USERS_OF_GRAPHS } else { MOST_USERS };
         Ok([
-            Self { rows: shared(old, new), log: in_old },
-            Self { rows: shared(new, old), log: in_new },
+            Self { rows: shared(old, new), log: in_old, most_users },
+            Self { rows: shared(new, old), log: in_new, most_users },
         ])
     }
 
@@ -50,7 +55,8 @@ impl Shared {
         let (whole, is_asked) = (self.log.whole()?, |hash: u64| hash & 1 == 1);
         let has_case =
             |&user: &u32| is_asked(whole.hash(user)) && Case::last_of(&whole, user).is_some();
-        let users = sample(whole.users().filter(has_case), MOST_USERS, |user| whole.hash(user));
+        let users =
+            sample(whole.users().filter(has_case), self.most_users, |user| whole.hash(user));
         if users.len() < FEWEST_USERS {
             return Ok(vec![0.0; users.len()]);
         }

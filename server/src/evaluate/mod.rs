@@ -3,6 +3,7 @@
 mod compare;
 mod holdout;
 mod metrics;
+mod probes;
 mod trained;
 mod tune;
 
@@ -13,6 +14,7 @@ pub use compare::{Shared, compare};
 use jiff::Timestamp;
 pub use metrics::{Accuracy, Scores};
 use nextup_model::Towers;
+pub use probes::probes;
 use serde::{Deserialize, Serialize};
 pub use tune::tune;
 

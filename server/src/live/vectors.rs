@@ -46,9 +46,11 @@ impl Live {
         }
         let live = self.clone();
         let Some(vectors) = model.encode_items(&self.generation, texts).await? else {
-            let defer =
-                move || keys.iter().for_each(|&(row, _)| live.change(|view| view.defer(row)));
-            return blocking(move || Ok(defer())).await.map(|()| true);
+            let defer = move || {
+                keys.iter().for_each(|&(row, _)| live.change(|view| view.defer(row)));
+                Ok(true)
+            };
+            return blocking(defer).await;
         };
         let encoded = Vec::from_iter(keys.into_iter().zip(vectors));
         let made =

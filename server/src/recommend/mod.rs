@@ -141,9 +141,7 @@ impl Recommender {
             None => Past::default(),
         };
         let (generation, model) = (&live.generation, &self.library.model);
-        if generation.model(None).ranked_candidates().is_some()
-            && (request.text.is_some() || request.vector.is_some())
-        {
+        if generation.bundle.has_ranker() && (request.text.is_some() || request.vector.is_some()) {
             refuse!(InvalidRequest, "the model's ranker takes no text and no vector");
         }
         let text = match request.text.take() {

@@ -126,13 +126,14 @@ impl Query {
             diversity: request.diversity.unwrap_or(0.0),
         };
         let steering = negative.iter().rev().take(STEERING_NEGATIVES);
+        let ranks_given = request.candidates.is_some() && view.generation().bundle.has_ranker();
         let wish = Wish {
             history,
             taste: self.taste.clone(),
             directions: self.directions(view)?,
             negative: steering.map(|&row| Entry { row, weight: 1.0 }).collect(),
             strategy: request.strategy.unwrap_or_default(),
-            exact: request.exact == Some(true),
+            exact: request.exact == Some(true) || ranks_given,
             fallback: request.fallback.unwrap_or(true),
         };
         Ok((wish, rules))

@@ -35,6 +35,8 @@ const COMPARED_ITEMS: usize = 8;
 /// Rows whose own pairs are followed, on each of the indirect routes.
 const STEPPING_STONES: usize = 20;
 const LOOKALIKES: usize = 64;
+/// How many times the usual candidates a filter may call for.
+const DEEPEST: f32 = 3.0;
 /// Brings the strength of a rare pair to where the logarithm bends.
 const PAIR_GAIN: f32 = 20.0;
 
@@ -153,9 +155,12 @@ impl<'a> Signals<'a> {
         query: Option<&[f32]>,
     ) -> Result<Vec<u32>> {
         let Scene { view, behavior, .. } = self.scene;
-        let times = |factor: usize| (count * factor).min(count * 2 + factor * 100);
         let mut rows = Vec::from_iter(self.lookalikes.iter().map(|hit| hit.row));
         rows.retain(|&row| open.contains(row));
+        // The fewer of the history's neighbours the rules leave, the less any one signal tells.
+        let thinning = self.lookalikes.len() as f32 / (rows.len() + 1) as f32;
+        let deep = (count as f32 * thinning.sqrt().clamp(1.0, DEEPEST)) as usize;
+        let times = |factor: usize| (deep * factor).min(count * 2 + factor * 100);
         // The history's own items are no lookalikes, and need a search if they may be returned.
         let misses_some = rows.len() < times(6) || open.contains(self.lead);
         if let Some(query) = query.or(self.recent.as_deref().filter(|_| misses_some)) {

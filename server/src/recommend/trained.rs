@@ -15,6 +15,8 @@ use crate::store::RowSet;
 
 /// How far down the lists of behavior and of the model an item without a vector is placed.
 const MATCHED_PLACES: usize = 64;
+/// A scan of so many takes no longer than a small user tower, and misses nothing.
+const MOST_SCANNED_NUMBERS: usize = 1 << 21;
 
 pub struct Trained<'a> {
     scene: Scene<'a>,
@@ -82,10 +84,11 @@ impl<'a> Trained<'a> {
     /// Each row once: the best `count` for each query, or without any, of behavior and popularity.
     fn retrieve(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {
         let (view, mut rows) = (self.scene.view, Vec::new());
-        let effort = if self.is_exact() { Effort::Exact } else { self.scene.effort(open) };
+        let is_small = open.count() * self.model.dim <= MOST_SCANNED_NUMBERS;
+        let effort =
+            if is_small || self.is_exact() { Effort::Exact } else { self.scene.effort(open) };
         for query in &self.taste.queries {
-            let one = self.model.bundle.has_item_bias().then_some(1.0);
-            let query = Vec::from_iter(query.iter().copied().chain(one));
+            let query = view.generation().index_query(query);
             rows.extend(
                 view.search(&query, count, effort, |row| open.contains(row))?
                     .iter()
@@ -132,7 +135,7 @@ impl Scorer for Trained<'_> {
     }
 
     fn is_exact(&self) -> bool {
-        self.exact && self.behavior_weight == 0.0 && self.model.ranked_candidates().is_none()
+        self.exact && self.behavior_weight == 0.0 && !self.model.bundle.has_ranker()
     }
 
     fn shares(&self, row: u32) -> Shares {
