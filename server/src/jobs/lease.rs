@@ -207,12 +207,12 @@ mod tests {
             "events": 0, "tuning": {"ranker": "default", "examples": 0, "inherited": false},
         });
         let recipe = json!({
-            "model": "hf:a/b", "fingerprint": "", "text_fields": [], "whitening": false,
+            "model": "hf:a/b", "fingerprint": "", "known_since": 0, "text_fields": [], "whitening": false,
             "events": crate::behavior::EventRules::default(),
         });
         let manifest = json!({
             "format": 1, "revision": 0, "recipe": recipe, "summary": summary, "checksums": {},
-            "blend": {"vector_length": 1},
+            "blend": {"vector_length": 1, "behavior_weight": 0},
         });
         serde_json::from_value(manifest).unwrap()
     }
