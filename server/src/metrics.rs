@@ -48,7 +48,10 @@ impl Metrics {
             recommended_items: counters("recommended_items_total", "Items returned", &["source"])?,
             ready: gauge("ready", "1 if the server can recommend")?,
             generation: gauge("generation", "The generation being served, or 0")?,
-            generation_damaged: gauge("generation_damaged", "1 if it failed its checksums")?,
+            generation_damaged: gauge(
+                "generation_damaged",
+                "Kept generations that were found damaged",
+            )?,
             items: gauge("items", "Items in the catalogue")?,
             events: gauge("events", "Events stored")?,
             pending_items: gauge("pending_items", "New or edited items that wait for a vector")?,

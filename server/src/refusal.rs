@@ -43,6 +43,9 @@ impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
         let code = match error.downcast_ref::<Self>() {
             Some(refusal) => refusal.code,
+            None if matches!(error.downcast_ref(), Some(nextup_model::Error::Request(_))) => {
+                Code::InvalidRequest
+            }
             None if error.is::<nextup_model::Error>() => Code::Model,
             None => Code::Internal,
         };

@@ -234,14 +234,21 @@ fn the_context_overrides_stored_fields_and_says_what_it_cannot_use() {
         (with(json!({"age": "old"})), "context.age must be a number"),
         (with(json!({"age": 1e300})), "context.age"),
         (with(json!({"device": ["a", "b"]})), "context.device"),
+        (with(json!({"age": 1e20})), "this context"),
         (json!({"vector": [1]}), "ranker"),
     ] {
         server.call("POST", "/v1/recommend", request).is_problem(400, word);
     }
 
-    server.ok("PUT", "/v1/items", json!([{"id": "new", "price": "unknown"}]));
-    let page = server.recommend(json!({"candidates": ["new"]}));
-    assert_eq!(page["items"][0]["source"], "personal");
+    server.ok(
+        "PUT",
+        "/v1/items",
+        json!([{"id": "new", "price": "unknown"}, {"id": "absurd", "price": 1e30}]),
+    );
+    assert_eq!(
+        server.recommended(json!({"candidates": ["new", "absurd"], "fallback": false})),
+        ["new"]
+    );
     assert_eq!(
         (&server.status()["pending_items"], &server.status()["items_without_vector"]),
         (&json!(0), &json!(0))

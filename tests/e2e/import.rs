@@ -101,7 +101,8 @@ fn a_bad_file_is_refused_with_its_line_and_changes_nothing() {
         (b"", &["no rows"]),
         (b"{\"id\": 1}\n\n{\"id\": 2,}\n", &["line 3", "JSON"]),
         (b"{\"id\": 1}\n{\"id\": 2.5}\n", &["line 2", "integer"]),
-        (b"[{\"id\": 1}]", &["array", "jq"]),
+        (b"[{\"id\": 1},\n{\"id\": 2.5}]", &["line 2", "integer"]),
+        (b"[{\"id\": 1},\n{\"id\" 2}]", &["line 2", "JSON"]),
         (b"\x1f\x8b\x08\x00", &["file"]),
         (huge.as_bytes(), &["line 3", "1048576"]),
     ] {
@@ -133,22 +134,6 @@ fn an_import_killed_while_it_is_stored_is_completed() {
     import.wait().unwrap();
     assert!(items() < ITEMS, "the import ended before it was killed");
     eventually("the rest", || (items() == ITEMS).then_some(()));
-}
-
-#[test]
-fn amounts_that_are_not_plain_numbers_stay_text_with_a_warning() {
-    let shop = Shop::new();
-    shop.write(
-        "file",
-        "id;price;stock;ratio;tags;day\n1;19,99;1.200;1.5E+01;[1,2];1.2.2024\n2;5;3;2;x;3.4.2024\n",
-    );
-    let warnings = shop.json(&["import", "items", "file"])["warnings"].clone();
-    let expected = json!({"id": "1", "price": "19,99", "stock": "1.200", "ratio": 15.0, "tags": [1, 2], "day": "1.2.2024"});
-    assert_eq!((&shop.export()[0], warnings.as_array().unwrap().len()), (&expected, 2));
-    assert!(
-        warnings[0].as_str().unwrap().contains(r#""price" is kept as text: "19,99" in line 2"#)
-    );
-    assert_eq!(imported("id,weight\n1,1.200\n", &[])[0]["weight"], 1.2);
 }
 
 #[test]

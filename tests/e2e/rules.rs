@@ -80,3 +80,21 @@ fn rules_that_cannot_be_followed_are_problems() {
         server.call("POST", "/v1/recommend", request).is_problem(400, word);
     }
 }
+
+#[test]
+fn the_last_day_is_a_date_many_dislikes_hide_no_like_and_a_placement_comes_back() {
+    let shop = Shop::of_numbers(100, 4);
+    let dates = ["9999-12-31", "9999-12-31T23:59:59Z", "2099-12-31 10:00:00 +0100", "2000-01-01"];
+    shop.import((0..).zip(dates).map(|(id, date)| json!({"id": id, "expires": date})));
+    shop.import_events([0, 1].map(|item| json!({"user": "ann", "item": item})));
+    let server = shop.serve(&["--model", "table"]).ready();
+    assert_eq!(server.recommended(json!({"filter": {"expires": {"$gt": "now"}}})).len(), 3);
+
+    let history =
+        Vec::from_iter((0..70).map(|id| json!({"id": id, "weight": if id == 0 { 1 } else { -1 }})));
+    let page = server.recommend(json!({"history": history, "placement": "home"}));
+    assert_eq!(
+        (&page["items"][0]["source"], &page["placement"]),
+        (&json!("personal"), &json!("home"))
+    );
+}

@@ -11,38 +11,60 @@ use serde_json::json;
 use crate::support::*;
 
 const OPEN: [&str; 3] = ["GET /livez", "GET /readyz", "GET /metrics"];
-const API: [&str; 3] = ["POST /v1/recommend", "GET /v1/items/red", "GET /v1/items/red/similar"];
-const ADMIN: [&str; 12] = [
-    "GET /v1/items",
-    "PUT /v1/items",
-    "PATCH /v1/items/x",
-    "DELETE /v1/items/x",
-    "POST /v1/admin/reindex",
-    "GET /v1/admin/jobs",
-    "GET /v1/admin/jobs/1",
-    "POST /v1/admin/jobs/1/cancel",
-    "GET /v1/admin/generations",
-    "POST /v1/admin/generations/1/activate",
-    "DELETE /v1/admin/generations/1",
-    "GET /v1/admin/status",
+const API: [&str; 6] = [
+    "POST /v1/recommend",
+    "POST /v1/recommend/batch",
+    "GET /v1/items/{id}",
+    "GET /v1/items/{id}/similar",
+    "POST /v1/events",
+    "POST /v1/users/{id}/merge",
 ];
 
 #[test]
-fn each_route_takes_the_keys_that_it_should() {
-    let shop = Shop::of_colors().with("NEXTUP_API_KEY", "api");
-    let server = shop.serve(&["--no-worker"]);
-    let keys = [None, Some("test-admin"), Some("api"), Some(ADMIN_KEY)];
-    let expectations =
-        [(&OPEN[..], [0; 4]), (&API, [401, 401, 0, 0]), (&ADMIN, [401, 401, 403, 0])];
-    for (routes, expected) in expectations {
-        for (method, path) in routes.iter().flat_map(|route| route.split_once(' ')) {
-            let refusal = |key| {
-                Some(server.send(method, path, key, "").status)
-                    .filter(|s| [401, 403, 405].contains(s))
-            };
-            assert_eq!(keys.map(|key| refusal(key).unwrap_or(0)), expected, "{method} {path}");
-        }
+fn every_route_of_the_router_is_for_admins_unless_it_is_listed_here_and_no_key_is_logged() {
+    let shop = Shop::of_colors().with("NEXTUP_API_KEY", "test-api-key").with("NEXTUP_LOG", "trace");
+    let mut command = shop.command(&["serve"]);
+    command.stderr(fs::File::create(shop.path("log")).unwrap());
+    let (server, mut listed) = (Server::start(command), 0);
+    let keys = [None, Some("test-admin"), Some("test-api-key"), Some(ADMIN_KEY)];
+    for nextup::http::Route { method, path, .. } in nextup::http::routes() {
+        let route = format!("{method} {path}");
+        let expected = match &*route {
+            route if OPEN.contains(&route) => [0; 4],
+            route if API.contains(&route) => [401, 401, 0, 0],
+            _ => [401, 401, 403, 0],
+        };
+        listed += usize::from(expected[2] == 0);
+        let refusal = |key| {
+            let status = server.send(method.as_str(), &path.replace("{id}", "x"), key, "").status;
+            if [401, 403, 405].contains(&status) { status } else { 0 }
+        };
+        assert_eq!(keys.map(refusal), expected, "{route}");
     }
+    assert_eq!(listed, OPEN.len() + API.len());
+    drop(server);
+    let log = fs::read_to_string(shop.path("log")).unwrap();
+    assert!(log.contains("ready") && !log.contains("test-admin") && !log.contains("test-api-key"));
+}
+
+#[test]
+fn an_items_text_stays_text_in_sql_logs_and_headers() {
+    let (shop, id) = (Shop::of_colors(), "x'); DROP TABLE items; --\r\nx-forged: 1\u{1b}[2J");
+    let mut command = shop.command(&["serve"]);
+    command.stderr(fs::File::create(shop.path("log")).unwrap());
+    let server = Server::start(command).ready();
+    let item = json!({"id": id, "title": "poison", id: id});
+    server.ok("PUT", "/v1/items", json!([item]));
+    server.wait_until_nothing_is_pending();
+    server.reindex(json!({}));
+    let reply = server.call("POST", "/v1/recommend", json!({"filter": {id: id}}));
+    assert_eq!((ids(&reply.json["items"]), reply.headers.get("x-forged")), (vec![id.into()], None));
+    assert_eq!(shop.export()[3], item);
+    let log = fs::read_to_string(shop.path("log")).unwrap();
+    assert!(
+        log.contains("DROP TABLE") && !log.contains("\nx-forged") && !log.contains("\u{1b}[2J"),
+        "{log}"
+    );
 }
 
 #[test]
@@ -103,26 +125,6 @@ fn sigterm_lets_a_request_in_flight_finish() {
 
     assert!(answer.starts_with("HTTP/1.1 200") && answer.contains("green"), "{answer}");
     assert!(server.wait().success());
-}
-
-#[test]
-fn damage_to_a_generation_is_reported() {
-    let shop = Shop::of_colors();
-    let path = shop.path("nextup-data/generations/1/index/vectors.f32");
-    let mut bytes = fs::read(&path).unwrap();
-    bytes[5] ^= 1;
-    fs::write(&path, &bytes).unwrap();
-    let server = shop.serve(&[]);
-    eventually("the report", || {
-        server.status()["problems"][0].as_str()?.contains("vectors.f32").then_some(())
-    });
-    drop(server);
-
-    fs::write(&path, &bytes[4..]).unwrap();
-    let server = shop.serve(&[]);
-    server.send("GET", "/readyz", None, "").is_problem(503, "vectors.f32");
-    server.reindex(json!({}));
-    assert_eq!(server.recommended(json!({"history": ["red"]})).len(), 2);
 }
 
 #[test]

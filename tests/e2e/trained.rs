@@ -99,6 +99,11 @@ fn the_scale_and_the_link_apply_and_a_ranker_sees_the_best_of_a_large_catalogue(
     let score = shop.json(&["recommend", "7"])["items"][0]["score"].as_f64().unwrap();
     assert!((score - 1.0 / (1.0 + (-2.0f64).exp())).abs() < 1e-4, "{score}");
 
+    shop.edit("model/bundle.toml", "scale = 2", "scale = 100");
+    shop.reindex(&["--model", "model"]);
+    let saturated = shop.json(&["recommend", "7", "--limit", "2"]);
+    assert!(ids(&saturated["items"]).iter().all(|id| id == "6" || id == "8"), "{saturated}");
+
     let shop = Shop::of_bundle("recstudio-dcn");
     shop.import((0..ITEMS).map(|id| json!({"id": id, "price": id % 97})));
     let server = shop.serve(&["--model", "bundle"]).ready();

@@ -102,7 +102,7 @@ impl Model<'_> {
         for (row, expected) in rows.into_iter().zip(scores) {
             let id = items.0[row as usize].0.get("id").unwrap_or(&Value::Null);
             let Some((_, raw)) = found.next_if(|&(scored, _)| scored == row) else {
-                return fault(format!("the candidate {id} has no vector"));
+                return fault(format!("the candidate {id} has no score"));
             };
             let score = self.finish(raw);
             if score.is_nan() || (score - expected).abs() > TOLERANCE * expected.abs().max(1.0) {

@@ -6,6 +6,8 @@ mod history;
 mod items;
 mod taste;
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use serde_json::Value;
 
 pub use self::cases::Replayed;
@@ -18,6 +20,9 @@ use crate::{Bundle, Error, Fields, Result, Stored, Towers};
 const USUAL_CANDIDATES: usize = 200;
 /// The examples that one caller hands to a graph at once.
 const EXAMPLE_BYTES: usize = 1 << 20;
+
+/// One bad item fails in request after request, so ever fewer of them are logged.
+static FAILURES: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Copy)]
 pub struct Model<'a> {
@@ -44,6 +49,7 @@ pub struct Visitor {
     /// The XXH3 hash of the user's id.
     pub(crate) user: Option<u64>,
     pub(crate) fields: Fields,
+    has_context: bool,
 }
 
 impl Model<'_> {
@@ -55,6 +61,7 @@ impl Model<'_> {
             let name = input.name.as_ref().filter(|_| input.source == Source::UserField);
             if let Some((name, value)) = name.and_then(|name| context.get_key_value(name)) {
                 input.check_context(name, value)?;
+                visitor.has_context = true;
                 visitor.fields.insert(name.clone(), value.clone());
             }
         }
@@ -66,7 +73,7 @@ impl Model<'_> {
     pub fn visitor_by_hash(&self, user: u64) -> Result<Visitor> {
         let mut fields = self.stored.user_fields(user)?;
         fields.retain(|name, _| self.bundle.reads_user_field(name));
-        Ok(Visitor { user: Some(user), fields })
+        Ok(Visitor { user: Some(user), fields, has_context: false })
     }
 
     /// How many of the best for each query the ranker is to see, if there is one.
@@ -75,7 +82,8 @@ impl Model<'_> {
         ranker.map(|spec| spec.candidates.unwrap_or(USUAL_CANDIDATES))
     }
 
-    /// The scores before scale and link. A row that needs a vector and has none is left out.
+    /// The scores before scale and link. A row is left out if it needs a vector and has none, or
+    /// if the ranker fails on it.
     pub fn raw_scores(
         &self,
         taste: &Taste,
@@ -106,20 +114,29 @@ impl Model<'_> {
         let rows = Vec::from_iter(
             rows.iter().copied().filter(|&row| !needs_vector || items.vector(row).is_some()),
         );
-        let mut scores = Vec::with_capacity(rows.len());
+        let (mut scores, mut failure) = (Vec::with_capacity(rows.len()), None);
         for some in rows.chunks((EXAMPLE_BYTES / ranker.example_bytes(0)).max(1)) {
             let outputs =
                 ranker.run(some.iter().map(|&row| example(row)).collect::<Result<_>>()?)?;
             for (&row, output) in some.iter().zip(outputs) {
-                let blame = |error| {
-                    let id = items.fields(row).ok().and_then(|mut fields| fields.remove("id"));
-                    Error::Inference(format!(
-                        "the ranker, on item {}: {error}",
-                        id.unwrap_or_default()
-                    ))
-                };
-                scores.push((row, output.map_err(blame)?[0]));
+                match output {
+                    Ok(numbers) => scores.push((row, numbers[0])),
+                    Err(error) => _ = failure.get_or_insert((row, error)),
+                }
             }
+        }
+        let Some((row, error)) = failure else { return Ok(scores) };
+        let id = items.fields(row)?.remove("id").unwrap_or_default();
+        if scores.is_empty() && taste.visitor.has_context {
+            return Err(Error::Request(format!(
+                "with this context the ranker fails on every item: {error}"
+            )));
+        } else if scores.is_empty() && rows.len() > 1 {
+            return Err(Error::Inference(format!(
+                "the ranker fails on every item, such as {id}: {error}"
+            )));
+        } else if (FAILURES.fetch_add(1, Ordering::Relaxed) + 1).is_power_of_two() {
+            tracing::warn!("the ranker gives no score for item {id}; check its fields: {error}");
         }
         Ok(scores)
     }

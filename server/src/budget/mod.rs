@@ -13,8 +13,10 @@ use serde::Serialize;
 
 use crate::refusal::{Code, Refusal};
 
-/// One import, and the light commands that run beside a server.
+/// One import, and the light commands that run beside a server. They get a sixteenth if that is more.
 const IMPORT_BYTES: u64 = 32 * MIB;
+/// What an import takes while it reads, beside the reader of Parquet or xlsx.
+const READING_BYTES: u64 = 12 * MIB;
 /// A process before it does anything: relocations, stacks, the allocator's slack.
 const PROCESS_BYTES: u64 = 8 * MIB;
 /// The page caches of the database connections, and the rows on their way through them.
@@ -104,7 +106,8 @@ impl Budget {
 
     /// Serving and the job may each hold the model, so they get equal shares.
     pub fn split(&self) -> Split {
-        let total_bytes = self.host_bytes.saturating_sub(IMPORT_BYTES) / 2;
+        let import_bytes = IMPORT_BYTES.max(self.host_bytes / 16);
+        let total_bytes = self.host_bytes.saturating_sub(import_bytes) / 2;
         let (process_bytes, sql_bytes) = (PROCESS_BYTES, SQL_BYTES);
         let room = total_bytes.saturating_sub(process_bytes + sql_bytes);
         let threads_in = |bytes: u64| ((bytes / SEARCH_BYTES) as usize).clamp(1, self.cores.max(1));
@@ -132,7 +135,12 @@ impl Budget {
             graph_bytes: room / 10 * 9,
             threads: threads_in(room / 2),
         };
-        Split { budget_bytes: self.host_bytes, serving, job, import_bytes: IMPORT_BYTES }
+        Split { budget_bytes: self.host_bytes, serving, job, import_bytes }
+    }
+
+    /// What a reader of Parquet or xlsx may hold.
+    pub fn reader_bytes(&self) -> u64 {
+        self.split().import_bytes - READING_BYTES
     }
 
     /// The smallest budget, in whole MiB, with room for a model of these needs.

@@ -11,6 +11,7 @@ use crate::behavior::{Behavior, Log, LogWriter, NO_TIME, Step};
 use crate::catalog::{EventWeights, StoredEvent};
 use crate::evaluate::{self, OnProgress};
 use crate::generation::{self, Blend, Items, Tuning};
+use crate::recommend::FEW_ROWS;
 use crate::refusal::quoted;
 use crate::store::files;
 
@@ -24,6 +25,12 @@ pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let progress = |done| build.progress.advance(0.6 + 0.4 * done);
     checkpoint.half_life_seconds =
         Behavior::write(&folder, &log.whole()?, rules.half_life, &progress)?;
+    if events == 0 && checkpoint.rows as usize > FEW_ROWS && build.bundle()?.item().is_none() {
+        let advice = "import events, or send candidates, a narrow filter or exact";
+        build.progress.warn(format!(
+            "with no item tower and no events, the ranker's candidates are arbitrary; {advice}"
+        ));
+    }
     checkpoint.events = events;
     checkpoint.checksums.seal(&build.folder, generation::BEHAVIOR)
 }

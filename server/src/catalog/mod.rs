@@ -2,6 +2,7 @@
 
 mod event;
 mod events;
+mod html;
 pub mod item;
 mod text;
 pub mod time;
@@ -16,8 +17,8 @@ pub use events::{
 };
 pub use item::{Attributes, Item, StoredItem};
 use sqlx::{AssertSqlSafe, QueryBuilder};
-pub use text::{TextFields, usual_name};
-pub use write::{Written, put_within};
+pub use text::{TextFields, usual_name, without_type};
+pub use write::{Written, delete_within, put_within};
 
 use crate::refusal::{Code, Refusal, quoted, refuse};
 use crate::store::{Backend, Database};

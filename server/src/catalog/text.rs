@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::html;
 use super::item::{Item, elements};
 
 /// Title, brand, categories and description, each under its spellings from the most telling on.
@@ -19,7 +20,17 @@ const USUAL: [&[&str]; 4] = [
         "headline",
     ],
     &["brand", "brandname", "vendor", "manufacturer", "author", "authors"],
-    &["categories", "category", "genres", "genre", "producttype", "productcategory", "section"],
+    &[
+        "categories",
+        "category",
+        "genres",
+        "genre",
+        "producttype",
+        "productcategory",
+        "section",
+        "class",
+        "type",
+    ],
     &[
         "description",
         "productdescription",
@@ -40,11 +51,13 @@ pub struct TextFields(pub Vec<String>);
 
 impl TextFields {
     pub fn text_of(&self, item: &Item) -> String {
-        let filled = item.attributes.iter().filter(|(_, value)| words(value).next().is_some());
+        let is_filled = |value: &Value| value.as_str().is_none_or(|text| !text.trim().is_empty());
+        let filled =
+            item.attributes.iter().filter(|(_, value)| elements(value).iter().any(is_filled));
         let names: Vec<&str> = filled.map(|(name, _)| name.as_str()).collect();
-        let fields = self.among(names.iter().copied());
         let part = |name: &str| words(&item.attributes[name]).collect::<Vec<_>>().join(", ");
-        fields.into_iter().map(part).collect::<Vec<_>>().join(". ")
+        let parts = self.among(names.iter().copied()).into_iter().map(part);
+        Vec::from_iter(parts.filter(|part| !part.is_empty())).join(". ")
     }
 
     /// Those of `names` that make the text, in the text's order.
@@ -63,16 +76,26 @@ pub fn usual_name<'a>(
 ) -> Option<&'a str> {
     spellings.iter().find_map(|spelling| {
         names.clone().find(|name| {
-            let letters =
-                name.bytes().filter(|byte| !byte.is_ascii() || byte.is_ascii_alphanumeric());
+            let letters = without_type(name)
+                .bytes()
+                .filter(|byte| !byte.is_ascii() || byte.is_ascii_alphanumeric());
             letters.map(|letter| letter.to_ascii_lowercase()).eq(spelling.bytes())
         })
     })
 }
 
+/// RecBole's headers end in a type, as in `item_id:token`.
+pub fn without_type(name: &str) -> &str {
+    [":token", ":token_seq", ":float", ":float_seq"]
+        .iter()
+        .find_map(|kind| name.strip_suffix(kind))
+        .unwrap_or(name)
+}
+
 fn words(value: &Value) -> impl Iterator<Item = String> {
-    let text =
-        |value: &Value| value.as_str().map_or_else(|| value.to_string(), |s| s.trim().into());
+    let text = |value: &Value| {
+        value.as_str().map_or_else(|| value.to_string(), |s| html::to_text(s.trim()).into())
+    };
     elements(value).iter().map(text).filter(|text| !text.is_empty())
 }
 

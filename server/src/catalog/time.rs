@@ -32,8 +32,14 @@ pub fn date(text: &str) -> Option<Timestamp> {
     if !matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, ..]) {
         return None;
     }
-    let civil = text.strip_suffix(" UTC").unwrap_or(text);
-    text.parse().ok().or_else(|| TimeZone::UTC.to_timestamp(civil.parse::<DateTime>().ok()?).ok())
+    // Databases and Shopify put a space before the offset.
+    let text = text.strip_suffix(" UTC").unwrap_or(text).replace(" +", "+").replace(" -", "-");
+    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    // The usual "never" is a day past the last instant.
+    text.parse()
+        .ok()
+        .or_else(in_utc)
+        .or_else(|| text.starts_with("9999-12-31").then_some(Timestamp::MAX))
 }
 
 /// Such as `now`, `now-3d` or `now+12h`.

@@ -21,6 +21,8 @@ pub struct Written {
     pub added: u64,
     pub replaced: u64,
     pub unchanged: u64,
+    #[serde(skip)]
+    pub deleted: u64,
 }
 
 impl AddAssign for Written {
@@ -28,6 +30,7 @@ impl AddAssign for Written {
         self.added += other.added;
         self.replaced += other.replaced;
         self.unchanged += other.unchanged;
+        self.deleted += other.deleted;
     }
 }
 
@@ -60,19 +63,7 @@ impl Catalog {
     pub async fn delete(&self, name: &str) -> Result<String> {
         let mut transaction = self.database.write().await?;
         let Item { id, .. } = existing(&mut transaction, name).await?;
-        let revision = take_revisions(&mut transaction, 1, -1).await?;
-        sqlx::query(
-            "UPDATE items SET revision = $1, size = $2, digest = NULL, json = NULL WHERE id = $3",
-        )
-        .bind(revision)
-        .bind(id.len() as i64)
-        .bind(&id)
-        .execute(&mut *transaction)
-        .await?;
-        sqlx::query("DELETE FROM aliases WHERE item = $1")
-            .bind(&id)
-            .execute(&mut *transaction)
-            .await?;
+        delete_within(&mut transaction, &id).await?;
         transaction.commit().await?;
         Ok(id)
     }
@@ -102,6 +93,21 @@ pub async fn put_within(connection: &mut Connection, items: &[StoredItem]) -> Re
         written += put_rows(connection, items).await?;
     }
     Ok(written)
+}
+
+/// Leaves a tombstone. False if no item has the id.
+pub async fn delete_within(connection: &mut Connection, id: &str) -> Result<bool> {
+    let deletion = sqlx::query(
+        "UPDATE items SET revision = (SELECT revision + 1 FROM state), size = $1, digest = NULL, json = NULL
+         WHERE id = $2 AND digest IS NOT NULL",
+    );
+    if deletion.bind(id.len() as i64).bind(id).execute(&mut *connection).await?.rows_affected() == 0
+    {
+        return Ok(false);
+    }
+    take_revisions(connection, 1, -1).await?;
+    sqlx::query("DELETE FROM aliases WHERE item = $1").bind(id).execute(connection).await?;
+    Ok(true)
 }
 
 async fn put_rows(connection: &mut Connection, items: &[StoredItem]) -> Result<Written> {
@@ -136,6 +142,7 @@ async fn put_rows(connection: &mut Connection, items: &[StoredItem]) -> Result<W
         added: added as u64,
         replaced: (changed.len() - added) as u64,
         unchanged: (items.len() - changed.len()) as u64,
+        deleted: 0,
     })
 }
 

@@ -105,7 +105,7 @@ fn describe(evaluation: &Evaluation) -> String {
     {
         let name = match strategy {
             Strategy::Auto => "the blend",
-            Strategy::Model => "content alone",
+            Strategy::Model => "model alone",
             Strategy::Behavior | Strategy::Together => "behavior alone",
             Strategy::Popular => "popularity",
         };

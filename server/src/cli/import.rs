@@ -12,6 +12,7 @@ use super::output::{Meter, Output, plain};
 use super::settings::Settings;
 use crate::budget::ModelNeeds;
 use crate::catalog::Written;
+use crate::import::spelling::Convention;
 use crate::import::{
     self, EventFields, EventImport, Files, Import, Imported, ImportedEvents, OnProgress, Phase,
 };
@@ -20,7 +21,7 @@ use crate::store::{DataDir, Database};
 
 #[derive(Subcommand)]
 pub enum ImportCommand {
-    /// Add or replace items from CSV, TSV or JSON Lines, gzipped or not
+    /// Add or replace items from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, gzipped or not
     Items {
         /// The field that holds the id [default: id, or another usual name]
         #[arg(long, value_name = "F")]
@@ -28,10 +29,13 @@ pub enum ImportCommand {
         /// A field with further names for the item, such as its variants' SKUs
         #[arg(long, value_name = "F")]
         alias_field: Option<String>,
+        /// Also delete the items that the files lack
+        #[arg(long)]
+        replace: bool,
         #[command(flatten)]
         files: FileArguments,
     },
-    /// Add events from CSV, TSV or JSON Lines, gzipped or not
+    /// Add events from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, gzipped or not
     Events {
         #[command(flatten)]
         fields: FieldArguments,
@@ -54,7 +58,16 @@ pub struct FileArguments {
     /// Read quotes in CSV and TSV as plain text
     #[arg(long)]
     no_quoting: bool,
-    /// Check the files, and store nothing
+    /// The sheet of a workbook [default: the first]
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// The decimal mark [default: what the cells show]
+    #[arg(long, value_name = "point|comma", value_parser = |name: &str| convention(name, ["point", "comma"]))]
+    decimal: Option<Convention>,
+    /// Whether the day or the month comes first [default: what the cells show]
+    #[arg(long, value_name = "dmy|mdy", value_parser = |name: &str| convention(name, ["dmy", "mdy"]))]
+    date_order: Option<Convention>,
+    /// Check the files, show the first items, and store nothing
     #[arg(long)]
     dry_run: bool,
     /// Report each bad row and go on
@@ -98,16 +111,22 @@ pub async fn run(settings: &Settings, output: Output, command: ImportCommand) ->
         Database::open(&dir).await
     };
     match command {
-        ImportCommand::Items { id_field, alias_field, files } => {
+        ImportCommand::Items { id_field, alias_field, replace, files } => {
             let text_fields = settings.choice().text_fields.unwrap_or_default();
-            let import = Import { files: files.into(), id_field, alias_field, text_fields };
+            let import = Import {
+                files: files.within(settings),
+                id_field,
+                alias_field,
+                text_fields,
+                replace,
+            };
             let database = open(&import.files).await?;
             let imported = import.run(&database, &dir, show_import()).await?;
             wait_for_server(&database, &dir).await?;
             output.print(&imported, || describe_items(&imported))
         }
         ImportCommand::Events { fields, files } => {
-            let import = EventImport { files: files.into(), fields: fields.into() };
+            let import = EventImport { files: files.within(settings), fields: fields.into() };
             let database = open(&import.files).await?;
             let imported = import.run(&database, &dir, show_import()).await?;
             output.print(&imported, || describe_events(&imported))
@@ -123,7 +142,8 @@ pub async fn open_complete(dir: &DataDir) -> Result<Database> {
 }
 
 pub fn describe_items(imported: &Imported) -> String {
-    let Imported { rows, items, written: Written { added, replaced, unchanged }, .. } = imported;
+    let Imported { rows, items, written: Written { added, replaced, unchanged, .. }, .. } =
+        imported;
     let stored = format!("{added} added, {replaced} replaced, {unchanged} unchanged");
     let outcome = outcome(imported.skipped_rows, imported.dry_run, stored);
     let text = if imported.text_fields.is_empty() {
@@ -132,7 +152,23 @@ pub fn describe_items(imported: &Imported) -> String {
         imported.text_fields.join(", ")
     };
     let id = imported.id_field.as_deref().unwrap_or_default();
-    plain(&format!("{items} items from {rows} rows{outcome} (id: {id}; text: {text})"))
+    let aliases = imported
+        .alias_field
+        .as_ref()
+        .map(|field| format!("; aliases: {field}"))
+        .unwrap_or_default();
+    let deleted = match imported.deleted {
+        0 => String::new(),
+        count => {
+            format!(", {count} {}", if imported.dry_run { "would be deleted" } else { "deleted" })
+        }
+    };
+    let summary = format!(
+        "{items} items from {rows} rows{outcome}{deleted} (id: {id}; text: {text}{aliases})"
+    );
+    let preview =
+        imported.preview.iter().map(|item| serde_json::Value::from(item.clone()).to_string());
+    Vec::from_iter(preview.chain([summary]).map(|line| plain(&line))).join("\n")
 }
 
 pub fn describe_events(imported: &ImportedEvents) -> String {
@@ -174,11 +210,38 @@ fn encoding(label: &str) -> Result<&'static Encoding> {
     )
 }
 
-impl From<FileArguments> for Files {
-    fn from(arguments: FileArguments) -> Self {
-        let FileArguments { paths, encoding, columns, no_quoting, dry_run, skip_bad_rows } =
-            arguments;
-        Self { paths, encoding, columns, no_quoting, skip_bad_rows, dry_run }
+fn convention(name: &str, [first, second]: [&str; 2]) -> Result<Convention> {
+    let known = [(first, Convention::PointOrDay), (second, Convention::CommaOrMonth)];
+    let found = known.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    found.map(|(_, convention)| convention).with_context(|| format!("expected {first} or {second}"))
+}
+
+impl FileArguments {
+    fn within(self, settings: &Settings) -> Files {
+        let Self {
+            paths,
+            encoding,
+            columns,
+            no_quoting,
+            sheet,
+            decimal,
+            date_order,
+            dry_run,
+            skip_bad_rows,
+        } = self;
+        let memory_bytes = settings.budget().reader_bytes();
+        Files {
+            paths,
+            encoding,
+            columns,
+            no_quoting,
+            sheet,
+            decimal,
+            date_order,
+            memory_bytes,
+            skip_bad_rows,
+            dry_run,
+        }
     }
 }
 

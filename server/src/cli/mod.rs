@@ -1,5 +1,6 @@
 //! The command line: parse, call, print.
 
+mod backup;
 mod demo;
 mod doctor;
 mod evaluate;
@@ -70,6 +71,11 @@ enum Command {
     Plan(plan::PlanArguments),
     /// Check the runtime, device, model and budget by running them
     Doctor(doctor::Doctor),
+    /// Copy the data dir as it stands at one moment, also while it is being served
+    Backup {
+        /// A new or empty folder, which can then be used as --data-dir
+        folder: PathBuf,
+    },
     /// Take jobs from the queue
     Worker {
         /// Run one job as a supervisor's child, and end when stdin closes
@@ -139,6 +145,7 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
             Command::Evaluate(arguments) => evaluate::run(settings, output, arguments).await,
             Command::Plan(arguments) => plan::run(settings, output, arguments).await,
             Command::Doctor(arguments) => doctor::run(settings, output, arguments).await,
+            Command::Backup { folder } => backup::run(settings, output, &folder).await,
             Command::Worker { attached } => worker::run(settings, attached).await,
         }
     });

@@ -127,6 +127,9 @@ async fn for_all_users(
 ) -> Result<()> {
     let (mut stdout, mut users) =
         (BufWriter::new(std::io::stdout()), events.users_after("").await?);
+    if users.is_empty() {
+        bail!("no user has stored events; see `nextup import events`, or name one with --user");
+    }
     while let Some(last) = users.last().cloned() {
         for user in users {
             let response = answer(Name(user.clone())).await?;

@@ -22,12 +22,12 @@ use super::settings::Settings;
 use super::worker::termination;
 use crate::budget::{Ledger, ModelNeeds, process};
 use crate::catalog::{Catalog, Events};
-use crate::generation::Generation;
 use crate::generation::registry::{Registry, active_in};
+use crate::generation::{Generation, NewerFormat};
 use crate::http::{self, Keys, Service};
 use crate::import::{self, EventImport, Files, Import, Served};
 use crate::inference;
-use crate::jobs::{Queue, Schedule, Supervisor};
+use crate::jobs::{Queue, Repair, Schedule, Supervisor};
 use crate::live::{Library, repeat};
 use crate::metrics::Metrics;
 use crate::recommend::Recommender;
@@ -53,7 +53,9 @@ pub async fn run(
             settings.listen
         );
     }
-    let [items, events] = [items, events].map(|paths| Files { paths, ..Files::default() });
+    let memory_bytes = settings.budget().reader_bytes();
+    let [items, events] =
+        [items, events].map(|paths| Files { paths, memory_bytes, ..Files::default() });
     items.check()?;
     events.check()?;
     let listener = listen(settings.listen)?;
@@ -207,6 +209,7 @@ async fn check_model(settings: &Settings, dir: &DataDir) -> Result<()> {
             }
             Ok(())
         }
+        Some(Err(error)) if error.is::<NewerFormat>() => Err(error),
         Some(Err(_)) => Ok(worker.budget.require(ModelNeeds::default())?),
         None => try_apart(&worker, &choice).await,
     }
@@ -236,7 +239,7 @@ async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Resul
     })
 }
 
-/// Completes interrupted imports, and queues the jobs that nobody has to ask for.
+/// Replaces a damaged generation, completes interrupted imports, and queues the jobs that nobody has to ask for.
 async fn keep_indexed(settings: &Settings, service: &Service, database: &Database, dir: &DataDir) {
     let Service { queue, catalog, registry, choice, library, .. } = service;
     let every = settings.reindex_every.and_then(|interval| interval.0);
@@ -248,7 +251,9 @@ async fn keep_indexed(settings: &Settings, service: &Service, database: &Databas
         settings.event_choice(),
         every,
     ));
+    let repair = tokio::sync::Mutex::new(Repair::new(database, dir, choice.clone()));
     repeat("keep the index up to date", || async {
+        repair.lock().await.consider(library).await?;
         import::finish_interrupted(database, dir, Arc::new(|_, _, _| ())).await?;
         if !import::is_under_way(database).await? {
             schedule.lock().await.consider(library).await?;

@@ -14,7 +14,8 @@ use crate::behavior::{Behavior, HalfLife, Part};
 use crate::generation::{Blend, RankerKind, Tuning};
 use crate::recommend::{FIRST_STRETCH, Scene, Scorer, Strategy, Trained};
 
-const FEWEST_USERS: usize = 200;
+/// No more than the check of a new recipe has to tune on, so that it compares what is served.
+const FEWEST_USERS: usize = 100;
 /// Each takes a run of the user tower, which may be large.
 const MOST_USERS: usize = 4000;
 const CASES_AT_ONCE: usize = 128;
@@ -72,7 +73,7 @@ fn weight(step: usize) -> f32 {
 /// The case's NDCG@10 under each weight.
 fn gains_by_weight(scene: Scene, case: Case) -> Result<[f64; WEIGHTS]> {
     let wish = case.wish(scene, Strategy::Auto)?;
-    let Some(trained) = Trained::new(scene, &wish)? else { return Ok([0.0; WEIGHTS]) };
+    let Some(trained) = Trained::new(scene, &wish, false)? else { return Ok([0.0; WEIGHTS]) };
     let mut rows = trained
         .candidates(FIRST_STRETCH, &scene.view.existing_rows().without(&wish.history.seen))?;
     rows.sort_unstable();

@@ -80,9 +80,11 @@ impl Column {
     }
 }
 
-/// The cells of the item's id and of all its values, in order and each once.
+/// The cells of the item's id, under which its aliases count too, and of all its values, in order and each once.
 pub fn cells_of(item: &Item) -> Vec<Cell> {
-    let mut cells = Vec::from_iter(Column::named(ID).identity(&item.id.as_str().into()));
+    let names = item.aliases().chain([item.id.as_str()]);
+    let mut cells =
+        Vec::from_iter(names.filter_map(|name| Column::named(ID).identity(&name.into())));
     for (name, value) in &item.attributes {
         let (column, values) = (Column::named(name), elements(value));
         cells.extend(values.is_empty().then(|| column.cell(Kind::Other, EMPTY_LIST)));

@@ -93,6 +93,14 @@ pub struct Summary {
     pub comparison: Option<Comparison>,
 }
 
+/// Unlike damage, this is no reason to replace a generation.
+#[derive(Debug, thiserror::Error)]
+#[error("{} has format {format}, which needs a newer Nextup; this one reads up to {FORMAT}", path.display())]
+pub struct NewerFormat {
+    path: PathBuf,
+    format: u32,
+}
+
 /// What a model is given for an item, and a hash of that and of the model.
 pub struct ModelInput {
     pub key: u128,
@@ -143,11 +151,7 @@ impl Manifest {
         let path = folder.join(MANIFEST);
         let json = std::fs::read(&path).at(&path)?;
         let Version { format } = serde_json::from_slice(&json).at(&path)?;
-        ensure!(
-            format <= FORMAT,
-            "{} has format {format}, which needs a newer Nextup",
-            path.display()
-        );
+        ensure!(format <= FORMAT, NewerFormat { path, format });
         serde_json::from_slice(&json).at(&path)
     }
 

@@ -87,6 +87,18 @@ impl Registry {
         Ok(Entry { active: true, ..entry })
     }
 
+    /// Activates `id` in place of a damaged generation, unless the pointer has moved since `seen`.
+    pub async fn fall_back(&self, seen: Pointer, id: i64) -> Result<bool> {
+        let mut transaction = self.database.write().await?;
+        let is_kept = list(&mut transaction).await?.iter().any(|entry| entry.id == id);
+        let applies = is_kept && pointer(&mut transaction).await?.activations == seen.activations;
+        if applies {
+            point_at(&mut transaction, id, seen.rolled_back).await?;
+        }
+        transaction.commit().await?;
+        Ok(applies)
+    }
+
     pub async fn delete(&self, name: &str) -> Result<Entry> {
         let mut transaction = self.database.write().await?;
         let entry = find(list(&mut transaction).await?, name)?;

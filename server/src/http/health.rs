@@ -34,9 +34,9 @@ pub async fn status(State(service): App) -> Answer<Json<Value>> {
         Some(generation) => Some(generation.manifest.summary.device.clone()),
         None => service.queue.latest().await?.and_then(|job| job.report.device),
     };
-    let damage = live.as_ref().and_then(|live| live.damage().map(String::from));
-    let problems =
-        service.library.trouble().map(|trouble| trouble.to_string()).into_iter().chain(damage);
+    let mut problems = Vec::from_iter(service.library.trouble().map(|trouble| trouble.to_string()));
+    problems.extend(service.library.damage_reports().await?);
+    problems.dedup();
     Ok(Json(json!({
         "items": items,
         "events": events,
@@ -46,7 +46,7 @@ pub async fn status(State(service): App) -> Answer<Json<Value>> {
         "model": generation.map(|generation| &generation.manifest.recipe.model),
         "device": device,
         "rolled_back": service.registry.pointer().await?.rolled_back,
-        "problems": problems.collect::<Vec<_>>(),
+        "problems": problems,
         "memory": {
             "budget_bytes": service.budget.host_bytes,
             "used_bytes": server_bytes.map(|bytes| bytes + worker_bytes.unwrap_or(0)),
@@ -69,9 +69,7 @@ pub async fn metrics(State(service): App) -> Answer {
     metrics.items_without_vector.set(counts.map_or(0, |counts| counts.without_vector));
     metrics.ready.set(live.is_some().into());
     metrics.generation.set(live.as_ref().map_or(0, |live| live.generation.id));
-    metrics
-        .generation_damaged
-        .set(live.as_ref().is_some_and(|live| live.damage().is_some()).into());
+    metrics.generation_damaged.set(service.library.damage_reports().await?.len() as i64);
     metrics.working_set.set(live.map_or(0, |live| live.generation.working_set_bytes() as i64));
     metrics.memory_budget.set(service.budget.host_bytes as i64);
     for (process, bytes) in ["server", "worker"].into_iter().zip(service.used_bytes()) {
@@ -95,7 +93,7 @@ impl Service {
             refuse!(NotReady, "the server is starting");
         }
         if let Some(trouble) = self.library.trouble() {
-            refuse!(NotReady, "{trouble}; activate another generation, or re-index");
+            refuse!(NotReady, "{trouble}");
         }
         match self.queue.latest().await? {
             Some(Job { id, error: Some(error), .. }) => {

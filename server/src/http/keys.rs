@@ -1,6 +1,7 @@
 //! Who may call what.
 
 use std::io::ErrorKind;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use axum::extract::{Request, State};
@@ -9,7 +10,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use subtle::ConstantTimeEq;
 
-use super::{Answer, App};
+use super::{Access, Answer, Service};
 use crate::refusal::{Refusal, refuse};
 use crate::store::DataDir;
 use crate::store::files::{self, AtPath};
@@ -76,27 +77,25 @@ fn bears(headers: &HeaderMap, key: &str) -> bool {
     )
 }
 
-pub async fn require_api(State(service): App, request: Request, next: Next) -> Answer {
-    if !service.keys.anonymous && !service.keys.is_borne_by(request.headers()) {
-        refuse!(Unauthorized, "send the API key as `Authorization: Bearer KEY`");
-    }
-    Ok(next.run(request).await)
-}
-
-pub async fn require_user_access(State(service): App, request: Request, next: Next) -> Answer {
-    service.keys.check_for_users(request.headers())?;
-    Ok(next.run(request).await)
-}
-
-pub async fn require_admin(State(service): App, request: Request, next: Next) -> Answer {
-    if service.keys.api.as_ref().is_some_and(|key| bears(request.headers(), key)) {
-        refuse!(Forbidden, "this route needs the admin key, not the API key");
-    }
-    if !bears(request.headers(), &service.keys.admin) {
-        refuse!(
+pub async fn require(
+    State((service, access)): State<(Arc<Service>, Access)>,
+    request: Request,
+    next: Next,
+) -> Answer {
+    let (keys, headers) = (&service.keys, request.headers());
+    match access {
+        Access::Api if !keys.anonymous && !keys.is_borne_by(headers) => {
+            refuse!(Unauthorized, "send the API key as `Authorization: Bearer KEY`")
+        }
+        Access::Users => keys.check_for_users(headers)?,
+        Access::Admin if keys.api.as_ref().is_some_and(|key| bears(headers, key)) => {
+            refuse!(Forbidden, "this route needs the admin key, not the API key")
+        }
+        Access::Admin if !bears(headers, &keys.admin) => refuse!(
             Unauthorized,
             "send the admin key as `Authorization: Bearer KEY`; it is NEXTUP_ADMIN_KEY, or admin.key in the data dir"
-        );
+        ),
+        Access::Open | Access::Api | Access::Admin => {}
     }
     Ok(next.run(request).await)
 }

@@ -9,6 +9,7 @@ mod items;
 mod keys;
 mod problem;
 mod recommend;
+mod routes;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -19,10 +20,11 @@ use axum::extract::{MatchedPath, Request, State};
 use axum::http::Method;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::Response;
-use axum::routing::{delete, get, patch, post};
+
 use axum::{BoxError, Router};
 pub use connections::serve;
 pub use keys::Keys;
+pub use routes::{Access, Route, routes};
 use tower::ServiceBuilder;
 
 use self::problem::Problem;
@@ -64,42 +66,18 @@ type App = State<Arc<Service>>;
 type Answer<T = Response> = Result<T, Problem>;
 
 pub fn router(service: Arc<Service>) -> Router {
-    let api = Router::new()
-        .route("/v1/recommend", post(recommend::recommend))
-        .route("/v1/recommend/batch", post(recommend::batch))
-        .route("/v1/items/{id}/similar", get(recommend::similar))
-        .route("/v1/items/{id}", get(items::get))
-        .route_layer(from_fn_with_state(service.clone(), keys::require_api));
-    let users = Router::new()
-        .route("/v1/events", post(events::add))
-        .route("/v1/users/{id}/merge", post(events::merge))
-        .route_layer(from_fn_with_state(service.clone(), keys::require_user_access));
-    let admin = Router::new()
-        .route("/v1/users/{id}", get(events::of_user).delete(events::erase))
-        .route("/v1/items", get(items::list).put(items::put))
-        .route("/v1/items/{id}", patch(items::patch).delete(items::delete))
-        .route("/v1/admin/reindex", post(admin::reindex))
-        .route("/v1/admin/jobs", get(admin::jobs))
-        .route("/v1/admin/jobs/{id}", get(admin::job))
-        .route("/v1/admin/jobs/{id}/cancel", post(admin::cancel))
-        .route("/v1/admin/generations", get(admin::generations))
-        .route("/v1/admin/generations/{id}", delete(admin::delete_generation))
-        .route("/v1/admin/generations/{id}/activate", post(admin::activate))
-        .route("/v1/admin/status", get(health::status))
-        .route_layer(from_fn_with_state(service.clone(), keys::require_admin));
+    let mut router = Router::new();
+    for Route { access, path, handler, .. } in routes() {
+        let guard = from_fn_with_state((service.clone(), access), keys::require);
+        router = router.route(path, handler.route_layer(guard));
+    }
     let timed_out =
         |_: BoxError| async { Problem::from(Code::Timeout.because("the request took too long")) };
     let layers = ServiceBuilder::new()
         .layer(from_fn_with_state(service.clone(), measure))
         .layer(HandleErrorLayer::new(timed_out))
         .timeout(REQUEST_TIMEOUT);
-    Router::new()
-        .route("/livez", get(health::livez))
-        .route("/readyz", get(health::readyz))
-        .route("/metrics", get(health::metrics))
-        .merge(api)
-        .merge(users)
-        .merge(admin)
+    router
         .fallback(problem::no_route)
         .method_not_allowed_fallback(problem::wrong_method)
         .layer(layers)

@@ -7,12 +7,15 @@ use anyhow::{Context, Result};
 use tempfile::TempDir;
 
 use super::{OnProgress, Phase, events};
-use crate::catalog::{Item, NumberedEvent, StoredItem, Written, add_rows_within, put_within};
+use crate::catalog::{
+    Item, NumberedEvent, StoredItem, Written, add_rows_within, delete_within, put_within,
+};
 use crate::store::files::{self, AtPath};
 use crate::store::{DataDir, Database, Lock, Role, blocking};
 
 /// A batch is one transaction, for which other writers wait.
 const BATCH_ITEMS: usize = 2000;
+const BATCH_DELETIONS: usize = 500;
 const BATCH_EVENTS: usize = 5000;
 const BATCH_BYTES: u64 = 1 << 20;
 
@@ -24,6 +27,8 @@ pub(super) const EVENTS: &str = "events";
 #[derive(Default)]
 struct Batch {
     items: Vec<StoredItem>,
+    /// The ids of items to delete, which the spool has as JSON strings.
+    deletions: Vec<String>,
     events: Vec<NumberedEvent>,
     bytes: u64,
 }
@@ -47,11 +52,7 @@ pub async fn finish_interrupted(
 }
 
 /// Waits until no other import is running, and completes one that was interrupted.
-pub(super) async fn take_turn(
-    database: &Database,
-    dir: &DataDir,
-    progress: &OnProgress,
-) -> Result<Lock> {
+pub async fn take_turn(database: &Database, dir: &DataDir, progress: &OnProgress) -> Result<Lock> {
     let lock = match dir.try_lock(Role::Importer)? {
         Some(lock) => lock,
         None => {
@@ -119,12 +120,15 @@ async fn apply(
         let reading =
             blocking(move || read_batch(&mut spool, holds_events).map(|batch| (spool, batch)));
         let (read, ()) = tokio::join!(reading, database.give_way());
-        let (items, events, bytes);
-        (spool, Batch { items, events, bytes }) = read?;
+        let (items, deletions, events, bytes);
+        (spool, Batch { items, deletions, events, bytes }) = read?;
         applied += bytes;
 
         let mut transaction = database.write().await?;
         written += put_within(&mut transaction, &items).await?;
+        for id in &deletions {
+            written.deleted += u64::from(delete_within(&mut transaction, id).await?);
+        }
         written.added += add_rows_within(&mut transaction, &events).await?;
         let note = match bytes {
             0 => sqlx::query("DELETE FROM imports WHERE spool = $1").bind(name),
@@ -144,6 +148,7 @@ async fn apply(
 fn read_batch(spool: &mut BufReader<File>, holds_events: bool) -> Result<Batch> {
     let mut batch = Batch::default();
     while batch.items.len() < BATCH_ITEMS
+        && batch.deletions.len() < BATCH_DELETIONS
         && batch.events.len() < BATCH_EVENTS
         && batch.bytes < BATCH_BYTES
     {
@@ -152,6 +157,7 @@ fn read_batch(spool: &mut BufReader<File>, holds_events: bool) -> Result<Batch> 
         match json.pop() {
             None => break,
             Some(_) if holds_events => batch.events.push(events::parse_line(&json)?),
+            Some(_) if json.starts_with('"') => batch.deletions.push(serde_json::from_str(&json)?),
             Some(_) => batch.items.push(StoredItem { id: Item::from_stored(&json)?.id, json }),
         }
     }

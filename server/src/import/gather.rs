@@ -5,21 +5,34 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::cells::{Columns, split};
-use super::rows::{self, Row};
+use super::columns::{Columns, split};
+use super::formats::{Reading, Row, Typing};
+use super::spelling::without_apostrophe;
 use super::{Import, Imported, OnProgress};
 use crate::catalog::item::{ALIASES, ID, elements, name_from};
 use crate::catalog::{Attributes, Item, StoredItem, usual_name};
 use crate::refusal::quoted;
 use crate::store::{Strings, StringsWriter};
 
-const ID_NAMES: [&str; 9] =
-    [ID, "itemid", "productid", "movieid", "bookid", "articleid", "handle", "asin", "sku"];
+const ID_NAMES: [&str; 11] = [
+    ID,
+    "itemid",
+    "productid",
+    "movieid",
+    "bookid",
+    "articleid",
+    "newsid",
+    "handle",
+    "urlhandle",
+    "asin",
+    "sku",
+];
+/// In a table, they give the aliases, so that an export of orders joins.
+const ALIAS_NAMES: [&str; 2] = ["variantsku", "sku"];
 /// The name of a file's own `id` attribute when another field is the id.
 const DISPLACED_ID: &str = "source_id";
-/// The first character of a gathered row.
-const CELLS: char = 'c';
-const TYPED: char = 't';
+/// A gathered row starts with its place in this.
+const TYPINGS: [Typing; 3] = [Typing::Cells, Typing::Typed, Typing::Exact];
 
 pub struct Gathered {
     pub folder: PathBuf,
@@ -39,6 +52,16 @@ struct Gathering<'a> {
     has_aliases: bool,
 }
 
+impl Import {
+    fn id_among<'a>(&self, names: &[&'a str]) -> Option<&'a str> {
+        let named = |wanted: &str| names.iter().copied().find(|&name| name == wanted);
+        match &self.id_field {
+            Some(field) => named(field),
+            None => named(ID).or_else(|| usual_name(&ID_NAMES, names.iter().copied())),
+        }
+    }
+}
+
 impl Gathered {
     pub fn read(import: &Import, folder: &Path, progress: &OnProgress) -> Result<Self> {
         let mut gathering = Gathering {
@@ -51,14 +74,14 @@ impl Gathered {
         };
         for file in &import.files.paths {
             gathering
-                .read_file(file, progress)
+                .read_file(file, folder, progress)
                 .with_context(|| format!("nothing was imported: {}", file.display()))?;
         }
         let Gathering { ids, rows, mut columns, mut imported, .. } = gathering;
         if imported.rows == 0 {
             bail!("nothing was imported: every row is bad");
         }
-        imported.warnings = columns.settle();
+        imported.warnings = columns.settle(&import.files)?;
         Ok(Self {
             folder: folder.to_owned(),
             ids: ids.finish()?,
@@ -69,24 +92,26 @@ impl Gathered {
     }
 
     pub fn item(&self, row: u32) -> Result<Item> {
-        let (kind, json) =
+        let (typing, json) =
             self.rows.get(row).split_at_checked(1).context("a gathered row is empty")?;
         let mut item = Item::from_stored(json)?;
-        if kind.starts_with(CELLS) {
-            self.columns.convert(&mut item.attributes);
-        }
+        self.columns.convert(&mut item.attributes, TYPINGS[typing.parse::<usize>()?]);
         Ok(item)
     }
 }
 
 impl Gathering<'_> {
-    fn read_file(&mut self, file: &Path, progress: &OnProgress) -> Result<()> {
+    fn read_file(&mut self, file: &Path, folder: &Path, progress: &OnProgress) -> Result<()> {
         let (import, mut count) = (self.import, 0);
         (self.imported.id_field, self.has_aliases) = (None, false);
-        rows::read(file, &import.files, progress, &mut |row| {
-            count += 1;
-            self.take(file, row)
-        })?;
+        let is_header = |names: &[&str]| import.id_among(names).is_some();
+        Reading { files: &import.files, is_header: &is_header, folder, progress }.rows(
+            file,
+            &mut |row| {
+                count += 1;
+                self.take(file, row)
+            },
+        )?;
         if count == 0 {
             bail!("it has no rows");
         }
@@ -96,8 +121,10 @@ impl Gathering<'_> {
         Ok(())
     }
 
-    fn take(&mut self, file: &Path, Row { line, is_cells, values }: Row) -> Result<()> {
-        let values = match values.and_then(|values| Ok((self.id_field(&values)?, values))) {
+    fn take(&mut self, file: &Path, Row { line, typing, values }: Row) -> Result<()> {
+        let is_cells = typing == Typing::Cells;
+        let values = match values.and_then(|values| Ok((self.id_field(&values, is_cells)?, values)))
+        {
             // Every row of a table has the same fields, so skipping this one would not help.
             Err(error) if error.is::<NoIdField>() && is_cells => bail!("line {line}: {error}"),
             Ok((field, values))
@@ -110,11 +137,11 @@ impl Gathering<'_> {
             }
             values => values,
         };
-        match values.and_then(|(id_field, values)| self.item(values, &id_field, is_cells, line)) {
+        match values.and_then(|(id_field, values)| self.item(values, &id_field, typing, line)) {
             Ok(item) => {
                 self.imported.rows += 1;
                 self.ids.push(&item.id)?;
-                self.rows.push(&format!("{}{}", if is_cells { CELLS } else { TYPED }, item.json))
+                self.rows.push(&format!("{}{}", typing as usize, item.json))
             }
             Err(error) => {
                 self.import.files.skip(file, line, &error).map(|()| self.imported.skipped_rows += 1)
@@ -123,20 +150,21 @@ impl Gathering<'_> {
     }
 
     /// The first row that has one settles it for its file.
-    fn id_field(&mut self, values: &Attributes) -> Result<String, NoIdField> {
+    fn id_field(&mut self, values: &Attributes, is_cells: bool) -> Result<String, NoIdField> {
         if let Some(field) = &self.imported.id_field {
             return Ok(field.clone());
         }
         let names = Vec::from_iter(values.keys().map(String::as_str));
-        let names = || names.iter().copied();
-        let chosen = match &self.import.id_field {
-            Some(field) => names().find(|name| name == field),
-            None => names().find(|&name| name == ID).or_else(|| usual_name(&ID_NAMES, names())),
-        };
+        let (chosen, names) = (self.import.id_among(&names), || names.iter().copied());
         let chosen = chosen.ok_or_else(|| NoIdField {
             wanted: self.import.id_field.as_deref().map_or("an id".into(), quoted),
             found: Vec::from_iter(names().take(30).map(quoted)).join(", "),
         })?;
+        // With a plain `id`, a `sku` is one attribute among others.
+        let usual = &ALIAS_NAMES[..if chosen == ID { 1 } else { 2 }];
+        let alias_field = usual_name(usual, names().filter(|&name| is_cells && name != chosen));
+        self.imported.alias_field =
+            self.import.alias_field.clone().or(alias_field.map(String::from));
         self.imported.text_fields =
             self.import.text_fields.among(names()).into_iter().map(String::from).collect();
         Ok(self.imported.id_field.insert(chosen.into()).clone())
@@ -146,9 +174,10 @@ impl Gathering<'_> {
         &mut self,
         mut values: Attributes,
         id_field: &str,
-        is_cells: bool,
+        typing: Typing,
         line: u64,
     ) -> Result<StoredItem> {
+        let is_cells = typing == Typing::Cells;
         let id = name_from(
             values.get(id_field).unwrap_or(&Value::Null),
             &format!("the id ({id_field})"),
@@ -158,12 +187,19 @@ impl Gathering<'_> {
             listed => listed.into_iter().flat_map(elements).cloned().collect(),
         };
         if let Some((field, more)) =
-            self.import.alias_field.as_ref().and_then(|field| values.get_key_value(field))
+            self.imported.alias_field.as_ref().and_then(|field| values.get_key_value(field))
         {
             self.has_aliases = true;
             aliases.extend(elements(more).iter().filter(|_| field != ALIASES).cloned());
         }
         aliases.retain(|alias| !alias.is_null() && alias != "");
+        for alias in aliases.iter_mut().filter(|_| is_cells) {
+            let bare = alias.as_str().and_then(|name| name.strip_prefix('\''));
+            if let Some(bare) = bare.filter(|bare| bare.starts_with(|c: char| c.is_ascii_digit())) {
+                *alias = bare.into();
+            }
+        }
+        let id = without_apostrophe(&id).filter(|_| is_cells).unwrap_or(&id);
         if !aliases.is_empty() || values.get(ALIASES).is_some_and(|listed| !listed.is_null()) {
             values.insert(ALIASES.into(), aliases.into());
         }
@@ -176,17 +212,15 @@ impl Gathering<'_> {
             );
         }
         let item = Item::from_object(values)?;
-        if is_cells {
-            self.columns.observe(&item.attributes, line);
-        }
+        self.columns.observe(&item.attributes, typing, line);
         Ok(item.stored()?)
     }
 }
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "{wanted} is not among the fields {found}. Name the id with --id-field; a table's header must \
-     be its first row, or be given with --columns"
+    "{wanted} is not among the fields {found}. Name the id with --id-field, or give a table that has \
+     no header one with --columns"
 )]
 struct NoIdField {
     wanted: String,

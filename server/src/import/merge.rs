@@ -8,19 +8,23 @@ use anyhow::{Context, Result, bail};
 use nextup_index::mapped::MappedMut;
 use nextup_index::row_table;
 use serde_json::Value;
+use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::apply::SPOOL;
 use super::gather::Gathered;
 use super::{Imported, OnProgress, Phase};
-use crate::catalog::Item;
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES, elements};
+use crate::catalog::{Catalog, Item, PAGE_ITEMS, Record};
 use crate::refusal::quoted;
 use crate::store::files::AtPath;
 
+const PREVIEW_ITEMS: usize = 3;
+
 impl Gathered {
-    /// Writes one stored item a line, in the order of their first rows, and syncs the file.
-    pub fn spool(mut self, progress: &OnProgress) -> Result<Imported> {
+    /// Writes one stored item a line, in the order of their first rows, and syncs the file. After
+    /// them come the ids of the items in `replaced` that the rows lack.
+    pub fn spool(mut self, replaced: Option<&Catalog>, progress: &OnProgress) -> Result<Imported> {
         let (path, count) = (self.folder.join(SPOOL), self.ids.rows());
         let mut firsts = MappedMut::scratch(&self.folder, row_table::slots_for(count as usize))?;
         // For each row the next with its id, or 0; and for a first row the last so far, plus 1.
@@ -50,8 +54,26 @@ impl Gathered {
                 self.merged(rows).and_then(|item| Ok(item.stored()?)).with_context(failed)?;
             writeln!(spool, "{}", item.json).at(&path)?;
             self.imported.items += 1;
+            if self.imported.dry_run && self.imported.preview.len() < PREVIEW_ITEMS {
+                self.imported.preview.push(serde_json::from_str(&item.json)?);
+            }
             if first % 1024 == 0 {
                 progress(Phase::Merging, first.into(), Some(count.into()));
+            }
+        }
+        let mut position = 0;
+        while let Some(catalog) = replaced
+            && let page @ [.., last] =
+                &Handle::current().block_on(catalog.items_after(position, PAGE_ITEMS))?[..]
+        {
+            position = last.position;
+            for Record { id, .. } in page {
+                if row_table::find(&firsts, xxh3_64(id.as_bytes()), |row| self.ids.get(row) == id)
+                    .is_none()
+                {
+                    writeln!(spool, "{}", Value::from(id.as_str())).at(&path)?;
+                    self.imported.deleted += 1;
+                }
             }
         }
         spool.into_inner().at(&path)?.sync_all().at(&path)?;

@@ -5,26 +5,26 @@
 //! either refused with nothing changed, or complete in the end, if need be after a crash.
 
 mod apply;
-mod cells;
-mod delimited;
+mod columns;
 mod events;
+pub mod formats;
 mod gather;
-mod input;
 mod merge;
 mod once;
-mod rows;
+pub mod spelling;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-pub use apply::{finish_interrupted, is_under_way};
+pub use apply::{finish_interrupted, is_under_way, take_turn};
 use encoding_rs::Encoding;
 pub use events::{EventFields, EventImport, ImportedEvents};
 pub use once::Served;
 use serde::Serialize;
 
 use self::gather::Gathered;
-use crate::catalog::{TextFields, Written};
+use self::spelling::Convention;
+use crate::catalog::{Attributes, Catalog, TextFields, Written};
 use crate::store::{DataDir, Database, blocking};
 
 /// What to read, and how.
@@ -36,6 +36,11 @@ pub struct Files {
     /// Names for a file with no header.
     pub columns: Option<Vec<String>>,
     pub no_quoting: bool,
+    pub sheet: Option<String>,
+    pub decimal: Option<Convention>,
+    pub date_order: Option<Convention>,
+    /// What a reader of Parquet or xlsx may hold.
+    pub memory_bytes: u64,
     pub skip_bad_rows: bool,
     pub dry_run: bool,
 }
@@ -46,6 +51,8 @@ pub struct Import {
     pub id_field: Option<String>,
     pub alias_field: Option<String>,
     pub text_fields: TextFields,
+    /// Whether the items that the files lack are deleted.
+    pub replace: bool,
 }
 
 #[derive(Default, Serialize)]
@@ -54,11 +61,17 @@ pub struct Imported {
     pub items: u64,
     #[serde(flatten)]
     pub written: Written,
+    /// In a dry run, those that would be.
+    pub deleted: u64,
     pub skipped_rows: u64,
     pub id_field: Option<String>,
+    pub alias_field: Option<String>,
     pub text_fields: Vec<String>,
     pub warnings: Vec<String>,
     pub dry_run: bool,
+    /// The first items of a dry run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub preview: Vec<Attributes>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -76,7 +89,7 @@ pub type OnProgress = std::sync::Arc<dyn Fn(Phase, u64, Option<u64>) + Send + Sy
 impl Files {
     /// Fails for a file that is missing, before anything is made on disk.
     pub fn check(&self) -> Result<()> {
-        self.paths.iter().try_for_each(|file| input::check(file))
+        self.paths.iter().try_for_each(|file| formats::check(file))
     }
 
     /// Reports a bad row, or fails for it.
@@ -98,13 +111,23 @@ impl Import {
     ) -> Result<Imported> {
         let _lock = apply::take_turn(database, dir, &progress).await?;
         let (folder, reading) = (tempfile::tempdir_in(dir.imports())?, progress.clone());
-        let path = folder.path().to_owned();
-        let mut imported =
-            blocking(move || Gathered::read(&self, &path, &reading)?.spool(&reading)).await?;
+        let (path, catalog) = (folder.path().to_owned(), Catalog::new(database));
+        let mut imported = blocking(move || {
+            let mut gathered = Gathered::read(&self, &path, &reading)?;
+            let is_whole = gathered.imported.skipped_rows == 0;
+            if self.replace && !is_whole {
+                let reason =
+                    "--replace deletes nothing, since a row that was skipped may be any item's";
+                gathered.imported.warnings.push(reason.into());
+            }
+            gathered.spool((self.replace && is_whole).then_some(&catalog), &reading)
+        })
+        .await?;
         imported.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if !imported.dry_run {
             imported.written =
                 apply::commit(database, dir, folder, apply::ITEMS, &progress).await?;
+            imported.deleted = imported.written.deleted;
         }
         Ok(imported)
     }

@@ -1,14 +1,18 @@
 //! Jobs that re-index or evaluate: their queue, the worker that runs them, and what starts both.
 
+mod backup;
 mod lease;
 mod queue;
+mod repair;
 mod schedule;
 mod supervisor;
 mod worker;
 
+pub use backup::{Backup, back_up};
 use jiff::Timestamp;
 use nextup_model::DeviceRequest;
 pub use queue::Queue;
+pub use repair::Repair;
 pub use schedule::Schedule;
 use serde::{Deserialize, Serialize};
 pub use supervisor::{Supervisor, WorkerSettings};

@@ -1,7 +1,8 @@
 //! The generations that a process has open, kept in step with the database.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,6 +14,7 @@ use super::{Live, Position};
 use crate::budget::Budget;
 use crate::catalog::Catalog;
 use crate::generation::registry::Registry;
+use crate::generation::{Generation, NewerFormat};
 use crate::inference::{EncoderOutput, ServingModel, require_servable};
 use crate::store::{DataDir, Database, blocking, now_millis};
 
@@ -39,6 +41,8 @@ pub struct Library {
     opening: Mutex<()>,
     /// Why the active generation is not the one being served.
     trouble: ArcSwapOption<String>,
+    /// What was wrong with each generation that failed to open or to verify, for as long as it is kept.
+    damage: std::sync::Mutex<BTreeMap<i64, String>>,
     changed: Notify,
 }
 
@@ -60,6 +64,7 @@ impl Library {
             open: ArcSwap::default(),
             opening: Mutex::default(),
             trouble: ArcSwapOption::empty(),
+            damage: Default::default(),
             changed: Notify::new(),
         })
     }
@@ -71,6 +76,19 @@ impl Library {
 
     pub fn trouble(&self) -> Option<Arc<String>> {
         self.trouble.load_full()
+    }
+
+    pub fn is_damaged(&self, id: i64) -> bool {
+        self.damage().contains_key(&id)
+    }
+
+    /// What is wrong with the kept generations that were found damaged.
+    pub async fn damage_reports(&self) -> Result<Vec<String>> {
+        if !self.damage().is_empty() {
+            let kept = self.registry.list().await?;
+            self.damage().retain(|id, _| kept.iter().any(|entry| entry.id == *id));
+        }
+        Ok(self.damage().values().cloned().collect())
     }
 
     /// A kept generation, by id or label.
@@ -156,14 +174,22 @@ impl Library {
         });
         let checksums = repeat("verify the active generation", || async {
             tokio::time::sleep(VERIFY_AFTER).await;
-            let active = self.active();
-            blocking(move || Ok(active.map(|live| live.verify()))).await.map(drop)
+            if let Some(live) = self.active() {
+                let id = live.generation.id;
+                let fault = blocking(move || Ok(live.verify().map(String::from))).await?;
+                self.damage().extend(fault.map(|fault| (id, fault)));
+            }
+            Ok(())
         });
         tokio::join!(writes, pointer, vectors, checksums);
     }
 
     async fn catch_up(&self, live: &Arc<Live>) -> Result<()> {
         live.catch_up(&self.catalog, self.catalog.state().await?.revision).await
+    }
+
+    fn damage(&self) -> MutexGuard<'_, BTreeMap<i64, String>> {
+        self.damage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn opened(&self, id: i64) -> Option<Arc<Live>> {
@@ -180,7 +206,15 @@ impl Library {
             Some(live) => live,
             None => {
                 let dir = self.dir.clone();
-                let live = Arc::new(blocking(move || Live::open(id, &dir)).await?);
+                let opened = blocking(move || Generation::open(id, &dir.generation(id))).await;
+                match &opened {
+                    Err(error) if !error.is::<NewerFormat>() => {
+                        self.damage().insert(id, format!("{error:#}"))
+                    }
+                    _ => self.damage().remove(&id),
+                };
+                let (generation, dir) = (opened?, self.dir.clone());
+                let live = Arc::new(blocking(move || Live::over(generation, &dir)).await?);
                 require_servable(&live.generation, &self.budget)
                     .with_context(|| format!("cannot serve generation {id}"))?;
                 self.model.for_scoring(&live.generation).await?;

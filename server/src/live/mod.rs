@@ -36,8 +36,8 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn open(id: i64, dir: &DataDir) -> Result<Self> {
-        let generation = Arc::new(Generation::open(id, &dir.generation(id))?);
+    fn over(generation: Generation, dir: &DataDir) -> Result<Self> {
+        let generation = Arc::new(generation);
         let view = View::new(generation.clone(), dir.path())?;
         let summary = RwLock::new((view.revision(), view.counts()));
         Ok(Self {
@@ -63,19 +63,16 @@ impl Live {
         self.summary.read().unwrap_or_else(PoisonError::into_inner).1
     }
 
-    pub fn damage(&self) -> Option<&str> {
-        self.verdict.get()?.as_deref()
-    }
-
-    /// Reads the whole generation, the first time that it is called. This blocks.
-    fn verify(&self) {
-        self.verdict.get_or_init(|| {
+    /// Says what is damaged. It reads the whole generation the first time, and blocks.
+    fn verify(&self) -> Option<&str> {
+        let verdict = self.verdict.get_or_init(|| {
             let Generation { id, folder, manifest, .. } = &*self.generation;
             // A generation that was removed meanwhile is not damaged.
             let error = manifest.checksums.verify(folder).err().filter(|_| folder.exists())?;
             tracing::error!("generation {id} is damaged: {error:#}");
             Some(format!("{error:#}"))
         });
+        verdict.as_deref()
     }
 
     /// Applies every write up to `revision`, and perhaps later ones.

@@ -9,7 +9,7 @@ use crate::store::RowSet;
 pub const RECENCY: f64 = 0.5;
 /// The same for a user's lasting taste.
 pub const PERSISTENCE: f64 = 0.9;
-/// Earlier items are only seen, and add nothing to a score.
+/// Of likes, and of dislikes. Earlier items are only seen, and add nothing to a score.
 const REMEMBERED: usize = 64;
 
 #[derive(Clone, Copy)]
@@ -26,6 +26,8 @@ pub struct History {
     pub seen: RowSet,
     /// The rows whose latest event is a dislike.
     pub disliked: RowSet,
+    /// How many of the entries are likes, and dislikes.
+    remembered: [usize; 2],
 }
 
 impl History {
@@ -38,7 +40,9 @@ impl History {
             self.disliked.insert(row);
         }
         self.seen.insert(row);
-        if self.entries.len() < REMEMBERED {
+        let remembered = &mut self.remembered[usize::from(weight < 0.0)];
+        if *remembered < REMEMBERED {
+            *remembered += 1;
             self.entries.push(Entry { row, weight });
         }
     }

@@ -13,6 +13,7 @@ mod rules;
 mod scorers;
 mod signals;
 mod trained;
+mod turns;
 
 use std::sync::Arc;
 
@@ -21,19 +22,20 @@ pub use blend::default_ranker;
 pub use history::History;
 use nextup_index::Effort;
 use nextup_model::{Model, Taste, Towers};
-pub use ranking::{FIRST_STRETCH, Wish, rank};
+pub use ranking::{FEW_ROWS, FIRST_STRETCH, Wish, rank};
 pub use request::{Interaction, Name, Recommended, Request, Response, Source, Strategy};
 pub use rules::Rules;
 pub use scorers::Scorer;
 use serde_json::Value;
 pub use signals::Signals;
-use tokio::sync::Semaphore;
+
 pub use trained::Trained;
 
 use self::past::Past;
 use self::query::{Filters, Names, Query};
+use self::turns::Turns;
 use crate::behavior::Behavior;
-use crate::budget::{PARALLEL_TASTES, Reservation, ServingShare};
+use crate::budget::{Reservation, ServingShare};
 use crate::catalog::{Catalog, EventWeights, Events};
 use crate::generation::Blend;
 use crate::inference::Held;
@@ -78,8 +80,7 @@ pub struct Recommender {
     catalog: Catalog,
     events: Events,
     policy: Policy,
-    searches: Arc<Semaphore>,
-    tastes: Arc<Semaphore>,
+    turns: Turns,
 }
 
 impl Recommender {
@@ -89,14 +90,12 @@ impl Recommender {
         policy: Policy,
         share: ServingShare,
     ) -> Self {
-        let searches = Arc::new(Semaphore::new(share.parallel_searches));
         Self {
             library,
             catalog: Catalog::new(database),
             events: Events::new(database),
             policy,
-            searches,
-            tastes: Arc::new(Semaphore::new(PARALLEL_TASTES)),
+            turns: Turns::new(share.parallel_searches),
         }
     }
 
@@ -118,6 +117,7 @@ impl Recommender {
         mut memory: Reservation,
     ) -> Result<(Response, Reservation)> {
         request.check()?;
+        let _admission = self.turns.admit()?;
         let filters = Filters::parse(&request, self.policy.filter.as_ref())?;
         let live = match &request.generation {
             Some(name) => self.library.named(&name.0).await?,
@@ -153,7 +153,7 @@ impl Recommender {
         let (mut query, mut held) = (Query { request, filters, past, text, taste: None }, None);
         if asks_own_score {
             // Apart from the search and its turn, so that many requests can meet in one batch.
-            let turn = self.tastes.clone().acquire_owned().await?;
+            let turn = self.turns.at_user_tower().await?;
             let (live, graphs) = (live.clone(), model.for_scoring(generation).await?);
             (query, held, memory) = blocking(move || {
                 let _turn = turn;
@@ -163,7 +163,7 @@ impl Recommender {
             })
             .await?;
         }
-        let turn = self.searches.clone().acquire_owned().await?;
+        let turn = self.turns.at_search().await?;
         blocking(move || {
             let (_turn, view) = (turn, live.view());
             let scene = Scene::of(&view, held.as_deref().and_then(Held::towers));
@@ -182,11 +182,7 @@ fn taste(
 ) -> Result<Option<Taste>> {
     let (model, request) = (live.generation.model(towers), &query.request);
     let _working = memory.beside(model.taste_bytes(query.events()))?;
-    let visitor = model.visitor(request.user.as_ref().map(|user| &*user.0), &request.context);
-    let visitor = visitor.map_err(|error| match error {
-        nextup_model::Error::Request(fault) => Code::InvalidRequest.because(fault).into(),
-        other => anyhow::Error::from(other),
-    })?;
+    let visitor = model.visitor(request.user.as_ref().map(|user| &*user.0), &request.context)?;
     let prepared = {
         let view = live.view();
         model.prepare(visitor, &*view, query.latest_first(&mut Names::new(&view)))?

@@ -38,7 +38,7 @@ pub fn answer(scene: Scene, query: &Query, memory: &mut Reservation) -> Result<R
             let explained = || explain(view, &wish.history, &*scorer, row, rules.factor(row));
             let item = Recommended {
                 id: view.id(row)?,
-                score: if is_filling { 0.0 } else { score },
+                score: if is_filling { 0.0 } else { scorer.shown(score) },
                 source,
                 fields: request
                     .fields
@@ -61,6 +61,7 @@ pub fn answer(scene: Scene, query: &Query, memory: &mut Reservation) -> Result<R
             .filter(|name| !view.generation().bundle.reads_user_field(name))
             .cloned()
             .collect(),
+        placement: request.placement.clone().map(|name| name.0),
         recommendation_id: format!("{:032x}", rand::random::<u128>()),
     })
 }

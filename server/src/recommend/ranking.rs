@@ -23,7 +23,7 @@ use crate::budget::Reservation;
 pub const FIRST_STRETCH: usize = 10;
 const LONGEST_STRETCH: usize = 4096;
 /// Scoring so many rows is as quick as looking for the best of them.
-const FEW_ROWS: usize = 1000;
+pub const FEW_ROWS: usize = 1000;
 /// Rows that a scorer is given at once.
 const SCORED_AT_ONCE: usize = 1024;
 /// A candidate in the pool, and in the lists on its way there.
@@ -57,7 +57,7 @@ pub fn rank<'a>(
     count: usize,
     memory: &mut Reservation,
 ) -> Result<Vec<Ranked<'a>>> {
-    let personal = personal_scorer(scene, wish)?.map(|scorer| (scorer, Source::Personal));
+    let personal = personal_scorer(scene, wish, rules)?.map(|scorer| (scorer, Source::Personal));
     let wants_popular = wish.fallback || wish.strategy == Strategy::Popular;
     let popular =
         wants_popular.then(|| (Box::new(Popular(scene)) as Box<dyn Scorer>, Source::Popular));
@@ -74,12 +74,16 @@ pub fn rank<'a>(
     Ok(lists)
 }
 
-fn personal_scorer<'a>(scene: Scene<'a>, wish: &Wish) -> Result<Option<Box<dyn Scorer + 'a>>> {
+fn personal_scorer<'a>(
+    scene: Scene<'a>,
+    wish: &Wish,
+    rules: &Rules,
+) -> Result<Option<Box<dyn Scorer + 'a>>> {
     let content =
         || Ok(Content::new(scene, wish)?.map(|scorer| Box::new(scorer) as Box<dyn Scorer>));
     match wish.strategy {
         strategy if strategy.asks_model() && scene.model().bundle.is_trained() => {
-            Ok(match Trained::new(scene, wish)? {
+            Ok(match Trained::new(scene, wish, !rules.boosts.is_empty())? {
                 Some(trained) => Some(Box::new(trained)),
                 None if strategy == Strategy::Auto => {
                     Some(Box::new(Linked::in_sequence(scene, wish)))

@@ -46,6 +46,7 @@ pub struct Request {
     pub fallback: Option<bool>,
     pub exact: Option<bool>,
     pub generation: Option<Name>,
+    pub placement: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -99,6 +100,8 @@ pub struct Response {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unused_context: Vec<String>,
     pub recommendation_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<String>,
 }
 
 #[derive(Serialize)]

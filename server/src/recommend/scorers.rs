@@ -35,6 +35,11 @@ pub trait Scorer {
         false
     }
 
+    /// What a page says of a score.
+    fn shown(&self, score: f32) -> f32 {
+        score
+    }
+
     fn shares(&self, row: u32) -> Shares;
 
     /// How strongly behavior leads from a history's item to the row.

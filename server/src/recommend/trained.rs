@@ -23,6 +23,9 @@ pub struct Trained<'a> {
     model: Model<'a>,
     taste: Taste,
     exact: bool,
+    /// A link may round different scores to one, so rows are ranked before it, unless a boost is to
+    /// multiply the final score.
+    is_boosted: bool,
     linked: Linked<'a>,
     /// What the strength of an item's pairs adds to its raw score.
     behavior_weight: f32,
@@ -32,7 +35,7 @@ pub struct Trained<'a> {
 
 impl<'a> Trained<'a> {
     /// `None` if the wish gives the model nothing to go on.
-    pub fn new(scene: Scene<'a>, wish: &Wish) -> Result<Option<Self>> {
+    pub fn new(scene: Scene<'a>, wish: &Wish, is_boosted: bool) -> Result<Option<Self>> {
         let Some(taste) = steered(scene, wish) else { return Ok(None) };
         let is_auto = wish.strategy == Strategy::Auto;
         let mut trained = Self {
@@ -40,6 +43,7 @@ impl<'a> Trained<'a> {
             model: scene.model(),
             taste,
             exact: wish.exact,
+            is_boosted,
             linked: Linked::in_sequence(scene, wish),
             behavior_weight: if is_auto { scene.blend.behavior_weight } else { 0.0 },
             stand_ins: FxHashMap::default(),
@@ -118,7 +122,12 @@ impl Scorer for Trained<'_> {
     fn scores(&self, rows: &[u32]) -> Result<Vec<Hit>> {
         let stand_in = |&row: &u32| Some(Hit { row, score: *self.stand_ins.get(&row)? });
         let hits = self.blended(rows)?.into_iter().chain(rows.iter().filter_map(stand_in));
-        Ok(hits.map(|hit| Hit { score: self.model.finish(hit.score), ..hit }).collect())
+        let finish = |hit: Hit| Hit { score: self.model.finish(hit.score), ..hit };
+        Ok(hits.map(|hit| if self.is_boosted { finish(hit) } else { hit }).collect())
+    }
+
+    fn shown(&self, score: f32) -> f32 {
+        if self.is_boosted { score } else { self.model.finish(score).clamp(f32::MIN, f32::MAX) }
     }
 
     fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {

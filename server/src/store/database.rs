@@ -94,9 +94,25 @@ impl Database {
                         "another program has held the database's write lock for 30 s"
                     )
                 }
+                Err(sqlx::Error::PoolTimedOut) => {
+                    refuse!(Overloaded, "too many writes are waiting; try again shortly")
+                }
                 outcome => return Ok(outcome?),
             }
         }
+    }
+
+    /// Writes the database, as it stands at one moment, to a new file. Writers go on meanwhile.
+    pub async fn copy_to(&self, path: &Path) -> Result<()> {
+        let name = path.to_str().context("the path of a backup must be UTF-8")?;
+        let copied = sqlx::query("VACUUM INTO $1").bind(name).execute(&self.readers).await;
+        copied.map(drop).with_context(|| format!("cannot write {name}"))
+    }
+
+    /// Leaves all of the database in its one file.
+    pub async fn close(self) {
+        self.readers.close().await;
+        self.writer.close().await;
     }
 
     /// Lets writers in other processes in, between the transactions of a long task.

@@ -26,14 +26,15 @@ pub const TINY_ENCODER: [&str; 6] = [
 pub struct Shop {
     folder: TempDir,
     environment: Vec<(String, String)>,
-    data_limit: Option<u64>,
+    /// Shell commands that set limits, each followed by `&&`.
+    limits: String,
 }
 
 impl Shop {
     pub fn new() -> Self {
         // The system's temporary folder may be a tmpfs, where mapped files count as memory.
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        let shop = Self { folder, environment: Vec::new(), data_limit: None };
+        let shop = Self { folder, environment: Vec::new(), limits: String::new() };
         shop.with("NEXTUP_ADMIN_KEY", ADMIN_KEY)
             .with("NEXTUP_DEVICE", "cpu")
             .with("NEXTUP_LISTEN", "127.0.0.1:0")
@@ -70,7 +71,11 @@ impl Shop {
     pub fn copy_folder(&self, source: &Path, name: &str) {
         fs::create_dir_all(self.path(name)).unwrap();
         for file in fs::read_dir(source).unwrap().map(Result::unwrap) {
-            fs::copy(file.path(), self.path(name).join(file.file_name())).unwrap();
+            let copy = format!("{name}/{}", file.file_name().display());
+            match file.path() {
+                folder if folder.is_dir() => self.copy_folder(&folder, &copy),
+                file => _ = fs::copy(file, self.path(&copy)).unwrap(),
+            }
         }
     }
 
@@ -94,7 +99,12 @@ impl Shop {
 
     /// The kernel then refuses each process more private, writable memory than this.
     pub fn limited_to(self, bytes: u64) -> Self {
-        Self { data_limit: Some(bytes), ..self }
+        Self { limits: format!("{}ulimit -d {} && ", self.limits, bytes / 1024), ..self }
+    }
+
+    /// The kernel then ends a process that has computed for longer.
+    pub fn limited_to_cpu_seconds(self, seconds: u64) -> Self {
+        Self { limits: format!("{}ulimit -t {seconds} && ", self.limits), ..self }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -140,9 +150,7 @@ impl Shop {
     }
 
     pub fn command_of(&self, program: &Path, arguments: &[&str]) -> Command {
-        let limit = self
-            .data_limit
-            .map_or(String::new(), |bytes| format!("ulimit -d {} && ", bytes / 1024));
+        let limit = &self.limits;
         let mut command = Command::new("sh");
         command.args(["-c", &format!("{limit}exec \"$@\""), "sh"]).arg(program).args(arguments);
         for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("NEXTUP_")) {

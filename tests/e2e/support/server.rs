@@ -61,24 +61,35 @@ impl Server {
     }
 
     pub fn send(&self, method: &str, path: &str, key: Option<&str>, body: &str) -> Reply {
+        self.try_send(method, path, key, body).unwrap()
+    }
+
+    /// Like `call`. `None` if no answer comes.
+    pub fn try_call(&self, method: &str, path: &str, body: Value) -> Option<Reply> {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        self.try_send(method, path, Some(ADMIN_KEY), &body).ok()
+    }
+
+    fn try_send(
+        &self,
+        method: &str,
+        path: &str,
+        key: Option<&str>,
+        body: &str,
+    ) -> Result<Reply, ureq::Error> {
         let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         if let Some(key) = key {
             request = request.header("authorization", format!("Bearer {key}"));
         }
-        let (parts, mut body) = self.agent.run(request.body(body).unwrap()).unwrap().into_parts();
-        let text = body.read_to_string().unwrap();
+        let (parts, mut body) = self.agent.run(request.body(body).unwrap())?.into_parts();
+        let text = body.read_to_string()?;
         let json = serde_json::from_str(&text).unwrap_or_default();
-        Reply { status: parts.status.as_u16(), headers: parts.headers, text, json }
+        Ok(Reply { status: parts.status.as_u16(), headers: parts.headers, text, json })
     }
 
     /// With the admin key. A null body is none.
     pub fn call(&self, method: &str, path: &str, body: Value) -> Reply {
-        self.send(
-            method,
-            path,
-            Some(ADMIN_KEY),
-            &if body.is_null() { String::new() } else { body.to_string() },
-        )
+        self.try_call(method, path, body).expect("no answer")
     }
 
     #[track_caller]

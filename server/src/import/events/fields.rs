@@ -1,17 +1,25 @@
 //! Which column gives which field of an event.
 
+use std::borrow::Cow;
+
 use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::ImportedEvents;
-use crate::catalog::time::date;
 use crate::catalog::{Attributes, EVENT_FIELDS, Event, usual_name};
+use crate::import::spelling::{
+    Convention, Evidence, ambiguous_amount, amount, date, date_in_digits, without_apostrophe,
+};
 use crate::refusal::quoted;
 
+const ITEM: usize = 1;
 const TIME: usize = 2;
 const TYPE: usize = 3;
 const WEIGHT: usize = 4;
+const BASKET: usize = 5;
 const ID: usize = 6;
+/// Where this is the item, `Name` is the order's.
+const SHOPIFY_ITEM: &str = "lineitemsku";
 const MOST_LISTED_COLUMNS: usize = 30;
 
 /// In the order of [`EVENT_FIELDS`]. A rating or a quantity is no weight unless the user says so,
@@ -25,6 +33,8 @@ const USUAL: [&[&str]; 8] = [
         "visitorid",
         "reviewerid",
         "memberid",
+        "email",
+        "customeremail",
         "sessionid",
     ],
     &[
@@ -35,7 +45,10 @@ const USUAL: [&[&str]; 8] = [
         "movieid",
         "bookid",
         "articleid",
+        "newsid",
         "sku",
+        "variantsku",
+        SHOPIFY_ITEM,
         "asin",
         "stockcode",
     ],
@@ -70,6 +83,16 @@ pub struct EventFields {
     pub id: Option<String>,
     /// The type of every event.
     pub fixed_kind: Option<String>,
+}
+
+impl EventFields {
+    /// Whether the user's and the item's columns are.
+    pub fn are_among(&self, names: &[&str]) -> bool {
+        [&self.user, &self.item].into_iter().zip(USUAL).all(|(named, usual)| match named {
+            Some(named) => names.contains(&named.as_str()),
+            None => usual_name(usual, names.iter().copied()).is_some(),
+        })
+    }
 }
 
 /// For one file. Lines of JSON may each have other fields, so it grows as they come.
@@ -110,9 +133,26 @@ impl<'a> Mapping<'a> {
                 Some(named) => values.contains_key(named).then_some(named),
                 None if at == TYPE && self.fixed_kind.is_some() => None,
                 None if at == ID => free().find(|&name| is_own_form && name == "id"),
+                None if at == BASKET && usual_name(&[SHOPIFY_ITEM], free()).is_some() => {
+                    usual_name(&["name"], free())
+                }
                 None => usual_name(USUAL[at], free()),
             };
             *column = found.map(String::from);
+        }
+        for (at, column) in
+            self.columns.iter().enumerate().filter(|&(at, _)| self.named[at].is_none())
+        {
+            let Some(column) = column else { continue };
+            let best = usual_name(USUAL[at], [column.as_str()].into_iter().chain(free()));
+            if let Some(better) = best.filter(|name| {
+                name != column && !self.unused.iter().any(|unused| unused == name) && at != BASKET
+            }) {
+                let (better, column, field) = (quoted(better), quoted(column), EVENT_FIELDS[at]);
+                bail!(
+                    "it has {better}, but earlier rows only {column}; choose with --{field}-field"
+                );
+            }
         }
         for name in names {
             let is_new =
@@ -124,16 +164,36 @@ impl<'a> Mapping<'a> {
         self.require(|at| at < 2 || is_cells && self.named[at].is_some())
     }
 
-    pub fn event(&self, mut values: Attributes) -> Result<Event> {
-        for at in [TIME, WEIGHT] {
+    pub fn observe_time(&self, values: &Attributes, line: u64, order: &mut Evidence) {
+        let cell = self.columns[TIME].as_ref().and_then(|column| values.get(column)?.as_str());
+        let cell = cell.filter(|cell| crate::catalog::time::date(cell).is_none());
+        if let Some((cell, readings)) = cell.and_then(|cell| Some((cell, date(cell.trim(), true)?)))
+        {
+            order.observe(&readings, line, cell);
+        }
+    }
+
+    pub fn event(
+        &self,
+        mut values: Attributes,
+        order: Option<Convention>,
+        decimal: Option<Convention>,
+    ) -> Result<Event> {
+        for at in [ITEM, TIME, WEIGHT] {
             let value = self.columns[at].as_ref().and_then(|column| values.get_mut(column));
             if let Some(value) = value
-                && let Some(text) = value.as_str().map(str::trim)
+                && let Some(text) = value
+                    .as_str()
+                    .map(Cow::from)
+                    .or_else(|| (at == TIME && value.is_number()).then(|| value.to_string().into()))
+                && let text = &*text
+                && let Some(read) = match at {
+                    ITEM => without_apostrophe(text).map(Value::from),
+                    TIME => time_in(text.trim(), self.has_dates(), order)?,
+                    _ => weight_in(text.trim(), decimal)?,
+                }
             {
-                let number =
-                    text.parse().ok().and_then(serde_json::Number::from_f64).map(Value::from);
-                let time = || date(text).filter(|_| at == TIME).map(|time| time.to_string().into());
-                *value = number.or_else(time).unwrap_or_else(|| text.into());
+                *value = read;
             }
         }
         let mut fields = self.columns.each_ref().map(|column| values.get(column.as_ref()?));
@@ -155,6 +215,10 @@ impl<'a> Mapping<'a> {
         Ok(())
     }
 
+    fn has_dates(&self) -> bool {
+        self.columns[TIME].as_ref().is_some_and(|name| name.to_ascii_lowercase().contains("date"))
+    }
+
     fn require(&self, is_required: impl Fn(usize) -> bool) -> Result<()> {
         if let Some(at) =
             (0..self.columns.len()).find(|&at| is_required(at) && self.columns[at].is_none())
@@ -162,12 +226,43 @@ impl<'a> Mapping<'a> {
             let field = EVENT_FIELDS[at];
             let found = self.columns.iter().flatten().chain(&self.unused).map(|name| quoted(name));
             bail!(
-                "{} is not among the fields {}. Name it with --{field}-field; a table's header must \
-                 be its first row, or be given with --columns",
+                "{} is not among the fields {}. Name it with --{field}-field, or give a table that has \
+                 no header one with --columns",
                 self.named[at].map_or(format!("the {field}"), quoted),
                 Vec::from_iter(found).join(", ")
             );
         }
         Ok(())
+    }
+}
+
+fn plain_number(text: &str) -> Option<Value> {
+    text.parse().ok().and_then(serde_json::Number::from_f64).map(Value::from)
+}
+
+fn time_in(text: &str, is_date: bool, order: Option<Convention>) -> Result<Option<Value>> {
+    if let Some(number) = plain_number(text) {
+        return Ok(Some(
+            date_in_digits(text, is_date).map_or(number, |time| time.to_string().into()),
+        ));
+    }
+    let Some(readings) = date(text, true) else { return Ok(None) };
+    let Some(iso) = readings.under(order) else {
+        bail!(
+            "{} has its day and month in another order than earlier rows or --date-order",
+            quoted(text)
+        );
+    };
+    Ok(crate::catalog::time::date(&iso).map(|time| time.to_string().into()))
+}
+
+fn weight_in(text: &str, decimal: Option<Convention>) -> Result<Option<Value>> {
+    let plain = plain_number(text).filter(|_| decimal != Some(Convention::CommaOrMonth));
+    match (plain, amount(text).map(|amount| amount.readings)) {
+        (None, Some(readings)) if readings.is_ambiguous() && decimal.is_none() => {
+            bail!("{}", ambiguous_amount(text))
+        }
+        (None, Some(readings)) => Ok(readings.under(decimal).map(Value::from)),
+        (plain, _) => Ok(plain),
     }
 }

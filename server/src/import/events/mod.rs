@@ -1,6 +1,7 @@
 //! Imports events from files, in the same three steps as items.
 
 mod fields;
+mod reader;
 mod spool;
 
 use std::path::Path;
@@ -13,8 +14,9 @@ pub(super) use spool::parse_line;
 use tokio::runtime::Handle;
 
 use self::fields::Mapping;
+use self::reader::EventReader;
 use self::spool::Gathering;
-use super::rows::{self, Row};
+use super::formats::Reading;
 use super::{Files, OnProgress, apply};
 use crate::catalog::{Catalog, Events};
 use crate::refusal::quoted;
@@ -75,7 +77,21 @@ impl EventImport {
             ImportedEvents { dry_run: self.files.dry_run, ..ImportedEvents::default() };
         let mut gathering = Gathering::create(folder)?;
         for (number, file) in (0..).zip(&self.files.paths) {
-            self.read_file(file, number, &mut gathering, &mut imported, progress)
+            let is_header = |names: &[&str]| self.fields.are_among(names);
+            let reading = Reading { files: &self.files, is_header: &is_header, folder, progress };
+            let mut reader = EventReader {
+                files: &self.files,
+                file,
+                number,
+                folder,
+                mapping: Mapping::new(&self.fields),
+                gathering: &mut gathering,
+                imported: &mut imported,
+                order: Default::default(),
+                waiting: None,
+            };
+            let read = reading.rows(file, &mut |row| reader.take(row));
+            read.and_then(|()| reader.finish())
                 .with_context(|| format!("nothing was imported: {}", file.display()))?;
         }
         if imported.rows == 0 {
@@ -109,28 +125,5 @@ impl EventImport {
         };
         imported.users = gathered.spool(&folder.join(apply::SPOOL), first_arrival, progress)?;
         Ok(imported)
-    }
-
-    fn read_file(
-        &self,
-        file: &Path,
-        number: u32,
-        gathering: &mut Gathering,
-        imported: &mut ImportedEvents,
-        progress: &OnProgress,
-    ) -> Result<()> {
-        let mut mapping = Mapping::new(&self.fields);
-        rows::read(file, &self.files, progress, &mut |Row { line, is_cells, values }| {
-            if let Ok(values) = &values {
-                mapping.learn(values, is_cells).with_context(|| format!("line {line}"))?;
-            }
-            match values.and_then(|values| mapping.event(values)) {
-                Ok(event) => gathering.push(&event, number).map(|()| imported.rows += 1),
-                Err(error) => {
-                    self.files.skip(file, line, &error).map(|()| imported.skipped_rows += 1)
-                }
-            }
-        })?;
-        mapping.report(imported)
     }
 }

@@ -1,0 +1,276 @@
+//! Gives cells their types. A column is of one type, so `1984` stays text among titles.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::Files;
+use super::formats::Typing;
+use super::spelling::{self, Convention, Evidence, amount, date, without_apostrophe};
+use crate::catalog::item::{ALIASES, MAX_ITEM_VALUES};
+use crate::catalog::{Attributes, TextFields, usual_name};
+use crate::refusal::quoted;
+
+const LIST_NAMES: [&str; 7] =
+    ["tags", "categories", "genres", "keywords", "labels", "collections", ALIASES];
+const PRICE_WORDS: [&str; 7] = ["price", "cost", "msrp", "preis", "prix", "precio", "prezzo"];
+const DATE_WORDS: [&str; 8] =
+    ["date", "time", "datum", "added", "created", "updated", "published", "released"];
+/// What stands in a column for a value that is missing. Spreadsheets' errors start with `#`.
+const PLACEHOLDERS: [&str; 8] = ["n/a", "na", "nan", "null", "none", "-", "\\n", "tbd"];
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Kind {
+    #[default]
+    Text,
+    Number,
+    Boolean,
+    Date,
+    List,
+    /// RecBole's lists, parted by spaces.
+    Words,
+}
+
+#[derive(Default)]
+struct Column {
+    /// Final once settled. Until then it is set only by a name that says prose or a list.
+    kind: Option<Kind>,
+    is_price: bool,
+    is_date: bool,
+    /// Without placeholders, and how many of them can be of each type.
+    cells: u64,
+    amounts: u64,
+    dates: u64,
+    booleans: u64,
+    /// The first cell that is no amount, and the first in another currency, with their lines.
+    odd_cell: Option<(u64, String)>,
+    currency: String,
+    other_currency: Option<(u64, String)>,
+    marks: Evidence,
+    order: Evidence,
+    convention: Option<Convention>,
+}
+
+#[derive(Default)]
+pub struct Columns(BTreeMap<String, Column>);
+
+impl Columns {
+    pub fn observe(&mut self, values: &Attributes, typing: Typing, line: u64) {
+        for (name, value) in values.iter().filter(|(name, _)| may_convert(name, typing)) {
+            if !self.0.contains_key(name) && self.0.len() < MAX_ITEM_VALUES {
+                self.0.insert(name.clone(), Column::new(name));
+            }
+            if let Some(column) = self.0.get_mut(name).filter(|column| column.kind.is_none()) {
+                let cells = crate::catalog::item::elements(value).iter().filter_map(Value::as_str);
+                cells.for_each(|cell| column.observe(cell.trim(), line));
+            }
+        }
+    }
+
+    /// Once all rows are observed. Fails for a column that can be read in two ways, and returns a
+    /// warning for each column of amounts in which text stays.
+    pub fn settle(&mut self, files: &Files) -> Result<Vec<String>> {
+        let (mut marks, mut order, mut warnings) =
+            (Evidence::default(), Evidence::default(), Vec::new());
+        for column in self.0.values_mut() {
+            match *column.kind.insert(column.kind.unwrap_or(column.kind_of_cells())) {
+                Kind::Number => marks.add(&column.marks),
+                Kind::Date => order.add(&column.order),
+                _ => {}
+            }
+        }
+        for (name, column) in &mut self.0 {
+            let name = quoted(name);
+            if let Err((line, problem)) = column.choose_convention(files, &marks, &order) {
+                bail!("nothing was imported: line {line}, column {name}: {problem}");
+            }
+            warnings.extend(column.warning().map(|warning| format!("column {name} {warning}")));
+        }
+        Ok(warnings)
+    }
+
+    pub fn convert(&self, values: &mut Attributes, typing: Typing) {
+        for (name, value) in values.iter_mut().filter(|(name, _)| may_convert(name, typing)) {
+            let Some(column) = self.0.get(name) else { continue };
+            let cells = match value {
+                Value::Array(list) if column.kind != Some(Kind::List) => &mut list[..],
+                one => std::slice::from_mut(one),
+            };
+            for value in cells {
+                if let Some(converted) =
+                    value.as_str().and_then(|cell| column.convert(cell.trim(), typing))
+                {
+                    *value = converted;
+                }
+            }
+        }
+    }
+}
+
+fn may_convert(name: &str, typing: Typing) -> bool {
+    typing == Typing::Cells
+        || typing == Typing::Typed
+            && (has_word(name, &PRICE_WORDS) || has_word(name, &DATE_WORDS) || is_list(name))
+}
+
+fn is_list(name: &str) -> bool {
+    usual_name(&LIST_NAMES, [name].into_iter()).is_some()
+}
+
+/// A price's id, code or currency is no price.
+fn has_word(name: &str, words: &[&str]) -> bool {
+    let contains = |word: &&str| {
+        name.as_bytes().windows(word.len()).any(|part| part.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    words.iter().any(contains)
+        && !["_id", " id", "Id", "ID", "code", "Code"].iter().any(|end| name.ends_with(end))
+}
+
+impl Column {
+    fn new(name: &str) -> Self {
+        let names = || [name].into_iter();
+        let is_list = is_list(name);
+        let is_prose = !is_list && !TextFields::default().among(names()).is_empty();
+        let kinds = [
+            (is_prose, Kind::Text),
+            (name.ends_with(":token_seq"), Kind::Words),
+            (is_list, Kind::List),
+        ];
+        Self {
+            kind: kinds.into_iter().find_map(|(fits, kind)| fits.then_some(kind)),
+            is_price: has_word(name, &PRICE_WORDS),
+            is_date: has_word(name, &DATE_WORDS),
+            ..Self::default()
+        }
+    }
+
+    fn observe(&mut self, cell: &str, line: u64) {
+        let is_error = cell.starts_with('#') && (cell.ends_with(['!', '?']) || cell == "#N/A");
+        if cell.is_empty()
+            || is_error
+            || PLACEHOLDERS.iter().any(|word| cell.eq_ignore_ascii_case(word))
+        {
+            return;
+        }
+        let example = || (line, quoted(cell));
+        match amount(cell) {
+            Some(found) => {
+                self.amounts += 1;
+                self.marks.observe(&found.readings, line, cell);
+                if self.currency.is_empty() {
+                    self.currency = found.currency.into();
+                } else if !["", &self.currency].contains(&found.currency) {
+                    self.other_currency.get_or_insert_with(example);
+                }
+            }
+            None => _ = self.odd_cell.get_or_insert_with(example),
+        }
+        if let Some(readings) =
+            (self.dates == self.cells).then(|| date(cell, self.is_date)).flatten()
+        {
+            self.dates += 1;
+            self.order.observe(&readings, line, cell);
+        }
+        self.booleans += u64::from(boolean(cell).is_some());
+        self.cells += 1;
+    }
+
+    fn kind_of_cells(&self) -> Kind {
+        let has_prices = self.is_price && self.amounts > 0;
+        match self.cells {
+            0 => Kind::Text,
+            all if self.booleans == all => Kind::Boolean,
+            all if self.dates == all => Kind::Date,
+            all if (self.amounts == all || has_prices) && self.other_currency.is_none() => {
+                Kind::Number
+            }
+            _ => Kind::Text,
+        }
+    }
+
+    /// The flag decides, else the column's own cells, else the other columns'.
+    fn choose_convention(
+        &mut self,
+        files: &Files,
+        marks: &Evidence,
+        order: &Evidence,
+    ) -> Result<(), (u64, String)> {
+        let (flag, own, all, advice): (_, _, _, fn(&str) -> String) = match self.kind {
+            Some(Kind::Number) => (files.decimal, &self.marks, marks, spelling::ambiguous_amount),
+            Some(Kind::Date) => (files.date_order, &self.order, order, spelling::ambiguous_date),
+            _ => return Ok(()),
+        };
+        self.convention =
+            flag.or(if own.shows_any() { own.convention() } else { all.convention() });
+        if self.kind == Some(Kind::Number) && flag.is_none() {
+            let is_plain = own
+                .ambiguous()
+                .is_some_and(|(_, cell)| !cell.contains(',') && self.currency.is_empty());
+            if is_plain && !all.shows_any() {
+                self.convention = Some(Convention::PointOrDay);
+            }
+            // Beside columns with decimal points, "38,40" is more likely two sizes than one.
+            if self.convention == Some(Convention::CommaOrMonth)
+                && all.convention().is_none()
+                && !self.is_price
+                && self.currency.is_empty()
+            {
+                self.kind = Some(Kind::Text);
+            }
+        }
+        match own.ambiguous().filter(|_| self.convention.is_none()) {
+            Some((line, cell)) => Err((line, advice(cell))),
+            None => Ok(()),
+        }
+    }
+
+    fn warning(&self) -> Option<String> {
+        let has_amounts = self.amounts * 2 > self.cells;
+        Some(match (self.kind?, &self.odd_cell, &self.other_currency) {
+            (Kind::Number, Some((line, cell)), _) => {
+                format!("keeps {} cells that are no price as text, such as {cell} in line {line}", self.cells - self.amounts)
+            }
+            (Kind::Text, _, Some((line, cell))) if has_amounts => {
+                format!("is kept as text: {cell} in line {line} has another currency than {}", self.currency)
+            }
+            (Kind::Text, Some((line, cell)), _) if has_amounts => format!("is kept as text: {cell} in line {line} is not a number"),
+            (Kind::Text, None, _) if has_amounts => {
+                "is kept as text: it has commas where other columns have decimal points; see --decimal".into()
+            }
+            _ => return None,
+        })
+    }
+
+    fn convert(&self, cell: &str, typing: Typing) -> Option<Value> {
+        match self.kind? {
+            Kind::Number => amount(cell)?.readings.under(self.convention).map(Value::from),
+            Kind::Date => date(cell, self.is_date)?.under(self.convention).map(Value::from),
+            Kind::List => Some(split(cell).into()),
+            _ if typing != Typing::Cells => None,
+            Kind::Boolean => boolean(cell).map(Value::from),
+            Kind::Words => Some(cell.split_whitespace().take(MAX_ITEM_VALUES + 1).collect()),
+            Kind::Text => without_apostrophe(cell).map(Value::from),
+        }
+    }
+}
+
+/// A cell that holds a list: as JSON, or with the strongest separator that it has.
+pub fn split(cell: &str) -> Vec<Value> {
+    let is_plain = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
+    let listed =
+        (cell.len() < 1 << 16).then(|| serde_json::from_str::<Vec<Value>>(cell).ok()).flatten();
+    listed.filter(|list| list.iter().all(is_plain)).unwrap_or_else(|| {
+        let separator =
+            ['|', ';'].into_iter().find(|&separator| cell.contains(separator)).unwrap_or(',');
+        let parts = cell.split(separator).map(str::trim).filter(|part| !part.is_empty());
+        // One too many is enough for the item to be refused.
+        parts.take(MAX_ITEM_VALUES + 1).map(Value::from).collect()
+    })
+}
+
+fn boolean(cell: &str) -> Option<bool> {
+    [(false, "false"), (true, "true")]
+        .into_iter()
+        .find_map(|(value, word)| cell.eq_ignore_ascii_case(word).then_some(value))
+}

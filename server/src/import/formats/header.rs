@@ -1,0 +1,93 @@
+//! Finds a table's header, and names each later row's cells by it.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+
+use super::{Reading, Row, Take, Typing};
+use crate::catalog::Attributes;
+use crate::refusal::quoted;
+
+/// How far down a header is looked for.
+pub const MOST_ROWS_ABOVE: usize = 20;
+
+impl Reading<'_> {
+    /// Which of a table's first rows is its header, if any has the columns that are needed. A title
+    /// or a note above it has fewer cells, though it may well have one such as "ID".
+    pub fn find_header(&self, rows: &[Vec<String>]) -> Option<usize> {
+        let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.trim().is_empty()).count();
+        let qualifies = |&at: &usize| {
+            (self.is_header)(&Vec::from_iter(rows[at].iter().map(|cell| cell.trim())))
+                && rows[..at].iter().all(|above| filled(above) < filled(&rows[at]))
+        };
+        let candidates = Vec::from_iter((0..rows.len()).filter(qualifies));
+        let most = filled(&rows[*candidates.last()?]);
+        // Data frames leave the name of their index empty.
+        candidates.into_iter().find(|&at| filled(&rows[at]) + 1 >= most)
+    }
+}
+
+pub struct Table<'a> {
+    names: Option<Vec<String>>,
+    take: Take<'a>,
+}
+
+impl<'a> Table<'a> {
+    /// Without `columns`, the first row that is pushed is the header.
+    pub fn new(columns: Option<&[String]>, take: Take<'a>) -> Result<Self> {
+        let names = columns.map(|names| header(names.iter().map(String::as_str)));
+        Ok(Self { names: names.transpose()?, take })
+    }
+
+    pub fn width(&self) -> usize {
+        self.names.as_ref().map_or(0, Vec::len)
+    }
+
+    pub fn push(&mut self, line: u64, cells: Result<Vec<&str>>) -> Result<()> {
+        if cells.as_ref().is_ok_and(|cells| cells.iter().all(|cell| cell.trim().is_empty())) {
+            return Ok(());
+        }
+        let Some(names) = &self.names else {
+            let names = cells.and_then(|cells| header(cells.into_iter()));
+            self.names = Some(names.with_context(|| format!("line {line}"))?);
+            return Ok(());
+        };
+        let values = cells.and_then(|cells| named(names, &cells));
+        (self.take)(Row { line, typing: Typing::Cells, values })
+    }
+}
+
+pub fn note_rows_above(header_line: u64) {
+    tracing::warn!("the header is line {header_line}, and what stands above it is left out");
+}
+
+fn header<'a>(cells: impl Iterator<Item = &'a str>) -> Result<Vec<String>> {
+    let (mut names, mut taken) = (Vec::new(), HashSet::new());
+    for (name, number) in cells.map(str::trim).zip(1..) {
+        // Data frames save their index under no name.
+        let name = if name.is_empty() { format!("column {number}") } else { name.to_owned() };
+        if !taken.insert(name.clone()) {
+            bail!(
+                "two columns are named {}; rename one. If this row is not a header, pass --columns",
+                quoted(&name)
+            );
+        }
+        names.push(name);
+    }
+    Ok(names)
+}
+
+/// An empty cell is null, so that the row still shows which columns there are.
+fn named(names: &[String], cells: &[&str]) -> Result<Attributes> {
+    if cells.len() < names.len() || cells[names.len()..].iter().any(|cell| !cell.trim().is_empty())
+    {
+        bail!(
+            "the row has {} cells, but the header has {}. A cell with the delimiter in it needs quotes",
+            cells.len(),
+            names.len()
+        );
+    }
+    let value = |cell: &str| if cell.is_empty() { Value::Null } else { cell.into() };
+    Ok(names.iter().cloned().zip(cells.iter().map(|cell| value(cell.trim()))).collect())
+}

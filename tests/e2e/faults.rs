@@ -1,0 +1,219 @@
+//! Full disks, damaged files, backups, and data dirs from other versions.
+
+use std::fs;
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use serde_json::{Value, json};
+use sqlx::Connection;
+
+use crate::support::*;
+
+/// Writes fail as the file `full` says; see tests/fixtures/full_disk.c.
+fn with_faulty_disk() -> Shop {
+    let shop = Shop::of_numbers(20, 4);
+    shop.import_events((0..20).map(|item| json!({"user": item % 3, "item": item})));
+    shop.reindex(&["--model", "table"]);
+    let (library, rule) = (shop.path("full_disk.so"), shop.path("full"));
+    let mut compiler = Command::new("cc");
+    compiler.args(["-shared", "-fPIC", "-o"]).args([&library, &fixture("full_disk.c")]);
+    assert!(compiler.status().unwrap().success());
+    shop.with("LD_PRELOAD", library.to_str().unwrap()).with("FULL_DISK", rule.to_str().unwrap())
+}
+
+fn run_sql(shop: &Shop, sql: &'static str) {
+    let url = format!("sqlite:{}", shop.path("nextup-data/nextup.db").display());
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let mut connection = sqlx::SqliteConnection::connect(&url).await.unwrap();
+        sqlx::raw_sql(sql).execute(&mut connection).await.unwrap();
+    });
+}
+
+#[track_caller]
+fn serves_generation(server: &Server, id: u64) {
+    let page = server.recommend(json!({"history": [1]}));
+    assert_eq!((&page["generation"], ids(&page["items"]).len()), (&json!(id), 10));
+}
+
+fn problems(server: &Server) -> String {
+    server.status()["problems"].to_string()
+}
+
+#[test]
+fn whichever_write_of_a_job_fails_the_old_generation_serves_on_and_the_job_says_why() {
+    let shop = with_faulty_disk();
+    let server = shop.serve(&["--no-worker"]).ready();
+    let mut steps = 0;
+    loop {
+        shop.write("full", format!("{steps} /generations"));
+        let output = shop.run(&["reindex"]);
+        if output.status.success() {
+            break;
+        }
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(message.contains("No space left on device"), "step {steps}: {message}");
+        serves_generation(&server, 1);
+        steps += 1;
+    }
+    assert!(steps > 20, "only {steps} writes were seen");
+    assert_eq!(shop.generation_folders().len(), 2);
+}
+
+#[test]
+fn a_publication_that_fails_halfway_leaves_no_trace() {
+    let shop = Shop::of_numbers(20, 4);
+    let server = shop.serve(&["--model", "table"]).ready();
+    for trigger in [
+        "CREATE TRIGGER fault BEFORE INSERT ON generations BEGIN SELECT RAISE(FAIL, 'bad sector'); END",
+        "CREATE TRIGGER fault BEFORE UPDATE OF active_generation ON state BEGIN SELECT RAISE(FAIL, 'bad sector'); END",
+        "CREATE TRIGGER fault BEFORE UPDATE OF activated ON jobs BEGIN SELECT RAISE(FAIL, 'bad sector'); END",
+    ] {
+        run_sql(&shop, trigger);
+        let job = server.job_ends(server.start_job(json!({})), "failed");
+        assert!(job["error"]["detail"].as_str().unwrap().contains("bad sector"), "{job}");
+        assert_eq!(server.generations(), ["1"]);
+        serves_generation(&server, 1);
+        run_sql(&shop, "DROP TRIGGER fault");
+    }
+}
+
+#[test]
+fn on_a_full_disk_writes_are_refused_whole_and_serving_goes_on() {
+    let shop = with_faulty_disk();
+    let server = shop.serve(&[]).ready();
+    shop.write_lines("more.jsonl", [json!({"id": "imported"})]);
+    shop.write("full", "0 /nextup-data");
+    server.call("PUT", "/v1/items", json!([{"id": "new"}])).is_problem(500, "disk is full");
+    server
+        .call("POST", "/v1/events", json!([{"user": 1, "item": 1}]))
+        .is_problem(500, "disk is full");
+    shop.refuses(&["import", "items", "more.jsonl"], &["No space left on device"]);
+    serves_generation(&server, 1);
+
+    fs::remove_file(shop.path("full")).unwrap();
+    assert_eq!((&server.status()["items"], &server.status()["events"]), (&json!(20), &json!(20)));
+    server.ok("PUT", "/v1/items", json!([{"id": "new"}]));
+    server.reindex(json!({}));
+}
+
+#[test]
+fn a_damaged_generation_is_reported_and_gives_way_to_a_kept_one_or_is_rebuilt() {
+    let shop = Shop::of_numbers(20, 4);
+    let damage = |file: &str, change: fn(&mut Vec<u8>)| {
+        let path = shop.path("nextup-data/generations").join(file);
+        let mut bytes = fs::read(&path).unwrap();
+        change(&mut bytes);
+        // A new file, since generations share some.
+        fs::remove_file(&path).unwrap();
+        fs::write(&path, bytes).unwrap();
+    };
+    let becomes = |server: &Server, id: u64| {
+        eventually("the replacement", || (server.status()["generation"] == id).then_some(()));
+        serves_generation(server, id);
+    };
+    shop.reindex(&["--model", "table"]);
+    damage("1/model/items.npy", |bytes| bytes.truncate(200));
+    let server = shop.serve(&[]);
+    becomes(&server, 2);
+    assert!(problems(&server).contains("items.npy"));
+    server.reindex(json!({}));
+    drop(server);
+
+    damage("3/index/vectors.f32", |bytes| bytes[5] ^= 1);
+    let server = shop.serve(&["--no-worker"]);
+    becomes(&server, 2);
+    assert!(problems(&server).contains("vectors.f32"));
+    assert!(server.send("GET", "/metrics", None, "").text.contains("nextup_generation_damaged 1"));
+    server.job_when(4, |job| job["status"] == "queued");
+    drop(server);
+    becomes(&shop.serve(&[]), 4);
+}
+
+#[test]
+fn a_backup_taken_under_writes_and_jobs_restores_to_one_moment() {
+    let shop = Shop::of_numbers(20, 4).without("NEXTUP_ADMIN_KEY");
+    shop.write("nextup-data/admin.key", ADMIN_KEY);
+    let (server, is_over) = (shop.serve(&["--model", "table"]).ready(), AtomicBool::new(false));
+    let write = |version: u64| {
+        server.ok(
+            "PUT",
+            "/v1/items",
+            (0..20).map(|id| json!({"id": id, "version": version})).collect(),
+        );
+        server.ok("POST", "/v1/events", json!([{"user": "ann", "item": 1}]));
+        server.start_job(json!({}));
+    };
+    write(1);
+    let backup = std::thread::scope(|scope| {
+        scope.spawn(|| (2..).take_while(|_| !is_over.load(Relaxed)).for_each(write));
+        let output = shop.run(&["backup", "copy", "--json"]);
+        is_over.store(true, Relaxed);
+        serde_json::from_slice::<Value>(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"))
+    });
+    shop.refuses(&["backup", "copy"], &["not empty"]);
+    drop(server);
+    fs::remove_dir_all(shop.path("nextup-data")).unwrap();
+    fs::remove_dir_all(shop.path("table")).unwrap();
+    fs::rename(shop.path("copy"), shop.path("nextup-data")).unwrap();
+
+    let (server, items, events) =
+        (shop.serve(&[]).ready(), shop.export(), backup["events"].as_u64().unwrap());
+    let version = items[0]["version"].as_u64().unwrap();
+    assert!(
+        items.iter().all(|item| item["version"] == version)
+            && [events, events + 1].contains(&version)
+    );
+    assert_eq!(
+        server.recommended(json!({"user": "ann", "filter": {"version": version}})).len(),
+        10
+    );
+    server.reindex(json!({}));
+    assert_eq!(problems(&server), "[]");
+}
+
+/// Each folder of tests/fixtures/data-dirs was written by the version that had its format.
+#[test]
+fn the_data_dirs_of_every_format_open_whole() {
+    let folders = fs::read_dir(fixture("data-dirs")).unwrap().map(|entry| entry.unwrap().path());
+    let folders = Vec::from_iter(folders.filter(|path| path.is_dir()));
+    assert_eq!(folders.len(), nextup::generation::FORMAT as usize);
+    for folder in folders {
+        let shop = Shop::new();
+        shop.copy_folder(&folder, "nextup-data");
+        let server = shop.serve(&[]).ready();
+        assert_eq!(ids(&shop.export().into()), ["red", "green", "blue", "crimson"]);
+        assert_eq!(server.get("/v1/users/ann")["events"].as_array().unwrap().len(), 2);
+        server.wait_until_nothing_is_pending();
+        for _ in 0..2 {
+            assert_eq!(
+                server.recommended(json!({"history": ["SKU-1"], "strategy": "model"}))[0],
+                "crimson"
+            );
+            assert_eq!(
+                server.recommended(json!({"history": ["red"], "strategy": "together"}))[0],
+                "blue"
+            );
+            assert_eq!(
+                server.recommended(json!({"user": "ann", "filter": {"price": {"$gt": 8}}})),
+                ["green"]
+            );
+            assert_eq!(
+                server.recommended(json!({"text": "blue", "generation": "first"}))[0],
+                "blue"
+            );
+            assert_eq!(server.reindex(json!({}))["status"], "succeeded");
+        }
+        assert_eq!(problems(&server), "[]");
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused_plainly_and_left_as_it_is() {
+    let shop = Shop::of_numbers(20, 4);
+    shop.reindex(&["--model", "table"]);
+    shop.edit("nextup-data/generations/1/generation.json", "\"format\": 1", "\"format\": 99");
+    shop.refuses(&["serve"], &["format 99", "newer Nextup"]);
+    run_sql(&shop, "INSERT INTO _sqlx_migrations VALUES (9999, 'later', 0, TRUE, x'00', 0)");
+    shop.refuses(&["export", "items"], &["newer Nextup"]);
+    assert_eq!(shop.generation_folders(), ["1"]);
+}
