@@ -4,4 +4,4 @@
 # bench/crashes.sh [ROUNDS]
 set -euo pipefail
 cd "$(dirname "$0")/.."
-CRASH_ROUNDS=${1:-200} exec cargo test --test e2e crashes::
+CRASH_ROUNDS=${1:-200} exec cargo test --workspace --test e2e crashes::

@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|content: &[u8]| _ = nextup_fuzz::rows(content));
+libfuzzer_sys::fuzz_target!(|content: &[u8]| drop(nextup_fuzz::rows(content)));

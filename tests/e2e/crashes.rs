@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Stdio;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use std::time::Duration;
 
 use rand::prelude::*;
@@ -126,11 +126,9 @@ fn no_answered_write_is_lost_and_the_server_always_starts() {
         let mut import = import.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let mut pauses =
             [0; 3].map(|_| Duration::from_millis(rng.random_range(0..500))).into_iter();
-        let (mut writer_rng, is_dead) = (StdRng::seed_from_u64(round), AtomicBool::new(false));
+        let mut writer_rng = StdRng::seed_from_u64(round);
         std::thread::scope(|scope| {
-            scope.spawn(|| {
-                while !is_dead.load(Relaxed) && reference.write(&server, &mut writer_rng) {}
-            });
+            scope.spawn(|| while reference.write(&server, &mut writer_rng) {});
             std::thread::sleep(pauses.next().unwrap());
             import.kill().unwrap();
             std::thread::sleep(pauses.next().unwrap());
@@ -139,7 +137,6 @@ fn no_answered_write_is_lost_and_the_server_always_starts() {
             }
             std::thread::sleep(pauses.next().unwrap());
             server.signal(Signal::KILL);
-            is_dead.store(true, Relaxed);
         });
         server.wait();
         finished_import = import.wait().unwrap().success().then_some(round).or(finished_import);

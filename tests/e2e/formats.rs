@@ -100,6 +100,15 @@ fn amounts_and_dates_go_by_what_their_column_shows() {
             "{rows}"
         );
     }
+    let shop = Shop::new();
+    shop.write("file", "id,title,price,added\n1,a,5,46024\n2,b,ask,46025\nTotal,,5,\n");
+    shop.write_lines("exact", [json!({"id": "3", "price": "5"})]);
+    let warnings = shop.json(&["import", "items", "file", "exact"])["warnings"].to_string();
+    assert!(
+        ["totals", "ask", "dates", "form of an export"].iter().all(|word| warnings.contains(word)),
+        "{warnings}"
+    );
+    assert_eq!(ids(&shop.export().into()), ["1", "2", "3"]);
     let texts =
         "{\"asin\": \"a\", \"price\": \"$5.50\"}\n{\"asin\": \"b\", \"price\": \"on request\"}";
     assert_eq!(

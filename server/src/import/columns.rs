@@ -7,7 +7,9 @@ use serde_json::Value;
 
 use super::Files;
 use super::formats::Typing;
-use super::spelling::{self, Convention, Evidence, amount, date, without_apostrophe};
+use super::spelling::{
+    self, Convention, Evidence, amount, date, date_in_digits, without_apostrophe,
+};
 use crate::catalog::item::{ALIASES, MAX_ITEM_VALUES};
 use crate::catalog::{Attributes, TextFields, usual_name};
 use crate::refusal::quoted;
@@ -43,6 +45,8 @@ struct Column {
     amounts: u64,
     dates: u64,
     booleans: u64,
+    /// Under a date's name, the numbers that are a spreadsheet's days or like 20260131.
+    digit_dates: u64,
     /// The first cell that is no amount, and the first in another currency, with their lines.
     odd_cell: Option<(u64, String)>,
     currency: String,
@@ -53,15 +57,27 @@ struct Column {
 }
 
 #[derive(Default)]
-pub struct Columns(BTreeMap<String, Column>);
+pub struct Columns {
+    by_name: BTreeMap<String, Column>,
+    /// The first line in the form of an export that has a price as text, and that attribute.
+    exact_price: Option<(u64, String)>,
+}
 
 impl Columns {
     pub fn observe(&mut self, values: &Attributes, typing: Typing, line: u64) {
+        if typing == Typing::Exact && self.exact_price.is_none() {
+            let mut amounts =
+                values.iter().filter(|(_, value)| value.as_str().and_then(amount).is_some());
+            self.exact_price = amounts
+                .find(|(name, _)| has_word(name, &PRICE_WORDS))
+                .map(|(name, _)| (line, quoted(name)));
+        }
         for (name, value) in values.iter().filter(|(name, _)| may_convert(name, typing)) {
-            if !self.0.contains_key(name) && self.0.len() < MAX_ITEM_VALUES {
-                self.0.insert(name.clone(), Column::new(name));
+            if !self.by_name.contains_key(name) && self.by_name.len() < MAX_ITEM_VALUES {
+                self.by_name.insert(name.clone(), Column::new(name));
             }
-            if let Some(column) = self.0.get_mut(name).filter(|column| column.kind.is_none()) {
+            if let Some(column) = self.by_name.get_mut(name).filter(|column| column.kind.is_none())
+            {
                 let cells = crate::catalog::item::elements(value).iter().filter_map(Value::as_str);
                 cells.for_each(|cell| column.observe(cell.trim(), line));
             }
@@ -73,26 +89,29 @@ impl Columns {
     pub fn settle(&mut self, files: &Files) -> Result<Vec<String>> {
         let (mut marks, mut order, mut warnings) =
             (Evidence::default(), Evidence::default(), Vec::new());
-        for column in self.0.values_mut() {
+        for column in self.by_name.values_mut() {
             match *column.kind.insert(column.kind.unwrap_or(column.kind_of_cells())) {
                 Kind::Number => marks.add(&column.marks),
                 Kind::Date => order.add(&column.order),
                 _ => {}
             }
         }
-        for (name, column) in &mut self.0 {
+        for (name, column) in &mut self.by_name {
             let name = quoted(name);
             if let Err((line, problem)) = column.choose_convention(files, &marks, &order) {
                 bail!("nothing was imported: line {line}, column {name}: {problem}");
             }
             warnings.extend(column.warning().map(|warning| format!("column {name} {warning}")));
         }
+        warnings.extend(self.exact_price.as_ref().map(|(line, name)| {
+            format!("{name} in line {line} stays text, as the line is in the form of an export; write it as a number")
+        }));
         Ok(warnings)
     }
 
     pub fn convert(&self, values: &mut Attributes, typing: Typing) {
         for (name, value) in values.iter_mut().filter(|(name, _)| may_convert(name, typing)) {
-            let Some(column) = self.0.get(name) else { continue };
+            let Some(column) = self.by_name.get(name) else { continue };
             let cells = match value {
                 Value::Array(list) if column.kind != Some(Kind::List) => &mut list[..],
                 one => std::slice::from_mut(one),
@@ -173,6 +192,7 @@ impl Column {
             self.order.observe(&readings, line, cell);
         }
         self.booleans += u64::from(boolean(cell).is_some());
+        self.digit_dates += u64::from(self.is_date && date_in_digits(cell, true).is_some());
         self.cells += 1;
     }
 
@@ -231,7 +251,8 @@ impl Column {
             (Kind::Number, Some((line, cell)), _) => {
                 format!("keeps {} cells that are no price as text, such as {cell} in line {line}", self.cells - self.amounts)
             }
-            (Kind::Text, _, Some((line, cell))) if has_amounts => {
+            (Kind::Number, ..) if self.digit_dates == self.cells => "is kept as numbers; if they are dates, write them like 2026-01-31".into(),
+(Kind::Text, _, Some((line, cell))) if has_amounts => {
                 format!("is kept as text: {cell} in line {line} has another currency than {}", self.currency)
             }
             (Kind::Text, Some((line, cell)), _) if has_amounts => format!("is kept as text: {cell} in line {line} is not a number"),

@@ -29,6 +29,8 @@ const ID_NAMES: [&str; 11] = [
 ];
 /// In a table, they give the aliases, so that an export of orders joins.
 const ALIAS_NAMES: [&str; 2] = ["variantsku", "sku"];
+const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
+const MOST_TOTALS: usize = 100;
 /// The name of a file's own `id` attribute when another field is the id.
 const DISPLACED_ID: &str = "source_id";
 /// A gathered row starts with its place in this.
@@ -81,7 +83,7 @@ impl Gathered {
         if imported.rows == 0 {
             bail!("nothing was imported: every row is bad");
         }
-        imported.warnings = columns.settle(&import.files)?;
+        imported.warnings.extend(columns.settle(&import.files)?);
         Ok(Self {
             folder: folder.to_owned(),
             ids: ids.finish()?,
@@ -138,6 +140,10 @@ impl Gathering<'_> {
             values => values,
         };
         match values.and_then(|(id_field, values)| self.item(values, &id_field, typing, line)) {
+            Ok(item) if is_cells && self.is_totals(&item)? => {
+                self.imported.warnings.push(format!("line {line} is left out as a row of totals"));
+                Ok(())
+            }
             Ok(item) => {
                 self.imported.rows += 1;
                 self.ids.push(&item.id)?;
@@ -147,6 +153,14 @@ impl Gathering<'_> {
                 self.import.files.skip(file, line, &error).map(|()| self.imported.skipped_rows += 1)
             }
         }
+    }
+
+    /// It has the word in place of an id, and no text where the table has columns for some.
+    fn is_totals(&self, item: &StoredItem) -> Result<bool> {
+        Ok(TOTALS.iter().any(|word| item.id.eq_ignore_ascii_case(word))
+            && !self.imported.text_fields.is_empty()
+            && self.imported.warnings.len() < MOST_TOTALS
+            && self.import.text_fields.text_of(&Item::from_stored(&item.json)?).is_empty())
     }
 
     /// The first row that has one settles it for its file.

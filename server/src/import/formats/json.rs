@@ -43,7 +43,7 @@ pub fn read(input: Input, take: Take) -> Result<()> {
     let outcome = if is_list {
         (&mut rows).deserialize(&mut parser).and_then(|()| parser.end())
     } else {
-        parser.into_iter().try_for_each(|json| rows.push(json?))
+        parser.into_iter::<Box<RawValue>>().try_for_each(|json| rows.push(&json?))
     };
     outcome.map_err(|error| match rows.failure {
         Some(failure) => failure,
@@ -113,7 +113,7 @@ struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    fn push<E: serde::de::Error>(&mut self, json: Box<RawValue>) -> Result<(), E> {
+    fn push<E: serde::de::Error>(&mut self, json: &RawValue) -> Result<(), E> {
         self.place.bytes.set(0);
         let line = self.place.breaks.get() + 1 - line_breaks(json.get().as_bytes());
         self.failure = (self.take)(row(line, Ok(json.get()))).err();
@@ -137,8 +137,8 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        while let Some(json) = list.next_element()? {
-            self.push(json)?;
+        while let Some(json) = list.next_element::<Box<RawValue>>()? {
+            self.push(&json)?;
         }
         Ok(())
     }

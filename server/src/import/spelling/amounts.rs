@@ -29,7 +29,7 @@ pub fn amount(cell: &str) -> Option<Amount<'_>> {
     let (start, end) =
         (cell.find(|c: char| c.is_ascii_digit())?, cell.rfind(|c: char| c.is_ascii_digit())? + 1);
     let start =
-        start - usize::from(matches!(cell[..start].as_bytes(), [b'.'] | [b'-' | b'$', b'.']));
+        start - usize::from(matches!(cell.as_bytes()[..start], [b'.'] | [b'-' | b'$', b'.']));
     let (before, figure, after) = (cell[..start].trim(), &cell[start..end], cell[end..].trim());
     let unsigned =
         before.strip_prefix(['-', '−']).or(before.strip_suffix(['-', '−'])).map(str::trim);
