@@ -169,6 +169,10 @@ fn a_backup_taken_under_writes_and_jobs_restores_to_one_moment() {
     );
     server.reindex(json!({}));
     assert_eq!(problems(&server), "[]");
+
+    fs::remove_dir_all(shop.path("nextup-data/generations").join(&server.generations()[1]))
+        .unwrap();
+    assert!(shop.json(&["backup", "partial"])["warnings"].to_string().contains("damaged"));
 }
 
 /// Each folder of tests/fixtures/data-dirs was written by the version that had its format.

@@ -250,3 +250,37 @@ fn files_past_the_limits_are_refused_under_a_cap_on_memory_and_time() {
         );
     }
 }
+
+#[test]
+fn the_habits_of_other_programs_are_read_as_they_were_meant() {
+    let key = "f0f1f2f3-f4f5-f6f7-f8f9-fafbfcfdfeff";
+    let odd = json!({"id": "12345678901234567", "expires": "9999-12-31", "key": key});
+    assert_eq!(imported("items", file("odd.parquet"), &[]), [odd]);
+    assert_eq!(imported("items", file("shop.xlsx"), &["--decimal", "comma"])[0]["price"], 19.99);
+    for content in [
+        "id,text\n1,\"Sizes\nSKU | Size | Width | Depth\nlid, base, handle, screws\"\n2,b\n",
+        "id,text\n1,a\n\u{feff}id,text\n2,b\n",
+        "a,wide,note\nid,text\n1,a\n2,b\n",
+    ] {
+        assert_eq!(ids(&imported("items", content, &[]).into()), ["1", "2"], "{content}");
+    }
+    for (name, cell) in [
+        ("tags", r"Home &amp; Garden, Pots\, Pans"),
+        ("tags", "['Home & Garden', 'Pots, Pans']"),
+        ("genres", r#"[{""name"": ""Home & Garden""}, {""name"": ""Pots, Pans""}]"#),
+        ("class:token_seq", "'Home & Garden', 'Pots, Pans'"),
+    ] {
+        let item = &imported("items", format!("id,{name}\n1,\"{cell}\""), &[])[0];
+        assert_eq!(item[name], json!(["Home & Garden", "Pots, Pans"]), "{cell}");
+    }
+    assert_eq!(imported("events", "user,sku\na,'41-A", &[])[0]["item"], "41-A");
+    let shop = Shop::new();
+    for (what, content, word) in [
+        ("items", "id;Preis;Version\n1;1.299;2.0", "--decimal"),
+        ("items", "id,title\n4.00638E+12,a", "rounded"),
+        ("events", "user,item\nNULL,a", "user is missing"),
+    ] {
+        shop.write("file", content);
+        shop.refuses(&["import", what, "file"], &[word]);
+    }
+}

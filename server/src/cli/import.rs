@@ -204,7 +204,9 @@ pub fn show_import() -> OnProgress {
 }
 
 fn encoding(label: &str) -> Result<&'static Encoding> {
-    let known = Encoding::for_label_no_replacement(label.as_bytes());
+    let known = Encoding::for_label_no_replacement(
+        label.trim_end_matches("-sig").replace("latin-", "latin").as_bytes(),
+    );
     known.context(
         "expected the name of an encoding, such as utf-8, utf-16le, windows-1252 or shift_jis",
     )

@@ -8,8 +8,9 @@ use tempfile::TempDir;
 
 use super::{OnProgress, Phase, events};
 use crate::catalog::{
-    Item, NumberedEvent, StoredItem, Written, add_rows_within, delete_within, put_within,
+    Catalog, Item, NumberedEvent, StoredItem, Written, add_rows_within, delete_within, put_within,
 };
+use crate::live::let_server_catch_up;
 use crate::store::files::{self, AtPath};
 use crate::store::{DataDir, Database, Lock, Role, blocking};
 
@@ -116,7 +117,12 @@ async fn apply(
     let size = spool.get_ref().metadata()?.len();
     spool.seek(SeekFrom::Start(applied))?;
     let (mut written, holds_events) = (Written::default(), name.ends_with(EVENTS));
+    let mut is_followed = !holds_events;
     loop {
+        if is_followed {
+            is_followed =
+                let_server_catch_up(dir, Catalog::new(database).state().await?.revision).await?;
+        }
         let reading =
             blocking(move || read_batch(&mut spool, holds_events).map(|batch| (spool, batch)));
         let (read, ()) = tokio::join!(reading, database.give_way());

@@ -17,6 +17,8 @@ use crate::refusal::quoted;
 const LIST_NAMES: [&str; 7] =
     ["tags", "categories", "genres", "keywords", "labels", "collections", ALIASES];
 const PRICE_WORDS: [&str; 7] = ["price", "cost", "msrp", "preis", "prix", "precio", "prezzo"];
+const QUOTES: [char; 2] = ['\'', '"'];
+const PROSE_WORDS: [&str; 5] = ["title", "name", "description", "brand", "author"];
 const DATE_WORDS: [&str; 8] =
     ["date", "time", "datum", "added", "created", "updated", "published", "released"];
 /// What stands in a column for a value that is missing. Spreadsheets' errors start with `#`.
@@ -129,7 +131,7 @@ impl Columns {
 
 fn may_convert(name: &str, typing: Typing) -> bool {
     typing == Typing::Cells
-        || typing == Typing::Typed
+        || typing != Typing::Exact
             && (has_word(name, &PRICE_WORDS) || has_word(name, &DATE_WORDS) || is_list(name))
 }
 
@@ -152,8 +154,8 @@ impl Column {
         let is_list = is_list(name);
         let is_prose = !is_list && !TextFields::default().among(names()).is_empty();
         let kinds = [
+            (name.ends_with(":token_seq") && !has_word(name, &PROSE_WORDS), Kind::Words),
             (is_prose, Kind::Text),
-            (name.ends_with(":token_seq"), Kind::Words),
             (is_list, Kind::List),
         ];
         Self {
@@ -179,7 +181,7 @@ impl Column {
                 self.marks.observe(&found.readings, line, cell);
                 if self.currency.is_empty() {
                     self.currency = found.currency.into();
-                } else if !["", &self.currency].contains(&found.currency) {
+                } else if found.differs_from(&self.currency) {
                     self.other_currency.get_or_insert_with(example);
                 }
             }
@@ -230,6 +232,11 @@ impl Column {
             if is_plain && !all.shows_any() {
                 self.convention = Some(Convention::PointOrDay);
             }
+            // A price seldom has three decimals, and a version number elsewhere is no reason to think so.
+            let may_be_thousands = own.ambiguous().is_some_and(|(_, cell)| cell.contains('.'));
+            if self.is_price && may_be_thousands && !own.shows_any() {
+                self.convention.take_if(|convention| *convention == Convention::PointOrDay);
+            }
             // Beside columns with decimal points, "38,40" is more likely two sizes than one.
             if self.convention == Some(Convention::CommaOrMonth)
                 && all.convention().is_none()
@@ -265,29 +272,48 @@ impl Column {
 
     fn convert(&self, cell: &str, typing: Typing) -> Option<Value> {
         match self.kind? {
-            Kind::Number => amount(cell)?.readings.under(self.convention).map(Value::from),
-            Kind::Date => date(cell, self.is_date)?.under(self.convention).map(Value::from),
+            Kind::Number => amount(cell)?.readings.preferring(self.convention).map(Value::from),
+            Kind::Date => date(cell, self.is_date)?.preferring(self.convention).map(Value::from),
             Kind::List => Some(split(cell).into()),
             _ if typing != Typing::Cells => None,
             Kind::Boolean => boolean(cell).map(Value::from),
+            Kind::Words if cell.starts_with('\'') => Some(split(cell).into()),
             Kind::Words => Some(cell.split_whitespace().take(MAX_ITEM_VALUES + 1).collect()),
             Kind::Text => without_apostrophe(cell).map(Value::from),
         }
     }
 }
 
-/// A cell that holds a list: as JSON, or with the strongest separator that it has.
+/// A cell that holds a list: as JSON or Python writes it, or with the strongest separator that it has.
 pub fn split(cell: &str) -> Vec<Value> {
     let is_plain = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
+    let named = |value: Value| Some(value.get("name").cloned().unwrap_or(value)).filter(is_plain);
     let listed =
         (cell.len() < 1 << 16).then(|| serde_json::from_str::<Vec<Value>>(cell).ok()).flatten();
-    listed.filter(|list| list.iter().all(is_plain)).unwrap_or_else(|| {
-        let separator =
-            ['|', ';'].into_iter().find(|&separator| cell.contains(separator)).unwrap_or(',');
-        let parts = cell.split(separator).map(str::trim).filter(|part| !part.is_empty());
-        // One too many is enough for the item to be refused.
-        parts.take(MAX_ITEM_VALUES + 1).map(Value::from).collect()
-    })
+    if let Some(list) = listed.and_then(|list| list.into_iter().map(named).collect()) {
+        return list;
+    }
+    let inner = cell.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(cell);
+    let is_quoted = inner.starts_with(QUOTES) && inner.ends_with(QUOTES);
+    // The semicolon of an entity parts nothing, and nor does WooCommerce's escaped comma.
+    let cell = (if is_quoted { inner } else { cell }).replace("&amp;", "&");
+    let separator =
+        ['|', ';'].into_iter().find(|&mark| !is_quoted && cell.contains(mark)).unwrap_or(',');
+    let (mut previous, mut open) = (' ', None);
+    let parts = cell.split(|c| {
+        open = match open {
+            None if is_quoted && QUOTES.contains(&c) => Some(c),
+            open => open.filter(|&quote| quote != c),
+        };
+        std::mem::replace(&mut previous, c) != '\\' && c == separator && open.is_none()
+    });
+    let parts = parts.map(|part| part.trim().trim_matches(|c| is_quoted && QUOTES.contains(&c)));
+    // One too many is enough for the item to be refused.
+    parts
+        .filter(|part| !part.is_empty())
+        .take(MAX_ITEM_VALUES + 1)
+        .map(|part| part.replace("\\,", ",").into())
+        .collect()
 }
 
 fn boolean(cell: &str) -> Option<bool> {

@@ -7,14 +7,14 @@ use serde_json::Value;
 
 use super::columns::{Columns, split};
 use super::formats::{Reading, Row, Typing};
-use super::spelling::without_apostrophe;
+use super::spelling::{amount, name_without_apostrophe};
 use super::{Import, Imported, OnProgress};
 use crate::catalog::item::{ALIASES, ID, elements, name_from};
 use crate::catalog::{Attributes, Item, StoredItem, usual_name};
 use crate::refusal::quoted;
 use crate::store::{Strings, StringsWriter};
 
-const ID_NAMES: [&str; 11] = [
+const ID_NAMES: [&str; 13] = [
     ID,
     "itemid",
     "productid",
@@ -24,8 +24,10 @@ const ID_NAMES: [&str; 11] = [
     "newsid",
     "handle",
     "urlhandle",
+    "parentasin",
     "asin",
     "sku",
+    "stockcode",
 ];
 /// In a table, they give the aliases, so that an export of orders joins.
 const ALIAS_NAMES: [&str; 2] = ["variantsku", "sku"];
@@ -34,7 +36,7 @@ const MOST_TOTALS: usize = 100;
 /// The name of a file's own `id` attribute when another field is the id.
 const DISPLACED_ID: &str = "source_id";
 /// A gathered row starts with its place in this.
-const TYPINGS: [Typing; 3] = [Typing::Cells, Typing::Typed, Typing::Exact];
+const TYPINGS: [Typing; 4] = [Typing::Cells, Typing::Json, Typing::Columns, Typing::Exact];
 
 pub struct Gathered {
     pub folder: PathBuf,
@@ -208,12 +210,14 @@ impl Gathering<'_> {
         }
         aliases.retain(|alias| !alias.is_null() && alias != "");
         for alias in aliases.iter_mut().filter(|_| is_cells) {
-            let bare = alias.as_str().and_then(|name| name.strip_prefix('\''));
-            if let Some(bare) = bare.filter(|bare| bare.starts_with(|c: char| c.is_ascii_digit())) {
+            if let Some(bare) = alias.as_str().and_then(name_without_apostrophe) {
                 *alias = bare.into();
             }
         }
-        let id = without_apostrophe(&id).filter(|_| is_cells).unwrap_or(&id);
+        if is_cells && id.contains("E+") && id.contains(['.', ',']) && amount(&id).is_some() {
+            bail!("a spreadsheet has rounded the id {}; format its column as text", quoted(&id));
+        }
+        let id = name_without_apostrophe(&id).filter(|_| is_cells).unwrap_or(&id);
         if !aliases.is_empty() || values.get(ALIASES).is_some_and(|listed| !listed.is_null()) {
             values.insert(ALIASES.into(), aliases.into());
         }

@@ -30,6 +30,9 @@ pub async fn back_up(database: &Database, dir: &DataDir, target: &DataDir) -> Re
     if path.exists() && !files::children(path)?.is_empty() {
         bail!("{} is not empty; name a new folder for the backup", path.display());
     }
+    if [dir.generations(), dir.imports()].iter().any(|folder| path.starts_with(folder)) {
+        bail!("{} is among the data dir's own files; name a folder elsewhere", path.display());
+    }
     let parent = path.parent().unwrap_or(path);
     fs::create_dir_all(parent).at(parent)?;
     for _ in 0..TRIES {
@@ -64,7 +67,9 @@ async fn copy(database: &Database, dir: &DataDir, target: &DataDir) -> Result<Op
     for entry in registry.list().await? {
         let (id, from, to) = (entry.id, dir.generation(entry.id), target.generation(entry.id));
         let verified = blocking(move || {
-            copy_folder(&from, &to)?;
+            if from.exists() {
+                copy_folder(&from, &to)?;
+            }
             Ok(Manifest::read(&to).and_then(|manifest| manifest.checksums.verify(&to)))
         });
         let verified = verified.await;

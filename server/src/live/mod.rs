@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWrite
 
 use anyhow::Result;
 pub use library::{Library, repeat};
-pub use position::{Position, wait_for_server};
+pub use position::{Position, let_server_catch_up, wait_for_server};
 pub use view::{Counts, View};
 
 use crate::catalog::Catalog;

@@ -14,6 +14,10 @@ use crate::store::{DataDir, Database};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// Changes that a server follows in a fraction of a second.
+const MOST_LEAD: i64 = 6000;
+const STANDSTILL: Duration = Duration::from_secs(3);
+
 #[derive(Clone, Copy, PartialEq)]
 pub struct Position {
     generation: i64,
@@ -60,4 +64,39 @@ pub async fn wait_for_server(database: &Database, dir: &DataDir) -> Result<()> {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     Ok(())
+}
+
+/// A server answers a write only once it has followed all earlier ones, so an import must not get
+/// far ahead of it. Waits for it to come near `revision`. False if no server is following.
+pub async fn let_server_catch_up(dir: &DataDir, revision: i64) -> Result<bool> {
+    let started = Instant::now();
+    while Position::announced(dir).is_some_and(|at| at.revision + MOST_LEAD < revision) {
+        if started.elapsed() > STANDSTILL || !dir.has_server()? {
+            return Ok(false);
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::Role;
+
+    #[tokio::test]
+    async fn an_import_waits_only_for_a_running_server_that_is_far_behind() {
+        let folder = tempfile::tempdir().unwrap();
+        let dir = DataDir::new(folder.path()).unwrap();
+        let announce = |revision| Position { generation: 1, revision }.announce(&dir).unwrap();
+        dir.create().unwrap();
+        announce(0);
+        assert!(!let_server_catch_up(&dir, MOST_LEAD + 1).await.unwrap());
+
+        let _server = dir.lock(Role::Server).await.unwrap();
+        let mut waiting = std::pin::pin!(let_server_catch_up(&dir, MOST_LEAD + 1));
+        assert!(futures_util::FutureExt::now_or_never(&mut waiting).is_none());
+        announce(1);
+        assert!(waiting.await.unwrap());
+    }
 }

@@ -7,11 +7,15 @@ use serde_json::Value;
 
 use super::ImportedEvents;
 use crate::catalog::{Attributes, EVENT_FIELDS, Event, usual_name};
+use crate::import::formats::Typing;
 use crate::import::spelling::{
-    Convention, Evidence, ambiguous_amount, amount, date, date_in_digits, without_apostrophe,
+    Convention, Evidence, ambiguous_amount, amount, date, date_in_digits, name_without_apostrophe,
 };
 use crate::refusal::quoted;
 
+/// How databases and data frames write a missing value. As a user, it would join all guests.
+const NULLS: [&str; 5] = ["NULL", "\\N", "NaN", "nan", "NaT"];
+const USER: usize = 0;
 const ITEM: usize = 1;
 const TIME: usize = 2;
 const TYPE: usize = 3;
@@ -49,6 +53,7 @@ const USUAL: [&[&str]; 8] = [
         "sku",
         "variantsku",
         SHOPIFY_ITEM,
+        "parentasin",
         "asin",
         "stockcode",
     ],
@@ -61,6 +66,9 @@ const USUAL: [&[&str]; 8] = [
         "unixreviewtime",
         "invoicedate",
         "orderdate",
+        "purchasedate",
+        "eventdate",
+        "transactiondate",
         "date",
         "ts",
     ],
@@ -115,15 +123,17 @@ impl<'a> Mapping<'a> {
     }
 
     /// Fails if the user or the item has no column, which skipping the row would not mend.
-    pub fn learn(&mut self, values: &Attributes, is_cells: bool) -> Result<()> {
+    pub fn learn(&mut self, values: &Attributes, typing: Typing) -> Result<()> {
+        let is_cells = typing == Typing::Cells;
         let is_placed =
             |name: &String| self.columns.iter().flatten().chain(&self.unused).any(|c| c == name);
         if self.columns[0].is_some() && values.keys().all(is_placed) {
             return Ok(());
         }
         // In JSON that has Nextup's own fields and no others, as an export does, `id` is no guess.
-        let is_own_form =
-            !is_cells && values.keys().all(|name| EVENT_FIELDS.contains(&name.as_str()));
+        let is_own_form = matches!(typing, Typing::Json | Typing::Exact)
+            && !values.get("id").is_some_and(Value::is_number)
+            && values.keys().all(|name| EVENT_FIELDS.contains(&name.as_str()));
         let names = Vec::from_iter(values.keys().map(String::as_str));
         let free = || names.iter().copied().filter(|name| !self.named.contains(&Some(name)));
         for (at, column) in
@@ -179,7 +189,7 @@ impl<'a> Mapping<'a> {
         order: Option<Convention>,
         decimal: Option<Convention>,
     ) -> Result<Event> {
-        for at in [ITEM, TIME, WEIGHT] {
+        for at in [USER, ITEM, TIME, WEIGHT] {
             let value = self.columns[at].as_ref().and_then(|column| values.get_mut(column));
             if let Some(value) = value
                 && let Some(text) = value
@@ -188,7 +198,9 @@ impl<'a> Mapping<'a> {
                     .or_else(|| (at == TIME && value.is_number()).then(|| value.to_string().into()))
                 && let text = &*text
                 && let Some(read) = match at {
-                    ITEM => without_apostrophe(text).map(Value::from),
+                    USER | TIME if NULLS.contains(&text) => Some(Value::Null),
+                    USER => None,
+                    ITEM => name_without_apostrophe(text).map(Value::from),
                     TIME => time_in(text.trim(), self.has_dates(), order)?,
                     _ => weight_in(text.trim(), decimal)?,
                 }
@@ -246,7 +258,12 @@ fn time_in(text: &str, is_date: bool, order: Option<Convention>) -> Result<Optio
             date_in_digits(text, is_date).map_or(number, |time| time.to_string().into()),
         ));
     }
-    let Some(readings) = date(text, true) else { return Ok(None) };
+    let Some(readings) = date(text, true) else {
+        bail!(
+            "the time {} is not RFC 3339 or another usual date; if another column has one, pass --time-field",
+            quoted(text)
+        );
+    };
     let Some(iso) = readings.under(order) else {
         bail!(
             "{} has its day and month in another order than earlier rows or --date-order",
@@ -262,7 +279,7 @@ fn weight_in(text: &str, decimal: Option<Convention>) -> Result<Option<Value>> {
         (None, Some(readings)) if readings.is_ambiguous() && decimal.is_none() => {
             bail!("{}", ambiguous_amount(text))
         }
-        (None, Some(readings)) => Ok(readings.under(decimal).map(Value::from)),
+        (None, Some(readings)) => Ok(readings.preferring(decimal).map(Value::from)),
         (plain, _) => Ok(plain),
     }
 }

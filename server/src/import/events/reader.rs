@@ -14,7 +14,7 @@ use super::fields::Mapping;
 use super::spool::Gathering;
 use crate::catalog::Attributes;
 use crate::import::Files;
-use crate::import::formats::{Row, Typing};
+use crate::import::formats::Row;
 use crate::import::spelling::{Convention, Evidence, ambiguous_date};
 
 pub struct EventReader<'a> {
@@ -35,9 +35,7 @@ impl EventReader<'_> {
             Ok(values) => values,
             Err(error) => return self.skip(line, &error),
         };
-        self.mapping
-            .learn(&values, typing == Typing::Cells)
-            .with_context(|| format!("line {line}"))?;
+        self.mapping.learn(&values, typing).with_context(|| format!("line {line}"))?;
         if self.date_order().is_none() {
             self.mapping.observe_time(&values, line, &mut self.order);
         }

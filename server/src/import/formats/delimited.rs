@@ -3,6 +3,7 @@
 //! The `csv` crate finds a reading for any bytes: a quote that is never closed swallows the rest of
 //! the file into one cell. [`Strict`] stands before it, refuses such input, and bounds a record.
 
+use std::cmp::Reverse;
 use std::io::{self, BufRead, Read};
 
 use anyhow::{Context, Result, anyhow};
@@ -52,7 +53,7 @@ pub fn read(mut input: Input, reading: &Reading, take: Take) -> Result<()> {
 }
 
 /// The delimiter is one under which a header is found, or the first line has as many cells as
-/// `--columns` names. Of those, it gives the most cells.
+/// `--columns` names. Of those, it gives the earliest header, and then the most cells.
 fn layout(preview: &[u8], reading: &Reading) -> Layout {
     let (mut lines, mut offset, mut line) = (Vec::new(), 0, 1);
     for text in preview.split_inclusive(|byte| b"\r\n".contains(byte)) {
@@ -63,6 +64,17 @@ fn layout(preview: &[u8], reading: &Reading) -> Layout {
         line += u64::from(!(text.ends_with(b"\r") && preview.get(offset) == Some(&b'\n')));
     }
     let quoting = !reading.files.no_quoting;
+    // Below a line that may be the header, one that starts within quotes is part of a cell.
+    let (mut is_below, mut is_in_quotes) = (false, false);
+    lines.retain(|(.., text)| {
+        let may_be_header = |delimiter: &&str| {
+            reading.find_header(&[rough_cells(text, delimiter, quoting)]).is_some()
+        };
+        is_below = is_below || DELIMITERS.iter().any(may_be_header);
+        let toggles = is_below && quoting && text.matches('"').count() % 2 == 1;
+        is_in_quotes ^= toggles;
+        is_in_quotes == toggles
+    });
     let try_with = |delimiter: &'static str| {
         let rows =
             Vec::from_iter(lines.iter().map(|(.., text)| rough_cells(text, delimiter, quoting)));
@@ -72,10 +84,9 @@ fn layout(preview: &[u8], reading: &Reading) -> Layout {
         };
         (header, rows.into_iter().nth(header.unwrap_or(0)).unwrap_or_default(), delimiter)
     };
-    let best = DELIMITERS
-        .map(try_with)
-        .into_iter()
-        .max_by_key(|(header, cells, _)| (header.is_some(), cells.len()));
+    let best = DELIMITERS.map(try_with).into_iter().max_by_key(|(header, cells, _)| {
+        (header.is_some(), cells.len() > 1, Reverse(*header), cells.len())
+    });
     let (header, cells, delimiter) = best.unwrap_or_default();
     let (line, offset) = header.map_or((1, 0), |at| (lines[at].0, lines[at].1));
     if header > Some(0) {

@@ -14,15 +14,15 @@ pub const MOST_ROWS_ABOVE: usize = 20;
 
 impl Reading<'_> {
     /// Which of a table's first rows is its header, if any has the columns that are needed. A title
-    /// or a note above it has fewer cells, though it may well have one such as "ID".
+    /// or a note above it may well have a cell such as "ID", but is then shorter.
     pub fn find_header(&self, rows: &[Vec<String>]) -> Option<usize> {
         let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.trim().is_empty()).count();
         let qualifies = |&at: &usize| {
             (self.is_header)(&Vec::from_iter(rows[at].iter().map(|cell| cell.trim())))
-                && rows[..at].iter().all(|above| filled(above) < filled(&rows[at]))
+                && rows[..at].iter().all(|above| filled(above) != filled(&rows[at]))
         };
         let candidates = Vec::from_iter((0..rows.len()).filter(qualifies));
-        let most = filled(&rows[*candidates.last()?]);
+        let most = candidates.iter().map(|&at| filled(&rows[at])).max()?;
         // Data frames leave the name of their index empty.
         candidates.into_iter().find(|&at| filled(&rows[at]) + 1 >= most)
     }
@@ -53,6 +53,12 @@ impl<'a> Table<'a> {
             self.names = Some(names.with_context(|| format!("line {line}"))?);
             return Ok(());
         };
+        // Files that were joined end to end repeat it.
+        if cells.as_ref().is_ok_and(|cells| {
+            cells.iter().map(|cell| cell.trim_start_matches('\u{feff}').trim()).eq(names)
+        }) {
+            return Ok(());
+        }
         let values = cells.and_then(|cells| named(names, &cells));
         (self.take)(Row { line, typing: Typing::Cells, values })
     }

@@ -61,7 +61,7 @@ fn tokens(preview: &[u8]) -> Vec<u8> {
 }
 
 fn row(line: u64, json: Result<&str>) -> Row {
-    let mut typing = Typing::Typed;
+    let mut typing = Typing::Json;
     let values = json.and_then(|json| {
         let object = parse_object(json)?;
         if json.starts_with("{\"id\":\"") && serde_json::to_string(&object)? == json {

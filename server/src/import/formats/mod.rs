@@ -31,8 +31,10 @@ pub struct Row {
 pub enum Typing {
     /// Text that may stand for any type.
     Cells,
-    /// Values with types, though a price or a date may still be text.
-    Typed,
+    /// JSON, in which a list, a price or a date may still be text.
+    Json,
+    /// Parquet, likewise.
+    Columns,
     /// A line just as `export` writes it.
     Exact,
 }

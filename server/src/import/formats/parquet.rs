@@ -22,7 +22,9 @@ use crate::refusal::quoted;
 const BATCH: usize = 32;
 /// A page as it is stored and unpacked, and the dictionary.
 const PAGES_HELD: u64 = 3;
-const DAY_SECONDS: i64 = 86_400;
+
+/// The last instant, a day before the 9999-12-31 that stands for never.
+const LAST_SECOND: i64 = 253_402_207_200;
 const DAMAGED: &str = "it is not a Parquet file that can be read";
 
 pub fn read(file: File, memory_bytes: u64, take: Take) -> Result<()> {
@@ -52,7 +54,7 @@ pub fn read(file: File, memory_bytes: u64, take: Take) -> Result<()> {
             line += 1;
             take(Row {
                 line,
-                typing: Typing::Typed,
+                typing: Typing::Columns,
                 values: object(&record, &nanoseconds).and_then(flatten),
             })?;
         }
@@ -111,18 +113,39 @@ fn value_of(field: &Field, nanoseconds: &[&str]) -> Result<Value> {
         Field::Null => Value::Null,
         Field::Bool(flag) => (*flag).into(),
         Field::Str(text) => text.as_str().into(),
-        Field::Bytes(bytes) => bytes.as_utf8().context("it holds bytes that are not text")?.into(),
+        Field::Bytes(bytes) => match (bytes.as_utf8(), <[u8; 16]>::try_from(bytes.data())) {
+            (Ok(text), _) => text.into(),
+            (_, Ok(uuid)) => {
+                let hex = format!("{:032x}", u128::from_be_bytes(uuid));
+                [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &hex[part]).join("-").into()
+            }
+            _ => {
+                static WARNING: Once = Once::new();
+                WARNING.call_once(|| {
+                    tracing::warn!("values that are bytes and not text are left out")
+                });
+                Value::Null
+            }
+        },
         Field::Double(double) => number(*double),
         // By way of its shortest decimal, so that 19.99 stays 19.99.
         Field::Float(float) => number(float.to_string().parse()?),
         Field::Float16(half) => number(half.to_f64()),
+        Field::Decimal(decimal) if decimal.scale() == 0 => {
+            let digits = field.to_string().trim_end_matches('.').to_owned();
+            digits.parse::<i64>().map_or_else(|_| digits.as_str().into(), Value::from)
+        }
         Field::Decimal(_) => number(field.to_string().parse()?),
-        Field::Date(days) => Timestamp::from_second(i64::from(*days) * DAY_SECONDS)?
-            .strftime("%F")
+        Field::Date(days) => jiff::civil::date(1970, 1, 1)
+            .checked_add(jiff::Span::new().try_days(*days)?)?
             .to_string()
             .into(),
-        Field::TimestampMillis(count) => instant(Timestamp::from_millisecond(*count))?,
-        Field::TimestampMicros(count) => instant(Timestamp::from_microsecond(*count))?,
+        Field::TimestampMillis(count) => {
+            instant(Timestamp::from_millisecond((*count).min(LAST_SECOND * 1000)))?
+        }
+        Field::TimestampMicros(count) => {
+            instant(Timestamp::from_microsecond((*count).min(LAST_SECOND * 1_000_000)))?
+        }
         Field::TimeMillis(count) => (f64::from(*count) / 1e3).into(),
         Field::TimeMicros(count) => (*count as f64 / 1e6).into(),
         Field::Group(record) => object(record, nanoseconds)?.into(),

@@ -135,6 +135,9 @@ fn text_of(cell: &DataRef) -> String {
         DataRef::Error(error) => error.to_string(),
         DataRef::DateTime(span) if span.is_duration() => unmistakable(span.as_f64()),
         DataRef::DateTime(moment) => match moment.to_ymd_hms_milli() {
+            (.., hour, minute, second, _) if moment.as_f64() < 1.0 => {
+                format!("{hour:02}:{minute:02}:{second:02}")
+            }
             (year, month, day, 0, 0, 0, 0) => format!("{year:04}-{month:02}-{day:02}"),
             (year, month, day, hour, minute, second, milli) => {
                 let fraction = if milli > 0 { format!(".{milli:03}") } else { String::new() };

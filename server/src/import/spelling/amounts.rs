@@ -26,6 +26,8 @@ pub fn amount(cell: &str) -> Option<Amount<'_>> {
     if cell.len() > MOST_BYTES {
         return None;
     }
+    // WooCommerce guards a minus sign from spreadsheets.
+    let cell = if cell.starts_with("'-") { &cell[1..] } else { cell };
     let (start, end) =
         (cell.find(|c: char| c.is_ascii_digit())?, cell.rfind(|c: char| c.is_ascii_digit())? + 1);
     let start =
@@ -49,6 +51,13 @@ pub fn amount(cell: &str) -> Option<Amount<'_>> {
     }
     let readings = [('.', ','), (',', '.')].map(|marks| number(figure, marks, unsigned.is_some()));
     Some(Amount { readings: Readings::new(readings)?, currency })
+}
+
+impl Amount<'_> {
+    /// A sign and a code, such as `$` and `USD`, are taken to agree.
+    pub fn differs_from(&self, currency: &str) -> bool {
+        !["", currency].contains(&self.currency) && is_sign(self.currency) == is_sign(currency)
+    }
 }
 
 fn is_sign(text: &str) -> bool {

@@ -38,6 +38,12 @@ impl<T: PartialEq> Readings<T> {
         matches!(&self.0, [Some(first), Some(second)] if first != second)
     }
 
+    /// A cell that has only one meaning keeps it, whatever the convention.
+    pub fn preferring(self, convention: Option<Convention>) -> Option<T> {
+        let convention = convention.filter(|_| self.is_ambiguous());
+        self.under(convention)
+    }
+
     /// Without a convention, the cell's one meaning.
     pub fn under(self, convention: Option<Convention>) -> Option<T> {
         let is_ambiguous = self.is_ambiguous();
@@ -102,4 +108,9 @@ pub fn ambiguous_date(cell: &str) -> String {
 pub fn without_apostrophe(cell: &str) -> Option<&str> {
     cell.strip_prefix('\'')
         .filter(|rest| !rest.is_empty() && rest.bytes().all(|byte| byte.is_ascii_digit()))
+}
+
+/// An id or a SKU may go on with letters.
+pub fn name_without_apostrophe(cell: &str) -> Option<&str> {
+    cell.strip_prefix('\'').filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
 }
