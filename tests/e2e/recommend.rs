@@ -92,7 +92,7 @@ fn a_bad_request_is_a_problem_that_names_the_field() {
         (r#"{"vector": [1, 2, 3]}"#, 400, "2 numbers"),
         (r#"{"vector": [1e39, 0]}"#, 400, "vector"),
         (r#"{"vector": [0, 0]}"#, 400, "zeros"),
-        (r#"{"text": "east"}"#, 400, "table"),
+        (r#"{"text": "east"}"#, 400, "text encoder"),
         (r#"{"strategy": "best"}"#, 400, "strategy"),
         (r#"{"generation": 9}"#, 404, "generation"),
         (r#"{"limit": 1"#, 400, "not valid JSON"),
