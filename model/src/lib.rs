@@ -20,11 +20,11 @@ pub use bundle::{
 };
 pub use error::{Error, Result};
 pub use runtime::{
-    Device, DeviceChoice, DeviceRequest, Limits, disable_telemetry, runtime_description,
+    Device, DeviceChoice, DeviceRequest, Limits, Operators, disable_telemetry, runtime_description,
 };
 pub use scoring::{Model, Prepared, Replayed, Rows, Taste, Visitor};
 pub use stored::{Key, Positions, Stored};
-pub use text::{Role, TextEncoder};
+pub use text::{Overflow, Role, TextEncoder};
 pub use tower::Towers;
 
 /// The fields of an item or a user, in their given order.

@@ -115,7 +115,7 @@ fn the_tenth_re_index_peaks_no_higher_than_the_first() {
             "/v1/items",
             (0..500).map(|id| json!({"id": id, "price": number})).collect(),
         );
-        let peak = peak_within(&server.reindex(json!({})), share);
+        let peak = peak_within(&server.reindex(json!({"full": true})), share);
         server.recommend(json!({"history": ["1"], "limit": 500, "fields": ["price"]}));
         [peak, server.status()["memory"]["server_bytes"].as_u64().unwrap()]
     };

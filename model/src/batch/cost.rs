@@ -4,11 +4,12 @@ use ort::session::RunOptions;
 
 use super::{Graph, shrink};
 use crate::runtime::CappedSession;
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Limits, Result};
 
 /// For what a few probes miss: the arena rounds sizes up, and cannot always reuse a region.
 const MARGIN: f64 = 1.2;
 /// On a CPU, larger batches fall out of the cache and run slower.
+const FASTEST_THREAD_TOKENS: usize = 512;
 const FASTEST_CPU_TOKENS: usize = 1024;
 /// Enough to fill a large card.
 const FASTEST_GPU_TOKENS: usize = 65_536;
@@ -29,8 +30,12 @@ impl BatchCost {
         let (weights, max_tokens, most_tokens) =
             (session.held_bytes()?, graph.longest(), graph.most_positions());
         let room = session.cap().saturating_sub(weights);
-        let fastest_tokens =
-            if session.device() == Device::Cpu { FASTEST_CPU_TOKENS } else { FASTEST_GPU_TOKENS };
+        let fastest_tokens = match session.limits() {
+            Limits { device: Device::Cpu, threads, .. } => {
+                FASTEST_CPU_TOKENS.min(FASTEST_THREAD_TOKENS * threads.max(1))
+            }
+            _ => FASTEST_GPU_TOKENS,
+        };
 
         let (inputs, length) = (SHORT_PROBE.0, SHORT_PROBE.1.min(max_tokens));
         let short = measure(graph, session, inputs, length, weights)?;
@@ -75,7 +80,6 @@ impl BatchCost {
         self.limit = self.limit.min(self.bytes(inputs, length) / 2);
     }
 
-    #[cfg(test)]
     pub fn lift_limit(&mut self) {
         self.limit = u64::MAX;
     }

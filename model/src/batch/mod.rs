@@ -2,14 +2,17 @@
 //! bytes, and split when one runs out of memory or fails.
 
 mod cost;
+mod lanes;
 mod queue;
 
 use std::cmp::Reverse;
+use std::sync::{Mutex, PoisonError};
 
 use ort::session::{RunOptions, Session};
 use serde::{Deserialize, Serialize};
 
 use self::cost::BatchCost;
+pub use self::lanes::{Lane, Lanes};
 pub use self::queue::Queue;
 use crate::runtime::CappedSession;
 use crate::{Error, Result};
@@ -44,6 +47,8 @@ pub trait Graph {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EncoderStats {
+    /// The sessions that run side by side, each with an arena of its own.
+    pub lanes: usize,
     pub arena_cap_bytes: u64,
     pub batch_limit_bytes: u64,
     pub longest_input_bytes: u64,
@@ -61,12 +66,15 @@ pub struct Batcher {
 }
 
 type Outputs = [Result<Vec<f32>>];
+/// Outputs, each with its place.
+type Done = Vec<(usize, Result<Vec<f32>>)>;
 
 impl Batcher {
     /// Runs the longest input that the graph allows, so that a cap too small for it fails now.
     pub fn calibrate(graph: &impl Graph, session: &mut CappedSession) -> Result<Self> {
         let cost = BatchCost::calibrate(graph, session)?;
         let stats = EncoderStats {
+            lanes: 1,
             arena_cap_bytes: session.cap(),
             batch_limit_bytes: cost.limit(),
             longest_input_bytes: cost.bytes(1, graph.longest()),
@@ -80,7 +88,6 @@ impl Batcher {
         self.stats
     }
 
-    #[cfg(test)]
     pub fn lift_limit(&mut self) {
         self.cost.lift_limit();
     }
@@ -98,19 +105,39 @@ impl Batcher {
     ) -> Result<()> {
         // Longest first: little is padded, and the first batch's memory serves the later ones.
         inputs.sort_by_key(|(_, input)| Reverse(graph.length(input)));
-        let mut done = 0;
-        while let Some((_, longest)) = inputs.get(done) {
-            let size = self.cost.batch_size(graph.length(longest)).min(inputs.len() - done);
-            self.run_batch(graph, session, &inputs[done..done + size], outputs)?;
-            done += size;
+        let progress = &mut |left| progress(inputs.len() - left);
+        let done = self.drain(graph, session, &Mutex::new(&inputs), progress)?;
+        done.into_iter().for_each(|(at, output)| outputs[at] = output);
+        Ok(())
+    }
+
+    /// Takes batches until none is waiting. After a failure, none is.
+    fn drain<G: Graph>(
+        &mut self,
+        graph: &G,
+        session: &mut CappedSession,
+        waiting: &Mutex<&[(usize, G::Input)]>,
+        left: &mut dyn FnMut(usize) -> bool,
+    ) -> Result<Done> {
+        let (lock, mut done) =
+            (|| waiting.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+        let mut run_all = || loop {
+            let mut rest = lock();
+            let Some((_, longest)) = rest.first() else { return Ok(()) };
+            let batch;
+            (batch, *rest) =
+                rest.split_at(self.cost.batch_size(graph.length(longest)).min(rest.len()));
+            drop(rest);
+            self.run_batch(graph, session, batch, &mut done)?;
             if session.held_bytes()? > self.shrink_above {
                 shrink(graph, session)?;
             }
-            if !progress(done) {
+            let count = lock().len();
+            if !left(count) {
                 return Err(Error::Canceled);
             }
-        }
-        Ok(())
+        };
+        run_all().inspect_err(|_| *lock() = &[]).map(|()| done)
     }
 
     fn run_batch<G: Graph>(
@@ -118,7 +145,7 @@ impl Batcher {
         graph: &G,
         session: &mut CappedSession,
         batch: &[(usize, G::Input)],
-        outputs: &mut Outputs,
+        done: &mut Done,
     ) -> Result<()> {
         let members = Vec::from_iter(batch.iter().map(|(_, input)| input));
         let options = RunOptions::new()?;
@@ -135,10 +162,10 @@ impl Batcher {
                 self.stats.largest_batch = self.stats.largest_batch.max(batch.len());
                 self.stats.tokens += members.iter().map(|m| graph.length(m) as u64).sum::<u64>();
                 let each = numbers.chunks(numbers.len() / batch.len());
-                batch.iter().zip(each).for_each(|((at, _), own)| outputs[*at] = Ok(own.to_vec()));
+                done.extend(batch.iter().zip(each).map(|((at, _), own)| (*at, Ok(own.to_vec()))));
                 return Ok(());
             }
-            (Ok(_), &[(input, _)]) => outputs[input] = Err(Error::NotFinite { input }),
+            (Ok(_), &[(input, _)]) => done.push((input, Err(Error::NotFinite { input }))),
             // A quantised graph scales a whole batch at once, so one input's NaN reaches the rest.
             (Ok(_), _) => {}
             (Err(Error::OutOfMemory(_)), [_, _, ..]) => {
@@ -151,14 +178,14 @@ impl Batcher {
                 // If the graph now fails on any input, none of these is at fault.
                 shrink(graph, session)?;
                 if let &[(input, _)] = batch {
-                    outputs[input] = Err(Error::Rejected { input, detail });
+                    done.push((input, Err(Error::Rejected { input, detail })));
                 }
             }
             (Err(other), _) => return Err(other),
         }
         if batch.len() > 1 {
             for half in batch.chunks(batch.len().div_ceil(2)) {
-                self.run_batch(graph, session, half, outputs)?;
+                self.run_batch(graph, session, half, done)?;
             }
         }
         Ok(())

@@ -3,6 +3,7 @@
 mod train;
 
 use bytemuck::{Pod, Zeroable};
+use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 pub use train::{Candidate, Example, Shape};
 
@@ -28,10 +29,10 @@ impl Ranker {
 
     /// The logarithm of the candidate's odds of being next.
     pub fn logit(&self, features: &Features) -> f32 {
-        self.output(features, &self.hidden(features))
+        logit(self, features)
     }
 
-    #[inline]
+    #[inline(always)]
     fn hidden(&self, features: &Features) -> [f32; HIDDEN] {
         let mut sums = self.hidden_biases;
         for (weights, &feature) in self.hidden_weights.iter().zip(features) {
@@ -40,19 +41,25 @@ impl Ranker {
         sums.map(|sum| sum.max(0.0))
     }
 
-    #[inline]
+    #[inline(always)]
     fn output(&self, features: &Features, hidden: &[f32; HIDDEN]) -> f32 {
         self.bias + dot(&self.linear, features) + dot(&self.output, hidden)
     }
 }
 
-#[inline]
+/// Wider registers change no result: each sum keeps its order, and no product is fused.
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn logit(ranker: &Ranker, features: &Features) -> f32 {
+    ranker.output(features, &ranker.hidden(features))
+}
+
+#[inline(always)]
 fn add_scaled<const N: usize>(sums: &mut [f32; N], terms: &[f32; N], factor: f32) {
     sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += factor * term);
 }
 
 /// Four sums side by side, which the compiler vectorises. Both widths are multiples of four.
-#[inline]
+#[inline(always)]
 fn dot<const N: usize>(a: &[f32; N], b: &[f32; N]) -> f32 {
     let mut sums = [0.0; 4];
     for (a, b) in a.as_chunks::<4>().0.iter().zip(b.as_chunks::<4>().0) {

@@ -2,6 +2,7 @@
 //! give the same ranker.
 
 use bytemuck::{Pod, Zeroable};
+use multiversion::multiversion;
 use rand::prelude::*;
 
 use super::{FEATURES, Features, HIDDEN, Ranker, add_scaled};
@@ -62,7 +63,7 @@ impl Ranker {
             let mut gradient = ranker.decay(DECAY / examples.len() as f32);
             batch
                 .drain(..)
-                .for_each(|example| ranker.add_gradient(example, &scaling, &mut gradient));
+                .for_each(|example| add_gradient(&ranker, example, shape, &scaling, &mut gradient));
 
             let rate = LEARNING_RATE * (1.0 - (step - 1) as f32 / steps as f32);
             let unbiased = |momentum: f32| 1.0 - momentum.powi(step as i32);
@@ -107,26 +108,37 @@ impl Ranker {
             ..Self::zeroed()
         }
     }
+}
 
-    fn add_gradient(&self, example: Example, scaling: &Scaling, gradient: &mut Self) {
-        let inputs = example.iter().map(|candidate| scaling.apply(&candidate.features));
-        let passes = Vec::from_iter(inputs.map(|features| (features, self.hidden(&features))));
-        let logit = |((features, hidden), one): (&(_, _), &Candidate)| {
-            self.output(features, hidden) + one.log_multiplicity
-        };
-        let logits = Vec::from_iter(passes.iter().zip(example).map(logit));
-        let total = log_sum_exp(&logits);
-        for (at, (features, hidden)) in passes.iter().enumerate() {
-            let slope = ((logits[at] - total).exp() - f32::from(at == 0)) / BATCH as f32;
-            add_scaled(&mut gradient.linear, features, slope);
-            add_scaled(&mut gradient.output, hidden, slope);
-            let slopes: [f32; HIDDEN] = std::array::from_fn(|unit| {
-                slope * self.output[unit] * f32::from(hidden[unit] > 0.0)
-            });
-            add_scaled(&mut gradient.hidden_biases, &slopes, 1.0);
-            for (weights, &feature) in gradient.hidden_weights.iter_mut().zip(features) {
-                add_scaled(weights, &slopes, feature);
-            }
+#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+fn add_gradient(
+    ranker: &Ranker,
+    example: Example,
+    shape: Shape,
+    scaling: &Scaling,
+    gradient: &mut Ranker,
+) {
+    let (mut passes, mut logits) =
+        (Vec::with_capacity(example.len()), Vec::with_capacity(example.len()));
+    for candidate in example {
+        let features = scaling.apply(&candidate.features);
+        let hidden = if shape == Shape::Linear { [0.0; HIDDEN] } else { ranker.hidden(&features) };
+        logits.push(ranker.output(&features, &hidden) + candidate.log_multiplicity);
+        passes.push((features, hidden));
+    }
+    let total = log_sum_exp(&logits);
+    for (at, (features, hidden)) in passes.iter().enumerate() {
+        let slope = ((logits[at] - total).exp() - f32::from(at == 0)) / BATCH as f32;
+        add_scaled(&mut gradient.linear, features, slope);
+        if shape == Shape::Linear {
+            continue;
+        }
+        add_scaled(&mut gradient.output, hidden, slope);
+        let slopes: [f32; HIDDEN] =
+            std::array::from_fn(|unit| slope * ranker.output[unit] * f32::from(hidden[unit] > 0.0));
+        add_scaled(&mut gradient.hidden_biases, &slopes, 1.0);
+        for (weights, &feature) in gradient.hidden_weights.iter_mut().zip(features) {
+            add_scaled(weights, &slopes, feature);
         }
     }
 }
@@ -147,7 +159,7 @@ impl Scaling {
         Self { means: sums.map(|(sum, _)| (sum / count) as f32), gains: sums.map(gain) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn apply(&self, features: &Features) -> Features {
         std::array::from_fn(|at| (features[at] - self.means[at]) * self.gains[at])
     }

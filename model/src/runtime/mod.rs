@@ -7,6 +7,7 @@ mod install;
 mod limits;
 mod session;
 mod tensor;
+mod trace;
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -17,6 +18,7 @@ use ort::environment::Environment;
 use ort::logging::LogLevel;
 pub use session::CappedSession;
 pub use tensor::{floats, tensor};
+pub use trace::Operators;
 
 use self::install::Wheel;
 use crate::{Error, Result};

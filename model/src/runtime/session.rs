@@ -8,6 +8,7 @@ use ort::session::{RunOptions, Session};
 use super::arena;
 use super::cuda::Gpu;
 use super::install::Wheel;
+use super::trace::{Operators, operators_in};
 use crate::{Device, Error, Limits, Result};
 
 pub struct CappedSession {
@@ -41,6 +42,29 @@ impl CappedSession {
     /// `host_bytes` caps the CPU arena. Below the size of the weights, ONNX Runtime ignores it
     /// without a word. `gpu_bytes` is what the session may add to all that the process holds there.
     pub fn open(graph: &Path, weight_bytes: u64, limits: Limits) -> Result<Self> {
+        Self::open_with(graph, weight_bytes, limits, None)
+    }
+
+    /// Says which provider ran each operator during `run`.
+    pub fn trace(
+        graph: &Path,
+        weight_bytes: u64,
+        limits: Limits,
+        run: impl FnOnce(&mut Session) -> Result<()>,
+    ) -> Result<Operators> {
+        let folder = tempfile::tempdir().map_err(Error::io(&std::env::temp_dir()))?;
+        let mut traced =
+            Self::open_with(graph, weight_bytes, limits, Some(&folder.path().join("run")))?;
+        run(&mut traced.session)?;
+        operators_in(traced.session.end_profiling()?.as_ref())
+    }
+
+    fn open_with(
+        graph: &Path,
+        weight_bytes: u64,
+        limits: Limits,
+        profile: Option<&Path>,
+    ) -> Result<Self> {
         let card = match limits.device {
             Device::Cpu => None,
             Device::Cuda(ordinal) => {
@@ -58,7 +82,7 @@ impl CappedSession {
             }
         };
         let cap = card.as_ref().map_or(limits.host_bytes, |card| card.budget);
-        let session = create(graph, limits, cap)?;
+        let session = create(graph, limits, cap, profile)?;
         Ok(Self { session, graph: graph.to_owned(), limits, cap, card })
     }
 
@@ -75,12 +99,12 @@ impl CappedSession {
         self.cap = card.budget - outside;
         // The cap is fixed at creation, and two sessions at once would hold the weights twice.
         drop(self.session);
-        self.session = create(&self.graph, self.limits, self.cap)?;
+        self.session = create(&self.graph, self.limits, self.cap, None)?;
         Ok(self)
     }
 
-    pub fn device(&self) -> Device {
-        self.limits.device
+    pub fn limits(&self) -> Limits {
+        self.limits
     }
 
     pub fn cap(&self) -> u64 {
@@ -118,7 +142,7 @@ impl CappedSession {
     }
 }
 
-fn create(graph: &Path, limits: Limits, cap: u64) -> Result<Session> {
+fn create(graph: &Path, limits: Limits, cap: u64, profile: Option<&Path>) -> Result<Session> {
     let wheel = if limits.device == Device::Cpu { Wheel::Cpu } else { Wheel::Gpu };
     let environment = super::environment(wheel)?;
     arena::with_cpu_arena(&environment, limits.host_bytes, || {
@@ -131,6 +155,9 @@ fn create(graph: &Path, limits: Limits, cap: u64) -> Result<Session> {
             .with_intra_threads(limits.threads)?;
         if let Device::Cuda(ordinal) = limits.device {
             builder = builder.with_execution_providers([cuda_provider(ordinal, cap)])?;
+        }
+        if let Some(prefix) = profile {
+            builder = builder.with_profiling(prefix)?;
         }
         builder.commit_from_file(graph).map_err(|error| {
             let detail =

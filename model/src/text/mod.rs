@@ -2,14 +2,16 @@
 
 mod graph;
 mod pooling;
+mod stress;
 mod tokens;
 
 use self::graph::TextGraph;
 pub(crate) use self::pooling::normalize;
+pub use self::stress::Overflow;
 pub use self::tokens::Role;
 use self::tokens::Tokens;
 pub(crate) use self::tokens::{clip, load_tokenizer};
-use crate::batch::{Batcher, shrink};
+use crate::batch::{Lane, Lanes};
 use crate::runtime::{CappedSession, bytes_outside_arenas};
 use crate::{Bundle, Device, EncoderStats, Error, Limits, Result, TextSpec};
 
@@ -17,12 +19,15 @@ use crate::{Bundle, Device, EncoderStats, Error, Limits, Result, TextSpec};
 /// Attention makes it four times that at 512, beyond which models differ too much to guess.
 const LEAST_ACTIVATION_BYTES: u64 = 16 << 20;
 
+/// What a further session takes outside its arena: its nodes, its kernels and a thread.
+const SESSION_BYTES: u64 = 8 << 20;
+
 pub struct TextEncoder {
     tokens: Tokens,
     graph: TextGraph,
-    session: CappedSession,
-    batcher: Batcher,
+    lanes: Lanes,
     least_host_bytes: u64,
+    threads: usize,
 }
 
 impl TextEncoder {
@@ -50,22 +55,48 @@ impl TextEncoder {
         let calibrated = CappedSession::open(&path, bundle.bytes_of(spec.weight_files())?, limits)
             .and_then(|mut session| {
                 let graph = TextGraph::bind(spec, &path, &mut session.session, limits)?;
-                let mut session = session.settle()?;
-                Ok((Batcher::calibrate(&graph, &mut session)?, graph, session))
+                Ok((Lane::calibrate(&graph, session.settle()?)?, graph))
             });
-        let (batcher, graph, session) = calibrated.map_err(|error| match error {
+        let (first, graph) = calibrated.map_err(|error| match error {
             Error::TooLittleMemory { needed, .. } => {
                 Error::TooLittleMemory { needed: needed + outside, allowed }
             }
             other => other,
         })?;
         let least_host_bytes = match device {
-            Device::Cpu => {
-                needed.max(outside + session.held_bytes()? + batcher.stats().longest_input_bytes)
-            }
+            Device::Cpu => needed.max(
+                outside + first.session.held_bytes()? + first.batcher.stats().longest_input_bytes,
+            ),
             Device::Cuda(_) => needed,
         };
-        Ok(Self { tokens, graph, session, batcher, least_host_bytes })
+        let lanes = Lanes { first, others: Vec::new() };
+        Ok(Self { tokens, graph, lanes, least_host_bytes, threads: limits.threads })
+    }
+
+    /// On a CPU, loads the model again in as many lanes as fit, up to one a thread. That pays for
+    /// hundreds of texts, and makes a single text slower.
+    pub fn spread(self, bundle: &Bundle, spec: &TextSpec) -> Result<Self> {
+        let Lane { session, batcher } = &self.lanes.first;
+        let whole = session.limits();
+        let EncoderStats { batch_limit_bytes, longest_input_bytes, .. } = batcher.stats();
+        let each = SESSION_BYTES + session.held_bytes()? + batch_limit_bytes + longest_input_bytes;
+        let fitting = ((whole.host_bytes / each) as usize).clamp(1, whole.threads.max(1));
+        let threads = whole.threads.div_ceil(fitting).max(1);
+        let count = whole.threads.div_ceil(threads);
+        if count < 2 || whole.device != Device::Cpu || !self.lanes.others.is_empty() {
+            return Ok(self);
+        }
+        drop(self.lanes);
+        let host_bytes = whole.host_bytes / count as u64 - SESSION_BYTES;
+        let (path, weights) =
+            (bundle.folder().join(&spec.graph), bundle.bytes_of(spec.weight_files())?);
+        let open = |at: usize| {
+            let threads = threads.min(whole.threads - at * threads);
+            let limits = Limits { host_bytes, threads, ..whole };
+            Lane::calibrate(&self.graph, CappedSession::open(&path, weights, limits)?)
+        };
+        let lanes = Lanes { first: open(0)?, others: (1..count).map(open).collect::<Result<_>>()? };
+        Ok(Self { lanes, ..self })
     }
 
     /// The least `host_bytes` with which this model loads, now that it has been measured.
@@ -78,12 +109,12 @@ impl TextEncoder {
     }
 
     pub fn stats(&self) -> EncoderStats {
-        self.batcher.stats()
+        self.lanes.stats()
     }
 
     /// What this process holds on the card, by NVML; `None` on CPU.
     pub fn gpu_bytes(&self) -> Result<Option<u64>> {
-        self.session.gpu_bytes()
+        self.lanes.first.session.gpu_bytes()
     }
 
     /// The most heap that `text` takes while its chunk is encoded: itself, its ids and its vector.
@@ -112,17 +143,14 @@ impl TextEncoder {
         progress: impl FnMut(usize) -> bool,
     ) -> Result<Vec<Result<Vec<f32>>>> {
         let (mut inputs, mut vectors) = (Vec::new(), Vec::new());
-        for (input, text) in texts.iter().enumerate() {
-            let queued =
-                self.tokens.input(text.as_ref(), role).map(|ids| inputs.push((input, ids)));
+        let texts = Vec::from_iter(texts.iter().map(AsRef::as_ref));
+        for (input, ids) in self.tokens.inputs(&texts, role, self.threads).into_iter().enumerate() {
+            let queued = ids.map(|ids| inputs.push((input, ids)));
             vectors.push(
                 queued.map(|()| Vec::new()).map_err(|detail| Error::Rejected { input, detail }),
             );
         }
-        self.batcher.run(&self.graph, &mut self.session, inputs, &mut vectors, progress)?;
-        if texts.len() > 1 {
-            shrink(&self.graph, &mut self.session)?;
-        }
+        self.lanes.run(&self.graph, inputs, &mut vectors, progress)?;
         Ok(vectors)
     }
 }
@@ -152,10 +180,41 @@ mod tests {
 
         let planned = encoder.encode(&texts, Role::Item, |_| true).unwrap();
         assert_eq!(encoder.stats().split_batches, 0, "calibration should have kept batches inside");
-        encoder.batcher.lift_limit();
+        encoder.lanes.first.batcher.lift_limit();
         let split = encoder.encode(&texts, Role::Item, |_| true).unwrap();
 
         assert!(encoder.stats().split_batches > 0, "the cap did not bind");
         assert!(planned.iter().zip(&split).all(|(a, b)| (a - b).abs() < 1e-4));
+    }
+
+    #[test]
+    fn lanes_share_the_cap_give_the_same_vectors_and_all_stop_when_canceled() {
+        let (source, overrides) = (ModelSource::default(), TextOverrides::default());
+        let (bundle, _) =
+            Bundle::fetch(&source, &[Precision::Fp32], &overrides, Arc::new(|_, _| ())).unwrap();
+        let spec = bundle.text().unwrap();
+        let least = TextEncoder::minimum_host_bytes(&bundle, spec, Device::Cpu).unwrap();
+        let load = |host_bytes| {
+            let limits = Limits { device: Device::Cpu, host_bytes, gpu_bytes: None, threads: 3 };
+            TextEncoder::load(&bundle, spec, limits).unwrap()
+        };
+        let texts = Vec::from_iter((0..150).map(|n| format!("part {n} ").repeat(n % 9 + 1)));
+        let mut single = load(least).spread(&bundle, spec).unwrap();
+        assert_eq!(single.stats().lanes, 1);
+        let expected = single.encode(&texts, Role::Item, |_| true).unwrap();
+
+        let roomy = load(least * 4);
+        let cap = roomy.stats().arena_cap_bytes;
+        let mut spread = roomy.spread(&bundle, spec).unwrap();
+        let found = spread.encode(&texts, Role::Item, |_| true).unwrap();
+        assert_eq!(spread.stats().lanes, 3);
+        assert!(spread.stats().arena_cap_bytes * 3 < cap);
+        assert!(spread.lanes.others.iter().any(|lane| lane.batcher.stats().batches > 0));
+        assert_eq!(found.len(), expected.len());
+        assert!(expected.iter().zip(&found).all(|(a, b)| (a - b).abs() < 1e-4));
+
+        let (before, many) = (spread.stats().batches, vec!["word ".repeat(250); 200]);
+        assert!(matches!(spread.encode(&many, Role::Item, |_| false), Err(Error::Canceled)));
+        assert!(spread.stats().batches - before < 100);
     }
 }

@@ -1,5 +1,6 @@
 //! Turns a text into token ids as the model's training code did.
 
+use std::panic::resume_unwind;
 use std::path::Path;
 
 use tokenizers::{Tokenizer, TruncationParams};
@@ -11,6 +12,9 @@ use crate::{Bundle, Error, Result, TextSpec};
 /// for each token that the model reads. Real tokens average four or five.
 const MOST_BYTES_PER_TOKEN: usize = 48;
 const FEWEST_TOKENS: usize = 8;
+/// They work in the room that the arena has given back since the last chunk.
+const MOST_THREADS: usize = 8;
+const FEWEST_TEXTS_A_THREAD: usize = 128;
 
 /// Which of the model's prompts a text gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,11 +65,29 @@ impl Tokens {
         Ok(Self { tokenizer, spec: spec.clone() })
     }
 
+    pub fn most(&self) -> usize {
+        self.spec.max_tokens
+    }
+
     pub fn most_ids(&self, text: &str) -> usize {
         (text.len() + self.spec.item_prompt.len() + FEWEST_TOKENS).min(self.spec.max_tokens)
     }
 
-    pub fn input(&self, text: &str, role: Role) -> Result<Input, String> {
+    /// A GPU encodes faster than one thread tokenizes.
+    pub fn inputs(&self, texts: &[&str], role: Role, threads: usize) -> Vec<Result<Input, String>> {
+        let all = |texts: &[&str]| Vec::from_iter(texts.iter().map(|text| self.input(text, role)));
+        let share = texts.len().div_ceil(threads.clamp(1, MOST_THREADS)).max(FEWEST_TEXTS_A_THREAD);
+        let (own, others) = texts.split_at(share.min(texts.len()));
+        std::thread::scope(|scope| {
+            let others = Vec::from_iter(others.chunks(share).map(|part| scope.spawn(|| all(part))));
+            let others = others
+                .into_iter()
+                .flat_map(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            all(own).into_iter().chain(others).collect()
+        })
+    }
+
+    fn input(&self, text: &str, role: Role) -> Result<Input, String> {
         let prompt = match role {
             Role::Item => &self.spec.item_prompt,
             Role::Query => &self.spec.query_prompt,

@@ -12,12 +12,15 @@ use super::output::{Meter, Output};
 use super::settings::Settings;
 use crate::budget::{PeakMemory, process};
 use crate::generation::registry::active_in;
-use crate::inference::{ModelChoice, Probe, probe};
+use crate::inference::{ModelChoice, Probe, Stress, probe, stress};
 use crate::jobs::WorkerSettings;
 use crate::store::blocking;
 
 #[derive(Args)]
 pub struct Doctor {
+    /// Also trace which provider runs each operator of a text encoder, and run it out of memory
+    #[arg(long)]
+    stress: bool,
     /// The model's settings as JSON, from a server that tries them before it starts
     #[arg(long, hide = true)]
     trial: Option<String>,
@@ -34,18 +37,24 @@ pub struct Examination {
     pub item: Option<ItemTower>,
     #[serde(flatten)]
     pub probe: Probe,
+    #[serde(flatten)]
+    pub stress: Option<Stress>,
     pub peak_memory_bytes: u64,
     pub job_share_bytes: u64,
     pub budget_bytes: u64,
     pub warnings: Vec<String>,
 }
 
-pub async fn run(settings: &Settings, output: Output, Doctor { trial }: Doctor) -> Result<()> {
+pub async fn run(
+    settings: &Settings,
+    output: Output,
+    Doctor { stress, trial }: Doctor,
+) -> Result<()> {
     let Some(trial) = trial else {
-        let found = examine(settings.for_worker()?, settings.choice()).await?;
+        let found = examine(settings.for_worker()?, settings.choice(), stress).await?;
         return output.print(&found, || describe(&found));
     };
-    match examine(settings.for_worker()?, serde_json::from_str(&trial)?).await {
+    match examine(settings.for_worker()?, serde_json::from_str(&trial)?, false).await {
         Ok(found) => {
             tracing::info!("model {}, on {} ({})", found.model, found.device, found.device_reason);
             found.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -70,13 +79,19 @@ pub async fn try_apart(worker: &WorkerSettings, choice: &ModelChoice) -> Result<
     }
 }
 
-pub async fn examine(worker: WorkerSettings, choice: ModelChoice) -> Result<Examination> {
+pub async fn examine(
+    worker: WorkerSettings,
+    choice: ModelChoice,
+    stresses: bool,
+) -> Result<Examination> {
     let WorkerSettings { dir, budget, device } = worker;
     let active = active_in(&dir).await?.map(|id| dir.generation(id));
     blocking(move || {
         let peak = PeakMemory::start();
         let chosen = choice.resolve(active.as_deref(), device, Meter::new().for_downloads())?;
         let probe = probe(&chosen.bundle, chosen.device.device, &budget)?;
+        let stress =
+            stresses.then(|| stress(&chosen.bundle, chosen.device.device, &budget)).transpose()?;
         let mut warnings = Vec::from_iter(choice.unused_by(&chosen.bundle));
         warnings.extend(probe.budget_for_item_graph_bytes.map(|bytes| {
             format!(
@@ -101,6 +116,7 @@ pub async fn examine(worker: WorkerSettings, choice: ModelChoice) -> Result<Exam
             model_bytes: chosen.bundle.bytes()?,
             item: chosen.bundle.item().cloned(),
             probe,
+            stress,
             peak_memory_bytes: peak.bytes(),
             job_share_bytes: budget.split().job.total_bytes,
             budget_bytes: budget.host_bytes,
@@ -160,7 +176,19 @@ fn describe(found: &Examination) -> String {
     let warnings = found.warnings.iter().map(|warning| ("warning", Some(warning.clone())));
     lines
         .into_iter()
+        .chain(found.stress.iter().flat_map(describe_stress))
         .chain(warnings)
         .filter_map(|(name, text)| Some(format!("{name:8} {}\n", text?)))
         .collect()
+}
+
+fn describe_stress(Stress { operators, overflow }: &Stress) -> Vec<(&'static str, Option<String>)> {
+    let providers = operators.iter().map(|(provider, kinds)| {
+        ("provider", format!("{provider} runs {}", Vec::from_iter(kinds.clone()).join(", ")))
+    });
+    let overflow = format!(
+        "{} long texts at once took {} splits, and their vectors have a cosine of {:.4} or more to the usual ones",
+        overflow.texts, overflow.split_batches, overflow.least_cosine
+    );
+    providers.chain([("overflow", overflow)]).map(|(name, text)| (name, Some(text))).collect()
 }

@@ -9,6 +9,9 @@ use super::needs;
 use crate::budget::{Budget, ModelNeeds, process};
 use crate::generation::ModelInput;
 
+/// Fewer are encoded in the time that loading the model again takes.
+const FEWEST_TEXTS_FOR_LANES: usize = 256;
+
 /// An item's vector, or why the model has none for it.
 pub type Encoded = Result<Vec<f32>, String>;
 
@@ -33,13 +36,7 @@ impl<'a> Loaded<'a> {
     ) -> Result<Self> {
         let known = needs(bundle, device)?;
         budget.require(known)?;
-        let share = budget.split().job;
-        let limits = Limits {
-            device,
-            host_bytes: share.model_bytes,
-            gpu_bytes: budget.gpu_bytes,
-            threads: share.threads,
-        };
+        let limits = limits_for_job(device, budget);
         let mut loaded = Self { bundle, stored, encoder: None, towers: None, dim: 0, needs: known };
         process::trim_heap();
         match loaded.load(limits) {
@@ -99,6 +96,10 @@ impl<'a> Loaded<'a> {
 
     pub fn encode(&mut self, texts: &[&str], progress: impl FnMut(usize)) -> Result<Vec<Encoded>> {
         let Self { bundle, stored, dim, .. } = *self;
+        if let Some(spec) = bundle.text().filter(|_| texts.len() >= FEWEST_TEXTS_FOR_LANES) {
+            self.encoder =
+                self.encoder.take().map(|encoder| encoder.spread(bundle, spec)).transpose()?;
+        }
         match &mut self.encoder {
             Some(encoder) => encode_texts(encoder, texts, progress),
             None => encode_by_graph(
@@ -121,6 +122,16 @@ impl<'a> Loaded<'a> {
             (_, Some(towers)) => towers.gpu_bytes()?,
             _ => None,
         })
+    }
+}
+
+pub fn limits_for_job(device: Device, budget: &Budget) -> Limits {
+    let share = budget.split().job;
+    Limits {
+        device,
+        host_bytes: share.model_bytes,
+        gpu_bytes: budget.gpu_bytes,
+        threads: share.threads,
     }
 }
 

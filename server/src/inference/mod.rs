@@ -11,7 +11,7 @@ pub use choice::{Chosen, ModelChoice};
 pub use loaded::{Encoded, Loaded, encode_by_graph, encode_texts, limits_for_scoring};
 use nextup_model::{Bundle, Device, TextEncoder, Towers};
 pub use output::{EncoderOutput, Stored};
-pub use probe::{Probe, probe};
+pub use probe::{Probe, Stress, probe, stress};
 pub use serving::{Held, ServingModel};
 
 use crate::budget::{Budget, ModelNeeds};

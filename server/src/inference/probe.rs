@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use nextup_model::{Bundle, Device, EncoderStats, Replayed, Stored};
+use nextup_model::{
+    Bundle, Device, EncoderStats, Operators, Overflow, Replayed, Stored, TextEncoder,
+};
 use serde::Serialize;
 
 use super::Loaded;
-use crate::budget::Budget;
+use super::loaded::limits_for_job;
+use crate::budget::{Budget, process};
 use crate::generation::{BundleNames, index_dim};
 use crate::refusal::refuse;
 
@@ -62,4 +65,19 @@ pub fn probe(bundle: &Bundle, device: Device, budget: &Budget) -> Result<Probe> 
         tokens_per_second,
         gpu_bytes: loaded.gpu_bytes()?,
     })
+}
+
+#[derive(Serialize)]
+pub struct Stress {
+    pub operators: Operators,
+    pub overflow: Overflow,
+}
+
+pub fn stress(bundle: &Bundle, device: Device, budget: &Budget) -> Result<Stress> {
+    let Some(spec) = bundle.text() else { refuse!(Model, "--stress takes a text encoder") };
+    let limits = limits_for_job(device, budget);
+    process::trim_heap();
+    let operators = TextEncoder::trace(bundle, spec, limits)?;
+    process::trim_heap();
+    Ok(Stress { operators, overflow: TextEncoder::load(bundle, spec, limits)?.overflow()? })
 }
