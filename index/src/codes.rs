@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::{self, BLOCK, Kernel};
+use crate::kernel::{self, BLOCK, Kernel, lane_sum};
 use crate::mapped::row_of;
 
 /// The scale of a row that has no vector. Real scales are never negative.
@@ -18,60 +18,115 @@ pub fn code_width(dim: usize) -> usize {
     dim.next_multiple_of(BLOCK)
 }
 
+/// Whether sketches of this width have four bits a number.
+pub fn has_nibbles(dim: usize) -> bool {
+    dim > 2 * BLOCK
+}
+
 /// How well a code fits its vector. The lengths are in units of the scale.
+#[derive(Default)]
 pub struct Fit {
     pub scale: f32,
-    code_length: f32,
-    error_length: f32,
+    pub code_length: f32,
+    pub error_length: f32,
+}
+
+impl Fit {
+    pub fn worst(self, other: Self) -> Self {
+        Self {
+            scale: self.scale.max(other.scale),
+            code_length: self.code_length.max(other.code_length),
+            error_length: self.error_length.max(other.error_length),
+        }
+    }
+}
+
+/// For numbers under four million. `f32::round` is a call on x86-64, which no loop vectorises.
+#[inline]
+pub fn round(x: f32) -> f32 {
+    const WHOLE_FROM: f32 = 1.5 * (1 << 23) as f32;
+    x + WHOLE_FROM - WHOLE_FROM
+}
+
+/// The bits of positive floats sort as they do, and integers vectorise.
+pub fn peak(vector: &[f32]) -> f32 {
+    f32::from_bits(vector.iter().fold(0, |peak, x| peak.max(x.abs().to_bits() as i32)) as u32)
 }
 
 pub fn quantize(vector: &[f32], code: &mut [i8]) -> Fit {
-    let peak = vector.iter().fold(0.0f32, |peak, x| peak.max(x.abs()));
-    let scale = (peak / 127.0).max(f32::MIN_POSITIVE);
-    let (mut code_square, mut error_square) = (0.0f32, 0.0f32);
-    for (code, &x) in code.iter_mut().zip(vector) {
-        let exact = x / scale;
-        let rounded = exact.round().clamp(-127.0, 127.0);
-        *code = rounded as i8;
-        code_square += rounded * rounded;
-        error_square += (exact - rounded).powi(2);
+    let scale = (peak(vector) / 127.0).max(f32::MIN_POSITIVE);
+    let inverse = scale.recip();
+    let level = |x: f32| round((x * inverse).clamp(-127.0, 127.0));
+    code.iter_mut().zip(vector).for_each(|(code, &x)| *code = level(x) as i8);
+    Fit {
+        scale,
+        code_length: lane_sum(vector, |x| level(x).powi(2)).sqrt(),
+        error_length: lane_sum(vector, |x| (x * inverse - level(x)).powi(2)).sqrt(),
     }
-    Fit { scale, code_length: code_square.sqrt(), error_length: error_square.sqrt() }
 }
 
 /// The center, and the worst fit of any row, which bounds the error of every estimated score.
 #[derive(Serialize, Deserialize)]
 pub struct Quantizer {
     pub center: Vec<f32>,
+    /// How widely each column varies beside the others. Sketches divide by it.
+    pub spread: Vec<f32>,
     longest_code: f32,
     longest_error: f32,
 }
 
 impl Quantizer {
-    pub fn new(center: Vec<f32>) -> Self {
-        Self { center, longest_code: 0.0, longest_error: 0.0 }
+    pub fn fit<'a>(dim: usize, sample: impl Iterator<Item = &'a [f32]>) -> Self {
+        let (mut means, mut squares, mut count) = (vec![0.0; dim], vec![0.0; dim], 0.0);
+        for vector in sample {
+            count += 1.0;
+            for ((mean, square), &x) in means.iter_mut().zip(&mut squares).zip(vector) {
+                let step = f64::from(x) - *mean;
+                *mean += step / count;
+                *square += step * (f64::from(x) - *mean);
+            }
+        }
+        let usual = (squares.iter().sum::<f64>() / dim as f64).max(f64::MIN_POSITIVE);
+        // Without a floor, a row that stands out in a quiet column would lose all the others.
+        let spread = |square: &f64| (square / usual).sqrt().max(0.5) as f32;
+        Self {
+            center: means.iter().map(|&mean| mean as f32).collect(),
+            // What it saves a sketch it costs the query's code, so it pays only where that has more bits.
+            spread: if has_nibbles(dim) {
+                squares.iter().map(spread).collect()
+            } else {
+                vec![1.0; dim]
+            },
+            longest_code: 0.0,
+            longest_error: 0.0,
+        }
     }
 
-    /// Writes the code of `vector` and returns its scale.
-    pub fn encode(&mut self, vector: &[f32], code: &mut [i8]) -> f32 {
+    /// Its fit must be passed to [`Quantizer::allow_for`].
+    pub fn encode(&self, vector: &[f32], code: &mut [i8]) -> Fit {
         let centered: Vec<f32> = vector.iter().zip(&self.center).map(|(x, c)| x - c).collect();
-        let fit = quantize(&centered, code);
-        self.longest_code = self.longest_code.max(fit.code_length);
-        self.longest_error = self.longest_error.max(fit.error_length);
-        fit.scale
+        quantize(&centered, code)
+    }
+
+    pub fn allow_for(&mut self, worst: Fit) {
+        (self.longest_code, self.longest_error) = (worst.code_length, worst.error_length);
+    }
+
+    /// The part of a score that all rows share, rounded up.
+    pub fn offset(&self, query: &[f32]) -> f32 {
+        let dot = |a, b| Kernel::best().dot(a, b);
+        let lengths = dot(query, query).sqrt() * dot(&self.center, &self.center).sqrt();
+        dot(query, &self.center) + ROUNDING * lengths
     }
 
     pub fn query(&self, vector: Vec<f32>) -> Query {
-        let kernel = Kernel::best();
         let mut code = vec![0; code_width(vector.len())];
         let fit = quantize(&vector, &mut code);
         let length = fit.scale * (fit.code_length + fit.error_length);
-        let center_length = kernel.dot(&self.center, &self.center).sqrt();
         // Cauchy-Schwarz on the row's rounding error, then on the query's.
         let slack = length * (self.longest_error + ROUNDING * self.longest_code)
             + fit.scale * fit.error_length * self.longest_code;
-        let offset = kernel.dot(&vector, &self.center) + ROUNDING * length * center_length;
-        Query { vector, code, scale: fit.scale, offset, slack }
+        Query { offset: self.offset(&vector), vector, code, scale: fit.scale, slack }
     }
 }
 
@@ -114,18 +169,12 @@ impl<'a> Codes<'a> {
     #[inline]
     pub fn prefetch(&self, row: u32) {
         kernel::prefetch(self.code(row));
-        kernel::prefetch(row_of(self.scales, 1, row));
-    }
-
-    /// The row's score, roughly, less a constant that all rows share.
-    #[inline]
-    pub fn estimate(&self, query: &Query, row: u32) -> f32 {
-        self.kernel.dot_codes(&query.code, self.code(row)) as f32 * self.scale(row) * query.scale
     }
 
     /// A number that the row's true score does not exceed.
     #[inline]
-    pub fn ceiling(&self, query: &Query, row: u32, estimate: f32) -> f32 {
-        query.offset + estimate + self.scale(row) * query.slack
+    pub fn ceiling(&self, query: &Query, row: u32) -> f32 {
+        let product = self.kernel.dot_codes(&query.code, self.code(row)) as f32;
+        query.offset + self.scale(row) * (product * query.scale + query.slack)
     }
 }

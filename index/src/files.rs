@@ -15,6 +15,8 @@ const HEADER: &str = "index.json";
 pub const VECTORS: &str = "vectors.f32";
 pub const CODES: &str = "codes.i8";
 pub const SCALES: &str = "scales.f32";
+pub const SKETCHES: &str = "sketches.u8";
+pub const NODES: &str = "nodes.u32";
 pub const EDGES: &str = "edges.u32";
 pub const ENTRIES: &str = "entries.u32";
 pub const TWINS: &str = "twins.u32";
@@ -56,7 +58,10 @@ pub struct Header {
     pub rows: u32,
     /// Rows that have a vector.
     pub vectors: u32,
+    pub nodes: u32,
     pub entries: usize,
+    /// The nodes that have come or gone since the graph was last built whole.
+    pub drift: usize,
     pub quantizer: Quantizer,
 }
 
@@ -75,7 +80,8 @@ impl Header {
             return Err(Error::NewerFormat { path, found: format });
         }
         let header: Self = serde_json::from_slice(&json).map_err(corrupt)?;
-        if !(1..=MAX_DIM).contains(&header.dim) || header.quantizer.center.len() != header.dim {
+        let Quantizer { center, spread, .. } = &header.quantizer;
+        if !(1..=MAX_DIM).contains(&header.dim) || [center.len(), spread.len()] != [header.dim; 2] {
             return Err(Error::corrupt(&path, "its width is impossible"));
         }
         Ok(header)

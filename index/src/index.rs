@@ -4,12 +4,14 @@ use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 
 use crate::Result;
-use crate::codes::{Codes, Query, code_width};
+use crate::codes::{Codes, code_width};
 use crate::files::{self, Header, Metric};
-use crate::graph::{self, DEGREE};
+use crate::graph::DEGREE;
 use crate::mapped::{Mapped, row_of};
+use crate::search::{RowFilter, Scan, Walk};
+use crate::sketch::{Estimator, Node, sketch_width};
 use crate::top::{Hit, Top};
-use crate::walk::{Goal, Walker};
+use crate::walk::Walker;
 
 /// Rows that a scan scores in the time that a walk, jumping about in memory, scores one.
 const WALK_COST: usize = 3;
@@ -21,11 +23,6 @@ const FILTER_SAMPLE: u32 = 64;
 
 /// Shared by all indexes, so there are only as many as there have been searches at once.
 static IDLE_WALKERS: Mutex<Vec<Walker>> = Mutex::new(Vec::new());
-
-/// Says which rows a search may return.
-pub trait RowFilter: Fn(u32) -> bool {}
-
-impl<F: Fn(u32) -> bool> RowFilter for F {}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
@@ -40,27 +37,35 @@ pub enum Effort {
 }
 
 pub struct Index {
-    header: Header,
+    pub(crate) header: Header,
+    /// These are by row.
     vectors: Mapped<f32>,
     codes: Mapped<i8>,
     scales: Mapped<f32>,
-    edges: Mapped<u32>,
-    entries: Mapped<u32>,
     twins: Mapped<u32>,
+    /// These are by node, in an order in which near ones lie together.
+    pub(crate) nodes: Mapped<Node>,
+    sketches: Mapped<i8>,
+    pub(crate) edges: Mapped<u32>,
+    pub(crate) entries: Mapped<u32>,
 }
 
 impl Index {
     /// Checks the header and the length of each file, and reads none of the rows.
     pub fn open(folder: &Path) -> Result<Self> {
         let header = Header::read(folder)?;
-        let rows = header.rows as usize;
+        let (rows, nodes, dim) = (header.rows as usize, header.nodes as usize, header.dim);
+        let file = |name| folder.join(name);
         Ok(Self {
-            vectors: Mapped::open(&folder.join(files::VECTORS), rows * header.dim)?,
-            codes: Mapped::open(&folder.join(files::CODES), rows * code_width(header.dim))?,
-            scales: Mapped::open(&folder.join(files::SCALES), rows)?,
-            edges: Mapped::open(&folder.join(files::EDGES), rows * DEGREE)?,
-            entries: Mapped::open(&folder.join(files::ENTRIES), header.entries)?,
-            twins: Mapped::open(&folder.join(files::TWINS), rows)?,
+            vectors: Mapped::open(&file(files::VECTORS), rows * dim)?,
+            codes: Mapped::open(&file(files::CODES), rows * code_width(dim))?,
+            scales: Mapped::open(&file(files::SCALES), rows)?,
+            twins: Mapped::open(&file(files::TWINS), rows)?,
+            nodes: Mapped::open(&file(files::NODES), nodes)?.on_huge_pages(),
+            sketches: Mapped::open(&file(files::SKETCHES), nodes * sketch_width(dim))?
+                .on_huge_pages(),
+            edges: Mapped::open(&file(files::EDGES), nodes * DEGREE)?.on_huge_pages(),
+            entries: Mapped::open(&file(files::ENTRIES), header.entries)?,
             header,
         })
     }
@@ -95,29 +100,31 @@ impl Index {
         effort: Effort,
         filter: impl RowFilter,
     ) -> Result<Vec<Hit>> {
-        let mut prepared = vec![0.0; self.dim()];
-        self.metric().prepare(query, &mut prepared)?;
-        let search = Search {
-            query: self.header.quantizer.query(prepared),
-            vectors: &self.vectors,
-            codes: self.codes(),
-            twins: &self.twins,
-            filter,
-            k,
-        };
-        let planned = |ef, share| {
-            let (beam, max_visits) = self.plan_walk(beam_for(k, ef), share)?;
-            self.walk(&search, beam, max_visits)
-        };
-        let walked = match effort {
+        let query = self.prepared(query)?;
+        let plan = match effort {
             Effort::Exact => None,
-            Effort::Graph { ef } => self.walk(&search, beam_for(k, ef), usize::MAX),
-            Effort::Auto { ef } => planned(ef, self.share_passing(&search.filter)),
+            Effort::Graph { ef } => Some((beam_for(k, ef), usize::MAX)),
+            Effort::Auto { ef } => self.plan_walk(beam_for(k, ef), self.share_passing(&filter)),
             Effort::Among { ef, rows } => {
-                planned(ef, (rows as f64 / f64::from(self.rows())).min(1.0))
+                self.plan_walk(beam_for(k, ef), (rows as f64 / f64::from(self.rows())).min(1.0))
             }
         };
-        Ok(walked.unwrap_or_else(|| search.scan(self.rows())))
+        Ok(plan.and_then(|plan| self.walk(&query, k, plan, &filter)).unwrap_or_else(|| {
+            let mut scan = self.scan(query, k);
+            scan.offer_all(self.rows(), filter);
+            scan.top.into_best_first()
+        }))
+    }
+
+    pub(crate) fn prepared(&self, query: &[f32]) -> Result<Vec<f32>> {
+        let mut prepared = vec![0.0; self.dim()];
+        self.metric().prepare(query, &mut prepared)?;
+        Ok(prepared)
+    }
+
+    pub(crate) fn scan(&self, prepared: Vec<f32>, k: usize) -> Scan<'_> {
+        let query = self.header.quantizer.query(prepared);
+        Scan { query, codes: self.codes(), vectors: &self.vectors, top: Top::new(k) }
     }
 
     fn share_passing(&self, filter: &impl RowFilter) -> f64 {
@@ -140,17 +147,18 @@ impl Index {
 
     fn walk(
         &self,
-        search: &Search<impl RowFilter>,
-        beam: usize,
-        max_visits: usize,
+        query: &[f32],
+        k: usize,
+        (beam, max_visits): (usize, usize),
+        filter: &impl RowFilter,
     ) -> Option<Vec<Hit>> {
+        let estimator = Estimator::new(&self.header.quantizer, &self.sketches, &self.nodes, query);
+        let goal = Walk { query, estimator, vectors: &self.vectors, twins: &self.twins, filter };
         let idle = || IDLE_WALKERS.lock().unwrap_or_else(PoisonError::into_inner);
-        let reused = idle().pop();
-        let mut walker = reused.unwrap_or_else(|| Walker::new(0));
-        walker.cover(self.rows() as usize);
-        let found = walker.walk(&self.edges, &self.entries, search, beam, max_visits);
+        let mut walker = idle().pop().unwrap_or_default();
+        let found = walker.walk(&self.edges, &self.entries, &goal, beam, max_visits);
         idle().push(walker);
-        found.map(|found| search.rescore(&found))
+        found.map(|found| goal.rescore(&found, k))
     }
 
     fn codes(&self) -> Codes<'_> {
@@ -161,65 +169,4 @@ impl Index {
 /// Recall at the end of a long list falls unless the beam reaches well past it.
 fn beam_for(k: usize, ef: usize) -> usize {
     ef.max(k.saturating_mul(2))
-}
-
-struct Search<'a, F> {
-    query: Query,
-    vectors: &'a [f32],
-    codes: Codes<'a>,
-    twins: &'a [u32],
-    filter: F,
-    k: usize,
-}
-
-impl<F: RowFilter> Search<'_, F> {
-    /// Exact, yet it reads the full vector only of rows whose code leaves them a chance.
-    fn scan(&self, rows: u32) -> Vec<Hit> {
-        let mut top = Top::new(self.k);
-        for row in (0..rows).filter(|&row| (self.filter)(row) && self.codes.has(row)) {
-            if let Some(score) = self.score_if_contender(row, self.score(row), &top) {
-                top.offer(Hit { row, score });
-            }
-        }
-        top.into_best_first()
-    }
-
-    fn rescore(&self, found: &[Hit]) -> Vec<Hit> {
-        let mut top = Top::new(self.k);
-        for hit in found {
-            if let Some(score) = self.score_if_contender(hit.row, hit.score, &top) {
-                self.passing_twins(hit.row).for_each(|row| top.offer(Hit { row, score }));
-            }
-        }
-        top.into_best_first()
-    }
-
-    #[inline]
-    fn score_if_contender(&self, row: u32, estimate: f32, top: &Top) -> Option<f32> {
-        let vector = &self.query.vector;
-        (self.codes.ceiling(&self.query, row, estimate) >= top.threshold())
-            .then(|| self.codes.kernel.dot(vector, row_of(self.vectors, vector.len(), row)))
-    }
-
-    #[inline]
-    fn passing_twins(&self, row: u32) -> impl Iterator<Item = u32> {
-        graph::with_twins(self.twins, row).filter(|&row| (self.filter)(row))
-    }
-}
-
-impl<F: RowFilter> Goal for Search<'_, F> {
-    #[inline]
-    fn prefetch(&self, row: u32) {
-        self.codes.prefetch(row);
-    }
-
-    #[inline]
-    fn score(&self, row: u32) -> f32 {
-        self.codes.estimate(&self.query, row)
-    }
-
-    #[inline]
-    fn accepts(&self, row: u32) -> bool {
-        self.codes.has(row) && ((self.filter)(row) || self.passing_twins(row).next().is_some())
-    }
 }

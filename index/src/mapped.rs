@@ -44,6 +44,13 @@ impl<T: Pod> Mapped<T> {
         }
         Ok(Self { map, element: PhantomData })
     }
+
+    /// See [`MappedMut::on_huge_pages`].
+    pub(crate) fn on_huge_pages(self) -> Self {
+        #[cfg(target_os = "linux")]
+        let _ = self.map.advise(memmap2::Advice::HugePage);
+        self
+    }
 }
 
 impl<T: Pod> Deref for Mapped<T> {
@@ -89,6 +96,14 @@ impl<T: Pod> MappedMut<T> {
         // SAFETY: the file is unfinished, and only the one process that builds it opens it.
         let map = unsafe { MmapMut::map_mut(file) }.map_err(Error::io(path))?;
         Ok(Self { map, path: path.to_owned(), element: PhantomData })
+    }
+
+    /// For an array that is read all over, which otherwise misses in the page tables at every step.
+    /// A kernel or file system that cannot do it refuses, and nothing is lost.
+    pub(crate) fn on_huge_pages(self) -> Self {
+        #[cfg(target_os = "linux")]
+        let _ = self.map.advise(memmap2::Advice::HugePage);
+        self
     }
 
     pub fn filled(mut self, value: T) -> Self {

@@ -7,7 +7,12 @@ use crate::{Effort, Hit, Index, Result};
 
 const K: usize = 10;
 const QUERIES: usize = 600;
-const BEAMS: [usize; 13] = [32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 2048, 4096];
+const BEAMS: [usize; 21] = [
+    32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024, 1280, 1536, 2048,
+    3072, 4096,
+];
+/// The queries that share one pass over the codes.
+const SCANS_AT_ONCE: usize = 32;
 
 /// The share of `exact` that `found` matches. A hit that ties with the last exact one counts.
 pub fn recall(found: &[Hit], exact: &[Hit]) -> f64 {
@@ -42,7 +47,8 @@ impl Index {
             };
             probes.par_iter().map(answer).collect()
         };
-        let exact = answers(Effort::Exact)?;
+        let exact = probes.par_chunks(SCANS_AT_ONCE).map(|probes| self.exact_answers(probes));
+        let exact = exact.collect::<Result<Vec<_>>>()?.concat();
         let mut tuning = Tuning { ef: BEAMS[0], recall: 1.0 };
         for ef in BEAMS {
             let found = answers(Effort::Auto { ef })?;
@@ -53,6 +59,17 @@ impl Index {
             }
         }
         Ok(tuning)
+    }
+
+    fn exact_answers(&self, probes: &[Probe]) -> Result<Vec<Vec<Hit>>> {
+        let scan = |probe: &Probe| Ok(self.scan(self.prepared(&probe.vector)?, K));
+        let mut scans = probes.iter().map(scan).collect::<Result<Vec<_>>>()?;
+        for row in 0..self.rows() {
+            for (scan, probe) in scans.iter_mut().zip(probes) {
+                scan.offer(row, |row| !probe.seen.contains(&row));
+            }
+        }
+        Ok(scans.into_iter().map(|scan| scan.top.into_best_first()).collect())
     }
 
     /// Like histories: a few rows blended, the first weighing most, and none of them wanted.

@@ -56,6 +56,7 @@ impl Top {
         if !self.is_full() {
             self.worst_first.push(Reverse(hit));
         } else if let Some(mut worst) = self.worst_first.peek_mut()
+            && hit.score >= worst.0.score
             && hit > worst.0
         {
             worst.0 = hit;

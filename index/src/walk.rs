@@ -1,45 +1,65 @@
 //! Beam search over the frozen graph.
 
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::graph::{self, DEGREE};
 use crate::kernel::prefetch;
-use crate::top::{Hit, Top};
+use crate::top::Hit;
 
-/// How many rows ahead of the one being scored are already being loaded.
-const LOOKAHEAD: usize = 4;
+/// How many nodes ahead of the one being scored are already being loaded.
+const LOOKAHEAD: usize = 8;
 
 /// What a walk looks for.
 pub trait Goal {
-    fn prefetch(&self, row: u32);
+    fn prefetch(&self, node: u32);
 
     /// Higher is better.
-    fn score(&self, row: u32) -> f32;
+    fn score(&self, node: u32) -> f32;
 
-    /// Whether the row may be a result. The walk passes through the others.
-    fn accepts(&self, row: u32) -> bool;
+    /// Whether the node may be a result. The walk passes through the others.
+    fn accepts(&self, node: u32) -> bool;
+}
+
+/// A score and a node, which compare as one integer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key(i64);
+
+impl Key {
+    const LOWEST: Self = Self(i64::MIN);
+
+    #[inline]
+    fn new(score: f32, node: u32) -> Self {
+        Self(i64::from(Self::ordered(score.to_bits() as i32)) << 32 | i64::from(node))
+    }
+
+    fn node(self) -> u32 {
+        self.0 as u32
+    }
+
+    fn score(self) -> f32 {
+        f32::from_bits(Self::ordered((self.0 >> 32) as i32) as u32)
+    }
+
+    /// The bits of negative floats sort backwards. This is its own inverse.
+    fn ordered(bits: i32) -> i32 {
+        bits ^ (bits >> 31 & i32::MAX)
+    }
 }
 
 /// The working memory of one walk, kept for the next.
+#[derive(Default)]
 pub struct Walker {
     seen: Vec<u64>,
+    /// Every node that has been seen, in the order in which they are scored.
     trail: Vec<u32>,
-    frontier: BinaryHeap<Hit>,
+    frontier: BinaryHeap<Key>,
+    beam: BinaryHeap<Reverse<Key>>,
 }
 
 impl Walker {
-    pub fn new(rows: usize) -> Self {
-        Self { seen: vec![0; rows.div_ceil(64)], trail: Vec::new(), frontier: BinaryHeap::new() }
-    }
-
-    /// Fits the walker to a graph of this many rows.
-    pub fn cover(&mut self, rows: usize) {
-        self.reset();
-        self.seen.resize(rows.div_ceil(64), 0);
-    }
-
-    /// The best `ef` accepted rows found, best first; `None` once more than `max_visits` rows have
-    /// been scored.
+    /// The best `ef` accepted nodes found, best first; `None` once more than `max_visits` nodes
+    /// have been scored.
     pub fn walk(
         &mut self,
         edges: &[u32],
@@ -48,57 +68,81 @@ impl Walker {
         ef: usize,
         max_visits: usize,
     ) -> Option<Vec<Hit>> {
-        self.reset();
-        let mut found = Top::new(ef);
-        self.visit(entries.iter().copied(), goal, &mut found);
-        while let Some(next) = self.frontier.pop() {
-            if next.score < found.threshold() {
-                break;
-            }
-            if self.trail.len() > max_visits {
-                return None;
-            }
-            if let Some(after) = self.frontier.peek() {
-                prefetch(graph::slots(edges, after.row));
-            }
-            self.visit(graph::neighbors(edges, next.row), goal, &mut found);
-        }
-        Some(found.into_best_first())
-    }
-
-    #[inline]
-    fn visit(&mut self, rows: impl Iterator<Item = u32>, goal: &impl Goal, found: &mut Top) {
-        let start = self.trail.len();
-        self.trail.reserve(DEGREE);
-        for row in rows {
-            let bit = 1 << (row % 64);
-            if let Some(word) = self.seen.get_mut(row as usize / 64)
-                && *word & bit == 0
+        self.reset(edges.len() / DEGREE);
+        self.discover(entries);
+        let (mut scored, mut fetched, mut threshold) = (0, 0, Key::LOWEST);
+        loop {
+            // The next node's edges are followed before the last one's are all scored, so that
+            // memory is never idle. It changes the order of a walk only slightly.
+            while self.trail.len() - scored <= LOOKAHEAD
+                && let Some(&next) = self.frontier.peek().filter(|&&next| next >= threshold)
             {
-                *word |= bit;
-                self.trail.push(row);
+                if self.trail.len() > max_visits {
+                    return None;
+                }
+                self.frontier.pop();
+                if let Some(after) = self.frontier.peek() {
+                    prefetch(graph::slots(edges, after.node()));
+                }
+                self.discover(graph::slots(edges, next.node()));
             }
-        }
-        let fresh = &self.trail[start..];
-        fresh.iter().take(LOOKAHEAD).for_each(|&row| goal.prefetch(row));
-        for (at, &row) in fresh.iter().enumerate() {
-            if let Some(&ahead) = fresh.get(at + LOOKAHEAD) {
-                goal.prefetch(ahead);
+            let Some(&node) = self.trail.get(scored) else { break };
+            while fetched < self.trail.len().min(scored + LOOKAHEAD) {
+                goal.prefetch(self.trail[fetched]);
+                fetched += 1;
             }
-            let hit = Hit { row, score: goal.score(row) };
-            if hit.score > found.threshold() {
-                self.frontier.push(hit);
-                if goal.accepts(row) {
-                    found.offer(hit);
+            scored += 1;
+            let key = Key::new(goal.score(node), node);
+            if key > threshold {
+                if self.frontier.peek().is_none_or(|&best| key > best) {
+                    prefetch(graph::slots(edges, node));
+                }
+                self.frontier.push(key);
+                if goal.accepts(node) {
+                    threshold = self.admit(key, ef);
                 }
             }
         }
+        let mut found = std::mem::take(&mut self.beam).into_vec();
+        found.sort_unstable();
+        let hits = found.drain(..).map(|Reverse(key)| Hit { row: key.node(), score: key.score() });
+        let hits = hits.collect();
+        self.beam = found.into();
+        Some(hits)
     }
 
-    fn reset(&mut self) {
-        for row in self.trail.drain(..) {
-            self.seen[row as usize / 64] = 0;
+    /// Returns what a later node must beat.
+    #[inline]
+    fn admit(&mut self, key: Key, ef: usize) -> Key {
+        if self.beam.len() < ef {
+            self.beam.push(Reverse(key));
+        } else if let Some(mut worst) = self.beam.peek_mut() {
+            worst.0 = key;
         }
+        self.beam.peek().filter(|_| self.beam.len() >= ef).map_or(Key::LOWEST, |worst| worst.0)
+    }
+
+    /// Adds those not seen before to the trail, without a branch that could be mispredicted.
+    #[inline]
+    fn discover(&mut self, nodes: &[u32]) {
+        let mut end = self.trail.len();
+        self.trail.extend_from_slice(nodes);
+        for &node in nodes {
+            // The padding of a node's edges ends here too.
+            let Some(word) = self.seen.get_mut(node as usize / 64) else { break };
+            self.trail[end] = node;
+            end += usize::from(*word >> (node % 64) & 1 == 0);
+            *word |= 1 << (node % 64);
+        }
+        self.trail.truncate(end);
+    }
+
+    fn reset(&mut self, nodes: usize) {
+        for node in self.trail.drain(..) {
+            self.seen[node as usize / 64] = 0;
+        }
+        self.seen.resize(nodes.div_ceil(64), 0);
         self.frontier.clear();
+        self.beam.clear();
     }
 }

@@ -40,13 +40,23 @@ fn with_varied_lengths(mut vectors: Vec<Vec<f32>>) -> Vec<Vec<f32>> {
 
 /// An empty vector stands for a row that has none.
 fn build(vectors: &[Vec<f32>], metric: Metric, memory_bytes: u64) -> Built {
+    build_after(None, vectors, metric, memory_bytes)
+}
+
+fn build_after(
+    earlier: Option<&Index>,
+    vectors: &[Vec<f32>],
+    metric: Metric,
+    memory_bytes: u64,
+) -> Built {
     let folder = TempDir::new().unwrap();
     let dim = vectors.iter().map(Vec::len).max().unwrap_or(1);
     let mut writer = IndexWriter::create(folder.path(), vectors.len() as u32, dim, metric).unwrap();
     for (row, vector) in (0..).zip(vectors).filter(|(_, vector)| !vector.is_empty()) {
         writer.set(row, vector).unwrap();
     }
-    let report = writer.finish(&BuildOptions { memory_bytes, progress: &|_| true }).unwrap();
+    let report =
+        writer.finish_after(earlier, &BuildOptions { memory_bytes, progress: &|_| true }).unwrap();
     Built { index: Index::open(folder.path()).unwrap(), report, folder }
 }
 
@@ -110,6 +120,40 @@ fn the_graph_finds_the_exact_answers_whole_or_in_partitions() {
             assert_eq!(built.report.partitions > 4, memory_bytes != PLENTY);
             let recall = mean_recall(&built.index, GRAPH, |_| true);
             assert!(recall >= 0.98, "{metric:?} in {memory_bytes} bytes: {recall}");
+        }
+    }
+}
+
+#[test]
+fn a_walk_over_nibbles_finds_the_exact_answers() {
+    for (metric, dim) in [(Metric::Cosine, 129), (Metric::Dot, 384)] {
+        let built = build(&with_varied_lengths(clustered(1, 4000, dim)), metric, PLENTY);
+        let recall = mean_recall(&built.index, GRAPH, |_| true);
+        assert!(recall >= 0.98, "{metric:?}: {recall}");
+    }
+}
+
+#[test]
+fn a_graph_is_inherited_at_no_cost_in_recall_until_a_fifth_has_changed() {
+    for metric in [Metric::Cosine, Metric::Dot] {
+        let mut vectors = with_varied_lengths(clustered(1, 6000, 48));
+        let mut built = build(&vectors, metric, PLENTY);
+        for (round, inherited) in [5850, 5850, 5850, 0, 5850].into_iter().enumerate() {
+            // A whole cluster goes at first, and a tight new one comes where there was none.
+            let mut rng = StdRng::seed_from_u64(round as u64);
+            vectors = (0..).zip(vectors).filter(|(at, _)| at % 40 != 7).map(|(_, v)| v).collect();
+            let center = Vec::from_iter((0..48).map(|_| rng.random_range(-2.0..2.0)));
+            let near = |_| center.iter().map(|x| x + rng.random_range(-0.5..0.5)).collect();
+            vectors.splice(..0, (0..150).map(near));
+
+            built = build_after(Some(&built.index), &vectors, metric, PLENTY);
+
+            assert_eq!(built.report.nodes_inherited, inherited);
+            let search = |k, effort| built.index.search(&center, k, effort, |_| true).unwrap();
+            assert!(recall(&search(10, GRAPH), &search(10, Effort::Exact)) >= 0.9);
+            assert_eq!(search(6000, GRAPH).len(), 6000);
+            let recall = mean_recall(&built.index, GRAPH, |_| true);
+            assert!(recall >= 0.98, "{metric:?}, round {round}: {recall}");
         }
     }
 }
@@ -238,7 +282,8 @@ fn bad_input_is_an_error() {
 
 #[test]
 fn damaged_files_are_refused_or_searched_without_a_panic() {
-    let Built { folder, .. } = build(&clustered(1, 600, 8), Metric::Cosine, PLENTY);
+    let vectors = clustered(1, 600, 8);
+    let Built { folder, .. } = build(&vectors, Metric::Cosine, PLENTY);
     let mut rng = StdRng::seed_from_u64(3);
     for path in fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path()) {
         let intact = fs::read(&path).unwrap();
@@ -252,6 +297,8 @@ fn damaged_files_are_refused_or_searched_without_a_panic() {
                 let hits = index.search(&[1.0; 8], 5, effort, |_| true).unwrap();
                 assert!(hits.iter().all(|hit| hit.row < 600));
             }
+            let heir = build_after(Some(&index), &vectors, Metric::Cosine, PLENTY).index;
+            assert_eq!(heir.search(&[1.0; 8], 600, GRAPH, |_| true).unwrap().len(), 600);
         }
         fs::write(&path, intact).unwrap();
     }

@@ -14,6 +14,7 @@ mod faults;
 mod filters;
 mod formats;
 mod import;
+mod inheritance;
 mod jobs;
 mod memory;
 mod overload;

@@ -17,7 +17,6 @@ const EF: usize = 64;
 pub fn link_unreached(
     folder: &Path,
     space: &Space,
-
     entries: &[u32],
     edges: &mut [u32],
     options: &BuildOptions,
@@ -28,7 +27,7 @@ pub fn link_unreached(
     };
     entries.iter().for_each(|&entry| reach.spread_from(entry, edges));
 
-    let mut walker = Walker::new(space.rows());
+    let mut walker = Walker::default();
     for node in 0..space.rows() as u32 {
         if reach.reached[node as usize] != 0 {
             continue;

@@ -21,6 +21,14 @@ const MANY_ROWS: usize = 100_000;
 /// Points inserted between two reports of progress.
 const STEP: usize = 512;
 
+fn entry_layer(rows: usize) -> u8 {
+    2 + u8::from(rows >= MANY_ROWS)
+}
+
+pub fn rows_per_entry(rows: usize) -> usize {
+    M.pow(entry_layer(rows).into())
+}
+
 /// The points that `hnsw_rs` holds are places in one table of codes, not vectors.
 struct MemberDistance<'a>(&'a Gathered<'a>);
 
@@ -60,7 +68,7 @@ pub fn merge_partition(
         // The upper layers hold the long edges, between clusters.
         let neighbors = layers.iter().take(usize::from(top) + 1).flatten();
         merge(space, &mut edges, row, neighbors.map(|neighbor| neighbor.d_id as u32));
-        if top >= 2 + u8::from(space.rows() >= MANY_ROWS) {
+        if top >= entry_layer(space.rows()) {
             entries.push(row);
         }
     }

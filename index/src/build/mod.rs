@@ -5,36 +5,40 @@
 
 mod checkpoint;
 mod connect;
+mod encode;
 mod freeze;
+mod inherit;
 mod order;
 mod partition;
 mod passes;
 mod refine;
 mod space;
+mod twins;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64;
 
 use self::checkpoint::Checkpoint;
+use self::inherit::Heir;
 use self::order::Order;
+use self::partition::Partition;
 use self::passes::Passes;
 use self::space::Space;
-use crate::codes::{ABSENT, Codes, Quantizer, code_width};
+use self::twins::Distinct;
+use crate::codes::{ABSENT, Codes, code_width};
 use crate::files::{self, Header, Metric};
 use crate::graph::DEGREE;
 use crate::mapped::{MappedMut, row_of, row_of_mut};
-use crate::{Error, MAX_DIM, NO_ROW, Result, Whitening, row_table};
+use crate::sketch::sketch_width;
+use crate::{Error, Index, MAX_DIM, NO_ROW, Result, Whitening};
 
 /// The heap that `hnsw_rs` takes for a point with every edge slot used. tests/memory.rs checks it.
 const BYTES_PER_POINT: u64 = 2000;
 /// Centroids, samples and the working memory of the threads.
 const FIXED_BYTES: u64 = 4 << 20;
-/// The graph by node, beside the checkpoint that says how far it has come.
-const UNFINISHED_EDGES: &str = "unfinished.u32";
 const SMALLEST_PARTITION: u64 = 1000;
 /// A cluster that comes out larger than this is split again, whatever the memory.
 const LARGEST_PARTITION: u64 = 20_000;
@@ -49,8 +53,9 @@ fn bytes_per_point(dim: usize) -> u64 {
 
 /// The bytes of the files of an index, and of those that its build needs beside them.
 pub fn file_bytes(rows: u64, dim: usize) -> (u64, u64) {
-    let walked = (code_width(dim) + (DEGREE + 2) * 4) as u64;
-    (rows * (walked + dim as u64 * 4), rows * (walked + 64))
+    let by_row = dim * 4 + code_width(dim) + 8;
+    let by_node = sketch_width(dim) + DEGREE * 4 + 8;
+    (rows * (by_row + by_node) as u64, rows * (code_width(dim) as u64 + 80))
 }
 
 pub struct BuildOptions<'a> {
@@ -67,6 +72,8 @@ pub struct BuildReport {
     pub partitions_resumed: usize,
     /// The most rows that a partition was allowed.
     pub partition_capacity: usize,
+    /// The nodes whose edges came from an earlier index. If there are any, no partition was built.
+    pub nodes_inherited: usize,
 }
 
 /// Takes vectors in any order. A row that gets none is never returned by a search.
@@ -117,6 +124,20 @@ impl IndexWriter {
         Ok(())
     }
 
+    /// Gives the row the very numbers that `from` has in `earlier`, by which
+    /// [`IndexWriter::finish_after`] recognises it.
+    pub fn copy(&mut self, row: u32, earlier: &Index, from: u32) -> Result<()> {
+        let (rows, expected, found) = (self.rows(), self.dim, earlier.dim());
+        let vector =
+            earlier.vector(from).ok_or(Error::NoSuchRow { row: from, rows: earlier.rows() })?;
+        if found != expected {
+            return Err(Error::WrongWidth { expected, found });
+        }
+        *self.scales.get_mut(row as usize).ok_or(Error::NoSuchRow { row, rows })? = 0.0;
+        row_of_mut(&mut self.vectors, self.dim, row).copy_from_slice(vector);
+        Ok(())
+    }
+
     pub fn has(&self, row: u32) -> bool {
         self.scales.get(row as usize).is_some_and(|&scale| scale != ABSENT)
     }
@@ -132,11 +153,22 @@ impl IndexWriter {
 
     /// Transforms every vector in place.
     pub fn whiten(&mut self, whitening: &Whitening) -> Result<()> {
-        self.vectors.par_chunks_mut(self.dim).try_for_each(|vector| whitening.apply(vector))
+        let rows = self.vectors.par_chunks_mut(self.dim).zip(&*self.scales);
+        rows.filter(|&(_, &scale)| scale != ABSENT)
+            .try_for_each(|(vector, _)| whitening.apply(vector))
     }
 
     /// Quantises the vectors, builds the graph and writes the header.
-    pub fn finish(mut self, options: &BuildOptions) -> Result<BuildReport> {
+    pub fn finish(self, options: &BuildOptions) -> Result<BuildReport> {
+        self.finish_after(None, options)
+    }
+
+    /// Takes over the graph of `earlier` if that has nearly the same vectors, in whatever rows.
+    pub fn finish_after(
+        mut self,
+        earlier: Option<&Index>,
+        options: &BuildOptions,
+    ) -> Result<BuildReport> {
         let (needed, allowed) = (minimum_build_bytes(), options.memory_bytes);
         if allowed < needed {
             return Err(Error::TooLittleMemory { needed, allowed });
@@ -147,106 +179,81 @@ impl IndexWriter {
         let Checkpoint { partition_capacity, merged_partitions: partitions_resumed, .. } =
             checkpoint;
         checkpoint.save(&self.folder)?;
-        let rows = self.rows() as usize;
 
-        let (quantizer, codes) = self.quantize(options)?;
-        let nodes = self.link_twins()?;
-        let table = Codes::new(&codes, &self.scales, self.dim);
-        let space = Space::new(&self.folder, table, rows, self.dim, self.metric)?;
-        let mut partitions =
-            partition::split(&self.folder, &space, &nodes, partition_capacity, options)?;
-        if self.metric == Metric::Dot && partitions.len() > 1 {
-            partitions.push(partition::longest(&self.folder, &space, &nodes, partition_capacity)?);
-        }
+        let (quantizer, codes) = self.write_codes(options)?;
+        let (folder, table) = (&self.folder, Codes::new(&codes, &self.scales, self.dim));
+        let distinct = Distinct::find(&self)?;
+        let (nodes, rows) = (distinct.rows.len(), self.rows() as usize);
+        let earlier =
+            earlier.filter(|index| index.metric() == self.metric && partitions_resumed == 0);
+        let (heir, mut partitions) =
+            match earlier.map(|index| Heir::of(folder, index, &distinct)).transpose()?.flatten() {
+                Some((heir, kept_and_new)) => (Some(heir), kept_and_new),
+                None => (None, self.partition(table, &distinct.rows, partition_capacity, options)?),
+            };
 
-        let folder = &self.folder;
-        let order = Order::new(folder, table, self.dim, (nodes.len(), rows), &mut partitions)?;
-        let space = &Space::new(folder, order.codes(), nodes.len(), self.dim, self.metric)?;
-        let mut graph = match partitions_resumed {
-            0 => self.file(UNFINISHED_EDGES, nodes.len() * DEGREE)?.filled(NO_ROW),
-            _ => MappedMut::reopen(&folder.join(UNFINISHED_EDGES), nodes.len() * DEGREE)?,
+        let order = Order::new(folder, table, self.dim, (nodes, rows), &mut partitions)?;
+        let space = &Space::new(folder, order.codes(), nodes, self.dim, self.metric)?;
+        let mut edges = match partitions_resumed {
+            0 => self.file(files::EDGES, nodes * DEGREE)?.on_huge_pages().filled(NO_ROW),
+            _ => MappedMut::reopen(&folder.join(files::EDGES), nodes * DEGREE)?.on_huge_pages(),
         };
-        let mut passes = Passes {
-            folder,
-            space,
-            partitions: &partitions,
-            edges: &mut graph,
-            checkpoint: &mut checkpoint,
-            options,
+        let mut entries = if let Some(heir) = &heir {
+            heir.link(folder, space, &mut edges, options)?
+        } else {
+            let (partitions, edges, checkpoint) = (&partitions, &mut edges, &mut checkpoint);
+            let mut passes = Passes { folder, space, partitions, edges, checkpoint, options };
+            passes.merge(points as usize)?;
+            passes.refine()?;
+            std::mem::take(&mut checkpoint.entries)
         };
-        passes.merge(points as usize)?;
-        passes.refine()?;
-        let mut entries = checkpoint.entries;
-        entries.extend((entries.is_empty() && !nodes.is_empty()).then_some(0));
+        entries.extend((entries.is_empty() && nodes > 0).then_some(0));
         entries.sort_unstable();
         entries.dedup();
-        connect::link_unreached(folder, space, &entries, &mut graph, options)?;
+        connect::link_unreached(folder, space, &entries, &mut edges, options)?;
 
-        let mut edges = self.file(files::EDGES, rows * DEGREE)?.filled(NO_ROW);
-        order.copy_by_row(&graph, &mut edges);
+        self.write_sketches(&quantizer, &order.rows)?;
         let mut entry_file = self.file(files::ENTRIES, entries.len())?;
-        entry_file.iter_mut().zip(&entries).for_each(|(row, &node)| *row = order.row(node));
-        entry_file.sort_unstable();
+        entry_file.copy_from_slice(&entries);
         let header = Header {
             format: files::FORMAT,
             metric: self.metric,
             dim: self.dim,
             rows: self.rows(),
             vectors: self.rows_with_vector(),
+            nodes: nodes as u32,
             entries: entries.len(),
+            drift: heir.as_ref().map_or(0, |heir| heir.drift),
             quantizer,
         };
         entry_file.finish()?;
         edges.finish()?;
         codes.finish()?;
-        self.scales.finish()?;
-        self.vectors.finish()?;
-        header.write(&self.folder)?;
-        Checkpoint::remove(&self.folder)?;
-        fs::remove_file(self.folder.join(UNFINISHED_EDGES)).map_err(Error::io(&self.folder))?;
-        Ok(BuildReport { partitions: partitions.len(), partitions_resumed, partition_capacity })
+        self.scales.sync()?;
+        self.vectors.sync()?;
+        header.write(folder)?;
+        Checkpoint::remove(folder)?;
+        Ok(BuildReport {
+            partitions: if heir.is_some() { 0 } else { partitions.len() },
+            partitions_resumed,
+            partition_capacity,
+            nodes_inherited: heir.map_or(0, |heir| heir.kept),
+        })
     }
 
-    fn quantize(&mut self, options: &BuildOptions) -> Result<(Quantizer, MappedMut<i8>)> {
-        let mut sums = vec![0.0; self.dim];
-        for row in self.present() {
-            sums.iter_mut().zip(self.vector(row)).for_each(|(sum, &x)| *sum += f64::from(x));
+    fn partition(
+        &self,
+        codes: Codes,
+        nodes: &[u32],
+        capacity: usize,
+        options: &BuildOptions,
+    ) -> Result<Vec<Partition>> {
+        let space = Space::new(&self.folder, codes, self.rows() as usize, self.dim, self.metric)?;
+        let mut partitions = partition::split(&self.folder, &space, nodes, capacity, options)?;
+        if self.metric == Metric::Dot && partitions.len() > 1 {
+            partitions.push(partition::longest(&self.folder, &space, nodes, capacity)?);
         }
-        let count = f64::from(self.rows_with_vector().max(1));
-        let mut quantizer = Quantizer::new(sums.iter().map(|sum| (sum / count) as f32).collect());
-
-        let width = code_width(self.dim);
-        let mut codes = self.file(files::CODES, self.rows() as usize * width)?;
-        for row in 0..self.rows() {
-            if self.has(row) {
-                let code = row_of_mut(&mut codes, width, row);
-                self.scales[row as usize] = quantizer.encode(self.vector(row), code);
-            }
-            if row % 4096 == 0 {
-                options.report(0.0)?;
-            }
-        }
-        Ok((quantizer, codes))
-    }
-
-    /// Chains rows that have the same vector, and returns the first row of each chain: the nodes
-    /// of the graph. Left in the graph, copies would fill each other's edges and every beam.
-    fn link_twins(&self) -> Result<MappedMut<u32>> {
-        let rows = self.rows() as usize;
-        let mut twins = self.file(files::TWINS, rows)?.filled(NO_ROW);
-        let mut firsts = MappedMut::scratch(&self.folder, row_table::slots_for(rows))?;
-        let mut last_of = MappedMut::scratch(&self.folder, rows)?.filled(NO_ROW);
-        for row in self.present() {
-            let vector = self.vector(row);
-            let hash = xxh3_64(bytemuck::cast_slice(vector));
-            let first = row_table::insert(&mut firsts, hash, row, |r| self.vector(r) == vector);
-            let previous = std::mem::replace(&mut last_of[first.unwrap_or(row) as usize], row);
-            if previous != NO_ROW {
-                twins[previous as usize] = row;
-            }
-        }
-        twins.finish()?;
-        collect_rows(&self.folder, || self.present().filter(|&r| last_of[r as usize] != NO_ROW))
+        Ok(partitions)
     }
 
     fn rows(&self) -> u32 {

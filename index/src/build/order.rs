@@ -1,4 +1,4 @@
-//! Numbers the nodes partition by partition for the length of a build.
+//! Numbers the nodes partition by partition.
 //!
 //! In the order of the rows, a search's neighbours lie all over the files, and at a million rows
 //! most of its time goes to misses in the page tables. In this order they lie together.
@@ -7,14 +7,14 @@ use std::path::Path;
 
 use super::partition::Partition;
 use crate::codes::{Codes, code_width};
-use crate::graph::{self, DEGREE};
+
 use crate::mapped::{MappedMut, row_of_mut};
 use crate::{NO_ROW, Result};
 
 pub struct Order {
     dim: usize,
     /// These are all by node.
-    rows: MappedMut<u32>,
+    pub rows: MappedMut<u32>,
     codes: MappedMut<i8>,
     scales: MappedMut<f32>,
 }
@@ -32,7 +32,7 @@ impl Order {
         let mut order = Self {
             dim,
             rows: MappedMut::scratch(folder, nodes)?,
-            codes: MappedMut::scratch(folder, nodes * width)?,
+            codes: MappedMut::scratch(folder, nodes * width)?.on_huge_pages(),
             scales: MappedMut::scratch(folder, nodes)?,
         };
         let (mut node_of, mut count) = (MappedMut::scratch(folder, rows)?.filled(NO_ROW), 0);
@@ -52,16 +52,5 @@ impl Order {
 
     pub fn codes(&self) -> Codes<'_> {
         Codes::new(&self.codes, &self.scales, self.dim)
-    }
-
-    pub fn row(&self, node: u32) -> u32 {
-        self.rows.get(node as usize).copied().unwrap_or(NO_ROW)
-    }
-
-    pub fn copy_by_row(&self, by_node: &[u32], by_row: &mut [u32]) {
-        for (neighbors, node) in by_node.chunks(DEGREE).zip(0..) {
-            let neighbors = std::array::from_fn::<_, DEGREE, _>(|at| self.row(neighbors[at]));
-            graph::set_neighbors(by_row, self.row(node), &neighbors);
-        }
     }
 }

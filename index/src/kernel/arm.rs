@@ -6,7 +6,12 @@ use bytemuck::cast;
 use super::{BLOCK, Kernel, dot_floats};
 
 pub fn available() -> Option<Kernel> {
-    let neon = Kernel { name: "neon", codes: dot_codes_neon, floats: dot_floats };
+    let neon = Kernel {
+        name: "neon",
+        codes: dot_codes_neon,
+        nibbles: dot_nibbles_neon,
+        floats: dot_floats,
+    };
     is_aarch64_feature_detected!("neon").then_some(neon)
 }
 
@@ -22,6 +27,25 @@ fn dot_codes_neon(a: &[[i8; BLOCK]], b: &[[i8; BLOCK]]) -> i32 {
         }
     }
     vaddvq_s32(vaddq_s32(vaddq_s32(sums[0], sums[1]), vaddq_s32(sums[2], sums[3])))
+}
+
+#[target_feature(enable = "neon")]
+fn dot_nibbles_neon(code: &[[[i8; BLOCK]; 2]], nibbles: &[[i8; BLOCK]]) -> i32 {
+    let (mask, mut sums) = (vdupq_n_s8(15), vdupq_n_s32(0));
+    for (&[first, second], &block) in code.iter().zip(nibbles) {
+        let (first, second): ([int8x16_t; 4], [int8x16_t; 4]) = (cast(first), cast(second));
+        let block: [int8x16_t; 4] = cast(block);
+        // Sixteen products reach 16 * 15 * 127 at most, which fits 16 bits.
+        let mut products = vdupq_n_s16(0);
+        for ((first, second), bits) in first.into_iter().zip(second).zip(block) {
+            for (a, b) in [(first, bits), (second, vshrq_n_s8::<4>(bits))] {
+                let b = vandq_s8(b, mask);
+                products = vmlal_high_s8(vmlal_s8(products, vget_low_s8(a), vget_low_s8(b)), a, b);
+            }
+        }
+        sums = vpadalq_s16(sums, products);
+    }
+    vaddvq_s32(sums)
 }
 
 #[inline]

@@ -19,6 +19,7 @@ type Block = [i8; BLOCK];
 pub struct Kernel {
     name: &'static str,
     codes: unsafe fn(&[Block], &[Block]) -> i32,
+    nibbles: unsafe fn(&[[Block; 2]], &[Block]) -> i32,
     floats: unsafe fn(&[f32], &[f32]) -> f32,
 }
 
@@ -35,7 +36,12 @@ impl Kernel {
         kernels.extend(x86::available());
         #[cfg(target_arch = "aarch64")]
         kernels.extend(arm::available());
-        kernels.push(Self { name: "portable", codes: dot_codes, floats: dot_floats });
+        kernels.push(Self {
+            name: "portable",
+            codes: dot_codes,
+            nibbles: dot_nibbles,
+            floats: dot_floats,
+        });
         kernels
     }
 
@@ -50,6 +56,14 @@ impl Kernel {
         unsafe { (self.codes)(a.as_chunks().0, b.as_chunks().0) }
     }
 
+    /// The inner product of a padded code with numbers from 0 to 15. Each block of `nibbles` meets
+    /// two of `code`: the first with its low bits, and the second with its high bits.
+    #[inline]
+    pub(crate) fn dot_nibbles(&self, code: &[i8], nibbles: &[i8]) -> i32 {
+        // SAFETY: as in `dot_codes`.
+        unsafe { (self.nibbles)(code.as_chunks().0.as_chunks().0, nibbles.as_chunks().0) }
+    }
+
     #[inline]
     pub fn dot(&self, a: &[f32], b: &[f32]) -> f32 {
         // SAFETY: as in `dot_codes`.
@@ -60,6 +74,21 @@ impl Kernel {
 fn dot_codes(a: &[Block], b: &[Block]) -> i32 {
     let pairs = a.as_flattened().iter().zip(b.as_flattened());
     pairs.map(|(&a, &b)| i32::from(a) * i32::from(b)).sum()
+}
+
+fn dot_nibbles(code: &[[Block; 2]], nibbles: &[Block]) -> i32 {
+    let unpack = |block: &Block| [block.map(|byte| byte & 15), block.map(|byte| byte >> 4 & 15)];
+    code.iter().zip(nibbles).map(|(code, block)| dot_codes(code, &unpack(block))).sum()
+}
+
+/// The sum of a term for each number, in lanes, which the compiler vectorises.
+#[inline]
+pub(crate) fn lane_sum(numbers: &[f32], term: impl Fn(f32) -> f32) -> f32 {
+    let ((blocks, tail), mut sums) = (numbers.as_chunks::<8>(), [0.0; 8]);
+    for block in blocks {
+        sums.iter_mut().zip(block).for_each(|(sum, &x)| *sum += term(x));
+    }
+    sums.into_iter().chain(tail.iter().map(|&x| term(x))).sum()
 }
 
 /// Sums in fixed lanes, which the compiler vectorises. The order of the additions is the same
@@ -75,13 +104,17 @@ fn dot_floats(a: &[f32], b: &[f32]) -> f32 {
             sums[lane] += a[lane] * b[lane];
         }
     }
-    sums.iter().sum::<f32>() + a_tail.iter().zip(b_tail).map(|(a, b)| a * b).sum::<f32>()
+    // Halving takes five steps where a running sum would wait for each of 32.
+    for half in [16, 8, 4, 2, 1] {
+        (0..half).for_each(|lane| sums[lane] += sums[lane + half]);
+    }
+    sums[0] + a_tail.iter().zip(b_tail).map(|(a, b)| a * b).sum::<f32>()
 }
 
 /// Starts loading `data` into the cache.
 #[inline]
-pub(crate) fn prefetch<T>(data: &[T]) {
-    for line in data.chunks(BLOCK / size_of::<T>()) {
+pub fn prefetch<T>(data: &[T]) {
+    for line in data.chunks((BLOCK / size_of::<T>().max(1)).max(1)) {
         #[cfg(target_arch = "x86_64")]
         x86::prefetch(line.as_ptr().cast());
         #[cfg(target_arch = "aarch64")]
@@ -105,6 +138,26 @@ mod tests {
                 let expected: i64 = a.iter().zip(b).map(|(&a, &b)| a as i64 * b as i64).sum();
                 for kernel in Kernel::available() {
                     assert_eq!(i64::from(kernel.dot_codes(a, b)), expected, "{}", kernel.name());
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn every_kernel_unpacks_nibbles_alike() {
+        let mut rng = StdRng::seed_from_u64(3);
+        for len in [128, 384, 4096] {
+            let code = Vec::from_iter((0..len).map(|_| rng.random_range(-127..=127i8)));
+            let levels = Vec::from_iter((0..len).map(|_| rng.random_range(0..16u8)));
+            for (code, levels) in [(code, levels), (vec![-127; len], vec![15; len])] {
+                let pack = |both: &[u8]| -> Block {
+                    std::array::from_fn(|at| (both[at] | both[BLOCK + at] << 4) as i8)
+                };
+                let nibbles = Vec::from_iter(levels.chunks(2 * BLOCK).flat_map(pack));
+                let expected: i32 =
+                    code.iter().zip(&levels).map(|(&a, &b)| a as i32 * b as i32).sum();
+                for kernel in Kernel::available() {
+                    assert_eq!(kernel.dot_nibbles(&code, &nibbles), expected, "{}", kernel.name());
                 }
             }
         }

@@ -39,7 +39,7 @@ pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
 /// events double or halve.
 pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let (recipe, events) = (checkpoint.recipe()?.clone(), checkpoint.events);
-    if let Some(active) = build.active_manifest()
+    if let Some((_, active)) = build.predecessor()
         && let Some(origin) = active.tuned_at
         && active.recipe.has_space_of(&recipe)
         && (&active.recipe.events, active.whitened_at) == (&recipe.events, checkpoint.whitened_at)

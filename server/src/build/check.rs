@@ -14,7 +14,7 @@ use crate::inference::{Loaded, require_servable};
 use crate::live::View;
 use crate::refusal::{Code, Refusal, quoted, refuse};
 
-/// The beam is the narrowest that reaches this .
+/// The beam is the narrowest that reaches this.
 const TARGET_RECALL: f64 = 0.99;
 const LEAST_RECALL: f64 = 0.95;
 

@@ -11,7 +11,7 @@ use nextup_index::IndexWriter;
 use nextup_index::mapped::MappedMut;
 use nextup_model::Bundle;
 
-use super::{Build, Checkpoint, create_index};
+use super::{Build, Checkpoint, SameVectors, create_index};
 use crate::budget::Ledger;
 use crate::generation::{self, Items, ModelInput, index_dim};
 use crate::inference::{Loaded, Stored};
@@ -31,11 +31,13 @@ struct Encoding<'a> {
     has_encoded: bool,
 }
 
+/// The rows that `same` has a vector for are left without one.
 pub fn run(
     build: &Build,
     checkpoint: &mut Checkpoint,
     bundle: &Bundle,
     items: &Items,
+    same: Option<&SameVectors>,
 ) -> Result<IndexWriter> {
     let (stored, device) =
         (generation::stored_in(&build.folder, bundle)?, build.device_for(bundle)?);
@@ -66,7 +68,9 @@ pub fn run(
     for row in (0..items.rows()).filter(|_| bundle.item().is_some()) {
         let input = checkpoint.recipe()?.input(bundle, items.item(row)?);
         keys[row as usize] = input.key;
-        if let Some(vector) = stored.item(input.names())? {
+        if same.is_some_and(|same| same.row_of(items.id(row), input.key).is_some()) {
+            build.progress.update(|report| report.items_reused += 1);
+        } else if let Some(vector) = stored.item(input.names())? {
             has_stored = true;
             encoding.take_row(row, &vector)?;
         } else if let Some(reason) = &no_row {

@@ -6,10 +6,10 @@ mod check;
 pub mod clean;
 mod encode;
 mod evaluation;
+mod inherit;
 mod models;
 mod progress;
 mod snapshot;
-
 mod whiten;
 
 use std::path::{Path, PathBuf};
@@ -23,6 +23,7 @@ pub use progress::{Progress, Report, Stage};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
+use self::inherit::SameVectors;
 use crate::behavior::EventChoice;
 use crate::budget::Budget;
 use crate::catalog::{Catalog, Events};
@@ -45,6 +46,8 @@ pub struct Build {
     pub event_choice: EventChoice,
     pub device: DeviceRequest,
     pub force: bool,
+    /// Whether to inherit no graph, whitening or ranker.
+    pub full: bool,
     pub budget: Budget,
     pub catalog: Catalog,
     pub events: Events,
@@ -151,10 +154,17 @@ impl Build {
         files::recreate_folder(&self.index_folder())?;
         self.progress.update(Report::forget_vectors);
         let (bundle, items) = (self.bundle()?, self.items()?);
-        let mut writer = encode::run(self, checkpoint, &bundle, &items)?;
-        if bundle.text().is_some() && bundle.score() == ScoreKind::Cosine && !bundle.is_trained() {
-            whiten::run(self, checkpoint, &mut writer)?;
+        let whitens = whiten::is_wanted(checkpoint.recipe()?, &bundle);
+        let inherited = if whitens { whiten::inherit(self, checkpoint)? } else { None };
+        let is_settled = !whitens || inherited.is_some();
+        let same =
+            is_settled.then(|| SameVectors::find(self, checkpoint, &bundle, inherited)).flatten();
+        let mut writer = encode::run(self, checkpoint, &bundle, &items, same.as_ref())?;
+        checkpoint.whitened_at = None;
+        if whitens {
+            whiten::run(self, checkpoint, &mut writer, inherited)?;
         }
+        same.map(|same| same.copy_into(&mut writer, &items, &self.folder)).transpose()?;
         writer.suspend()?;
         checkpoint.checksums.seal(&self.folder, generation::INPUT_KEYS)?;
         files::sync(&self.index_folder())
@@ -174,7 +184,8 @@ impl Build {
                 self.progress.advance(share);
                 true
             };
-            let built = writer.finish(&BuildOptions { memory_bytes, progress: &progress })?;
+            let options = BuildOptions { memory_bytes, progress: &progress };
+            let built = writer.finish_after(self.earlier_index().as_ref(), &options)?;
             self.progress.update(|report| report.sizes.graph = Some(built));
         }
         checkpoint.checksums.seal(&self.folder, generation::INDEX)
@@ -182,12 +193,6 @@ impl Build {
 
     fn active_manifest(&self) -> Option<Manifest> {
         Manifest::read(self.active.as_ref()?).ok()
-    }
-
-    /// Whether fewer than a fifth of the items have changed since.
-    fn is_recent(&self, origin: Origin) -> Result<bool> {
-        let (_, changed) = self.runtime.block_on(self.catalog.count_around(origin.revision))?;
-        Ok(changed * 5 < origin.items.into())
     }
 
     /// As far as the checkpoint tells. The check fills in what it measures.

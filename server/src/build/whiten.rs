@@ -1,26 +1,34 @@
 //! Whitens a text encoder's vectors, with the active generation's transform while that still fits.
 
-use std::path::Path;
-
 use anyhow::Result;
 use nextup_index::{IndexWriter, Whitening};
+use nextup_model::{Bundle, ScoreKind};
 
 use super::{Build, Checkpoint};
-use crate::generation::{Origin, WHITENING};
+use crate::generation::{Origin, Recipe, WHITENING};
 use crate::store::files::AtPath;
 
 /// Fewer items than this, or than the vectors are wide, do not show how vectors are spread.
 const FEWEST_ITEMS: usize = 100;
 const SAMPLE: usize = 50_000;
 
-pub fn run(build: &Build, checkpoint: &mut Checkpoint, writer: &mut IndexWriter) -> Result<()> {
-    checkpoint.whitened_at = None;
-    if !checkpoint.recipe()?.whitening {
-        return Ok(());
-    }
+pub fn is_wanted(recipe: &Recipe, bundle: &Bundle) -> bool {
+    recipe.whitening
+        && bundle.text().is_some()
+        && bundle.score() == ScoreKind::Cosine
+        && !bundle.is_trained()
+}
+
+/// `inherited` is what [`inherit`] returned.
+pub fn run(
+    build: &Build,
+    checkpoint: &mut Checkpoint,
+    writer: &mut IndexWriter,
+    inherited: Option<Origin>,
+) -> Result<()> {
     let (path, dim) = (build.folder.join(WHITENING), checkpoint.dim);
     let count = writer.rows_with_vector() as usize;
-    let whitening = match inherit(build, checkpoint, &path)? {
+    let whitening = match inherited {
         Some(origin) => Some((Whitening::open(&path, dim)?, origin)),
         None if count < dim.max(FEWEST_ITEMS) => None,
         None => {
@@ -36,15 +44,17 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint, writer: &mut IndexWriter)
     Ok(())
 }
 
-/// Copies the active generation's transform to `path`, if it is intact and will do.
-fn inherit(build: &Build, checkpoint: &Checkpoint, path: &Path) -> Result<Option<Origin>> {
-    if let Some((folder, active)) = build.active.as_ref().zip(build.active_manifest())
+/// Copies the active generation's transform, if it is intact and will do.
+pub fn inherit(build: &Build, checkpoint: &Checkpoint) -> Result<Option<Origin>> {
+    if let Some((folder, active)) = build.predecessor()
         && let Some(origin) = active.whitened_at
         && active.recipe.has_space_of(checkpoint.recipe()?)
         && build.is_recent(origin)?
         && active.checksums.verify_part(folder, WHITENING).is_ok()
     {
-        std::fs::copy(folder.join(WHITENING), path).at(path)?;
+        let path = build.folder.join(WHITENING);
+        std::fs::create_dir_all(build.index_folder()).at(&path)?;
+        std::fs::copy(folder.join(WHITENING), &path).at(&path)?;
         return Ok(Some(origin));
     }
     Ok(None)

@@ -66,7 +66,7 @@ struct Disk {
 
 pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) -> Result<()> {
     let (dir, budget) = (settings.dir()?, settings.budget());
-    let found = examine(settings.for_worker()?, settings.choice()).await?;
+    let found = examine(settings.for_worker()?, settings.choice(), false).await?;
     let (mut items, mut item_bytes, mut generations) = (0, None, GENERATIONS_ON_DISK);
     let mut events = 0;
     if dir.database().exists() {

@@ -26,12 +26,15 @@ pub struct Reindex {
     /// Publish it despite low recall, worse recommendations, or items that a new model cannot encode
     #[arg(long)]
     force: bool,
+    /// Build the graph, the whitening and the blend anew, however little has changed
+    #[arg(long)]
+    full: bool,
 }
 
 pub async fn run(
     settings: &Settings,
     output: Output,
-    Reindex { label, no_activate, force }: Reindex,
+    Reindex { label, no_activate, force, full }: Reindex,
 ) -> Result<()> {
     let dir = settings.dir()?;
     let database = open_complete(&dir).await?;
@@ -43,6 +46,7 @@ pub async fn run(
         label,
         activate: !no_activate,
         force,
+        full,
         ..JobRequest::default()
     };
     let job = job::run(settings, &database, &request).await?;

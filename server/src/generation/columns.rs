@@ -47,8 +47,7 @@ impl Columns {
                 every_row().without(&excluded)
             }
             Filter::Within(ranges) => {
-                let rows = ranges.iter().flat_map(|range| self.rows_within(range));
-                rows.copied().filter(|&row| row < self.row_count).collect()
+                RowSet::among(self.row_count, ranges.iter().map(|range| self.rows_within(range)))
             }
         }
     }

@@ -28,12 +28,13 @@ struct Reindex {
     label: Option<String>,
     activate: Option<bool>,
     force: Option<bool>,
+    full: Option<bool>,
     /// What the settings of the same names are for the server's own model.
     overrides: Option<TextOverrides>,
 }
 
 pub async fn reindex(State(service): App, body: Body) -> Answer {
-    let Reindex { model, label, activate, force, overrides } =
+    let Reindex { model, label, activate, force, full, overrides } =
         read_json(body, &mut service.reserve()?).await?;
     let mut choice = service.choice.clone();
     if model.is_some() && model != choice.model {
@@ -49,6 +50,7 @@ pub async fn reindex(State(service): App, body: Body) -> Answer {
             label,
             activate,
             force,
+            full: full.unwrap_or(false),
             ..JobRequest::default()
         })
         .await?;

@@ -36,6 +36,7 @@ pub struct JobRequest {
     pub label: Option<String>,
     pub activate: bool,
     pub force: bool,
+    pub full: bool,
     /// Nobody asked for it: the server queued it by itself.
     pub automatic: bool,
 }

@@ -90,6 +90,7 @@ impl Running<'_> {
             event_choice: request.events.clone(),
             device: request.device.unwrap_or(self.settings.device),
             force: request.force,
+            full: request.full,
             budget: self.settings.budget,
             catalog: Catalog::new(self.database),
             events: Events::new(self.database),

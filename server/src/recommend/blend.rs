@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use nextup_index::Hit;
-use nextup_index::kernel::Kernel;
+use nextup_index::kernel::{Kernel, prefetch};
 use nextup_model::ranker::{FEATURES, Features, Ranker};
 use rustc_hash::FxHashMap;
 
@@ -79,7 +79,10 @@ impl<'a> Blended<'a> {
 impl Scorer for Blended<'_> {
     /// The odds, so that a boost of 2 means twice as likely.
     fn scores(&self, rows: &[u32]) -> Result<Vec<Hit>> {
+        let mut ahead = rows.iter().skip(1);
         each(rows, |row| {
+            let next = ahead.next().and_then(|&next| self.scene.view.vector(next));
+            prefetch(next.unwrap_or_default());
             let steer: f32 = self.steer(row)?.iter().sum();
             let logit = self.ranker.logit(&self.signals.features(row)) + steer;
             Some(if logit.is_nan() {

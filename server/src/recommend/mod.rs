@@ -9,6 +9,7 @@ mod picking;
 mod query;
 mod ranking;
 mod request;
+mod routes;
 mod rules;
 mod scorers;
 mod signals;

@@ -188,6 +188,6 @@ pub fn best(count: usize, hits: impl Iterator<Item = Hit>) -> impl Iterator<Item
 }
 
 /// [`Scorer::scores`] for a scorer that takes one row at a time.
-pub fn each(rows: &[u32], score: impl Fn(u32) -> Option<f32>) -> Result<Vec<Hit>> {
+pub fn each(rows: &[u32], mut score: impl FnMut(u32) -> Option<f32>) -> Result<Vec<Hit>> {
     Ok(rows.iter().filter_map(|&row| Some(Hit { row, score: score(row)? })).collect())
 }

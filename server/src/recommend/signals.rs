@@ -6,10 +6,10 @@ use anyhow::Result;
 use nextup_index::Hit;
 use nextup_index::kernel::Kernel;
 use nextup_model::ranker::{FEATURES, Features};
-use rustc_hash::FxHashMap;
 
 use super::Scene;
 use super::history::{Entry, History, PERSISTENCE, RECENCY, faded, mean_vector, with_length};
+use super::routes::{Reached, Route, Starts, Strengths};
 use super::scorers::best;
 use crate::store::RowSet;
 
@@ -40,21 +40,6 @@ const DEEPEST: f32 = 3.0;
 /// Brings the strength of a rare pair to where the logarithm bends.
 const PAIR_GAIN: f32 = 20.0;
 
-/// The ways in which pairs lead to a row.
-#[derive(Clone, Copy)]
-enum Route {
-    AfterLead,
-    BeforeLead,
-    RunnerUp,
-    Recent,
-    Lasting,
-    /// From the items whose content is closest to the history's, which helps a rare item.
-    Lookalikes,
-    /// Two pairs on, by way of the rows that `Recent` or `Lasting` reach best.
-    BeyondRecent,
-    BeyondLasting,
-}
-
 pub struct Signals<'a> {
     scene: Scene<'a>,
     lead: u32,
@@ -64,7 +49,7 @@ pub struct Signals<'a> {
     lasting: Option<Vec<f32>>,
     /// The unseen rows closest to `recent`. No rule narrows them, so none changes a row's score.
     lookalikes: Vec<Hit>,
-    reached: FxHashMap<u32, [f32; 8]>,
+    reached: Reached,
     context: [f32; 4],
     /// Whether any of the liked items has events.
     pub is_known: bool,
@@ -87,7 +72,7 @@ impl<'a> Signals<'a> {
             recent: mean_vector(view, &recent).as_deref().and_then(query),
             lasting: mean_vector(view, &lasting).as_deref().and_then(query),
             lookalikes: Vec::new(),
-            reached: FxHashMap::with_capacity_and_hasher(2048, Default::default()),
+            reached: Reached::around(lead.row, &behavior.sequences),
             context: [0.0; 4],
             is_known: recent.iter().any(|entry| behavior.popularity(entry.row).count > 0.0),
         };
@@ -96,47 +81,43 @@ impl<'a> Signals<'a> {
         signals.context =
             [of_lead.count.ln_1p(), of_lead.late.ln_1p(), (recent.len() as f32).ln(), likeness];
 
-        for pair in behavior.sequences.of(lead.row) {
-            let routes = signals.reached.entry(pair.row).or_default();
-            routes[Route::AfterLead as usize] = pair.forward;
-            routes[Route::BeforeLead as usize] = pair.backward;
+        let mut starts = Starts::default();
+        recent.get(1).into_iter().for_each(|entry| starts.add(Route::RunnerUp, entry.row, 1.0));
+        for entry in recent.iter().filter(|entry| entry.weight > 1e-4) {
+            starts.add(Route::Recent, entry.row, entry.weight as f32);
         }
-        let hit = |entry: &Entry| Hit { row: entry.row, score: entry.weight as f32 };
-        signals
-            .follow(Route::RunnerUp, recent.get(1).map(|entry| Hit { score: 1.0, ..hit(entry) }));
-        signals.follow(Route::Recent, recent.iter().map(hit).filter(|hit| hit.score > 1e-4));
-        signals.follow(Route::Lasting, lasting.iter().map(hit));
-        let unseen = |row| !history.seen.contains(row);
+        lasting.iter().for_each(|entry| starts.add(Route::Lasting, entry.row, entry.weight as f32));
+        signals.reached.follow(&starts, &behavior.sequences);
+
+        let (mut stones, unseen) = (Starts::default(), |row| !history.seen.contains(row));
         for (near, beyond) in
             [(Route::Recent, Route::BeyondRecent), (Route::Lasting, Route::BeyondLasting)]
         {
-            let reached = signals.reached.iter().filter(|(row, _)| unseen(**row));
-            let hits = reached.map(|(&row, routes)| Hit { row, score: routes[near as usize] });
-            let stones = Vec::from_iter(best(STEPPING_STONES, hits));
-            signals.follow(beyond, stones);
+            let reached = signals.reached.iter().filter(|(row, _)| unseen(*row));
+            let hits = reached.map(|&(row, routes)| Hit { row, score: routes[near as usize] });
+            best(STEPPING_STONES, hits).for_each(|hit| stones.add(beyond, hit.row, hit.score));
         }
         if let Some(recent) = &signals.recent {
             let effort = nextup_index::Effort::Auto { ef: view.generation().manifest.summary.ef };
             signals.lookalikes = view.search(recent, LOOKALIKES, effort, unseen)?;
-            let stones = signals.lookalikes.iter().take(STEPPING_STONES);
-            let stones = Vec::from_iter(
-                stones.map(|hit| Hit { score: hit.score.clamp(0.0, 2.0).powi(3), ..*hit }),
-            );
-            signals.follow(Route::Lookalikes, stones);
+            for hit in signals.lookalikes.iter().take(STEPPING_STONES) {
+                stones.add(Route::Lookalikes, hit.row, hit.score.clamp(0.0, 2.0).powi(3));
+            }
         }
+        signals.reached.follow(&stones, &behavior.sequences);
         Ok(Some(signals))
     }
 
     /// Whether there is more to say about the row than its popularity.
     pub fn bear_on(&self, row: u32) -> bool {
         self.recent.is_some() && self.scene.view.vector(row).is_some()
-            || self.reached.contains_key(&row)
+            || self.reached.get(row).is_some()
     }
 
     pub fn features(&self, row: u32) -> Features {
         let mut features = [0.0; FEATURES];
         features[feature::CONTENT].copy_from_slice(&self.content(row));
-        if let Some(routes) = self.reached.get(&row) {
+        if let Some(routes) = self.reached.get(row) {
             features[feature::BEHAVIOR].copy_from_slice(&routes.map(compressed));
         }
         let of_row = self.scene.behavior.popularity(row);
@@ -168,8 +149,8 @@ impl<'a> Signals<'a> {
                 view.search(query, times(6), self.scene.effort(open), |row| open.contains(row))?;
             rows.extend(hits.iter().map(|hit| hit.row));
         }
-        let reached = self.reached.iter().filter(|(row, _)| open.contains(**row));
-        let hits = reached.map(|(&row, routes)| Hit { row, score: promise(routes) });
+        let reached = self.reached.iter().filter(|(row, _)| open.contains(*row));
+        let hits = reached.map(|(row, routes)| Hit { row: *row, score: promise(routes) });
         rows.extend(best(times(10), hits).map(|hit| hit.row));
         let popular = behavior.popular_rows.iter().copied().filter(|&row| open.contains(row));
         rows.extend(popular.filter(|&row| self.bear_on(row)).take(times(2)));
@@ -188,15 +169,6 @@ impl<'a> Signals<'a> {
         let greatest = items.fold(lead.max(runner_up), f32::max);
         [lead, runner_up, score(&self.recent), score(&self.lasting), greatest]
     }
-
-    fn follow(&mut self, route: Route, starts: impl IntoIterator<Item = Hit>) {
-        for Hit { row, score } in starts.into_iter().filter(|start| start.score > 0.0) {
-            for pair in self.scene.behavior.sequences.of(row) {
-                self.reached.entry(pair.row).or_default()[route as usize] +=
-                    score * pair.strength();
-            }
-        }
-    }
 }
 
 pub fn compressed(strength: f32) -> f32 {
@@ -212,7 +184,7 @@ fn relative(history: &History, decay: f64) -> Vec<Entry> {
 }
 
 /// A rough order, which only decides what is scored.
-fn promise(routes: &[f32; 8]) -> f32 {
+fn promise(routes: &Strengths) -> f32 {
     let of = |route: Route| routes[route as usize];
     let indirect = of(Route::Lookalikes) + of(Route::BeyondRecent) + 0.1 * of(Route::BeyondLasting);
     of(Route::Recent) + 0.2 * of(Route::Lasting) + 0.3 * indirect

@@ -16,6 +16,17 @@ impl RowSet {
         Self { words }
     }
 
+    /// The rows of the lists that are under `rows`.
+    pub fn among<'a>(rows: u32, lists: impl Iterator<Item = &'a [u32]>) -> Self {
+        let mut words = vec![0u64; rows.div_ceil(64) as usize];
+        for list in lists {
+            for &row in list.iter().filter(|&&row| row < rows) {
+                words[row as usize / 64] |= 1 << (row % 64);
+            }
+        }
+        Self { words }
+    }
+
     /// The most that a set of so many rows takes.
     pub fn bytes_for(rows: u32) -> u64 {
         u64::from(rows) / 8 + 64

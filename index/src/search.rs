@@ -1,0 +1,112 @@
+//! The two ways to the best rows: a scan of the codes, and a walk over the sketches. Both give
+//! scores at full precision.
+
+use crate::codes::{Codes, Query};
+use crate::graph;
+use crate::kernel::{Kernel, prefetch};
+use crate::mapped::row_of;
+use crate::sketch::Estimator;
+use crate::top::{Hit, Top};
+use crate::walk::Goal;
+
+const LISTED_AT_ONCE: usize = 1024;
+const LOOKAHEAD: usize = 4;
+
+/// Says which rows a search may return.
+pub trait RowFilter: Fn(u32) -> bool {}
+
+impl<F: Fn(u32) -> bool> RowFilter for F {}
+
+/// Exact, yet it reads the full vector only of rows whose code leaves them a chance.
+pub struct Scan<'a> {
+    pub query: Query,
+    pub codes: Codes<'a>,
+    pub vectors: &'a [f32],
+    pub top: Top,
+}
+
+impl Scan<'_> {
+    /// The rows that pass are listed first, without a branch, so that their codes can be loaded ahead.
+    pub fn offer_all(&mut self, rows: u32, filter: impl RowFilter) {
+        let mut listed = [0; LISTED_AT_ONCE];
+        for start in (0..rows).step_by(LISTED_AT_ONCE) {
+            let mut count = 0;
+            for row in start..rows.min(start.saturating_add(LISTED_AT_ONCE as u32)) {
+                listed[count] = row;
+                count += usize::from(filter(row));
+            }
+            for (at, &row) in listed[..count].iter().enumerate() {
+                if let Some(&ahead) = listed[..count].get(at + LOOKAHEAD) {
+                    self.codes.prefetch(ahead);
+                }
+                self.offer(row, |_| true);
+            }
+        }
+    }
+
+    /// `is_wanted` is asked only if the row has a chance.
+    #[inline]
+    pub fn offer(&mut self, row: u32, is_wanted: impl RowFilter) {
+        let Self { query, codes, vectors, top } = self;
+        if codes.has(row) && codes.ceiling(query, row) >= top.threshold() && is_wanted(row) {
+            let vector = row_of(vectors, query.vector.len(), row);
+            top.offer(Hit { row, score: codes.kernel.dot(&query.vector, vector) });
+        }
+    }
+}
+
+pub struct Walk<'a, F> {
+    pub query: &'a [f32],
+    pub estimator: Estimator<'a>,
+    pub vectors: &'a [f32],
+    pub twins: &'a [u32],
+    pub filter: &'a F,
+}
+
+impl<F: RowFilter> Walk<'_, F> {
+    /// The best `k` rows of the nodes that a walk has found.
+    pub fn rescore(&self, found: &[Hit], k: usize) -> Vec<Hit> {
+        let (mut top, kernel) = (Top::new(k), Kernel::best());
+        let contender = |hit: &Hit, top: &Top| {
+            let node = self.estimator.node(hit.row);
+            (self.estimator.ceiling(node, hit.score) >= top.threshold())
+                .then(|| (node.row, row_of(self.vectors, self.query.len(), node.row)))
+        };
+        for (at, hit) in found.iter().enumerate() {
+            let Some((row, vector)) = contender(hit, &top) else { continue };
+            if let Some((row, vector)) = found.get(at + 1).and_then(|next| contender(next, &top)) {
+                prefetch(row_of(self.twins, 1, row));
+                prefetch(vector);
+            }
+            let score = kernel.dot(self.query, vector);
+            if score >= top.threshold() {
+                self.passing_twins(row).for_each(|row| top.offer(Hit { row, score }));
+            }
+        }
+        top.into_best_first()
+    }
+
+    #[inline]
+    fn passing_twins(&self, row: u32) -> impl Iterator<Item = u32> {
+        graph::with_twins(self.twins, row).filter(|&row| (self.filter)(row))
+    }
+}
+
+impl<F: RowFilter> Goal for Walk<'_, F> {
+    #[inline]
+    fn prefetch(&self, node: u32) {
+        self.estimator.prefetch(node);
+    }
+
+    #[inline]
+    fn score(&self, node: u32) -> f32 {
+        self.estimator.estimate(node)
+    }
+
+    #[inline]
+    fn accepts(&self, node: u32) -> bool {
+        let row = self.estimator.node(node).row;
+        (row as usize) < self.twins.len()
+            && ((self.filter)(row) || self.passing_twins(row).next().is_some())
+    }
+}

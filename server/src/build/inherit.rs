@@ -1,0 +1,68 @@
+//! What a job takes over from the active generation, so that a small change makes a small job.
+
+use std::path::Path;
+
+use anyhow::Result;
+use nextup_index::mapped::Mapped;
+use nextup_index::{Index, IndexWriter};
+use nextup_model::Bundle;
+
+use super::{Build, Checkpoint};
+use crate::generation::{self, Generation, Items, Manifest, Origin};
+
+/// The active generation, where its vectors are the ones that this job would arrive at.
+pub struct SameVectors(Generation);
+
+impl Build {
+    pub(super) fn predecessor(&self) -> Option<(&Path, Manifest)> {
+        self.active.as_deref().zip(self.active_manifest()).filter(|_| !self.full)
+    }
+
+    /// Whether fewer than a fifth of the items have changed since.
+    pub(super) fn is_recent(&self, origin: Origin) -> Result<bool> {
+        let (_, changed) = self.runtime.block_on(self.catalog.count_around(origin.revision))?;
+        Ok(changed * 5 < origin.items.into())
+    }
+
+    /// `None` if it is damaged, since the damage would then outlive it.
+    pub(super) fn earlier_index(&self) -> Option<Index> {
+        let (folder, manifest) = self.predecessor()?;
+        manifest.checksums.verify_part(folder, generation::INDEX).ok()?;
+        Index::open(&folder.join(generation::INDEX)).ok()
+    }
+}
+
+impl SameVectors {
+    /// `whitened_at` is that of the transform that this job will apply.
+    pub fn find(
+        build: &Build,
+        checkpoint: &Checkpoint,
+        bundle: &Bundle,
+        whitened_at: Option<Origin>,
+    ) -> Option<Self> {
+        // A table's rows are as quickly read from the table.
+        let (folder, active) = build.predecessor().filter(|_| !bundle.has_item_table())?;
+        let is_same = active.recipe.has_space_of(checkpoint.recipe().ok()?)
+            && active.whitened_at == whitened_at
+            && active.checksums.verify_part(folder, generation::INDEX).is_ok();
+        is_same.then(|| Generation::with(active, 0, folder).ok().map(Self))?
+    }
+
+    /// The row that has a vector for this item and this input.
+    pub fn row_of(&self, id: &str, key: u128) -> Option<u32> {
+        let Generation { items, input_keys, index, .. } = &self.0;
+        let row = items.row_of_id(id)?;
+        (input_keys.get(row as usize) == Some(&key) && index.vector(row).is_some()).then_some(row)
+    }
+
+    /// They are whitened already, so this comes after the new vectors are.
+    pub fn copy_into(&self, writer: &mut IndexWriter, items: &Items, folder: &Path) -> Result<()> {
+        let keys = Mapped::open(&folder.join(generation::INPUT_KEYS), items.rows() as usize)?;
+        for (row, &key) in (0..).zip(keys.iter()) {
+            if let Some(from) = self.row_of(items.id(row), key) {
+                writer.copy(row, &self.0.index, from)?;
+            }
+        }
+        Ok(())
+    }
+}
