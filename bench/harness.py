@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 MIB = 1 << 20
+CORES = len(os.sched_getaffinity(0))
 ADMIN_KEY = "benchmark"
 Json = dict[str, Any]
 
@@ -176,4 +177,4 @@ def recall_at_10(client: Client, queries: Iterable[Json]) -> float:
 def machine() -> str:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
-    return f"{os.cpu_count()} x {names[0] if names else platform.machine()}"
+    return f"{CORES} x {names[0] if names else platform.machine()}"

@@ -45,7 +45,9 @@ def summary(job: Json) -> Json:
     return {key: job[key] for key in keys}
 
 
-def change_under_load(nextup: Nextup, items: int, repriced: Path, text: bool, into: Json) -> None:
+def change_under_load(
+    nextup: Nextup, items: int, repriced: Path, text: bool, full: bool, into: Json
+) -> None:
     rng = random.Random(1)
 
     def query() -> Json:
@@ -73,11 +75,10 @@ def change_under_load(nextup: Nextup, items: int, repriced: Path, text: bool, in
             measured(into, "reindex_under_load") as phase,
             paced(phase, "requests", recommend, LOAD_PAUSE),
         ):
-            # With that many changes the server queues a job by itself.
+            # With that many changes the server queues a job by itself, which inherits the graph.
             time.sleep(1)
-            job = admin.call("GET", "/v1/admin/jobs")["jobs"][0]
-            if job["id"] == 1:
-                job = admin.call("POST", "/v1/admin/reindex")
+            admin.wait_for_job(admin.call("GET", "/v1/admin/jobs")["jobs"][0]["id"])
+            job = admin.call("POST", "/v1/admin/reindex", {"full": full})
             phase["job"] = summary(admin.wait_for_job(job["id"]))
         assert admin.call("GET", "/v1/admin/status")["generation"] == job["id"]
         into["ef"] = admin.call("GET", "/v1/admin/generations")["generations"][0]["ef"]
@@ -99,7 +100,7 @@ def run(options: argparse.Namespace, items: int, folder: Path) -> tuple[Nextup, 
     plan = nextup.run("plan", *model)
     with measured(figures, "index") as phase:
         phase["job"] = summary(nextup.run("reindex", *model))
-    change_under_load(nextup, items, repriced, not model, figures)
+    change_under_load(nextup, items, repriced, not model, not options.inherit, figures)
 
     files = (path.stat() for path in nextup.data_dir.rglob("*"))
     figures["disk_mib"] = sum({file.st_ino: file.st_size for file in files}.values()) // MIB
@@ -115,6 +116,7 @@ def main() -> None:
     parser.add_argument("sizes", type=int, nargs="+")
     parser.add_argument("--width", type=int, default=384, help="of the table")
     parser.add_argument("--titles", type=Path, help="gzipped JSON Lines with a title field")
+    parser.add_argument("--inherit", action="store_true", help="keep the graph when re-indexing")
     add_common_options(parser)
     options = parser.parse_args()
 

@@ -1,0 +1,136 @@
+"""Checks the CUDA path on this machine's card, then times it beside sentence-transformers at fp16.
+
+python bench/gpu.py --model ONNX_FOLDER --peer-model SENTENCE_TRANSFORMERS_FOLDER
+
+With both models in folders and ORT_DYLIB_PATH set, it needs no network. With `--device cpu` it
+makes the same checks of the CPU's provider and of --budget. It fails if a check does.
+"""
+
+import argparse
+import json
+import random
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from encoders import TRANSFORMERS_MODEL, transformers_seconds
+from harness import MIB, Json, Nextup, add_common_options, machine, measured, repeating
+from numpy.typing import NDArray
+
+WORDS = ("red", "wool", "scarf", "steel", "kettle", "garden", "chair", "novel", "violin", "winter")
+LONG_SHARE = 0.05
+LONG_WORDS = 1000
+# Of each length, for the CPU to encode too.
+COMPARED = 100
+# A card multiplies fp32 matrices with 10 bits of mantissa, as it does fp16.
+LEAST_COSINE = 0.999
+HEAVY_OPERATORS = ("MatMul", "Gemm", "Attention", "Conv")
+
+
+def seeded_texts(count: int) -> list[str]:
+    """The long ones come last, when the arena is in pieces."""
+    rng, long = random.Random(0), max(round(count * LONG_SHARE), 1)
+    lengths = [rng.randint(5, 60) for _ in range(count - long)] + [LONG_WORDS] * long
+    return [f"{n} " + " ".join(rng.choices(WORDS, k=words)) for n, words in enumerate(lengths)]
+
+
+def encode(nextup: Nextup, texts: list[str], flags: list[str]) -> tuple[Json, NDArray[np.float32]]:
+    catalogue = nextup.data_dir.with_suffix(".jsonl")
+    catalogue.write_text(
+        "".join(json.dumps({"id": n, "title": t}) + "\n" for n, t in enumerate(texts))
+    )
+    nextup.run("import", "items", catalogue)
+    job = nextup.run("reindex", "--whitening=off", *flags)
+    file = nextup.data_dir / f"generations/{job['id']}/index/vectors.f32"
+    return job, np.fromfile(file, np.float32).reshape(len(texts), -1)
+
+
+@contextmanager
+def measured_on_card(figures: Json, phase: str) -> Iterator[None]:
+    """Goes by all that the cards hold, since in a container they name other process ids."""
+
+    def used_mib() -> int:
+        query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+        return sum(map(int, subprocess.check_output(query).split()))
+
+    samples = [used_mib()]
+    with repeating(lambda: samples.append(used_mib()), 0.02):
+        yield
+    figures[phase] = {"peak_mib": max(samples) - samples[0]}
+
+
+def runs_the_graph(provider: str, operators: dict[str, list[str]]) -> bool:
+    """Operators on shapes rightly stay on the CPU."""
+    heavy = {p for p, kinds in operators.items() for k in kinds for h in HEAVY_OPERATORS if h in k}
+    return heavy == {provider}
+
+
+def examine(options: argparse.Namespace, folder: Path) -> Json:
+    on_card, texts = options.device != "cpu", seeded_texts(options.items)
+    model = [f"--model={options.model}"] if options.model else []
+    flags = [*model, f"--device={options.device}", f"--precision={options.precision}"]
+    flags += [f"--gpu-memory-budget={options.gpu_budget_mib}MiB"] if on_card else []
+    nextup, figures = Nextup(options.binary, folder / "device", options.budget), dict[str, Json]()
+
+    with (measured_on_card if on_card else measured)(figures, "memory"):
+        doctor = nextup.run("doctor", "--stress", *flags)
+        job, vectors = encode(nextup, texts, flags)
+    compared = sorted({*range(len(texts))[:COMPARED], *range(len(texts))[-COMPARED:]})
+    on_cpu = Nextup(options.binary, folder / "cpu", options.budget)
+    cpu_flags = [*model, "--device=cpu", "--precision=fp32"]
+    _, reference = encode(on_cpu, [texts[row] for row in compared], cpu_flags)
+    cosine = float(np.min(np.sum(vectors[compared] * reference, axis=1)))
+
+    peak_mib, overflow = figures["memory"]["peak_mib"], doctor["overflow"]
+    allowed_mib = options.gpu_budget_mib if on_card else doctor["budget_bytes"] / MIB
+    provider = "CUDAExecutionProvider" if on_card else "CPUExecutionProvider"
+    ours = job["stage_seconds"]["encode"]
+    theirs = transformers_seconds(texts, options.peer_model, options.device)
+    return {
+        "machine": machine(),
+        "device": f"{doctor['device']} ({doctor['device_reason']})",
+        "operators": doctor["operators"],
+        "least_cosine_to_cpu": cosine,
+        "memory_mib": {"peak": peak_mib, "allowed": allowed_mib},
+        "overflow": overflow,
+        "texts_per_second": {
+            "Nextup": round(len(texts) / ours),
+            "peer": round(len(texts) / theirs),
+        },
+        "ours_over_theirs": round(theirs / ours, 2),
+        "checks": {
+            "the provider runs the graph": runs_the_graph(provider, doctor["operators"]),
+            "vectors match the CPU's": cosine >= LEAST_COSINE,
+            "memory stays within the budget": 0 < peak_mib <= allowed_mib,
+            "a batch runs out of memory": overflow["split_batches"] > 0,
+            "that batch is recovered": overflow["least_cosine"] >= LEAST_COSINE,
+        },
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", help="by default Nextup's own, from the Hub")
+    parser.add_argument("--peer-model", default=TRANSFORMERS_MODEL)
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--precision", choices=("fp32", "fp16"), default="fp32")
+    parser.add_argument("--gpu-budget-mib", type=int, default=2048)
+    parser.add_argument("--items", type=int, default=200_000)
+    add_common_options(parser)
+    # CUDA's libraries take 1 GiB of a job's share, and the largest batch returns its states there.
+    parser.set_defaults(budget="6GiB")
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory(dir=options.scratch) as folder:
+        figures = examine(options, Path(folder))
+    print(json.dumps(figures, indent=2))
+    if failed := [check for check, passed in figures["checks"].items() if not passed]:
+        sys.exit(f"not so: {'; '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
