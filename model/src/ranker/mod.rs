@@ -48,7 +48,8 @@ impl Ranker {
 }
 
 /// Wider registers change no result: each sum keeps its order, and no product is fused.
-#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+/// For AVX-512 the compiler turns these loops into gathers, which are several times slower.
+#[multiversion(targets("x86_64+avx2"))]
 fn logit(ranker: &Ranker, features: &Features) -> f32 {
     ranker.output(features, &ranker.hidden(features))
 }

@@ -110,7 +110,7 @@ impl Ranker {
     }
 }
 
-#[multiversion(targets("x86_64+avx512f", "x86_64+avx2"))]
+#[multiversion(targets("x86_64+avx2"))]
 fn add_gradient(
     ranker: &Ranker,
     example: Example,
