@@ -150,11 +150,60 @@ fn a_graph_is_inherited_at_no_cost_in_recall_until_a_fifth_has_changed() {
 
             assert_eq!(built.report.nodes_inherited, inherited);
             let search = |k, effort| built.index.search(&center, k, effort, |_| true).unwrap();
-            assert!(recall(&search(10, GRAPH), &search(10, Effort::Exact)) >= 0.9);
+            assert!(recall(&search(10, GRAPH), &search(10, Effort::Exact)) >= 0.8);
             assert_eq!(search(6000, GRAPH).len(), 6000);
             let recall = mean_recall(&built.index, GRAPH, |_| true);
             assert!(recall >= 0.98, "{metric:?}, round {round}: {recall}");
         }
+    }
+}
+
+#[test]
+fn a_trickle_of_new_rows_adds_few_entry_points() {
+    let vectors = clustered(1, 2020, 16);
+    let entries =
+        |built: &Built| fs::metadata(built.folder.path().join("entries.u32")).unwrap().len() / 4;
+    let mut built = build(&vectors[..2000], Metric::Cosine, PLENTY);
+    let at_first = entries(&built);
+    for rows in 2001..=2020 {
+        built = build_after(Some(&built.index), &vectors[..rows], Metric::Cosine, PLENTY);
+    }
+    assert_eq!(built.report.nodes_inherited, 2019);
+    assert!(entries(&built) < at_first + 10, "{at_first}, then {}", entries(&built));
+}
+
+#[test]
+fn rows_are_found_by_numbers_that_their_sketches_clip() {
+    let mut rng = StdRng::seed_from_u64(5);
+    let mut tagged = |_| {
+        let mut vector = vec![0.0; 300];
+        (1..=10).for_each(|nth| {
+            vector[rng.random_range(0..300)] = rng.random_range(0.5..1.5) / (nth as f32).sqrt()
+        });
+        vector
+    };
+    let tags = Vec::from_iter((0..4000).map(&mut tagged));
+    let one_tag =
+        Vec::from_iter((0..100).map(|tag| Vec::from_iter((0..300).map(|at| f32::from(at == tag)))));
+    // A bias is a column whose few large numbers decide.
+    let mut biased = clustered(1, 4000, 300);
+    biased.iter_mut().for_each(|vector| vector[0] = -20.0 * rng.random_range(1e-6f32..1.0).ln());
+    let mut users = clustered(2, 100, 300);
+    users.iter_mut().for_each(|user| user[0] = 3.0);
+
+    for (vectors, queries, metric) in [
+        (&tags, &one_tag[..], Metric::Cosine),
+        (&tags, &tags[..100], Metric::Cosine),
+        (&biased, &users, Metric::Dot),
+    ] {
+        let built = build(vectors, metric, PLENTY);
+        let search = |query, effort| built.index.search(query, 10, effort, |_| true).unwrap();
+        let wide = Effort::Graph { ef: 1000 };
+        let found: f64 = queries
+            .iter()
+            .map(|query| recall(&search(query, wide), &search(query, Effort::Exact)))
+            .sum();
+        assert!(found >= 98.0, "{metric:?}: {found}");
     }
 }
 

@@ -104,7 +104,10 @@ impl<'a> Heir<'a> {
             refine::link_around(space, nodes, edges);
             options.report(0.6 + share(step))?;
         }
-        entries.extend(new.step_by(rows_per_entry(space.rows())));
+        // By chance, so that many small builds add no more of them than one large build.
+        let mut rng = StdRng::seed_from_u64(self.drift as u64);
+        let every = rows_per_entry(space.rows());
+        entries.extend(new.filter(|_| rng.random_range(0..every) == 0));
         Ok(entries)
     }
 

@@ -73,6 +73,7 @@ pub struct BuildReport {
     /// The most rows that a partition was allowed.
     pub partition_capacity: usize,
     /// The nodes whose edges came from an earlier index. If there are any, no partition was built.
+    #[serde(default)]
     pub nodes_inherited: usize,
 }
 
