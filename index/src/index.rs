@@ -58,7 +58,7 @@ impl Index {
         let file = |name| folder.join(name);
         Ok(Self {
             vectors: Mapped::open(&file(files::VECTORS), rows * dim)?,
-            codes: Mapped::open(&file(files::CODES), rows * code_width(dim))?,
+            codes: Mapped::open(&file(files::CODES), rows * code_width(dim))?.on_huge_pages(),
             scales: Mapped::open(&file(files::SCALES), rows)?,
             twins: Mapped::open(&file(files::TWINS), rows)?,
             nodes: Mapped::open(&file(files::NODES), nodes)?.on_huge_pages(),

@@ -1,6 +1,8 @@
 //! The two ways to the best rows: a scan of the codes, and a walk over the sketches. Both give
 //! scores at full precision.
 
+use std::collections::BinaryHeap;
+
 use crate::codes::{Codes, Query};
 use crate::graph;
 use crate::kernel::{Kernel, prefetch};
@@ -10,7 +12,8 @@ use crate::top::{Hit, Top};
 use crate::walk::Goal;
 
 const LISTED_AT_ONCE: usize = 1024;
-const LOOKAHEAD: usize = 4;
+const RESCORED_AT_ONCE: usize = 512;
+const LOOKAHEAD: usize = 8;
 
 /// Says which rows a search may return.
 pub trait RowFilter: Fn(u32) -> bool {}
@@ -28,19 +31,40 @@ pub struct Scan<'a> {
 impl Scan<'_> {
     /// The rows that pass are listed first, without a branch, so that their codes can be loaded ahead.
     pub fn offer_all(&mut self, rows: u32, filter: impl RowFilter) {
-        let mut listed = [0; LISTED_AT_ONCE];
+        let (mut listed, mut contenders) = ([0; LISTED_AT_ONCE], Vec::new());
         for start in (0..rows).step_by(LISTED_AT_ONCE) {
-            let mut count = 0;
+            let (mut count, threshold) = (0, self.top.threshold());
             for row in start..rows.min(start.saturating_add(LISTED_AT_ONCE as u32)) {
                 listed[count] = row;
                 count += usize::from(filter(row));
             }
+            listed[..count.min(LOOKAHEAD)].iter().for_each(|&row| self.codes.prefetch(row));
             for (at, &row) in listed[..count].iter().enumerate() {
                 if let Some(&ahead) = listed[..count].get(at + LOOKAHEAD) {
                     self.codes.prefetch(ahead);
                 }
-                self.offer(row, |_| true);
+                let ceiling = self.codes.has(row).then(|| self.codes.ceiling(&self.query, row));
+                contenders.extend(
+                    ceiling.filter(|&score| score >= threshold).map(|score| Hit { row, score }),
+                );
             }
+            if contenders.len() >= RESCORED_AT_ONCE {
+                self.rescore(&mut contenders);
+            }
+        }
+        self.rescore(&mut contenders);
+    }
+
+    /// Takes the highest ceilings first, after which most of the others have no chance.
+    fn rescore(&mut self, contenders: &mut Vec<Hit>) {
+        let vector = |row| row_of(self.vectors, self.query.vector.len(), row);
+        let mut best_first = BinaryHeap::from(std::mem::take(contenders));
+        while let Some(Hit { row, .. }) =
+            best_first.pop().filter(|hit| hit.score >= self.top.threshold())
+        {
+            best_first.peek().into_iter().for_each(|next| prefetch(vector(next.row)));
+            self.top
+                .offer(Hit { row, score: self.codes.kernel.dot(&self.query.vector, vector(row)) });
         }
     }
 
@@ -79,6 +103,7 @@ impl<F: RowFilter> Walk<'_, F> {
                 prefetch(vector);
             }
             let score = kernel.dot(self.query, vector);
+
             if score >= top.threshold() {
                 self.passing_twins(row).for_each(|row| top.offer(Hit { row, score }));
             }

@@ -38,6 +38,7 @@ impl Top {
         Self { worst_first: BinaryHeap::new(), k }
     }
 
+    #[inline]
     pub fn is_full(&self) -> bool {
         self.worst_first.len() >= self.k
     }

@@ -33,6 +33,7 @@ impl Key {
         Self(i64::from(Self::ordered(score.to_bits() as i32)) << 32 | i64::from(node))
     }
 
+    #[inline]
     fn node(self) -> u32 {
         self.0 as u32
     }
@@ -42,6 +43,7 @@ impl Key {
     }
 
     /// The bits of negative floats sort backwards. This is its own inverse.
+    #[inline]
     fn ordered(bits: i32) -> i32 {
         bits ^ (bits >> 31 & i32::MAX)
     }

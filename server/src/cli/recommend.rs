@@ -104,7 +104,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
     };
     let share = budget.split().serving;
     let (recommender, ledger) = (
-        Recommender::new(library, &database, settings.policy(), share),
+        Recommender::new(library, &database, settings.policy(), share)?,
         Ledger::new(share.request_bytes),
     );
     recommender.check_policy().await?;

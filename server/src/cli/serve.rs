@@ -226,7 +226,7 @@ async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Resul
         events: Events::new(database),
         registry: Registry::new(database, &dir),
         queue: Queue::new(database),
-        recommender: Recommender::new(library.clone(), database, settings.policy(), share),
+        recommender: Recommender::new(library.clone(), database, settings.policy(), share)?,
         library,
         supervisor: Supervisor::new(database, settings.for_worker()?)?,
         choice: settings.choice(),

@@ -90,14 +90,14 @@ impl Recommender {
         database: &Database,
         policy: Policy,
         share: ServingShare,
-    ) -> Self {
-        Self {
+    ) -> Result<Self> {
+        Ok(Self {
             library,
             catalog: Catalog::new(database),
             events: Events::new(database),
             policy,
-            turns: Turns::new(share.parallel_searches),
-        }
+            turns: Turns::new(share.parallel_searches)?,
+        })
     }
 
     /// A misspelt attribute in the standing filter would empty every page.
@@ -164,13 +164,13 @@ impl Recommender {
             })
             .await?;
         }
-        let turn = self.turns.at_search().await?;
-        blocking(move || {
-            let (_turn, view) = (turn, live.view());
-            let scene = Scene::of(&view, held.as_deref().and_then(Held::towers));
-            Ok((page::answer(scene, &query, &mut memory)?, memory))
-        })
-        .await
+        self.turns
+            .search(move || {
+                let view = live.view();
+                let scene = Scene::of(&view, held.as_deref().and_then(Held::towers));
+                Ok((page::answer(scene, &query, &mut memory)?, memory))
+            })
+            .await
     }
 }
 

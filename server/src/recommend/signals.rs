@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use nextup_index::Hit;
 use nextup_index::kernel::Kernel;
+use nextup_index::{Effort, Hit};
 use nextup_model::ranker::{FEATURES, Features};
 
 use super::Scene;
@@ -35,6 +35,8 @@ const COMPARED_ITEMS: usize = 8;
 /// Rows whose own pairs are followed, on each of the indirect routes.
 const STEPPING_STONES: usize = 20;
 const LOOKALIKES: usize = 64;
+/// A wide beam has found more at no cost, and they spare a mild filter a walk of its own.
+const MOST_LOOKALIKES: usize = 128;
 /// How many times the usual candidates a filter may call for.
 const DEEPEST: f32 = 3.0;
 /// Brings the strength of a rare pair to where the logarithm bends.
@@ -98,8 +100,9 @@ impl<'a> Signals<'a> {
             best(STEPPING_STONES, hits).for_each(|hit| stones.add(beyond, hit.row, hit.score));
         }
         if let Some(recent) = &signals.recent {
-            let effort = nextup_index::Effort::Auto { ef: view.generation().manifest.summary.ef };
-            signals.lookalikes = view.search(recent, LOOKALIKES, effort, unseen)?;
+            let ef = view.generation().manifest.summary.ef;
+            let count = (ef / 2).clamp(LOOKALIKES, MOST_LOOKALIKES);
+            signals.lookalikes = view.search(recent, count, Effort::Auto { ef }, unseen)?;
             for hit in signals.lookalikes.iter().take(STEPPING_STONES) {
                 stones.add(Route::Lookalikes, hit.row, hit.score.clamp(0.0, 2.0).powi(3));
             }
@@ -136,12 +139,15 @@ impl<'a> Signals<'a> {
         query: Option<&[f32]>,
     ) -> Result<Vec<u32>> {
         let Scene { view, behavior, .. } = self.scene;
-        let mut rows = Vec::from_iter(self.lookalikes.iter().map(|hit| hit.row));
-        rows.retain(|&row| open.contains(row));
+        let (nearest, further) = self.lookalikes.split_at(LOOKALIKES.min(self.lookalikes.len()));
+        let mut rows =
+            Vec::from_iter(nearest.iter().map(|hit| hit.row).filter(|&row| open.contains(row)));
         // The fewer of the history's neighbours the rules leave, the less any one signal tells.
-        let thinning = self.lookalikes.len() as f32 / (rows.len() + 1) as f32;
+        let thinning = nearest.len() as f32 / (rows.len() + 1) as f32;
         let deep = (count as f32 * thinning.sqrt().clamp(1.0, DEEPEST)) as usize;
         let times = |factor: usize| (deep * factor).min(count * 2 + factor * 100);
+        let further = further.iter().map(|hit| hit.row).filter(|&row| open.contains(row));
+        rows.extend(further.take(times(6).saturating_sub(rows.len())));
         // The history's own items are no lookalikes, and need a search if they may be returned.
         let misses_some = rows.len() < times(6) || open.contains(self.lead);
         if let Some(query) = query.or(self.recent.as_deref().filter(|_| misses_some)) {

@@ -4,8 +4,9 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use anyhow::{Context, Result};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::budget::PARALLEL_TASTES;
 use crate::refusal::{Code, Refusal, refuse};
@@ -16,22 +17,32 @@ const ADMITTED_EACH: usize = 128;
 const PATIENCE: Duration = Duration::from_secs(1);
 const CROWD_EACH: usize = 32;
 
+/// For each thread, the searches that it has been handed. With the next at hand, it never waits
+/// for the async runtime to wake.
+const HANDED_EACH: usize = 4;
+
 pub struct Turns {
     parallel: usize,
+    threads: ThreadPool,
     admitted: Arc<Semaphore>,
     searches: Arc<Semaphore>,
     tastes: Arc<Semaphore>,
 }
 
 impl Turns {
-    pub fn new(parallel_searches: usize) -> Self {
+    pub fn new(parallel_searches: usize) -> Result<Self> {
         let of = |permits| Arc::new(Semaphore::new(permits));
-        Self {
+        let threads = ThreadPoolBuilder::new()
+            .num_threads(parallel_searches)
+            .thread_name(|_| "search".into());
+        Ok(Self {
             parallel: parallel_searches,
+            // Without a handler, one search's panic would end the process.
+            threads: threads.panic_handler(drop).build()?,
             admitted: of(parallel_searches * ADMITTED_EACH),
-            searches: of(parallel_searches),
+            searches: of(parallel_searches * HANDED_EACH),
             tastes: of(PARALLEL_TASTES),
-        }
+        })
     }
 
     /// To be held until the request is answered.
@@ -42,8 +53,18 @@ impl Turns {
         })
     }
 
-    pub async fn at_search(&self) -> Result<OwnedSemaphorePermit> {
-        self.wait_for(&self.searches).await
+    pub async fn search<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (turn, (answer, answered)) = (self.wait_for(&self.searches).await?, oneshot::channel());
+        self.threads.spawn_fifo(move || {
+            let _turn = turn;
+            if !answer.is_closed() {
+                _ = answer.send(work());
+            }
+        });
+        answered.await.context("the search failed")?
     }
 
     pub async fn at_user_tower(&self) -> Result<OwnedSemaphorePermit> {
@@ -60,5 +81,34 @@ impl Turns {
                 refuse!(Overloaded, "the request waited too long for its turn; try again shortly");
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::SeqCst;
+
+    use futures_util::StreamExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn no_more_searches_run_than_there_is_room_for_and_a_panic_fails_only_its_own() {
+        static RUNNING: AtomicUsize = AtomicUsize::new(0);
+        let turns = Turns::new(2).unwrap();
+        for _ in 0..3 * HANDED_EACH {
+            assert!(turns.search::<()>(|| panic!("a fault")).await.is_err());
+        }
+        let search = |_| {
+            turns.search(|| {
+                let others = RUNNING.fetch_add(1, SeqCst);
+                std::thread::sleep(Duration::from_millis(2));
+                RUNNING.fetch_sub(1, SeqCst);
+                Ok(others)
+            })
+        };
+        let all = futures_util::stream::iter(0..40).map(search).buffer_unordered(40);
+        assert!(all.all(async |others| others.unwrap() < 2).await);
     }
 }
