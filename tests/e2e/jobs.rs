@@ -1,6 +1,8 @@
 //! Jobs under crashes and cancellation, and the generations that they leave.
 
 use std::fs;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -45,6 +47,51 @@ fn a_killed_worker_repeats_one_chunk_of_encoding_at_most() {
         "{job}"
     );
     assert_eq!(job["crashes"], 1);
+}
+
+fn has_idle_threads(pid: i32) -> bool {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let mut stats =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("stat")).ok());
+    stats.any(|stat| stat.rsplit_once(") ").unwrap().1.split(' ').nth(38) == Some("5"))
+}
+
+#[test]
+fn a_job_gives_way_to_many_requests_but_is_not_starved_by_them() {
+    let (_shop, server) = with_slow_table();
+    let id = server.start_job(json!({"model": "table"}));
+    server.job_when(id, |job| job["status"] == "running");
+    let first = server.worker().unwrap();
+    assert!(!has_idle_threads(first));
+    let send_many = || {
+        let requests = vec![json!({"history": ["0"], "limit": 1}); 100];
+        server.ok("POST", "/v1/recommend/batch", json!({"requests": requests}));
+    };
+
+    let has_ended = AtomicBool::new(false);
+    std::thread::scope(|scope| {
+        let watcher = scope.spawn(|| {
+            eventually("giving way", || {
+                send_many();
+                has_idle_threads(first).then_some(())
+            });
+            let second = eventually("a new worker", || server.worker().filter(|&pid| pid != first));
+            server.job_when(id, |job| job["status"] == "running");
+            (0..20).for_each(|_| send_many());
+            assert!(!has_idle_threads(second));
+        });
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| {
+                while !has_ended.load(Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
+        }
+        let outcome = watcher.join();
+        has_ended.store(true, Relaxed);
+        outcome.unwrap();
+    });
+    assert_eq!(server.job_ends(id, "succeeded")["crashes"], 0);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What the operating system says about memory.
+//! What the operating system says about memory, and what it is asked to do for a process.
 
 use std::path::Path;
 
@@ -55,6 +55,23 @@ pub fn trim_heap() {
     unsafe {
         libc::malloc_trim(0);
     }
+}
+
+/// Puts a thread in the scheduler's idle class. False if that cannot be done.
+#[allow(unsafe_code)]
+pub fn run_only_when_idle(thread: u32) -> bool {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the call reads a `sched_param`, which in the kernel is one `int`, and keeps no pointer.
+    unsafe {
+        libc::syscall(
+            libc::SYS_sched_setscheduler,
+            thread,
+            libc::SCHED_IDLE,
+            std::ptr::from_ref(&0i32),
+        ) == 0
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
 }
 
 /// Ends the process without running exit handlers. ONNX Runtime's would free what other threads

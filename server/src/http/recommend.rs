@@ -106,6 +106,7 @@ impl Service {
         headers: &HeaderMap,
         memory: Reservation,
     ) -> Answer<(Response, Reservation)> {
+        self.supervisor.count_request();
         if request.user.is_some() {
             self.keys.check_for_users(headers)?;
         }

@@ -4,6 +4,7 @@ mod backup;
 mod lease;
 mod queue;
 mod repair;
+mod right_of_way;
 mod schedule;
 mod supervisor;
 mod worker;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nextup_model::DeviceRequest;
@@ -12,14 +12,16 @@ use tokio::process::Command;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::Queue;
 use super::worker::remove_garbage;
+use super::{Queue, right_of_way};
 use crate::budget::{Budget, process};
 use crate::store::{DataDir, Database, Role};
 
 const PAUSE_AFTER_CRASH: Duration = Duration::from_millis(500);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(3);
 const TIME_TO_HAND_OVER: Duration = Duration::from_secs(3);
+/// After one worker has starved, those that start in this time keep their share of the cores.
+const TIME_WITH_A_SHARE: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub struct WorkerSettings {
@@ -36,12 +38,19 @@ pub struct Supervisor {
     program: PathBuf,
     /// 0 while there is no worker.
     worker_pid: Arc<AtomicU32>,
+    requests: Arc<AtomicU32>,
 }
 
 impl Supervisor {
     pub fn new(database: &Database, settings: WorkerSettings) -> Result<Self> {
         let program = std::env::current_exe().context("cannot find the nextup program")?;
-        Ok(Self { settings, database: database.clone(), program, worker_pid: Arc::default() })
+        let (worker_pid, requests) = Default::default();
+        Ok(Self { settings, database: database.clone(), program, worker_pid, requests })
+    }
+
+    /// The worker gives way while requests are many.
+    pub fn count_request(&self) {
+        self.requests.fetch_add(1, Ordering::Relaxed);
     }
 
     pub fn worker_bytes(&self) -> Option<u64> {
@@ -55,8 +64,9 @@ impl Supervisor {
         else {
             return Ok(());
         };
+        let mut starved_at = None;
         while !stop.is_cancelled() {
-            let trouble = match self.run_worker(stop).await {
+            let trouble = match self.run_worker(stop, &mut starved_at).await {
                 Ok(None) => continue,
                 Ok(Some(how)) => Queue::new(&self.database).record_crash(&how).await.err(),
                 Err(error) => Some(error),
@@ -74,7 +84,11 @@ impl Supervisor {
     }
 
     /// Says how the worker died, if it did.
-    async fn run_worker(&self, stop: &CancellationToken) -> Result<Option<String>> {
+    async fn run_worker(
+        &self,
+        stop: &CancellationToken,
+        starved_at: &mut Option<Instant>,
+    ) -> Result<Option<String>> {
         let mut command = Command::new(&self.program);
         command.args(["worker", "--attached"]);
         self.settings.pass_to(&mut command);
@@ -88,9 +102,19 @@ impl Supervisor {
         let mut child = spawned
             .with_context(|| format!("cannot start {} as a worker", self.program.display()))?;
         // The worker ends when this pipe closes, which it does however this process ends.
-        let lifeline = child.stdin.take();
-        self.worker_pid.store(child.id().unwrap_or(0), Ordering::Relaxed);
-        let ended = stop.run_until_cancelled(child.wait()).await.transpose()?;
+        let (mut lifeline, pid) = (child.stdin.take(), child.id().unwrap_or(0));
+        self.worker_pid.store(pid, Ordering::Relaxed);
+        let gives_way = starved_at.is_none_or(|at| at.elapsed() > TIME_WITH_A_SHARE);
+        let running = async {
+            tokio::select! {
+                status = child.wait() => return status,
+                () = right_of_way::keep_for_requests(pid, &self.requests), if gives_way => {}
+            }
+            tracing::info!("the cores are always busy, so a new worker takes a share of them");
+            (*starved_at, lifeline) = (Some(Instant::now()), None);
+            child.wait().await
+        };
+        let ended = stop.run_until_cancelled(running).await.transpose()?;
         self.worker_pid.store(0, Ordering::Relaxed);
         drop(lifeline);
         if ended.is_none() && timeout(TIME_TO_HAND_OVER, child.wait()).await.is_err() {
