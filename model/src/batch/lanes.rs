@@ -45,7 +45,7 @@ impl Lanes {
         })
     }
 
-    /// Like [`Batcher::run`]. Which inputs share a batch does not depend on which lane is quicker.
+    /// Like [`Batcher::run`]. Lanes of equal limits form the same batches, whichever is quicker.
     pub fn run<G: Graph<Input: Sync> + Sync>(
         &mut self,
         graph: &G,

@@ -21,6 +21,8 @@ const LEAST_ACTIVATION_BYTES: u64 = 16 << 20;
 
 /// What a further session takes outside its arena: its nodes, its kernels and a thread.
 const SESSION_BYTES: u64 = 8 << 20;
+/// Fewer are encoded in the time that loading the model again takes.
+const TEXTS_PER_LANE: usize = 128;
 
 pub struct TextEncoder {
     tokens: Tokens,
@@ -73,14 +75,16 @@ impl TextEncoder {
         Ok(Self { tokens, graph, lanes, least_host_bytes, threads: limits.threads })
     }
 
-    /// On a CPU, loads the model again in as many lanes as fit, up to one a thread. That pays for
-    /// hundreds of texts, and makes a single text slower.
-    pub fn spread(self, bundle: &Bundle, spec: &TextSpec) -> Result<Self> {
+    /// On a CPU, loads the model again in as many lanes as fit and as chunks of so many `texts` keep
+    /// busy, up to one a thread. That makes a single text slower.
+    pub fn spread(self, bundle: &Bundle, spec: &TextSpec, texts: usize) -> Result<Self> {
         let Lane { session, batcher } = &self.lanes.first;
         let whole = session.limits();
         let EncoderStats { batch_limit_bytes, longest_input_bytes, .. } = batcher.stats();
         let each = SESSION_BYTES + session.held_bytes()? + batch_limit_bytes + longest_input_bytes;
-        let fitting = ((whole.host_bytes / each) as usize).clamp(1, whole.threads.max(1));
+        let fitting = ((whole.host_bytes / each) as usize)
+            .min(texts / TEXTS_PER_LANE)
+            .clamp(1, whole.threads.max(1));
         let threads = whole.threads.div_ceil(fitting).max(1);
         let count = whole.threads.div_ceil(threads);
         if count < 2 || whole.device != Device::Cpu || !self.lanes.others.is_empty() {
@@ -199,13 +203,14 @@ mod tests {
             TextEncoder::load(&bundle, spec, limits).unwrap()
         };
         let texts = Vec::from_iter((0..150).map(|n| format!("part {n} ").repeat(n % 9 + 1)));
-        let mut single = load(least).spread(&bundle, spec).unwrap();
+        let mut single = load(least).spread(&bundle, spec, 1024).unwrap();
         assert_eq!(single.stats().lanes, 1);
         let expected = single.encode(&texts, Role::Item, |_| true).unwrap();
 
-        let roomy = load(least * 4);
+        let roomy = load(least * 4).spread(&bundle, spec, 2 * TEXTS_PER_LANE - 1).unwrap();
+        assert_eq!(roomy.stats().lanes, 1);
         let cap = roomy.stats().arena_cap_bytes;
-        let mut spread = roomy.spread(&bundle, spec).unwrap();
+        let mut spread = roomy.spread(&bundle, spec, 1024).unwrap();
         let found = spread.encode(&texts, Role::Item, |_| true).unwrap();
         assert_eq!(spread.stats().lanes, 3);
         assert!(spread.stats().arena_cap_bytes * 3 < cap);

@@ -90,8 +90,9 @@ pub async fn examine(
         let peak = PeakMemory::start();
         let chosen = choice.resolve(active.as_deref(), device, Meter::new().for_downloads())?;
         let probe = probe(&chosen.bundle, chosen.device.device, &budget)?;
-        let stress =
-            stresses.then(|| stress(&chosen.bundle, chosen.device.device, &budget)).transpose()?;
+        let stress = stresses
+            .then(|| stress(&chosen.bundle, chosen.device.device, &budget, &probe))
+            .transpose()?;
         let mut warnings = Vec::from_iter(choice.unused_by(&chosen.bundle));
         warnings.extend(probe.budget_for_item_graph_bytes.map(|bytes| {
             format!(

@@ -9,9 +9,6 @@ use super::needs;
 use crate::budget::{Budget, ModelNeeds, process};
 use crate::generation::ModelInput;
 
-/// Fewer are encoded in the time that loading the model again takes.
-const FEWEST_TEXTS_FOR_LANES: usize = 256;
-
 /// An item's vector, or why the model has none for it.
 pub type Encoded = Result<Vec<f32>, String>;
 
@@ -96,9 +93,12 @@ impl<'a> Loaded<'a> {
 
     pub fn encode(&mut self, texts: &[&str], progress: impl FnMut(usize)) -> Result<Vec<Encoded>> {
         let Self { bundle, stored, dim, .. } = *self;
-        if let Some(spec) = bundle.text().filter(|_| texts.len() >= FEWEST_TEXTS_FOR_LANES) {
-            self.encoder =
-                self.encoder.take().map(|encoder| encoder.spread(bundle, spec)).transpose()?;
+        if let Some(spec) = bundle.text() {
+            self.encoder = self
+                .encoder
+                .take()
+                .map(|encoder| encoder.spread(bundle, spec, texts.len()))
+                .transpose()?;
         }
         match &mut self.encoder {
             Some(encoder) => encode_texts(encoder, texts, progress),

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use nextup_model::{
-    Bundle, Device, EncoderStats, Operators, Overflow, Replayed, Stored, TextEncoder,
+    Bundle, Device, EncoderStats, Limits, Operators, Overflow, Replayed, Stored, TextEncoder,
 };
 use serde::Serialize;
 
@@ -73,9 +73,13 @@ pub struct Stress {
     pub overflow: Overflow,
 }
 
-pub fn stress(bundle: &Bundle, device: Device, budget: &Budget) -> Result<Stress> {
+/// `probe` is of the same model, in this process.
+pub fn stress(bundle: &Bundle, device: Device, budget: &Budget, probe: &Probe) -> Result<Stress> {
     let Some(spec) = bundle.text() else { refuse!(Model, "--stress takes a text encoder") };
-    let limits = limits_for_job(device, budget);
+    // The probe's CUDA context is still on the card, and only its arena's part of the budget is free.
+    let gpu_bytes =
+        probe.encoder.filter(|_| device != Device::Cpu).map(|stats| stats.arena_cap_bytes);
+    let limits = Limits { gpu_bytes, ..limits_for_job(device, budget) };
     process::trim_heap();
     let operators = TextEncoder::trace(bundle, spec, limits)?;
     process::trim_heap();
