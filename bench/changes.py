@@ -58,15 +58,15 @@ def main() -> None:
             nextup.run("import", "items", file, "--replace")
             rounds.append(reindex(nextup, queries))
 
-    first = {key: work.first_job[key] for key in ("items_encoded", "stage_seconds")}
-    first["seconds"] = round(sum(first["stage_seconds"].values()), 2)
+    figures = {"machine": machine(), "full": full, "rounds": rounds}
     for each in rounds:
         each["full_over_this"] = round(full["seconds"] / each["seconds"], 1)
-        each["first_over_this"] = round(first["seconds"] / each["seconds"], 1)
-    print(
-        json.dumps({"machine": machine(), "first": first, "full": full, "rounds": rounds}, indent=2)
-    )
-
-
+    # A kept data dir has had its first job already.
+    if work.first_job["items_reused"] == 0:
+        stages = work.first_job["stage_seconds"]
+        figures["first"] = {"seconds": round(sum(stages.values()), 2), "stage_seconds": stages}
+        for each in rounds:
+            each["first_over_this"] = round(sum(stages.values()) / each["seconds"], 1)
+    print(json.dumps(figures, indent=2))
 if __name__ == "__main__":
     main()

@@ -17,6 +17,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     add_common_options(parser)
+    # The model at fp32 does not fit in the usual one.
+    parser.set_defaults(budget="1GiB")
     options = parser.parse_args()
 
     ours: Json = {}
@@ -29,7 +31,8 @@ def main() -> None:
             # This downloads, if anything must be.
             nextup.run("doctor", *model)
             with measured(ours, precision) as phase:
-                phase["stage_seconds"] = nextup.run("reindex", *model)["stage_seconds"]
+                job = nextup.run("reindex", *model)
+            phase |= {"stage_seconds": job["stage_seconds"], "encoder": job["sizes"]["encoder"]}
             texts = [text_of(item) for item in nextup.export("items")]
     peers = {
         "fastembed": round(fastembed_seconds(texts), 2),

@@ -93,6 +93,7 @@ def examine(options: argparse.Namespace, folder: Path) -> Json:
     return {
         "machine": machine(),
         "device": f"{doctor['device']} ({doctor['device_reason']})",
+        "precision": {"Nextup": options.precision, "peer": "fp16" if on_card else "fp32"},
         "operators": doctor["operators"],
         "least_cosine_to_cpu": cosine,
         "memory_mib": {"peak": peak_mib, "allowed": allowed_mib},

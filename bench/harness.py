@@ -34,7 +34,8 @@ class Client:
 
     def call(self, method: str, path: str, body: object = None) -> Json:
         payload = None if body is None else json.dumps(body).encode()
-        self.connection.request(method, path, payload, {"Authorization": f"Bearer {ADMIN_KEY}"})
+        headers = {"Authorization": f"Bearer {ADMIN_KEY}", "Content-Type": "application/json"}
+        self.connection.request(method, path, payload, headers)
         response = self.connection.getresponse()
         answer: Json = json.loads(response.read())
         if response.status >= 300:

@@ -86,6 +86,7 @@ def peer(work: Workload, histories: list[list[str]], truth: Truth, recall: float
     faiss.write_index(index, str(work.scratch / "index.faiss"))
     np.save(work.scratch / "vectors.npy", work.vectors)
     (work.scratch / "ids.json").write_text(json.dumps(work.ids))
+    os.sync()
 
     environment = os.environ | {"FAISS_FOLDER": str(work.scratch), "OMP_NUM_THREADS": "1"}
     command = [sys.executable, "-m", "uvicorn", "faiss_app:app", "--log-level=warning"]
@@ -150,16 +151,32 @@ def cost_of_the_blend(work: Workload, load: Load, address: str, filters: list[st
 
 def latency_during_a_reindex(work: Workload, load: Load, address: str, full_rate: float) -> Json:
     admin, figures = Client(address), dict[str, Json]()
+    half_load = (address, by_model(work.sample(BODIES)), f"--rate={full_rate / 2}")
 
-    def reindex() -> None:
+    def wait() -> None:
+        time.sleep(ROUNDS * load.seconds)
+
+    def rebuild() -> None:
         job = admin.wait_for_job(admin.call("POST", "/v1/admin/reindex", {"full": True})["id"])
         figures["stage_seconds"] = job["stage_seconds"]
 
-    half_load = (address, by_model(work.sample(BODIES)), f"--rate={full_rate / 2}")
-    figures["idle"] = load.during(lambda: time.sleep(ROUNDS * load.seconds), *half_load)
-    figures["busy"] = load.during(reindex, *half_load)
-    ratio = figures["busy"]["p99_ms"] / figures["idle"]["p99_ms"]
-    return figures | {"p99_over_idle": round(ratio, 2)}
+    # The better of two, since a disturbed one would flatter the ratios.
+    calm = [load.during(wait, *half_load) for _ in range(2)]
+    figures["idle"] = min(calm, key=lambda turn: float(turn["p99_ms"]))
+    # A full job finds every vector stored. A new prompt has them all encoded again.
+    prompted = {"overrides": {"item_prompt": "item: "}, "activate": False}
+    job = f"/v1/admin/jobs/{admin.call('POST', '/v1/admin/reindex', prompted)['id']}"
+    while not ((state := admin.call("GET", job))["items_encoded"] or state["finished_at"]):
+        time.sleep(0.1)
+    figures["encoding"] = load.during(wait, *half_load)
+    if admin.call("GET", job)["finished_at"] is None:
+        admin.call("POST", f"{job}/cancel")
+    figures["encoding"]["lasted"] = admin.call("GET", job)["stage"] == "encode"
+    figures["rebuilding"] = load.during(rebuild, *half_load)
+    for busy in ("encoding", "rebuilding"):
+        ratio = figures[busy]["p99_ms"] / figures["idle"]["p99_ms"]
+        figures[busy]["p99_over_idle"] = round(ratio, 2)
+    return figures
 
 
 def main() -> None:

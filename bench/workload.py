@@ -33,7 +33,7 @@ def add_workload_options(parser: argparse.ArgumentParser) -> None:
         help="a CSV of user and item, oldest first, and what the catalogue puts before those items",
     )
     parser.add_argument("--queries", type=int, default=1000)
-    parser.add_argument("--data-dir", type=Path, help="keep it, so that a later run reuses vectors")
+    parser.add_argument("--data-dir", type=Path, help="keep it, for a later run to inherit from")
     add_common_options(parser)
 
 
