@@ -68,5 +68,7 @@ def main() -> None:
         for each in rounds:
             each["first_over_this"] = round(sum(stages.values()) / each["seconds"], 1)
     print(json.dumps(figures, indent=2))
+
+
 if __name__ == "__main__":
     main()

@@ -7,19 +7,20 @@ import argparse
 import json
 import os
 import random
+import signal
 import socket
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import faiss
 import numpy as np
-from harness import CORES, Client, Json, machine, recall_at_10
+from harness import CORES, Client, Json, descendants, machine, recall_at_10
 from indexes import faiss_index
 from workload import K, Truth, Workload, add_workload_options, indexed
 
@@ -27,6 +28,7 @@ BODIES = 20_000
 LONG_HISTORY = 20
 WIDEST_BEAM = 4096
 ROUNDS = 3
+ENCODING_TURNS = 12
 CONNECTIONS_A_CORE = 8
 
 
@@ -36,31 +38,26 @@ class Load:
     scratch: Path
     seconds: float
 
-    def during(
-        self, work: Callable[[], object], address: str, bodies: list[Json], *more: str
-    ) -> Json:
+    def turn(self, address: str, bodies: Path, seconds: float, *more: str) -> Json:
+        connections = str(CORES * CONNECTIONS_A_CORE)
+        command = [str(self.tool), "load", address, str(bodies), connections, *more]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+            time.sleep(seconds)
+            figures: Json = json.loads(client.communicate()[0])
+        return figures
+
+    def file_of(self, bodies: list[Json]) -> Path:
         file = self.scratch / "bodies.jsonl"
         file.write_text("".join(json.dumps(body) + "\n" for body in bodies))
-        command = [
-            str(self.tool),
-            "load",
-            address,
-            str(file),
-            str(CORES * CONNECTIONS_A_CORE),
-            *more,
-        ]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
-            work()
-            figures: Json = json.loads(client.communicate()[0])
-        return {name: round(figure, 2) for name, figure in figures.items()}
-
-    def wait(self) -> None:
-        time.sleep(self.seconds)
+        return file
 
     def rates(self, cases: dict[str, tuple[str, list[Json]]]) -> dict[str, float]:
         """Requests a second at full load. The cases take turns, to share any busy moment."""
         rounds = [
-            {name: self.during(self.wait, *case)["per_second"] for name, case in cases.items()}
+            {
+                name: self.turn(address, self.file_of(bodies), self.seconds)["per_second"]
+                for name, (address, bodies) in cases.items()
+            }
             for _ in range(ROUNDS)
         ]
         return {name: round(statistics.median(each[name] for each in rounds)) for name in cases}
@@ -128,9 +125,10 @@ def beside_the_peer(work: Workload, load: Load, address: str, queries: int) -> J
 
 
 def cost_of_the_blend(work: Workload, load: Load, address: str, filters: list[str]) -> Json:
-    rng, long = random.Random(0), [h for h in work.histories if len(h) >= LONG_HISTORY]
-    starts = ((h, rng.randrange(len(h) - LONG_HISTORY + 1)) for h in rng.choices(long, k=BODIES))
-    histories = [history[start : start + LONG_HISTORY] for history, start in starts]
+    length = min(LONG_HISTORY, max(map(len, work.histories)))
+    rng, long = random.Random(0), [h for h in work.histories if len(h) >= length]
+    starts = ((h, rng.randrange(len(h) - length + 1)) for h in rng.choices(long, k=BODIES))
+    histories = [history[start : start + length] for history, start in starts]
     cases = {"model": by_model(histories)}
     for text in filters:
         blend = [{"history": history, "filter": json.loads(text)} for history in histories]
@@ -139,7 +137,7 @@ def cost_of_the_blend(work: Workload, load: Load, address: str, filters: list[st
             f"model {text}": [b | {"strategy": "model"} for b in blend],
         }
     rates = load.rates({name: (address, bodies) for name, bodies in cases.items()})
-    figures: Json = {"per_second": rates}
+    figures: Json = {"history": length, "per_second": rates}
     for text in filters:
         figures[text] = {
             "cost_over_model": round(rates["model"] / rates[f"auto {text}"], 2),
@@ -149,41 +147,59 @@ def cost_of_the_blend(work: Workload, load: Load, address: str, filters: list[st
     return figures
 
 
+@contextmanager
+def worker_stopped() -> Iterator[None]:
+    with ExitStack() as stopped:
+        for pid in list(descendants(os.getpid())):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                if "--attached" in Path(f"/proc/{pid}/cmdline").read_text():
+                    os.kill(pid, signal.SIGSTOP)
+                    stopped.enter_context(suppress(ProcessLookupError))
+                    stopped.callback(os.kill, pid, signal.SIGCONT)
+        yield
+
+
 def latency_during_a_reindex(work: Workload, load: Load, address: str, full_rate: float) -> Json:
-    admin, figures = Client(address), dict[str, Json]()
-    half_load = (address, by_model(work.sample(BODIES)), f"--rate={full_rate / 2}")
+    admin, bodies = Client(address), load.file_of(by_model(work.sample(BODIES)))
 
-    def wait() -> None:
-        time.sleep(ROUNDS * load.seconds)
+    def millis(seconds: float) -> list[float]:
+        return list(load.turn(address, bodies, seconds, f"--rate={full_rate / 2}")["millis"])
 
-    def rebuild() -> None:
-        job = admin.wait_for_job(admin.call("POST", "/v1/admin/reindex", {"full": True})["id"])
-        figures["stage_seconds"] = job["stage_seconds"]
+    def during(request: Json, most_turns: int) -> Json:
+        """For the idle turns the worker is stopped, so that a busy host hits both kinds alike."""
+        job = f"/v1/admin/jobs/{admin.call('POST', '/v1/admin/reindex', request)['id']}"
+        turns: dict[str, list[float]] = {"idle": [], "busy": []}
+        for _ in range(most_turns):
+            turns["busy"] += millis(load.seconds)
+            with worker_stopped():
+                turns["idle"] += millis(load.seconds / 2)
+            if (state := admin.call("GET", job))["finished_at"]:
+                break
+        else:
+            admin.call("POST", f"{job}/cancel")
+        if state["error"]:
+            raise RuntimeError(state["error"])
+        p50, p99 = (
+            {kind: round(float(np.percentile(each, q)), 2) for kind, each in turns.items()}
+            for q in (50, 99)
+        )
+        figures = {"p50_ms": p50, "p99_ms": p99, "ratio": round(p99["busy"] / p99["idle"], 2)}
+        return figures | {key: state[key] for key in ("status", "stage", "items_encoded")}
 
-    # The better of two, since a disturbed one would flatter the ratios.
-    calm = [load.during(wait, *half_load) for _ in range(2)]
-    figures["idle"] = min(calm, key=lambda turn: float(turn["p99_ms"]))
-    # A full job finds every vector stored. A new prompt has them all encoded again.
+    # A full job finds every vector stored. A new prompt has them encoded again.
     prompted = {"overrides": {"item_prompt": "item: "}, "activate": False}
-    job = f"/v1/admin/jobs/{admin.call('POST', '/v1/admin/reindex', prompted)['id']}"
-    while not ((state := admin.call("GET", job))["items_encoded"] or state["finished_at"]):
-        time.sleep(0.1)
-    figures["encoding"] = load.during(wait, *half_load)
-    if admin.call("GET", job)["finished_at"] is None:
-        admin.call("POST", f"{job}/cancel")
-    figures["encoding"]["lasted"] = admin.call("GET", job)["stage"] == "encode"
-    figures["rebuilding"] = load.during(rebuild, *half_load)
-    for busy in ("encoding", "rebuilding"):
-        ratio = figures[busy]["p99_ms"] / figures["idle"]["p99_ms"]
-        figures[busy]["p99_over_idle"] = round(ratio, 2)
-    return figures
+    return {
+        "per_second": round(full_rate / 2),
+        "encoding": during(prompted, ENCODING_TURNS),
+        "rebuilding": during({"full": True}, sys.maxsize),
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_workload_options(parser)
     parser.add_argument("--filter", action="append", required=True, help="for the blend")
-    parser.add_argument("--seconds", type=float, default=5, help="of each turn under load")
+    parser.add_argument("--seconds", type=float, default=3, help="of each turn under load")
     options = parser.parse_args()
 
     figures: Json = {"machine": machine(), "budget": options.budget}

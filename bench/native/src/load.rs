@@ -34,7 +34,7 @@ pub fn run(options: &Options) -> Result<()> {
     };
     let requests = Vec::from_iter(std::fs::read_to_string(&options.bodies)?.lines().map(request));
     let (requests, stop, started) = (&requests, &AtomicBool::new(false), Instant::now());
-    let mut latencies = std::thread::scope(|scope| {
+    let latencies = std::thread::scope(|scope| {
         let start = |seed| scope.spawn(move || send(options, requests, seed, stop));
         let clients = Vec::from_iter((0..options.connections.into()).map(start));
         _ = std::io::stdin().read(&mut [0]);
@@ -46,11 +46,8 @@ pub fn run(options: &Options) -> Result<()> {
     })?
     .concat();
     let per_second = latencies.len() as f64 / started.elapsed().as_secs_f64();
-    latencies.sort_unstable();
-    let millis = |percent: usize| {
-        latencies.get(latencies.len() * percent / 100).map(|l| l.as_secs_f64() * 1e3)
-    };
-    println!("{}", json!({"per_second": per_second, "p50_ms": millis(50), "p99_ms": millis(99)}));
+    let millis = Vec::from_iter(latencies.iter().map(|latency| latency.as_secs_f32() * 1e3));
+    println!("{}", json!({"per_second": per_second, "millis": millis}));
     Ok(())
 }
 

@@ -123,18 +123,23 @@ fn choose(learning: &[Example], judging: &[Example]) -> (Option<Ranker>, Tuning)
         return (None, Tuning::default());
     }
     let loss = |shape| Ranker::train(learning, shape).loss(judging);
-    let (linear, network) = rayon::join(|| loss(Shape::Linear), || loss(Shape::Network));
+    // The network usually wins, so it is trained on all examples while it is being judged.
+    let ((linear, network), whole_network) = rayon::join(
+        || rayon::join(|| loss(Shape::Linear), || loss(Shape::Network)),
+        || Ranker::train(&all, Shape::Network),
+    );
     let default_loss = default_ranker().loss(judging);
-    let mut best = (default_loss, RankerKind::Default, None);
-    for other in [
-        (linear, RankerKind::Linear, Some(Shape::Linear)),
-        (network, RankerKind::Network, Some(Shape::Network)),
-    ] {
-        if other.0 < best.0 {
-            best = other;
+    let (mut loss, mut kind) = (default_loss, RankerKind::Default);
+    for other in [(linear, RankerKind::Linear), (network, RankerKind::Network)] {
+        if other.0 < loss {
+            (loss, kind) = other;
         }
     }
-    let (loss, kind, shape) = best;
+    let ranker = match kind {
+        RankerKind::Network => Some(whole_network),
+        RankerKind::Linear => Some(Ranker::train(&all, Shape::Linear)),
+        _ => None,
+    };
     let tuning = Tuning {
         ranker: kind,
         examples: all.len(),
@@ -142,10 +147,5 @@ fn choose(learning: &[Example], judging: &[Example]) -> (Option<Ranker>, Tuning)
         loss: Some(loss),
         ..Tuning::default()
     };
-    (
-        shape
-            .map(|shape| Ranker::train(&all, shape))
-            .filter(|ranker| ranker.loss(judging).is_finite()),
-        tuning,
-    )
+    (ranker.filter(|ranker| ranker.loss(judging).is_finite()), tuning)
 }
