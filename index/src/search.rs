@@ -103,7 +103,6 @@ impl<F: RowFilter> Walk<'_, F> {
                 prefetch(vector);
             }
             let score = kernel.dot(self.query, vector);
-
             if score >= top.threshold() {
                 self.passing_twins(row).for_each(|row| top.offer(Hit { row, score }));
             }

@@ -164,13 +164,15 @@ mod tests {
                     estimator.ceiling(nodes[0], estimator.estimate(0))
                         - Kernel::best().dot(query, vector)
                 };
-                // The ceiling may be far only where that column decides.
-                let even = [&[query[0] / 400.0], &query[1..]].concat();
+                // The ceiling may be far only where that column decides, and is clipped.
+                let damping = if has_nibbles(dim) { 400.0 } else { 1.0 };
+                let even = [&[query[0] / damping], &query[1..]].concat();
                 under += usize::from(gap_for(query) >= 0.0 && gap_for(&even) >= 0.0);
                 gaps += gap_for(&even).abs();
                 sizes += (Kernel::best().dot(&even, vector) - quantizer.offset(&even)).abs();
             }
-            assert!(under >= 1980 && gaps < sizes, "{dim}: {under}, {}", gaps / sizes);
+            let widest = if has_nibbles(dim) { 1.0 } else { 0.7 };
+            assert!(under >= 1980 && gaps < widest * sizes, "{dim}: {under}, {}", gaps / sizes);
         }
     }
 }

@@ -150,7 +150,7 @@ fn a_graph_is_inherited_at_no_cost_in_recall_until_a_fifth_has_changed() {
 
             assert_eq!(built.report.nodes_inherited, inherited);
             let search = |k, effort| built.index.search(&center, k, effort, |_| true).unwrap();
-            assert!(recall(&search(10, GRAPH), &search(10, Effort::Exact)) >= 0.8);
+            assert!(recall(&search(10, GRAPH), &search(10, Effort::Exact)) >= 0.9);
             assert_eq!(search(6000, GRAPH).len(), 6000);
             let recall = mean_recall(&built.index, GRAPH, |_| true);
             assert!(recall >= 0.98, "{metric:?}, round {round}: {recall}");
