@@ -1,0 +1,63 @@
+// What an operator can change. Each asks first, and calls `done` once the server has agreed.
+
+import { callAdmin } from "../common/api.js";
+import { announce, h } from "../common/dom.js";
+import { confirmThen } from "./confirmation.js";
+
+const textField = (label, name, placeholder) =>
+  h("label.field", null, label, h("input", { name, placeholder, autocomplete: "off", autocapitalize: "off", spellcheck: "false" }));
+
+const switchField = (label, name, checked) =>
+  h("label.switch", null, h("input", { type: "checkbox", role: "switch", name, checked }), label);
+
+export function reindex(done) {
+  const question = {
+    title: "Re-index",
+    text: "A job builds a new generation while the active one goes on serving.",
+    verb: "Start",
+    fields: [
+      textField("Label", "label", "Optional. A labelled generation is kept"),
+      textField("Model", "model", "The same, or hf:OWNER/NAME, or a folder"),
+      switchField("Activate when done (off for a canary)", "activate", true),
+      switchField("Rebuild everything, inheriting nothing", "full", false),
+    ],
+  };
+  confirmThen(question, async (values) => {
+    const text = (name) => values.get(name).trim() || undefined;
+    const body = { label: text("label"), model: text("model"), activate: values.has("activate"), full: values.has("full") };
+    const job = await callAdmin("reindex", { body });
+    announce(`Job ${job.id} is queued`);
+    done();
+  });
+}
+
+export function cancelJob({ id }, done) {
+  const question = {
+    title: `Cancel job ${id}?`,
+    text: "Serving is not affected, and what the job has encoded is kept for the next one.",
+    verb: "Cancel job",
+    dismissal: "Let it run",
+  };
+  confirmThen(question, async () => {
+    await callAdmin(`jobs/${id}/cancel`, { body: {} });
+    announce(`Job ${id} is canceled`);
+    done();
+  });
+}
+
+export const activationVerb = (generation, active) => (generation.id < active?.id ? "Roll back" : "Activate");
+
+export function activate(generation, active, done) {
+  const [{ id, comparison }, verb] = [generation, activationVerb(generation, active)];
+  const sentences = [
+    `It answers every request from now on${active ? `, in place of generation ${active.id}` : ""}.`,
+    comparison?.outcome === "worse" && "Its quality check found it worse than the generation before.",
+    verb === "Roll back" && "After a rollback, automatic builds are not activated until you re-index by hand.",
+  ];
+  const title = `${verb === "Roll back" ? "Roll back to" : verb} generation ${id}?`;
+  confirmThen({ title, text: sentences.filter(Boolean).join(" "), verb }, async () => {
+    await callAdmin(`generations/${id}/activate`, { body: {} });
+    announce(`Generation ${id} is active`);
+    done();
+  });
+}

@@ -1,0 +1,93 @@
+// Two ways to edit one filter: a condition at a time, or as JSON.
+
+import { byId, h, render } from "../common/dom.js";
+import { icon } from "../common/icons.js";
+import { notice } from "../common/parts.js";
+import { attributeNames, valuesOf } from "./attributes.js";
+import { OPERATORS, conditionsOf, filterOf, inWords, isObject, operandFrom, withCondition } from "./conditions.js";
+
+const TYPING_PAUSE = 400;
+
+export class FilterEditor {
+  filter = {};
+  #form = byId("condition");
+  #json = byId("filter-json");
+  #changed;
+  #timer;
+
+  constructor(changed) {
+    this.#changed = changed;
+    const [toggle, editor, { attribute, operator }] = [byId("filter-toggle"), byId("filter-editor"), this.#form.elements];
+    render(operator, [...OPERATORS].map(([value, words]) => h("option", { value }, words)));
+    toggle.onclick = () => {
+      editor.hidden = !editor.hidden;
+      toggle.setAttribute("aria-expanded", !editor.hidden);
+      if (!editor.hidden) attribute.focus();
+    };
+    attribute.onchange = () => this.suggest();
+    this.#form.onsubmit = (event) => {
+      event.preventDefault();
+      this.#addCondition();
+    };
+    this.#json.oninput = () => {
+      clearTimeout(this.#timer);
+      this.#timer = setTimeout(() => this.#readJson(), TYPING_PAUSE);
+    };
+  }
+
+  /** Offers the attributes and values that searches have shown. */
+  suggest() {
+    const { attribute } = this.#form.elements;
+    const option = (value) => h("option", { key: value, value }, value);
+    render(attribute, attributeNames().map(option));
+    const values = valuesOf(attribute.value).map(String);
+    render(byId("operands"), values.sort(new Intl.Collator("en", { numeric: true }).compare).map(option));
+  }
+
+  #addCondition() {
+    const { attribute, operator, operand } = this.#form.elements;
+    const added = {
+      name: attribute.value,
+      operator: operator.value,
+      operand: operandFrom(operand.value.trim(), operator.value, valuesOf(attribute.value)),
+    };
+    operand.value = "";
+    this.#setConditions(withCondition(conditionsOf(this.filter), added));
+  }
+
+  #setConditions(conditions) {
+    const filter = filterOf(conditions);
+    this.#json.value = conditions.length ? JSON.stringify(filter) : "";
+    this.#set(filter);
+  }
+
+  #readJson() {
+    let filter;
+    try {
+      filter = JSON.parse(this.#json.value.trim() || "{}");
+    } catch (error) {
+      return this.#showFault(`This is not JSON yet, so the last filter still applies. ${error.message}`);
+    }
+    if (isObject(filter)) this.#set(filter);
+    else this.#showFault('A filter is an object, such as `{"brand": "Acme"}`.');
+  }
+
+  #showFault(fault) {
+    this.#json.setAttribute("aria-invalid", Boolean(fault));
+    render(byId("filter-fault"), fault && notice(fault));
+  }
+
+  #set(filter) {
+    this.filter = filter;
+    const conditions = conditionsOf(filter);
+    const chip = (condition) => {
+      const words = inWords(condition);
+      const onclick = () => this.#setConditions(conditions.filter((other) => other !== condition));
+      const attributes = { key: words, type: "button", "aria-label": `Remove the condition ${words}`, onclick };
+      return h("button.condition", attributes, h("span", null, words), icon("close"));
+    };
+    render(byId("conditions"), conditions.map(chip));
+    this.#showFault(null);
+    this.#changed();
+  }
+}
