@@ -1,5 +1,6 @@
-//! `sqlx::migrate!` embeds the migrations, and cargo does not know that a new one is a change.
+//! The migrations and the console are embedded, and cargo does not know that a new file is a change.
 
 fn main() {
     println!("cargo:rerun-if-changed=migrations");
+    println!("cargo:rerun-if-changed=server/assets/console");
 }

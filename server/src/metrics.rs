@@ -1,75 +1,135 @@
-//! The Prometheus metrics of a server.
+//! The Prometheus metrics of a server: what it counts as it goes, and what is read for one scrape.
 
 use anyhow::Result;
 use prometheus::core::Collector;
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry, TextEncoder,
-    exponential_buckets,
+    Counter, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts,
+    Registry, TextEncoder, exponential_buckets,
 };
 
 pub struct Metrics {
     registry: Registry,
     pub requests: IntCounterVec,
     pub request_seconds: HistogramVec,
-    pub recommended_items: IntCounterVec,
-    pub ready: IntGauge,
-    pub generation: IntGauge,
-    pub generation_damaged: IntGauge,
-    pub items: IntGauge,
-    pub events: IntGauge,
-    pub pending_items: IntGauge,
-    pub items_without_vector: IntGauge,
-    pub jobs: IntGaugeVec,
-    pub memory_budget: IntGauge,
-    pub memory_used: IntGaugeVec,
-    pub working_set: IntGauge,
+    pub batch_size: Histogram,
+    stages: [Histogram; 5],
+    pages: IntCounter,
+    fallbacks: IntCounter,
+    unknown_items: IntCounter,
+    /// The personal ones, and the popular ones.
+    items: [IntCounter; 2],
 }
+
+/// Of one recommendation.
+#[derive(Clone, Copy)]
+pub enum Stage {
+    History,
+    Text,
+    Model,
+    Queue,
+    Search,
+}
+
+/// The figures of one scrape. One that is not known is left out, so none goes stale.
+pub struct Readings(Registry);
 
 impl Metrics {
     pub fn new() -> Result<Self> {
-        let registry = Registry::new_custom(Some("nextup".into()), None)?;
-        let gauge = |name, help| register(&registry, IntGauge::new(name, help));
-        let gauges = |name, help, label| {
-            register(&registry, IntGaugeVec::new(Opts::new(name, help), &[label]))
-        };
+        let registry = new_registry()?;
+        let counter = |name, help| register(&registry, IntCounter::new(name, help));
         let counters = |name, help, labels: &[&str]| {
             register(&registry, IntCounterVec::new(Opts::new(name, help), labels))
         };
-        let seconds =
-            HistogramOpts::new("http_request_duration_seconds", "Time to answer a request")
-                .buckets(exponential_buckets(0.000_125, 2.0, 17)?);
+        let seconds = |name, help, label| {
+            let options =
+                HistogramOpts::new(name, help).buckets(exponential_buckets(0.000_125, 2.0, 17)?);
+            register(&registry, HistogramVec::new(options, &[label]))
+        };
+        let stages = seconds(
+            "recommend_stage_duration_seconds",
+            "Time in each stage of a recommendation",
+            "stage",
+        )?;
+        let items = counters("recommended_items_total", "Items returned", &["source"])?;
+        let sizes = HistogramOpts::new("request_batch_size", "Requests in a batch")
+            .buckets(exponential_buckets(1.0, 2.0, 11)?);
         Ok(Self {
             requests: counters(
                 "http_requests_total",
                 "Requests answered",
                 &["route", "method", "status"],
             )?,
-            request_seconds: register(&registry, HistogramVec::new(seconds, &["route"]))?,
-            recommended_items: counters("recommended_items_total", "Items returned", &["source"])?,
-            ready: gauge("ready", "1 if the server can recommend")?,
-            generation: gauge("generation", "The generation being served, or 0")?,
-            generation_damaged: gauge(
-                "generation_damaged",
-                "Kept generations that were found damaged",
+            request_seconds: seconds(
+                "http_request_duration_seconds",
+                "Time to answer a request",
+                "route",
             )?,
-            items: gauge("items", "Items in the catalogue")?,
-            events: gauge("events", "Events stored")?,
-            pending_items: gauge("pending_items", "New or edited items that wait for a vector")?,
-            items_without_vector: gauge(
-                "items_without_vector",
-                "Items for which the model has no vector",
+            batch_size: register(&registry, Histogram::with_opts(sizes))?,
+            stages: ["history", "text", "model", "queue", "search"]
+                .map(|stage| stages.with_label_values(&[stage])),
+            pages: counter("recommendations_total", "Pages returned")?,
+            fallbacks: counter(
+                "recommend_fallbacks_total",
+                "Pages that popular items had to fill",
             )?,
-            jobs: gauges("jobs", "Jobs on record", "status")?,
-            memory_budget: gauge("memory_budget_bytes", "The memory budget")?,
-            memory_used: gauges("memory_used_bytes", "Anonymous and shared memory", "process")?,
-            working_set: gauge("working_set_bytes", "Page cache wanted for full speed")?,
+            unknown_items: counter("unknown_items_total", "Ids in requests that no item has")?,
+            items: ["personal", "popular"].map(|source| items.with_label_values(&[source])),
             registry,
         })
     }
 
-    pub fn render(&self) -> Result<String> {
-        Ok(TextEncoder::new().encode_to_string(&self.registry.gather())?)
+    pub fn stage(&self, stage: Stage) -> &Histogram {
+        &self.stages[stage as usize]
     }
+
+    pub fn count_page(
+        &self,
+        personal: usize,
+        popular: usize,
+        is_filled: bool,
+        unknown_items: usize,
+    ) {
+        self.pages.inc();
+        self.fallbacks.inc_by(is_filled.into());
+        self.unknown_items.inc_by(unknown_items as u64);
+        self.items[0].inc_by(personal as u64);
+        self.items[1].inc_by(popular as u64);
+    }
+
+    pub fn render(&self, Readings(readings): &Readings) -> Result<String> {
+        Ok(TextEncoder::new()
+            .encode_to_string(&[self.registry.gather(), readings.gather()].concat())?)
+    }
+}
+
+impl Readings {
+    pub fn new() -> Result<Self> {
+        new_registry().map(Self)
+    }
+
+    pub fn gauge(&self, name: &str, help: &str, value: impl Into<Option<f64>>) -> Result<()> {
+        self.gauges::<0, &str>(name, help, [], value.into().map(|value| ([], value)))
+    }
+
+    pub fn gauges<const N: usize, L: AsRef<str> + std::fmt::Debug>(
+        &self,
+        name: &str,
+        help: &str,
+        labels: [&str; N],
+        values: impl IntoIterator<Item = ([L; N], f64)>,
+    ) -> Result<()> {
+        let gauges = register(&self.0, GaugeVec::new(Opts::new(name, help), &labels))?;
+        values.into_iter().for_each(|(labels, value)| gauges.with_label_values(&labels).set(value));
+        Ok(())
+    }
+
+    pub fn counter(&self, name: &str, help: &str, total: u64) -> Result<()> {
+        register(&self.0, Counter::new(name, help)).map(|counter| counter.inc_by(total as f64))
+    }
+}
+
+fn new_registry() -> Result<Registry> {
+    Ok(Registry::new_custom(Some("nextup".into()), None)?)
 }
 
 fn register<M: Collector + Clone + 'static>(

@@ -1,9 +1,10 @@
 //! Errors that a caller can act on. Any other error is Nextup's or the machine's fault.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 /// These names are API: they are the `code` of a problem and of a job's error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
     InvalidRequest,
@@ -16,6 +17,7 @@ pub enum Code {
     Overloaded,
     Timeout,
     NotReady,
+    Unavailable,
     MemoryBudget,
     Model,
     Catalog,
@@ -26,7 +28,7 @@ pub enum Code {
     Internal,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, thiserror::Error)]
 #[error("{detail}")]
 pub struct Refusal {
     pub code: Code,
@@ -34,6 +36,17 @@ pub struct Refusal {
 }
 
 impl Code {
+    pub fn of(error: &anyhow::Error) -> Self {
+        match error.downcast_ref::<Refusal>() {
+            Some(refusal) => refusal.code,
+            None if matches!(error.downcast_ref(), Some(nextup_model::Error::Request(_))) => {
+                Self::InvalidRequest
+            }
+            None if error.is::<nextup_model::Error>() => Self::Model,
+            None => Self::Internal,
+        }
+    }
+
     pub fn because(self, detail: impl ToString) -> Refusal {
         Refusal { code: self, detail: detail.to_string() }
     }
@@ -41,15 +54,7 @@ impl Code {
 
 impl From<anyhow::Error> for Refusal {
     fn from(error: anyhow::Error) -> Self {
-        let code = match error.downcast_ref::<Self>() {
-            Some(refusal) => refusal.code,
-            None if matches!(error.downcast_ref(), Some(nextup_model::Error::Request(_))) => {
-                Code::InvalidRequest
-            }
-            None if error.is::<nextup_model::Error>() => Code::Model,
-            None => Code::Internal,
-        };
-        code.because(format!("{error:#}"))
+        Code::of(&error).because(format!("{error:#}"))
     }
 }
 

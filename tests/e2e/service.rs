@@ -10,8 +10,19 @@ use serde_json::json;
 
 use crate::support::*;
 
-const OPEN: [&str; 3] = ["GET /livez", "GET /readyz", "GET /metrics"];
-const API: [&str; 6] = [
+const OPEN: [&str; 9] = [
+    "GET /livez",
+    "GET /readyz",
+    "GET /metrics",
+    "GET /openapi.json",
+    "GET /",
+    "GET /console/{*file}",
+    "GET /docs",
+    "GET /docs/",
+    "GET /docs/{*file}",
+];
+const API: [&str; 7] = [
+    "GET /v1/search",
     "POST /v1/recommend",
     "POST /v1/recommend/batch",
     "GET /v1/items/{id}",
@@ -36,7 +47,9 @@ fn every_route_of_the_router_is_for_admins_unless_it_is_listed_here_and_no_key_i
         };
         listed += usize::from(expected[2] == 0);
         let refusal = |key| {
-            let status = server.send(method.as_str(), &path.replace("{id}", "x"), key, "").status;
+            let status = server
+                .send(method.as_str(), &path.replace("{id}", "x").replace("{*file}", "x"), key, "")
+                .status;
             if [401, 403, 405].contains(&status) { status } else { 0 }
         };
         assert_eq!(keys.map(refusal), expected, "{route}");

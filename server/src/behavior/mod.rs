@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 pub use log::{Log, LogWriter, NO_TIME, Part, Step};
 use nextup_index::mapped::Mapped;
 pub use pairs::{Pair, Pairs};
-pub use popularity::{HalfLife, Popularity};
+pub use popularity::{HalfLife, Popularity, USUAL_HALF_LIFE, latest_time};
 use serde::{Deserialize, Serialize};
 
 use self::pairs::Relation;

@@ -18,7 +18,7 @@ pub const ORDER: &str = "popular.u32";
 const DAY: f64 = 86_400.0;
 const HALF_LIVES: [f64; 7] =
     [365.0 * DAY, 90.0 * DAY, 30.0 * DAY, 7.0 * DAY, 2.0 * DAY, DAY / 2.0, DAY / 8.0];
-const USUAL_HALF_LIFE: f64 = 30.0 * DAY;
+pub const USUAL_HALF_LIFE: f64 = 30.0 * DAY;
 /// A half-life is judged by how well the earlier events foretell this share of the latest.
 const LATEST_SHARE: f64 = 0.05;
 const FEWEST_LATEST: f64 = 50.0;
@@ -67,10 +67,10 @@ pub fn write(
     visits: &Visits,
     half_life: Option<f64>,
 ) -> Result<MappedMut<Popularity>> {
-    // Ages count from the latest event, so an old log works as it did in its day.
-    let times = liked(visits.part).map(|(step, _)| step.time);
-    let (clock, mut order) = (now_millis(), ArrayWriter::create(&folder.join(ORDER))?);
-    let latest = times.filter(|&time| time <= clock).max().unwrap_or(clock);
+    let (latest, mut order) = (
+        latest_time(visits.part).unwrap_or_else(now_millis),
+        ArrayWriter::create(&folder.join(ORDER))?,
+    );
     let mut table = MappedMut::<Popularity>::create(&folder.join(BY_ROW), visits.rows() as usize)?;
     for (row, slot) in (0..).zip(table.iter_mut()) {
         let mut sums = [0.0; 3];
@@ -89,6 +89,12 @@ pub fn write(
     let hit = |&row: &u32| std::cmp::Reverse(Hit { row, score: table[row as usize].score() });
     order.finish()?.sort_unstable_by_key(hit);
     Ok(table)
+}
+
+/// Ages count from the latest event, so an old log works as it did in its day.
+pub fn latest_time(part: &Part) -> Option<i64> {
+    let past = NO_TIME + 1..=now_millis();
+    liked(part).map(|(step, _)| step.time).filter(|time| past.contains(time)).max()
 }
 
 fn decay(time: i64, now: i64, half_life: Option<f64>) -> f64 {

@@ -26,8 +26,12 @@ impl PeakMemory {
         Self(peak)
     }
 
+    pub fn current_bytes(&self) -> u64 {
+        held_bytes(std::process::id()).unwrap_or(0)
+    }
+
     pub fn bytes(&self) -> u64 {
-        let now = held_bytes(std::process::id()).unwrap_or(0);
+        let now = self.current_bytes();
         self.0.fetch_max(now, Ordering::Relaxed).max(now)
     }
 }

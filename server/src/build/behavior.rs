@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use nextup_index::Index;
-use xxhash_rust::xxh3::xxh3_64;
+use nextup_model::Bundle;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Build, Checkpoint};
-use crate::behavior::{Behavior, Log, LogWriter, NO_TIME, Step};
+use crate::behavior::{Behavior, Log, LogWriter, NO_TIME, Step, latest_time};
 use crate::catalog::{EventWeights, StoredEvent};
 use crate::evaluate::{self, OnProgress};
 use crate::generation::{self, Blend, Items, Tuning};
@@ -17,14 +18,17 @@ use crate::store::files;
 
 pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let rules = checkpoint.recipe()?.events.clone();
-    let (log, events) = read_log(build, &build.items()?, &rules.weights, &|done| {
-        build.progress.advance(0.6 * done)
-    })?;
+    checkpoint.activity = build.runtime.block_on(build.catalog.state())?.activity;
+    let (log, events) =
+        read_log(build, &build.items()?, &build.bundle()?, &rules.weights, &|done| {
+            build.progress.advance(0.6 * done)
+        })?;
     let folder = build.folder.join(generation::BEHAVIOR);
     files::recreate_folder(&folder)?;
     let progress = |done| build.progress.advance(0.6 + 0.4 * done);
     checkpoint.half_life_seconds =
         Behavior::write(&folder, &log.whole()?, rules.half_life, &progress)?;
+    checkpoint.popular_at = latest_time(&log.whole()?);
     if events == 0 && checkpoint.rows as usize > FEW_ROWS && build.bundle()?.item().is_none() {
         let advice = "import events, or send candidates, a narrow filter or exact";
         build.progress.warn(format!(
@@ -70,6 +74,7 @@ pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
 pub fn read_log(
     build: &Build,
     items: &Items,
+    bundle: &Bundle,
     weights: &EventWeights,
     progress: OnProgress,
 ) -> Result<(Log, u64)> {
@@ -78,6 +83,12 @@ pub fn read_log(
     let (mut events, mut unknown, mut unmet) = (0, 0, HashSet::<&str>::from_iter(weights.types()));
     loop {
         let mut page = build.runtime.block_on(build.events.after(last.as_ref()))?;
+        // A trained model finds a user's stored row by the hash, which an erased user must not have.
+        let mut users = Vec::from_iter(
+            page.iter().filter(|_| bundle.is_trained()).map(|stored| &*stored.event.user),
+        );
+        users.dedup();
+        let erased = build.runtime.block_on(build.events.erased_among(&users))?;
         for StoredEvent { event, .. } in &page {
             event.kind.as_deref().map(|kind| unmet.remove(kind));
             let row =
@@ -87,7 +98,9 @@ pub fn read_log(
             if let Some(row) = row.filter(|_| weight != 0.0) {
                 let time = event.time.map_or(NO_TIME, |time| time.as_millisecond());
                 let basket = event.basket.as_ref().map_or(0, |name| xxh3_64(name.as_bytes()) | 1);
-                writer.push(xxh3_64(event.user.as_bytes()), Step { time, basket, row, weight })?;
+                let user =
+                    xxh3_64_with_seed(event.user.as_bytes(), erased.contains(&*event.user).into());
+                writer.push(user, Step { time, basket, row, weight })?;
             }
         }
         events += page.len() as u64;

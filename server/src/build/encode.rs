@@ -11,6 +11,7 @@ use nextup_index::IndexWriter;
 use nextup_index::mapped::MappedMut;
 use nextup_model::Bundle;
 
+use super::share::Sharing;
 use super::{Build, Checkpoint, SameVectors, create_index};
 use crate::budget::Ledger;
 use crate::generation::{self, Items, ModelInput, index_dim};
@@ -18,7 +19,7 @@ use crate::inference::{Loaded, Stored};
 use crate::refusal::{quoted, refuse};
 
 /// Enough for sorting by length to pay, and seconds of work to lose.
-const MOST_CHUNK_ITEMS: usize = 1024;
+pub const MOST_CHUNK_ITEMS: usize = 1024;
 
 struct Encoding<'a> {
     build: &'a Build,
@@ -59,7 +60,20 @@ pub fn run(
     let writer = create_index(&build.index_folder(), bundle, items.rows(), checkpoint.dim)?;
     let mut keys =
         MappedMut::create(&build.folder.join(generation::INPUT_KEYS), items.rows() as usize)?;
+    let exchange = build.exchange.as_ref().filter(|_| no_row.is_none());
+    let width = checkpoint.dim;
+    let mut sharing =
+        exchange.map(|exchange| Sharing { build, exchange, model: &mut model, width });
+    sharing.as_ref().map(Sharing::resume).transpose()?;
     let output_at_start = build.runtime.block_on(build.output.latest())?;
+    if let Some(sharing) = &mut sharing {
+        let unencoded = |row| {
+            let input = checkpoint.recipe()?.input(bundle, items.item(row)?);
+            let is_same = same.is_some_and(|same| same.row_of(items.id(row), input.key).is_some());
+            Ok((!is_same && stored.item(input.names())?.is_none()).then_some(input))
+        };
+        sharing.encode((0..items.rows()).map(unencoded).filter_map(Result::transpose))?;
+    }
     let mut encoding =
         Encoding { build, checkpoint, items, model, writer, output_at_start, has_encoded: false };
 

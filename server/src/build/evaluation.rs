@@ -17,7 +17,8 @@ impl Build {
         let generation = Arc::new(Generation::open(id, folder)?);
         let rules = self.event_choice.over(generation.manifest.recipe.events.clone());
         let reading = |done| self.progress.advance(0.2 * done);
-        let (log, _) = read_log(self, &generation.items, &rules.weights, &reading)?;
+        let (log, _) =
+            read_log(self, &generation.items, &generation.bundle, &rules.weights, &reading)?;
         let (view, scoring) =
             (View::new(generation, &self.folder)?, |done| self.progress.advance(0.2 + 0.8 * done));
         let evaluation = self.with_subject(&view, |subject| {

@@ -6,9 +6,11 @@ mod check;
 pub mod clean;
 mod encode;
 mod evaluation;
+mod exchange;
 mod inherit;
 mod models;
 mod progress;
+mod share;
 mod snapshot;
 mod whiten;
 
@@ -17,10 +19,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 pub use check::quality_verdict;
+pub use exchange::Exchange;
 use nextup_index::{BuildOptions, Index, IndexWriter, Metric};
 use nextup_model::{Bundle, Copying, DeviceRequest, ScoreKind};
 pub use progress::{Progress, Report, Stage};
 use serde::{Deserialize, Serialize};
+pub use share::help;
 use tokio::runtime::Handle;
 
 use self::inherit::SameVectors;
@@ -52,6 +56,8 @@ pub struct Build {
     pub catalog: Catalog,
     pub events: Events,
     pub output: EncoderOutput,
+    /// With it, other workers can help to encode.
+    pub exchange: Option<Exchange>,
     pub progress: Progress,
     pub runtime: Handle,
 }
@@ -61,6 +67,10 @@ pub struct Build {
 pub struct Checkpoint {
     /// The first that is not finished.
     pub stage: Stage,
+    /// The id of the data dir that has the files.
+    pub made_in: String,
+    /// Those of them that the object store has too.
+    pub files: Option<Checksums>,
     recipe: Option<Recipe>,
     /// Whether the model is the one being served, so that an item it fails on is the item's fault.
     proven_model: bool,
@@ -73,6 +83,8 @@ pub struct Checkpoint {
     whitened_at: Option<Origin>,
     events: u64,
     half_life_seconds: Option<f64>,
+    popular_at: Option<i64>,
+    activity: i64,
     blend: Option<Blend>,
     tuned_at: Option<Origin>,
     tuning: Tuning,
@@ -95,6 +107,13 @@ impl Build {
         files::sync(&self.folder)?;
         checkpoint.stage = checkpoint.stage.next();
         Ok(())
+    }
+
+    /// What another machine needs to go on from the checkpoint, or to serve its generation.
+    pub fn files(&self, checkpoint: &Checkpoint) -> Result<Checksums> {
+        let mut files = checkpoint.checksums.clone();
+        let rest = if checkpoint.stage < Stage::Publish { "" } else { generation::MANIFEST };
+        files.seal(&self.folder, rest).map(|()| files)
     }
 
     /// The log names users, so it must not outlast the job. Call it once the check is done.
@@ -211,6 +230,7 @@ impl Build {
             disk_bytes: checkpoint.checksums.bytes_of(""),
             whitened: checkpoint.whitened_at.is_some(),
             events: checkpoint.events,
+            event_weights: recipe.events.weights.clone(),
             popular_half_life_seconds: checkpoint.half_life_seconds,
             tuning: checkpoint.tuning,
             comparison: None,
@@ -223,6 +243,8 @@ impl Build {
             blend: checkpoint.blend.context("the job's checkpoint has no blend")?,
             whitened_at: checkpoint.whitened_at,
             tuned_at: checkpoint.tuned_at,
+            popular_at: checkpoint.popular_at,
+            activity: checkpoint.activity,
             checksums: checkpoint.checksums.clone(),
         })
     }

@@ -7,13 +7,16 @@ use std::time::Instant;
 use nextup_index::BuildReport;
 use nextup_model::{EncoderStats, Replayed};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::evaluate::Evaluation;
 use crate::generation::{Comparison, Tuning};
 
 const MOST_LISTED_ITEMS: usize = 100;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Stage {
     #[default]
@@ -55,7 +58,7 @@ impl std::fmt::Display for Stage {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Report {
     pub stage: Stage,
@@ -68,24 +71,33 @@ pub struct Report {
     pub items_without_vector: u32,
     /// The first of those.
     pub unencoded_items: Vec<UnencodedItem>,
+    /// With several workers, how many chunks each has encoded.
+    pub chunks_by_worker: BTreeMap<String, i64>,
+    /// Whether the object store is away, and the job waits for it.
+    pub waits_for_store: bool,
+    /// What its worker holds now.
+    pub memory_bytes: u64,
     pub peak_memory_bytes: u64,
     pub peak_gpu_bytes: Option<u64>,
     pub device: Option<String>,
+    #[schema(value_type = Object)]
     pub sizes: Sizes,
     pub recall: Option<f64>,
     /// The bundle's reference cases.
+    #[schema(value_type = Option<Object>)]
     pub cases: Option<Replayed>,
     pub events: u64,
     /// Those of them that count for nothing, since the catalogue lacks their item.
     pub events_of_unknown_items: u64,
     pub tuning: Option<Tuning>,
     pub comparison: Option<Comparison>,
+    #[schema(value_type = Option<Object>)]
     pub evaluation: Option<Evaluation>,
     pub stage_seconds: BTreeMap<Stage, f64>,
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct UnencodedItem {
     pub id: String,
     pub reason: String,
@@ -96,6 +108,7 @@ pub struct UnencodedItem {
 #[serde(default)]
 pub struct Sizes {
     pub job_share_bytes: u64,
+    pub gpu_budget_bytes: Option<u64>,
     pub largest_chunk: usize,
     pub encoder: Option<EncoderStats>,
     /// Those of a user tower and of a ranker.

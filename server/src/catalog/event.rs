@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::ToSchema;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::Attributes;
@@ -18,7 +19,7 @@ const MAX_WEIGHT: f64 = 1e6;
 pub const EVENT_FIELDS: [&str; 8] =
     ["user", "item", "time", "type", "weight", "basket", "id", "recommendation_id"];
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Event {
     pub user: String,
     /// An id or an alias, which the catalogue need not have yet.
@@ -98,8 +99,12 @@ pub struct EventWeights(BTreeMap<String, f64>);
 impl EventWeights {
     /// The event's own weight times its type's. If either is a dislike, so is the product.
     pub fn of(&self, event: &Event) -> f32 {
-        let of_type = event.kind.as_ref().and_then(|kind| self.0.get(kind)).unwrap_or(&1.0);
-        let own = event.weight.unwrap_or(1.0);
+        self.of_parts(event.kind.as_deref(), event.weight)
+    }
+
+    pub fn of_parts(&self, kind: Option<&str>, own: Option<f64>) -> f32 {
+        let (of_type, own) =
+            (kind.and_then(|kind| self.0.get(kind)).unwrap_or(&1.0), own.unwrap_or(1.0));
         (own * of_type).copysign(own.min(*of_type)) as f32
     }
 

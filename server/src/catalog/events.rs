@@ -1,24 +1,26 @@
 //! The stored events. They are kept by user, and for each user oldest first.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use jiff::Timestamp;
 
-use sqlx::{AssertSqlSafe, FromRow, QueryBuilder, Row};
-
 use super::Event;
-use crate::store::{Backend, Connection, Database, timestamp};
+use crate::store::{Database, Param, Sql, Transaction, sql, timestamp};
 
 pub const PAGE_EVENTS: u32 = 500;
 /// Where an event stands that has no time and follows none that has.
 pub const EARLIEST: i64 = i64::MIN + 1;
 /// Rows in one statement, well within the limit on its parameters.
-const ROWS: usize = 100;
+pub(super) const ROWS: usize = 100;
+/// Events that one query looks through for old ones.
+const EXPIRY_STRETCH: i64 = 100_000;
 const COLUMNS: &str =
     "user_id, moment, arrival, item, time, kind, weight, basket, id, recommendation_id";
 
 #[derive(Clone)]
 pub struct Events {
-    database: Database,
+    pub(super) database: Database,
 }
 
 /// An event's place in its user's history.
@@ -38,29 +40,18 @@ pub struct StoredEvent {
     pub place: Place,
 }
 
-/// A row of an import, and how many identical rows come before it in its file.
+/// An event, and how many identical ones come before it.
 pub struct NumberedEvent {
     pub stored: StoredEvent,
     pub occurrence: i64,
 }
 
+type Text = Option<String>;
+type Row = (String, i64, i64, String, Option<i64>, Text, Option<f64>, Text, Text, Text);
+
 impl Events {
     pub fn new(database: &Database) -> Self {
         Self { database: database.clone() }
-    }
-
-    /// Stores all of `events` or none, and returns how many did not repeat an id.
-    pub async fn add(&self, events: Vec<Event>) -> Result<u64> {
-        let mut transaction = self.database.write().await?;
-        let (first, mut added) = (take_arrivals(&mut transaction, events.len()).await?, 0);
-        for (event, arrival) in events.into_iter().zip(first..) {
-            let moment = event.time.map_or(EARLIEST, |time| time.as_millisecond());
-            let stored = StoredEvent { event, place: Place { moment, arrival } };
-            added += insert_next(&mut transaction, &stored).await?;
-        }
-        count(&mut transaction, added as i64).await?;
-        transaction.commit().await?;
-        Ok(added)
     }
 
     /// The first of `count` numbers that put events after all that have arrived so far.
@@ -75,7 +66,7 @@ impl Events {
     pub async fn after(&self, last: Option<&StoredEvent>) -> Result<Vec<StoredEvent>> {
         let (user, place) = last.map_or(("", Place::START), |last| (&last.event.user, last.place));
         let rest = "(user_id, moment, arrival) > ($1, $2, $3) ORDER BY user_id, moment, arrival";
-        self.page(rest, user, place, PAGE_EVENTS).await
+        self.page(select(rest, PAGE_EVENTS), user, place).await
     }
 
     /// Oldest first.
@@ -86,146 +77,164 @@ impl Events {
         limit: u32,
     ) -> Result<Vec<StoredEvent>> {
         let later = "user_id = $1 AND (moment, arrival) > ($2, $3) ORDER BY moment, arrival";
-        self.page(later, user, place, limit).await
+        self.page(select(later, limit).kept_if(limit == PAGE_EVENTS), user, place).await
     }
 
     /// Newest first.
     pub async fn of_user_before(&self, user: &str, place: Place) -> Result<Vec<StoredEvent>> {
         let earlier =
             "user_id = $1 AND (moment, arrival) < ($2, $3) ORDER BY moment DESC, arrival DESC";
-        self.page(earlier, user, place, PAGE_EVENTS).await
+        self.page(select(earlier, PAGE_EVENTS), user, place).await
     }
 
     /// The next users in the order of their ids.
     pub async fn users_after(&self, user: &str) -> Result<Vec<String>> {
-        let users = sqlx::query_scalar(
-            "SELECT DISTINCT user_id FROM events WHERE user_id > $1 ORDER BY user_id LIMIT $2",
-        );
-        Ok(users.bind(user).bind(i64::from(PAGE_EVENTS)).fetch_all(self.database.reader()).await?)
-    }
-
-    /// Takes all events from a user, and gives them to `heir` if there is one. It goes a page at a
-    /// time, so after a failure a second call completes it.
-    pub async fn take_from(&self, user: &str, heir: Option<&str>) -> Result<u64> {
-        let mut taken = 0;
-        loop {
-            let page = self.of_user_after(user, Place::START, PAGE_EVENTS).await?;
-            if page.is_empty() {
-                return Ok(taken);
-            }
-            taken += self.remove(page, heir).await?;
-        }
+        let users =
+            sql("SELECT DISTINCT user_id FROM events WHERE user_id > $1 ORDER BY user_id LIMIT $2");
+        users.bind(user).bind(PAGE_EVENTS).values(&self.database).await
     }
 
     /// Removes the events that have a time before `cutoff`.
     pub async fn expire(&self, cutoff: Timestamp) -> Result<u64> {
-        let (mut user, mut expired) = (String::new(), 0);
-        let cutoff = Place { moment: cutoff.as_millisecond(), arrival: 0 };
+        let (mut after, mut expired) = (String::new(), 0);
         loop {
-            let old = "user_id >= $1 AND time < $2 AND arrival >= $3 ORDER BY user_id";
-            let page = self.page(old, &user, cutoff, PAGE_EVENTS).await?;
-            let Some(last) = page.last() else { return Ok(expired) };
-            user.clone_from(&last.event.user);
-            expired += self.remove(page, None).await?;
+            let last = sql("SELECT MAX(user_id) FROM
+                (SELECT user_id FROM events WHERE user_id > $1 ORDER BY user_id LIMIT $2) AS next");
+            let last: Option<String> =
+                last.bind(&after).bind(EXPIRY_STRETCH).value(&self.database).await?;
+            let Some(last) = last else { break };
+            loop {
+                let old = select("user_id > $1 AND user_id <= $2 AND time < $3", PAGE_EVENTS);
+                let old = old.bind(&after).bind(&last).bind(cutoff.as_millisecond());
+                match Vec::from_iter(old.all(&self.database).await?.into_iter().map(stored)) {
+                    page if page.is_empty() => break,
+                    page => expired += self.remove(page, None).await?,
+                }
+            }
+            after = last;
         }
+        self.forget_merges(cutoff).await?;
+        Ok(expired)
     }
 
-    async fn remove(&self, page: Vec<StoredEvent>, heir: Option<&str>) -> Result<u64> {
-        let (mut transaction, mut removed, mut kept) = (self.database.write().await?, 0, 0);
-        for mut stored in page {
+    /// Takes events from their users, and gives them to `heir` if there is one.
+    pub(super) async fn remove(&self, page: Vec<StoredEvent>, heir: Option<&str>) -> Result<u64> {
+        let (mut transaction, mut removed) = (self.database.write().await?, Vec::new());
+        for stored in page {
             let Place { moment, arrival } = stored.place;
-            let delete = sqlx::query(
-                "DELETE FROM events WHERE user_id = $1 AND moment = $2 AND arrival = $3",
-            );
+            let delete =
+                sql("DELETE FROM events WHERE user_id = $1 AND moment = $2 AND arrival = $3");
             let delete = delete.bind(&stored.event.user).bind(moment).bind(arrival);
-            let found = delete.execute(&mut *transaction).await?.rows_affected();
-            removed += found;
-            if let Some(heir) = heir.filter(|_| found > 0) {
-                stored.event.user = heir.to_owned();
-                kept += insert_next(&mut transaction, &stored).await?;
+            if delete.execute(&mut transaction).await? > 0 {
+                removed.push(stored);
             }
         }
-        count(&mut transaction, kept as i64 - removed as i64).await?;
+        let taken = removed.len() as u64;
+        count(&mut transaction, -(taken as i64)).await?;
+        if let Some(heir) = heir {
+            removed.iter_mut().for_each(|stored| stored.event.user = heir.to_owned());
+            let rows = number(&mut transaction, removed).await?;
+            insert(&mut transaction, &rows).await?;
+        }
         transaction.commit().await?;
         self.database.give_way().await;
-        Ok(removed)
+        Ok(taken)
     }
 
-    async fn page(
+    async fn page<'a>(
         &self,
-        which: &'static str,
-        user: &str,
-        Place { moment, arrival }: Place,
-        limit: u32,
+        query: Sql<'a>,
+        user: &'a str,
+        place: Place,
     ) -> Result<Vec<StoredEvent>> {
-        let sql = format!("SELECT {COLUMNS} FROM events WHERE {which} LIMIT $4");
-        let page = sqlx::query_as(AssertSqlSafe(sql)).bind(user).bind(moment).bind(arrival);
-        Ok(page.bind(i64::from(limit)).fetch_all(self.database.reader()).await?)
+        let rows =
+            query.bind(user).bind(place.moment).bind(place.arrival).all(&self.database).await?;
+        Ok(rows.into_iter().map(stored).collect())
     }
 }
 
-/// Stores those of an import's rows that are not stored yet, and returns how many those were.
-pub async fn add_rows_within(connection: &mut Connection, rows: &[NumberedEvent]) -> Result<u64> {
-    let mut added = 0;
-    for rows in rows.chunks(ROWS) {
-        let mut insert = start_insert();
-        insert.push_values(rows, |mut values, NumberedEvent { stored, occurrence }| {
-            bind(&mut values, stored);
-            values.push_bind(occurrence);
-        });
-        let insert = insert.push(" ON CONFLICT DO NOTHING").build().persistent(rows.len() == ROWS);
-        added += insert.execute(&mut *connection).await?.rows_affected();
+fn select<'a>(which: &'static str, limit: u32) -> Sql<'a> {
+    sql(format!("SELECT {COLUMNS} FROM events WHERE {which} LIMIT {limit}"))
+}
+
+fn stored(
+    (user, moment, arrival, item, time, kind, weight, basket, id, recommendation_id): Row,
+) -> StoredEvent {
+    let time = time.map(timestamp);
+    let event = Event { user, item, time, kind, weight, basket, id, recommendation_id };
+    StoredEvent { event, place: Place { moment, arrival } }
+}
+
+/// Makes each event the next occurrence of its content.
+pub(super) async fn number(
+    transaction: &mut Transaction,
+    events: Vec<StoredEvent>,
+) -> Result<Vec<NumberedEvent>> {
+    let keys =
+        Vec::from_iter(events.iter().map(|stored| (&*stored.event.user, stored.event.digest())));
+    let mut next = std::collections::HashMap::<(&str, i64), i64>::new();
+    for keys in keys.chunks(ROWS) {
+        let known = sql("SELECT (SELECT COALESCE(MAX(occurrence) + 1, 0) FROM events
+            WHERE user_id = column1 AND digest = column2), column3 FROM (VALUES");
+        let row =
+            |(at, &(user, digest)): (u32, &(_, i64))| [Param::from(user), digest.into(), at.into()];
+        let known =
+            known.rows((0..).zip(keys).map(row)).push(") AS wanted").kept_if(keys.len() == 1);
+        let known: Vec<(i64, i64)> = known.all(&mut *transaction).await?;
+        next.extend(known.into_iter().map(|(occurrence, at)| (keys[at as usize], occurrence)));
     }
-    count(connection, added as i64).await?;
+    let occurrences = Vec::from_iter(keys.iter().map(|key| {
+        let next = next.entry(*key).or_default();
+        std::mem::replace(next, *next + 1)
+    }));
+    let numbered = |(stored, occurrence)| NumberedEvent { stored, occurrence };
+    Ok(events.into_iter().zip(occurrences).map(numbered).collect())
+}
+
+/// Stores the rows whose id, and whose occurrence of their content, is new. Returns their events.
+pub(super) async fn insert<'a>(
+    transaction: &mut Transaction,
+    rows: &'a [NumberedEvent],
+) -> Result<Vec<&'a Event>> {
+    let mut added = Vec::new();
+    for rows in rows.chunks(ROWS) {
+        let insert = sql(format!("INSERT INTO events ({COLUMNS}, digest, occurrence) VALUES"));
+        let insert =
+            insert.rows(rows.iter().map(params)).push(" ON CONFLICT DO NOTHING RETURNING arrival");
+        let arrivals =
+            insert.kept_if([1, ROWS].contains(&rows.len())).values(&mut *transaction).await?;
+        let arrivals = HashSet::<i64>::from_iter(arrivals);
+        let new = rows.iter().filter(|row| arrivals.contains(&row.stored.place.arrival));
+        added.extend(new.map(|row| &row.stored.event));
+    }
+    count(transaction, added.len() as i64).await?;
     Ok(added)
 }
 
-/// Stores the event as the next occurrence of its content. Returns 0 if its id is taken, else 1.
-async fn insert_next(connection: &mut Connection, stored: &StoredEvent) -> Result<u64> {
-    let mut insert = start_insert();
-    bind(&mut insert.push("VALUES (").separated(", "), stored);
-    insert.push(", (SELECT COALESCE(MAX(occurrence) + 1, 0) FROM events WHERE user_id = ");
-    insert.push_bind(&stored.event.user).push(" AND digest = ").push_bind(stored.event.digest());
-    Ok(insert.push(")) ON CONFLICT DO NOTHING").build().execute(connection).await?.rows_affected())
+fn params(
+    NumberedEvent { stored: StoredEvent { event, place }, occurrence }: &NumberedEvent,
+) -> [Param<'_>; 12] {
+    [
+        (&event.user).into(),
+        place.moment.into(),
+        place.arrival.into(),
+        (&event.item).into(),
+        event.time.map(|time| time.as_millisecond()).into(),
+        event.kind.as_ref().into(),
+        event.weight.into(),
+        event.basket.as_ref().into(),
+        event.id.as_ref().into(),
+        event.recommendation_id.as_ref().into(),
+        event.digest().into(),
+        (*occurrence).into(),
+    ]
 }
 
-fn start_insert() -> QueryBuilder<Backend> {
-    QueryBuilder::new(format!("INSERT INTO events ({COLUMNS}, digest, occurrence) "))
+pub(super) async fn take_arrivals(transaction: &mut Transaction, count: usize) -> Result<i64> {
+    let first = sql("UPDATE state SET arrivals = arrivals + $1 RETURNING arrivals - $1 + 1");
+    first.bind(count as i64).value(transaction).await
 }
 
-fn bind(
-    values: &mut sqlx::query_builder::Separated<'_, Backend, &'static str>,
-    StoredEvent { event, place }: &StoredEvent,
-) {
-    values.push_bind(&event.user).push_bind(place.moment).push_bind(place.arrival);
-    values.push_bind(&event.item).push_bind(event.time.map(|time| time.as_millisecond()));
-    values.push_bind(&event.kind).push_bind(event.weight).push_bind(&event.basket);
-    values.push_bind(&event.id).push_bind(&event.recommendation_id).push_bind(event.digest());
-}
-
-async fn take_arrivals(connection: &mut Connection, count: usize) -> Result<i64> {
-    let first =
-        sqlx::query_scalar("UPDATE state SET arrivals = arrivals + $1 RETURNING arrivals - $1 + 1");
-    Ok(first.bind(count as i64).fetch_one(connection).await?)
-}
-
-async fn count(connection: &mut Connection, more: i64) -> Result<()> {
-    sqlx::query("UPDATE state SET events = events + $1").bind(more).execute(connection).await?;
-    Ok(())
-}
-
-impl FromRow<'_, <Backend as sqlx::Database>::Row> for StoredEvent {
-    fn from_row(row: &<Backend as sqlx::Database>::Row) -> sqlx::Result<Self> {
-        let event = Event {
-            user: row.try_get(0)?,
-            item: row.try_get(3)?,
-            time: row.try_get::<Option<i64>, _>(4)?.map(timestamp),
-            kind: row.try_get(5)?,
-            weight: row.try_get(6)?,
-            basket: row.try_get(7)?,
-            id: row.try_get(8)?,
-            recommendation_id: row.try_get(9)?,
-        };
-        Ok(Self { event, place: Place { moment: row.try_get(1)?, arrival: row.try_get(2)? } })
-    }
+async fn count(transaction: &mut Transaction, more: i64) -> Result<()> {
+    sql("UPDATE state SET events = events + $1").bind(more).execute(transaction).await.map(drop)
 }

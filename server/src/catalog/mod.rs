@@ -1,27 +1,33 @@
 //! The catalogue and the events: the only truth about which items exist, and what users did.
 
+mod activity;
+mod clicks;
+mod departures;
 mod event;
 mod events;
 mod html;
+mod intake;
 pub mod item;
+mod placements;
 mod text;
 pub mod time;
 mod write;
 
 use std::collections::HashSet;
 
+pub use activity::Stir;
 use anyhow::Result;
+pub use departures::Departure;
 pub use event::{EVENT_FIELDS, Event, EventWeights, weight_from};
-pub use events::{
-    EARLIEST, Events, NumberedEvent, PAGE_EVENTS, Place, StoredEvent, add_rows_within,
-};
+pub use events::{EARLIEST, Events, NumberedEvent, PAGE_EVENTS, Place, StoredEvent};
+pub use intake::Added;
 pub use item::{Attributes, Item, StoredItem};
-use sqlx::{AssertSqlSafe, QueryBuilder};
+pub use placements::{DAYS_ON_RECORD, Placement, Placements, Rate};
 pub use text::{TextFields, usual_name, without_type};
 pub use write::{Written, delete_within, put_within};
 
 use crate::refusal::{Code, Refusal, quoted, refuse};
-use crate::store::{Backend, Database};
+use crate::store::{Database, On, sql};
 
 pub const PAGE_ITEMS: u32 = 1000;
 /// A page ends with the item that takes it past this size.
@@ -38,6 +44,8 @@ pub struct CatalogState {
     pub revision: i64,
     pub items: i64,
     pub events: i64,
+    /// How many events the log of activity has had.
+    pub activity: i64,
 }
 
 /// An item as it was last written.
@@ -56,13 +64,12 @@ impl Catalog {
     }
 
     pub async fn state(&self) -> Result<CatalogState> {
-        let state = sqlx::query_as("SELECT revision, items, events FROM state");
-        Ok(state.fetch_one(self.database.reader()).await?)
+        sql("SELECT revision, items, events, activity FROM state").one(&self.database).await
     }
 
     /// The item that has this id or alias, as JSON.
     pub async fn get(&self, name: &str) -> Result<Option<String>> {
-        find(self.database.reader(), name).await
+        find((&self.database).into(), name).await
     }
 
     /// The next items in order of arrival.
@@ -77,36 +84,24 @@ impl Catalog {
 
     /// How many items stand as they did at `revision`, and how many were written or deleted since.
     pub async fn count_around(&self, revision: i64) -> Result<(i64, i64)> {
-        let counts = sqlx::query_as(
-            "SELECT (SELECT COUNT(*) FROM items WHERE revision <= $1)
+        let counts = sql("SELECT (SELECT COUNT(*) FROM items WHERE revision <= $1)
                   - (SELECT COUNT(*) FROM items WHERE revision <= $1 AND digest IS NULL),
-                    (SELECT COUNT(*) FROM items WHERE revision > $1)",
-        );
-        Ok(counts.bind(revision).fetch_one(self.database.reader()).await?)
+                    (SELECT COUNT(*) FROM items WHERE revision > $1)");
+        counts.bind(revision).one(&self.database).await
     }
 
     /// The mean size of an item, from the first ones.
     pub async fn mean_item_bytes(&self) -> Result<Option<f64>> {
-        let mean = sqlx::query_scalar(
-            "SELECT AVG(size) FROM (SELECT size FROM items WHERE digest IS NOT NULL LIMIT 20000) AS s",
-        );
-        Ok(mean.fetch_one(self.database.reader()).await?)
+        let mean = sql("SELECT CAST(AVG(size) AS DOUBLE PRECISION)
+            FROM (SELECT size FROM items WHERE digest IS NOT NULL LIMIT 20000) AS first");
+        mean.value(&self.database).await
     }
 
     /// Those of `names` that are an item's id or alias.
     pub async fn known_among(&self, names: &[String]) -> Result<HashSet<String>> {
-        let mut query = QueryBuilder::<Backend>::new("");
-        for start in [
-            "SELECT id FROM items WHERE digest IS NOT NULL AND id",
-            " UNION SELECT alias FROM aliases WHERE alias",
-        ] {
-            let mut list = query.push(start).push(" IN (").separated(", ");
-            names.iter().for_each(|name| _ = list.push_bind(name));
-            list.push_unseparated(")");
-        }
-        let known =
-            query.build_query_scalar().persistent(false).fetch_all(self.database.reader()).await?;
-        Ok(known.into_iter().collect())
+        let known = sql("SELECT id FROM items WHERE digest IS NOT NULL AND id IN").list(names);
+        let known = known.push(" UNION SELECT alias FROM aliases WHERE alias IN").list(names);
+        Ok(known.values(&self.database).await?.into_iter().collect())
     }
 
     /// Refuses a name that no item has ever had. `field` says in the message where it stood.
@@ -122,15 +117,14 @@ impl Catalog {
     }
 
     pub async fn has_had_attribute(&self, name: &str) -> Result<bool> {
-        let known =
-            sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM attribute_names WHERE name = $1)");
-        Ok(known.bind(name).fetch_one(self.database.reader()).await?)
+        let known = sql("SELECT EXISTS (SELECT 1 FROM attribute_names WHERE name = $1)");
+        known.bind(name).value(&self.database).await
     }
 
     /// Some of the attributes' names, for a message.
     pub async fn sample_of_attributes(&self) -> Result<Vec<String>> {
-        let names = sqlx::query_scalar("SELECT name FROM attribute_names ORDER BY name LIMIT 30");
-        Ok(names.fetch_all(self.database.reader()).await?)
+        let names = sql("SELECT name FROM attribute_names ORDER BY name LIMIT 30");
+        names.values(&self.database).await
     }
 
     async fn page(
@@ -140,7 +134,7 @@ impl Catalog {
         after: i64,
         limit: u32,
     ) -> Result<Vec<Record>> {
-        let sql = format!(
+        let page = format!(
             "SELECT position, id, revision, json FROM items WHERE {key} > $1 {condition} AND {key} <= (
                  SELECT MAX(key) FROM (
                      SELECT key, SUM(size) OVER (ORDER BY key) - size AS bytes_before FROM (
@@ -150,8 +144,7 @@ impl Catalog {
                  ) AS sized WHERE bytes_before < $3
              ) ORDER BY {key}"
         );
-        let page = sqlx::query_as(AssertSqlSafe(sql)).bind(after).bind(i64::from(limit));
-        Ok(page.bind(PAGE_BYTES).fetch_all(self.database.reader()).await?)
+        sql(page).bind(after).bind(limit).bind(PAGE_BYTES).all(&self.database).await
     }
 }
 
@@ -160,15 +153,12 @@ pub fn no_such_item(name: &str) -> Refusal {
 }
 
 /// An id wins over an alias, and of items that share an alias the earliest wins.
-async fn find(
-    executor: impl sqlx::Executor<'_, Database = Backend>,
-    name: &str,
-) -> Result<Option<String>> {
-    let found = sqlx::query_scalar(
+async fn find(on: On<'_>, name: &str) -> Result<Option<String>> {
+    let found = sql(
         "SELECT COALESCE(
              (SELECT json FROM items WHERE id = $1),
              (SELECT json FROM aliases JOIN items ON id = item WHERE alias = $1 ORDER BY position LIMIT 1)
          )",
     );
-    Ok(found.bind(name).fetch_one(executor).await?)
+    found.bind(name).value(on).await
 }

@@ -5,18 +5,18 @@ use std::ops::AddAssign;
 
 use anyhow::Result;
 use serde::Serialize;
-use sqlx::QueryBuilder;
+use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::item::ID;
 use super::{Attributes, Catalog, Item, StoredItem, find, no_such_item};
 use crate::refusal::{quoted, refuse};
-use crate::store::{Backend, Connection};
+use crate::store::{Param, Transaction, sql};
 
 /// Rows in one statement, well within the limit on its parameters.
 const ROWS: usize = 250;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Written {
     pub added: u64,
     pub replaced: u64,
@@ -72,11 +72,9 @@ impl Catalog {
     pub async fn forget_deletions(&self, revision: i64) -> Result<()> {
         loop {
             let mut transaction = self.database.write().await?;
-            let some = sqlx::query(
-                "DELETE FROM items WHERE revision IN
-                 (SELECT revision FROM items WHERE digest IS NULL AND revision <= $1 LIMIT 2000)",
-            );
-            let forgotten = some.bind(revision).execute(&mut *transaction).await?.rows_affected();
+            let some = sql("DELETE FROM items WHERE revision IN
+                 (SELECT revision FROM items WHERE digest IS NULL AND revision <= $1 LIMIT 2000)");
+            let forgotten = some.bind(revision).execute(&mut transaction).await?;
             transaction.commit().await?;
             if forgotten == 0 {
                 return Ok(());
@@ -87,56 +85,55 @@ impl Catalog {
 }
 
 /// [`Catalog::put`] as part of a larger write transaction.
-pub async fn put_within(connection: &mut Connection, items: &[StoredItem]) -> Result<Written> {
+pub async fn put_within(transaction: &mut Transaction, items: &[StoredItem]) -> Result<Written> {
     let mut written = Written::default();
     for items in items.chunks(ROWS) {
-        written += put_rows(connection, items).await?;
+        written += put_rows(transaction, items).await?;
     }
     Ok(written)
 }
 
 /// Leaves a tombstone. False if no item has the id.
-pub async fn delete_within(connection: &mut Connection, id: &str) -> Result<bool> {
-    let deletion = sqlx::query(
+pub async fn delete_within(transaction: &mut Transaction, id: &str) -> Result<bool> {
+    let deletion = sql(
         "UPDATE items SET revision = (SELECT revision + 1 FROM state), size = $1, digest = NULL, json = NULL
          WHERE id = $2 AND digest IS NOT NULL",
     );
-    if deletion.bind(id.len() as i64).bind(id).execute(&mut *connection).await?.rows_affected() == 0
-    {
+    if deletion.bind(id.len() as i64).bind(id).execute(&mut *transaction).await? == 0 {
         return Ok(false);
     }
-    take_revisions(connection, 1, -1).await?;
-    sqlx::query("DELETE FROM aliases WHERE item = $1").bind(id).execute(connection).await?;
+    take_revisions(transaction, 1, -1).await?;
+    sql("DELETE FROM aliases WHERE item = $1").bind(id).execute(transaction).await?;
     Ok(true)
 }
 
-async fn put_rows(connection: &mut Connection, items: &[StoredItem]) -> Result<Written> {
-    let mut query =
-        QueryBuilder::new("SELECT id, digest FROM items WHERE digest IS NOT NULL AND id IN");
-    push_ids(&mut query, items.iter());
-    let stored = query.build_query_as().persistent(false).fetch_all(&mut *connection).await?;
+async fn put_rows(transaction: &mut Transaction, items: &[StoredItem]) -> Result<Written> {
+    let stored = sql("SELECT id, digest FROM items WHERE digest IS NOT NULL AND id IN");
+    let stored = stored.list(items.iter().map(|item| &item.id)).all(&mut *transaction).await?;
     let stored: HashMap<String, i64> = stored.into_iter().collect();
-
     let digest = |item: &StoredItem| xxh3_64(item.json.as_bytes()).cast_signed();
     let changed: Vec<_> =
         items.iter().filter(|item| stored.get(&item.id) != Some(&digest(item))).collect();
     let added = items.len() - stored.len();
     if !changed.is_empty() {
-        let first = take_revisions(connection, changed.len() as i64, added as i64).await?;
-        QueryBuilder::<Backend>::new("INSERT INTO items (id, revision, size, digest, json) ")
-            .push_values(changed.iter().zip(first..), |mut row, (item, revision)| {
-                row.push_bind(&item.id).push_bind(revision).push_bind(item.json.len() as i64);
-                row.push_bind(digest(item)).push_bind(&item.json);
-            })
-            .push(
-                " ON CONFLICT (id) DO UPDATE SET revision = excluded.revision,
-                  size = excluded.size, digest = excluded.digest, json = excluded.json",
-            )
-            .build()
-            .persistent(false)
-            .execute(&mut *connection)
-            .await?;
-        record_names(connection, &changed).await?;
+        let first = take_revisions(transaction, changed.len() as i64, added as i64).await?;
+        let rows = changed.iter().zip(first..).map(|(item, revision): (_, i64)| {
+            let StoredItem { id, json } = item;
+            [
+                id.into(),
+                revision.into(),
+                (json.len() as i64).into(),
+                digest(item).into(),
+                json.into(),
+            ]
+        });
+        let put = sql("INSERT INTO items (id, revision, size, digest, json) VALUES").rows(rows);
+        let put = put.push(
+            " ON CONFLICT (id) DO UPDATE SET revision = excluded.revision, size = excluded.size,
+            digest = excluded.digest, json = excluded.json",
+        );
+        put.execute(&mut *transaction).await?;
+        record_names(transaction, &changed).await?;
     }
     Ok(Written {
         added: added as u64,
@@ -147,58 +144,43 @@ async fn put_rows(connection: &mut Connection, items: &[StoredItem]) -> Result<W
 }
 
 /// Brings the aliases and the attribute names in line with `items`.
-async fn record_names(connection: &mut Connection, items: &[&StoredItem]) -> Result<()> {
-    let mut query = QueryBuilder::new("DELETE FROM aliases WHERE item IN");
-    push_ids(&mut query, items.iter().copied());
-    query.build().persistent(false).execute(&mut *connection).await?;
-
+async fn record_names(transaction: &mut Transaction, items: &[&StoredItem]) -> Result<()> {
+    let earlier = sql("DELETE FROM aliases WHERE item IN").list(items.iter().map(|item| &item.id));
+    earlier.execute(&mut *transaction).await?;
     let (mut aliases, mut names) = (BTreeSet::new(), BTreeSet::new());
     for (stored, left) in items.iter().zip((0..items.len()).rev()) {
         let item = Item::from_stored(&stored.json)?;
         aliases.extend(item.aliases().map(|alias| vec![alias.to_owned(), item.id.clone()]));
         names.extend(item.attributes.into_iter().map(|(name, _)| vec![name]));
         if left == 0 || aliases.len() + names.len() > ROWS * 4 {
-            insert_new(connection, "aliases (alias, item)", std::mem::take(&mut aliases)).await?;
-            insert_new(connection, "attribute_names (name)", std::mem::take(&mut names)).await?;
+            insert_new(transaction, "aliases (alias, item)", std::mem::take(&mut aliases)).await?;
+            insert_new(transaction, "attribute_names (name)", std::mem::take(&mut names)).await?;
         }
     }
     Ok(())
 }
 
 async fn insert_new(
-    connection: &mut Connection,
+    transaction: &mut Transaction,
     table: &'static str,
     rows: BTreeSet<Vec<String>>,
 ) -> Result<()> {
     for rows in Vec::from_iter(rows).chunks(ROWS) {
-        QueryBuilder::<Backend>::new(format!("INSERT INTO {table} "))
-            .push_values(rows, |mut row, cells| {
-                cells.iter().for_each(|cell| _ = row.push_bind(cell))
-            })
-            .push(" ON CONFLICT DO NOTHING")
-            .build()
-            .persistent(false)
-            .execute(&mut *connection)
-            .await?;
+        let rows = rows.iter().map(|cells| cells.iter().map(Param::from));
+        let insert = sql(format!("INSERT INTO {table} VALUES")).rows(rows);
+        insert.push(" ON CONFLICT DO NOTHING").execute(&mut *transaction).await?;
     }
     Ok(())
 }
 
-fn push_ids<'a>(query: &mut QueryBuilder<Backend>, items: impl Iterator<Item = &'a StoredItem>) {
-    let mut list = query.push(" (").separated(", ");
-    items.for_each(|item| _ = list.push_bind(&item.id));
-    list.push_unseparated(")");
-}
-
 /// Returns the first of `count` new revisions.
-async fn take_revisions(connection: &mut Connection, count: i64, more_items: i64) -> Result<i64> {
-    let last = sqlx::query_scalar(
-        "UPDATE state SET revision = revision + $1, items = items + $2 RETURNING revision",
-    );
-    let last: i64 = last.bind(count).bind(more_items).fetch_one(connection).await?;
+async fn take_revisions(transaction: &mut Transaction, count: i64, more_items: i64) -> Result<i64> {
+    let last =
+        sql("UPDATE state SET revision = revision + $1, items = items + $2 RETURNING revision");
+    let last: i64 = last.bind(count).bind(more_items).value(transaction).await?;
     Ok(last - count + 1)
 }
 
-async fn existing(connection: &mut Connection, name: &str) -> Result<Item> {
-    Item::from_stored(&find(connection, name).await?.ok_or_else(|| no_such_item(name))?)
+async fn existing(transaction: &mut Transaction, name: &str) -> Result<Item> {
+    Item::from_stored(&find(transaction.into(), name).await?.ok_or_else(|| no_such_item(name))?)
 }

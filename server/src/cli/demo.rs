@@ -23,12 +23,16 @@ const FILMS_SEEN: usize = 3;
 pub async fn run(settings: &Settings, output: Output) -> Result<()> {
     let (scratch, mut settings) =
         (tempfile::tempdir().context("cannot make a temporary folder")?, settings.clone());
+    (settings.database_url, settings.object_store) = (None, None);
+    // A key that ends with the demo is no secret from whoever started it.
+    let shows_key = settings.data_dir.is_none() && settings.admin_key.is_none();
     settings.data_dir.get_or_insert_with(|| scratch.path().join("data"));
     refuse_other_catalog(&settings).await?;
     let file = scratch.path().join("films.jsonl");
     files::write_atomically(&file, FILMS.as_bytes())?;
     serve::run(&settings, output, vec![file], Vec::new(), async |service, url| {
-        show_examples(service, url, output).await
+        let key = shows_key.then(|| format!("#key={}", service.keys.admin())).unwrap_or_default();
+        show_examples(service, url, &format!("{url}/{key}"), output).await
     })
     .await
 }
@@ -60,7 +64,7 @@ fn simulated_history<'a>(films: &'a [Item], taste: &str, rng: &mut StdRng) -> Ve
     films.iter().filter(is_liked).map(|film| film.id.as_str()).sample(rng, FILMS_SEEN)
 }
 
-async fn show_examples(service: &Service, url: &str, output: Output) -> Result<()> {
+async fn show_examples(service: &Service, url: &str, console: &str, output: Output) -> Result<()> {
     let (films, mut rng) = (films()?, StdRng::seed_from_u64(1));
     let titles: HashMap<_, _> =
         films.iter().map(|film| (&*film.id, film.attributes["title"].as_str())).collect();
@@ -84,7 +88,12 @@ async fn show_examples(service: &Service, url: &str, output: Output) -> Result<(
     }
     let body = json!({"history": histories[0], "limit": 5, "fields": ["title"]});
     let curl = format!("curl {url}/v1/recommend -H 'content-type: application/json' -d '{body}'");
-    output.print(&json!({"simulated_histories": histories, "curl": curl}), || {
-        format!("{text}\nTry it, and stop the demo with Ctrl-C:\n\n{curl}")
-    })
+    output.print(
+        &json!({"simulated_histories": histories, "curl": curl, "console": console}),
+        || {
+            format!(
+                "{text}\n{curl}\n\nOpen the console, and stop the demo with Ctrl-C:\n\n{console}"
+            )
+        },
+    )
 }

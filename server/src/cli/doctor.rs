@@ -11,10 +11,11 @@ use serde::Serialize;
 use super::output::{Meter, Output};
 use super::settings::Settings;
 use crate::budget::{PeakMemory, process};
+use crate::generation::archive::Archive;
 use crate::generation::registry::active_in;
 use crate::inference::{ModelChoice, Probe, Stress, probe, stress};
 use crate::jobs::WorkerSettings;
-use crate::store::blocking;
+use crate::store::{Database, blocking};
 
 #[derive(Args)]
 pub struct Doctor {
@@ -84,8 +85,12 @@ pub async fn examine(
     choice: ModelChoice,
     stresses: bool,
 ) -> Result<Examination> {
-    let WorkerSettings { dir, budget, device } = worker;
-    let active = active_in(&dir).await?.map(|id| dir.generation(id));
+    let WorkerSettings { dir, budget, device, .. } = worker;
+    let active = active_in(&dir).await?;
+    if let Some(id) = active.filter(|_| dir.object_store().is_some()) {
+        Archive::new(&Database::open(&dir).await?, &dir)?.fetch(id).await?;
+    }
+    let active = active.map(|id| dir.generation(id));
     blocking(move || {
         let peak = PeakMemory::start();
         let chosen = choice.resolve(active.as_deref(), device, Meter::new().for_downloads())?;

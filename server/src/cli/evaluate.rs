@@ -11,17 +11,19 @@ use super::job;
 use super::output::Output;
 use super::settings::Settings;
 use crate::catalog::time::date;
-use crate::evaluate::{Accuracy, Evaluation, Protocol, Scores, Split};
+use crate::evaluate::{Accuracy, Evaluation, Method, Protocol, Scores, Split, Task};
 use crate::generation::registry::Registry;
 use crate::jobs::JobRequest;
-use crate::recommend::Strategy;
 
 #[derive(Args)]
 pub struct Evaluate {
     /// A kept generation, by id or label [default: the active one]
     #[arg(long, value_name = "G")]
     generation: Option<String>,
-    /// Which events are held out [default: leave-one-out]
+    /// What is to be foretold
+    #[arg(long, default_value = "next-item")]
+    task: Task,
+    /// Which events are held out [default: leave-one-out, or time for baskets]
     #[arg(long)]
     split: Option<SplitArgument>,
     /// Split at this date or time [default: before the latest tenth of the events]
@@ -51,10 +53,14 @@ struct Evaluated<'a> {
 }
 
 pub async fn run(settings: &Settings, output: Output, arguments: Evaluate) -> Result<()> {
-    let Evaluate { generation, split, cutoff, k, max_users } = arguments;
+    let Evaluate { generation, task, split, cutoff, k, max_users } = arguments;
     let split = match (split, cutoff) {
         (Some(SplitArgument::LeaveOneOut), Some(_)) => bail!("--cutoff is for --split time"),
+        (Some(SplitArgument::LeaveOneOut), _) if task != Task::NextItem => {
+            bail!("baskets are split by time")
+        }
         (Some(SplitArgument::Time), _) | (_, Some(_)) => Split::Time,
+        _ if task != Task::NextItem => Split::Time,
         _ => Split::LeaveOneOut,
     };
     let dir = settings.dir()?;
@@ -69,7 +75,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: Evaluate) -> Re
             .context("there is no generation yet; run `nextup reindex`")?,
     };
     let request = JobRequest {
-        evaluation: Some((id, Protocol { split, cutoff, k, max_users })),
+        evaluation: Some((id, Protocol { task, split, cutoff, k, max_users })),
         events: settings.event_choice(),
         ..JobRequest::default()
     };
@@ -84,9 +90,22 @@ fn describe(evaluation: &Evaluation) -> String {
     let Evaluation { generation, k, users, cold_users, events_in_tables, note, .. } = evaluation;
     let split =
         evaluation.cutoff.map_or("leave-one-out".into(), |cutoff| format!("split at {cutoff}"));
+    let (asked, ranked) = match evaluation.task {
+        Task::NextItem => (
+            format!("users, {cold_users} of whom went on to an item"),
+            "All items are ranked but those seen before",
+        ),
+        Task::BasketCompletion => (
+            format!("baskets, {cold_users} of which lack an item"),
+            "All items are ranked but the basket's others",
+        ),
+        Task::NextBasket => (
+            format!("baskets, {cold_users} of which hold only items"),
+            "Items that were bought before are ranked too",
+        ),
+    };
     let mut text = format!(
-        "generation {generation}, {split}: {users} users, {cold_users} of whom went on to an item \
-         with no events; {events_in_tables} events in the tables\n\n{:16}",
+        "generation {generation}, {split}: {users} {asked} with no events; {events_in_tables} events in the tables\n\n{:16}",
         ""
     );
     let at_k = |name| format!("{name}@{k}");
@@ -104,10 +123,14 @@ fn describe(evaluation: &Evaluation) -> String {
         &evaluation.strategies
     {
         let name = match strategy {
-            Strategy::Auto => "the blend",
-            Strategy::Model => "model alone",
-            Strategy::Behavior | Strategy::Together => "behavior alone",
-            Strategy::Popular => "popularity",
+            Method::OnlySeen => "buy again",
+            Method::Auto => "the blend",
+            Method::Model => "model alone",
+            Method::Behavior => "behavior alone",
+            Method::Together => "together",
+            Method::MostRecent => "most recent",
+            Method::MostFrequent => "most frequent",
+            Method::Popular => "popularity",
         };
         text += &format!("\n{name:16}");
         let all = [recall, ndcg, mrr, coverage].map(|&figure| Some(figure));
@@ -117,7 +140,7 @@ fn describe(evaluation: &Evaluation) -> String {
             text += &figure.map_or(format!("{:>13}", "-"), |figure| format!("{figure:13.4}"));
         }
     }
-    format!("{text}\n\nAll items are ranked but those seen before. Note that {note}.")
+    format!("{text}\n\n{ranked}. Note that {note}.")
 }
 
 fn cutoff(text: &str) -> Result<Timestamp> {

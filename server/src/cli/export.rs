@@ -1,4 +1,4 @@
-//! `nextup export items` and `nextup export events`.
+//! `nextup export`.
 
 use std::io::{BufWriter, Write};
 
@@ -15,6 +15,8 @@ pub enum ExportCommand {
     Items,
     /// Every event, by user and oldest first, in a form that import reads back
     Events,
+    /// The markers of erased and merged users, which keep an import from undoing either
+    Departures,
 }
 
 pub async fn run(settings: &Settings, command: ExportCommand) -> Result<()> {
@@ -22,6 +24,7 @@ pub async fn run(settings: &Settings, command: ExportCommand) -> Result<()> {
         (open_complete(&settings.dir()?).await?, BufWriter::new(std::io::stdout()));
     match command {
         ExportCommand::Items => items(&Catalog::new(&database), &mut stdout).await?,
+        ExportCommand::Departures => departures(&Events::new(&database), &mut stdout).await?,
         ExportCommand::Events => events(&Events::new(&database), &mut stdout).await?,
     }
     Ok(stdout.flush()?)
@@ -44,6 +47,17 @@ async fn events(events: &Events, out: &mut impl Write) -> Result<()> {
             writeln!(out, "{}", serde_json::to_string(&stored.event)?)?;
         }
         page = events.after(page.last()).await?;
+    }
+    Ok(())
+}
+
+async fn departures(events: &Events, out: &mut impl Write) -> Result<()> {
+    let mut page = events.departures_after(None).await?;
+    while !page.is_empty() {
+        for departure in &page {
+            writeln!(out, "{}", serde_json::to_string(departure)?)?;
+        }
+        page = events.departures_after(page.last()).await?;
     }
     Ok(())
 }

@@ -42,6 +42,11 @@ pub enum ImportCommand {
         #[command(flatten)]
         files: FileArguments,
     },
+    /// Add the markers of erased and merged users that `export departures` wrote, before any events
+    Departures {
+        /// `-` is standard input
+        file: PathBuf,
+    },
 }
 
 #[derive(Args)]
@@ -129,7 +134,18 @@ pub async fn run(settings: &Settings, output: Output, command: ImportCommand) ->
             let import = EventImport { files: files.within(settings), fields: fields.into() };
             let database = open(&import.files).await?;
             let imported = import.run(&database, &dir, show_import()).await?;
+            if !imported.dry_run {
+                settings.expire_events(&database).await?;
+                wait_for_server(&database, &dir).await?;
+            }
             output.print(&imported, || describe_events(&imported))
+        }
+        ImportCommand::Departures { file } => {
+            let (rows, added) =
+                import::import_departures(&Database::open(&dir).await?, &dir, &file).await?;
+            output.print(&serde_json::json!({"rows": rows, "added": added}), || {
+                format!("{rows} departures: {added} added")
+            })
         }
     }
 }
@@ -173,7 +189,10 @@ pub fn describe_items(imported: &Imported) -> String {
 
 pub fn describe_events(imported: &ImportedEvents) -> String {
     let ImportedEvents { rows, users, added, duplicates, unused_columns, .. } = imported;
-    let stored = format!("{added} added, {duplicates} stored already");
+    let mut stored = format!("{added} added, {duplicates} stored already");
+    if imported.erased > 0 {
+        stored += &format!(", {} left out since their users were erased", imported.erased);
+    }
     let outcome = outcome(imported.skipped_rows, imported.dry_run, stored);
     let used = imported
         .fields
@@ -197,6 +216,7 @@ pub fn show_import() -> OnProgress {
         let (activity, detail) = match phase {
             Phase::Reading => ("reading", ByteSize(done).to_string()),
             Phase::Merging => ("merging", format!("{done} rows")),
+            Phase::Sending => ("sending", ByteSize(done).to_string()),
             Phase::Storing => ("storing", ByteSize(done).to_string()),
         };
         meter.show(activity, total.map_or(0.0, |total| done as f64 / total.max(1) as f64), detail);

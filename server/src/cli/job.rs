@@ -23,15 +23,15 @@ pub async fn run(settings: &Settings, database: &Database, request: &JobRequest)
     let (queue, supervisor) =
         (Queue::new(database), Supervisor::new(database, settings.for_worker()?)?);
     let (terminated, stop) = (termination()?, CancellationToken::new());
-    let id = queue.submit(request).await?.id;
+    let (id, patient) = (queue.submit(request).await?.id, Queue::new(&database.patient()));
     let watching = async {
         let _stop_the_worker = stop.drop_guard_ref();
         tokio::select! {
-            job = watch(&queue, id) => job,
+            job = watch(&patient, id) => job,
             () = terminated => queue.cancel(id).await,
         }
     };
-    Ok(tokio::try_join!(watching, supervisor.run(&stop))?.0)
+    Ok(tokio::try_join!(watching, supervisor.stand_in(&stop))?.0)
 }
 
 pub fn require_success(job: &Job) -> Result<()> {

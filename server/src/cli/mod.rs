@@ -15,6 +15,7 @@ mod serve;
 mod settings;
 mod worker;
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -76,6 +77,8 @@ enum Command {
         /// A new or empty folder, which can then be used as --data-dir
         folder: PathBuf,
     },
+    /// Write a script that completes commands and flags in a shell
+    Completions { shell: clap_complete::Shell },
     /// Take jobs from the queue
     Worker {
         /// Run one job as a supervisor's child, and end when stdin closes
@@ -85,12 +88,11 @@ enum Command {
 }
 
 pub fn run() -> ExitCode {
-    output::start_logging();
     match parse().and_then(execute) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            output::tell(&format!("error: {error:#}"));
+            output::tell_failure(&error);
             ExitCode::FAILURE
         }
     }
@@ -112,6 +114,7 @@ fn parse() -> Result<Cli> {
 }
 
 fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
+    output::start_logging(settings.logs_json());
     let is_worker = matches!(command, Command::Worker { attached: true });
     if is_worker {
         worker::lower_priority();
@@ -146,6 +149,7 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
             Command::Plan(arguments) => plan::run(settings, output, arguments).await,
             Command::Doctor(arguments) => doctor::run(settings, output, arguments).await,
             Command::Backup { folder } => backup::run(settings, output, &folder).await,
+            Command::Completions { shell } => completions(shell),
             Command::Worker { attached } => worker::run(settings, attached).await,
         }
     });
@@ -154,4 +158,11 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
     }
     runtime.shutdown_timeout(std::time::Duration::from_secs(2));
     outcome
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    // The generator panics if it cannot write.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut settings::spread(Cli::command()), "nextup", &mut script);
+    Ok(std::io::stdout().write_all(&script)?)
 }

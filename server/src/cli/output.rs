@@ -1,6 +1,8 @@
 //! Results go to stdout. Progress and logs go to stderr.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -24,12 +26,19 @@ impl Output {
     }
 }
 
+static LOGS_JSON: AtomicBool = AtomicBool::new(false);
+
 /// Unlike `eprintln!`, this does not panic when nobody reads any more.
-pub fn tell(line: &str) {
-    _ = writeln!(io::stderr(), "{line}");
+pub fn tell_failure(error: &anyhow::Error) {
+    if LOGS_JSON.load(Relaxed) {
+        tracing::error!("{error:#}");
+    } else {
+        _ = writeln!(io::stderr(), "error: {error:#}");
+    }
 }
 
-pub fn start_logging() {
+pub fn start_logging(json: bool) {
+    LOGS_JSON.store(json, Relaxed);
     let filter = EnvFilter::try_from_env("NEXTUP_LOG")
         .unwrap_or_else(|_| "warn,nextup=info,sqlx=error".into());
     let is_terminal = io::stderr().is_terminal();
@@ -40,7 +49,12 @@ pub fn start_logging() {
     };
     let logger =
         tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_ansi(is_terminal);
-    logger.log_internal_errors(false).with_writer(writer).init();
+    let logger = logger.log_internal_errors(false).with_writer(writer);
+    if json {
+        logger.json().flatten_event(true).with_span_list(false).init();
+    } else {
+        logger.init();
+    }
 }
 
 pub fn is_closed_pipe(error: &anyhow::Error) -> bool {

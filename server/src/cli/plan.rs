@@ -69,7 +69,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
     let found = examine(settings.for_worker()?, settings.choice(), false).await?;
     let (mut items, mut item_bytes, mut generations) = (0, None, GENERATIONS_ON_DISK);
     let mut events = 0;
-    if dir.database().exists() {
+    if dir.has_database() {
         let database = Database::open(&dir).await?;
         let (catalog, kept) =
             (Catalog::new(&database), Registry::new(&database, &dir).list().await?);

@@ -14,6 +14,7 @@ use crate::budget::{Ledger, ModelNeeds};
 use crate::catalog::item::elements;
 use crate::catalog::{Events, no_such_item};
 use crate::live::{Library, Live};
+use crate::metrics::Metrics;
 use crate::recommend::{Name, Recommended, Recommender, Request, Response, Source, Strategy};
 
 #[derive(Args)]
@@ -45,6 +46,12 @@ pub struct Recommend {
     /// A kept generation, by id or label
     #[arg(long, value_name = "G")]
     generation: Option<String>,
+    /// Buy again: only items of the history
+    #[arg(long)]
+    only_seen: bool,
+    /// Count the lists under this name in the report of clicks
+    #[arg(long, value_name = "NAME")]
+    placement: Option<String>,
     /// Score every item
     #[arg(long)]
     exact: bool,
@@ -68,13 +75,23 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
         limit,
         fields,
         generation,
+        only_seen,
+        placement,
         exact,
     } = arguments;
     let (dir, budget) = (settings.dir()?, settings.budget());
     budget.require(ModelNeeds::default())?;
     let database = open_complete(&dir).await?;
-    let library =
-        Arc::new(Library::new(&database, &dir, budget, settings.device.unwrap_or_default()).await?);
+    let library = Arc::new(
+        Library::new(
+            &database,
+            &dir,
+            budget,
+            settings.device.unwrap_or_default(),
+            settings.policy().event_weights,
+        )
+        .await?,
+    );
     let live = match &generation {
         Some(name) => Some(library.named(name).await?),
         None => library.follow_pointer().await.map(|()| library.active())?,
@@ -99,24 +116,37 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
         limit,
         fields,
         generation,
+        only_seen: Some(only_seen),
+        placement: placement
+            .clone()
+            .map(|name| serde_json::Value::from(name).try_into())
+            .transpose()?,
         exact: Some(exact),
         ..Request::default()
     };
     let share = budget.split().serving;
     let (recommender, ledger) = (
-        Recommender::new(library, &database, settings.policy(), share)?,
+        Recommender::new(library, &database, settings.policy(), share, Arc::new(Metrics::new()?))?,
         Ledger::new(share.request_bytes),
     );
     recommender.check_policy().await?;
-    let answer =
-        async |request| Ok(recommender.recommend(request, ledger.reserve("request", 0)?).await?.0);
+    let answer = async |request| {
+        let (mut response, _) =
+            recommender.recommend(request, ledger.reserve("request", 0)?).await?;
+        recommender.count_as_served(&mut response);
+        Ok(response)
+    };
+    let store_counts = async || match placement {
+        Some(_) => recommender.placements.store().await,
+        None => Ok(()),
+    };
     if all_users {
-        return for_all_users(&Events::new(&database), async |user| {
-            answer(Request { user: Some(user), ..request.clone() }).await
-        })
-        .await;
+        let answer = async |user| answer(Request { user: Some(user), ..request.clone() }).await;
+        for_all_users(&Events::new(&database), answer).await?;
+        return store_counts().await;
     }
     let response = answer(request).await?;
+    store_counts().await?;
     response.unknown_items.iter().for_each(|id| tracing::warn!("{}", no_such_item(id)));
     output.print(&response, || table(&live, &response.items))
 }

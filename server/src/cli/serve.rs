@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use nextup_model::DeviceRequest;
 use serde_json::json;
@@ -31,11 +31,13 @@ use crate::jobs::{Queue, Repair, Schedule, Supervisor};
 use crate::live::{Library, repeat};
 use crate::metrics::Metrics;
 use crate::recommend::Recommender;
-use crate::store::{DataDir, Database, Lock, Role, files};
+use crate::store::{DataDir, Database, Lock, Members, Part, Role, files};
 
 const TIME_TO_DRAIN: Duration = Duration::from_secs(20);
 const SCHEDULE_POLL: Duration = Duration::from_millis(250);
 const EXPIRE_EVERY: Duration = Duration::from_secs(3600);
+const STORE_COUNTS_EVERY: Duration = Duration::from_secs(5);
+const TIME_TO_LEAVE: Duration = Duration::from_secs(3);
 const BACKLOG: u32 = 1024;
 
 /// `on_ready` runs once the server can recommend.
@@ -60,8 +62,11 @@ pub async fn run(
     events.check()?;
     let listener = listen(settings.listen)?;
     let url = format!("http://{}", listener.local_addr()?);
-    let earlier_lock = if dir.database().exists() { Some(lock(&dir).await?) } else { None };
-    check_model(settings, &dir).await?;
+    let earlier_lock = if dir.has_database() { Some(lock(&dir).await?) } else { None };
+    // A replica runs what a worker has tried, and must not wait for the store in order to start.
+    if !(settings.no_worker && dir.database_url().is_some()) {
+        check_model(settings, &dir).await?;
+    }
     let _lock = match earlier_lock {
         Some(lock) => lock,
         None => lock(&dir).await?,
@@ -74,13 +79,18 @@ pub async fn run(
     let database = Database::open(&dir).await?;
     let keys = Keys::new(admin_key, api_key, settings.allow_anonymous, &dir)?;
     let service = Arc::new(assemble(settings, &database, keys).await?);
+    service.library.archive.check().await?;
     let (stop, started, terminated) =
         (CancellationToken::new(), CancellationToken::new(), termination()?);
 
     // Probes are answered from here on, however long the start takes.
     let serving = tokio::spawn({
         let (service, stop) = (service.clone(), stop.clone());
-        async move { http::serve(listener, http::router(service.clone()), &service.ledger, &stop).await }
+        let router = http::router(service.clone(), &settings.cors_origins);
+        async move {
+            let recording = service.keep_memory_log();
+            tokio::select! { () = http::serve(listener, router, &service.ledger, &stop) => {}, () = recording => {} }
+        }
     });
     let running = async {
         import_files(settings, items, events, &database, &dir).await?;
@@ -95,6 +105,10 @@ pub async fn run(
             tokio::join!(
                 service.library.follow(),
                 keep_indexed(settings, &service, &database, &dir),
+                repeat("store the counts of placements", || async {
+                    sleep(STORE_COUNTS_EVERY).await;
+                    service.recommender.placements.store().await
+                }),
                 repeat("erase old events", || async {
                     sleep(EXPIRE_EVERY).await;
                     settings.expire_events(&database).await
@@ -116,11 +130,18 @@ pub async fn run(
         stop.cancel();
         sleep(TIME_TO_DRAIN).await;
     };
-    tokio::select! {
-        ended = async { tokio::try_join!(async { Ok(serving.await?) }, working) } => ended.map(drop),
-        () = overdue => bail!("stopped with requests unanswered after {TIME_TO_DRAIN:?}"),
+    let outcome = tokio::select! { ended = async { tokio::try_join!(async { Ok(serving.await?) }, working) } => ended.map(drop),
+        () = overdue => Err(anyhow!("stopped with requests unanswered after {TIME_TO_DRAIN:?}")),
         failed = running => failed,
+    };
+    let leaving = async {
+        service.recommender.placements.store().await?;
+        service.members.leave(Part::Replica).await
+    };
+    if !matches!(timeout(TIME_TO_LEAVE, leaving).await, Ok(Ok(()))) {
+        tracing::warn!("the database has not taken the last counts of placements");
     }
+    outcome
 }
 
 async fn import_files(
@@ -174,7 +195,7 @@ fn listen(address: SocketAddr) -> Result<TcpListener> {
         socket.listen(BACKLOG)
     };
     bound().map_err(|error: std::io::Error| {
-        anyhow::anyhow!(
+        anyhow!(
             "cannot listen on {address}: {error}. Free that port, or choose another with --listen"
         )
     })
@@ -218,15 +239,34 @@ async fn check_model(settings: &Settings, dir: &DataDir) -> Result<()> {
 async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Result<Service> {
     let (dir, budget) = (settings.dir()?, settings.budget());
     let (library, share) = (
-        Arc::new(Library::new(database, &dir, budget, settings.device.unwrap_or_default()).await?),
+        Arc::new(
+            Library::new(
+                database,
+                &dir,
+                budget,
+                settings.device.unwrap_or_default(),
+                settings.policy().event_weights,
+            )
+            .await?,
+        ),
         budget.split().serving,
     );
+    let metrics = Arc::new(Metrics::new()?);
     Ok(Service {
+        members: Members::new(database, &dir),
+        database: database.clone(),
+        memory_log: Default::default(),
         catalog: Catalog::new(database),
         events: Events::new(database),
         registry: Registry::new(database, &dir),
         queue: Queue::new(database),
-        recommender: Recommender::new(library.clone(), database, settings.policy(), share)?,
+        recommender: Recommender::new(
+            library.clone(),
+            database,
+            settings.policy(),
+            share,
+            metrics.clone(),
+        )?,
         library,
         supervisor: Supervisor::new(database, settings.for_worker()?)?,
         choice: settings.choice(),
@@ -234,7 +274,7 @@ async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Resul
         budget,
         ledger: Ledger::new(share.request_bytes),
         keys,
-        metrics: Metrics::new()?,
+        metrics,
         started: false.into(),
     })
 }

@@ -17,6 +17,7 @@ use crate::behavior::{EventChoice, HalfLife};
 use crate::budget::Budget;
 use crate::catalog::{EventWeights, Events, TextFields};
 use crate::filter::Parser;
+use crate::http::Origin;
 use crate::inference::ModelChoice;
 use crate::jobs::WorkerSettings;
 use crate::recommend::Policy;
@@ -24,7 +25,9 @@ use crate::store::files::AtPath;
 use crate::store::{DataDir, Database};
 
 const HEADING: &str = "Settings (each is also NEXTUP_<NAME>, or a key in --config)";
-const SECRETS: [&str; 2] = ["admin_key", "api_key"];
+const SECRETS: [&str; 3] = ["admin_key", "api_key", "database_url"];
+/// A lease is renewed several times within it, each time by a write.
+const SHORTEST_LEASE: Duration = Duration::from_secs(2);
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = HEADING)]
@@ -35,6 +38,21 @@ pub struct Settings {
     /// Where everything is stored [default: ./nextup-data]
     #[arg(long, value_name = "FOLDER")]
     pub data_dir: Option<PathBuf>,
+    /// postgres://USER:PASSWORD@HOST/NAME, for several machines [default: SQLite in the data dir]
+    #[arg(long, value_name = "URL")]
+    pub database_url: Option<String>,
+    /// s3://BUCKET/FOLDER or file:///FOLDER, which holds the generations of several machines [default: the data dir]
+    #[arg(long, value_name = "URL")]
+    pub object_store: Option<String>,
+    /// How long a worker may be silent before another takes its job
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = lease_time)]
+    lease_time: Duration,
+    /// With json, each line of the log is an object
+    #[arg(long, default_value = "text", value_parser = ["text", "json"])]
+    log_format: String,
+    /// Sites whose pages may call the API, such as https://shop.example, or * for all [default: none]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub cors_origins: Vec<Origin>,
     /// The address that the server takes requests on
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080", value_parser = address)]
     pub listen: SocketAddr,
@@ -106,8 +124,18 @@ pub struct Settings {
 pub struct Interval(pub Option<Duration>);
 
 impl Settings {
+    /// The URLs are parsed here, since clap's message would repeat a password.
     pub fn dir(&self) -> Result<DataDir> {
-        DataDir::new(self.data_dir.as_deref().unwrap_or(Path::new("nextup-data")))
+        let database =
+            self.database_url.as_deref().map(str::parse).transpose().context("--database-url")?;
+        let objects =
+            self.object_store.as_deref().map(str::parse).transpose().context("--object-store")?;
+        Ok(DataDir::new(self.data_dir.as_deref().unwrap_or(Path::new("nextup-data")))?
+            .sharing(database, objects))
+    }
+
+    pub fn logs_json(&self) -> bool {
+        self.log_format == "json"
     }
 
     pub fn budget(&self) -> Budget {
@@ -134,6 +162,8 @@ impl Settings {
             dir: self.dir()?,
             budget: self.budget(),
             device: self.device.unwrap_or_default(),
+            lease_time: self.lease_time,
+            logs_json: self.logs_json(),
         })
     }
 
@@ -258,6 +288,14 @@ fn half_life(text: &str) -> Result<HalfLife> {
     Ok(interval(text)?
         .0
         .map_or(HalfLife::Never, |duration| HalfLife::Seconds(duration.as_secs_f64())))
+}
+
+fn lease_time(text: &str) -> Result<Duration> {
+    let allowed = SHORTEST_LEASE..=Duration::from_secs(86_400);
+    interval(text)?
+        .0
+        .filter(|time| allowed.contains(time))
+        .context("expected a duration from 2s to 1d")
 }
 
 fn interval(text: &str) -> Result<Interval> {

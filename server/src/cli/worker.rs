@@ -6,9 +6,10 @@ use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::output::tell;
+use super::output::tell_failure;
 use super::settings::Settings;
 use crate::budget::{ModelNeeds, process};
+use crate::generation::archive::Archive;
 use crate::jobs::{self, Supervisor};
 use crate::store::{Database, Role};
 
@@ -32,8 +33,12 @@ pub async fn run(settings: &Settings, attached: bool) -> Result<()> {
     }
     worker.budget.require(ModelNeeds::default())?;
     let database = Database::open(&worker.dir).await?;
+    Archive::new(&database, &worker.dir)?.check().await?;
     match worker.dir.try_lock(Role::Supervisor)? {
-        Some(_) => tracing::info!("taking jobs from {}", worker.dir.path().display()),
+        Some(_) => match worker.dir.database_url() {
+            Some(url) => tracing::info!("taking jobs from {url}"),
+            None => tracing::info!("taking jobs from {}", worker.dir.path().display()),
+        },
         None => {
             tracing::info!("another worker serves this data dir; this one takes over when it ends")
         }
@@ -49,7 +54,7 @@ pub fn lower_priority() {
 /// Ends a worker, whose stage may still be running on other threads.
 pub fn end(outcome: Result<()>) -> ! {
     if let Err(error) = &outcome {
-        tell(&format!("error: {error:#}"));
+        tell_failure(error);
     }
     process::exit_at_once(outcome.is_err().into())
 }

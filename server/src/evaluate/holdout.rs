@@ -28,8 +28,16 @@ impl<'a> Case<'a> {
         likes.next().zip(likes.next()).map(|(last, _)| Self::at(part, user, last))
     }
 
+    /// The same user and held-out event, after another history.
+    pub fn after<'b>(self, before: &'b [Step]) -> Case<'b>
+    where
+        'a: 'b,
+    {
+        Case { before, ..self }
+    }
+
     pub fn history(&self) -> History {
-        self.latest_first().collect()
+        History::remembering(0, self.latest_first())
     }
 
     /// What a request for this user comes to. Only `auto` has the fallback, so that the other
@@ -67,11 +75,11 @@ pub fn without_last_like<'a>(part: &Part<'a>, users: &[u32]) -> Result<Part<'a>>
 }
 
 /// The `count` users with the least keys, in the order of their numbers.
-pub fn sample<K: Ord>(
-    users: impl Iterator<Item = u32>,
+pub fn sample<U: Copy + Ord, K: Ord>(
+    users: impl Iterator<Item = U>,
     count: usize,
-    key: impl Fn(u32) -> K,
-) -> Vec<u32> {
+    key: impl Fn(U) -> K,
+) -> Vec<U> {
     let mut least = BinaryHeap::new();
     for user in users {
         least.push((key(user), user));

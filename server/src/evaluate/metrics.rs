@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use super::OnProgress;
 use super::holdout::Case;
 use crate::budget::Ledger;
-use crate::recommend::{Rules, Scene, Strategy, rank};
+use crate::recommend::{Rules, Scene, Strategy, Wish, rank};
 use crate::store::RowSet;
 
-const CASES_AT_ONCE: usize = 256;
+pub const CASES_AT_ONCE: usize = 256;
 
 /// Each is at `k`, and a mean over users.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -40,6 +40,18 @@ pub fn ndcg(place: Option<u32>) -> f64 {
     place.map_or(0.0, |place| f64::from(place + 2).log2().recip())
 }
 
+/// The best `k` of `open`, the best first.
+pub fn page(scene: Scene, wish: &Wish, open: RowSet, k: usize) -> Result<Vec<u32>> {
+    // A job runs no more searches at once than its share has room for.
+    let (mut rules, mut memory) =
+        (Rules { open, ..Rules::default() }, Ledger::new(u64::MAX).reserve("page", 0)?);
+    let lists = rank(scene, wish, &mut rules, k, &mut memory)?.into_iter().flat_map(|mut list| {
+        list.hits.sort_by(|a, b| b.cmp(a));
+        list.hits
+    });
+    Ok(lists.map(|hit| hit.row).collect())
+}
+
 /// Pages of `k` among `rows`.
 pub fn ranks(
     scene: Scene,
@@ -49,18 +61,9 @@ pub fn ranks(
     k: usize,
     progress: OnProgress,
 ) -> Result<Ranks> {
-    let page = |case: &Case| -> Result<Vec<u32>> {
+    let page = |case: &Case| {
         let wish = case.wish(scene, strategy)?;
-        let mut rules =
-            Rules { open: rows.clone().without(&wish.history.seen), ..Rules::default() };
-        // A job runs no more searches at once than its share has room for.
-        let mut memory = Ledger::new(u64::MAX).reserve("page", 0)?;
-        let lists =
-            rank(scene, &wish, &mut rules, k, &mut memory)?.into_iter().flat_map(|mut list| {
-                list.hits.sort_by(|a, b| b.cmp(a));
-                list.hits
-            });
-        Ok(lists.map(|hit| hit.row).collect())
+        page(scene, &wish, rows.clone().without(&wish.history.seen), k)
     };
     let mut ranks =
         Ranks { places: Vec::with_capacity(cases.len()), recommended: RowSet::default() };
@@ -79,24 +82,34 @@ pub fn ranks(
 
 impl Ranks {
     pub fn scores(&self, scene: Scene, cases: &[Case]) -> Scores {
+        let accuracy = |place: &Option<u32>| Accuracy::of_page(place.as_slice(), 1, 1);
         let cold = self.places.iter().zip(cases).filter(|(_, case)| case.is_cold(scene.behavior));
         Scores {
-            all: Accuracy::of(self.places.iter().copied()).unwrap_or_default(),
+            all: Accuracy::mean(self.places.iter().map(accuracy)).unwrap_or_default(),
             coverage: self.recommended.count() as f64 / f64::from(scene.view.rows()),
-            cold: Accuracy::of(cold.map(|(place, _)| *place)),
+            cold: Accuracy::mean(cold.map(|(place, _)| accuracy(place))),
         }
     }
 }
 
 impl Accuracy {
-    fn of(places: impl Iterator<Item = Option<u32>> + Clone) -> Option<Self> {
-        let count = places.clone().count();
-        let mean =
-            |gain: fn(Option<u32>) -> f64| places.clone().map(gain).sum::<f64>() / count as f64;
+    /// `places` are where those of the `wanted` items stood that were on the page of `k`, in order.
+    pub fn of_page(places: &[u32], wanted: usize, k: usize) -> Self {
+        let ideal: f64 = (0..wanted.min(k) as u32).map(|place| ndcg(Some(place))).sum();
+        Self {
+            recall: places.len() as f64 / wanted as f64,
+            ndcg: places.iter().fold(0.0, |sum, &place| sum + ndcg(Some(place))) / ideal,
+            mrr: places.first().map_or(0.0, |place| f64::from(place + 1).recip()),
+        }
+    }
+
+    pub fn mean(pages: impl Iterator<Item = Self> + Clone) -> Option<Self> {
+        let count = pages.clone().count();
+        let mean = |figure: fn(Self) -> f64| pages.clone().map(figure).sum::<f64>() / count as f64;
         (count > 0).then(|| Self {
-            recall: mean(|place| place.is_some().into()),
-            ndcg: mean(ndcg),
-            mrr: mean(|place| place.map_or(0.0, |place| f64::from(place + 1).recip())),
+            recall: mean(|of| of.recall),
+            ndcg: mean(|of| of.ndcg),
+            mrr: mean(|of| of.mrr),
         })
     }
 }
@@ -107,8 +120,15 @@ mod tests {
 
     #[test]
     fn a_first_a_third_and_two_misses_give_the_textbook_figures() {
-        let found = Accuracy::of([Some(0), None, Some(2), None].into_iter()).unwrap();
+        let pages = [&[0][..], &[], &[2], &[]].map(|places| Accuracy::of_page(places, 1, 10));
+        let found = Accuracy::mean(pages.into_iter()).unwrap();
         assert_eq!((found.recall, found.ndcg), (0.5, 1.5 / 4.0));
         assert!((found.mrr - 1.0 / 3.0).abs() < 1e-12);
+    }
+
+    #[test]
+    fn a_basket_longer_than_the_page_can_reach_full_ndcg_but_not_full_recall() {
+        let found = Accuracy::of_page(&[0, 1], 8, 2);
+        assert_eq!((found.recall, found.ndcg, found.mrr), (0.25, 1.0, 1.0));
     }
 }

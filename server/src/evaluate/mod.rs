@@ -1,5 +1,6 @@
 //! Measures recommendations on held-out events, through the code that serves them.
 
+mod baskets;
 mod compare;
 mod holdout;
 mod metrics;
@@ -18,6 +19,7 @@ pub use probes::probes;
 use serde::{Deserialize, Serialize};
 pub use tune::tune;
 
+use self::baskets::Basket;
 use self::holdout::{Case, likes_from_end, sample};
 use crate::behavior::{Behavior, HalfLife, Log, Part};
 use crate::generation::{Blend, Tuning};
@@ -34,6 +36,8 @@ pub type OnProgress<'a> = &'a (dyn Fn(f64) + Sync);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Protocol {
+    #[serde(default)]
+    pub task: Task,
     pub split: Split,
     /// For a split by time.
     pub cutoff: Option<Timestamp>,
@@ -48,18 +52,72 @@ pub enum Split {
     Time,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Task {
+    /// A user's next item, which is new to them
+    #[default]
+    NextItem,
+    /// One item of a basket, from its others
+    BasketCompletion,
+    /// The items of a user's next basket, repeats among them
+    NextBasket,
+}
+
+/// A strategy, or a baseline that is not served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    OnlySeen,
+    Auto,
+    Model,
+    Behavior,
+    Together,
+    MostRecent,
+    MostFrequent,
+    Popular,
+}
+
+impl Task {
+    fn methods(self) -> &'static [Method] {
+        use Method::*;
+        match self {
+            Self::NextItem => &[Popular, Behavior, Model, Auto],
+            Self::BasketCompletion => &[Popular, Together, Model, Auto],
+            Self::NextBasket => &[Popular, MostRecent, MostFrequent, Auto, OnlySeen],
+        }
+    }
+}
+
+impl Method {
+    fn strategy(self) -> Strategy {
+        match self {
+            Self::Auto => Strategy::Auto,
+            Self::Model => Strategy::Model,
+            Self::Behavior => Strategy::Behavior,
+            Self::Together => Strategy::Together,
+            Self::Popular | Self::OnlySeen | Self::MostRecent | Self::MostFrequent => {
+                Strategy::Popular
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evaluation {
     pub generation: i64,
+    #[serde(default)]
+    pub task: Task,
     pub split: Split,
     pub cutoff: Option<Timestamp>,
     pub k: usize,
+    /// In a task on baskets, the baskets that were asked for.
     pub users: usize,
     /// Those whose held-out item has no event in the tables.
     pub cold_users: usize,
     pub events_in_tables: usize,
     pub tuning: Tuning,
-    pub strategies: BTreeMap<Strategy, Scores>,
+    pub strategies: BTreeMap<Method, Scores>,
     pub note: String,
 }
 
@@ -82,7 +140,12 @@ impl<'a> Subject<'a> {
 struct Trial<'a> {
     for_tuning: Part<'a>,
     for_tables: Part<'a>,
-    cases: Vec<Case<'a>>,
+    questions: Questions<'a>,
+}
+
+enum Questions<'a> {
+    Items(Vec<Case<'a>>),
+    Baskets(Vec<Basket<'a>>),
 }
 
 pub fn evaluate(
@@ -92,24 +155,41 @@ pub fn evaluate(
     protocol: Protocol,
     progress: OnProgress,
 ) -> Result<Evaluation> {
-    let Protocol { split, k, max_users, .. } = protocol;
+    let Protocol { task, split, k, max_users, .. } = protocol;
     let whole = log.whole()?;
     let cutoff = match (split, whole.time_at(1.0 - LATEST_SHARE)) {
         (Split::LeaveOneOut, _) => None,
         (Split::Time, Some(usual)) => Some(protocol.cutoff.unwrap_or(timestamp(usual))),
         (Split::Time, None) => refuse!(Catalog, "no event has a time to split by"),
     };
-    let Trial { for_tuning, for_tables, cases } = match cutoff {
-        Some(cutoff) => split_at(&whole, cutoff.as_millisecond(), max_users)?,
+    let Trial { for_tuning, for_tables, questions } = match cutoff {
+        Some(cutoff) => split_at(&whole, task, cutoff.as_millisecond(), max_users)?,
         None => leave_one_out(&whole, max_users)?,
     };
-    if cases.is_empty() {
-        let wanted =
-            if cutoff.is_some() { "two events, the last after the cutoff" } else { "three events" };
-        refuse!(
-            Catalog,
-            "no user has {wanted}, on items of the generation; see `nextup import events`"
-        );
+    match &questions {
+        Questions::Items(cases) if cases.is_empty() => {
+            let wanted = if cutoff.is_some() {
+                "two events, the last after the cutoff"
+            } else {
+                "three events"
+            };
+            refuse!(
+                Catalog,
+                "no user has {wanted}, on items of the generation; see `nextup import events`"
+            );
+        }
+        Questions::Baskets(baskets) if baskets.is_empty() => {
+            let wanted = if task == Task::NextBasket {
+                "follows another of its user"
+            } else {
+                "has two items"
+            };
+            refuse!(
+                Catalog,
+                "no basket after the cutoff {wanted}; events get baskets by --basket-field"
+            );
+        }
+        _ => {}
     }
     let (blend, tuning) =
         tune(subject, &for_tuning, half_life, &|_| true, &|done| progress(0.5 * done))?;
@@ -117,20 +197,37 @@ pub fn evaluate(
     let (view, scene) = (subject.view, subject.scene(&behavior, &blend));
 
     let mut strategies = BTreeMap::new();
-    for strategy in [Strategy::Popular, Strategy::Behavior, Strategy::Model, Strategy::Auto] {
-        let start = 0.5 + 0.125 * strategies.len() as f64;
-        let ranks = metrics::ranks(scene, &view.existing_rows(), &cases, strategy, k, &|done| {
-            progress(start + 0.125 * done)
-        })?;
-        strategies.insert(strategy, ranks.scores(scene, &cases));
+    let (rows, share) = (view.existing_rows(), 0.5 / task.methods().len() as f64);
+    for &method in task.methods() {
+        let start = 0.5 + share * strategies.len() as f64;
+        let progress = &|done| progress(start + share * done);
+        let scores = match &questions {
+            Questions::Items(cases) => {
+                metrics::ranks(scene, &rows, cases, method.strategy(), k, progress)?
+                    .scores(scene, cases)
+            }
+            Questions::Baskets(baskets) => {
+                baskets::scores(scene, baskets, task, method, k, progress)?
+            }
+        };
+        strategies.insert(method, scores);
     }
+    let (users, cold_users) = match &questions {
+        Questions::Items(cases) => {
+            (cases.len(), cases.iter().filter(|case| case.is_cold(&behavior)).count())
+        }
+        Questions::Baskets(baskets) => {
+            (baskets.len(), baskets.iter().filter(|basket| basket.is_cold(task, &behavior)).count())
+        }
+    };
     Ok(Evaluation {
         generation: view.generation().id,
         split,
         cutoff,
         k,
-        users: cases.len(),
-        cold_users: cases.iter().filter(|case| case.is_cold(&behavior)).count(),
+        task,
+        users,
+        cold_users,
         events_in_tables: for_tables.count(),
         tuning,
         strategies,
@@ -149,21 +246,26 @@ fn leave_one_out<'a>(whole: &Part<'a>, max_users: usize) -> Result<Trial<'a>> {
     let users =
         sample(whole.users().filter(|&user| is_asked(user)), max_users, |user| whole.hash(user));
     let cases = users.into_iter().filter_map(|user| Case::last_of(whole, user)).collect();
-    Ok(Trial { for_tuning: without_last(1)?, for_tables: without_last(2)?, cases })
+    Ok(Trial {
+        for_tuning: without_last(1)?,
+        for_tables: without_last(2)?,
+        questions: Questions::Items(cases),
+    })
 }
 
-/// Users are asked for their last event if it is from `cutoff` on. The tables end before that,
+/// Users are asked for their last event, or their baskets, from `cutoff` on. The tables end before that,
 /// while a history runs on, as it does for a server between two jobs.
-fn split_at<'a>(whole: &Part<'a>, cutoff: i64, max_users: usize) -> Result<Trial<'a>> {
+fn split_at<'a>(whole: &Part<'a>, task: Task, cutoff: i64, max_users: usize) -> Result<Trial<'a>> {
     let before =
         || whole.narrowed(|_, steps| steps.iter().take_while(|step| step.time < cutoff).count());
     let case = |user| Case::last_of(whole, user).filter(|case| case.next.time >= cutoff);
-    let users = sample(whole.users().filter(|&user| case(user).is_some()), max_users, |user| {
-        whole.hash(user)
-    });
-    Ok(Trial {
-        for_tuning: before()?,
-        for_tables: before()?,
-        cases: users.into_iter().filter_map(case).collect(),
-    })
+    let questions = if task == Task::NextItem {
+        let users = sample(whole.users().filter(|&user| case(user).is_some()), max_users, |user| {
+            whole.hash(user)
+        });
+        Questions::Items(users.into_iter().filter_map(case).collect())
+    } else {
+        Questions::Baskets(baskets::since(whole, task, cutoff, max_users))
+    };
+    Ok(Trial { for_tuning: before()?, for_tables: before()?, questions })
 }

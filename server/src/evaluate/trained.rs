@@ -60,6 +60,7 @@ pub fn tune(
     let figures = paired(&of_half(1, 0), &of_half(1, best));
     let behavior_weight = if figures.interval[0] > 0.0 { weight(best) } else { 0.0 };
     tuning.behavior = Some(figures);
+    tuning.ndcg = Some(if behavior_weight > 0.0 { figures.new_ndcg } else { figures.old_ndcg });
     if behavior_weight > 0.0 {
         tuning.ranker = RankerKind::ModelAndBehavior;
     }

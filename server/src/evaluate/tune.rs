@@ -8,6 +8,7 @@ use rand::prelude::*;
 use rayon::prelude::*;
 
 use super::holdout::{Case, likes_from_end, sample};
+use super::metrics::ndcg;
 use super::{OnProgress, Subject, trained};
 use crate::behavior::{Behavior, HalfLife, Part};
 use crate::generation::{Blend, RankerKind, Tuning};
@@ -62,6 +63,7 @@ pub fn tune(
     })?;
     let behavior = Behavior::temporary(&earlier, half_life)?;
     let scene = subject.scene(&behavior, &untuned);
+    let judges = |user| (known.hash(user) >> 8).is_multiple_of(JUDGE_EVERY);
 
     let (folder, rows) = (tempfile::tempdir_in(known.folder())?, view.existing_rows());
     let (mut candidates, mut spans) =
@@ -74,19 +76,17 @@ pub fn tune(
         for (example, &(user, _)) in examples.iter().zip(some).filter(|(one, _)| one.len() > 1) {
             let start = candidates.written();
             candidates.extend(example)?;
-            spans.push((
-                start..start + example.len(),
-                (known.hash(user) >> 8).is_multiple_of(JUDGE_EVERY),
-            ));
+            spans.push((start..start + example.len(), judges(user)));
         }
         progress(0.7 * (done * CASES_AT_ONCE) as f64 / cases.len() as f64);
     }
     let candidates = candidates.finish()?;
-    let examples_of = |judges: bool| -> Vec<Example> {
-        let spans = spans.iter().filter(|(_, is_judge)| *is_judge == judges);
+    let examples_of = |judging: bool| -> Vec<Example> {
+        let spans = spans.iter().filter(|(_, is_judge)| *is_judge == judging);
         spans.map(|(span, _)| &candidates[span.clone()]).collect()
     };
-    let (ranker, tuning) = choose(&examples_of(false), &examples_of(true));
+    let judged_cases = cases.iter().filter(|&&(user, _)| judges(user)).count();
+    let (ranker, tuning) = choose(&examples_of(false), &examples_of(true), judged_cases);
     Ok((Blend { ranker, ..untuned }, tuning))
 }
 
@@ -117,22 +117,31 @@ fn example(scene: Scene, rows: &RowSet, case: Case, seed: u64) -> Result<Vec<Can
 }
 
 /// Of the default weights, a linear ranker and a network, whichever does best on `judging`.
-fn choose(learning: &[Example], judging: &[Example]) -> (Option<Ranker>, Tuning) {
+/// `judged_cases` also counts the misses that gave no example.
+fn choose(
+    learning: &[Example],
+    judging: &[Example],
+    judged_cases: usize,
+) -> (Option<Ranker>, Tuning) {
     let all = [learning, judging].concat();
     if all.len() < FEWEST_EXAMPLES || learning.is_empty() || judging.is_empty() {
         return (None, Tuning::default());
     }
-    let loss = |shape| Ranker::train(learning, shape).loss(judging);
+    let judge = |ranker: Ranker| {
+        let gains = judging.iter().map(|example| ndcg(place_of_held_out(&ranker, example)));
+        (ranker.loss(judging), gains.sum::<f64>() / judged_cases as f64)
+    };
+    let trial = |shape| judge(Ranker::train(learning, shape));
     // The network usually wins, so it is trained on all examples while it is being judged.
     let ((linear, network), whole_network) = rayon::join(
-        || rayon::join(|| loss(Shape::Linear), || loss(Shape::Network)),
+        || rayon::join(|| trial(Shape::Linear), || trial(Shape::Network)),
         || Ranker::train(&all, Shape::Network),
     );
-    let default_loss = default_ranker().loss(judging);
-    let (mut loss, mut kind) = (default_loss, RankerKind::Default);
-    for other in [(linear, RankerKind::Linear), (network, RankerKind::Network)] {
-        if other.0 < loss {
-            (loss, kind) = other;
+    let untuned = judge(default_ranker());
+    let (mut best, mut kind) = (untuned, RankerKind::Default);
+    for (figures, other) in [(linear, RankerKind::Linear), (network, RankerKind::Network)] {
+        if figures.0 < best.0 {
+            (best, kind) = (figures, other);
         }
     }
     let ranker = match kind {
@@ -143,9 +152,22 @@ fn choose(learning: &[Example], judging: &[Example]) -> (Option<Ranker>, Tuning)
     let tuning = Tuning {
         ranker: kind,
         examples: all.len(),
-        default_loss: Some(default_loss),
-        loss: Some(loss),
+        default_loss: Some(untuned.0),
+        loss: Some(best.0),
+        ndcg: Some(best.1),
         ..Tuning::default()
     };
     (ranker.filter(|ranker| ranker.loss(judging).is_finite()), tuning)
+}
+
+/// Where it stands on a first page, for which the rows drawn at random are no candidates.
+fn place_of_held_out(ranker: &Ranker, example: Example) -> Option<u32> {
+    let (held_out, others) = example.split_first()?;
+    let (own, is_found) =
+        (ranker.logit(&held_out.features), |one: &Candidate| one.log_multiplicity == 0.0);
+    let ahead = others
+        .iter()
+        .filter(|other| is_found(other) && ranker.logit(&other.features) >= own)
+        .count();
+    (is_found(held_out) && ahead < FIRST_STRETCH).then_some(ahead as u32)
 }

@@ -3,6 +3,7 @@
 use nextup_index::{Index, Metric};
 use nextup_model::ranker::Ranker;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 const LENGTH_SAMPLE: u32 = 1000;
 
@@ -41,7 +42,7 @@ pub struct Origin {
     pub events: u64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum RankerKind {
     #[default]
@@ -53,7 +54,7 @@ pub enum RankerKind {
     ModelAndBehavior,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct Tuning {
     pub ranker: RankerKind,
     /// The held-out events that it learnt from.
@@ -61,6 +62,8 @@ pub struct Tuning {
     /// The cross-entropy of the default weights and of the ranker, on examples not learnt from.
     pub default_loss: Option<f64>,
     pub loss: Option<f64>,
+    /// NDCG@10 on the events of users that it has not learnt from.
+    pub ndcg: Option<f64>,
     /// A trained model alone against the same with behavior, on events that it cannot have seen.
     pub behavior: Option<Figures>,
     /// Whether an earlier job did the tuning.
@@ -68,16 +71,18 @@ pub struct Tuning {
 }
 
 /// A new recipe against the active generation's, by NDCG@10 on the same held-out events.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Comparison {
     pub outcome: Outcome,
     pub users: usize,
+    /// Its fields stand beside these, unless the check was skipped.
     #[serde(flatten)]
+    #[schema(ignore)]
     pub figures: Option<Figures>,
     pub note: String,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Figures {
     pub old_ndcg: f64,
     pub new_ndcg: f64,
@@ -85,7 +90,7 @@ pub struct Figures {
     pub interval: [f64; 2],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
     Passed,

@@ -16,9 +16,16 @@ use crate::store::files::{self, AtPath};
 pub struct Checksums(BTreeMap<String, Checksum>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Checksum {
+pub(super) struct Checksum {
+    pub bytes: u64,
+    pub xxh3: String,
+}
+
+/// The checksum of what is written to it.
+#[derive(Default)]
+pub(super) struct Hasher {
     bytes: u64,
-    xxh3: String,
+    xxh3: Box<Xxh3Default>,
 }
 
 impl Checksums {
@@ -41,22 +48,29 @@ impl Checksums {
     }
 
     pub fn verify_part(&self, root: &Path, part: &str) -> Result<()> {
-        for (name, sealed) in self.within(part) {
+        self.within(part).try_for_each(|(name, sealed)| {
             let path = root.join(name);
-            if Checksum::of(&path)? != *sealed {
-                let path = path.display();
-                refuse!(
-                    IntegrityCheck,
-                    "{path} has changed since it was written; check the disk, and re-index"
-                );
-            }
-        }
-        Ok(())
+            sealed.require(&Checksum::of(&path)?, &path)
+        })
     }
 
     /// Of a folder, or with "" of the whole generation.
     pub fn bytes_of(&self, part: &str) -> u64 {
         self.within(part).map(|(_, checksum)| checksum.bytes).sum()
+    }
+
+    /// Those of these files and folders.
+    pub fn only(&self, parts: &[&str]) -> Self {
+        let within = parts.iter().flat_map(|part| self.within(part));
+        Self(within.map(|(name, checksum)| (name.clone(), checksum.clone())).collect())
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&Checksum> {
+        self.0.get(name)
+    }
+
+    pub(super) fn iter(&self) -> std::collections::btree_map::Iter<'_, String, Checksum> {
+        self.0.iter()
     }
 
     fn within(&self, part: &str) -> impl Iterator<Item = (&String, &Checksum)> {
@@ -65,10 +79,39 @@ impl Checksums {
 }
 
 impl Checksum {
-    fn of(path: &Path) -> Result<Self> {
-        let mut hasher = Xxh3Default::new();
+    pub fn of(path: &Path) -> Result<Self> {
+        let mut hasher = Hasher::default();
         let mut file = BufReader::with_capacity(128 << 10, File::open(path).at(path)?);
-        let bytes = io::copy(&mut file, &mut hasher).at(path)?;
-        Ok(Self { bytes, xxh3: format!("{:032x}", hasher.digest128()) })
+        io::copy(&mut file, &mut hasher).at(path)?;
+        Ok(hasher.finish())
+    }
+
+    pub fn require(&self, found: &Self, path: &Path) -> Result<()> {
+        if found != self {
+            let path = path.display();
+            refuse!(
+                IntegrityCheck,
+                "{path} has changed since it was written; check the disk, and re-index"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Hasher {
+    pub fn finish(self) -> Checksum {
+        Checksum { bytes: self.bytes, xxh3: format!("{:032x}", self.xxh3.digest128()) }
+    }
+}
+
+impl io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.bytes += bytes.len() as u64;
+        self.xxh3.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -1,6 +1,7 @@
 //! A generation: a folder of immutable files that holds all that is needed to recommend from the
 //! catalogue as it stood at one revision. docs/formats.md has the layout.
 
+pub mod archive;
 mod blend;
 mod checksums;
 mod columns;
@@ -21,9 +22,10 @@ use nextup_index::mapped::Mapped;
 use nextup_index::{Index, Metric, Whitening};
 use nextup_model::{Bundle, Model, ModelSource, Precision, Stored, Towers};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::behavior::{Behavior, EventRules};
-use crate::catalog::{Item, TextFields};
+use crate::catalog::{EventWeights, Item, TextFields};
 use crate::store::files::{self, AtPath};
 
 pub const FORMAT: u32 = 1;
@@ -31,7 +33,7 @@ pub const FORMAT: u32 = 1;
 /// For estimates: the JSON of a value with its name, and where more bytes only mean longer texts.
 const USUAL_VALUE_BYTES: u64 = 16;
 const USUAL_MOST_VALUES: u64 = 30;
-const MANIFEST: &str = "generation.json";
+pub const MANIFEST: &str = "generation.json";
 pub const MODEL: &str = "model";
 pub const NAMES: &str = "names.u64";
 pub const ITEMS: &str = "items";
@@ -52,6 +54,12 @@ pub struct Manifest {
     pub whitened_at: Option<Origin>,
     /// `None` if the blend has the default weights.
     pub tuned_at: Option<Origin>,
+    /// The time from which the ages of its events count, if they have times.
+    #[serde(default)]
+    pub popular_at: Option<i64>,
+    /// How far the log of activity had come when its events were read.
+    #[serde(default)]
+    pub activity: i64,
     pub checksums: Checksums,
 }
 
@@ -70,15 +78,18 @@ pub struct Recipe {
 }
 
 /// What lists of generations show.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Summary {
+    #[schema(value_type = String)]
     pub model: ModelSource,
+    #[schema(value_type = Option<String>)]
     pub precision: Option<Precision>,
     /// Where the items were encoded.
     pub device: String,
     pub items: u32,
     pub items_without_vector: u32,
     pub dim: usize,
+    #[schema(value_type = String)]
     pub metric: Metric,
     /// The beam that searches use, and the recall@10 that the check stage measured with it.
     pub ef: usize,
@@ -87,6 +98,9 @@ pub struct Summary {
     pub whitened: bool,
     /// Those that were stored when it was built.
     pub events: u64,
+    #[serde(default)]
+    #[schema(value_type = std::collections::BTreeMap<String, f64>)]
+    pub event_weights: EventWeights,
     pub popular_half_life_seconds: Option<f64>,
     pub tuning: Tuning,
     /// With the generation that was active, if that has another recipe.

@@ -3,10 +3,12 @@
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
+use utoipa::ToSchema;
 
-use super::Summary;
+use super::archive::Archive;
+use super::{Checksums, Summary};
 use crate::refusal::{Refusal, quoted, refuse};
-use crate::store::{self, Connection, DataDir, Database, blocking, files};
+use crate::store::{self, DataDir, Database, On, Transaction, blocking, files, sql};
 
 #[derive(Clone)]
 pub struct Registry {
@@ -22,7 +24,8 @@ pub struct Pointer {
     pub rolled_back: bool,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
+#[schema(as = Generation)]
 pub struct Entry {
     pub id: i64,
     pub label: Option<String>,
@@ -43,6 +46,8 @@ pub struct NewEntry<'a> {
     pub automatic: bool,
     pub revision: i64,
     pub summary: &'a Summary,
+    /// Those in the object store.
+    pub files: Option<&'a Checksums>,
 }
 
 impl Registry {
@@ -51,12 +56,12 @@ impl Registry {
     }
 
     pub async fn pointer(&self) -> Result<Pointer> {
-        pointer(&mut *self.database.reader().acquire().await?).await
+        pointer(&self.database).await
     }
 
     /// Newest first.
     pub async fn list(&self) -> Result<Vec<Entry>> {
-        list(&mut *self.database.reader().acquire().await?).await
+        list(&self.database).await
     }
 
     /// `name` is an id or a label.
@@ -72,7 +77,11 @@ impl Registry {
     ) -> Result<Entry> {
         let Entry { id, .. } = self.find(name).await?;
         let folder = self.dir.generation(id);
-        blocking(move || check(&super::Generation::open(id, &folder)?)).await?;
+        // A machine that only sends the command has no use for a copy. Each replica checks its own.
+        if folder.exists() || self.dir.object_store().is_none() {
+            Archive::new(&self.database, &self.dir)?.fetch(id).await?;
+            blocking(move || check(&super::Generation::open(id, &folder)?)).await?;
+        }
 
         let mut transaction = self.database.write().await?;
         let entry = find(list(&mut transaction).await?, &id.to_string())?;
@@ -118,54 +127,43 @@ impl Registry {
         for id in expired(&list(&mut transaction).await?) {
             forget(&mut transaction, id).await?;
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 }
 
 /// The active generation of a data dir that need not exist, and is then not made.
 pub async fn active_in(dir: &DataDir) -> Result<Option<i64>> {
-    if !dir.database().exists() {
+    if !dir.has_database() {
         return Ok(None);
     }
     Ok(Registry::new(&Database::open(dir).await?, dir).pointer().await?.active_generation)
 }
 
-pub async fn pointer(connection: &mut Connection) -> Result<Pointer> {
-    let pointer = sqlx::query_as("SELECT active_generation, activations, rolled_back FROM state");
-    Ok(pointer.fetch_one(connection).await?)
+pub async fn pointer(on: impl Into<On<'_>>) -> Result<Pointer> {
+    sql("SELECT active_generation, activations, rolled_back FROM state").one(on).await
 }
 
-pub async fn insert(connection: &mut Connection, entry: NewEntry<'_>) -> Result<()> {
-    sqlx::query(
-        "INSERT INTO generations (id, label, automatic, revision, summary, created_at)
-         VALUES ($1, $2, $3, $4, $5, $6)",
-    )
-    .bind(entry.id)
-    .bind(entry.label)
-    .bind(entry.automatic)
-    .bind(entry.revision)
-    .bind(serde_json::to_string(entry.summary)?)
-    .bind(store::now_millis())
-    .execute(connection)
-    .await?;
-    Ok(())
+pub async fn insert(transaction: &mut Transaction, entry: NewEntry<'_>) -> Result<()> {
+    let row =
+        sql("INSERT INTO generations (id, label, automatic, revision, summary, files, created_at)
+        VALUES ($1, $2, $3, $4, $5, $6, $7)");
+    (row.bind(entry.id).bind(entry.label).bind(entry.automatic).bind(entry.revision))
+        .bind(serde_json::to_string(entry.summary)?)
+        .bind(entry.files.map(serde_json::to_string).transpose()?)
+        .bind(store::now_millis())
+        .execute(transaction)
+        .await
+        .map(drop)
 }
 
-pub async fn point_at(connection: &mut Connection, id: i64, rolled_back: bool) -> Result<()> {
-    sqlx::query(
+pub async fn point_at(transaction: &mut Transaction, id: i64, rolled_back: bool) -> Result<()> {
+    let moved = sql(
         "UPDATE state SET active_generation = $1, activations = activations + 1, rolled_back = $2",
-    )
-    .bind(id)
-    .bind(rolled_back)
-    .execute(&mut *connection)
-    .await?;
-    sqlx::query(
-        "UPDATE generations SET activation = (SELECT activations FROM state) WHERE id = $1",
-    )
-    .bind(id)
-    .execute(connection)
-    .await?;
-    Ok(())
+    );
+    moved.bind(id).bind(rolled_back).execute(&mut *transaction).await?;
+    let noted =
+        sql("UPDATE generations SET activation = (SELECT activations FROM state) WHERE id = $1");
+    noted.bind(id).execute(transaction).await.map(drop)
 }
 
 /// A label stands where an id does, also in a path.
@@ -178,21 +176,20 @@ pub fn check_label(label: &str) -> Result<(), Refusal> {
     Ok(())
 }
 
-async fn list(connection: &mut Connection) -> Result<Vec<Entry>> {
+async fn list(on: impl Into<On<'_>>) -> Result<Vec<Entry>> {
     type Row = (i64, Option<String>, bool, bool, i64, i64, String, Option<i64>);
-    let rows = sqlx::query_as::<_, Row>(
-        "SELECT id, label, COALESCE(id = active_generation, FALSE), automatic, created_at,
+    let rows =
+        sql("SELECT id, label, COALESCE(id = active_generation, FALSE), automatic, created_at,
                 generations.revision, summary, activation
-         FROM generations, state ORDER BY id DESC",
-    );
+         FROM generations, state ORDER BY id DESC");
     let entry = |(id, label, active, automatic, created_at, revision, summary, activation): Row| {
         let (created_at, summary) = (store::timestamp(created_at), serde_json::from_str(&summary)?);
         Ok(Entry { id, label, active, automatic, created_at, revision, summary, activation })
     };
-    rows.fetch_all(connection).await?.into_iter().map(entry).collect()
+    rows.all(on).await?.into_iter().map(entry).collect()
 }
 
-fn find(entries: Vec<Entry>, name: &str) -> Result<Entry, Refusal> {
+pub fn find(entries: Vec<Entry>, name: &str) -> Result<Entry, Refusal> {
     let is_named =
         |entry: &&Entry| entry.label.as_deref() == Some(name) || name.parse() == Ok(entry.id);
     let Some(entry) = entries.iter().find(is_named) else {
@@ -206,9 +203,8 @@ fn find(entries: Vec<Entry>, name: &str) -> Result<Entry, Refusal> {
     Ok(entry.clone())
 }
 
-async fn forget(connection: &mut Connection, id: i64) -> Result<()> {
-    sqlx::query("DELETE FROM generations WHERE id = $1").bind(id).execute(connection).await?;
-    Ok(())
+async fn forget(transaction: &mut Transaction, id: i64) -> Result<()> {
+    sql("DELETE FROM generations WHERE id = $1").bind(id).execute(transaction).await.map(drop)
 }
 
 /// Kept are the two newest, the last two that were active, and those with a label. So are the two

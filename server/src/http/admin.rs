@@ -1,5 +1,7 @@
 //! The routes for jobs and generations.
 
+use std::time::{Duration, Instant};
+
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
@@ -7,10 +9,10 @@ use axum::http::StatusCode;
 use axum::http::header::LOCATION;
 use axum::response::IntoResponse;
 use nextup_model::{ModelSource, TextOverrides};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::body::{Paging, PathOf, QueryOf, read_json, respond};
+use super::body::{Deleted, Paging, PagingParams, PathOf, QueryOf, read_json, respond};
 use super::{Answer, App, Service};
 use crate::generation::registry::Entry;
 use crate::inference;
@@ -21,18 +23,48 @@ const MOST_JOBS: u32 = 100;
 /// A job that lists all the items that it may, parsed and as JSON.
 const JOB_BYTES: u64 = 48 << 10;
 
-#[derive(Deserialize)]
+/// For a replica to fetch a generation, before it answers all the same.
+const TIME_TO_FETCH: Duration = Duration::from_secs(5);
+
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a JSON object")]
 struct Reindex {
+    /// A folder on the worker's machine, or `hf:OWNER/NAME[@REV]`.
+    #[schema(value_type = Option<String>)]
     model: Option<ModelSource>,
+    /// A generation with a label is kept until it is deleted.
     label: Option<String>,
+    #[schema(default = true)]
     activate: Option<bool>,
+    /// Publish it despite low recall or worse recommendations.
     force: Option<bool>,
+    /// Build the graph, the whitening and the blend anew.
     full: Option<bool>,
-    /// What the settings of the same names are for the server's own model.
+    /// `pooling`, `max_tokens`, `item_prompt` and `query_prompt`, as the settings of those names.
+    #[schema(value_type = Option<Object>)]
     overrides: Option<TextOverrides>,
 }
 
+#[derive(Serialize, ToSchema)]
+struct JobList {
+    jobs: Vec<Job>,
+    next_cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct GenerationList {
+    generations: Vec<Entry>,
+    next_cursor: Option<String>,
+}
+
+/// Queue a job that builds a new generation
+#[utoipa::path(
+    post,
+    path = "/v1/admin/reindex",
+    tag = "Jobs and generations",
+    request_body(content = Reindex, example = json!({"label": "canary", "activate": false})),
+    responses((status = 202, description = "The job", body = Job)),
+)]
 pub async fn reindex(State(service): App, body: Body) -> Answer {
     let Reindex { model, label, activate, force, full, overrides } =
         read_json(body, &mut service.reserve()?).await?;
@@ -58,6 +90,14 @@ pub async fn reindex(State(service): App, body: Body) -> Answer {
         .into_response())
 }
 
+/// The jobs, newest first
+#[utoipa::path(
+    get,
+    path = "/v1/admin/jobs",
+    tag = "Jobs and generations",
+    params(PagingParams),
+    responses((status = 200, description = "A page", body = JobList)),
+)]
 pub async fn jobs(State(service): App, paging: QueryOf<Paging>) -> Answer {
     let (paging, mut memory) = (paging?.0, service.reserve()?);
     let limit = paging.limit(MOST_JOBS)?;
@@ -67,36 +107,82 @@ pub async fn jobs(State(service): App, paging: QueryOf<Paging>) -> Answer {
     jobs.truncate(limit as usize);
     service.serve_what_was_built(&jobs).await;
     let cursor = jobs.last().filter(|_| has_more).map(|job| job.id.to_string());
-    respond(&json!({"jobs": jobs, "next_cursor": cursor}), memory)
+    respond(&JobList { jobs, next_cursor: cursor }, memory)
 }
 
+/// One job
+#[utoipa::path(
+    get,
+    path = "/v1/admin/jobs/{id}",
+    tag = "Jobs and generations",
+    params(("id" = i64, Path, example = 1)),
+    responses((status = 200, description = "The job", body = Job)),
+)]
 pub async fn job(State(service): App, id: PathOf<String>) -> Answer<Json<Job>> {
     let job = service.queue.get(job_id(&id?)?).await?;
     service.serve_what_was_built(std::slice::from_ref(&job)).await;
     Ok(Json(job))
 }
 
-pub async fn cancel(State(service): App, id: PathOf<String>) -> Answer<Json<Job>> {
+/// Cancel a job
+#[utoipa::path(
+    post,
+    path = "/v1/admin/jobs/{id}/cancel",
+    tag = "Jobs and generations",
+    params(("id" = i64, Path, example = 1)),
+    responses((status = 200, description = "The job", body = Job)),
+)]
+pub async fn cancel_job(State(service): App, id: PathOf<String>) -> Answer<Json<Job>> {
     Ok(Json(service.queue.cancel(job_id(&id?)?).await?))
 }
 
-pub async fn generations(State(service): App) -> Answer<Json<Value>> {
-    Ok(Json(json!({"generations": service.registry.list().await?, "next_cursor": null})))
+/// The kept generations, newest first
+#[utoipa::path(
+    get,
+    path = "/v1/admin/generations",
+    tag = "Jobs and generations",
+    responses((status = 200, description = "All of them", body = GenerationList)),
+)]
+pub async fn generations(State(service): App) -> Answer<Json<GenerationList>> {
+    Ok(Json(GenerationList { generations: service.registry.list().await?, next_cursor: None }))
 }
 
+/// Serve a kept generation: roll back or forward
+#[utoipa::path(
+    post,
+    path = "/v1/admin/generations/{id}/activate",
+    tag = "Jobs and generations",
+    params(("id" = String, Path, description = "An id or a label", example = "1")),
+    responses((status = 200, description = "It is active", body = Entry)),
+)]
 pub async fn activate(State(service): App, name: PathOf<String>) -> Answer<Json<Entry>> {
-    let budget = service.budget;
+    let (name, budget) = (name?.0, service.budget);
+    // No replica is sent after a generation that this one cannot fetch.
+    if service.library.archive.objects().is_some() {
+        service.library.named(&name).await?;
+    }
     let entry = service
         .registry
-        .activate(&name?, move |generation| inference::require_servable(generation, &budget))
+        .activate(&name, move |generation| inference::require_servable(generation, &budget))
         .await?;
     service.library.follow_pointer().await?;
     Ok(Json(entry))
 }
 
-pub async fn delete_generation(State(service): App, name: PathOf<String>) -> Answer<Json<Value>> {
+/// Delete a generation that is not active
+#[utoipa::path(
+    delete,
+    path = "/v1/admin/generations/{id}",
+    tag = "Jobs and generations",
+    params(("id" = String, Path, description = "An id or a label", example = "1")),
+    responses((status = 200, description = "It is gone", body = Deleted<i64>)),
+)]
+pub async fn delete_generation(
+    State(service): App,
+    name: PathOf<String>,
+) -> Answer<Json<Deleted<i64>>> {
     let entry = service.registry.delete(&name?).await?;
-    Ok(Json(json!({"id": entry.id, "deleted": true})))
+    Ok(Json(Deleted { id: entry.id, deleted: true }))
 }
 
 fn job_id(text: &str) -> Answer<i64> {
@@ -108,9 +194,21 @@ fn job_id(text: &str) -> Answer<i64> {
 impl Service {
     /// Whoever reads that a job has succeeded gets its generation from their next request on.
     async fn serve_what_was_built(&self, jobs: &[Job]) {
-        if jobs.iter().any(|job| job.activated && job.status.is_finished()) {
-            // A failure is logged by the loop that follows the pointer, and shown in the status.
+        if !jobs.iter().any(|job| job.activated && job.status.is_finished()) {
+            return;
+        }
+        // A failure is logged by the loop that follows the pointer, and shown in the status.
+        if self.library.archive.objects().is_none() {
             _ = self.library.follow_pointer().await;
+        } else if let Ok(pointer) = self.registry.pointer().await {
+            let is_behind = || {
+                self.library.active().map(|live| live.generation.id) != pointer.active_generation
+            };
+            let since = Instant::now();
+            while is_behind() && self.library.trouble().is_none() && since.elapsed() < TIME_TO_FETCH
+            {
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
         }
     }
 }

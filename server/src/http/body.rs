@@ -7,6 +7,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use super::{Answer, Service};
 use crate::budget::{REQUEST_BYTES, Reservation};
@@ -132,4 +133,21 @@ impl<Cursor> Paging<Cursor> {
             limit => refuse!(InvalidRequest, "limit must be from 1 to {most}, not {limit}"),
         }
     }
+}
+
+/// [`Paging`] as callers see it, to whom a cursor is only text.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "only its schema is used")]
+pub struct PagingParams {
+    #[param(minimum = 1, default = 100)]
+    limit: Option<u32>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Deleted<Id> {
+    pub id: Id,
+    pub deleted: bool,
 }

@@ -2,16 +2,19 @@
 
 use axum::body::Body;
 use axum::extract::State;
-use jiff::Timestamp;
-use serde::Deserialize;
+use utoipa::ToSchema;
+
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::body::{self, MAX_BODY_BYTES, Paging, PathOf, QueryOf, VALUE_BYTES, read_json, respond};
-use super::{Answer, App};
+use super::body::{
+    self, MAX_BODY_BYTES, Paging, PagingParams, PathOf, QueryOf, VALUE_BYTES, read_json, respond,
+};
+use super::{Answer, App, shapes};
 use crate::budget::Reservation;
 use crate::catalog::item::{count_values, parse_object};
-use crate::catalog::{Event, PAGE_EVENTS, Place};
+use crate::catalog::{Added, Event, PAGE_EVENTS, Place};
 use crate::recommend::Name;
 use crate::refusal::{Code, Refusal, refuse};
 
@@ -20,22 +23,58 @@ const MAX_EVENTS: usize = 10_000;
 /// An event of ordinary size: as a row, parsed, and as JSON.
 const EVENT_BYTES: u64 = 2 << 10;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a JSON object")]
 struct Merge {
     from: Name,
 }
 
-pub async fn add(State(service): App, body: Body) -> Answer {
+#[derive(Serialize, ToSchema)]
+struct Merged {
+    id: String,
+    events_merged: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Erased {
+    id: String,
+    deleted: bool,
+    events_deleted: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct UserEvents {
+    id: String,
+    events: Vec<Event>,
+    next_cursor: Option<String>,
+}
+
+/// Store events
+///
+/// All are stored or none.
+#[utoipa::path(
+    post,
+    path = "/v1/events",
+    tag = "Events",
+    request_body = Vec<shapes::NewEvent>,
+    responses((status = 200, description = "What became of them", body = Added)),
+)]
+pub async fn add_events(State(service): App, body: Body) -> Answer {
     let mut memory = service.reserve()?;
     let bytes = body::read(body, MAX_BODY_BYTES, &mut memory).await?;
     let events = parse_events(&bytes, &mut memory)?;
-    let count = events.len() as u64;
-    let added = service.events.add(events).await?;
-    respond(&json!({"added": added, "duplicates": count - added}), memory)
+    respond(&service.events.add(events, &service.recommender.event_weights()).await?, memory)
 }
 
-pub async fn of_user(
+/// A user's events, oldest first
+#[utoipa::path(
+    get,
+    path = "/v1/users/{id}",
+    tag = "Events",
+    params(("id" = String, Path, description = "The user", example = "u-17"), PagingParams),
+    responses((status = 200, description = "A page", body = UserEvents)),
+)]
+pub async fn get_user(
     State(service): App,
     user: PathOf<String>,
     paging: QueryOf<Paging<String>>,
@@ -49,23 +88,44 @@ pub async fn of_user(
     page.truncate(limit as usize);
     let last = page.last().filter(|_| has_more);
     let cursor = last.map(|last| format!("{}_{}", last.place.moment, last.place.arrival));
-    let events = Vec::from_iter(page.iter().map(|stored| &stored.event));
-    respond(&json!({"id": user, "events": events, "next_cursor": cursor}), memory)
+    let events = page.into_iter().map(|stored| stored.event).collect();
+    respond(&UserEvents { id: user, events, next_cursor: cursor }, memory)
 }
 
-pub async fn erase(State(service): App, user: PathOf<String>) -> Answer {
+/// Erase a user
+///
+/// The events go at once, and no later import brings them back.
+#[utoipa::path(
+    delete,
+    path = "/v1/users/{id}",
+    tag = "Events",
+    params(("id" = String, Path, description = "The user", example = "u-17")),
+    responses((status = 200, description = "They are gone", body = Erased)),
+)]
+pub async fn erase_user(State(service): App, user: PathOf<String>) -> Answer {
     let (user, mut memory) = (user?.0, service.reserve()?);
     memory.grow(u64::from(PAGE_EVENTS) * EVENT_BYTES / 4)?;
     let erased = service.events.take_from(&user, None).await?;
-    respond(&json!({"id": user, "deleted": true, "events_deleted": erased}), memory)
+    respond(&Erased { id: user, deleted: true, events_deleted: erased }, memory)
 }
 
-pub async fn merge(State(service): App, user: PathOf<String>, body: Body) -> Answer {
+/// Give a visitor's events to a user who has logged in
+///
+/// It keeps their order, and is safe to repeat.
+#[utoipa::path(
+    post,
+    path = "/v1/users/{id}/merge",
+    tag = "Events",
+    params(("id" = String, Path, description = "The user", example = "u-17")),
+    request_body(content = Merge, example = json!({"from": "visitor-8c1f"})),
+    responses((status = 200, description = "They have moved", body = Merged)),
+)]
+pub async fn merge_user(State(service): App, user: PathOf<String>, body: Body) -> Answer {
     let (Name(user), mut memory) = (json!(user?.0).try_into()?, service.reserve()?);
     let Merge { from: Name(from) } = read_json(body, &mut memory).await?;
     memory.grow(u64::from(PAGE_EVENTS) * EVENT_BYTES / 4)?;
     let moved = if from == user { 0 } else { service.events.take_from(&from, Some(&user)).await? };
-    respond(&json!({"id": user, "events_merged": moved}), memory)
+    respond(&Merged { id: user, events_merged: moved }, memory)
 }
 
 fn parse_events(bytes: &[u8], memory: &mut Reservation) -> Result<Vec<Event>, Refusal> {
@@ -77,11 +137,10 @@ fn parse_events(bytes: &[u8], memory: &mut Reservation) -> Result<Vec<Event>, Re
     if elements.len() > MAX_EVENTS {
         refuse!(TooLarge, "the array has {} events, and may have {MAX_EVENTS}", elements.len());
     }
-    let now = Timestamp::from_millisecond(crate::store::now_millis()).ok();
+
     let parse = |(at, json): (usize, &RawValue)| {
         let event = parse_object(json.get()).and_then(|object| Event::from_object(&object));
-        let event = event.map_err(|refusal| refusal.code.because(format!("[{at}]: {refusal}")))?;
-        Ok(Event { time: event.time.or(now), ..event })
+        event.map_err(|refusal| refusal.code.because(format!("[{at}]: {refusal}")))
     };
     elements.into_iter().enumerate().map(parse).collect()
 }

@@ -1,35 +1,90 @@
-//! Liveness, readiness, status and metrics.
+//! Liveness, readiness and status.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
-use serde_json::{Value, json};
+use nextup_model::ModelSource;
+use serde::Serialize;
+use utoipa::ToSchema;
 
+use super::problem::Problem;
 use super::{Answer, App, Service};
-use crate::budget::process;
+use crate::budget::{Split, process};
 use crate::catalog::CatalogState;
 use crate::jobs::{Job, Status};
 use crate::live::Counts;
 use crate::refusal::refuse;
+use crate::store::{Member, Part};
 
-pub async fn livez() -> Json<Value> {
-    Json(json!({"status": "alive"}))
+#[derive(Serialize, ToSchema)]
+pub struct Health {
+    #[schema(example = "ready")]
+    status: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    generation: Option<i64>,
 }
 
-pub async fn readyz(State(service): App) -> Answer<Json<Value>> {
-    Ok(Json(json!({"status": "ready", "generation": service.require_ready().await?})))
+#[derive(Serialize, ToSchema)]
+pub struct ServerStatus {
+    items: i64,
+    events: i64,
+    /// New or edited items that wait for a vector.
+    pending_items: i64,
+    items_without_vector: i64,
+    /// The one that this server serves.
+    generation: Option<i64>,
+    #[schema(value_type = Option<String>)]
+    model: Option<ModelSource>,
+    /// Where its items were encoded.
+    device: Option<String>,
+    /// While it is true, no automatic re-index activates its generation.
+    rolled_back: bool,
+    problems: Vec<String>,
+    memory: Memory,
+    /// Empty with the embedded database, as is `workers`.
+    replicas: Vec<Member>,
+    workers: Vec<Member>,
 }
 
-pub async fn status(State(service): App) -> Answer<Json<Value>> {
+#[derive(Serialize, ToSchema)]
+struct Memory {
+    budget_bytes: u64,
+    used_bytes: Option<u64>,
+    server_bytes: Option<u64>,
+    worker_bytes: Option<u64>,
+    reserved_bytes: BTreeMap<&'static str, u64>,
+    /// The page cache that is wanted for full speed.
+    working_set_bytes: Option<u64>,
+    #[schema(value_type = Object)]
+    split: Split,
+}
+
+/// Whether the process answers
+#[utoipa::path(get, path = "/livez", tag = "Health", responses((status = 200, description = "It does", body = Health)))]
+pub async fn livez() -> Json<Health> {
+    Json(Health { status: "alive", generation: None })
+}
+
+/// Whether it can recommend
+///
+/// While the first index builds, the 503 has the `job`, its `stage` and its `progress`.
+#[utoipa::path(get, path = "/readyz", tag = "Health", responses((status = 200, description = "It can", body = Health)))]
+pub async fn readyz(State(service): App) -> Answer<Json<Health>> {
+    Ok(Json(Health { status: "ready", generation: Some(service.require_ready().await?) }))
+}
+
+/// Counts, memory and problems
+#[utoipa::path(get, path = "/v1/admin/status", tag = "Operations", responses((status = 200, description = "The status", body = ServerStatus)))]
+pub async fn status(State(service): App) -> Answer<Json<ServerStatus>> {
     let (live, CatalogState { items, events, .. }) =
         (service.library.active(), service.catalog.state().await?);
     let generation = live.as_ref().map(|live| &live.generation);
     let counts =
         live.as_ref().map_or(Counts { pending: items, ..Counts::default() }, |live| live.counts());
-    let [server_bytes, worker_bytes] = service.used_bytes();
+    let (server_bytes, worker_bytes) =
+        (process::held_bytes(std::process::id()), service.supervisor.worker_bytes());
     let device = match generation {
         Some(generation) => Some(generation.manifest.summary.device.clone()),
         None => service.queue.latest().await?.and_then(|job| job.report.device),
@@ -37,50 +92,28 @@ pub async fn status(State(service): App) -> Answer<Json<Value>> {
     let mut problems = Vec::from_iter(service.library.trouble().map(|trouble| trouble.to_string()));
     problems.extend(service.library.damage_reports().await?);
     problems.dedup();
-    Ok(Json(json!({
-        "items": items,
-        "events": events,
-        "pending_items": counts.pending,
-        "items_without_vector": counts.without_vector,
-        "generation": generation.map(|generation| generation.id),
-        "model": generation.map(|generation| &generation.manifest.recipe.model),
-        "device": device,
-        "rolled_back": service.registry.pointer().await?.rolled_back,
-        "problems": problems,
-        "memory": {
-            "budget_bytes": service.budget.host_bytes,
-            "used_bytes": server_bytes.map(|bytes| bytes + worker_bytes.unwrap_or(0)),
-            "server_bytes": server_bytes,
-            "worker_bytes": worker_bytes,
-            "reserved_bytes": service.ledger.held(),
-            "working_set_bytes": generation.map(|generation| generation.working_set_bytes()),
-            "split": service.budget.split(),
+    Ok(Json(ServerStatus {
+        items,
+        events,
+        pending_items: counts.pending,
+        items_without_vector: counts.without_vector,
+        generation: generation.map(|generation| generation.id),
+        model: generation.map(|generation| generation.manifest.recipe.model.clone()),
+        device,
+        rolled_back: service.registry.pointer().await?.rolled_back,
+        problems,
+        memory: Memory {
+            budget_bytes: service.budget.host_bytes,
+            used_bytes: server_bytes.map(|bytes| bytes + worker_bytes.unwrap_or(0)),
+            server_bytes,
+            worker_bytes,
+            reserved_bytes: service.ledger.held(),
+            working_set_bytes: generation.map(|generation| generation.working_set_bytes()),
+            split: service.budget.split(),
         },
-    })))
-}
-
-pub async fn metrics(State(service): App) -> Answer {
-    let (metrics, live) = (&service.metrics, service.library.active());
-    let (CatalogState { items, events, .. }, counts) =
-        (service.catalog.state().await?, live.as_ref().map(|live| live.counts()));
-    metrics.items.set(items);
-    metrics.events.set(events);
-    metrics.pending_items.set(counts.map_or(items, |counts| counts.pending));
-    metrics.items_without_vector.set(counts.map_or(0, |counts| counts.without_vector));
-    metrics.ready.set(live.is_some().into());
-    metrics.generation.set(live.as_ref().map_or(0, |live| live.generation.id));
-    metrics.generation_damaged.set(service.library.damage_reports().await?.len() as i64);
-    metrics.working_set.set(live.map_or(0, |live| live.generation.working_set_bytes() as i64));
-    metrics.memory_budget.set(service.budget.host_bytes as i64);
-    for (process, bytes) in ["server", "worker"].into_iter().zip(service.used_bytes()) {
-        metrics.memory_used.with_label_values(&[process]).set(bytes.unwrap_or(0) as i64);
-    }
-    let jobs = service.queue.counts_by_status().await?;
-    for status in ["queued", "running", "succeeded", "failed", "canceled"] {
-        let count = jobs.iter().find(|(name, _)| name == status).map_or(0, |(_, count)| *count);
-        metrics.jobs.with_label_values(&[status]).set(count);
-    }
-    Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics.render()?).into_response())
+        replicas: service.members.list(Part::Replica).await?,
+        workers: service.members.list(Part::Worker).await?,
+    }))
 }
 
 impl Service {
@@ -99,12 +132,8 @@ impl Service {
             Some(Job { id, error: Some(error), .. }) => {
                 refuse!(NotReady, "job {id} failed: {error}")
             }
-            Some(Job { id, status: Status::Queued | Status::Running, progress, .. }) => {
-                refuse!(
-                    NotReady,
-                    "job {id} is building the first generation: {:.0}%",
-                    progress * 100.0
-                )
+            Some(job @ Job { status: Status::Queued | Status::Running, .. }) => {
+                Err(Problem::building(&job))
             }
             _ if self.catalog.state().await?.items == 0 => {
                 refuse!(
@@ -114,9 +143,5 @@ impl Service {
             }
             _ => refuse!(NotReady, "no generation is active yet"),
         }
-    }
-
-    fn used_bytes(&self) -> [Option<u64>; 2] {
-        [process::held_bytes(std::process::id()), self.supervisor.worker_bytes()]
     }
 }

@@ -9,11 +9,13 @@ use axum::extract::State;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::body::{self, Paging, PathOf, QueryOf, VALUE_BYTES, respond, respond_with};
-use super::{Answer, App, Service};
+use super::body::{
+    self, Deleted, Paging, PagingParams, PathOf, QueryOf, VALUE_BYTES, respond, respond_with,
+};
+use super::{Answer, App, Service, shapes};
 use crate::budget::Reservation;
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES, count_values, parse_object};
-use crate::catalog::{Item, PAGE_ITEMS, StoredItem, no_such_item};
+use crate::catalog::{Item, PAGE_ITEMS, StoredItem, Written, no_such_item};
 use crate::refusal::{Code, Refusal, quoted, refuse};
 use crate::store::blocking;
 
@@ -23,14 +25,30 @@ const MAX_PUT_ITEMS: usize = 25_000;
 /// The largest item, parsed, beside its text before and after.
 const ITEM_WORK_BYTES: u64 = (3 * MAX_ITEM_BYTES + MAX_ITEM_VALUES * VALUE_BYTES) as u64;
 
-pub async fn get(State(service): App, name: PathOf<String>) -> Answer {
+/// One item
+#[utoipa::path(
+    get,
+    path = "/v1/items/{id}",
+    tag = "Items",
+    params(("id" = String, Path, description = "An id or an alias", example = "mug-1")),
+    responses((status = 200, description = "The item", body = shapes::Item)),
+)]
+pub async fn get_item(State(service): App, name: PathOf<String>) -> Answer {
     let (name, mut memory) = (name?.0, service.reserve()?);
     let json = service.catalog.get(&name).await?.ok_or_else(|| no_such_item(&name))?;
     memory.grow(json.len() as u64)?;
     Ok(respond_with(json.into_bytes(), memory))
 }
 
-pub async fn list(State(service): App, paging: QueryOf<Paging>) -> Answer {
+/// The items, in order of arrival
+#[utoipa::path(
+    get,
+    path = "/v1/items",
+    tag = "Items",
+    params(PagingParams),
+    responses((status = 200, description = "A page", body = shapes::ItemList)),
+)]
+pub async fn list_items(State(service): App, paging: QueryOf<Paging>) -> Answer {
     let (paging, mut memory) = (paging?.0, service.reserve()?);
     let page =
         service.catalog.items_after(paging.cursor.unwrap_or(0), paging.limit(PAGE_ITEMS)?).await?;
@@ -49,7 +67,17 @@ pub async fn list(State(service): App, paging: QueryOf<Paging>) -> Answer {
     ))
 }
 
-pub async fn put(State(service): App, body: Body) -> Answer {
+/// Add or replace whole items
+///
+/// All are stored or none, and other items stay.
+#[utoipa::path(
+    put,
+    path = "/v1/items",
+    tag = "Items",
+    request_body = Vec<shapes::Item>,
+    responses((status = 200, description = "What became of them", body = Written)),
+)]
+pub async fn put_items(State(service): App, body: Body) -> Answer {
     let mut memory = service.reserve()?;
     let bytes = body::read(body, MAX_PUT_BYTES, &mut memory).await?;
     let (items, memory) = blocking(move || Ok((parse_items(&bytes, &mut memory)?, memory))).await?;
@@ -58,7 +86,18 @@ pub async fn put(State(service): App, body: Body) -> Answer {
     respond(&written, memory)
 }
 
-pub async fn patch(State(service): App, name: PathOf<String>, body: Body) -> Answer {
+/// Change some attributes
+///
+/// Null removes one.
+#[utoipa::path(
+    patch,
+    path = "/v1/items/{id}",
+    tag = "Items",
+    params(("id" = String, Path, description = "An id or an alias", example = "mug-1")),
+    request_body(content = Object, example = json!({"price": 9.5, "sale": null})),
+    responses((status = 200, description = "The item as it is now", body = shapes::Item)),
+)]
+pub async fn patch_item(State(service): App, name: PathOf<String>, body: Body) -> Answer {
     let (name, mut memory) = (name?.0, service.reserve()?);
     let changes = body::read_json(body, &mut memory).await?;
     let json =
@@ -66,10 +105,18 @@ pub async fn patch(State(service): App, name: PathOf<String>, body: Body) -> Ans
     Ok(respond_with(json.into_bytes(), memory))
 }
 
-pub async fn delete(State(service): App, name: PathOf<String>) -> Answer {
+/// Delete an item
+#[utoipa::path(
+    delete,
+    path = "/v1/items/{id}",
+    tag = "Items",
+    params(("id" = String, Path, description = "An id or an alias", example = "mug-1")),
+    responses((status = 200, description = "It is gone", body = Deleted<String>)),
+)]
+pub async fn delete_item(State(service): App, name: PathOf<String>) -> Answer {
     let (name, memory) = (name?.0, service.reserve()?);
     let id = applied(service, async move |service| service.catalog.delete(&name).await).await?;
-    respond(&json!({"id": id, "deleted": true}), memory)
+    respond(&Deleted { id, deleted: true }, memory)
 }
 
 /// Makes a write, and returns once it applies to every later request.

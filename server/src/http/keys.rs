@@ -38,6 +38,11 @@ impl Keys {
                 let key = format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>());
                 files::write_atomically(&path, key.as_bytes())?;
                 tracing::info!("made an admin key, kept in {}", path.display());
+                if dir.database_url().is_some() {
+                    tracing::warn!(
+                        "that key opens only this replica; give them all one NEXTUP_ADMIN_KEY"
+                    );
+                }
                 key
             }
             stored => stored.at(&path)?.trim().to_owned(),
@@ -50,6 +55,10 @@ impl Keys {
             open_users: !allow_anonymous && api.is_none(),
             api,
         })
+    }
+
+    pub fn admin(&self) -> &str {
+        &self.admin
     }
 
     pub fn check_for_users(&self, headers: &HeaderMap) -> Result<(), Refusal> {

@@ -3,30 +3,40 @@
 mod admin;
 mod body;
 mod connections;
+mod cors;
 mod events;
 mod health;
 mod items;
 mod keys;
+mod memory;
+mod observe;
+mod openapi;
+mod pages;
+mod placements;
 mod problem;
 mod recommend;
 mod routes;
+mod scrape;
+mod shapes;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::error_handling::HandleErrorLayer;
-use axum::extract::{MatchedPath, Request, State};
-use axum::http::Method;
-use axum::middleware::{Next, from_fn_with_state};
+use axum::extract::State;
+
+use axum::middleware::from_fn_with_state;
 use axum::response::Response;
 
 use axum::{BoxError, Router};
 pub use connections::serve;
+pub use cors::Origin;
 pub use keys::Keys;
 pub use routes::{Access, Route, routes};
 use tower::ServiceBuilder;
 
+use self::memory::MemoryLog;
 use self::problem::Problem;
 use crate::behavior::EventChoice;
 use crate::budget::{Budget, Ledger};
@@ -38,11 +48,14 @@ use crate::live::Library;
 use crate::metrics::Metrics;
 use crate::recommend::Recommender;
 use crate::refusal::Code;
+use crate::store::{Database, Members};
 
 /// Long enough for a rollback to replay a large import.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Service {
+    pub database: Database,
+    pub members: Members,
     pub catalog: Catalog,
     pub events: Events,
     pub registry: Registry,
@@ -57,7 +70,8 @@ pub struct Service {
     /// The memory for requests in flight.
     pub ledger: Ledger,
     pub keys: Keys,
-    pub metrics: Metrics,
+    pub metrics: Arc<Metrics>,
+    pub memory_log: MemoryLog,
     /// Set once the start-up import is stored and the active generation has been tried.
     pub started: AtomicBool,
 }
@@ -65,16 +79,17 @@ pub struct Service {
 type App = State<Arc<Service>>;
 type Answer<T = Response> = Result<T, Problem>;
 
-pub fn router(service: Arc<Service>) -> Router {
+pub fn router(service: Arc<Service>, origins: &[Origin]) -> Router {
     let mut router = Router::new();
     for Route { access, path, handler, .. } in routes() {
         let guard = from_fn_with_state((service.clone(), access), keys::require);
-        router = router.route(path, handler.route_layer(guard));
+        router = router.route(&path, handler.route_layer(guard));
     }
     let timed_out =
         |_: BoxError| async { Problem::from(Code::Timeout.because("the request took too long")) };
     let layers = ServiceBuilder::new()
-        .layer(from_fn_with_state(service.clone(), measure))
+        .layer(from_fn_with_state(service.clone(), observe::observe))
+        .option_layer(cors::layer(origins))
         .layer(HandleErrorLayer::new(timed_out))
         .timeout(REQUEST_TIMEOUT);
     router
@@ -82,22 +97,4 @@ pub fn router(service: Arc<Service>) -> Router {
         .method_not_allowed_fallback(problem::wrong_method)
         .layer(layers)
         .with_state(service)
-}
-
-/// Labels hold the route's pattern and a known method, so no client can add to them.
-async fn measure(State(service): App, request: Request, next: Next) -> Response {
-    let (started, matched) = (Instant::now(), request.extensions().get::<MatchedPath>().cloned());
-    let known =
-        [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::HEAD];
-    let method = known.into_iter().find(|method| method == request.method());
-    let response = next.run(request).await;
-    let route = matched.as_ref().map_or("unmatched", MatchedPath::as_str);
-    let (method, status) = (method.as_ref().map_or("other", Method::as_str), response.status());
-    service.metrics.requests.with_label_values(&[route, method, status.as_str()]).inc();
-    service
-        .metrics
-        .request_seconds
-        .with_label_values(&[route])
-        .observe(started.elapsed().as_secs_f64());
-    response
 }

@@ -1,19 +1,57 @@
 //! Errors as RFC 9457 problem details.
 
+use axum::Json;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use serde_json::{Value, json};
+use serde::Serialize;
+use utoipa::ToSchema;
 
+use crate::build::Stage;
+use crate::jobs::Job;
 use crate::refusal::{Code, Refusal, quoted};
 
 /// A parser's message may repeat a whole value of the request.
 const MOST_DETAIL_BYTES: usize = 1000;
 
-pub struct Problem(Refusal);
+pub struct Problem(Refusal, Option<Building>);
+
+/// RFC 9457 problem details.
+#[derive(Serialize, ToSchema)]
+#[schema(as = Problem)]
+pub struct Details {
+    r#type: &'static str,
+    title: Option<&'static str>,
+    status: u16,
+    code: Code,
+    /// Names the field, and what was expected.
+    detail: String,
+    /// The one that builds the first generation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    job: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stage: Option<Stage>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    progress: Option<f64>,
+}
+
+#[derive(Clone, Copy)]
+struct Building {
+    job: i64,
+    stage: Stage,
+    progress: f64,
+}
 
 impl Problem {
+    pub fn building(&Job { id, progress, ref report, .. }: &Job) -> Self {
+        let detail = format!("job {id} is building the first generation: {:.0}%", progress * 100.0);
+        Self(
+            Code::NotReady.because(detail),
+            Some(Building { job: id, stage: report.stage, progress }),
+        )
+    }
+
     fn status(&self) -> StatusCode {
         match self.0.code {
             Code::InvalidRequest => StatusCode::BAD_REQUEST,
@@ -24,37 +62,39 @@ impl Problem {
             Code::Conflict | Code::MemoryBudget | Code::IntegrityCheck => StatusCode::CONFLICT,
             Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Code::Overloaded => StatusCode::TOO_MANY_REQUESTS,
-            Code::NotReady | Code::Timeout => StatusCode::SERVICE_UNAVAILABLE,
+            Code::NotReady | Code::Timeout | Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }
 
     /// The body. One that is the server's fault is also logged.
-    pub fn details(&self) -> Value {
+    pub fn details(&self) -> Details {
         let (Refusal { code, detail }, status) = (&self.0, self.status());
         if status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!("a request failed: {detail}");
         }
-        json!({
-            "type": "about:blank",
-            "title": status.canonical_reason(),
-            "status": status.as_u16(),
-            "code": code,
-            "detail": &detail[..detail.floor_char_boundary(MOST_DETAIL_BYTES)],
-        })
+        Details {
+            r#type: "about:blank",
+            title: status.canonical_reason(),
+            status: status.as_u16(),
+            code: *code,
+            detail: detail[..detail.floor_char_boundary(MOST_DETAIL_BYTES)].into(),
+            job: self.1.map(|building| building.job),
+            stage: self.1.map(|building| building.stage),
+            progress: self.1.map(|building| building.progress),
+        }
     }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let mut response = (
-            self.status(),
-            [(CONTENT_TYPE, "application/problem+json")],
-            self.details().to_string(),
-        )
-            .into_response();
+        let mut response =
+            (self.status(), [(CONTENT_TYPE, "application/problem+json")], Json(self.details()))
+                .into_response();
         response.headers_mut().extend(match self.0.code {
-            Code::Overloaded | Code::NotReady => Some((RETRY_AFTER, HeaderValue::from(1))),
+            Code::Overloaded | Code::NotReady | Code::Unavailable => {
+                Some((RETRY_AFTER, HeaderValue::from(1)))
+            }
             Code::Unauthorized => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             _ => None,
         });
@@ -64,34 +104,35 @@ impl IntoResponse for Problem {
 
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
-        Self(refusal)
+        Self(refusal, None)
     }
 }
 
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
-        Self(error.into())
+        Self(error.into(), None)
     }
 }
 
 impl From<PathRejection> for Problem {
     fn from(rejection: PathRejection) -> Self {
-        Self(Code::InvalidRequest.because(rejection.body_text()))
+        Code::InvalidRequest.because(rejection.body_text()).into()
     }
 }
 
 impl From<QueryRejection> for Problem {
     fn from(rejection: QueryRejection) -> Self {
-        Self(Code::InvalidRequest.because(rejection.body_text()))
+        Code::InvalidRequest.because(rejection.body_text()).into()
     }
 }
 
 pub async fn no_route(uri: Uri) -> Problem {
-    Problem(Code::NotFound.because(format!("there is no route {}", quoted(uri.path()))))
+    Problem(Code::NotFound.because(format!("there is no route {}", quoted(uri.path()))), None)
 }
 
 pub async fn wrong_method(method: Method, uri: Uri) -> Problem {
     Problem(
         Code::MethodNotAllowed.because(format!("{} does not take {method}", quoted(uri.path()))),
+        None,
     )
 }

@@ -4,9 +4,15 @@ use std::sync::Arc;
 
 use axum::handler::Handler;
 use axum::http::Method;
-use axum::routing::{MethodFilter, MethodRouter, on};
+use axum::routing::{MethodRouter, get};
+use utoipa::openapi::path::{Operation, Paths};
+use utoipa::openapi::{RefOr, Schema};
+use utoipa_axum::router::UtoipaMethodRouter;
+use utoipa_axum::routes as declared;
 
-use super::{Service, admin, events, health, items, recommend};
+use super::{
+    Service, admin, events, health, items, memory, openapi, pages, placements, recommend, scrape,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
@@ -20,51 +26,83 @@ pub enum Access {
 pub struct Route {
     pub access: Access,
     pub method: Method,
-    pub path: &'static str,
+    pub path: String,
     pub(super) handler: MethodRouter<Arc<Service>>,
+    /// Its part of the OpenAPI document, which a page does not have.
+    pub(super) paths: Paths,
+    pub(super) schemas: Vec<(String, RefOr<Schema>)>,
 }
 
 pub fn routes() -> Vec<Route> {
     use Access::*;
-    const GET: Verb = (Method::GET, MethodFilter::GET);
-    const POST: Verb = (Method::POST, MethodFilter::POST);
-    const PUT: Verb = (Method::PUT, MethodFilter::PUT);
-    const PATCH: Verb = (Method::PATCH, MethodFilter::PATCH);
-    const DELETE: Verb = (Method::DELETE, MethodFilter::DELETE);
     vec![
-        route(Open, GET, "/livez", health::livez),
-        route(Open, GET, "/readyz", health::readyz),
-        route(Open, GET, "/metrics", health::metrics),
-        route(Api, POST, "/v1/recommend", recommend::recommend),
-        route(Api, POST, "/v1/recommend/batch", recommend::batch),
-        route(Api, GET, "/v1/items/{id}/similar", recommend::similar),
-        route(Api, GET, "/v1/items/{id}", items::get),
-        route(Users, POST, "/v1/events", events::add),
-        route(Users, POST, "/v1/users/{id}/merge", events::merge),
-        route(Admin, GET, "/v1/users/{id}", events::of_user),
-        route(Admin, DELETE, "/v1/users/{id}", events::erase),
-        route(Admin, GET, "/v1/items", items::list),
-        route(Admin, PUT, "/v1/items", items::put),
-        route(Admin, PATCH, "/v1/items/{id}", items::patch),
-        route(Admin, DELETE, "/v1/items/{id}", items::delete),
-        route(Admin, POST, "/v1/admin/reindex", admin::reindex),
-        route(Admin, GET, "/v1/admin/jobs", admin::jobs),
-        route(Admin, GET, "/v1/admin/jobs/{id}", admin::job),
-        route(Admin, POST, "/v1/admin/jobs/{id}/cancel", admin::cancel),
-        route(Admin, GET, "/v1/admin/generations", admin::generations),
-        route(Admin, DELETE, "/v1/admin/generations/{id}", admin::delete_generation),
-        route(Admin, POST, "/v1/admin/generations/{id}/activate", admin::activate),
-        route(Admin, GET, "/v1/admin/status", health::status),
+        route(Api, declared!(recommend::recommend)),
+        route(Api, declared!(recommend::recommend_batch)),
+        route(Api, declared!(recommend::similar)),
+        route(Api, declared!(recommend::search)),
+        route(Api, declared!(items::get_item)),
+        route(Admin, declared!(items::list_items)),
+        route(Admin, declared!(items::put_items)),
+        route(Admin, declared!(items::patch_item)),
+        route(Admin, declared!(items::delete_item)),
+        route(Users, declared!(events::add_events)),
+        route(Users, declared!(events::merge_user)),
+        route(Admin, declared!(events::get_user)),
+        route(Admin, declared!(events::erase_user)),
+        route(Admin, declared!(admin::reindex)),
+        route(Admin, declared!(admin::jobs)),
+        route(Admin, declared!(admin::job)),
+        route(Admin, declared!(admin::cancel_job)),
+        route(Admin, declared!(admin::generations)),
+        route(Admin, declared!(admin::delete_generation)),
+        route(Admin, declared!(admin::activate)),
+        route(Admin, declared!(health::status)),
+        route(Admin, declared!(memory::memory_history)),
+        route(Admin, declared!(placements::placements)),
+        route(Open, declared!(health::livez)),
+        route(Open, declared!(health::readyz)),
+        route(Open, declared!(scrape::metrics)),
+        route(Open, declared!(openapi::openapi)),
+        page("/", pages::console),
+        page("/console/{*file}", pages::console),
+        page("/docs", pages::api_page),
+        page("/docs/", pages::api_page),
+        page("/docs/{*file}", pages::api_page),
     ]
 }
 
-type Verb = (Method, MethodFilter);
+pub(super) fn operations(
+    paths: &mut Paths,
+) -> impl Iterator<Item = (&String, Method, &mut Operation)> {
+    paths.paths.iter_mut().flat_map(|(path, item)| {
+        let all = [
+            (Method::GET, &mut item.get),
+            (Method::POST, &mut item.post),
+            (Method::PUT, &mut item.put),
+            (Method::PATCH, &mut item.patch),
+            (Method::DELETE, &mut item.delete),
+        ];
+        all.into_iter()
+            .filter_map(move |(method, operation)| Some((path, method, operation.as_mut()?)))
+    })
+}
 
-fn route<T: 'static>(
-    access: Access,
-    (method, filter): Verb,
-    path: &'static str,
-    handler: impl Handler<T, Arc<Service>>,
-) -> Route {
-    Route { access, method, path, handler: on(filter, handler) }
+fn route(access: Access, (schemas, mut paths, handler): UtoipaMethodRouter<Arc<Service>>) -> Route {
+    let (path, method) = operations(&mut paths)
+        .next()
+        .map(|(path, method, _)| (path.clone(), method))
+        .unwrap_or_default();
+    Route { access, method, path, handler, paths, schemas }
+}
+
+fn page<T: 'static>(path: &str, handler: impl Handler<T, Arc<Service>>) -> Route {
+    let (paths, schemas) = Default::default();
+    Route {
+        access: Access::Open,
+        method: Method::GET,
+        path: path.into(),
+        handler: get(handler),
+        paths,
+        schemas,
+    }
 }

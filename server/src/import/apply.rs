@@ -1,41 +1,36 @@
 //! Applies a validated spool to the catalogue. How far it has come is committed with each batch.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Seek, SeekFrom};
+use std::io::{BufReader, Seek, SeekFrom};
 
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::{OnProgress, Phase, events};
-use crate::catalog::{
-    Catalog, Item, NumberedEvent, StoredItem, Written, add_rows_within, delete_within, put_within,
-};
+use super::batch::{Applied, Batch};
+use super::{OnProgress, Phase, parts};
+use crate::catalog::{Catalog, Events};
+use crate::generation::registry::Registry;
 use crate::live::let_server_catch_up;
 use crate::store::files::{self, AtPath};
-use crate::store::{DataDir, Database, Lock, Role, blocking};
-
-/// A batch is one transaction, for which other writers wait.
-const BATCH_ITEMS: usize = 2000;
-const BATCH_DELETIONS: usize = 500;
-const BATCH_EVENTS: usize = 5000;
-const BATCH_BYTES: u64 = 1 << 20;
+use crate::store::{DataDir, Database, Lock, Role, Transaction, blocking, sql};
 
 pub(super) const SPOOL: &str = "spool";
 /// The extension of a spool that is ready says what it holds.
 pub(super) const ITEMS: &str = "jsonl";
 pub(super) const EVENTS: &str = "events";
 
-#[derive(Default)]
-struct Batch {
-    items: Vec<StoredItem>,
-    /// The ids of items to delete, which the spool has as JSON strings.
-    deletions: Vec<String>,
-    events: Vec<NumberedEvent>,
-    bytes: u64,
+/// A spool that is ready: a file beside an embedded database, or parts in a shared one.
+struct Spool<'a> {
+    database: &'a Database,
+    dir: &'a DataDir,
+    name: String,
 }
 
+/// A batch, where in the spool it ends, and the spool's size.
+type Next = (Batch, i64, i64);
+
 pub async fn is_under_way(database: &Database) -> Result<bool> {
-    Ok(next_ready(database).await?.is_some())
+    sql("SELECT EXISTS (SELECT 1 FROM imports)").value(database).await
 }
 
 /// Completes an import whose process died, unless another process is at it.
@@ -47,7 +42,7 @@ pub async fn finish_interrupted(
     if is_under_way(database).await?
         && let Some(_lock) = dir.try_lock(Role::Importer)?
     {
-        apply_ready(database, dir, &progress).await?;
+        apply_ready(database, dir, None, false, &progress).await?;
     }
     Ok(())
 }
@@ -61,7 +56,7 @@ pub async fn take_turn(database: &Database, dir: &DataDir, progress: &OnProgress
             dir.lock(Role::Importer).await?
         }
     };
-    apply_ready(database, dir, progress).await?;
+    apply_ready(database, dir, None, true, progress).await?;
     Ok(lock)
 }
 
@@ -73,104 +68,113 @@ pub(super) async fn commit(
     folder: TempDir,
     extension: &str,
     progress: &OnProgress,
-) -> Result<Written> {
-    let (spool, name) =
-        (folder.path().join(SPOOL), format!("{:016x}.{extension}", rand::random::<u64>()));
-    fs::rename(&spool, dir.imports().join(&name)).at(&spool)?;
-    files::sync(&dir.imports())?;
-    let mut transaction = database.write().await?;
-    sqlx::query("INSERT INTO imports (spool) VALUES ($1)")
-        .bind(name)
-        .execute(&mut *transaction)
-        .await?;
-    transaction.commit().await?;
+) -> Result<Applied> {
+    // The data dir's id leads, so that its next command knows the import for its own.
+    let name = format!("{}{:016x}.{extension}", dir.id()?, rand::random::<u64>());
+    let spool = folder.path().join(SPOOL);
+    if database.is_shared() {
+        parts::store(database, &name, &spool, extension == EVENTS, progress).await?;
+    } else {
+        fs::rename(&spool, dir.imports().join(&name)).at(&spool)?;
+        files::sync(&dir.imports())?;
+        sql("INSERT INTO imports (spool) VALUES ($1)").bind(&name).execute(database).await?;
+    }
     folder.close()?;
-    apply_ready(database, dir, progress).await
+    apply_ready(database, dir, Some(&name), true, progress).await
 }
 
-/// Applies what is ready, then empties the imports folder. The caller holds the importer's lock.
-async fn apply_ready(database: &Database, dir: &DataDir, progress: &OnProgress) -> Result<Written> {
-    let mut written = Written::default();
-    while let Some((name, applied)) = next_ready(database).await? {
-        if applied > 0 {
+/// Applies what is ready, up to `own`, then empties the imports folder. Returns what `own` changed.
+/// The caller holds the importer's lock.
+async fn apply_ready(
+    database: &Database,
+    dir: &DataDir,
+    own: Option<&str>,
+    waits: bool,
+    progress: &OnProgress,
+) -> Result<Applied> {
+    let mut applied = Applied::default();
+    loop {
+        let name = match database.is_shared() {
+            true => parts::next_ready(database, &dir.id()?, waits).await?,
+            false => sql("SELECT spool FROM imports LIMIT 1").values(database).await?.pop(),
+        };
+        let Some(name) = name else { break };
+        let is_own = own == Some(&name);
+        if !is_own {
             tracing::info!("completing an import that was interrupted");
         }
         let unfinished =
             "the import is stored in part, and the next command or the server completes it";
-        written +=
-            apply(database, dir, &name, applied as u64, progress).await.context(unfinished)?;
+        let changed = Spool { database, dir, name }.apply(progress).await.context(unfinished)?;
+        if is_own {
+            applied = changed;
+            break;
+        }
     }
     let folder = dir.imports();
     blocking(move || files::recreate_folder(&folder)).await?;
-    Ok(written)
+    Ok(applied)
 }
 
-async fn apply(
-    database: &Database,
-    dir: &DataDir,
-    name: &str,
-    mut applied: u64,
-    progress: &OnProgress,
-) -> Result<Written> {
-    let path = dir.imports().join(name);
-    let mut spool = BufReader::new(File::open(&path).at(&path)?);
-    let size = spool.get_ref().metadata()?.len();
-    spool.seek(SeekFrom::Start(applied))?;
-    let (mut written, holds_events) = (Written::default(), name.ends_with(EVENTS));
-    let mut is_followed = !holds_events;
-    loop {
-        if is_followed {
-            is_followed =
-                let_server_catch_up(dir, Catalog::new(database).state().await?.revision).await?;
-        }
-        let reading =
-            blocking(move || read_batch(&mut spool, holds_events).map(|batch| (spool, batch)));
-        let (read, ()) = tokio::join!(reading, database.give_way());
-        let (items, deletions, events, bytes);
-        (spool, Batch { items, deletions, events, bytes }) = read?;
-        applied += bytes;
-
-        let mut transaction = database.write().await?;
-        written += put_within(&mut transaction, &items).await?;
-        for id in &deletions {
-            written.deleted += u64::from(delete_within(&mut transaction, id).await?);
-        }
-        written.added += add_rows_within(&mut transaction, &events).await?;
-        let note = match bytes {
-            0 => sqlx::query("DELETE FROM imports WHERE spool = $1").bind(name),
-            _ => sqlx::query("UPDATE imports SET applied_bytes = $2 WHERE spool = $1")
-                .bind(name)
-                .bind(applied as i64),
-        };
-        note.execute(&mut *transaction).await?;
-        transaction.commit().await?;
-        if bytes == 0 {
-            return Ok(written);
-        }
-        progress(Phase::Storing, applied, Some(size));
-    }
-}
-
-fn read_batch(spool: &mut BufReader<File>, holds_events: bool) -> Result<Batch> {
-    let mut batch = Batch::default();
-    while batch.items.len() < BATCH_ITEMS
-        && batch.deletions.len() < BATCH_DELETIONS
-        && batch.events.len() < BATCH_EVENTS
-        && batch.bytes < BATCH_BYTES
-    {
-        let mut json = String::new();
-        batch.bytes += spool.read_line(&mut json)? as u64;
-        match json.pop() {
-            None => break,
-            Some(_) if holds_events => batch.events.push(events::parse_line(&json)?),
-            Some(_) if json.starts_with('"') => batch.deletions.push(serde_json::from_str(&json)?),
-            Some(_) => batch.items.push(StoredItem { id: Item::from_stored(&json)?.id, json }),
+impl Spool<'_> {
+    async fn apply(&self, progress: &OnProgress) -> Result<Applied> {
+        let Self { database, dir, name } = self;
+        let kept = Registry::new(database, dir).list().await?;
+        let weights =
+            kept.into_iter().find(|entry| entry.active).map(|entry| entry.summary.event_weights);
+        let (events, weights) = (Events::new(database), weights.unwrap_or_default());
+        let (mut applied, mut is_followed) = (Applied::default(), !self.holds_events());
+        loop {
+            if is_followed {
+                let revision = Catalog::new(database).state().await?.revision;
+                is_followed = let_server_catch_up(database, dir, revision).await?;
+            }
+            let Some((batch, end, size)) = tokio::join!(self.next(), database.give_way()).0? else {
+                sql("DELETE FROM imports WHERE spool = $1").bind(name).execute(*database).await?;
+                return Ok(applied);
+            };
+            let mut transaction = database.write().await?;
+            if self.advance(&mut transaction, end).await? {
+                batch.apply(&mut transaction, &events, &weights, &mut applied).await?;
+            }
+            transaction.commit().await?;
+            progress(Phase::Storing, end as u64, Some(size as u64));
         }
     }
-    Ok(batch)
-}
 
-async fn next_ready(database: &Database) -> Result<Option<(String, i64)>> {
-    let ready = sqlx::query_as("SELECT spool, applied_bytes FROM imports LIMIT 1");
-    Ok(ready.fetch_optional(database.reader()).await?)
+    async fn next(&self) -> Result<Option<Next>> {
+        let holds_events = self.holds_events();
+        if self.database.is_shared() {
+            let Some((lines, end, size)) = parts::first(self.database, &self.name).await? else {
+                return Ok(None);
+            };
+            return blocking(move || Ok(Some((Batch::parse(&lines, holds_events)?, end, size))))
+                .await;
+        }
+        let start = sql("SELECT applied_bytes FROM imports WHERE spool = $1").bind(&self.name);
+        let (start, path): (i64, _) =
+            (start.value(self.database).await?, self.dir.imports().join(&self.name));
+        blocking(move || {
+            let mut file = File::open(&path).at(&path)?;
+            let size = file.metadata()?.len() as i64;
+            file.seek(SeekFrom::Start(start as u64))?;
+            let lines = Batch::lines(&mut BufReader::new(file), holds_events)?;
+            let end = start + lines.len() as i64;
+            (end > start).then(|| Ok((Batch::parse(&lines, holds_events)?, end, size))).transpose()
+        })
+        .await
+    }
+
+    /// False if another process has applied the batch meanwhile.
+    async fn advance(&self, transaction: &mut Transaction, end: i64) -> Result<bool> {
+        if self.database.is_shared() {
+            return parts::take(transaction, &self.name, end).await;
+        }
+        let note = sql("UPDATE imports SET applied_bytes = $2 WHERE spool = $1");
+        note.bind(&self.name).bind(end).execute(transaction).await.map(|_| true)
+    }
+
+    fn holds_events(&self) -> bool {
+        self.name.ends_with(EVENTS)
+    }
 }

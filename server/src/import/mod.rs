@@ -5,18 +5,22 @@
 //! either refused with nothing changed, or complete in the end, if need be after a crash.
 
 mod apply;
+mod batch;
 mod columns;
+mod departures;
 mod events;
 pub mod formats;
 mod gather;
 mod merge;
 mod once;
+mod parts;
 pub mod spelling;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 pub use apply::{finish_interrupted, is_under_way, take_turn};
+pub use departures::import_departures;
 use encoding_rs::Encoding;
 pub use events::{EventFields, EventImport, ImportedEvents};
 pub use once::Served;
@@ -80,6 +84,8 @@ pub enum Phase {
     Reading,
     /// Counted in rows.
     Merging,
+    /// To a shared database, in bytes.
+    Sending,
     Storing,
 }
 
@@ -126,7 +132,7 @@ impl Import {
         imported.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if !imported.dry_run {
             imported.written =
-                apply::commit(database, dir, folder, apply::ITEMS, &progress).await?;
+                apply::commit(database, dir, folder, apply::ITEMS, &progress).await?.items;
             imported.deleted = imported.written.deleted;
         }
         Ok(imported)

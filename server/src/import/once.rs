@@ -6,11 +6,11 @@ use std::io::{self, BufReader};
 use std::path::PathBuf;
 
 use anyhow::Result;
-use sqlx::AssertSqlSafe;
+
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::store::files::AtPath;
-use crate::store::{Database, blocking};
+use crate::store::{Database, blocking, sql};
 
 #[derive(Clone, Copy)]
 pub enum Served {
@@ -31,16 +31,13 @@ impl Served {
             Self::Events => "served_events",
         };
         let digest = blocking(move || digest(&files)).await?;
-        let last = sqlx::query_scalar(AssertSqlSafe(format!("SELECT {column} FROM state")));
-        let last: Option<String> = last.fetch_one(database.reader()).await?;
+        let last: Option<String> =
+            sql(format!("SELECT {column} FROM state")).value(database).await?;
         if digest.is_some() && digest == last {
             return Ok(None);
         }
         let imported = import.await?;
-        let mut transaction = database.write().await?;
-        let note = sqlx::query(AssertSqlSafe(format!("UPDATE state SET {column} = $1")));
-        note.bind(digest).execute(&mut *transaction).await?;
-        transaction.commit().await?;
+        sql(format!("UPDATE state SET {column} = $1")).bind(digest).execute(database).await?;
         Ok(Some(imported))
     }
 }

@@ -12,7 +12,7 @@ pub use loaded::{Encoded, Loaded, encode_by_graph, encode_texts, limits_for_scor
 use nextup_model::{Bundle, Device, TextEncoder, Towers};
 pub use output::{EncoderOutput, Stored};
 pub use probe::{Probe, Stress, probe, stress};
-pub use serving::{Held, ServingModel};
+pub use serving::{Held, ServingModel, Usage};
 
 use crate::budget::{Budget, ModelNeeds};
 use crate::generation::Generation;

@@ -4,9 +4,8 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use sqlx::QueryBuilder;
 
-use crate::store::{Backend, DataDir, Database};
+use crate::store::{DataDir, Database, Sql, sql};
 
 const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS vectors (
     number INTEGER PRIMARY KEY AUTOINCREMENT, key BLOB NOT NULL UNIQUE, vector BLOB NOT NULL)";
@@ -32,10 +31,9 @@ impl EncoderOutput {
     pub async fn get(&self, keys: &[u128]) -> Result<HashMap<u128, Stored>> {
         let mut found = HashMap::new();
         for keys in keys.chunks(ROWS) {
-            let mut query = with_keys("SELECT key, number, vector FROM vectors", keys);
-            let query =
-                query.build_query_as::<(Vec<u8>, i64, Vec<u8>)>().persistent(keys.len() == ROWS);
-            for (key, number, bytes) in query.fetch_all(self.0.reader()).await? {
+            let query = with_keys("SELECT key, number, vector FROM vectors", keys)
+                .kept_if(keys.len() == ROWS);
+            for (key, number, bytes) in query.all::<(Vec<u8>, i64, Vec<u8>)>(&self.0).await? {
                 let numbers = bytes.as_chunks().0.iter().map(|&number| f32::from_le_bytes(number));
                 found.insert(key_from(&key), Stored { number, vector: numbers.collect() });
             }
@@ -49,57 +47,54 @@ impl EncoderOutput {
         }
         let mut transaction = self.0.write().await?;
         for vectors in vectors.chunks(ROWS) {
-            QueryBuilder::<Backend>::new("INSERT INTO vectors (key, vector) ")
-                .push_values(vectors, |mut row, (key, vector)| {
-                    row.push_bind(&key.to_le_bytes()[..])
-                        .push_bind(bytemuck::cast_slice::<_, u8>(vector));
-                })
-                .push(" ON CONFLICT DO NOTHING")
-                .build()
-                .persistent(false)
-                .execute(&mut *transaction)
-                .await?;
+            let rows = vectors.iter().map(|(key, vector)| {
+                [key.to_le_bytes().to_vec().into(), bytemuck::cast_slice::<_, u8>(vector).into()]
+            });
+            let insert = sql("INSERT INTO vectors (key, vector) VALUES").rows(rows);
+            insert.push(" ON CONFLICT DO NOTHING").execute(&mut transaction).await?;
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 
     /// The number of the latest vector.
     pub async fn latest(&self) -> Result<i64> {
-        let latest = sqlx::query_scalar("SELECT COALESCE(MAX(number), 0) FROM vectors");
-        Ok(latest.fetch_one(self.0.reader()).await?)
+        sql("SELECT COALESCE(MAX(number), 0) FROM vectors").value(&self.0).await
+    }
+
+    pub async fn keep_latest(&self, count: i64) -> Result<()> {
+        let older = sql(
+            "DELETE FROM vectors WHERE number IN (SELECT number FROM vectors WHERE number <= $1 LIMIT $2)",
+        );
+        older
+            .bind(self.latest().await? - count)
+            .bind(KEYS_PER_SWEEP)
+            .execute(&self.0)
+            .await
+            .map(drop)
     }
 
     /// Removes the vectors up to number `latest` that are not `wanted`, and gives their disk back.
     pub async fn sweep(&self, latest: i64, wanted: impl Fn(u128) -> bool) -> Result<()> {
         let mut after = Vec::new();
         loop {
-            let page = sqlx::query_as(
-                "SELECT key, number FROM vectors WHERE key > $1 ORDER BY key LIMIT $2",
-            );
+            let page = sql("SELECT key, number FROM vectors WHERE key > $1 ORDER BY key LIMIT $2");
             let page: Vec<(Vec<u8>, i64)> =
-                page.bind(&after).bind(KEYS_PER_SWEEP).fetch_all(self.0.reader()).await?;
+                page.bind(&after[..]).bind(KEYS_PER_SWEEP).all(&self.0).await?;
             let Some((last, _)) = page.last() else { return Ok(()) };
             after.clone_from(last);
             let old =
                 page.iter().filter(|(_, number)| *number <= latest).map(|(key, _)| key_from(key));
             let stale: Vec<u128> = old.filter(|&key| !wanted(key)).collect();
             if !stale.is_empty() {
-                let mut transaction = self.0.write().await?;
-                let mut query = with_keys("DELETE FROM vectors", &stale);
-                query.build().persistent(false).execute(&mut *transaction).await?;
-                transaction.commit().await?;
+                with_keys("DELETE FROM vectors", &stale).execute(&self.0).await?;
                 self.0.give_way().await;
             }
         }
     }
 }
 
-fn with_keys(statement: &'static str, keys: &[u128]) -> QueryBuilder<Backend> {
-    let mut query = QueryBuilder::new(statement);
-    let mut list = query.push(" WHERE key IN (").separated(", ");
-    keys.iter().for_each(|key| _ = list.push_bind(&key.to_le_bytes()[..]));
-    list.push_unseparated(")");
-    query
+fn with_keys(statement: &'static str, keys: &[u128]) -> Sql<'static> {
+    sql(statement).push(" WHERE key IN").list(keys.iter().map(|key| key.to_le_bytes().to_vec()))
 }
 
 fn key_from(bytes: &[u8]) -> u128 {

@@ -22,6 +22,18 @@ pub struct ServingModel {
     held: Mutex<Vec<Arc<Held>>>,
     halves: Arc<Semaphore>,
     loading: Arc<tokio::sync::Mutex<()>>,
+    usage: Mutex<Usage>,
+}
+
+/// What the models have done since the process began, and what they hold now.
+#[derive(Clone, Copy, Default)]
+pub struct Usage {
+    pub batches: u64,
+    pub split_batches: u64,
+    pub tokens: u64,
+    pub largest_batch: usize,
+    pub reserved_bytes: u64,
+    pub gpu_bytes: Option<u64>,
 }
 
 /// Its memory comes back when the last request that uses it has ended.
@@ -29,6 +41,8 @@ pub struct Held {
     fingerprint: String,
     graphs: Graphs,
     halves: OwnedSemaphorePermit,
+    /// Its batches, split batches and tokens that are in the usage already.
+    counted: Mutex<[u64; 3]>,
 }
 
 enum Graphs {
@@ -49,7 +63,44 @@ impl Held {
 impl ServingModel {
     pub fn new(budget: Budget, device: DeviceRequest) -> Arc<Self> {
         let halves = Arc::new(Semaphore::new(HALVES as usize));
-        Arc::new(Self { budget, device, held: Mutex::default(), halves, loading: Arc::default() })
+        Arc::new(Self {
+            budget,
+            device,
+            held: Mutex::default(),
+            halves,
+            loading: Arc::default(),
+            usage: Mutex::default(),
+        })
+    }
+
+    /// This blocks while a tower runs. A text encoder that is busy is counted the next time.
+    pub fn usage(&self) -> Usage {
+        let (models, mut usage) =
+            (self.held().clone(), self.usage.lock().unwrap_or_else(PoisonError::into_inner));
+        let halves = u64::from(HALVES) - self.halves.available_permits() as u64;
+        usage.reserved_bytes = self.budget.split().serving.model_bytes * halves / u64::from(HALVES);
+        usage.gpu_bytes = models.iter().find_map(|held| held.towers()?.gpu_bytes().ok()?);
+        for held in models {
+            let graphs = match &held.graphs {
+                Graphs::Towers(towers) => {
+                    Vec::from_iter(towers.stats().into_iter().map(|(_, stats)| stats))
+                }
+                Graphs::Text(encoder) => {
+                    Vec::from_iter(encoder.try_lock().map(|encoder| encoder.stats()))
+                }
+            };
+            let mut counted = held.counted.lock().unwrap_or_else(PoisonError::into_inner);
+            let Usage { batches, split_batches, tokens, largest_batch, .. } = &mut *usage;
+            for (at, total) in [batches, split_batches, tokens].into_iter().enumerate() {
+                let done: u64 =
+                    graphs.iter().map(|of| [of.batches, of.split_batches, of.tokens][at]).sum();
+                *total += done.saturating_sub(counted[at]);
+                counted[at] = counted[at].max(done);
+            }
+            *largest_batch =
+                graphs.iter().map(|of| of.largest_batch).fold(*largest_batch, usize::max);
+        }
+        *usage
     }
 
     /// The user tower and the ranker, if the generation has either.
@@ -186,7 +237,8 @@ impl ServingModel {
             match blocking(move || Ok(load(&loading, limits))).await? {
                 Ok(graphs) => {
                     let fingerprint = generation.manifest.recipe.fingerprint.clone();
-                    let held = Arc::new(Held { fingerprint, graphs, halves });
+                    let held =
+                        Arc::new(Held { fingerprint, graphs, halves, counted: Mutex::default() });
                     self.held().push(held.clone());
                     return Ok(held);
                 }

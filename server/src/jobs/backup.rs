@@ -26,6 +26,11 @@ pub struct Backup {
 
 /// The folder appears whole or not at all. The caller keeps imports out meanwhile.
 pub async fn back_up(database: &Database, dir: &DataDir, target: &DataDir) -> Result<Backup> {
+    if database.is_shared() {
+        bail!(
+            "back PostgreSQL up with its own tools, such as pg_dump; docs/operations.md says how"
+        );
+    }
     let path = target.path();
     if path.exists() && !files::children(path)?.is_empty() {
         bail!("{} is not empty; name a new folder for the backup", path.display());

@@ -1,5 +1,7 @@
 //! The jobs table, as a worker sees it. Every write checks that the worker still holds the job.
 
+use std::time::Duration;
+
 use anyhow::Result;
 
 use super::queue::Row;
@@ -8,10 +10,16 @@ use crate::build::{Checkpoint, Report, Stage, quality_verdict};
 use crate::generation::Manifest;
 use crate::generation::registry::{self, NewEntry};
 use crate::refusal::{Code, Refusal};
-use crate::store::{Connection, Database, Transaction, now_millis};
+use crate::store::{Database, On, Transaction, now_millis, sql};
 
 const MOST_CRASHES_WITHOUT_PROGRESS: i64 = 3;
 const MOST_CRASHES: i64 = 20;
+/// A worker that hands a job over has the first claim to it for so long, since it has the files.
+const FIRST_CLAIM_MILLIS: i64 = 3000;
+/// Whether the worker `$1` may take a job. One that is leased to its own data dir has lost its
+/// worker, since that held the lock which `$1` holds now.
+const IS_FREE: &str = "(worker IS NULL OR worker = $1 OR lease_until < (SELECT now FROM clock))";
+const IS_NEXT: &str = "id = (SELECT MIN(id) FROM jobs WHERE status IN ('queued', 'running'))";
 
 #[derive(Debug, thiserror::Error)]
 #[error("the job was canceled, or another worker took it")]
@@ -20,47 +28,66 @@ pub struct LeaseLost;
 pub struct Lease {
     database: Database,
     pub job: i64,
-    attempt: i64,
+    pub attempt: i64,
+    millis: i64,
     activations_at_start: Option<i64>,
     pub request: JobRequest,
 }
 
+pub struct Claimed {
+    pub lease: Lease,
+    pub checkpoint: Checkpoint,
+    pub report: Report,
+}
+
 impl Queue {
-    /// Takes the oldest unfinished job. The caller must hold the worker's lock: a job that is still
-    /// leased then belongs to a worker that died.
-    pub(super) async fn claim(&self) -> Result<Option<(Lease, Checkpoint, Report)>> {
-        if self.unfinished().await?.is_empty() {
+    /// Takes the oldest unfinished job, unless another worker has it. The caller must hold the
+    /// worker's lock of the data dir whose id is `worker`.
+    pub(super) async fn claim(&self, worker: &str, time: Duration) -> Result<Option<Claimed>> {
+        let is_free =
+            sql(format!("SELECT EXISTS (SELECT 1 FROM jobs WHERE {IS_NEXT} AND {IS_FREE})"));
+        if !is_free.bind(worker).value::<bool>(&self.database).await? {
             return Ok(None);
         }
-        self.record_crash("was killed").await?;
-        let mut transaction = self.database.write().await?;
-        let claimed = sqlx::query_as(
-            "UPDATE jobs SET status = 'running', leased = TRUE, attempt = attempt + 1,
-                 started_at = COALESCE(started_at, $1),
-                 activations_at_start = COALESCE(activations_at_start, (SELECT activations FROM state))
-             WHERE id = (SELECT MIN(id) FROM jobs WHERE status IN ('queued', 'running')) RETURNING *",
-        );
-        let row: Option<Row> = claimed.bind(now_millis()).fetch_optional(&mut *transaction).await?;
+        self.record_crash(worker, "was killed or fell silent").await?;
+        let (mut transaction, millis) = (self.database.write().await?, time.as_millis() as i64);
+        let claimed = sql(format!(
+            "UPDATE jobs SET status = 'running', leased = TRUE, attempt = attempt + 1, worker = $1,
+                lease_until = (SELECT now FROM clock) + $2, started_at = COALESCE(started_at, $3),
+                activations_at_start = COALESCE(activations_at_start, (SELECT activations FROM state))
+            WHERE {IS_NEXT} AND {IS_FREE} AND NOT leased RETURNING *"
+        ));
+        let row =
+            claimed.bind(worker).bind(millis).bind(now_millis()).optional(&mut transaction).await?;
         transaction.commit().await?;
         let Some(Row { id, attempt, activations_at_start, request, checkpoint, report, .. }) = row
         else {
             return Ok(None);
         };
         let (database, request) = (self.database.clone(), serde_json::from_str(&request)?);
-        let lease = Lease { database, job: id, attempt, activations_at_start, request };
-        Ok(Some((lease, serde_json::from_str(&checkpoint)?, serde_json::from_str(&report)?)))
+        Ok(Some(Claimed {
+            lease: Lease { database, job: id, attempt, millis, activations_at_start, request },
+            checkpoint: serde_json::from_str(&checkpoint)?,
+            report: serde_json::from_str(&report)?,
+        }))
+    }
+
+    pub(super) async fn is_leased(&self, job: i64, attempt: i64) -> Result<bool> {
+        let leased = sql("SELECT EXISTS
+            (SELECT 1 FROM jobs, clock WHERE id = $1 AND attempt = $2 AND leased AND lease_until >= now)");
+        leased.bind(job).bind(attempt).value(&self.database).await
     }
 
     /// Frees the job of a worker that died, or fails it if that keeps happening.
-    pub(super) async fn record_crash(&self, how: &str) -> Result<()> {
+    pub(super) async fn record_crash(&self, worker: &str, how: &str) -> Result<()> {
         let mut transaction = self.database.write().await?;
-        let crashed = sqlx::query_as::<_, Row>(
+        let crashed = sql(format!(
             "UPDATE jobs SET leased = FALSE, crashes = crashes + 1, progress_at_crash = progress,
-                 crashes_without_progress =
-                     CASE WHEN progress > progress_at_crash THEN 1 ELSE crashes_without_progress + 1 END
-             WHERE status = 'running' AND leased RETURNING *",
-        );
-        for row in crashed.fetch_all(&mut *transaction).await? {
+                crashes_without_progress =
+                    CASE WHEN progress > progress_at_crash THEN 1 ELSE crashes_without_progress + 1 END
+            WHERE status = 'running' AND leased AND {IS_FREE} RETURNING *"
+        ));
+        for row in crashed.bind(worker).all::<Row>(&mut transaction).await? {
             let Row { id, crashes, .. } = row;
             let stage = serde_json::from_str::<Checkpoint>(&row.checkpoint)?.stage;
             if row.crashes_without_progress >= MOST_CRASHES_WITHOUT_PROGRESS
@@ -77,35 +104,35 @@ impl Queue {
                 );
             }
         }
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 }
 
 impl Lease {
     pub async fn report(&self, report: &Report) -> Result<()> {
-        Ok(self.write(report).await?.commit().await?)
+        self.renew((&self.database).into(), report).await
     }
 
     pub async fn save(&self, checkpoint: &Checkpoint, report: &Report) -> Result<()> {
         let mut transaction = self.write(report).await?;
         self.save_within(&mut transaction, checkpoint).await?;
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 
     /// Leaves the job for the next worker to resume. That is no crash.
     pub async fn hand_over(&self, report: &Report) -> Result<()> {
         let mut transaction = self.write(report).await?;
-        sqlx::query("UPDATE jobs SET leased = FALSE WHERE id = $1")
-            .bind(self.job)
-            .execute(&mut *transaction)
-            .await?;
-        Ok(transaction.commit().await?)
+        let freed = sql(
+            "UPDATE jobs SET leased = FALSE, lease_until = (SELECT now FROM clock) + $2 WHERE id = $1",
+        );
+        freed.bind(self.job).bind(FIRST_CLAIM_MILLIS).execute(&mut transaction).await?;
+        transaction.commit().await
     }
 
     pub async fn finish(&self, report: &Report, error: Option<&Refusal>) -> Result<()> {
         let mut transaction = self.write(report).await?;
         finish(&mut transaction, self.job, error).await?;
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 
     /// Registers the generation, whose files must be synced, and moves the pointer to it unless
@@ -121,7 +148,14 @@ impl Lease {
         let (id, label, revision) = (self.job, label.as_deref(), manifest.revision);
         registry::insert(
             &mut transaction,
-            NewEntry { id, label, automatic, revision, summary: &manifest.summary },
+            NewEntry {
+                id,
+                label,
+                automatic,
+                revision,
+                summary: &manifest.summary,
+                files: checkpoint.files.as_ref(),
+            },
         )
         .await?;
 
@@ -138,15 +172,15 @@ impl Lease {
         } else if wanted {
             registry::point_at(&mut transaction, id, false).await?;
         }
-        sqlx::query("UPDATE jobs SET generation = id, activated = $2, report = $3 WHERE id = $1")
+        sql("UPDATE jobs SET generation = id, activated = $2, report = $3 WHERE id = $1")
             .bind(id)
             .bind(wanted && obstacle.is_none())
             .bind(serde_json::to_string(report)?)
-            .execute(&mut *transaction)
+            .execute(&mut transaction)
             .await?;
         checkpoint.stage = Stage::Clean;
         self.save_within(&mut transaction, checkpoint).await?;
-        Ok(transaction.commit().await?)
+        transaction.commit().await
     }
 
     pub fn held_back(&self, manifest: &Manifest) -> Option<Refusal> {
@@ -156,39 +190,43 @@ impl Lease {
     /// Starts a transaction by storing the report, if the lease still holds.
     async fn write(&self, report: &Report) -> Result<Transaction> {
         let mut transaction = self.database.write().await?;
-        let updated = sqlx::query(
-            "UPDATE jobs SET report = $3, progress = CASE WHEN $4 > progress THEN $4 ELSE progress END
-             WHERE id = $1 AND attempt = $2 AND leased",
-        );
-        let updated =
-            updated.bind(self.job).bind(self.attempt).bind(serde_json::to_string(report)?);
-        match updated.bind(report.progress()).execute(&mut *transaction).await?.rows_affected() {
+        self.renew((&mut transaction).into(), report).await?;
+        Ok(transaction)
+    }
+
+    /// A lease that has lapsed still holds until another worker claims the job.
+    async fn renew(&self, on: On<'_>, report: &Report) -> Result<()> {
+        let renewal =
+            sql("UPDATE jobs SET report = $3, lease_until = (SELECT now FROM clock) + $5,
+                progress = CASE WHEN $4 > progress THEN $4 ELSE progress END
+            WHERE id = $1 AND attempt = $2 AND leased");
+        let renewal =
+            renewal.bind(self.job).bind(self.attempt).bind(serde_json::to_string(report)?);
+        match renewal.bind(report.progress()).bind(self.millis).execute(on).await? {
             0 => Err(LeaseLost.into()),
-            _ => Ok(transaction),
+            _ => Ok(()),
         }
     }
 
     async fn save_within(
         &self,
-        connection: &mut Connection,
+        transaction: &mut Transaction,
         checkpoint: &Checkpoint,
     ) -> Result<()> {
-        let update = sqlx::query("UPDATE jobs SET checkpoint = $2 WHERE id = $1").bind(self.job);
-        update.bind(serde_json::to_string(checkpoint)?).execute(connection).await?;
+        let update = sql("UPDATE jobs SET checkpoint = $2 WHERE id = $1").bind(self.job);
+        update.bind(serde_json::to_string(checkpoint)?).execute(transaction).await?;
         Ok(())
     }
 }
 
-async fn finish(connection: &mut Connection, id: i64, error: Option<&Refusal>) -> Result<()> {
-    sqlx::query(
-        "UPDATE jobs SET status = $2, error = $3, finished_at = $4, leased = FALSE WHERE id = $1",
-    )
-    .bind(id)
-    .bind(if error.is_some() { "failed" } else { "succeeded" })
-    .bind(error.map(serde_json::to_string).transpose()?)
-    .bind(now_millis())
-    .execute(connection)
-    .await?;
+async fn finish(transaction: &mut Transaction, id: i64, error: Option<&Refusal>) -> Result<()> {
+    sql("UPDATE jobs SET status = $2, error = $3, finished_at = $4, leased = FALSE WHERE id = $1")
+        .bind(id)
+        .bind(if error.is_some() { "failed" } else { "succeeded" })
+        .bind(error.map(serde_json::to_string).transpose()?)
+        .bind(now_millis())
+        .execute(transaction)
+        .await?;
     Ok(())
 }
 
@@ -219,7 +257,7 @@ mod tests {
 
     async fn claimed(queue: &Queue, force: bool) -> Lease {
         queue.submit(&JobRequest { activate: true, force, ..JobRequest::default() }).await.unwrap();
-        queue.claim().await.unwrap().unwrap().0
+        queue.claim("", Duration::ZERO).await.unwrap().unwrap().lease
     }
 
     async fn publish(lease: &Lease, recall: f64) -> Result<()> {
@@ -241,7 +279,7 @@ mod tests {
         };
 
         let overtaken = claimed(&queue, false).await;
-        let canceled = queue.claim().await.unwrap().unwrap().0;
+        let canceled = queue.claim("", Duration::ZERO).await.unwrap().unwrap().lease;
         assert!(publish(&overtaken, 1.0).await.unwrap_err().is::<LeaseLost>());
         queue.cancel(canceled.job).await.unwrap();
         assert!(publish(&canceled, 1.0).await.unwrap_err().is::<LeaseLost>());

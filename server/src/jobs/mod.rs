@@ -1,6 +1,7 @@
 //! Jobs that re-index or evaluate: their queue, the worker that runs them, and what starts both.
 
 mod backup;
+mod helper;
 mod lease;
 mod queue;
 mod repair;
@@ -17,6 +18,7 @@ pub use repair::Repair;
 pub use schedule::Schedule;
 use serde::{Deserialize, Serialize};
 pub use supervisor::{Supervisor, WorkerSettings};
+use utoipa::ToSchema;
 pub use worker::work;
 
 use crate::behavior::EventChoice;
@@ -42,7 +44,7 @@ pub struct JobRequest {
     pub automatic: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
     Queued,
@@ -52,14 +54,14 @@ pub enum Status {
     Canceled,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Reindex,
     Evaluate,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Job {
     pub id: i64,
     pub kind: Kind,

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
 use super::{Job, JobRequest, Kind, Status};
-use crate::build::Report;
+use crate::build::{Checkpoint, Report};
 use crate::generation::registry::check_label;
 use crate::refusal::{Code, quoted, refuse};
-use crate::store::{Backend, Database, now_millis, timestamp};
+use crate::store::{Database, On, now_millis, sql, timestamp};
 
 const MOST_QUEUED: i64 = 100;
 const JOBS_ON_RECORD: i64 = 1000;
@@ -43,23 +43,26 @@ impl Queue {
         Self { database: database.clone() }
     }
 
-    /// Queues a job, or joins an identical one that has not started.
+    /// Queues a job, or joins an identical one that has not started. Replicas come to the same
+    /// conclusion at once, so an automatic request joins any re-index that is under way.
     pub async fn submit(&self, request: &JobRequest) -> Result<Job> {
         request.label.as_deref().map(check_label).transpose()?;
         let json = serde_json::to_string(request)?;
         let mut transaction = self.database.write().await?;
-        let identical =
-            sqlx::query_as("SELECT * FROM jobs WHERE status = 'queued' AND request = $1");
-        if let Some(row) = identical.bind(&json).fetch_optional(&mut *transaction).await? {
+        let identical = sql("SELECT * FROM jobs WHERE status = 'queued' AND request = $1
+            OR $2 AND status IN ('queued', 'running') AND NOT evaluates AND generation IS NULL");
+        if let Some(row) =
+            identical.bind(&json).bind(request.automatic).optional(&mut transaction).await?
+        {
             return Row::into_job(row);
         }
-        let (queued, label_is_taken): (i64, bool) = sqlx::query_as(
+        let (queued, label_is_taken): (i64, bool) = sql(
             "SELECT (SELECT COUNT(*) FROM jobs WHERE status = 'queued'),
                     EXISTS (SELECT 1 FROM generations WHERE label = $1)
                     OR EXISTS (SELECT 1 FROM jobs WHERE status IN ('queued', 'running') AND label = $1)",
         )
-        .bind(&request.label)
-        .fetch_one(&mut *transaction)
+        .bind(request.label.as_ref())
+        .one(&mut transaction)
         .await?;
         if let Some(label) = request.label.as_deref().filter(|_| label_is_taken) {
             refuse!(
@@ -71,66 +74,70 @@ impl Queue {
         if queued >= MOST_QUEUED {
             refuse!(Overloaded, "{queued} jobs are queued already");
         }
-        let row = sqlx::query_as(
+        let row = sql(
             "INSERT INTO jobs (request, label, created_at, evaluates) VALUES ($1, $2, $3, $4) RETURNING *",
         );
         let row: Row = row
             .bind(&json)
-            .bind(&request.label)
+            .bind(request.label.as_ref())
             .bind(now_millis())
             .bind(request.evaluation.is_some())
-            .fetch_one(&mut *transaction)
+            .one(&mut transaction)
             .await?;
-        sqlx::query("DELETE FROM jobs WHERE id <= $1 AND finished_at IS NOT NULL")
+        sql("DELETE FROM jobs WHERE id <= $1 AND finished_at IS NOT NULL")
             .bind(row.id - JOBS_ON_RECORD)
-            .execute(&mut *transaction)
+            .execute(&mut transaction)
             .await?;
         transaction.commit().await?;
         row.into_job()
     }
 
     pub async fn get(&self, id: i64) -> Result<Job> {
-        get(self.database.reader(), id).await
+        get(&self.database, id).await
     }
 
     /// Newest first.
     pub async fn before(&self, id: i64, limit: u32) -> Result<Vec<Job>> {
-        let rows = sqlx::query_as("SELECT * FROM jobs WHERE id < $1 ORDER BY id DESC LIMIT $2");
-        let rows = rows.bind(id).bind(i64::from(limit)).fetch_all(self.database.reader()).await?;
+        let rows = sql("SELECT * FROM jobs WHERE id < $1 ORDER BY id DESC LIMIT $2");
+        let rows = rows.bind(id).bind(limit).all(&self.database).await?;
         rows.into_iter().map(Row::into_job).collect()
     }
 
     /// Of those that re-index.
     pub async fn latest(&self) -> Result<Option<Job>> {
-        let row = sqlx::query_as("SELECT * FROM jobs WHERE NOT evaluates ORDER BY id DESC LIMIT 1");
-        row.fetch_optional(self.database.reader()).await?.map(Row::into_job).transpose()
+        let row = sql("SELECT * FROM jobs WHERE NOT evaluates ORDER BY id DESC LIMIT 1");
+        row.optional(&self.database).await?.map(Row::into_job).transpose()
+    }
+
+    /// Of those that re-index and have run.
+    pub async fn latest_started(&self) -> Result<Option<Job>> {
+        let row = sql(
+            "SELECT * FROM jobs WHERE NOT evaluates AND started_at IS NOT NULL ORDER BY id DESC LIMIT 1",
+        );
+        row.optional(&self.database).await?.map(Row::into_job).transpose()
     }
 
     /// Oldest first, so the one that is running leads.
     pub async fn unfinished(&self) -> Result<Vec<i64>> {
-        let ids = sqlx::query_scalar(
-            "SELECT id FROM jobs WHERE status IN ('queued', 'running') ORDER BY id",
-        );
-        Ok(ids.fetch_all(self.database.reader()).await?)
+        let ids = sql("SELECT id FROM jobs WHERE status IN ('queued', 'running') ORDER BY id");
+        ids.values(&self.database).await
     }
 
     pub async fn counts_by_status(&self) -> Result<Vec<(String, i64)>> {
-        let counts = sqlx::query_as("SELECT status, COUNT(*) FROM jobs GROUP BY status");
-        Ok(counts.fetch_all(self.database.reader()).await?)
+        let counts = sql("SELECT status, COUNT(*) FROM jobs GROUP BY status");
+        counts.all(&self.database).await
     }
 
     /// Takes the lease away, so the job can no longer publish. Its worker ends at its next report.
     pub async fn cancel(&self, id: i64) -> Result<Job> {
         let mut transaction = self.database.write().await?;
-        sqlx::query(
-            "UPDATE jobs SET status = 'canceled', leased = FALSE, finished_at = $2
-             WHERE id = $1 AND status IN ('queued', 'running') AND generation IS NULL",
-        )
+        sql("UPDATE jobs SET status = 'canceled', leased = FALSE, finished_at = $2
+             WHERE id = $1 AND status IN ('queued', 'running') AND generation IS NULL")
         .bind(id)
         .bind(now_millis())
-        .execute(&mut *transaction)
+        .execute(&mut transaction)
         .await?;
-        let job = get(&mut *transaction, id).await?;
+        let job = get(&mut transaction, id).await?;
         transaction.commit().await?;
         match job.status {
             Status::Canceled => Ok(job),
@@ -139,20 +146,22 @@ impl Queue {
         }
     }
 
+    pub(super) async fn plan_of(&self, id: i64) -> Result<(JobRequest, Checkpoint)> {
+        let row: Row = sql("SELECT * FROM jobs WHERE id = $1").bind(id).one(&self.database).await?;
+        Ok((serde_json::from_str(&row.request)?, serde_json::from_str(&row.checkpoint)?))
+    }
+
     pub(super) async fn last_successful_report(&self) -> Result<Option<Report>> {
-        let row = sqlx::query_as(
+        let row = sql(
             "SELECT * FROM jobs WHERE status = 'succeeded' AND NOT evaluates ORDER BY id DESC LIMIT 1",
         );
-        let row: Option<Row> = row.fetch_optional(self.database.reader()).await?;
+        let row: Option<Row> = row.optional(&self.database).await?;
         Ok(row.map(Row::into_job).transpose()?.map(|job| job.report))
     }
 }
 
-async fn get(executor: impl sqlx::Executor<'_, Database = Backend>, id: i64) -> Result<Job> {
-    let row = sqlx::query_as("SELECT * FROM jobs WHERE id = $1")
-        .bind(id)
-        .fetch_optional(executor)
-        .await?;
+async fn get(on: impl Into<On<'_>>, id: i64) -> Result<Job> {
+    let row = sql("SELECT * FROM jobs WHERE id = $1").bind(id).optional(on).await?;
     Row::into_job(row.ok_or_else(|| Code::NotFound.because(format!("there is no job {id}")))?)
 }
 
@@ -162,7 +171,9 @@ impl Row {
         let status: Result<_, serde::de::value::Error> =
             Status::deserialize(self.status.into_deserializer());
         let (status, mut report) = (status?, serde_json::from_str::<Report>(&self.report)?);
-        report.eta_seconds = report.eta_seconds.filter(|_| status == Status::Running);
+        if status != Status::Running {
+            (report.eta_seconds, report.memory_bytes, report.waits_for_store) = (None, 0, false);
+        }
         Ok(Job {
             id: self.id,
             kind: evaluation.map_or(Kind::Reindex, |_| Kind::Evaluate),

@@ -37,6 +37,10 @@ impl Repair {
         let (kept, dir) = (self.registry.list().await?, self.dir.clone());
         let source =
             kept.iter().find(|entry| entry.id == id).map(|entry| entry.summary.model.clone());
+        for entry in kept.iter().filter(|entry| entry.id != id && entry.activation.is_some()) {
+            // One that cannot be fetched is not found intact below.
+            _ = library.archive.fetch(entry.id).await;
+        }
         let (fallback, has_model) =
             blocking(move || Ok((last_intact(kept, id, &dir), has_intact_model(id, &dir)))).await?;
         let mut request = JobRequest { activate: true, ..JobRequest::default() };
@@ -48,7 +52,7 @@ impl Repair {
                 request.automatic = true;
             }
             Some(_) => return Ok(()),
-            None if has_model => {}
+            None if has_model && self.dir.object_store().is_none() => {}
             None => {
                 request.choice = ModelChoice {
                     model: self.choice.model.clone().or(source),

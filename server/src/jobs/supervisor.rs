@@ -15,10 +15,12 @@ use tokio_util::sync::CancellationToken;
 use super::worker::remove_garbage;
 use super::{Queue, right_of_way};
 use crate::budget::{Budget, process};
-use crate::store::{DataDir, Database, Role};
+use crate::generation::archive::Archive;
+use crate::store::{DataDir, Database, Members, Part, Role, is_outage};
 
 const PAUSE_AFTER_CRASH: Duration = Duration::from_millis(500);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(3);
+const ANNOUNCE_EVERY: Duration = Duration::from_secs(1);
 const TIME_TO_HAND_OVER: Duration = Duration::from_secs(3);
 /// After one worker has starved, those that start in this time keep their share of the cores.
 const TIME_WITH_A_SHARE: Duration = Duration::from_secs(600);
@@ -28,6 +30,8 @@ pub struct WorkerSettings {
     pub dir: DataDir,
     pub budget: Budget,
     pub device: DeviceRequest,
+    pub lease_time: Duration,
+    pub logs_json: bool,
 }
 
 #[derive(Clone)]
@@ -53,12 +57,47 @@ impl Supervisor {
         self.requests.fetch_add(1, Ordering::Relaxed);
     }
 
+    /// Whether this one runs, or another.
+    pub fn runs_in_this_data_dir(&self) -> Result<bool> {
+        Ok(self.settings.dir.try_lock(Role::Supervisor)?.is_none())
+    }
+
     pub fn worker_bytes(&self) -> Option<u64> {
         process::held_bytes(self.worker_pid.load(Ordering::Relaxed))
     }
 
-    /// Waits until no other process supervises this data dir, then runs workers until `stop`.
+    /// Takes jobs until `stop`, as a worker that other machines know of.
     pub async fn run(&self, stop: &CancellationToken) -> Result<()> {
+        let members = Members::new(&self.database, &self.settings.dir);
+        let announcing = async {
+            loop {
+                // An outage is logged where it is found.
+                _ = members.announce(Part::Worker, None).await;
+                tokio::time::sleep(ANNOUNCE_EVERY).await;
+            }
+        };
+        let outcome = tokio::select! { outcome = self.supervise(stop) => outcome, never = announcing => never };
+        _ = members.leave(Part::Worker).await;
+        outcome
+    }
+
+    /// Takes jobs until `stop`, once there is no worker anywhere.
+    pub async fn stand_in(&self, stop: &CancellationToken) -> Result<()> {
+        let members = Members::new(&self.database.patient(), &self.settings.dir);
+        let vacancy = async {
+            while !members.list(Part::Worker).await?.is_empty() {
+                tokio::time::sleep(ANNOUNCE_EVERY).await;
+            }
+            Archive::new(&self.database, &self.settings.dir)?.check().await
+        };
+        match stop.run_until_cancelled(vacancy).await {
+            Some(vacant) => self.supervise(vacant.map(|()| stop)?).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Waits until no other process supervises this data dir, then runs workers until `stop`.
+    async fn supervise(&self, stop: &CancellationToken) -> Result<()> {
         let dir = &self.settings.dir;
         let Some(_lock) = stop.run_until_cancelled(dir.lock(Role::Supervisor)).await.transpose()?
         else {
@@ -68,7 +107,9 @@ impl Supervisor {
         while !stop.is_cancelled() {
             let trouble = match self.run_worker(stop, &mut starved_at).await {
                 Ok(None) => continue,
-                Ok(Some(how)) => Queue::new(&self.database).record_crash(&how).await.err(),
+                Ok(Some(how)) => {
+                    Queue::new(&self.database).record_crash(&dir.id()?, &how).await.err()
+                }
                 Err(error) => Some(error),
             };
             let pause = trouble.map_or(PAUSE_AFTER_CRASH, |error| {
@@ -77,9 +118,10 @@ impl Supervisor {
             });
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
-        match dir.try_lock(Role::Worker)? {
-            Some(_lock) => remove_garbage(&self.database, dir).await,
-            None => Ok(()),
+        let Some(_lock) = dir.try_lock(Role::Worker)? else { return Ok(()) };
+        match remove_garbage(&self.database, &Archive::new(&self.database, dir)?).await {
+            Err(error) if is_outage(&error) => Ok(()),
+            outcome => outcome,
         }
     }
 
@@ -131,8 +173,14 @@ impl WorkerSettings {
         command.args(["--memory-budget", &format!("{}B", self.budget.host_bytes)]);
         command.args(self.budget.gpu_bytes.map(|bytes| format!("--gpu-memory-budget={bytes}B")));
         command.args(["--device", &self.device.to_string()]);
-        for inherited in ["NEXTUP_CONFIG", "NEXTUP_ADMIN_KEY", "NEXTUP_API_KEY"] {
-            command.env_remove(inherited);
+        command.arg(format!("--lease-time={}ms", self.lease_time.as_millis()));
+        command.args(["--log-format", if self.logs_json { "json" } else { "text" }]);
+        for inherited in ["CONFIG", "ADMIN_KEY", "API_KEY", "DATABASE_URL", "OBJECT_STORE"] {
+            command.env_remove(format!("NEXTUP_{inherited}"));
         }
+        // Other users can read a process's arguments, but not its environment.
+        command
+            .envs(self.dir.database_url().map(|url| ("NEXTUP_DATABASE_URL", url.with_password())));
+        command.envs(self.dir.object_store().map(|url| ("NEXTUP_OBJECT_STORE", url.to_string())));
     }
 }

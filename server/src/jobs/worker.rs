@@ -4,25 +4,29 @@
 //! a worker that has lost its lease simply ends.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tokio::runtime::Handle;
 use tokio::time::sleep;
 
-use super::lease::{Lease, LeaseLost};
-use super::{Queue, WorkerSettings};
+use super::lease::{Claimed, Lease, LeaseLost};
+use super::{Queue, WorkerSettings, helper};
 use crate::budget::PeakMemory;
-use crate::build::{Build, Checkpoint, Progress, Report, Stage, clean};
+use crate::build::{Build, Checkpoint, Exchange, Progress, Report, Stage, clean};
 use crate::catalog::{Catalog, Events};
 use crate::generation::Manifest;
+use crate::generation::archive::Archive;
 use crate::generation::registry::Registry;
 use crate::inference::EncoderOutput;
 use crate::refusal::Refusal;
-use crate::store::{DataDir, Database, Role, blocking, files};
+use crate::store::{Database, Role, blocking, is_outage, outlast};
 
 const POLL: Duration = Duration::from_millis(100);
 const REPORT_EVERY: Duration = Duration::from_millis(250);
+/// Leases lapse while the database is away. Their holders get this long to renew them.
+const PAUSE_AFTER_OUTAGE: Duration = Duration::from_secs(5);
+const TIDY_EVERY: Duration = Duration::from_secs(60);
 
 enum Outcome {
     Finished(Option<Refusal>),
@@ -31,7 +35,8 @@ enum Outcome {
 
 struct Running<'a> {
     settings: &'a WorkerSettings,
-    database: &'a Database,
+    database: Database,
+    archive: Archive,
     lease: Lease,
     progress: Progress,
     peak: PeakMemory,
@@ -41,27 +46,18 @@ struct Running<'a> {
 pub async fn work(settings: &WorkerSettings, stop: impl Future<Output = ()>) -> Result<()> {
     let mut stop = std::pin::pin!(stop);
     let database = Database::open(&settings.dir).await?;
-    let queue = Queue::new(&database);
-    tokio::select! {
-        // Only the end of the process may release it, since only that ends a stage.
-        lock = settings.dir.lock(Role::Worker) => std::mem::forget(lock?),
-        () = &mut stop => return Ok(()),
-    }
-    if let Err(error) = remove_garbage(&database, &settings.dir).await {
-        tracing::warn!("cannot remove an old generation: {error:#}");
-    }
-    let (lease, checkpoint, mut report) = loop {
-        if let Some(claimed) = queue.claim().await? {
-            break claimed;
-        }
-        if tokio::time::timeout(POLL, &mut stop).await.is_ok() {
-            return Ok(());
-        }
+    let archive = Archive::new(&database, &settings.dir)?;
+    let claimed = tokio::select! {
+        claimed = wait_for_work(settings, &database, &archive) => claimed?,
+        () = &mut stop => None,
     };
-    report.sizes.job_share_bytes = settings.budget.split().job.total_bytes;
-    let progress = Progress::new(report, queue.last_successful_report().await?);
-    let job = Running { settings, database: &database, lease, progress, peak: PeakMemory::start() };
+    let Some(Claimed { lease, checkpoint, mut report }) = claimed else { return Ok(()) };
 
+    report.sizes.job_share_bytes = settings.budget.split().job.total_bytes;
+    report.sizes.gpu_budget_bytes = settings.budget.gpu_bytes;
+    let database = database.patient();
+    let progress = Progress::new(report, Queue::new(&database).last_successful_report().await?);
+    let job = Running { settings, database, archive, lease, progress, peak: PeakMemory::start() };
     let outcome = tokio::select! {
         outcome = job.run(checkpoint) => outcome,
         error = job.keep_reporting() => Err(error),
@@ -69,54 +65,114 @@ pub async fn work(settings: &WorkerSettings, stop: impl Future<Output = ()>) -> 
     };
     match job.record(outcome).await {
         Err(error) if error.is::<LeaseLost>() => {
-            tracing::info!("job {} was canceled", job.lease.job)
+            tracing::info!("leaving job {}: {error}", job.lease.job)
         }
         recorded => recorded?,
     }
     Ok(())
 }
 
+/// `None` after helping with another worker's job.
+async fn wait_for_work(
+    settings: &WorkerSettings,
+    database: &Database,
+    archive: &Archive,
+) -> Result<Option<Claimed>> {
+    // Only the end of the process may release it, since only that ends a stage.
+    std::mem::forget(settings.dir.lock(Role::Worker).await?);
+    let (queue, worker, mut tidied) = (Queue::new(database), settings.dir.id()?, None::<Instant>);
+    loop {
+        if tidied.is_none_or(|at| archive.objects().is_some() && at.elapsed() > TIDY_EVERY) {
+            match remove_garbage(database, archive).await {
+                Err(error) if !is_outage(&error) => {
+                    tracing::warn!("cannot remove an old generation: {error:#}")
+                }
+                _ => {}
+            }
+            tidied = Some(Instant::now());
+        }
+        let found = match queue.claim(&worker, settings.lease_time).await {
+            Ok(None) => helper::help_if_wanted(settings, database, archive)
+                .await
+                .map(|helped| helped.then_some(None)),
+            claimed => claimed.map(Some),
+        };
+        match found {
+            Ok(Some(claimed)) => return Ok(claimed),
+            Ok(None) => sleep(POLL).await,
+            Err(error) if is_outage(&error) => {
+                outlast(|| queue.unfinished()).await?;
+                sleep(PAUSE_AFTER_OUTAGE).await;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+}
+
 impl Running<'_> {
     async fn run(&self, mut checkpoint: Checkpoint) -> Result<Outcome> {
-        let (dir, request) = (&self.settings.dir, &self.lease.request);
+        let (dir, request, job) = (&self.settings.dir, &self.lease.request, self.lease.job);
         rayon::ThreadPoolBuilder::new()
             .num_threads(self.settings.budget.split().job.threads)
             .build_global()?;
-        let registry = Registry::new(self.database, dir);
+        let registry = Registry::new(&self.database, dir);
+        let active = registry.pointer().await?.active_generation;
         let build = Arc::new(Build {
-            folder: dir.generation(self.lease.job),
-            active: registry.pointer().await?.active_generation.map(|id| dir.generation(id)),
+            folder: dir.generation(job),
+            active: active.map(|id| dir.generation(id)),
             choice: request.choice.clone(),
             event_choice: request.events.clone(),
             device: request.device.unwrap_or(self.settings.device),
             force: request.force,
             full: request.full,
             budget: self.settings.budget,
-            catalog: Catalog::new(self.database),
-            events: Events::new(self.database),
+            catalog: Catalog::new(&self.database),
+            events: Events::new(&self.database),
             output: EncoderOutput::open(dir).await?,
+            exchange: Exchange::new(
+                &self.database,
+                &self.archive,
+                job,
+                self.lease.attempt,
+                dir.name()?,
+            ),
             progress: self.progress.clone(),
             runtime: Handle::current(),
         });
         if let Some((id, protocol)) = request.evaluation {
             checkpoint.stage = Stage::Evaluate;
             self.enter(&checkpoint).await?;
+            outlast(|| self.archive.fetch(id)).await?;
             let folder = dir.generation(id);
             blocking(move || build.evaluate(id, &folder, protocol)).await?;
             return Ok(Outcome::Finished(None));
         }
 
+        if let Some(active) = active.filter(|_| checkpoint.stage < Stage::Publish)
+            && let Err(error) = outlast(|| self.archive.fetch(active)).await
+        {
+            self.progress.warn(format!("nothing is inherited: {error:#}"));
+        }
+        self.take_over(&mut checkpoint).await?;
         self.enter(&checkpoint).await?;
         while checkpoint.stage < Stage::Publish {
-            let building = build.clone();
-            checkpoint =
-                blocking(move || building.advance(&mut checkpoint).map(|()| checkpoint)).await?;
+            let (building, is_archived) = (build.clone(), self.archive.objects().is_some());
+            checkpoint = blocking(move || {
+                building.advance(&mut checkpoint)?;
+                checkpoint.files = is_archived.then(|| building.files(&checkpoint)).transpose()?;
+                Ok(checkpoint)
+            })
+            .await?;
+            if let Some(files) = &checkpoint.files {
+                self.archive.store(job, files).await?;
+            }
             self.enter(&checkpoint).await?;
             if checkpoint.stage == Stage::Graph && build.bundle()?.needs_runtime() {
                 // ONNX Runtime and CUDA cannot be unloaded. A new process builds the graph.
                 return Ok(Outcome::HandedOver);
             }
         }
+
         let manifest = Manifest::read(&build.folder)?;
         if checkpoint.stage == Stage::Publish {
             let building = build.clone();
@@ -127,38 +183,66 @@ impl Running<'_> {
             self.progress.enter(checkpoint.stage);
         }
         // The generation is published, so from here on trouble does not fail the job.
-        if let Err(error) = self.clean(build, &registry, checkpoint.output_at_snapshot).await {
+        if let Err(error) = self.clean(build, &registry, &checkpoint).await {
             self.progress.warn(format!("cleaning up failed: {error:#}"));
         }
         self.progress.advance(1.0);
         Ok(Outcome::Finished(self.lease.held_back(&manifest)))
     }
 
+    /// Gets the files of a checkpoint that another data dir's worker made.
+    async fn take_over(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        let (job, id) = (self.lease.job, self.settings.dir.id()?);
+        let folder = self.settings.dir.generation(job);
+        if checkpoint.stage > Stage::Prepare && (checkpoint.made_in != id || !folder.exists()) {
+            tracing::info!("taking job {job} over in its {} stage", checkpoint.stage);
+            match checkpoint.files.as_ref().filter(|_| self.archive.objects().is_some()) {
+                Some(_) if checkpoint.stage == Stage::Clean => {
+                    _ = outlast(|| self.archive.fetch(job)).await?
+                }
+                Some(files) => self.archive.restore(job, files, &folder).await?,
+                None if checkpoint.stage == Stage::Clean => {}
+                None => *checkpoint = Checkpoint::default(),
+            }
+            // That number is of the other's store of encoder output.
+            checkpoint.output_at_snapshot = 0;
+        }
+        checkpoint.made_in = id;
+        Ok(())
+    }
+
     async fn enter(&self, checkpoint: &Checkpoint) -> Result<()> {
         self.progress.enter(checkpoint.stage);
-        self.lease.save(checkpoint, &self.report()).await
+        outlast(|| async { self.lease.save(checkpoint, &self.report()).await }).await
     }
 
     async fn clean(
         &self,
         build: Arc<Build>,
         registry: &Registry,
-        latest_output: i64,
+        checkpoint: &Checkpoint,
     ) -> Result<()> {
-        registry.prune().await?;
-        remove_garbage(self.database, &self.settings.dir).await?;
-        let (kept, dir) = (registry.list().await?, self.settings.dir.clone());
-        blocking(move || clean::sweep(&build, &dir, &kept, latest_output)).await
+        outlast(|| registry.prune()).await?;
+        if let Some(files) = &checkpoint.files {
+            // The log names users, so this is worth waiting for.
+            outlast(|| self.archive.keep_only(self.lease.job, files)).await?;
+        }
+        remove_garbage(&self.database, &self.archive).await?;
+        let (kept, dir, latest) =
+            (registry.list().await?, self.settings.dir.clone(), checkpoint.output_at_snapshot);
+        blocking(move || clean::sweep(&build, &dir, &kept, latest)).await
     }
 
-    /// Returns only if the lease is lost.
+    /// Each report renews the lease. Returns only if that is lost.
     async fn keep_reporting(&self) -> anyhow::Error {
         loop {
             sleep(REPORT_EVERY).await;
             match self.lease.report(&self.report()).await {
                 Err(error) if error.is::<LeaseLost>() => return error,
-                Err(error) => tracing::warn!("cannot report the job's progress: {error:#}"),
-                Ok(()) => {}
+                Err(error) if !is_outage(&error) => {
+                    tracing::warn!("cannot report the job's progress: {error:#}")
+                }
+                _ => {}
             }
         }
     }
@@ -166,11 +250,14 @@ impl Running<'_> {
     async fn record(&self, outcome: Result<Outcome>) -> Result<()> {
         let (id, report) = (self.lease.job, self.report());
         let error = match outcome {
-            Ok(Outcome::HandedOver) => return self.lease.hand_over(&report).await,
             Ok(Outcome::Finished(error)) => error,
-            Err(error) => Some(error.into()),
+            Err(error) if !is_outage(&error) => Some(error.into()),
+            // Whether the last write arrived, the next worker reads from the checkpoint.
+            Ok(Outcome::HandedOver) | Err(_) => {
+                return outlast(|| self.lease.hand_over(&report)).await;
+            }
         };
-        self.lease.finish(&report, error.as_ref()).await?;
+        outlast(|| self.lease.finish(&report, error.as_ref())).await?;
         match error {
             Some(error) => tracing::error!("job {id} failed: {error}"),
             None if report.stage == Stage::Evaluate => {}
@@ -180,22 +267,21 @@ impl Running<'_> {
     }
 
     fn report(&self) -> Report {
-        let peak = self.peak.bytes();
-        self.progress
-            .update(|report| report.peak_memory_bytes = report.peak_memory_bytes.max(peak));
+        let (peak, objects) = (self.peak.bytes(), self.archive.objects());
+        self.progress.update(|report| {
+            report.peak_memory_bytes = report.peak_memory_bytes.max(peak);
+            report.memory_bytes = self.peak.current_bytes();
+            report.waits_for_store = objects.is_some_and(|objects| objects.is_down());
+        });
         self.progress.report()
     }
 }
 
-/// Removes the folders that belong neither to a generation nor to an unfinished job. The caller
-/// must hold the worker's lock.
-pub(super) async fn remove_garbage(database: &Database, dir: &DataDir) -> Result<()> {
-    let mut wanted = Queue::new(database).unfinished().await?;
-    wanted.extend(Registry::new(database, dir).list().await?.iter().map(|entry| entry.id));
-    let folders = files::children(&dir.generations())?;
-    let id_of = |folder: &std::path::Path| folder.file_name()?.to_str()?.parse::<i64>().ok();
-    let unwanted =
-        folders.into_iter().filter(move |f| id_of(f).is_some_and(|id| !wanted.contains(&id)));
-    blocking(move || unwanted.into_iter().try_for_each(|folder| files::remove_folder(&folder)))
-        .await
+/// Removes what belongs neither to a generation nor to an unfinished job.
+pub(super) async fn remove_garbage(database: &Database, archive: &Archive) -> Result<()> {
+    archive.remove_local_garbage(&[]).await?;
+    if database.is_shared() {
+        Exchange::forget_finished(database).await?;
+    }
+    archive.remove_stored_garbage().await
 }

@@ -3,47 +3,50 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use arc_swap::{ArcSwap, ArcSwapOption};
 use nextup_model::DeviceRequest;
 use tokio::sync::{Mutex, Notify};
 
-use super::{Live, Position};
+use super::Live;
 use crate::budget::Budget;
-use crate::catalog::Catalog;
-use crate::generation::registry::Registry;
+use crate::catalog::{Catalog, EventWeights, Events};
+use crate::generation::archive::Archive;
+use crate::generation::registry::{self, Entry, Registry};
 use crate::generation::{Generation, NewerFormat};
 use crate::inference::{EncoderOutput, ServingModel, require_servable};
-use crate::store::{DataDir, Database, blocking, now_millis};
+use crate::refusal::Code;
+use crate::store::{DataDir, Database, blocking, is_outage, now_millis};
 
 /// The active generation, and those that requests have lately named.
 const MOST_OPEN: usize = 4;
 /// An open generation has every new item encoded for it, perhaps by another model.
 const IDLE_MILLIS: i64 = 300_000;
-const POLL: Duration = Duration::from_millis(100);
-/// Verifying reads every file, which must not hold up a start.
-const VERIFY_AFTER: Duration = Duration::from_secs(3);
-const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(2);
 
 pub struct Library {
     pub model: Arc<ServingModel>,
+    pub archive: Archive,
     budget: Budget,
-    dir: DataDir,
+    /// By default each generation's own.
+    weights: Option<EventWeights>,
+    pub(super) database: Database,
+    pub(super) dir: DataDir,
     catalog: Catalog,
+    events: Events,
     registry: Registry,
-    output: EncoderOutput,
+    last_kept: ArcSwap<Vec<Entry>>,
+    pub(super) output: EncoderOutput,
     active: ArcSwapOption<Live>,
     /// Oldest first.
-    open: ArcSwap<Vec<Arc<Live>>>,
+    pub(super) open: ArcSwap<Vec<Arc<Live>>>,
     /// Held while a generation is opened or made active. Writes never wait for it.
     opening: Mutex<()>,
     /// Why the active generation is not the one being served.
     trouble: ArcSwapOption<String>,
     /// What was wrong with each generation that failed to open or to verify, for as long as it is kept.
     damage: std::sync::Mutex<BTreeMap<i64, String>>,
-    changed: Notify,
+    pub(super) changed: Notify,
 }
 
 impl Library {
@@ -52,10 +55,16 @@ impl Library {
         dir: &DataDir,
         budget: Budget,
         device: DeviceRequest,
+        weights: Option<EventWeights>,
     ) -> Result<Self> {
         Ok(Self {
             model: ServingModel::new(budget, device),
+            archive: Archive::new(database, dir)?,
             budget,
+            weights,
+            database: database.clone(),
+            events: Events::new(database),
+            last_kept: ArcSwap::default(),
             dir: dir.clone(),
             catalog: Catalog::new(database),
             registry: Registry::new(database, dir),
@@ -85,7 +94,7 @@ impl Library {
     /// What is wrong with the kept generations that were found damaged.
     pub async fn damage_reports(&self) -> Result<Vec<String>> {
         if !self.damage().is_empty() {
-            let kept = self.registry.list().await?;
+            let kept = self.kept().await?;
             self.damage().retain(|id, _| kept.iter().any(|entry| entry.id == *id));
         }
         Ok(self.damage().values().cloned().collect())
@@ -93,11 +102,21 @@ impl Library {
 
     /// A kept generation, by id or label.
     pub async fn named(&self, name: &str) -> Result<Arc<Live>> {
-        let id = self.registry.find(name).await?.id;
-        if let Some(live) = self.opened(id) {
+        let found = registry::find(self.kept().await?, name);
+        let id = match found {
+            Ok(entry) => entry.id,
+            Err(_) if self.database.is_down() => self.registry.find(name).await?.id,
+            Err(unknown) => return Err(unknown.into()),
+        };
+        let active = self.active().filter(|live| live.generation.id == id);
+        if let Some(live) = active.or_else(|| self.opened(id)) {
             live.named_at.store(now_millis(), Relaxed);
-            self.catch_up(&live).await?;
-            return Ok(live);
+            let caught_up =
+                if self.database.is_down() { Ok(()) } else { self.catch_up(&live).await };
+            return match caught_up {
+                Err(error) if !is_outage(&error) => Err(error),
+                _ => Ok(live),
+            };
         }
         let _opening = self.opening.lock().await;
         self.open(id).await
@@ -130,7 +149,7 @@ impl Library {
         self.trouble.store(opened.as_ref().err().map(|error| Arc::new(format!("{error:#}"))));
         let replaced = self.active.swap(Some(opened?));
         self.close(|live| replaced.as_ref().is_some_and(|replaced| Arc::ptr_eq(live, replaced)));
-        Ok(())
+        self.kept().await.map(drop)
     }
 
     /// Encodes every pending item that has room among the fresh vectors.
@@ -139,53 +158,75 @@ impl Library {
         Ok(())
     }
 
-    /// Follows what other processes write, and encodes new items, for ever.
-    pub async fn follow(&self) {
-        let writes = repeat("follow the catalogue", || async {
-            self.follow_writes().await?;
-            let position = self.active().map(|live| Position::of(&live));
-            position.map_or(Ok(()), |position| position.announce(&self.dir))?;
-            tokio::time::sleep(POLL).await;
-            Ok(())
-        });
-        let pointer = repeat("serve the active generation", || async {
-            self.follow_pointer().await?;
-            if self.open.load().len() > 1 {
-                let _opening = self.opening.lock().await;
-                let kept = self.registry.list().await?;
-                let is_idle =
-                    |live: &Live| now_millis() - live.named_at.load(Relaxed) > IDLE_MILLIS;
-                self.close(|live| {
-                    is_idle(live) || kept.iter().all(|entry| entry.id != live.generation.id)
-                });
-            }
-            tokio::time::sleep(POLL).await;
-            Ok(())
-        });
-        let vectors = repeat("encode new items", || async {
-            // The active generation goes first, and the others get a turn when it has no work.
-            for live in self.active().iter().chain(self.open.load_full().iter()) {
-                if live.encode_some(&self.output, &self.model).await? {
-                    return Ok(());
-                }
-            }
-            self.changed.notified().await;
-            Ok(())
-        });
-        let checksums = repeat("verify the active generation", || async {
-            tokio::time::sleep(VERIFY_AFTER).await;
-            if let Some(live) = self.active() {
-                let id = live.generation.id;
-                let fault = blocking(move || Ok(live.verify().map(String::from))).await?;
-                self.damage().extend(fault.map(|fault| (id, fault)));
-            }
-            Ok(())
-        });
-        tokio::join!(writes, pointer, vectors, checksums);
+    /// When this returns, every event committed before the call counts in the popular list.
+    pub async fn follow_events(&self) -> Result<()> {
+        let latest = self.catalog.state().await?.activity;
+        for live in self.open.load_full().iter() {
+            live.follow_events(&self.events, latest, self.weights.as_ref()).await?;
+        }
+        Ok(())
+    }
+
+    /// Closes the generations that are no longer kept, or that no request has lately named.
+    pub(super) async fn close_unused(&self) -> Result<()> {
+        if self.open.load().len() > 1 {
+            let _opening = self.opening.lock().await;
+            let kept = self.kept().await?;
+            let is_idle = |live: &Live| now_millis() - live.named_at.load(Relaxed) > IDLE_MILLIS;
+            self.close(|live| {
+                is_idle(live) || kept.iter().all(|entry| entry.id != live.generation.id)
+            });
+        }
+        Ok(())
+    }
+
+    /// Reads all of the active generation, once. A damaged copy gives way to the object store's.
+    pub(super) async fn verify_active(&self) -> Result<()> {
+        let Some(live) = self.active().filter(|live| !self.is_damaged(live.generation.id)) else {
+            return Ok(());
+        };
+        let (id, verified) = (live.generation.id, live.clone());
+        let Some(fault) = blocking(move || Ok(verified.verify().map(String::from))).await? else {
+            return Ok(());
+        };
+        if !self.noting_damage(id, self.archive.fetch_again(id).await)? {
+            self.damage().insert(id, fault);
+            return Ok(());
+        }
+        let _opening = self.opening.lock().await;
+        if self.is_active(&live) {
+            let mended = self.open_anew(id).await?;
+            self.catch_up(&mended).await?;
+            self.active.store(Some(mended));
+            self.close(|other| Arc::ptr_eq(other, &live));
+        }
+        Ok(())
+    }
+
+    /// While the database is away, those that were kept when it last answered.
+    async fn kept(&self) -> Result<Vec<Entry>> {
+        let listed = if self.database.is_down() { None } else { Some(self.registry.list().await) };
+        match listed {
+            Some(Ok(kept)) => self.last_kept.store(Arc::new(kept)),
+            Some(Err(error)) if !is_outage(&error) => return Err(error),
+            _ => {}
+        }
+        Ok(Vec::clone(&self.last_kept.load()))
+    }
+
+    fn noting_damage<T>(&self, id: i64, fetched: Result<T>) -> Result<T> {
+        if let Some(error) =
+            fetched.as_ref().err().filter(|error| Code::of(error) == Code::IntegrityCheck)
+        {
+            self.damage().insert(id, format!("{error:#}"));
+        }
+        fetched
     }
 
     async fn catch_up(&self, live: &Arc<Live>) -> Result<()> {
-        live.catch_up(&self.catalog, self.catalog.state().await?.revision).await
+        let state = self.catalog.state().await?;
+        live.catch_up(&self.catalog, state.revision).await?;
+        live.follow_events(&self.events, state.activity, self.weights.as_ref()).await
     }
 
     fn damage(&self) -> MutexGuard<'_, BTreeMap<i64, String>> {
@@ -204,38 +245,54 @@ impl Library {
     async fn open(&self, id: i64) -> Result<Arc<Live>> {
         let live = match self.opened(id) {
             Some(live) => live,
-            None => {
-                let dir = self.dir.clone();
-                let opened = blocking(move || Generation::open(id, &dir.generation(id))).await;
-                match &opened {
-                    Err(error) if !error.is::<NewerFormat>() => {
-                        self.damage().insert(id, format!("{error:#}"))
-                    }
-                    _ => self.damage().remove(&id),
-                };
-                let (generation, dir) = (opened?, self.dir.clone());
-                let live = Arc::new(blocking(move || Live::over(generation, &dir)).await?);
-                require_servable(&live.generation, &self.budget)
-                    .with_context(|| format!("cannot serve generation {id}"))?;
-                self.model.for_scoring(&live.generation).await?;
-                // The bulk of the changes goes in before writes start to wait for this generation.
-                for _ in 0..3 {
-                    self.catch_up(&live).await?;
-                }
-                live.restore_vectors(&self.output).await?;
-                let mut open = Vec::clone(&self.open.load());
-                if open.len() >= MOST_OPEN {
-                    open.iter()
-                        .position(|live| !self.is_active(live))
-                        .map(|oldest| open.remove(oldest));
-                }
-                open.push(live.clone());
-                self.open.store(Arc::new(open));
-                live
-            }
+            None => self.open_anew(id).await?,
         };
         // A write that ended before it joined the list has not been applied to it.
         self.catch_up(&live).await?;
+        Ok(live)
+    }
+
+    /// Call with `opening` held.
+    async fn open_anew(&self, id: i64) -> Result<Arc<Live>> {
+        if let Some(fault) = self.damage().get(&id).filter(|_| self.archive.objects().is_some()) {
+            return Err(Code::IntegrityCheck.because(fault).into());
+        }
+        let is_stored = self.noting_damage(id, self.archive.fetch(id).await)?;
+        let open = || {
+            let folder = self.dir.generation(id);
+            blocking(move || Generation::open(id, &folder))
+        };
+        let is_damaged =
+            |opened: &Result<_>| opened.as_ref().is_err_and(|error| !error.is::<NewerFormat>());
+        let mut opened = open().await;
+        if is_stored && is_damaged(&opened) {
+            self.noting_damage(id, self.archive.fetch_again(id).await)?;
+            opened = open().await;
+        }
+        match &opened {
+            Err(error) if is_damaged(&opened) => self.damage().insert(id, format!("{error:#}")),
+            _ => self.damage().remove(&id),
+        };
+        let (generation, dir) = (opened?, self.dir.clone());
+        let live = Arc::new(blocking(move || Live::over(generation, &dir)).await?);
+        require_servable(&live.generation, &self.budget)
+            .with_context(|| format!("cannot serve generation {id}"))?;
+        self.model.for_scoring(&live.generation).await?;
+        if is_stored {
+            let cold = live.clone();
+            blocking(move || cold.warm()).await?;
+        }
+        // The bulk of the changes goes in before writes start to wait for this generation.
+        for _ in 0..3 {
+            self.catch_up(&live).await?;
+        }
+        live.restore_vectors(&self.output).await?;
+        let mut open = Vec::clone(&self.open.load());
+        if open.len() >= MOST_OPEN {
+            open.iter().position(|live| !self.is_active(live)).map(|oldest| open.remove(oldest));
+        }
+        open.push(live.clone());
+        self.open.store(Arc::new(open));
         Ok(live)
     }
 
@@ -244,20 +301,5 @@ impl Library {
         let mut open = Vec::clone(&self.open.load());
         open.retain(|live| self.is_active(live) || !unwanted(live));
         self.open.store(Arc::new(open));
-    }
-}
-
-/// Repeats `step` for ever. An error is logged once, however often it recurs.
-pub async fn repeat<F: Future<Output = Result<()>>>(purpose: &str, mut step: impl FnMut() -> F) {
-    let mut last_error = None;
-    loop {
-        let error = step().await.err().map(|error| format!("{error:#}"));
-        if let Some(message) = &error {
-            if error != last_error {
-                tracing::error!("cannot {purpose}: {message}");
-            }
-            tokio::time::sleep(PAUSE_AFTER_ERROR).await;
-        }
-        last_error = error;
     }
 }

@@ -1,4 +1,4 @@
-//! How a command learns that the running server has taken up what the command wrote.
+//! How a command learns that the running servers have taken up what the command wrote.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -7,57 +7,68 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Live;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, CatalogState};
 use crate::generation::registry::Registry;
 use crate::store::files::AtPath;
-use crate::store::{DataDir, Database};
+use crate::store::{DataDir, Database, Member, Members, Part, Position};
 
 const PATIENCE: Duration = Duration::from_secs(30);
-
 /// Changes that a server follows in a fraction of a second.
 const MOST_LEAD: i64 = 6000;
 const STANDSTILL: Duration = Duration::from_secs(3);
 
-#[derive(Clone, Copy, PartialEq)]
-pub struct Position {
-    generation: i64,
-    revision: i64,
-}
-
-impl Position {
-    pub fn of(live: &Live) -> Self {
-        Self { generation: live.generation.id, revision: live.revision() }
-    }
-
-    pub fn announce(self, dir: &DataDir) -> Result<()> {
-        if Self::announced(dir) == Some(self) {
-            return Ok(());
+impl Live {
+    pub fn position(&self) -> Position {
+        Position {
+            generation: self.generation.id,
+            revision: self.revision(),
+            activity: self.activity(),
         }
-        let path = dir.server_position();
-        let file =
-            File::options().write(true).create(true).truncate(false).open(&path).at(&path)?;
-        file.write_all_at(format!("{:20} {:20}", self.generation, self.revision).as_bytes(), 0)
-            .at(&path)
-    }
-
-    fn announced(dir: &DataDir) -> Option<Self> {
-        let text = fs::read_to_string(dir.server_position()).ok()?;
-        let mut numbers = text.split_whitespace().map(|number| number.parse().ok());
-        Some(Self { generation: numbers.next()??, revision: numbers.next()?? })
     }
 }
 
-/// Returns once a running server answers with everything that is committed by now.
+/// For the commands of this data dir. Those elsewhere read the members.
+pub fn announce(position: Position, dir: &DataDir) -> Result<()> {
+    if announced(dir) == Some(position) {
+        return Ok(());
+    }
+    let (path, Position { generation, revision, activity }) = (dir.server_position(), position);
+    let file = File::options().write(true).create(true).truncate(false).open(&path).at(&path)?;
+    file.write_all_at(format!("{generation:20} {revision:20} {activity:20}").as_bytes(), 0)
+        .at(&path)
+}
+
+fn announced(dir: &DataDir) -> Option<Position> {
+    let text = fs::read_to_string(dir.server_position()).ok()?;
+    let mut numbers = text.split_whitespace().map(|number| number.parse().ok());
+    Some(Position {
+        generation: numbers.next()??,
+        revision: numbers.next()??,
+        activity: numbers.next()??,
+    })
+}
+
+/// One for each running server, which has none until it serves a generation.
+async fn positions(database: &Database, dir: &DataDir) -> Result<Vec<Option<Position>>> {
+    let replicas = Members::new(database, dir).list(Part::Replica).await?;
+    let own = dir.has_server()?.then(|| announced(dir));
+    Ok(replicas.iter().map(Member::position).chain(own).collect())
+}
+
+/// Returns once the running servers answer with everything that is committed by now.
 pub async fn wait_for_server(database: &Database, dir: &DataDir) -> Result<()> {
-    let (revision, started) = (Catalog::new(database).state().await?.revision, Instant::now());
-    while let Some(active) = Registry::new(database, dir).pointer().await?.active_generation
-        && dir.has_server()?
-        && !Position::announced(dir)
-            .is_some_and(|at| at.generation == active && at.revision >= revision)
-    {
+    let CatalogState { revision, activity, .. } = Catalog::new(database).state().await?;
+    let started = Instant::now();
+    while let Some(active) = Registry::new(database, dir).pointer().await?.active_generation {
+        let is_there = |at: Position| {
+            at.generation == active && at.revision >= revision && at.activity >= activity
+        };
+        if positions(database, dir).await?.into_iter().all(|at| at.is_some_and(is_there)) {
+            break;
+        }
         if started.elapsed() > PATIENCE {
             tracing::warn!(
-                "the change is stored, but the server has not taken it up yet; see its log"
+                "the change is stored, but a server has not taken it up yet; see its log"
             );
             break;
         }
@@ -67,11 +78,20 @@ pub async fn wait_for_server(database: &Database, dir: &DataDir) -> Result<()> {
 }
 
 /// A server answers a write only once it has followed all earlier ones, so an import must not get
-/// far ahead of it. Waits for it to come near `revision`. False if no server is following.
-pub async fn let_server_catch_up(dir: &DataDir, revision: i64) -> Result<bool> {
+/// far ahead of it. Waits for the servers to come near `revision`. False if one does not follow.
+pub async fn let_server_catch_up(
+    database: &Database,
+    dir: &DataDir,
+    revision: i64,
+) -> Result<bool> {
     let started = Instant::now();
-    while Position::announced(dir).is_some_and(|at| at.revision + MOST_LEAD < revision) {
-        if started.elapsed() > STANDSTILL || !dir.has_server()? {
+    while positions(database, dir)
+        .await?
+        .iter()
+        .flatten()
+        .any(|at| at.revision + MOST_LEAD < revision)
+    {
+        if started.elapsed() > STANDSTILL {
             return Ok(false);
         }
         tokio::time::sleep(Duration::from_millis(10)).await;
@@ -81,6 +101,8 @@ pub async fn let_server_catch_up(dir: &DataDir, revision: i64) -> Result<bool> {
 
 #[cfg(test)]
 mod tests {
+    use tokio::time::timeout;
+
     use super::*;
     use crate::store::Role;
 
@@ -88,14 +110,15 @@ mod tests {
     async fn an_import_waits_only_for_a_running_server_that_is_far_behind() {
         let folder = tempfile::tempdir().unwrap();
         let dir = DataDir::new(folder.path()).unwrap();
-        let announce = |revision| Position { generation: 1, revision }.announce(&dir).unwrap();
-        dir.create().unwrap();
+        let database = Database::open(&dir).await.unwrap();
+        let announce =
+            |revision| announce(Position { generation: 1, revision, activity: 0 }, &dir).unwrap();
         announce(0);
-        assert!(!let_server_catch_up(&dir, MOST_LEAD + 1).await.unwrap());
+        assert!(let_server_catch_up(&database, &dir, MOST_LEAD + 1).await.unwrap());
 
         let _server = dir.lock(Role::Server).await.unwrap();
-        let mut waiting = std::pin::pin!(let_server_catch_up(&dir, MOST_LEAD + 1));
-        assert!(futures_util::FutureExt::now_or_never(&mut waiting).is_none());
+        let mut waiting = std::pin::pin!(let_server_catch_up(&database, &dir, MOST_LEAD + 1));
+        assert!(timeout(Duration::ZERO, &mut waiting).await.is_err());
         announce(1);
         assert!(waiting.await.unwrap());
     }

@@ -14,10 +14,11 @@ use nextup_index::{Effort, Hit, Top};
 use super::cells::{Cells, Span};
 use super::fresh::Fresh;
 use super::spill::{Names, Place, Spill, grow};
-use crate::catalog::{Item, Record};
+use super::trend::Trend;
+use crate::catalog::{EventWeights, Item, Record, Stir};
 use crate::filter::{Filter, cells_of};
 use crate::generation::{Generation, ModelInput};
-use crate::store::RowSet;
+use crate::store::{RowSet, now_millis};
 
 const DELETED: u8 = 1;
 /// The generation's vector for the row gives way to a fresh one, or to none.
@@ -62,6 +63,7 @@ pub struct View {
     /// Pending rows that have room among the fresh vectors, with the revision that made them so.
     unencoded: BTreeMap<u32, i64>,
     counts: Counts,
+    trend: Trend,
 }
 
 impl View {
@@ -85,6 +87,7 @@ impl View {
             fresh: Fresh::new(folder, index.dim())?,
             unencoded: BTreeMap::new(),
             counts: Counts { without_vector, ..Counts::default() },
+            trend: Trend::new(&generation.manifest),
             generation,
         })
     }
@@ -137,11 +140,14 @@ impl View {
     }
 
     pub fn item(&self, row: u32) -> Result<Item> {
-        let json = match self.change(row) {
+        Item::from_stored(&self.json(row)?)
+    }
+
+    pub fn json(&self, row: u32) -> Result<Cow<'_, str>> {
+        Ok(match self.change(row) {
             Some(change) => Cow::Owned(self.spill.read(change.json)?),
             None => Cow::Borrowed(self.generation.items.json(row)),
-        };
-        Item::from_stored(&json)
+        })
     }
 
     /// An edited item keeps its earlier vector until it is encoded again.
@@ -204,6 +210,19 @@ impl View {
         Ok(())
     }
 
+    pub fn trend(&self) -> &Trend {
+        &self.trend
+    }
+
+    /// Counts an event that is newer than the generation.
+    pub fn stir(&mut self, Stir(item, kind, weight, time): &Stir, weights: &EventWeights) {
+        let weight = weights.of_parts(kind.as_deref(), *weight);
+        if weight > 0.0 {
+            let item = self.resolve(item).ok_or(item.as_str());
+            self.trend.add(item, weight, time.map(|time| time.min(now_millis())));
+        }
+    }
+
     pub fn skip_to(&mut self, revision: i64) {
         self.revision = revision;
     }
@@ -261,6 +280,7 @@ impl View {
         self.changes[row as usize] = Change { key, json, cells };
         self.changed.insert(row);
         item.aliases().try_for_each(|alias| self.aliases.add(alias, row))?;
+        item.aliases().chain([&*item.id]).for_each(|name| self.trend.adopt(name, row));
         if row == self.rows {
             self.new_ids.add(&item.id, row)?;
             self.flags[row as usize] = DELETED;

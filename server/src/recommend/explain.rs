@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::history::{History, RECENCY, faded};
 use super::picking::cosine;
@@ -11,7 +12,7 @@ use crate::live::View;
 
 const MOST_CAUSES: usize = 3;
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Explanation {
     /// Their absolute values add up to 1. A negative one spoke against the item.
     pub signals: Shares,
@@ -21,7 +22,7 @@ pub struct Explanation {
 }
 
 /// An item of the history that speaks for the recommended one.
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Cause {
     pub id: String,
     /// The cosine of the two.

@@ -11,6 +11,7 @@ pub const RECENCY: f64 = 0.5;
 pub const PERSISTENCE: f64 = 0.9;
 /// Of likes, and of dislikes. Earlier items are only seen, and add nothing to a score.
 const REMEMBERED: usize = 64;
+const MOST_REMEMBERED: usize = 500;
 
 #[derive(Clone, Copy)]
 pub struct Entry {
@@ -31,8 +32,15 @@ pub struct History {
 }
 
 impl History {
+    /// From rows and weights, the latest first. It remembers `count` of them, if that is more than usual.
+    pub fn remembering(count: usize, latest_first: impl IntoIterator<Item = (u32, f64)>) -> Self {
+        let (mut history, most) = (Self::default(), count.clamp(REMEMBERED, MOST_REMEMBERED));
+        latest_first.into_iter().for_each(|(row, weight)| history.push_earlier(row, weight, most));
+        history
+    }
+
     /// Adds what came before everything so far. A dislike undoes earlier likes of its item.
-    fn push_earlier(&mut self, row: u32, weight: f64) {
+    fn push_earlier(&mut self, row: u32, weight: f64, most: usize) {
         if weight == 0.0 || self.disliked.contains(row) {
             return;
         }
@@ -41,7 +49,7 @@ impl History {
         }
         self.seen.insert(row);
         let remembered = &mut self.remembered[usize::from(weight < 0.0)];
-        if *remembered < REMEMBERED {
+        if *remembered < most {
             *remembered += 1;
             self.entries.push(Entry { row, weight });
         }
@@ -53,15 +61,6 @@ impl History {
 
     pub fn dislikes(&self) -> impl Iterator<Item = Entry> + Clone {
         self.entries.iter().copied().filter(|entry| entry.weight < 0.0)
-    }
-}
-
-/// From rows and weights, the latest first.
-impl FromIterator<(u32, f64)> for History {
-    fn from_iter<I: IntoIterator<Item = (u32, f64)>>(latest_first: I) -> Self {
-        let mut history = Self::default();
-        latest_first.into_iter().for_each(|(row, weight)| history.push_earlier(row, weight));
-        history
     }
 }
 

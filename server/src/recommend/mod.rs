@@ -2,7 +2,9 @@
 
 mod blend;
 mod explain;
+mod habits;
 mod history;
+mod lookup;
 mod page;
 mod past;
 mod picking;
@@ -17,10 +19,13 @@ mod trained;
 mod turns;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use anyhow::Result;
 pub use blend::default_ranker;
+pub use habits::{Habits, Occasion};
 pub use history::History;
+pub use lookup::Found;
 use nextup_index::Effort;
 use nextup_model::{Model, Taste, Towers};
 pub use ranking::{FEW_ROWS, FIRST_STRETCH, Wish, rank};
@@ -37,12 +42,13 @@ use self::query::{Filters, Names, Query};
 use self::turns::Turns;
 use crate::behavior::Behavior;
 use crate::budget::{Reservation, ServingShare};
-use crate::catalog::{Catalog, EventWeights, Events};
+use crate::catalog::{Catalog, EventWeights, Events, Placements};
 use crate::generation::Blend;
 use crate::inference::Held;
 use crate::live::{Library, Live, View};
+use crate::metrics::{Metrics, Stage};
 use crate::refusal::{Code, refuse};
-use crate::store::{Database, RowSet, blocking};
+use crate::store::{Database, RowSet, blocking, is_outage};
 
 /// What rows are scored with. An evaluation brings tables and a blend of its own.
 #[derive(Clone, Copy)]
@@ -82,6 +88,8 @@ pub struct Recommender {
     events: Events,
     policy: Policy,
     turns: Turns,
+    metrics: Arc<Metrics>,
+    pub placements: Placements,
 }
 
 impl Recommender {
@@ -90,6 +98,7 @@ impl Recommender {
         database: &Database,
         policy: Policy,
         share: ServingShare,
+        metrics: Arc<Metrics>,
     ) -> Result<Self> {
         Ok(Self {
             library,
@@ -97,6 +106,8 @@ impl Recommender {
             events: Events::new(database),
             policy,
             turns: Turns::new(share.parallel_searches)?,
+            metrics,
+            placements: Placements::new(database),
         })
     }
 
@@ -111,6 +122,46 @@ impl Recommender {
         Ok(())
     }
 
+    /// How many requests are under way, and how many may be.
+    pub fn queue(&self) -> (usize, usize) {
+        self.turns.admitted()
+    }
+
+    /// The weights of the settings, or else those of the active generation.
+    pub fn event_weights(&self) -> EventWeights {
+        let built_with =
+            || Some(self.library.active()?.generation.manifest.recipe.events.weights.clone());
+        self.policy.event_weights.clone().or_else(built_with).unwrap_or_default()
+    }
+
+    /// Gives the response its id. This writes nothing to the database.
+    pub fn count_as_served(&self, response: &mut Response) {
+        let Response { items, placement, generation, unknown_items, .. } = &*response;
+        let popular = items.iter().filter(|item| item.source == Source::Popular).count();
+        self.metrics.count_page(
+            items.len() - popular,
+            popular,
+            response.is_filled,
+            unknown_items.len(),
+        );
+        response.recommendation_id =
+            self.placements.serve(placement.as_deref(), *generation, !items.is_empty());
+    }
+
+    /// The items that have all of these words.
+    pub async fn look_up(
+        &self,
+        words: String,
+        limit: usize,
+        mut memory: Reservation,
+    ) -> Result<(Found, Reservation)> {
+        let (_admission, live) = (self.turns.admit()?, self.active()?);
+        let filters = Filters::parse(&Request::default(), self.policy.filter.as_ref())?;
+        let work =
+            move || Ok((lookup::find(&live.view(), &filters, &words, limit, &mut memory)?, memory));
+        self.turns.search(work).await
+    }
+
     /// `memory` grows by the size of the answer, and comes back to be held until that is sent.
     pub async fn recommend(
         &self,
@@ -122,18 +173,20 @@ impl Recommender {
         let filters = Filters::parse(&request, self.policy.filter.as_ref())?;
         let live = match &request.generation {
             Some(name) => self.library.named(&name.0).await?,
-            None => self
-                .library
-                .active()
-                .ok_or_else(|| Code::NotReady.because("there is no generation yet"))?,
+            None => self.active()?,
         };
         for name in filters.attributes.iter().filter(|name| !live.generation.columns.has(name)) {
             let field =
                 if request.group_by.as_ref() == Some(name) { "group_by" } else { "a filter" };
-            self.catalog.require_attribute(field, name).await?;
+            match self.catalog.require_attribute(field, name).await {
+                // The check only catches misspellings, which is no reason to fail in an outage.
+                Err(error) if is_outage(&error) => break,
+                outcome => outcome?,
+            }
         }
         let past = match &request.user {
             Some(user) => {
+                let _timer = self.metrics.stage(Stage::History).start_timer();
                 let built_with = &live.generation.manifest.recipe.events.weights;
                 let weights = self.policy.event_weights.as_ref().unwrap_or(built_with);
                 let types = request.event_types.as_deref();
@@ -146,31 +199,58 @@ impl Recommender {
             refuse!(InvalidRequest, "the model's ranker takes no text and no vector");
         }
         let text = match request.text.take() {
-            Some(text) => Some(model.encode_query(generation, text).await?),
+            Some(text) => {
+                let _timer = self.metrics.stage(Stage::Text).start_timer();
+                Some(model.encode_query(generation, text).await?)
+            }
             None => None,
         };
-        let asks_own_score =
-            generation.bundle.is_trained() && request.strategy.unwrap_or_default().asks_model();
+        let asks_own_score = generation.bundle.is_trained()
+            && request.strategy.unwrap_or_default().asks_model()
+            && (text.is_some() || !request.goes_by_habit());
         let (mut query, mut held) = (Query { request, filters, past, text, taste: None }, None);
         if asks_own_score {
+            let _timer = self.metrics.stage(Stage::Model).start_timer();
+            let user = self.unless_erased(query.request.user.as_ref()).await?;
             // Apart from the search and its turn, so that many requests can meet in one batch.
             let turn = self.turns.at_user_tower().await?;
             let (live, graphs) = (live.clone(), model.for_scoring(generation).await?);
             (query, held, memory) = blocking(move || {
                 let _turn = turn;
-                query.taste =
-                    taste(&live, graphs.as_deref().and_then(Held::towers), &query, &memory)?;
+                query.taste = taste(
+                    &live,
+                    graphs.as_deref().and_then(Held::towers),
+                    user.as_deref(),
+                    &query,
+                    &memory,
+                )?;
                 Ok((query, graphs, memory))
             })
             .await?;
         }
+        let (metrics, queued_at) = (self.metrics.clone(), Instant::now());
         self.turns
             .search(move || {
+                metrics.stage(Stage::Queue).observe(queued_at.elapsed().as_secs_f64());
+                let _timer = metrics.stage(Stage::Search).start_timer();
                 let view = live.view();
                 let scene = Scene::of(&view, held.as_deref().and_then(Held::towers));
                 Ok((page::answer(scene, &query, &mut memory)?, memory))
             })
             .await
+    }
+
+    fn active(&self) -> Result<Arc<Live>> {
+        Ok(self
+            .library
+            .active()
+            .ok_or_else(|| Code::NotReady.because("there is no generation yet"))?)
+    }
+
+    /// What a bundle stores about an erased user is never used again.
+    async fn unless_erased(&self, user: Option<&Name>) -> Result<Option<String>> {
+        let Some(Name(user)) = user else { return Ok(None) };
+        Ok(self.events.erased_among(&[user]).await?.is_empty().then(|| user.clone()))
     }
 }
 
@@ -178,15 +258,20 @@ impl Recommender {
 fn taste(
     live: &Live,
     towers: Option<&Towers>,
+    user: Option<&str>,
     query: &Query,
     memory: &Reservation,
 ) -> Result<Option<Taste>> {
     let (model, request) = (live.generation.model(towers), &query.request);
     let _working = memory.beside(model.taste_bytes(query.events()))?;
-    let visitor = model.visitor(request.user.as_ref().map(|user| &*user.0), &request.context)?;
+    let visitor = model.visitor(user, &request.context)?;
     let prepared = {
         let view = live.view();
-        model.prepare(visitor, &*view, query.latest_first(&mut Names::new(&view)))?
+        model.prepare(
+            visitor,
+            &*view,
+            query.latest_first(&mut Names::new(&view)).map(Occasion::weighted),
+        )?
     };
     Ok(model.taste(prepared)?)
 }

@@ -52,6 +52,8 @@ pub fn answer(scene: Scene, query: &Query, memory: &mut Reservation) -> Result<R
         }
     }
     Ok(Response {
+        is_filled: wish.strategy != Strategy::Popular
+            && items.iter().any(|item| item.source == Source::Popular),
         items,
         generation: view.generation().id,
         unknown_items: names.unknown,
@@ -62,7 +64,7 @@ pub fn answer(scene: Scene, query: &Query, memory: &mut Reservation) -> Result<R
             .cloned()
             .collect(),
         placement: request.placement.clone().map(|name| name.0),
-        recommendation_id: format!("{:032x}", rand::random::<u128>()),
+        recommendation_id: String::new(),
     })
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use crate::behavior::NO_TIME;
 use crate::budget::Reservation;
 use crate::catalog::{EventWeights, Events, PAGE_EVENTS, Place};
 
@@ -12,7 +13,8 @@ const PAGE_BYTES: u64 = PAGE_EVENTS as u64 * 512;
 pub struct Past {
     /// The latest first, each ended by a NUL.
     items: String,
-    weights: Vec<f32>,
+    /// The weight and the time of each.
+    details: Vec<(f32, i64)>,
 }
 
 impl Past {
@@ -34,11 +36,13 @@ impl Past {
                     |types: &[String]| event.kind.as_ref().is_some_and(|kind| types.contains(kind));
                 if weight != 0.0 && types.is_none_or(is_wanted) {
                     past.items.extend([&event.item, "\0"]);
-                    past.weights.push(weight);
+                    past.details
+                        .push((weight, event.time.map_or(NO_TIME, |time| time.as_millisecond())));
                 }
                 place = stored.place;
             }
-            let held = (past.items.capacity() + past.weights.capacity() * size_of::<f32>()) as u64;
+            let held =
+                (past.items.capacity() + past.details.capacity() * size_of::<(f32, i64)>()) as u64;
             memory.grow(held - std::mem::replace(&mut reserved, held))?;
             if page.len() < PAGE_EVENTS as usize {
                 return Ok(past);
@@ -47,10 +51,10 @@ impl Past {
     }
 
     pub fn events(&self) -> usize {
-        self.weights.len()
+        self.details.len()
     }
 
-    pub fn latest_first(&self) -> impl Iterator<Item = (&str, f32)> {
-        self.items.split('\0').zip(self.weights.iter().copied())
+    pub fn latest_first(&self) -> impl Iterator<Item = (&str, (f32, i64))> {
+        self.items.split('\0').zip(self.details.iter().copied())
     }
 }

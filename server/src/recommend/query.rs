@@ -7,16 +7,18 @@ use jiff::Timestamp;
 use nextup_model::Taste;
 use serde_json::Value;
 
+use super::habits::{Habits, Occasion};
 use super::history::{Entry, History};
 use super::past::Past;
 use super::ranking::Wish;
-use super::request::{Interaction, Name, Request};
+use super::request::{Interaction, Name, Request, Strategy};
 use super::rules::{Boost, Groups, Rules};
+use crate::behavior::NO_TIME;
 use crate::budget::Reservation;
 use crate::filter::{Filter, MAX_DEPTH, Parser};
 use crate::live::View;
 use crate::refusal::{Code, Refusal, refuse};
-use crate::store::RowSet;
+use crate::store::{RowSet, now_millis};
 
 /// The sets of rows that any request holds: seen, disliked, open, and one being made, some with
 /// room to grow.
@@ -58,6 +60,12 @@ impl Filters {
         let attributes = parser.attributes.into_iter().chain(request.group_by.clone()).collect();
         Ok(Self { binding, boosts, attributes })
     }
+
+    pub fn passing(&self, view: &View) -> RowSet {
+        self.binding
+            .iter()
+            .fold(view.existing_rows(), |rows, filter| rows.and(&view.select(filter)))
+    }
 }
 
 /// Finds rows by name, and lists the names that have none.
@@ -96,12 +104,19 @@ impl Query {
         let sets = USUAL_SETS + filters.boosts.len() + usize::from(filtering) * 2 * MAX_DEPTH;
         memory.grow(sets as u64 * RowSet::bytes_for(view.rows()))?;
 
-        let history: History = self.latest_first(names).collect();
+        let strategy = request.strategy.unwrap_or_default();
+        // A basket has no order, so none of its items is too old to count.
+        let whole =
+            request.history.as_ref().filter(|_| strategy == Strategy::Together).map_or(0, Vec::len);
+        let history = History::remembering(whole, self.latest_first(names).map(Occasion::weighted));
+        let habits = if request.goes_by_habit() && self.text.is_none() {
+            memory.grow(Habits::bytes_for(self.events()))?;
+            Some(Habits::at(now_millis(), self.latest_first(names)))
+        } else {
+            None
+        };
         let negative = names.rows(request.negative.as_deref().unwrap_or_default());
-        let mut open = view.existing_rows();
-        for filter in &filters.binding {
-            open = open.and(&view.select(filter));
-        }
+        let mut open = filters.passing(view);
         if let Some(candidates) = &request.candidates {
             open = open.and(&names.rows(candidates).into_iter().collect());
         }
@@ -132,7 +147,8 @@ impl Query {
             taste: self.taste.clone(),
             directions: self.directions(view)?,
             negative: steering.map(|&row| Entry { row, weight: 1.0 }).collect(),
-            strategy: request.strategy.unwrap_or_default(),
+            strategy,
+            habits,
             exact: request.exact == Some(true) || ranks_given,
             fallback: request.fallback.unwrap_or(true),
         };
@@ -144,11 +160,11 @@ impl Query {
         self.request.history.as_ref().map_or(0, Vec::len) + self.past.events()
     }
 
-    /// The rows and weights of the request's history, and then of the user's stored events.
+    /// The request's history, and then the user's stored events.
     pub fn latest_first<'a>(
         &'a self,
         names: &mut Names<'a>,
-    ) -> impl Iterator<Item = (u32, f64)> + use<'a> {
+    ) -> impl Iterator<Item = Occasion> + use<'a> {
         let given = self.request.history.iter().flatten();
         let mut known: Vec<(u32, &Interaction)> =
             given.filter_map(|given| Some((names.row(&given.id)?, given))).collect();
@@ -157,11 +173,15 @@ impl Query {
             known.sort_by_key(|(_, given)| given.time);
         }
         let view = names.view;
-        let stored = self
-            .past
-            .latest_first()
-            .filter_map(|(item, weight)| Some((view.resolve(item)?, weight.into())));
-        known.into_iter().rev().map(|(row, given)| (row, given.weight)).chain(stored)
+        let stored = self.past.latest_first().filter_map(|(item, (weight, time))| {
+            Some(Occasion { row: view.resolve(item)?, weight: weight.into(), time })
+        });
+        let given = known.into_iter().rev().map(|(row, given)| Occasion {
+            row,
+            weight: given.weight,
+            time: given.time.map_or(NO_TIME, |time| time.as_millisecond()),
+        });
+        given.chain(stored)
     }
 
     fn directions(&self, view: &View) -> Result<Vec<Vec<f32>>> {

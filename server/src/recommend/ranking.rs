@@ -12,6 +12,7 @@ use nextup_model::Taste;
 
 use super::Scene;
 use super::blend::Blended;
+use super::habits::{Again, Habits};
 use super::history::{Entry, History};
 use super::picking::Picker;
 use super::request::{Source, Strategy};
@@ -33,6 +34,8 @@ const CANDIDATE_BYTES: u64 = 32;
 #[derive(Default)]
 pub struct Wish {
     pub history: History,
+    /// For buying again, where they take the place of the strategy.
+    pub habits: Option<Habits>,
     /// For a trained model.
     pub taste: Option<Taste>,
     /// The vectors of `text` and `vector`, in the generation's space.
@@ -79,6 +82,9 @@ fn personal_scorer<'a>(
     wish: &Wish,
     rules: &Rules,
 ) -> Result<Option<Box<dyn Scorer + 'a>>> {
+    if let Some(habits) = &wish.habits {
+        return Ok(Some(Box::new(Again { scene, habits: habits.clone() })));
+    }
     let content =
         || Ok(Content::new(scene, wish)?.map(|scorer| Box::new(scorer) as Box<dyn Scorer>));
     match wish.strategy {

@@ -3,6 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::openapi::RefOr;
+use utoipa::openapi::schema::{
+    AdditionalProperties, ObjectBuilder, OneOfBuilder, Schema, SchemaType, Type,
+};
+use utoipa::{PartialSchema, ToSchema};
 
 use super::explain::Explanation;
 use crate::catalog::item::name_from;
@@ -18,38 +23,69 @@ const MAX_FIELDS: usize = 200;
 const MAX_BOOSTS: usize = 20;
 const MAX_FACTOR: f32 = 1e9;
 
-#[derive(Clone, Default, Deserialize)]
+#[derive(Clone, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a JSON object")]
+#[schema(as = RecommendRequest)]
 pub struct Request {
+    /// Oldest first. Unknown ids are skipped, and listed in `unknown_items`.
+    #[schema(max_items = 10_000)]
     pub history: Option<Vec<Interaction>>,
+    /// This user's stored events come before `history`.
     pub user: Option<Name>,
+    /// Only the user's events of these types count.
     pub event_types: Option<Vec<String>>,
+    /// A free-text query.
     pub text: Option<String>,
+    /// A query vector that was computed elsewhere.
     pub vector: Option<Vec<f32>>,
+    /// Items to steer away from.
     pub negative: Option<Vec<Name>>,
+    #[schema(minimum = 1, maximum = 1000, default = 10)]
     pub limit: Option<usize>,
+    #[schema(maximum = 10_000, default = 0)]
     pub offset: Option<usize>,
+    /// Attributes with a value, or with `$ne $in $nin $lt $lte $gt $gte $exists`, joined by `$and $or $not`.
+    #[schema(value_type = Option<Object>)]
     pub filter: Option<Value>,
+    /// Items never to return.
     pub exclude: Option<Vec<Name>>,
+    /// Whether the whole history is among those. True unless `only_seen` is.
     pub exclude_seen: Option<bool>,
+    /// Buy again: only items of the history, by how often, how lately and how regularly they came.
     pub only_seen: Option<bool>,
+    /// Rank only these.
     pub candidates: Option<Vec<Name>>,
+    /// Fields of the request and the user, for a model that reads them.
     #[serde(default, deserialize_with = "object_or_null")]
+    #[schema(value_type = Option<Object>)]
     pub context: Attributes,
+    #[schema(max_items = 20)]
     pub boost: Option<Vec<Boost>>,
+    /// How much variety counts against relevance.
+    #[schema(minimum = 0, maximum = 1)]
     pub diversity: Option<f32>,
+    /// An attribute, of whose values each may come `group_size` times.
     pub group_by: Option<String>,
+    #[schema(minimum = 1)]
     pub group_size: Option<usize>,
+    /// Attributes to return.
     pub fields: Option<Vec<String>>,
+    /// Return each signal's share, and the history items behind it.
     pub explain: Option<bool>,
     pub strategy: Option<Strategy>,
+    /// Fill the page with popular items when there is too little to go on.
+    #[schema(default = true)]
     pub fallback: Option<bool>,
+    /// Score every item.
     pub exact: Option<bool>,
+    /// A kept generation, by id or label.
     pub generation: Option<Name>,
+    /// The widget's name, for the report of clicks.
     pub placement: Option<Name>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// The tuned blend, the model's score alone, what follows what, what shares a basket, or trending.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
     #[default]
@@ -70,9 +106,10 @@ fn object_or_null<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Attribut
     Option::deserialize(value).map(Option::unwrap_or_default)
 }
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with filter and factor")]
 pub struct Boost {
+    #[schema(value_type = Object)]
     pub filter: Value,
     pub factor: f32,
 }
@@ -91,31 +128,38 @@ pub struct Interaction {
     pub time: Option<Timestamp>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
+#[schema(as = RecommendResponse)]
 pub struct Response {
     pub items: Vec<Recommended>,
     pub generation: i64,
     pub unknown_items: Vec<String>,
     /// The fields of `context` that the model does not read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
     pub unused_context: Vec<String>,
+    /// An event that carries it counts as a click on this response.
     pub recommendation_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<String>,
+    /// Whether the fallback gave some of the items.
+    #[serde(skip)]
+    pub is_filled: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 pub struct Recommended {
     pub id: String,
     pub score: f32,
     pub source: Source,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
     pub fields: Option<Attributes>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub explain: Option<Explanation>,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Source {
     Personal,
@@ -148,6 +192,12 @@ impl Request {
             }
         }
         self.check_rules()
+    }
+
+    /// Whether it asks to buy again, with no other order in mind.
+    pub fn goes_by_habit(&self) -> bool {
+        let is_auto = self.strategy.unwrap_or_default() == Strategy::Auto;
+        self.only_seen == Some(true) && is_auto && self.text.is_none() && self.vector.is_none()
     }
 
     fn check_rules(&self) -> Result<(), Refusal> {
@@ -214,4 +264,36 @@ impl TryFrom<Value> for Interaction {
         let time = (!value["time"].is_null()).then(|| instant(&value["time"])).transpose()?;
         Ok(Self { id: name_from(&value["id"], "id")?, weight, time })
     }
+}
+
+impl ToSchema for Name {}
+
+impl PartialSchema for Name {
+    fn schema() -> RefOr<Schema> {
+        let name = either(Type::String, Type::Integer).min_length(Some(1));
+        name.description(Some("An integer stands for its decimal string.")).into()
+    }
+}
+
+impl ToSchema for Interaction {}
+
+impl PartialSchema for Interaction {
+    fn schema() -> RefOr<Schema> {
+        let time = SchemaType::from_iter([Type::String, Type::Number, Type::Null]);
+        let detailed = (ObjectBuilder::new().property("id", Name::schema()).required("id"))
+            .property(
+                "weight",
+                either(Type::Number, Type::Null).description(Some("Negative for a dislike.")),
+            )
+            .property(
+                "time",
+                ObjectBuilder::new().schema_type(time).description(Some("RFC 3339, or Unix time.")),
+            )
+            .additional_properties(Some(AdditionalProperties::FreeForm(false)));
+        OneOfBuilder::new().item(Name::schema()).item(detailed).into()
+    }
+}
+
+fn either(one: Type, other: Type) -> ObjectBuilder {
+    ObjectBuilder::new().schema_type(SchemaType::from_iter([one, other]))
 }

@@ -5,6 +5,7 @@ use nextup_index::kernel::Kernel;
 use nextup_index::{Effort, Hit, Top};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
+use utoipa::ToSchema;
 
 use super::Scene;
 use super::history::{Entry, RECENCY, combine, faded, mean_vector};
@@ -16,7 +17,7 @@ use crate::store::RowSet;
 pub const AVERSION: f64 = -0.5;
 
 /// How much of a score each signal accounts for.
-#[derive(Clone, Copy, Default, Serialize)]
+#[derive(Clone, Copy, Default, Serialize, ToSchema)]
 pub struct Shares {
     pub content: f32,
     pub behavior: f32,
@@ -164,7 +165,8 @@ pub struct Popular<'a>(pub Scene<'a>);
 
 impl Scorer for Popular<'_> {
     fn scores(&self, rows: &[u32]) -> Result<Vec<Hit>> {
-        each(rows, |row| Some(self.0.behavior.popularity(row).score()))
+        let score = self.0.view.trend().scorer();
+        each(rows, |row| Some(score(row, self.0.behavior.popularity(row))))
     }
 
     fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {
@@ -172,7 +174,13 @@ impl Scorer for Popular<'_> {
         let unvisited = view.shuffled_rows().filter(|&row| open.contains(row));
         let unvisited = unvisited.filter(|&row| behavior.popularity(row).count == 0.0);
         let visited = behavior.popular_rows.iter().copied().filter(|&row| open.contains(row));
-        Ok(visited.chain(unvisited).take(count).collect())
+        let (trend, score) = (view.trend(), view.trend().scorer());
+        let stirred = trend.rows().filter(|&row| open.contains(row));
+        let stirred = stirred.map(|row| Hit { row, score: score(row, behavior.popularity(row)) });
+        Ok(best(count, stirred)
+            .map(|hit| hit.row)
+            .chain(visited.chain(unvisited).take(count))
+            .collect())
     }
 
     fn shares(&self, _: u32) -> Shares {

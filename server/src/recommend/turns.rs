@@ -53,6 +53,12 @@ impl Turns {
         })
     }
 
+    /// How many are, and how many may be.
+    pub fn admitted(&self) -> (usize, usize) {
+        let most = self.parallel * ADMITTED_EACH;
+        (most - self.admitted.available_permits(), most)
+    }
+
     pub async fn search<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,

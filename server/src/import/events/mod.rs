@@ -35,6 +35,8 @@ pub struct ImportedEvents {
     pub added: u64,
     /// Rows that were stored already.
     pub duplicates: u64,
+    /// Rows from before their user was erased, which are not stored.
+    pub erased: u64,
     pub skipped_rows: u64,
     /// Events whose item the catalogue does not have, and how many such items they name.
     pub events_of_unknown_items: u64,
@@ -60,9 +62,10 @@ impl EventImport {
         let mut imported = blocking(move || self.validate(&stored_in, &path, &reading)).await?;
         imported.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if !dry_run {
-            imported.added =
-                apply::commit(database, dir, folder, apply::EVENTS, &progress).await?.added;
-            imported.duplicates = imported.rows - imported.added;
+            let added =
+                apply::commit(database, dir, folder, apply::EVENTS, &progress).await?.events;
+            (imported.added, imported.erased) = (added.added, added.erased);
+            imported.duplicates = imported.rows - added.added - added.erased;
         }
         Ok(imported)
     }

@@ -1,0 +1,55 @@
+//! The latest events without their users, in commit order. Servers follow it between generations.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Events};
+use crate::store::{Transaction, sql};
+
+/// A start replays no more events than this, and the table holds no more.
+const KEPT: i64 = 250_000;
+const EVENTS_PER_ROW: usize = 250;
+const EVENTS_PER_PAGE: i64 = 1000;
+
+/// An event's item, type, weight, and time in Unix milliseconds.
+#[derive(Serialize, Deserialize)]
+pub struct Stir<T = String>(pub T, pub Option<T>, pub Option<f64>, pub Option<i64>);
+
+pub(super) async fn record(transaction: &mut Transaction, events: &[&Event]) -> Result<()> {
+    if events.is_empty() {
+        return Ok(());
+    }
+    let count = events.len() as i64;
+    let last = sql("UPDATE state SET activity = activity + $1 RETURNING activity");
+    let last: i64 = last.bind(count).value(&mut *transaction).await?;
+    let mut number = last - count;
+    for events in events.chunks(EVENTS_PER_ROW) {
+        number += events.len() as i64;
+        let stirs =
+            Vec::from_iter(events.iter().map(|Event { item, kind, weight, time, .. }| {
+                Stir(item, kind.as_ref(), *weight, time.map(|time| time.as_millisecond()))
+            }));
+        let row = sql("INSERT INTO activity (number, json) VALUES ($1, $2)").bind(number);
+        row.bind(serde_json::to_string(&stirs)?).execute(&mut *transaction).await?;
+    }
+    sql("DELETE FROM activity WHERE number <= $1")
+        .bind(last - KEPT)
+        .execute(transaction)
+        .await
+        .map(drop)
+}
+
+impl Events {
+    /// The next events after `number`, and the number of their last. `latest` is the state's.
+    pub async fn activity_after(&self, number: i64, latest: i64) -> Result<(Vec<Stir>, i64)> {
+        let after = number.max(latest - KEPT);
+        let until = latest.min(after + EVENTS_PER_PAGE);
+        let rows =
+            sql("SELECT json FROM activity WHERE number > $1 AND number <= $2 ORDER BY number");
+        let mut stirs = Vec::new();
+        for json in rows.bind(after).bind(until).values::<String>(&self.database).await? {
+            stirs.extend(serde_json::from_str::<Vec<Stir>>(&json)?);
+        }
+        Ok((stirs, until))
+    }
+}

@@ -1,0 +1,172 @@
+//! The tasks on baskets: completing one, and foretelling the next.
+
+use anyhow::Result;
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::holdout::{Case, sample};
+use super::metrics::{CASES_AT_ONCE, page};
+use super::{Accuracy, Method, OnProgress, Scores, Task};
+use crate::behavior::{Behavior, Part, Step};
+use crate::recommend::{Habits, History, Occasion, Scene, Wish};
+use crate::store::RowSet;
+
+/// The rest of a larger basket is not asked for.
+const MOST_LINES: usize = 500;
+/// The baselines read no more of a history than this.
+const LATEST_EVENTS: usize = 20_000;
+
+pub struct Basket<'a> {
+    /// At its first line.
+    case: Case<'a>,
+    earlier: &'a [Step],
+    lines: &'a [Step],
+    seed: u64,
+}
+
+/// Up to `most` of the baskets from `cutoff` on that the task can be set for, drawn at random.
+pub fn since<'a>(whole: &Part<'a>, task: Task, cutoff: i64, most: usize) -> Vec<Basket<'a>> {
+    let basket = |(user, start, length): (u32, usize, usize)| {
+        let (earlier, rest) = whole.steps(user).split_at(start);
+        let seed = xxh3_64_with_seed(&rest[0].basket.to_le_bytes(), whole.hash(user));
+        Basket {
+            case: Case::at(whole, user, start),
+            earlier,
+            lines: &rest[..length.min(MOST_LINES)],
+            seed,
+        }
+    };
+    let all = whole.users().flat_map(|user| {
+        let runs = whole.steps(user).chunk_by(|a, b| a.basket == b.basket);
+        runs.scan(0, move |start, run| {
+            Some((user, std::mem::replace(start, *start + run.len()), run.len()))
+        })
+    });
+    let is_asked = |basket: Basket| {
+        basket.lines[0].basket != 0
+            && basket.lines[0].time >= cutoff
+            && match task {
+                Task::NextBasket => {
+                    !basket.rows().is_empty()
+                        && basket.earlier.iter().any(|step| step.basket != 0 && step.is_liked())
+                }
+                _ => basket.rows().len() > 1,
+            }
+    };
+    sample(all.filter(|&at| is_asked(basket(at))), most, |at| basket(at).seed)
+        .into_iter()
+        .map(basket)
+        .collect()
+}
+
+pub fn scores(
+    scene: Scene,
+    baskets: &[Basket],
+    task: Task,
+    method: Method,
+    k: usize,
+    progress: OnProgress,
+) -> Result<Scores> {
+    let (rows, mut recommended, mut found) =
+        (scene.view.existing_rows(), RowSet::default(), Vec::new());
+    let ask = |basket: &Basket| match task {
+        Task::NextBasket => basket.foretell(scene, rows.clone(), method, k),
+        _ => basket.complete(scene, rows.clone(), method, k),
+    };
+    for some in baskets.chunks(CASES_AT_ONCE) {
+        for (basket, page) in some.iter().zip(some.par_iter().map(ask).collect::<Result<Vec<_>>>()?)
+        {
+            let wanted = basket.wanted(task);
+            let places =
+                (0..).zip(&page).filter(|(_, row)| wanted.contains(row)).map(|(place, _)| place);
+            found.push(Accuracy::of_page(&Vec::from_iter(places), wanted.len(), k));
+            page.into_iter().for_each(|row| recommended.insert(row));
+        }
+        progress(found.len() as f64 / baskets.len() as f64);
+    }
+    let cold = found.iter().zip(baskets).filter(|(_, basket)| basket.is_cold(task, scene.behavior));
+    Ok(Scores {
+        all: Accuracy::mean(found.iter().copied()).unwrap_or_default(),
+        coverage: recommended.count() as f64 / f64::from(scene.view.rows()),
+        cold: Accuracy::mean(cold.map(|(accuracy, _)| *accuracy)),
+    })
+}
+
+impl Basket<'_> {
+    pub fn is_cold(&self, task: Task, behavior: &Behavior) -> bool {
+        self.wanted(task).iter().all(|&row| behavior.popularity(row).count == 0.0)
+    }
+
+    fn rows(&self) -> Vec<u32> {
+        let mut rows =
+            Vec::from_iter(self.lines.iter().filter(|step| step.is_liked()).map(|step| step.row));
+        rows.sort_unstable();
+        rows.dedup();
+        rows
+    }
+
+    fn wanted(&self, task: Task) -> Vec<u32> {
+        let rows = self.rows();
+        // The seed's high bits decide whether the basket is drawn.
+        if task == Task::NextBasket {
+            rows
+        } else {
+            vec![rows[self.seed as u32 as usize % rows.len()]]
+        }
+    }
+
+    fn complete(&self, scene: Scene, rows: RowSet, method: Method, k: usize) -> Result<Vec<u32>> {
+        let hidden = self.wanted(Task::BasketCompletion)[0];
+        let others = Vec::from_iter(self.lines.iter().copied().filter(|step| step.row != hidden));
+        let mut wish = self.case.after(&others).wish(scene, method.strategy())?;
+        if method == Method::Together {
+            wish.history =
+                History::remembering(others.len(), occasions(&others).map(Occasion::weighted));
+        }
+        page(scene, &wish, rows.without(&wish.history.seen), k)
+    }
+
+    fn foretell(&self, scene: Scene, rows: RowSet, method: Method, k: usize) -> Result<Vec<u32>> {
+        let wish = self.case.wish(scene, method.strategy())?;
+        let rows = rows.without(&wish.history.disliked);
+        match method {
+            Method::OnlySeen => {
+                let habits = Some(Habits::at(self.lines[0].time, occasions(self.earlier)));
+                let bought = rows.and(&wish.history.seen);
+                page(scene, &Wish { habits, ..Wish::default() }, bought, k)
+            }
+            Method::MostRecent => Ok(self.bought(&rows, k, |_, age| (0, age))),
+            Method::MostFrequent => {
+                Ok(self.bought(&rows, k, |count, age| (usize::MAX - count, age)))
+            }
+            _ => page(scene, &wish, rows, k),
+        }
+    }
+
+    /// The `k` earlier items with the least keys, given each one's count and the events since its last.
+    fn bought(
+        &self,
+        open: &RowSet,
+        k: usize,
+        key: impl Fn(usize, usize) -> (usize, usize),
+    ) -> Vec<u32> {
+        let mut items = FxHashMap::<u32, (usize, usize)>::default();
+        let likes =
+            self.earlier.iter().rev().filter(|step| step.is_liked() && open.contains(step.row));
+        for (age, step) in likes.take(LATEST_EVENTS).enumerate() {
+            items.entry(step.row).or_insert((0, age)).0 += 1;
+        }
+        let mut items = Vec::from_iter(items);
+        items.sort_unstable_by_key(|&(_, (count, age))| key(count, age));
+        items.into_iter().take(k).map(|(row, _)| row).collect()
+    }
+}
+
+fn occasions(steps: &[Step]) -> impl Iterator<Item = Occasion> {
+    steps.iter().rev().map(|step| Occasion {
+        row: step.row,
+        weight: step.weight.into(),
+        time: step.time,
+    })
+}

@@ -1,0 +1,44 @@
+//! Which sites' pages may call the API.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use axum::http::{HeaderValue, Method};
+use tower_http::cors::{AllowOrigin, CorsLayer};
+use url::Url;
+
+use super::observe::REQUEST_ID;
+
+/// As a browser sends it. `None` stands for all.
+#[derive(Clone)]
+pub struct Origin(Option<HeaderValue>);
+
+impl FromStr for Origin {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text.trim() == "*" {
+            return Ok(Self(None));
+        }
+        let is_site =
+            |url: &Url| url.origin().is_tuple() && url.path() == "/" && !text.contains('*');
+        let url = Url::parse(text)
+            .ok()
+            .filter(is_site)
+            .context("expected a site such as https://shop.example, or *")?;
+        Ok(Self(Some(url.origin().ascii_serialization().try_into()?)))
+    }
+}
+
+pub fn layer(origins: &[Origin]) -> Option<CorsLayer> {
+    let listed: Option<Vec<_>> = origins.iter().map(|origin| origin.0.clone()).collect();
+    let layer = CorsLayer::new()
+        .allow_origin(listed.map_or(AllowOrigin::any(), AllowOrigin::list))
+        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE])
+        .allow_headers([AUTHORIZATION, CONTENT_TYPE, REQUEST_ID])
+        .expose_headers([LOCATION, RETRY_AFTER, REQUEST_ID])
+        .max_age(Duration::from_secs(7200));
+    (!origins.is_empty()).then_some(layer)
+}

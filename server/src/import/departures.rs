@@ -1,0 +1,67 @@
+//! Imports what `nextup export departures` wrote.
+
+use std::io::{BufRead, BufReader, Seek};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::catalog::item::name_from;
+use crate::catalog::{Departure, Events, PAGE_EVENTS};
+use crate::store::files::AtPath;
+use crate::store::{DataDir, Database};
+
+/// Checks every line, and then stores them. Returns how many there are, and how many were new.
+pub async fn import_departures(
+    database: &Database,
+    dir: &DataDir,
+    path: &Path,
+) -> Result<(u64, u64)> {
+    // A copy, since a pipe can be read only once.
+    let mut copy = tempfile::tempfile_in(dir.path()).at(dir.path())?;
+    let source = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+    let file = std::fs::File::open(source).at(path)?;
+    std::io::copy(
+        &mut encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file),
+        &mut copy,
+    )
+    .at(path)?;
+
+    let (events, mut rows, mut added) = (Events::new(database), 0, 0);
+    for stores in [false, true] {
+        copy.rewind()?;
+        let lines = (1..).zip(BufReader::new(&copy).lines());
+        let mut lines = lines
+            .filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()))
+            .peekable();
+        while lines.peek().is_some() {
+            let read = |(number, line): (u64, std::io::Result<String>)| {
+                let failed = || format!("nothing was imported: {}: line {number}", path.display());
+                line.map_err(Into::into).and_then(|line| parse(&line)).with_context(failed)
+            };
+            let page: Vec<_> =
+                lines.by_ref().take(PAGE_EVENTS as usize).map(read).collect::<Result<_>>()?;
+            if stores {
+                (rows, added) =
+                    (rows + page.len() as u64, added + events.add_departures(&page).await?);
+            }
+        }
+    }
+    Ok((rows, added))
+}
+
+fn parse(line: &str) -> Result<Departure> {
+    let mut departure: Departure =
+        serde_json::from_str(line).context("expected a line of `nextup export departures`")?;
+    let hash = &mut departure.user_sha256;
+    hash.make_ascii_lowercase();
+    ensure!(
+        hash.len() == 64 && hash.bytes().all(|byte| byte.is_ascii_hexdigit()),
+        "user_sha256 must be 64 hexadecimal digits"
+    );
+    departure
+        .merged_into
+        .as_deref()
+        .map(|heir| name_from(&heir.into(), "merged_into"))
+        .transpose()?;
+    Ok(departure)
+}

@@ -1,0 +1,205 @@
+//! PostgreSQL: one writer at a time over all machines, and quick refusals while it is away.
+
+use std::str::FromStr;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use sqlx::migrate::Migrator;
+use sqlx::pool::PoolConnection;
+use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+
+use super::{LONGEST_WAIT, migrated};
+use crate::refusal::Code;
+
+static MIGRATIONS: Migrator = sqlx::migrate!("./migrations/postgres");
+
+const READERS: usize = 4;
+/// A connection goes back to the pool a moment after its turn has ended.
+const CONNECTIONS: u32 = READERS as u32 + 2;
+const TIME_TO_CONNECT: Duration = Duration::from_secs(3);
+const TIME_TO_OPEN: Duration = Duration::from_secs(15);
+/// Longer than the wait for the lock, and than counting a hundred million items.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(100);
+
+/// A process that freezes while it holds the write lock is cut off. Every query is written for an
+/// index, which the planner would pass over in a table that was empty when it last looked.
+const SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '30s';
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off";
+/// The lock is released only once the commit is visible, so revisions are in commit order. Its key
+/// is "nextup" in ASCII.
+const BEGIN: &str =
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(121381962872176)";
+const LOCK_NOT_AVAILABLE: &str = "55P03";
+/// The starts of the states for a lost connection, a shutdown, too many connections, a session that
+/// was cut off, and a server that has become a standby.
+const AWAY: [&str; 5] = ["08", "57P", "53300", "25P03", "25006"];
+
+/// It may hold a password, so it is shown without one.
+#[derive(Clone)]
+pub struct DatabaseUrl {
+    text: String,
+    options: PgConnectOptions,
+}
+
+pub struct Postgres {
+    pool: PgPool,
+    /// With turns of its own, a pool that times out means a server that is away, not a busy one.
+    readers: Arc<Semaphore>,
+    writer: Arc<Semaphore>,
+    is_down: AtomicBool,
+    /// While the server is down, one caller tries it and the others are refused at once.
+    probe: Mutex<()>,
+}
+
+pub struct Reader {
+    pub connection: PoolConnection<sqlx::Postgres>,
+    _turn: OwnedSemaphorePermit,
+}
+
+pub struct Transaction {
+    pub open: sqlx::Transaction<'static, sqlx::Postgres>,
+    pub server: Arc<Postgres>,
+    _turn: OwnedSemaphorePermit,
+}
+
+impl Postgres {
+    /// Processes that start together migrate one after another, under sqlx's advisory lock.
+    pub async fn open(url: &DatabaseUrl) -> Result<Arc<Self>> {
+        let migrating = async {
+            let connecting = timeout(TIME_TO_OPEN, url.options.connect());
+            let mut connection = connecting.await.context("it does not answer")??;
+            require_utf8(&mut connection).await?;
+            migrated(MIGRATIONS.run(&mut connection).await)?;
+            anyhow::Ok(connection.close().await?)
+        };
+        migrating.await.with_context(|| format!("cannot open the database {url}"))?;
+        let pool = PgPoolOptions::new()
+            .max_connections(CONNECTIONS)
+            .acquire_timeout(TIME_TO_CONNECT)
+            .after_connect(|connection, _| {
+                Box::pin(
+                    async move { sqlx::Executor::execute(connection, SESSION).await.map(drop) },
+                )
+            })
+            .after_release(|connection, _| {
+                connection.shrink_buffers();
+                Box::pin(async { Ok(true) })
+            });
+        Ok(Arc::new(Self {
+            pool: pool.connect_lazy_with(url.options.clone()),
+            readers: Arc::new(Semaphore::new(READERS)),
+            writer: Arc::new(Semaphore::new(1)),
+            is_down: false.into(),
+            probe: Mutex::default(),
+        }))
+    }
+
+    pub fn is_down(&self) -> bool {
+        self.is_down.load(Relaxed)
+    }
+
+    pub async fn read(&self) -> Result<Reader> {
+        let (connection, _turn) = self.connect(&self.readers).await?;
+        Ok(Reader { connection, _turn })
+    }
+
+    pub async fn write(self: &Arc<Self>) -> Result<Transaction> {
+        let (connection, _turn) = self.connect(&self.writer).await?;
+        let begin = sqlx::Transaction::begin(connection, Some(sqlx::SqlStr::from_static(BEGIN)));
+        Ok(Transaction { open: self.answer(begin).await?, server: self.clone(), _turn })
+    }
+
+    /// Awaits the server's answer, and tells an outage from a fault.
+    pub async fn answer<T>(&self, asking: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
+        let error = match timeout(TIME_TO_ANSWER, asking).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) => error,
+            Err(_) => sqlx::Error::PoolTimedOut,
+        };
+        let state = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
+        let is_away =
+            matches!(error, sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut)
+                || AWAY.iter().any(|start| state.starts_with(start));
+        if state == LOCK_NOT_AVAILABLE {
+            let detail = "another program has held the database's write lock for 30 s";
+            return Err(Code::Overloaded.because(detail).into());
+        }
+        if is_away && !self.is_down.swap(true, Relaxed) {
+            tracing::warn!("the database cannot be reached: {error}");
+        }
+        Err(if is_away { unreachable() } else { error.into() })
+    }
+
+    async fn connect(
+        &self,
+        turns: &Arc<Semaphore>,
+    ) -> Result<(PoolConnection<sqlx::Postgres>, OwnedSemaphorePermit)> {
+        let turn = timeout(LONGEST_WAIT, turns.clone().acquire_owned()).await.map_err(|_| {
+            Code::Overloaded.because("too many requests wait for the database; try again shortly")
+        })??;
+        let probe = self.is_down().then(|| self.probe.try_lock()).transpose();
+        let probe = probe.map_err(|_| unreachable())?;
+        let connection = self.answer(self.pool.acquire()).await?;
+        if probe.is_some() && self.is_down.swap(false, Relaxed) {
+            tracing::info!("the database answers again");
+        }
+        Ok((connection, turn))
+    }
+}
+
+impl Transaction {
+    pub async fn commit(self) -> Result<()> {
+        self.server.answer(self.open.commit()).await
+    }
+}
+
+fn unreachable() -> anyhow::Error {
+    Code::Unavailable.because("the database cannot be reached; try again shortly").into()
+}
+
+async fn require_utf8(connection: &mut PgConnection) -> Result<()> {
+    let encoding: String = sqlx::query_scalar("SHOW server_encoding").fetch_one(connection).await?;
+    ensure!(
+        ["UTF8", "SQL_ASCII"].contains(&&*encoding),
+        "its encoding is {encoding}, which cannot hold all text; create it with ENCODING 'UTF8'"
+    );
+    Ok(())
+}
+
+impl DatabaseUrl {
+    pub fn with_password(&self) -> &str {
+        &self.text
+    }
+}
+
+impl FromStr for DatabaseUrl {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        ensure!(
+            text.starts_with("postgres://") || text.starts_with("postgresql://"),
+            "expected postgres://USER:PASSWORD@HOST/DATABASE; leave it out for SQLite"
+        );
+        let options = PgConnectOptions::from_str(text)?.disable_statement_logging();
+        let name = options.get_application_name().unwrap_or("nextup").to_owned();
+        Ok(Self { text: text.to_owned(), options: options.application_name(&name) })
+    }
+}
+
+impl std::fmt::Display for DatabaseUrl {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (options, user) = (&self.options, self.options.get_username());
+        let (host, port) = (options.get_host(), options.get_port());
+        write!(
+            formatter,
+            "postgres://{user}@{host}:{port}/{}",
+            options.get_database().unwrap_or(user)
+        )
+    }
+}
