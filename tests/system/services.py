@@ -17,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
@@ -80,7 +81,7 @@ class Service:
         shutil.rmtree(self.folder)
 
     def install(self) -> None:
-        raise NotImplementedError
+        """Writes what the first start needs."""
 
     def command(self) -> list[str]:
         raise NotImplementedError
@@ -182,30 +183,81 @@ class Postgres(Service):
         return subprocess.run(asked, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
-class S3(Service):
-    """SeaweedFS. Clients use S3 with the keys, and `request` the files behind the bucket."""
+class Seaweed(Service):
+    """A process of SeaweedFS, each of whose `parts` has a port for gRPC."""
 
-    BUCKET = "nextup"
-    ACCESS_KEY = "test-access-key"
-    SECRET_KEY = "test-secret-key"
-
-    def __init__(self) -> None:
+    def __init__(self, *parts: str) -> None:
         program = shutil.which("weed")
         if program is None:
             raise RuntimeError("put SeaweedFS's `weed` on PATH; conda-forge has it as seaweedfs")
         super().__init__()
-        self.program = program
-        parts = ("master", "volume", "filer", "s3")
-        self.ports = {
-            f"{part}.{port}": spare_port() for part in parts for port in ("port", "port.grpc")
-        } | {"s3.port": self.port}
+        self.weed = [program, "-logtostderr"]
+        self.grpc_ports = {part: spare_port() for part in parts}
         self.process_options["env"] = {"HOME": str(self.folder), "TMPDIR": str(self.folder)}
 
     def __exit__(self, *_: object) -> None:
         super().__exit__()
         # No flag moves these sockets.
-        for part, port in self.ports.items():
-            Path(f"/tmp/seaweedfs-{part.split('.')[0]}-grpc-{port}.sock").unlink(missing_ok=True)
+        for part, port in self.grpc_ports.items():
+            Path(f"/tmp/seaweedfs-{part}-grpc-{port}.sock").unlink(missing_ok=True)
+
+
+class Bucket(Seaweed):
+    """The files behind the S3 server, where a test can look at them and damage them."""
+
+    NAME = "nextup"
+
+    def __init__(self) -> None:
+        super().__init__("master", "volume", "filer")
+
+    def command(self) -> list[str]:
+        return [
+            *(*self.weed, "server", f"-dir={self.folder}", "-master.telemetry=false"),
+            *(f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}", "-filer.localSocket=filer.sock"),
+            *("-filer", f"-filer.port={self.port}"),
+            *(f"-master.port={spare_port()}", f"-volume.port={spare_port()}"),
+            *(f"-{part}.port.grpc={port}" for part, port in self.grpc_ports.items()),
+            *("-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=0"),
+        ]
+
+    def answers(self) -> bool:
+        # The first write makes the bucket, and shows that there is a volume for it.
+        with contextlib.suppress(OSError):
+            return bool(self.request("PUT", "probe", b"probe"))
+        return False
+
+    def request(self, method: str, key: str, body: bytes | None = None) -> bytes:
+        url = f"http://{LOOPBACK}:{self.port}/buckets/{self.NAME}/{key}"
+        headers = {"Accept": "application/json", "Content-Type": "application/octet-stream"}
+        request = urllib.request.Request(url, body, headers, method=method)
+        with DIRECT.open(request, timeout=30) as response:
+            return bytes(response.read())
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Those of all objects below a folder, by key."""
+        try:
+            listing = json.loads(self.request("GET", f"{folder}/?limit=10000"))
+        except urllib.error.HTTPError as error:
+            if error.code == 404:
+                return {}
+            raise
+        found: dict[str, int] = {}
+        for entry in listing["Entries"] or []:
+            key = entry["FullPath"].removeprefix(f"/buckets/{self.NAME}/")
+            is_folder = entry["Mode"] >> 31
+            found |= self.sizes(key) if is_folder else {key: entry["FileSize"]}
+        return found
+
+
+class S3(Seaweed):
+    """A process apart from its bucket's, which holds writes back for 20 s after each start."""
+
+    ACCESS_KEY = "test-access-key"
+    SECRET_KEY = "test-secret-key"
+
+    def __init__(self, bucket: Bucket) -> None:
+        super().__init__("s3")
+        self.bucket = bucket
 
     def install(self) -> None:
         keys = {"accessKey": self.ACCESS_KEY, "secretKey": self.SECRET_KEY}
@@ -213,23 +265,18 @@ class S3(Service):
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
 
     def command(self) -> list[str]:
+        filer = f"{LOOPBACK}:{self.bucket.port}.{self.bucket.grpc_ports['filer']}"
         return [
-            *(self.program, "-logtostderr", "server", f"-dir={self.folder}"),
-            *(f"-ip={LOOPBACK}", f"-ip.bind={LOOPBACK}", "-master.telemetry=false"),
-            *("-s3", "-s3.config=s3.json", "-s3.iam=false", "-s3.port.iceberg=0"),
-            *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
-            *("-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=0"),
-            *(f"-{flag}={port}" for flag, port in self.ports.items()),
+            *(*self.weed, "s3", f"-filer={filer}", "-config=s3.json", "-iam=false"),
+            *(f"-ip.bind={LOOPBACK}", f"-port={self.port}", f"-port.grpc={self.grpc_ports['s3']}"),
+            *("-port.iceberg=0", "-localSocket=s3.sock"),
         ]
 
     def answers(self) -> bool:
-        try:
-            # The first write makes the bucket, and shows that there is a volume for it.
-            self.request("PUT", "probe", b"probe")
-            DIRECT.open(f"http://{LOOPBACK}:{self.port}/healthz", timeout=5).close()
-        except OSError:
-            return False
-        return True
+        url = f"http://{LOOPBACK}:{self.port}/healthz"
+        with contextlib.suppress(OSError), DIRECT.open(url, timeout=5):
+            return True
+        return False
 
     def environment(self, port: int | None = None) -> dict[str, str]:
         """What a client needs. `port` is that of a proxy in between."""
@@ -240,22 +287,6 @@ class S3(Service):
             "AWS_SECRET_ACCESS_KEY": self.SECRET_KEY,
             "NO_PROXY": LOOPBACK,
         }
-
-    def request(self, method: str, key: str, body: bytes | None = None) -> bytes:
-        url = f"http://{LOOPBACK}:{self.ports['filer.port']}/buckets/{self.BUCKET}/{key}"
-        headers = {"Accept": "application/json", "Content-Type": "application/octet-stream"}
-        request = urllib.request.Request(url, body, headers, method=method)
-        with DIRECT.open(request, timeout=30) as response:
-            return bytes(response.read())
-
-    def sizes(self, folder: str) -> dict[str, int]:
-        """Those of all objects below a folder, by key."""
-        found: dict[str, int] = {}
-        for entry in json.loads(self.request("GET", f"{folder}/?limit=10000"))["Entries"] or []:
-            key = entry["FullPath"].removeprefix(f"/buckets/{self.BUCKET}/")
-            is_folder = entry["Mode"] >> 31
-            found |= self.sizes(key) if is_folder else {key: entry["FileSize"]}
-        return found
 
 
 def main(command: list[str]) -> int:
