@@ -111,7 +111,7 @@ groups:
         annotations:
           summary: The latest re-index failed. The earlier generation serves on.
           action: >-
-            Read `error` in /v1/admin/jobs, and look its code up in docs/reindexing.md. Remove the
+            Look up the `error` of /v1/admin/jobs in docs/reference/reindexing.md. Remove the
             cause, then run `nextup reindex`.
 
       - alert: NextupJobStalled

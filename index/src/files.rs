@@ -1,4 +1,4 @@
-//! The files of an index and the header that describes them. docs/formats.md has the layout.
+//! An index's files and the header that describes them. docs/reference/formats.md has the layout.
 
 use std::fs::{self, File};
 use std::io::Write;

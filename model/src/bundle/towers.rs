@@ -1,4 +1,4 @@
-//! The parts of a manifest that describe towers and rankers. docs/bundles.md defines them.
+//! The parts of a manifest for towers and rankers. docs/reference/bundles.md defines them.
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,5 @@
 //! A generation: a folder of immutable files that holds all that is needed to recommend from the
-//! catalogue as it stood at one revision. docs/formats.md has the layout.
+//! catalogue as it stood at one revision. docs/reference/formats.md has the layout.
 
 pub mod archive;
 mod blend;

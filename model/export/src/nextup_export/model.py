@@ -1,4 +1,4 @@
-"""A model in the terms of the bundle format. docs/bundles.md explains each key."""
+"""A model in the terms of the bundle format. docs/reference/bundles.md explains each key."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
