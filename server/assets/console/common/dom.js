@@ -82,7 +82,8 @@ function updateElement(element, { attributes, children }) {
   for (const name of Object.keys({ ...before, ...attributes })) {
     const value = attributes[name];
     if (name === "key" || value === before[name]) continue;
-    if (name.startsWith("on")) element[name] = value;
+    // A handler that returned false would cancel its event.
+    if (name.startsWith("on")) element[name] = (event) => void value(event);
     else if (name === "css") setStyles(element, value);
     else if (value == null || value === false) element.removeAttribute(name);
     else element.setAttribute(name, value === true ? "" : value);

@@ -33,12 +33,13 @@ function summary() {
 export function readinessGate() {
   const { answer, problem } = readiness;
   if (!problem || (answer && problem.members.code !== "not_ready")) return null;
-  if (problem.members.stage) {
+  const { stage, progress } = problem.members;
+  if (stage) {
     return gate(
       "Building the first index",
       h("p", null, "The playground opens by itself when this is done."),
-      progressBar(problem.members),
-      stageList(problem.members),
+      progressBar({ stage, progress }),
+      stageList({ stage }),
     );
   }
   if (problem.message.includes("catalogue is empty")) {

@@ -43,7 +43,7 @@ export function chart({ name, samples, areas, lines, budget, marked, point }) {
       "svg",
       { role: "img", "aria-label": label, onpointermove, onpointerleave: () => point(null) },
       Array.from({ length: Math.floor(top / step) + 1 }, tick),
-      h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, areas.map(area).reverse(), lines.map(line)),
+      h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, areas.map(area).reverse(), lines.map(line)),
       showsBudget && rule("line.budget", budget),
       budget && h("text.budget", { x: "100%", y: showsBudget ? `${y(budget)}%` : 0, dy: -6 }, `Budget ${bytes(budget)}${showsBudget ? "" : ", off the scale ↑"}`),
       marked && h("line.marker", { x1: `${x(marked)}%`, x2: `${x(marked)}%`, y1: 0, y2: "100%" }),

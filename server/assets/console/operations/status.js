@@ -18,7 +18,7 @@ export function statusSection(status) {
       null,
       figure("Generation", generation ?? "None", model ? `${modelName(model)} on ${device}` : "Nothing is served yet"),
       figure("Items", count(status.items), `${count(status.pending_items)} pending · ${count(withoutVector)} without a vector`),
-      figure("Events", count(status.events), status.events ? "Views, clicks and purchases" : "Send some to learn from behavior"),
+      figure("Events", count(status.events), status.events ? "Stored, of all users" : "Send some to learn from behavior"),
       figure("Memory", memory.used_bytes == null ? "Unknown" : bytes(memory.used_bytes), `of a budget of ${bytes(memory.budget_bytes)}`),
     ),
   ];

@@ -1,7 +1,7 @@
 // One recommended item, with the reason for it.
 
 import { h } from "../common/dom.js";
-import { percent } from "../common/format.js";
+import { capitalized, percent } from "../common/format.js";
 import { icon } from "../common/icons.js";
 import { cover } from "./cover.js";
 
@@ -10,13 +10,18 @@ const SIGNALS = ["content", "behavior", "popularity"];
 /** `asked` is what the list was asked for, and `mark` says how it differs from another list. */
 export function card({ item, recommended, rank, asked, mark, history }) {
   const { source, score, explain } = recommended;
-  const add = { type: "button", "aria-label": `Add ${item.title} to the history`, onclick: () => history.add(item) };
+  const add = {
+    type: "button",
+    title: `Add to the history. Its score is ${Number(score.toPrecision(3))}.`,
+    "aria-label": `Add ${item.title} to the history`,
+    onclick: () => history.add(item),
+  };
   const dislike = { type: "button", title: "Dislike", "aria-label": `Dislike ${item.title}` };
   return h(
     "li.card",
     { key: item.id },
     cover(item),
-    h("span.rank", { title: `Score ${Number(score.toPrecision(3))}` }, rank),
+    h("span.rank", null, h("strong", null, rank), h("span", null, item.categories[0])),
     h(
       "div.card-text",
       null,
@@ -37,10 +42,16 @@ export function card({ item, recommended, rank, asked, mark, history }) {
 function reason({ source, explain }, { body, titles }) {
   if (source === "popular") return h("span.signal", { "data-signal": "popularity" }, "Popular");
   if (body.only_seen) return "Already in the history";
-  const causes = (explain?.history ?? []).map(({ id }) => h("em", null, titles.get(id) ?? id));
+  const causes = strongest(explain?.history ?? []).map(({ id }) => h("em", null, titles.get(id) ?? id));
   if (!causes.length) return body.text ? "Matches your description" : "Fits the history as a whole";
   const joint = (at) => (at === 0 ? "" : at === causes.length - 1 ? " and " : ", ");
   return [body.text ? "Your description, with " : "Because of ", causes.map((cause, at) => [joint(at), cause])];
+}
+
+/** The API lists any item that speaks for it at all, but a faint likeness is no reason to give. */
+function strongest(causes) {
+  const isStrong = (cause, signal) => cause[signal] > 0 && causes.every((other) => cause[signal] >= other[signal] / 2);
+  return causes.filter((cause, at) => at === 0 || isStrong(cause, "content") || isStrong(cause, "behavior"));
 }
 
 /** A negative share spoke against the item. */
@@ -48,12 +59,15 @@ function shares(signals) {
   const names = SIGNALS.filter((name) => Math.abs(signals[name]) >= 0.005);
   const mark = (name) => ({ key: name, "data-signal": name, "data-against": signals[name] < 0 });
   const part = (name) => h("span", { ...mark(name), css: { "flex-grow": Math.abs(signals[name]) * 100 } });
+  // A full bar would pass for a perfect score, so a lone signal is named instead.
+  const isAlone = names.length === 1;
+  const label = (name) => h(isAlone ? "span" : "span.unseen", null, `${capitalized(name)} `);
   const figure = (name) =>
-    h("span.signal", { ...mark(name), title: name }, h("span.unseen", null, `${name} `), percent(signals[name]).replace("-", "−"));
-  return h("div.shares", null, h("div.share-bar", null, names.map(part)), names.map(figure));
+    h("span.signal", { ...mark(name), title: capitalized(name) }, label(name), percent(signals[name]).replace("-", "−"));
+  return h("div.shares", null, !isAlone && h("div.share-bar", null, names.map(part)), names.map(figure));
 }
 
 export function signalLegend() {
-  const entry = (name) => h("span.signal", { "data-signal": name }, name);
+  const entry = (name) => h("span.signal", { "data-signal": name }, capitalized(name));
   return h("div.signal-legend", { "aria-hidden": "true" }, SIGNALS.map(entry));
 }

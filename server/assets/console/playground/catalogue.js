@@ -31,7 +31,7 @@ export class Catalogue {
       },
     });
     this.#input.oninput = () => this.query.refresh(TYPING_PAUSE);
-    this.#input.onkeydown = (event) => event.key === "ArrowDown" && this.#step(event, -1);
+    this.#input.addEventListener("keydown", (event) => event.key === "ArrowDown" && this.#step(event, -1));
     addEventListener("keydown", (event) => {
       const isPlain = !(event.ctrlKey || event.metaKey || event.target.matches("input, textarea, select"));
       if (event.key !== "/" || !isPlain || !this.#input.offsetParent) return;
