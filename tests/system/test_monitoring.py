@@ -69,6 +69,8 @@ def visit(server):
     server.ok("POST", "/v1/events", [click | {"recommendation_id": page["recommendation_id"]}])
     server.ok("POST", "/v1/recommend", {"user": "stranger"})
     server.ok("POST", "/v1/recommend/batch", {"requests": [{"user": "user-1"}, {"text": "red"}]})
+    # Asking for the report stores what was served.
+    server.ok("GET", "/v1/admin/placements")
     assert server.call("POST", "/v1/recommend", {"limit": -1})[0] == 400
 
 
@@ -120,8 +122,6 @@ def prometheus(shared_shop, server):
     prometheus.wait_until_all_targets("up == 1")
     visit(server)
     prometheus.wait_until_all_targets('nextup_http_requests_total{status="400"} == 2')
-    # Asking for the report stores what was served.
-    server.ok("GET", "/v1/admin/placements")
     prometheus.wait_until_all_targets('nextup_placement_served{placement="(none)"} == 6')
     return prometheus
 
