@@ -6,7 +6,7 @@ import { gate, notice, prose } from "./parts.js";
 import { Query } from "./query.js";
 import { progressBar, stageList } from "./stages.js";
 
-const FIRST_STEPS = "nextup import items products.csv\nnextup import events orders.csv   # optional";
+const FIRST_STEPS = "nextup import items products.csv\nnextup import events orders.csv";
 
 export const readinessChanges = new EventTarget();
 

@@ -16,8 +16,8 @@ export function reindex(done) {
     text: "A job builds a new generation while the active one goes on serving.",
     verb: "Start",
     fields: [
-      textField("Label", "label", "Optional. A labelled generation is kept"),
-      textField("Model", "model", "The same, or hf:OWNER/NAME, or a folder"),
+      textField("Label, which keeps the generation", "label", "None"),
+      textField("Model: hf:OWNER/NAME or a folder", "model", "The same as now"),
       switchField("Activate when done (off for a canary)", "activate", true),
       switchField("Rebuild everything, inheriting nothing", "full", false),
     ],

@@ -26,6 +26,7 @@ export function chart({ name, samples, areas, lines, budget, marked, point }) {
     return h("g", { "data-series": series.name }, h("path.area", { d: `M${upper.join(" ")} ${lower.join(" ")}z` }), h("path.edge", { d: `M${upper.join(" ")}` }));
   };
   const line = (series) => h("path.line", { "data-series": series.name, d: `M${trace(series.of).join(" ")}` });
+  const risesAboveAxis = ({ of }) => peakOf(of) > top / 200;
   const rule = (selector, size) => h(selector, { x1: 0, x2: "100%", y1: `${y(size)}%`, y2: `${y(size)}%` });
   const step = 2 ** Math.ceil(Math.log2(top / 5));
   const tick = (_, at) => [rule("line.grid", at * step), h("text.size", { x: -8, y: `${y(at * step)}%` }, at ? bytes(at * step) : "0")];
@@ -43,7 +44,7 @@ export function chart({ name, samples, areas, lines, budget, marked, point }) {
       "svg",
       { role: "img", "aria-label": label, onpointermove, onpointerleave: () => point(null) },
       Array.from({ length: Math.floor(top / step) + 1 }, tick),
-      h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, areas.map(area).reverse(), lines.map(line)),
+      h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, areas.map(area).reverse(), lines.filter(risesAboveAxis).map(line)),
       showsBudget && rule("line.budget", budget),
       budget && h("text.budget", { x: "100%", y: showsBudget ? `${y(budget)}%` : 0, dy: -6 }, `Budget ${bytes(budget)}${showsBudget ? "" : ", off the scale ↑"}`),
       marked && h("line.marker", { x1: `${x(marked)}%`, x2: `${x(marked)}%`, y1: 0, y2: "100%" }),

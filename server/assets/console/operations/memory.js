@@ -45,7 +45,7 @@ export function memorySection({ samples, budget_bytes: budget }, redraw) {
   const part = ({ name, of }) => h("span", { "data-series": name, css: { width: percent(of(sample) / budget, 2) } });
   const hasGpu = samples.some((each) => each.gpu_bytes != null);
   return [
-    heading("Memory", `${percent(used / budget)} of ${bytes(budget)} ${marked ? `at ${clock(marked.at)}` : "in use"}`),
+    heading("Memory", `${percent(used / budget, 1)} of ${bytes(budget)} ${marked ? `at ${clock(marked.at)}` : "in use"}`),
     h("div.track.meter", { "aria-hidden": "true" }, MEASURED.map(part)),
     chart({ name: "Memory", samples, areas: MEASURED, lines: RESERVED, budget, marked, point }),
     hasGpu && chart({ name: "GPU memory", samples, areas: GPU, lines: [], marked, point }),

@@ -39,7 +39,11 @@ export class FilterEditor {
   suggest() {
     const { attribute } = this.#form.elements;
     const option = (value) => h("option", { key: value, value }, value);
-    render(attribute, attributeNames().map(option));
+    const [isFirst, names] = [attribute.length === 0, attributeNames()];
+    render(attribute, names.map(option));
+    // An attribute with few values, such as a category, is the likeliest to be filtered on.
+    const variety = (name) => (valuesOf(name).length > 1 ? valuesOf(name).length : Number.MAX_SAFE_INTEGER);
+    if (isFirst) attribute.value = names.toSorted((a, b) => variety(a) - variety(b))[0];
     const values = valuesOf(attribute.value).map(String);
     render(byId("operands"), values.sort(new Intl.Collator("en", { numeric: true }).compare).map(option));
   }
