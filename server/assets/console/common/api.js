@@ -17,9 +17,12 @@ export let apiNeedsKey = false;
 
 export async function call(path, { body, key, signal } = {}) {
   const request = { headers: {}, cache: "no-store" };
-  request.signal = AbortSignal.any([signal ?? [], AbortSignal.timeout(PATIENCE_MILLISECONDS)].flat());
+  request.signal = AbortSignal.any(
+    [signal ?? [], AbortSignal.timeout(PATIENCE_MILLISECONDS)].flat(),
+  );
   // A header's value is bytes, one to a character.
-  if (key) request.headers.authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
+  if (key)
+    request.headers.authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
   if (body) {
     Object.assign(request, { method: "POST", body: JSON.stringify(body) });
     request.headers["content-type"] = "application/json";
@@ -29,7 +32,10 @@ export async function call(path, { body, key, signal } = {}) {
   signal?.throwIfAborted();
   if (!response) throw new Problem(0, { detail: "the server does not answer" });
   if (response.ok && answer) return answer;
-  throw new Problem(response.status, { detail: `unexpected answer with status ${response.status}`, ...answer });
+  throw new Problem(response.status, {
+    detail: `unexpected answer with status ${response.status}`,
+    ...answer,
+  });
 }
 
 export async function callApi(path, options) {

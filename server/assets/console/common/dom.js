@@ -20,7 +20,9 @@ export function render(parent, ...children) {
   const place = focused && peersOf(focused, parent).indexOf(focused);
   updateChildren(parent, children);
   if (focused && focused !== document.activeElement) {
-    (focused.isConnected ? focused : heirOf(focused, place, parent))?.focus({ preventScroll: true });
+    (focused.isConnected ? focused : heirOf(focused, place, parent))?.focus({
+      preventScroll: true,
+    });
   }
 }
 
@@ -30,7 +32,9 @@ export function announce(text) {
 }
 
 function peersOf(control, parent) {
-  return [...parent.querySelectorAll(CONTROLS)].filter((peer) => peer.className === control.className);
+  return [...parent.querySelectorAll(CONTROLS)].filter(
+    (peer) => peer.className === control.className,
+  );
 }
 
 /** What takes the focus of a control that is gone: the one now in its place, or else the region. */

@@ -8,17 +8,23 @@ const PATHS = {
   chevron: "m8 5 5 5-5 5",
   close: "m5.5 5.5 9 9m0-9-9 9",
   copy: "M9 7h6a2 2 0 0 1 2 2v6a2 2 0 0 1-2 2H9a2 2 0 0 1-2-2V9a2 2 0 0 1 2-2M3 12V5a2 2 0 0 1 2-2h7",
-  dislike: "M13.5 3.5H17v8h-3.5v-8H6a1.5 1.5 0 0 0-1.5 1.2l-1.3 5.5A1.5 1.5 0 0 0 4.7 12H8.5L8 15a1.8 1.8 0 0 0 2.3 2l3.2-5.5",
+  dislike:
+    "M13.5 3.5H17v8h-3.5v-8H6a1.5 1.5 0 0 0-1.5 1.2l-1.3 5.5A1.5 1.5 0 0 0 4.7 12H8.5L8 15a1.8 1.8 0 0 0 2.3 2l3.2-5.5",
   filter: "M3 5.5h14M5.5 10h9M8 14.5h4",
   lock: "M6 9h8a2 2 0 0 1 2 2v4a2 2 0 0 1-2 2H6a2 2 0 0 1-2-2v-4a2 2 0 0 1 2-2M6.5 9V6.5a3.5 3.5 0 0 1 7 0V9",
   plus: "M10 4.5v11M4.5 10h11",
-  quote: "M5 3.5h10a2 2 0 0 1 2 2V12a2 2 0 0 1-2 2H9.5L6 17v-3H5a2 2 0 0 1-2-2V5.5a2 2 0 0 1 2-2M6.5 7.2h7M6.5 10.3h4",
+  quote:
+    "M5 3.5h10a2 2 0 0 1 2 2V12a2 2 0 0 1-2 2H9.5L6 17v-3H5a2 2 0 0 1-2-2V5.5a2 2 0 0 1 2-2M6.5 7.2h7M6.5 10.3h4",
   refresh: "M16.3 11.5a6.5 6.5 0 1 1-1.5-5.9l1.7 1.9M16.5 3.5v4h-4",
   search: "M9 3.5a5.5 5.5 0 1 0 0 11 5.5 5.5 0 0 0 0-11m4 9.5 4 4",
 };
 
 export function icon(name) {
-  return h("svg.icon", { viewBox: "0 0 20 20", "aria-hidden": "true" }, h("path", { d: PATHS[name] }));
+  return h(
+    "svg.icon",
+    { viewBox: "0 0 20 20", "aria-hidden": "true" },
+    h("path", { d: PATHS[name] }),
+  );
 }
 
 /** Gives the elements of index.html the icons that they name. */

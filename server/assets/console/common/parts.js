@@ -1,7 +1,7 @@
 // Small pieces that both pages use.
 
 import { h } from "./dom.js";
-import { ago } from "./format.js";
+import { ago, capitalized } from "./format.js";
 import { icon } from "./icons.js";
 
 export function heading(title, note, ...actions) {
@@ -17,7 +17,8 @@ export const badge = (text, tone) => h("span.badge", { "data-tone": tone }, text
 
 export const empty = (...text) => h("p.empty", null, text);
 
-export const timeAgo = (time) => h("time", { datetime: time, title: new Date(time).toLocaleString() }, ago(time));
+export const timeAgo = (time) =>
+  h("time", { datetime: time, title: new Date(time).toLocaleString() }, ago(time));
 
 /** The server's messages put commands between backticks. */
 export function prose(message) {
@@ -43,14 +44,20 @@ export function keyGate({ key, label, help, given }) {
     key.set(event.target.elements.key.value.trim());
     given();
   };
-  const input = h("input", { name: "key", type: "password", required: true, pattern: ".*\\S.*", autocomplete: "off" });
+  const input = h("input", {
+    name: "key",
+    type: "password",
+    required: true,
+    pattern: ".*\\S.*",
+    autocomplete: "off",
+  });
   return gate(
     `Enter the ${label}`,
     h("p", null, prose(help)),
     h(
       "form.key-form",
       { onsubmit },
-      h("label.field", null, label[0].toUpperCase() + label.slice(1), input),
+      h("label.field", null, capitalized(label), input),
       h("button.button.primary", null, "Unlock"),
     ),
     key.refusal && notice(`That key was refused: ${key.refusal.message}`),

@@ -55,6 +55,9 @@ export class Query {
   }
 
   #repeat() {
-    this.#timer = setTimeout(() => (document.hidden ? this.#repeat() : this.#run()), this.#pause(this.answer));
+    this.#timer = setTimeout(
+      () => (document.hidden ? this.#repeat() : this.#run()),
+      this.#pause(this.answer),
+    );
   }
 }

@@ -15,7 +15,11 @@ export const readiness = new Query({
   pause: () => (readiness.problem ? 1000 : 4000),
   changed() {
     const [tone, text] = summary();
-    render(byId("readiness"), h("span.lamp", { "data-tone": tone }), h("span.lamp-text", null, text));
+    render(
+      byId("readiness"),
+      h("span.lamp", { "data-tone": tone }),
+      h("span.lamp-text", null, text),
+    );
     readinessChanges.dispatchEvent(new Event("change"));
   },
 });
@@ -45,14 +49,31 @@ export function readinessGate() {
   if (problem.message.includes("catalogue is empty")) {
     return gate(
       "The catalogue is empty",
-      h("p", null, prose("Import your items with this server's `--data-dir`, or send them to `PUT /v1/items`.")),
+      h(
+        "p",
+        null,
+        prose(
+          "Import your items with this server's `--data-dir`, or send them to `PUT /v1/items`.",
+        ),
+      ),
       h("pre.code", null, FIRST_STEPS),
-      h("p", null, prose("The first index then builds by itself. To look around with sample films, run `nextup demo`.")),
+      h(
+        "p",
+        null,
+        prose(
+          "The first index then builds by itself. To look around with sample films, run `nextup demo`.",
+        ),
+      ),
     );
   }
   return gate(
     "Not ready to recommend",
     notice(problem.message, "warning"),
-    h("p", null, h("a", { href: "#operations" }, "Operations"), " has the jobs and the generations."),
+    h(
+      "p",
+      null,
+      h("a", { href: "#operations" }, "Operations"),
+      " has the jobs and the generations.",
+    ),
   );
 }

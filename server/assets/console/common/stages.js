@@ -17,7 +17,11 @@ const WORK = {
 
 export function progressBar({ stage, progress, status }) {
   const work = status === "queued" ? "Waiting for a worker" : (WORK[stage] ?? capitalized(stage));
-  const bar = { role: "progressbar", "aria-label": "Progress", "aria-valuenow": Math.floor(progress * 100) };
+  const bar = {
+    role: "progressbar",
+    "aria-label": "Progress",
+    "aria-valuenow": Math.floor(progress * 100),
+  };
   return h(
     "div.progress",
     null,

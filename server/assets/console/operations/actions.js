@@ -5,7 +5,18 @@ import { announce, h } from "../common/dom.js";
 import { confirmThen } from "./confirmation.js";
 
 const textField = (label, name, placeholder) =>
-  h("label.field", null, label, h("input", { name, placeholder, autocomplete: "off", autocapitalize: "off", spellcheck: "false" }));
+  h(
+    "label.field",
+    null,
+    label,
+    h("input", {
+      name,
+      placeholder,
+      autocomplete: "off",
+      autocapitalize: "off",
+      spellcheck: "false",
+    }),
+  );
 
 const switchField = (label, name, checked) =>
   h("label.switch", null, h("input", { type: "checkbox", role: "switch", name, checked }), label);
@@ -24,7 +35,12 @@ export function reindex(done) {
   };
   confirmThen(question, async (values) => {
     const text = (name) => values.get(name).trim() || undefined;
-    const body = { label: text("label"), model: text("model"), activate: values.has("activate"), full: values.has("full") };
+    const body = {
+      label: text("label"),
+      model: text("model"),
+      activate: values.has("activate"),
+      full: values.has("full"),
+    };
     const job = await callAdmin("reindex", { body });
     announce(`Job ${job.id} is queued`);
     done();
@@ -45,19 +61,29 @@ export function cancelJob({ id }, done) {
   });
 }
 
-export const activationVerb = (generation, active) => (generation.id < active?.id ? "Roll back" : "Activate");
+/** What activating a generation is called, in short and in full. */
+export function activationWords({ id }, active) {
+  return id < active?.id
+    ? { verb: "Roll back", phrase: `Roll back to generation ${id}`, isRollback: true }
+    : { verb: "Activate", phrase: `Activate generation ${id}`, isRollback: false };
+}
 
 export function activate(generation, active, done) {
-  const [{ id, comparison }, verb] = [generation, activationVerb(generation, active)];
+  const { id, comparison } = generation;
+  const { verb, phrase, isRollback } = activationWords(generation, active);
   const sentences = [
     `It answers every request from now on${active ? `, in place of generation ${active.id}` : ""}.`,
-    comparison?.outcome === "worse" && "Its quality check found it worse than the generation before.",
-    verb === "Roll back" && "After a rollback, automatic builds are not activated until you re-index by hand.",
+    comparison?.outcome === "worse" &&
+      "Its quality check found it worse than the generation before.",
+    isRollback &&
+      "After a rollback, automatic builds are not activated until you re-index by hand.",
   ];
-  const title = `${verb === "Roll back" ? "Roll back to" : verb} generation ${id}?`;
-  confirmThen({ title, text: sentences.filter(Boolean).join(" "), verb }, async () => {
-    await callAdmin(`generations/${id}/activate`, { body: {} });
-    announce(`Generation ${id} is active`);
-    done();
-  });
+  confirmThen(
+    { title: `${phrase}?`, text: sentences.filter(Boolean).join(" "), verb },
+    async () => {
+      await callAdmin(`generations/${id}/activate`, { body: {} });
+      announce(`Generation ${id} is active`);
+      done();
+    },
+  );
 }

@@ -10,7 +10,8 @@ export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle
 
 /** `areas` are stacked and `lines` are not. `point(time)` hears where the pointer is, or null. */
 export function chart({ name, samples, areas, lines, budget, marked, point }) {
-  const stacked = (height) => (sample) => areas.slice(0, height).reduce((sum, { of }) => sum + of(sample), 0);
+  const stacked = (height) => (sample) =>
+    areas.slice(0, height).reduce((sum, { of }) => sum + of(sample), 0);
   const peakOf = (of) => Math.max(...samples.map(of));
   const peak = peakOf(stacked(areas.length));
   const highest = Math.max(peak, ...lines.map(({ of }) => peakOf(of)), 1024);
@@ -23,14 +24,29 @@ export function chart({ name, samples, areas, lines, budget, marked, point }) {
 
   const area = (series, at) => {
     const [upper, lower] = [trace(stacked(at + 1)), trace(stacked(at)).reverse()];
-    return h("g", { "data-series": series.name }, h("path.area", { d: `M${upper.join(" ")} ${lower.join(" ")}z` }), h("path.edge", { d: `M${upper.join(" ")}` }));
+    return h(
+      "g",
+      { "data-series": series.name },
+      h("path.area", { d: `M${upper.join(" ")} ${lower.join(" ")}z` }),
+      h("path.edge", { d: `M${upper.join(" ")}` }),
+    );
   };
-  const line = (series) => h("path.line", { "data-series": series.name, d: `M${trace(series.of).join(" ")}` });
+  const line = (series) =>
+    h("path.line", { "data-series": series.name, d: `M${trace(series.of).join(" ")}` });
   const risesAboveAxis = ({ of }) => peakOf(of) > top / 200;
-  const rule = (selector, size) => h(selector, { x1: 0, x2: "100%", y1: `${y(size)}%`, y2: `${y(size)}%` });
+  const rule = (selector, size) =>
+    h(selector, { x1: 0, x2: "100%", y1: `${y(size)}%`, y2: `${y(size)}%` });
   const step = 2 ** Math.ceil(Math.log2(top / 5));
-  const tick = (_, at) => [rule("line.grid", at * step), h("text.size", { x: -8, y: `${y(at * step)}%` }, at ? bytes(at * step) : "0")];
-  const time = (share, anchor) => h("text", { x: `${share * 100}%`, y: "100%", dy: 18, "text-anchor": anchor }, clock(start + share * (end - start)));
+  const tick = (_, at) => [
+    rule("line.grid", at * step),
+    h("text.size", { x: -8, y: `${y(at * step)}%` }, at ? bytes(at * step) : "0"),
+  ];
+  const time = (share, anchor) =>
+    h(
+      "text",
+      { x: `${share * 100}%`, y: "100%", dy: 18, "text-anchor": anchor },
+      clock(start + share * (end - start)),
+    );
 
   const onpointermove = (event) => {
     const { left, width } = event.currentTarget.getBoundingClientRect();
@@ -44,9 +60,19 @@ export function chart({ name, samples, areas, lines, budget, marked, point }) {
       "svg",
       { role: "img", "aria-label": label, onpointermove, onpointerleave: () => point(null) },
       Array.from({ length: Math.floor(top / step) + 1 }, tick),
-      h("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, areas.map(area).reverse(), lines.filter(risesAboveAxis).map(line)),
+      h(
+        "svg",
+        { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" },
+        areas.map(area).reverse(),
+        lines.filter(risesAboveAxis).map(line),
+      ),
       showsBudget && rule("line.budget", budget),
-      budget && h("text.budget", { x: "100%", y: showsBudget ? `${y(budget)}%` : 0, dy: -6 }, `Budget ${bytes(budget)}${showsBudget ? "" : ", off the scale ↑"}`),
+      budget &&
+        h(
+          "text.budget",
+          { x: "100%", y: showsBudget ? `${y(budget)}%` : 0, dy: -6 },
+          `Budget ${bytes(budget)}${showsBudget ? "" : ", off the scale ↑"}`,
+        ),
       marked && h("line.marker", { x1: `${x(marked)}%`, x2: `${x(marked)}%`, y1: 0, y2: "100%" }),
       [time(0, "start"), time(0.5, "middle"), time(1, "end")],
     ),

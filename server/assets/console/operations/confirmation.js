@@ -37,7 +37,12 @@ export function confirmThen({ title, text, fields, verb, dismissal = "Cancel" },
         h("p", { id: "confirmation-text" }, text),
         fields,
         problemNotice(problem),
-        h("footer", null, button(dismissal, () => dialog.close()), confirm),
+        h(
+          "footer",
+          null,
+          button(dismissal, () => dialog.close()),
+          confirm,
+        ),
       ),
     );
   }

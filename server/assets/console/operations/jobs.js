@@ -14,8 +14,15 @@ export const isUnderWay = ({ status }) => status === "queued" || status === "run
 export function jobsSection({ jobs, next_cursor: older }, refresh) {
   // `open` is set only when it changes, so a poll leaves what the user has opened or closed.
   const row = (job, at) => {
-    const cancel = button("Cancel", () => cancelJob(job, refresh), { "aria-label": `Cancel job ${job.id}` });
-    return h("li", { key: job.id }, h("details", { open: at === 0 || isUnderWay(job) }, summary(job), details(job)), isUnderWay(job) && cancel);
+    const cancel = button("Cancel", () => cancelJob(job, refresh), {
+      "aria-label": `Cancel job ${job.id}`,
+    });
+    return h(
+      "li",
+      { key: job.id },
+      h("details", { open: at === 0 || isUnderWay(job) }, summary(job), details(job)),
+      isUnderWay(job) && cancel,
+    );
   };
   return [
     heading("Jobs", older && `The latest ${jobs.length}`),
@@ -24,7 +31,8 @@ export function jobsSection({ jobs, next_cursor: older }, refresh) {
 }
 
 function summary(job) {
-  const kind = job.kind === "evaluate" ? "Evaluation" : job.automatic ? "Automatic re-index" : "Re-index";
+  const kind =
+    job.kind === "evaluate" ? "Evaluation" : job.automatic ? "Automatic re-index" : "Re-index";
   return h(
     "summary",
     null,
@@ -47,7 +55,8 @@ function details(job) {
     ["Peak memory", job.peak_memory_bytes && bytes(job.peak_memory_bytes)],
     ["Crashes", job.crashes],
   ];
-  const fact = ([name, value]) => h("div", { key: name }, h("dt", null, name), h("dd", null, value));
+  const fact = ([name, value]) =>
+    h("div", { key: name }, h("dt", null, name), h("dd", null, value));
   return h(
     "div.job",
     null,

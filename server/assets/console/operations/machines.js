@@ -6,16 +6,29 @@ import { badge, heading, timeAgo } from "../common/parts.js";
 import { table } from "./table.js";
 
 export function machinesSection({ replicas, workers }) {
-  const members = [...replicas.map((member) => ({ ...member, role: "Replica" })), ...workers.map((member) => ({ ...member, role: "Worker" }))];
+  const members = [
+    ...replicas.map((member) => ({ ...member, role: "Replica" })),
+    ...workers.map((member) => ({ ...member, role: "Worker" })),
+  ];
   const columns = [
     { name: "Name", cell: ({ name }) => h("strong", null, name) },
     { name: "Role", cell: ({ role }) => badge(role) },
     { name: "Generation", kind: "number", cell: ({ generation }) => generation ?? "–" },
-    { name: "Revision", kind: "number", hint: "The latest write to items that it has applied", cell: ({ revision }) => (revision == null ? "–" : count(revision)) },
+    {
+      name: "Revision",
+      kind: "number",
+      hint: "The latest write to items that it has applied",
+      cell: ({ revision }) => (revision == null ? "–" : count(revision)),
+    },
     { name: "Seen", kind: "number", cell: (member) => timeAgo(member.seen_at) },
   ];
-  return members.length > 0 && [
-    heading("Machines", `${counted(replicas.length, "replica")} and ${counted(workers.length, "worker")}`),
-    table(columns, members, ({ role, name }) => `${role} ${name}`),
-  ];
+  return (
+    members.length > 0 && [
+      heading(
+        "Machines",
+        `${counted(replicas.length, "replica")} and ${counted(workers.length, "worker")}`,
+      ),
+      table(columns, members, ({ role, name }) => `${role} ${name}`),
+    ]
+  );
 }

@@ -25,10 +25,15 @@ let pointedAt = null;
 /** Adds the samples that are new since the `earlier` answer. */
 export async function fetchMemory(earlier, signal) {
   const since = earlier?.samples.at(-1)?.time;
-  const answer = await callAdmin(since ? `memory?${new URLSearchParams({ since })}` : "memory", { signal });
+  const answer = await callAdmin(since ? `memory?${new URLSearchParams({ since })}` : "memory", {
+    signal,
+  });
   const added = answer.samples.map((sample) => ({ ...sample, at: Date.parse(sample.time) }));
   const samples = [...(earlier?.samples ?? []), ...added];
-  return { ...answer, samples: samples.filter(({ at }) => at >= samples.at(-1).at - KEPT_MILLISECONDS) };
+  return {
+    ...answer,
+    samples: samples.filter(({ at }) => at >= samples.at(-1).at - KEPT_MILLISECONDS),
+  };
 }
 
 export function memorySection({ samples, budget_bytes: budget }, redraw) {
@@ -40,15 +45,31 @@ export function memorySection({ samples, budget_bytes: budget }, redraw) {
     pointedAt = time;
     redraw();
   };
-  const entry = ({ name, of }) => h("div", { "data-series": name }, h("dt", null, name), h("dd", null, bytes(of(sample))));
-  const legend = (title, style, series) => h("div.legend", { "data-style": style }, h("h3", null, title), h("dl", null, series.map(entry)));
-  const part = ({ name, of }) => h("span", { "data-series": name, css: { width: percent(of(sample) / budget, 2) } });
+  const entry = ({ name, of }) =>
+    h("div", { "data-series": name }, h("dt", null, name), h("dd", null, bytes(of(sample))));
+  const legend = (title, style, series) =>
+    h(
+      "div.legend",
+      { "data-style": style },
+      h("h3", null, title),
+      h("dl", null, series.map(entry)),
+    );
+  const part = ({ name, of }) =>
+    h("span", { "data-series": name, css: { width: percent(of(sample) / budget, 2) } });
   const hasGpu = samples.some((each) => each.gpu_bytes != null);
   return [
-    heading("Memory", `${percent(used / budget, 1)} of ${bytes(budget)} ${marked ? `at ${clock(marked.at)}` : "in use"}`),
+    heading(
+      "Memory",
+      `${percent(used / budget, 1)} of ${bytes(budget)} ${marked ? `at ${clock(marked.at)}` : "in use"}`,
+    ),
     h("div.track.meter", { "aria-hidden": "true" }, MEASURED.map(part)),
     chart({ name: "Memory", samples, areas: MEASURED, lines: RESERVED, budget, marked, point }),
     hasGpu && chart({ name: "GPU memory", samples, areas: GPU, lines: [], marked, point }),
-    h("div.legends", null, legend("Measured", "area", hasGpu ? [...MEASURED, ...GPU] : MEASURED), legend("Reserved in the server", "line", RESERVED)),
+    h(
+      "div.legends",
+      null,
+      legend("Measured", "area", hasGpu ? [...MEASURED, ...GPU] : MEASURED),
+      legend("Reserved in the server", "line", RESERVED),
+    ),
   ];
 }

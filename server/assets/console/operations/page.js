@@ -15,7 +15,8 @@ import { placementsSection } from "./placements.js";
 import { statusSection } from "./status.js";
 
 const LISTED_JOBS = 6;
-const KEY_HELP = "It is the server's `NEXTUP_ADMIN_KEY`, or else in the file `admin.key` in its data dir.";
+const KEY_HELP =
+  "It is the server's `NEXTUP_ADMIN_KEY`, or else in the file `admin.key` in its data dir.";
 
 let isShown = false;
 let days = 30;
@@ -26,10 +27,18 @@ const poll = (ask, pause) => new Query({ ask, pause, changed: draw });
 const get = (path) => (signal) => callAdmin(path, { signal });
 const queries = {
   status: poll(get("status"), () => 2000),
-  jobs: poll(get(`jobs?limit=${LISTED_JOBS}`), (answer) => (answer?.jobs.some(isUnderWay) ? 700 : 2000)),
-  memory: poll((signal) => fetchMemory(queries.memory.answer, signal), () => 2000),
+  jobs: poll(get(`jobs?limit=${LISTED_JOBS}`), (answer) =>
+    answer?.jobs.some(isUnderWay) ? 700 : 2000,
+  ),
+  memory: poll(
+    (signal) => fetchMemory(queries.memory.answer, signal),
+    () => 2000,
+  ),
   generations: poll(get("generations"), () => 2000),
-  placements: poll((signal) => callAdmin(`placements?days=${days}`, { signal }), () => 5000),
+  placements: poll(
+    (signal) => callAdmin(`placements?days=${days}`, { signal }),
+    () => 5000,
+  ),
 };
 
 /** Gives the function that hears whether the page is shown. */
@@ -68,7 +77,10 @@ function setDays(chosen) {
 function draw() {
   const { status, jobs, memory, generations, placements } = queries;
   const given = () => (wantsFocus = true);
-  render(byId("operations-gate"), !adminKey.value && keyGate({ key: adminKey, label: "admin key", help: KEY_HELP, given }));
+  render(
+    byId("operations-gate"),
+    !adminKey.value && keyGate({ key: adminKey, label: "admin key", help: KEY_HELP, given }),
+  );
   const isOpen = Boolean(status.answer || status.problem);
   byId("dashboard").hidden = !isOpen;
 
@@ -82,11 +94,15 @@ function draw() {
   section("jobs", jobs, (answer) => jobsSection(answer, refresh));
   section("memory", memory, (answer) => memorySection(answer, draw));
   section("generations", generations, (answer) => generationsSection(answer, refresh));
-  section("placements", placements, (answer) => placementsSection(answer, status.answer?.generation, setDays));
+  section("placements", placements, (answer) =>
+    placementsSection(answer, status.answer?.generation, setDays),
+  );
   section("machines", status.problem ? {} : status, machinesSection);
 
   if (wantsFocus && (isOpen || !adminKey.value)) {
     wantsFocus = false;
-    byId("operations").querySelector(isOpen ? "h1" : "input").focus();
+    byId("operations")
+      .querySelector(isOpen ? "h1" : "input")
+      .focus();
   }
 }

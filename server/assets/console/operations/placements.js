@@ -11,42 +11,88 @@ const PERIODS = [
   [30, "30 days"],
   [90, "90 days"],
 ];
-const HOW_TO = "Nothing was served in this period. Name a `placement` in each request, and send its `recommendation_id` with the event of a click.";
+const HOW_TO =
+  "Nothing was served in this period. Name a `placement` in each request, and send its `recommendation_id` with the event of a click.";
 
 export function placementsSection({ days, placements }, active, setDays) {
   const period = ([value, name]) =>
-    h("label", null, h("input", { type: "radio", name: "days", checked: value === days, onchange: () => setDays(value) }), name);
+    h(
+      "label",
+      null,
+      h("input", {
+        type: "radio",
+        name: "days",
+        checked: value === days,
+        onchange: () => setDays(value),
+      }),
+      name,
+    );
   const columns = [
     { name: "Placement", cell: (row) => name(row, active) },
     { name: "Served", kind: "number", cell: ({ served }) => count(served) },
     { name: "Clicked", kind: "number", cell: ({ clicked }) => count(clicked) },
-    { name: "Click-through", kind: "number", cell: (row) => h("strong", null, percent(row.click_through, 1)) },
+    {
+      name: "Click-through",
+      kind: "number",
+      cell: (row) => h("strong", null, percent(row.click_through, 1)),
+    },
     { name: "95% interval", kind: "plot", cell: interval },
     { name: "Against the active", kind: "action", cell: verdict },
   ];
   const rows = placements.flatMap((placement) => rowsOf(placement, active));
   return [
-    heading("Placements", "Clicks on each widget", h("div.segments", { role: "radiogroup", "aria-label": "Period" }, PERIODS.map(period))),
-    rows.length ? table(columns, rows, (row) => `${row.generation} ${row.placement}`) : empty(prose(HOW_TO)),
+    heading(
+      "Placements",
+      "Clicks on each widget",
+      h("div.segments", { role: "radiogroup", "aria-label": "Period" }, PERIODS.map(period)),
+    ),
+    rows.length
+      ? table(columns, rows, (row) => `${row.generation} ${row.placement}`)
+      : empty(prose(HOW_TO)),
   ];
 }
 
 /** The sum, and under it each generation if there are several. They share one scale. */
 function rowsOf({ generations, ...sum }, active) {
-  const scale = Math.min(Math.max(...[sum, ...generations].map((rate) => rate.interval[1])) * 1.1, 1);
+  const scale = Math.min(
+    Math.max(...[sum, ...generations].map((rate) => rate.interval[1])) * 1.1,
+    1,
+  );
   if (generations.length === 1) return [{ ...sum, scale, only: generations[0].generation }];
   const baseline = generations.find(({ generation }) => generation === active);
-  return [{ ...sum, scale }, ...generations.map((rate) => ({ ...rate, placement: sum.placement, scale, baseline }))];
+  return [
+    { ...sum, scale },
+    ...generations.map((rate) => ({ ...rate, placement: sum.placement, scale, baseline })),
+  ];
 }
 
 function name({ placement, generation, only }, active) {
-  if (generation === undefined) return [h("strong", null, placement), only !== undefined && h("span.muted", null, `generation ${only}`)];
-  return h("span.part", null, h("span.unseen", null, `${placement}, `), `Generation ${generation}`, generation === active && badge("Active", "good"));
+  if (generation === undefined)
+    return [
+      h("strong", null, placement),
+      only !== undefined && h("span.muted", null, `generation ${only}`),
+    ];
+  return h(
+    "span.part",
+    null,
+    h("span.unseen", null, `${placement}, `),
+    `Generation ${generation}`,
+    generation === active && badge("Active", "good"),
+  );
 }
 
 function interval({ interval: [low, high], click_through: estimate, scale, generation }) {
-  const css = { "--low": percent(low / scale, 2), "--estimate": percent(estimate / scale, 2), "--high": percent(high / scale, 2) };
-  return h("div.interval", { "data-sum": generation === undefined }, h("span.range", { css }), `${percent(low, 1)} to ${percent(high, 1)}`);
+  const css = {
+    "--low": percent(low / scale, 2),
+    "--estimate": percent(estimate / scale, 2),
+    "--high": percent(high / scale, 2),
+  };
+  return h(
+    "div.interval",
+    { "data-sum": generation === undefined },
+    h("span.range", { css }),
+    `${percent(low, 1)} to ${percent(high, 1)}`,
+  );
 }
 
 /** Intervals that do not overlap are a cautious sign of a real difference. */

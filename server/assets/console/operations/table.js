@@ -4,14 +4,22 @@ import { h } from "../common/dom.js";
 
 /** A column has a `name` and `cell(row)`, and may have a `hint` and a `kind` for its style. */
 export function table(columns, rows, keyOf) {
-  const head = ({ name, hint, kind }) => h("th", { scope: "col", title: hint, "data-kind": kind }, h("span", null, name));
+  const head = ({ name, hint, kind }) =>
+    h("th", { scope: "col", title: hint, "data-kind": kind }, h("span", null, name));
   const line = (row) =>
     h(
       "tr",
       { key: keyOf(row) },
       columns.map(({ name, kind, cell }, at) =>
-        at ? h("td", { "data-name": name, "data-kind": kind }, cell(row)) : h("th", { scope: "row" }, cell(row)),
+        at
+          ? h("td", { "data-name": name, "data-kind": kind }, cell(row))
+          : h("th", { scope: "row" }, cell(row)),
       ),
     );
-  return h("table", null, h("thead", null, h("tr", null, columns.map(head))), h("tbody", null, rows.map(line)));
+  return h(
+    "table",
+    null,
+    h("thead", null, h("tr", null, columns.map(head))),
+    h("tbody", null, rows.map(line)),
+  );
 }

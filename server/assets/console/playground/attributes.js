@@ -1,6 +1,7 @@
 // What an item's attributes mean, going by their usual names, and which ones the catalogue has.
 
-const TITLES = "title name producttitle productname itemtitle itemname movietitle booktitle headline";
+const TITLES =
+  "title name producttitle productname itemtitle itemname movietitle booktitle headline";
 const MAKERS = "brand brandname vendor manufacturer author authors director artist";
 const CATEGORIES = "genres genre categories category producttype productcategory section type";
 const YEARS = "year releaseyear";
@@ -21,7 +22,8 @@ export function learnFrom(items) {
       if (!valuesByName.has(name)) valuesByName.set(name, new Set());
       const values = valuesByName.get(name);
       for (const element of [value].flat()) {
-        if (values.size < MOST_SUGGESTIONS && String(element).length <= LONGEST_SUGGESTION) values.add(element);
+        if (values.size < MOST_SUGGESTIONS && String(element).length <= LONGEST_SUGGESTION)
+          values.add(element);
       }
     }
     for (const name of Object.values(roles(item))) if (name) shownNames.add(name);
@@ -40,7 +42,9 @@ export function describe(item) {
   const names = roles(item);
   const texts = (role) => (names[role] ? filled(item[names[role]]).map(String) : []);
   const [[title], [price], categories] = [texts("title"), texts("price"), texts("categories")];
-  const facts = [texts("year")[0], texts("maker")[0], price?.replace(/^\d+\.\d$/, "$&0")].filter(Boolean);
+  const facts = [texts("year")[0], texts("maker")[0], price?.replace(/^\d+\.\d$/, "$&0")].filter(
+    Boolean,
+  );
   return {
     id: item.id,
     title: title ?? item.id,
@@ -72,7 +76,14 @@ const plain = (name) => name.toLowerCase().replace(/:(token|float)(_seq)?$|[^\p{
 
 function pictureIn(name, value) {
   // Some exports put several addresses in one cell.
-  const addresses = filled(value).flatMap((element) => String(element).trim().split(/[\s,|;]+(?=https?:\/\/)/));
-  const isPicture = (address) => PICTURE_NAME.test(name) || PICTURE_PATH.test(new URL(address).pathname);
-  return addresses.find((address) => /^https?:\/\//i.test(address) && URL.canParse(address) && isPicture(address));
+  const addresses = filled(value).flatMap((element) =>
+    String(element)
+      .trim()
+      .split(/[\s,|;]+(?=https?:\/\/)/),
+  );
+  const isPicture = (address) =>
+    PICTURE_NAME.test(name) || PICTURE_PATH.test(new URL(address).pathname);
+  return addresses.find(
+    (address) => /^https?:\/\//i.test(address) && URL.canParse(address) && isPicture(address),
+  );
 }

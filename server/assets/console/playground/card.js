@@ -6,6 +6,8 @@ import { icon } from "../common/icons.js";
 import { cover } from "./cover.js";
 
 const SIGNALS = ["content", "behavior", "popularity"];
+/** Of the strongest cause, what another must reach to be named. */
+const STRONG_SHARE = 0.7;
 
 /** `asked` is what the list was asked for, and `mark` says how it differs from another list. */
 export function card({ item, recommended, rank, asked, mark, history }) {
@@ -33,7 +35,11 @@ export function card({ item, recommended, rank, asked, mark, history }) {
     h(
       "div.card-actions",
       null,
-      h("button.icon-button.dislike", { ...dislike, onclick: () => history.add(item, true) }, icon("dislike")),
+      h(
+        "button.icon-button.dislike",
+        { ...dislike, onclick: () => history.add(item, true) },
+        icon("dislike"),
+      ),
       h("span.icon-button", null, icon("plus")),
     ),
   );
@@ -42,29 +48,48 @@ export function card({ item, recommended, rank, asked, mark, history }) {
 function reason({ source, explain }, { body, titles }) {
   if (source === "popular") return h("span.signal", { "data-signal": "popularity" }, "Popular");
   if (body.only_seen) return "Already in the history";
-  const causes = strongest(explain?.history ?? []).map(({ id }) => h("em", null, titles.get(id) ?? id));
+  const causes = strongest(explain?.history ?? []).map(({ id }) =>
+    h("em", null, titles.get(id) ?? id),
+  );
   if (!causes.length) return body.text ? "Matches your description" : "Fits the history as a whole";
   const joint = (at) => (at === 0 ? "" : at === causes.length - 1 ? " and " : ", ");
-  return [body.text ? "Your description, with " : "Because of ", causes.map((cause, at) => [joint(at), cause])];
+  return [
+    body.text ? "Your description, with " : "Because of ",
+    causes.map((cause, at) => [joint(at), cause]),
+  ];
 }
 
 /** The API lists any item that speaks for it at all, but a faint likeness is no reason to give. */
 function strongest(causes) {
-  const isStrong = (cause, signal) => cause[signal] > 0 && causes.every((other) => cause[signal] >= other[signal] / 2);
-  return causes.filter((cause, at) => at === 0 || isStrong(cause, "content") || isStrong(cause, "behavior"));
+  const isStrong = (cause, signal) =>
+    cause[signal] > 0 && causes.every((other) => cause[signal] >= other[signal] * STRONG_SHARE);
+  return causes.filter(
+    (cause, at) => at === 0 || isStrong(cause, "content") || isStrong(cause, "behavior"),
+  );
 }
 
 /** A negative share spoke against the item. */
 function shares(signals) {
   const names = SIGNALS.filter((name) => Math.abs(signals[name]) >= 0.005);
   const mark = (name) => ({ key: name, "data-signal": name, "data-against": signals[name] < 0 });
-  const part = (name) => h("span", { ...mark(name), css: { "flex-grow": Math.abs(signals[name]) * 100 } });
+  const part = (name) =>
+    h("span", { ...mark(name), css: { "flex-grow": Math.abs(signals[name]) * 100 } });
   // A full bar would pass for a perfect score, so a lone signal is named instead.
   const isAlone = names.length === 1;
   const label = (name) => h(isAlone ? "span" : "span.unseen", null, `${capitalized(name)} `);
   const figure = (name) =>
-    h("span.signal", { ...mark(name), title: capitalized(name) }, label(name), percent(signals[name]).replace("-", "−"));
-  return h("div.shares", null, !isAlone && h("div.share-bar", null, names.map(part)), names.map(figure));
+    h(
+      "span.signal",
+      { ...mark(name), title: capitalized(name) },
+      label(name),
+      percent(signals[name]).replace("-", "−"),
+    );
+  return h(
+    "div.shares",
+    null,
+    !isAlone && h("div.share-bar", null, names.map(part)),
+    names.map(figure),
+  );
 }
 
 export function signalLegend() {

@@ -31,9 +31,16 @@ export class Catalogue {
       },
     });
     this.#input.oninput = () => this.query.refresh(TYPING_PAUSE);
-    this.#input.addEventListener("keydown", (event) => event.key === "ArrowDown" && this.#step(event, -1));
+    this.#input.addEventListener(
+      "keydown",
+      (event) => event.key === "ArrowDown" && this.#step(event, -1),
+    );
     addEventListener("keydown", (event) => {
-      const isPlain = !(event.ctrlKey || event.metaKey || event.target.matches("input, textarea, select"));
+      const isPlain = !(
+        event.ctrlKey ||
+        event.metaKey ||
+        event.target.matches("input, textarea, select")
+      );
       if (event.key !== "/" || !isPlain || !this.#input.offsetParent) return;
       event.preventDefault();
       this.#input.focus();
@@ -45,7 +52,11 @@ export class Catalogue {
     const { answer, problem } = this.query;
     if (problem) {
       render(byId("found-count"));
-      render(this.#list, problemNotice(problem), button("Try again", () => this.query.refresh()));
+      render(
+        this.#list,
+        problemNotice(problem),
+        button("Try again", () => this.query.refresh()),
+      );
     } else if (answer) {
       const { words, items, complete } = answer;
       const stop = items.find(({ id }) => id === this.#stop) ?? items[0];
@@ -59,7 +70,10 @@ export class Catalogue {
 
   async #search(signal) {
     const words = this.#input.value.trim();
-    const { items, complete } = await callApi(`v1/search?${new URLSearchParams({ q: words, limit: LIMIT })}`, { signal });
+    const { items, complete } = await callApi(
+      `v1/search?${new URLSearchParams({ q: words, limit: LIMIT })}`,
+      { signal },
+    );
     learnFrom(items);
     return { words, complete, items: items.map(describe) };
   }
@@ -77,8 +91,17 @@ export class Catalogue {
       },
       onkeydown: (event) => event.key in STEPS && !event.altKey && this.#step(event, at),
     };
-    const text = h("span.item-text", null, h("span.title", null, item.title), h("span.facts", null, item.facts.join(" · ")));
-    return h("li", { key: item.id }, h("button.item-row", attributes, cover(item), text, icon(isChosen ? "check" : "plus")));
+    const text = h(
+      "span.item-text",
+      null,
+      h("span.title", null, item.title),
+      h("span.facts", null, item.facts.join(" · ")),
+    );
+    return h(
+      "li",
+      { key: item.id },
+      h("button.item-row", attributes, cover(item), text, icon(isChosen ? "check" : "plus")),
+    );
   }
 
   #step(event, from) {

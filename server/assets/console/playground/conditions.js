@@ -14,12 +14,14 @@ const LISTS = new Map([
 ]);
 const WORDS = new Map([...OPERATORS, ["$in", "is"], ["$nin", "is not"], ["$exists", "exists:"]]);
 
-export const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+export const isObject = (value) =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
 
 /** `$and`, `$or` and `$not` stay whole, as does whatever else has no operator. */
 export function conditionsOf(filter) {
   return Object.entries(filter).flatMap(([name, value]) => {
-    if (name.startsWith("$") || !isObject(value)) return [{ name, operator: "$eq", operand: value }];
+    if (name.startsWith("$") || !isObject(value))
+      return [{ name, operator: "$eq", operand: value }];
     return Object.entries(value).map(([operator, operand]) => ({ name, operator, operand }));
   });
 }
@@ -36,15 +38,21 @@ export function filterOf(conditions) {
 /** A second "is" on an attribute widens the first, as does "is not". A second bound replaces it. */
 export function withCondition(conditions, added) {
   const list = LISTS.get(added.operator);
-  const isAlike = ({ name, operator }) => name === added.name && [added.operator, list].includes(operator);
-  const operands = [...new Set([...conditions.filter(isAlike), added].flatMap(({ operand }) => operand))];
-  const merged = list && operands.length > 1 ? { ...added, operator: list, operand: operands } : added;
+  const isAlike = ({ name, operator }) =>
+    name === added.name && [added.operator, list].includes(operator);
+  const operands = [
+    ...new Set([...conditions.filter(isAlike), added].flatMap(({ operand }) => operand)),
+  ];
+  const merged =
+    list && operands.length > 1 ? { ...added, operator: list, operand: operands } : added;
   return [...conditions.filter((condition) => !isAlike(condition)), merged];
 }
 
 export function inWords({ name, operator, operand }) {
   if (name.startsWith("$")) return `${name} ${JSON.stringify(operand)}`;
-  const values = [operand].flat().map((value) => (isObject(value) ? JSON.stringify(value) : String(value)));
+  const values = [operand]
+    .flat()
+    .map((value) => (isObject(value) ? JSON.stringify(value) : String(value)));
   return `${name} ${WORDS.get(operator) ?? operator} ${values.join(" or ")}`;
 }
 

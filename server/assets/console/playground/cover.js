@@ -18,7 +18,8 @@ const SHAPES = [
 export function cover({ id, categories, picture }) {
   const random = seeded(id);
   const first = categories.length ? seeded(categories[0])(HUES.length) : random(HUES.length);
-  const second = categories.length > 1 ? seeded(categories[1])(HUES.length) : (first + 1) % HUES.length;
+  const second =
+    categories.length > 1 ? seeded(categories[1])(HUES.length) : (first + 1) % HUES.length;
   const tile = (_, at) => {
     const transform = `translate(${at % COLUMNS} ${Math.floor(at / COLUMNS)}) rotate(${random(4) * 90} .5 .5)`;
     return h("path", { d: SHAPES[random(SHAPES.length)], transform, "data-ink": random(4) });
@@ -29,7 +30,15 @@ export function cover({ id, categories, picture }) {
     "span.cover",
     { "aria-hidden": "true", css: { "--hue": HUES[first], "--second-hue": HUES[second] } },
     h("svg", frame, Array.from({ length: COLUMNS * ROWS }, tile)),
-    picture && h("img", { key: picture, alt: "", loading: "lazy", referrerpolicy: "no-referrer", onload, src: picture }),
+    picture &&
+      h("img", {
+        key: picture,
+        alt: "",
+        loading: "lazy",
+        referrerpolicy: "no-referrer",
+        onload,
+        src: picture,
+      }),
   );
 }
 

@@ -29,7 +29,11 @@ export function drawCurl(bodies) {
 
 function draw() {
   const label = [icon(feedback ? "check" : "copy"), feedback ?? "Copy"];
-  render(byId("request"), heading("Request", "The same, from a shell", button(label, copy)), h("pre.code", null, commands));
+  render(
+    byId("request"),
+    heading("Request", "The same, from a shell", button(label, copy)),
+    h("pre.code", null, commands),
+  );
 }
 
 async function copy() {

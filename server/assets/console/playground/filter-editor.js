@@ -4,7 +4,15 @@ import { byId, h, render } from "../common/dom.js";
 import { icon } from "../common/icons.js";
 import { notice } from "../common/parts.js";
 import { attributeNames, valuesOf } from "./attributes.js";
-import { OPERATORS, conditionsOf, filterOf, inWords, isObject, operandFrom, withCondition } from "./conditions.js";
+import {
+  OPERATORS,
+  conditionsOf,
+  filterOf,
+  inWords,
+  isObject,
+  operandFrom,
+  withCondition,
+} from "./conditions.js";
 
 const TYPING_PAUSE = 400;
 
@@ -17,8 +25,15 @@ export class FilterEditor {
 
   constructor(changed) {
     this.#changed = changed;
-    const [toggle, editor, { attribute, operator }] = [byId("filter-toggle"), byId("filter-editor"), this.#form.elements];
-    render(operator, [...OPERATORS].map(([value, words]) => h("option", { value }, words)));
+    const [toggle, editor, { attribute, operator }] = [
+      byId("filter-toggle"),
+      byId("filter-editor"),
+      this.#form.elements,
+    ];
+    render(
+      operator,
+      [...OPERATORS].map(([value, words]) => h("option", { value }, words)),
+    );
     toggle.onclick = () => {
       editor.hidden = !editor.hidden;
       toggle.setAttribute("aria-expanded", !editor.hidden);
@@ -42,10 +57,14 @@ export class FilterEditor {
     const [isFirst, names] = [attribute.length === 0, attributeNames()];
     render(attribute, names.map(option));
     // An attribute with few values, such as a category, is the likeliest to be filtered on.
-    const variety = (name) => (valuesOf(name).length > 1 ? valuesOf(name).length : Number.MAX_SAFE_INTEGER);
+    const variety = (name) =>
+      valuesOf(name).length > 1 ? valuesOf(name).length : Number.MAX_SAFE_INTEGER;
     if (isFirst) attribute.value = names.toSorted((a, b) => variety(a) - variety(b))[0];
     const values = valuesOf(attribute.value).map(String);
-    render(byId("operands"), values.sort(new Intl.Collator("en", { numeric: true }).compare).map(option));
+    render(
+      byId("operands"),
+      values.sort(new Intl.Collator("en", { numeric: true }).compare).map(option),
+    );
   }
 
   #addCondition() {
@@ -70,7 +89,9 @@ export class FilterEditor {
     try {
       filter = JSON.parse(this.#json.value.trim() || "{}");
     } catch (error) {
-      return this.#showFault(`This is not JSON yet, so the last filter still applies. ${error.message}`);
+      return this.#showFault(
+        `This is not JSON yet, so the last filter still applies. ${error.message}`,
+      );
     }
     if (isObject(filter)) this.#set(filter);
     else this.#showFault('A filter is an object, such as `{"brand": "Acme"}`.');
@@ -87,7 +108,12 @@ export class FilterEditor {
     const chip = (condition) => {
       const words = inWords(condition);
       const onclick = () => this.#setConditions(conditions.filter((other) => other !== condition));
-      const attributes = { key: words, type: "button", "aria-label": `Remove the condition ${words}`, onclick };
+      const attributes = {
+        key: words,
+        type: "button",
+        "aria-label": `Remove the condition ${words}`,
+        onclick,
+      };
       return h("button.condition", attributes, h("span", null, words), icon("close"));
     };
     render(byId("conditions"), conditions.map(chip));

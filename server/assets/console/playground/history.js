@@ -60,7 +60,11 @@ export class History {
       ),
       chips.length
         ? h("ol.history", null, chips)
-        : h("p.invitation", null, "Pick a few items, as a visitor would, and watch the list change."),
+        : h(
+            "p.invitation",
+            null,
+            "Pick a few items, as a visitor would, and watch the list change.",
+          ),
     );
   }
 
@@ -70,15 +74,27 @@ export class History {
       entry.isDisliked = !isDisliked;
       this.#report(`${item.title} is ${isDisliked ? "liked" : "disliked"}`);
     };
-    const dislike = { title: "Dislike", "aria-label": `Dislike ${item.title}`, "aria-pressed": String(isDisliked) };
+    const dislike = {
+      title: "Dislike",
+      "aria-label": `Dislike ${item.title}`,
+      "aria-pressed": String(isDisliked),
+    };
     const remove = { title: "Remove", "aria-label": `Remove ${item.title}` };
     return h(
       "li",
       { key: item.id, "data-disliked": isDisliked },
       cover(item),
       h("span.title", { title: item.title }, item.title),
-      h("button.icon-button.dislike", { type: "button", onclick: toggle, ...dislike }, icon("dislike")),
-      h("button.icon-button", { type: "button", onclick: () => this.remove(item), ...remove }, icon("close")),
+      h(
+        "button.icon-button.dislike",
+        { type: "button", onclick: toggle, ...dislike },
+        icon("dislike"),
+      ),
+      h(
+        "button.icon-button",
+        { type: "button", onclick: () => this.remove(item), ...remove },
+        icon("close"),
+      ),
     );
   }
 }

@@ -41,7 +41,9 @@ export function setUpPlayground() {
   function update() {
     const lacksKey = apiNeedsKey && !apiKey.value && !adminKey.value;
     const given = () => (wantsFocus = true);
-    const gate = readinessGate() ?? (lacksKey && keyGate({ key: apiKey, label: "API key", help: KEY_HELP, given }));
+    const gate =
+      readinessGate() ??
+      (lacksKey && keyGate({ key: apiKey, label: "API key", help: KEY_HELP, given }));
     if (gate) catalogue.query.reset();
     const serving = gate || readiness.problem ? null : (readiness.answer?.generation ?? null);
     if (serving === null) {
@@ -66,7 +68,8 @@ export function setUpPlayground() {
     byId("diversity-value").textContent = event.target.valueAsNumber.toFixed(2);
     results.refresh(SLIDING_PAUSE);
   };
-  for (const source of [readinessChanges, apiKey, adminKey]) source.addEventListener("change", update);
+  for (const source of [readinessChanges, apiKey, adminKey])
+    source.addEventListener("change", update);
 
   return (shown) => {
     isShown = shown;
@@ -78,7 +81,10 @@ export function setUpPlayground() {
 /** What is at its default is left out, so that the curl line stays short. */
 function request(history, filter) {
   const [events, text] = [history.events(), byId("text").value.trim()];
-  const [strategy, diversity] = [byId("strategy").querySelector(":checked").value, byId("diversity").valueAsNumber];
+  const [strategy, diversity] = [
+    byId("strategy").querySelector(":checked").value,
+    byId("diversity").valueAsNumber,
+  ];
   return {
     ...(events.length > 0 && { history: events }),
     ...(text && { text }),

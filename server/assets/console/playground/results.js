@@ -50,9 +50,12 @@ export class Results {
   #takeGenerations() {
     const [kept, [left, right]] = [this.#generations.answer, this.#sides];
     if (kept) {
-      const idOf = (name) => kept.find(({ id, label }) => name === String(id) || name === label)?.id;
+      const idOf = (name) =>
+        kept.find(({ id, label }) => name === String(id) || name === label)?.id;
       left.generation = String(idOf(left.generation) ?? "");
-      right.generation = String(idOf(right.generation) ?? kept.find(({ active }) => !active)?.id ?? "");
+      right.generation = String(
+        idOf(right.generation) ?? kept.find(({ active }) => !active)?.id ?? "",
+      );
     }
     this.refresh();
   }
@@ -60,14 +63,20 @@ export class Results {
   #newSide(name) {
     const side = { name, generation: "" };
     const ask = async (signal) => {
-      const [asked, start] = [{ body: this.#bodyOf(side), titles: this.#history.titles() }, performance.now()];
+      const [asked, start] = [
+        { body: this.#bodyOf(side), titles: this.#history.titles() },
+        performance.now(),
+      ];
       const response = await callApi("v1/recommend", { body: asked.body, signal });
       return { ...response, asked, seconds: (performance.now() - start) / 1000 };
     };
     const changed = () => {
       this.#draw();
       const { answer, problem } = side.query;
-      if (!problem) announce(`${counted(answer.items.length, "recommendation")} from generation ${answer.generation}`);
+      if (!problem)
+        announce(
+          `${counted(answer.items.length, "recommendation")} from generation ${answer.generation}`,
+        );
     };
     return Object.assign(side, { query: new Query({ ask, changed }) });
   }
@@ -91,14 +100,18 @@ export class Results {
 
   #summary() {
     const [left, right] = this.#sides.map(answerOf);
-    if (!this.#isComparing) return left && `Generation ${left.generation} · ${duration(left.seconds)}`;
+    if (!this.#isComparing)
+      return left && `Generation ${left.generation} · ${duration(left.seconds)}`;
     if (!left || !right) return null;
     const shared = left.items.filter(({ id }) => right.items.some((other) => other.id === id));
     return `${shared.length} of ${Math.max(left.items.length, right.items.length)} in common`;
   }
 
   #column(side, other) {
-    const hint = this.#generations.answer?.length === 1 ? "There is only one. Re-index to get another." : "Name a generation to compare.";
+    const hint =
+      this.#generations.answer?.length === 1
+        ? "There is only one. Re-index to get another."
+        : "Name a generation to compare.";
     return h(
       "div.side",
       { role: "group", "aria-label": `${side.name} list` },
@@ -115,10 +128,17 @@ export class Results {
     const [kept, isLeft] = [this.#generations.answer, side === this.#sides[0]];
     if (!kept) {
       const placeholder = isLeft ? "The active one" : "An id or a label";
-      return h("input", { value: side.generation, placeholder, autocapitalize: "off", oninput: choose(TYPING_PAUSE) });
+      return h("input", {
+        value: side.generation,
+        placeholder,
+        autocapitalize: "off",
+        oninput: choose(TYPING_PAUSE),
+      });
     }
-    const option = (value, text) => h("option", { key: value, value, selected: value === side.generation }, text);
-    const nameOf = ({ id, label, model, active }) => [id, label, modelName(model), active && "active"].filter(Boolean).join(" · ");
+    const option = (value, text) =>
+      h("option", { key: value, value, selected: value === side.generation }, text);
+    const nameOf = ({ id, label, model, active }) =>
+      [id, label, modelName(model), active && "active"].filter(Boolean).join(" · ");
     return h(
       "select",
       { onchange: choose(0) },
@@ -137,12 +157,28 @@ export class Results {
     const { asked, unknown_items: unknown } = answer;
     const items = answer.items.map(({ id, fields }) => describe({ ...fields, id }));
     const cards = answer.items.map((recommended, at) => {
-      const mark = other && difference(at, other.items.findIndex(({ id }) => id === recommended.id));
-      return card({ item: items[at], recommended, rank: at + 1, asked, mark, history: this.#history });
+      const mark =
+        other &&
+        difference(
+          at,
+          other.items.findIndex(({ id }) => id === recommended.id),
+        );
+      return card({
+        item: items[at],
+        recommended,
+        rank: at + 1,
+        asked,
+        mark,
+        history: this.#history,
+      });
     });
-    const state = { "aria-busy": String(isPending), "data-pictures": items.some(({ picture }) => picture) };
+    const state = {
+      "aria-busy": String(isPending),
+      "data-pictures": items.some(({ picture }) => picture),
+    };
     return [
-      unknown.length > 0 && notice(`Skipped, since the catalogue no longer has them: ${unknown.join(", ")}`, "warning"),
+      unknown.length > 0 &&
+        notice(`Skipped, since the catalogue no longer has them: ${unknown.join(", ")}`, "warning"),
       cards.length ? h("ol.cards", state, cards) : empty(whyEmpty(asked.body)),
     ];
   }
@@ -158,5 +194,7 @@ function difference(place, otherPlace) {
 
 function whyEmpty({ filter, only_seen: onlySeen }) {
   if (filter) return "No item passes the filter.";
-  return onlySeen ? "Buy again ranks the history's own items. Pick some first." : "There is nothing left to recommend.";
+  return onlySeen
+    ? "Buy again ranks the history's own items. Pick some first."
+    : "There is nothing left to recommend.";
 }
