@@ -3,7 +3,7 @@
 
 import { h } from "../common/dom.js";
 
-const HUES = [28, 52, 82, 150, 185, 225, 258, 292, 345];
+const HUES = [292, 345, 28, 52, 82, 150, 185, 225, 258];
 const [COLUMNS, ROWS] = [4, 2];
 const SHAPES = [
   "M0 0h1a1 1 0 0 1-1 1z",
