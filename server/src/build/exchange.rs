@@ -72,7 +72,12 @@ impl Exchange {
             ) RETURNING attempt, number");
         let claim = claim.bind(self.job).bind(self.attempt).bind(&self.worker);
         let Some(chunk) = claim.optional(&self.database).await? else { return Ok(None) };
-        Ok(Some((chunk, serde_json::from_slice(&self.get(chunk, "in").await?)?)))
+        let inputs =
+            self.get(chunk, "in").await.and_then(|json| Ok(serde_json::from_slice(&json)?));
+        let inputs = inputs.inspect_err(|error| {
+            tracing::warn!("chunk {} is left to the job's own worker: {error:#}", chunk.number);
+        });
+        Ok(Some((chunk, inputs.unwrap_or_default())))
     }
 
     pub async fn deliver(&self, chunk: Chunk, vectors: &[(u128, &[f32])]) -> Result<()> {

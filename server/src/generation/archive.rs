@@ -9,6 +9,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use tokio::time::timeout;
 
 use super::checksums::{Checksum, Hasher};
 use super::{Checksums, MANIFEST, MODEL, Manifest};
@@ -25,6 +26,7 @@ const GENERATIONS: &str = "generations";
 const LISTING: &str = "fetching.json";
 const PIN_MILLIS: i64 = 60_000;
 const RENEW_PIN_EVERY: Duration = Duration::from_secs(5);
+const TIME_TO_CHECK: Duration = Duration::from_secs(10);
 const TRIES_FOR_A_FILE: usize = 2;
 
 #[derive(Clone)]
@@ -56,20 +58,27 @@ impl Archive {
             }
             return Ok(());
         };
-        match objects.list("").await {
-            Err(error) if is_outage(&error) => Ok(()),
-            outcome => outcome.map(drop),
+        match timeout(TIME_TO_CHECK, probe(objects)).await {
+            Ok(Err(error)) if !is_outage(&error) => Err(error),
+            _ => Ok(()),
         }
     }
 
-    /// Copies these files of a job's folder to the store, waiting out an outage.
-    pub async fn store(&self, id: i64, files: &Checksums) -> Result<()> {
+    /// Keeps [`Objects::is_down`] true to the facts while nothing else uses the store.
+    pub async fn probe(&self) -> Result<()> {
+        let Some(objects) = &self.objects else { return Ok(()) };
+        probe(objects).await
+    }
+
+    /// Copies these files of a job's folder to the store, waiting out an outage. `earlier` are
+    /// those of its last checkpoint. Any other object of the same name is not trusted.
+    pub async fn store(&self, id: i64, files: &Checksums, earlier: &Checksums) -> Result<()> {
         let Some(objects) = &self.objects else { return Ok(()) };
         outlast(|| objects.put(MARKER, self.database.installation().into())).await?;
-        let (root, folder) = (self.dir.generation(id), folder_of(id));
-        let mut stored = HashSet::<String>::from_iter(outlast(|| objects.list(&folder)).await?.1);
+        let root = self.dir.generation(id);
+        let mut stored = HashSet::<_>::from_iter(earlier.iter().map(|(_, sum)| &sum.xxh3));
         for (name, checksum) in files.iter().filter(|(_, checksum)| checksum.bytes > 0) {
-            if stored.insert(checksum.xxh3.clone()) {
+            if stored.insert(&checksum.xxh3) {
                 let (path, object) = (root.join(name), object_of(id, checksum));
                 let accept = |read: Hasher| checksum.require(&read.finish(), &path);
                 outlast(|| objects.upload(&object, &path, Hasher::default(), accept)).await?;
@@ -120,6 +129,25 @@ impl Archive {
         let mut unwanted =
             folders.into_iter().filter(move |f| id_of(f).is_some_and(|id| !wanted.contains(&id)));
         blocking(move || unwanted.try_for_each(|folder| files::remove_folder(&folder))).await
+    }
+
+    /// A worker that lost its job may have left some of it, here or in the store, after the job's
+    /// own clean-up. Its copy of the events names users.
+    pub async fn remove_leftovers(&self) -> Result<()> {
+        let stored = sql("SELECT id, files FROM generations WHERE files IS NOT NULL");
+        for (id, files) in stored.all::<(i64, String)>(&self.database).await? {
+            let (files, folder): (Checksums, _) =
+                (serde_json::from_str(&files)?, self.dir.generation(id));
+            let is_listed =
+                |child: &Path| files.iter().any(|(name, _)| folder.join(name).starts_with(child));
+            for child in files::children(&folder).unwrap_or_default() {
+                if child.is_dir() && !is_listed(&child) {
+                    blocking(move || files::remove_folder(&child)).await?;
+                }
+            }
+            self.keep_only(id, &files).await?;
+        }
+        Ok(())
     }
 
     pub async fn remove_stored_garbage(&self) -> Result<()> {
@@ -256,6 +284,14 @@ pub fn folder_of(id: i64) -> String {
 
 fn object_of(id: i64, checksum: &Checksum) -> String {
     format!("{}/{}", folder_of(id), checksum.xxh3)
+}
+
+/// It reads an object, since the client reports a listing that is refused as it does an outage.
+async fn probe(objects: &Objects) -> Result<()> {
+    match objects.get(MARKER).await {
+        Err(error) if !error.is::<NoSuchObject>() => Err(error),
+        _ => Ok(()),
+    }
 }
 
 async fn missing(objects: &Objects, error: anyhow::Error) -> anyhow::Error {

@@ -14,8 +14,6 @@ use crate::store::{Database, On, Transaction, now_millis, sql};
 
 const MOST_CRASHES_WITHOUT_PROGRESS: i64 = 3;
 const MOST_CRASHES: i64 = 20;
-/// A worker that hands a job over has the first claim to it for so long, since it has the files.
-const FIRST_CLAIM_MILLIS: i64 = 3000;
 /// Whether the worker `$1` may take a job. One that is leased to its own data dir has lost its
 /// worker, since that held the lock which `$1` holds now.
 const IS_FREE: &str = "(worker IS NULL OR worker = $1 OR lease_until < (SELECT now FROM clock))";
@@ -119,13 +117,14 @@ impl Lease {
         transaction.commit().await
     }
 
-    /// Leaves the job for the next worker to resume. That is no crash.
-    pub async fn hand_over(&self, report: &Report) -> Result<()> {
+    /// Leaves the job for the next worker to resume. That is no crash. For `first_claim`, only
+    /// one of this data dir may, since that has the files.
+    pub async fn hand_over(&self, report: &Report, first_claim: Duration) -> Result<()> {
         let mut transaction = self.write(report).await?;
         let freed = sql(
             "UPDATE jobs SET leased = FALSE, lease_until = (SELECT now FROM clock) + $2 WHERE id = $1",
         );
-        freed.bind(self.job).bind(FIRST_CLAIM_MILLIS).execute(&mut transaction).await?;
+        freed.bind(self.job).bind(first_claim.as_millis() as i64).execute(&mut transaction).await?;
         transaction.commit().await
     }
 

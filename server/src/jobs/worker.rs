@@ -26,11 +26,15 @@ const POLL: Duration = Duration::from_millis(100);
 const REPORT_EVERY: Duration = Duration::from_millis(250);
 /// Leases lapse while the database is away. Their holders get this long to renew them.
 const PAUSE_AFTER_OUTAGE: Duration = Duration::from_secs(5);
+/// A worker that is stopped may be back at once, or never.
+const FIRST_CLAIM_AFTER_STOP: Duration = Duration::from_secs(3);
 const TIDY_EVERY: Duration = Duration::from_secs(60);
 
 enum Outcome {
     Finished(Option<Refusal>),
+    /// To the next process of this data dir, which has the files.
     HandedOver,
+    Stopped,
 }
 
 struct Running<'a> {
@@ -45,13 +49,16 @@ struct Running<'a> {
 /// Returns when the process should end, which it must then do: a stage may still be running.
 pub async fn work(settings: &WorkerSettings, stop: impl Future<Output = ()>) -> Result<()> {
     let mut stop = std::pin::pin!(stop);
-    let database = Database::open(&settings.dir).await?;
-    let archive = Archive::new(&database, &settings.dir)?;
-    let claimed = tokio::select! {
-        claimed = wait_for_work(settings, &database, &archive) => claimed?,
-        () = &mut stop => None,
+    let waiting = async {
+        let database = open(settings).await?;
+        let archive = Archive::new(&database, &settings.dir)?;
+        let claimed = wait_for_work(settings, &database, &archive).await?;
+        anyhow::Ok(claimed.map(|claimed| (database, archive, claimed)))
     };
-    let Some(Claimed { lease, checkpoint, mut report }) = claimed else { return Ok(()) };
+    let found = tokio::select! { found = waiting => found?, () = &mut stop => None };
+    let Some((database, archive, Claimed { lease, checkpoint, mut report })) = found else {
+        return Ok(());
+    };
 
     report.sizes.job_share_bytes = settings.budget.split().job.total_bytes;
     report.sizes.gpu_budget_bytes = settings.budget.gpu_bytes;
@@ -61,7 +68,7 @@ pub async fn work(settings: &WorkerSettings, stop: impl Future<Output = ()>) -> 
     let outcome = tokio::select! {
         outcome = job.run(checkpoint) => outcome,
         error = job.keep_reporting() => Err(error),
-        () = stop => Ok(Outcome::HandedOver),
+        () = stop => Ok(Outcome::Stopped),
     };
     match job.record(outcome).await {
         Err(error) if error.is::<LeaseLost>() => {
@@ -70,6 +77,17 @@ pub async fn work(settings: &WorkerSettings, stop: impl Future<Output = ()>) -> 
         recorded => recorded?,
     }
     Ok(())
+}
+
+/// Its supervisor has opened the database already, so the settings are right.
+async fn open(settings: &WorkerSettings) -> Result<Database> {
+    match Database::open(&settings.dir).await {
+        Err(error) if is_outage(&error) => {}
+        opened => return opened,
+    }
+    let database = outlast(|| Database::open(&settings.dir)).await?;
+    sleep(PAUSE_AFTER_OUTAGE).await;
+    Ok(database)
 }
 
 /// `None` after helping with another worker's job.
@@ -157,6 +175,7 @@ impl Running<'_> {
         self.enter(&checkpoint).await?;
         while checkpoint.stage < Stage::Publish {
             let (building, is_archived) = (build.clone(), self.archive.objects().is_some());
+            let earlier = checkpoint.files.clone().unwrap_or_default();
             checkpoint = blocking(move || {
                 building.advance(&mut checkpoint)?;
                 checkpoint.files = is_archived.then(|| building.files(&checkpoint)).transpose()?;
@@ -164,7 +183,7 @@ impl Running<'_> {
             })
             .await?;
             if let Some(files) = &checkpoint.files {
-                self.archive.store(job, files).await?;
+                self.archive.store(job, files, &earlier).await?;
             }
             self.enter(&checkpoint).await?;
             if checkpoint.stage == Stage::Graph && build.bundle()?.needs_runtime() {
@@ -173,6 +192,9 @@ impl Running<'_> {
             }
         }
 
+        if checkpoint.stage == Stage::Clean && !self.has_generation().await {
+            return Ok(Outcome::Finished(None));
+        }
         let manifest = Manifest::read(&build.folder)?;
         if checkpoint.stage == Stage::Publish {
             let building = build.clone();
@@ -197,11 +219,13 @@ impl Running<'_> {
         if checkpoint.stage > Stage::Prepare && (checkpoint.made_in != id || !folder.exists()) {
             tracing::info!("taking job {job} over in its {} stage", checkpoint.stage);
             match checkpoint.files.as_ref().filter(|_| self.archive.objects().is_some()) {
-                Some(_) if checkpoint.stage == Stage::Clean => {
-                    _ = outlast(|| self.archive.fetch(job)).await?
+                _ if checkpoint.stage == Stage::Clean => {}
+                Some(files) => {
+                    if let Err(error) = self.archive.restore(job, files, &folder).await {
+                        self.progress.warn(format!("job {job} starts again: {error:#}"));
+                        *checkpoint = Checkpoint::default();
+                    }
                 }
-                Some(files) => self.archive.restore(job, files, &folder).await?,
-                None if checkpoint.stage == Stage::Clean => {}
                 None => *checkpoint = Checkpoint::default(),
             }
             // That number is of the other's store of encoder output.
@@ -209,6 +233,14 @@ impl Running<'_> {
         }
         checkpoint.made_in = id;
         Ok(())
+    }
+
+    /// The job has published, so it has succeeded even if this worker cannot get the generation.
+    async fn has_generation(&self) -> bool {
+        let fetched = outlast(|| self.archive.fetch(self.lease.job)).await;
+        fetched
+            .map_err(|error| self.progress.warn(format!("cleaning up failed: {error:#}")))
+            .is_ok()
     }
 
     async fn enter(&self, checkpoint: &Checkpoint) -> Result<()> {
@@ -254,7 +286,10 @@ impl Running<'_> {
             Err(error) if !is_outage(&error) => Some(error.into()),
             // Whether the last write arrived, the next worker reads from the checkpoint.
             Ok(Outcome::HandedOver) | Err(_) => {
-                return outlast(|| self.lease.hand_over(&report)).await;
+                return outlast(|| self.lease.hand_over(&report, self.settings.lease_time)).await;
+            }
+            Ok(Outcome::Stopped) => {
+                return outlast(|| self.lease.hand_over(&report, FIRST_CLAIM_AFTER_STOP)).await;
             }
         };
         outlast(|| self.lease.finish(&report, error.as_ref())).await?;
@@ -283,5 +318,6 @@ pub(super) async fn remove_garbage(database: &Database, archive: &Archive) -> Re
     if database.is_shared() {
         Exchange::forget_finished(database).await?;
     }
+    archive.remove_leftovers().await?;
     archive.remove_stored_garbage().await
 }

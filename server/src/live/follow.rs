@@ -12,6 +12,7 @@ const POLL: Duration = Duration::from_millis(100);
 const ANNOUNCE_EVERY: Duration = Duration::from_secs(1);
 /// Verifying reads every file, which must not hold up a start.
 const VERIFY_AFTER: Duration = Duration::from_secs(3);
+const PROBE_STORE_EVERY: Duration = Duration::from_secs(15);
 const TIDY_EVERY: Duration = Duration::from_secs(5);
 /// More than the new items of all open generations.
 const VECTORS_ON_A_REPLICA: i64 = 50_000;
@@ -60,7 +61,11 @@ impl Library {
                 );
             }
         };
-        tokio::join!(writes, events, pointer, vectors, checksums, sharing);
+        let store = repeat("read the object store", || async {
+            sleep(PROBE_STORE_EVERY).await;
+            self.archive.probe().await
+        });
+        tokio::join!(writes, events, pointer, vectors, checksums, sharing, store);
     }
 
     /// Returns when there is news, or when it is time to show a sign of life.

@@ -218,6 +218,7 @@ impl Library {
         if let Some(error) =
             fetched.as_ref().err().filter(|error| Code::of(error) == Code::IntegrityCheck)
         {
+            tracing::error!("{error:#}");
             self.damage().insert(id, format!("{error:#}"));
         }
         fetched

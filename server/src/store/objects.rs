@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::{StreamExt, TryStreamExt};
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as Key;
-use object_store::{BackoffConfig, Error, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{
+    BackoffConfig, ClientConfigKey, Error, GetOptions, ObjectStore, ObjectStoreExt, RetryConfig,
+};
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use url::Url;
@@ -60,6 +62,7 @@ impl Objects {
             let retry =
                 RetryConfig { backoff, max_retries: 4, retry_timeout: Duration::from_secs(60) };
             let store = AmazonS3Builder::from_env().with_url(url.0.as_str()).with_retry(retry);
+            require_allowed_scheme(&store)?;
             Ok((Arc::new(store.build()?), Key::from_url_path(url.0.path())?))
         };
         let (store, root) = opened().with_context(|| format!("cannot use --object-store {url}"))?;
@@ -118,14 +121,16 @@ impl Objects {
     pub async fn download(&self, name: &str, size: u64, path: &Path) -> Result<()> {
         let mut file = File::options().append(true).create(true).open(path).await.at(path)?;
         let start = file.seek(std::io::SeekFrom::End(0)).await.at(path)?;
+        // A range past an object's end fails as an outage does.
+        if start < size && self.answer(self.store.head(&self.key(name)).await)?.size != size {
+            bail!(NoSuchObject(format!("{name} in {} has changed in size", self.url)));
+        }
         let copied = async {
             for start in (start..size).step_by(RANGE_BYTES as usize) {
                 let range =
                     GetOptions::new().with_range(Some(start..size.min(start + RANGE_BYTES)));
                 let found = self.answer(self.store.get_opts(&self.key(name), range).await)?;
-                if found.meta.size != size {
-                    bail!(NoSuchObject(format!("{name} in {} is cut short", self.url)));
-                }
+
                 let mut pieces = found.into_stream();
                 while let Some(piece) = pieces.next().await {
                     file.write_all(&self.answer(piece)?).await.at(path)?;
@@ -183,10 +188,31 @@ impl Objects {
             Error::Generic { .. } => Code::Unavailable
                 .because(format!("the object store {url} cannot be used; the log says why"))
                 .into(),
+            Error::NotFound { .. } if error.to_string().contains("NoSuchBucket") => {
+                anyhow!("the bucket of {url} does not exist; create it")
+            }
             Error::NotFound { .. } => NoSuchObject(format!("{url}: {error}")).into(),
             error => anyhow!("the object store {url} refuses: {error}"),
         })
     }
+}
+
+/// The client would fail every request in the way that it does in an outage.
+fn require_allowed_scheme(store: &AmazonS3Builder) -> Result<()> {
+    let setting = |key| store.get_config_value(&key).unwrap_or_default().to_ascii_lowercase();
+    let allowed = setting(AmazonS3ConfigKey::Client(ClientConfigKey::AllowHttp));
+    let endpoints = [AmazonS3ConfigKey::Endpoint, AmazonS3ConfigKey::S3Endpoint].map(setting);
+    for endpoint in endpoints.iter().filter(|endpoint| !endpoint.is_empty()) {
+        match Url::parse(endpoint).as_ref().map(Url::scheme) {
+            Ok("https") => {}
+            Ok("http") => ensure!(
+                !["", "0", "false", "off", "no", "n"].contains(&&*allowed),
+                "AWS_ENDPOINT is not https; to allow that, set AWS_ALLOW_HTTP=true"
+            ),
+            _ => bail!("AWS_ENDPOINT must be a URL, such as https://HOST:PORT"),
+        }
+    }
+    Ok(())
 }
 
 async fn next_part(

@@ -1,18 +1,19 @@
 //! PostgreSQL: one writer at a time over all machines, and quick refusals while it is away.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use sqlx::migrate::Migrator;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::{LONGEST_WAIT, migrated};
 use crate::refusal::Code;
@@ -22,7 +23,10 @@ static MIGRATIONS: Migrator = sqlx::migrate!("./migrations/postgres");
 const READERS: usize = 4;
 /// A connection goes back to the pool a moment after its turn has ended.
 const CONNECTIONS: u32 = READERS as u32 + 2;
-const TIME_TO_CONNECT: Duration = Duration::from_secs(3);
+/// A caller waits so long for a connection, and as long for an answer before it looks for life.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// Connecting goes on without the caller, so that a slow server is reached in the end.
+const TIME_TO_CONNECT: Duration = Duration::from_secs(10);
 const TIME_TO_OPEN: Duration = Duration::from_secs(15);
 /// Longer than the wait for the lock, and than counting a hundred million items.
 const TIME_TO_ANSWER: Duration = Duration::from_secs(100);
@@ -52,7 +56,7 @@ pub struct Postgres {
     /// With turns of its own, a pool that times out means a server that is away, not a busy one.
     readers: Arc<Semaphore>,
     writer: Arc<Semaphore>,
-    is_down: AtomicBool,
+    is_down: Arc<AtomicBool>,
     /// While the server is down, one caller tries it and the others are refused at once.
     probe: Mutex<()>,
 }
@@ -73,12 +77,18 @@ impl Postgres {
     pub async fn open(url: &DatabaseUrl) -> Result<Arc<Self>> {
         let migrating = async {
             let connecting = timeout(TIME_TO_OPEN, url.options.connect());
-            let mut connection = connecting.await.context("it does not answer")??;
+            let mut connection = match connecting.await {
+                Ok(Err(error)) if is_away(&error) => bail!(Code::Unavailable.because(error)),
+                Err(_) => bail!(Code::Unavailable.because("it does not answer")),
+                Ok(connected) => connected?,
+            };
             require_utf8(&mut connection).await?;
             migrated(MIGRATIONS.run(&mut connection).await)?;
             anyhow::Ok(connection.close().await?)
         };
         migrating.await.with_context(|| format!("cannot open the database {url}"))?;
+        let is_down = Arc::<AtomicBool>::default();
+        let was_down = is_down.clone();
         let pool = PgPoolOptions::new()
             .max_connections(CONNECTIONS)
             .acquire_timeout(TIME_TO_CONNECT)
@@ -87,15 +97,18 @@ impl Postgres {
                     async move { sqlx::Executor::execute(connection, SESSION).await.map(drop) },
                 )
             })
-            .after_release(|connection, _| {
+            .after_release(move |connection, _| {
                 connection.shrink_buffers();
-                Box::pin(async { Ok(true) })
+                // An error closes it at once. The pool would wait without end for a server that is gone.
+                let is_kept =
+                    if was_down.load(Relaxed) { Err(sqlx::Error::PoolTimedOut) } else { Ok(true) };
+                Box::pin(async { is_kept })
             });
         Ok(Arc::new(Self {
             pool: pool.connect_lazy_with(url.options.clone()),
             readers: Arc::new(Semaphore::new(READERS)),
             writer: Arc::new(Semaphore::new(1)),
-            is_down: false.into(),
+            is_down,
             probe: Mutex::default(),
         }))
     }
@@ -117,23 +130,55 @@ impl Postgres {
 
     /// Awaits the server's answer, and tells an outage from a fault.
     pub async fn answer<T>(&self, asking: impl Future<Output = sqlx::Result<T>>) -> Result<T> {
-        let error = match timeout(TIME_TO_ANSWER, asking).await {
-            Ok(Ok(answer)) => return Ok(answer),
-            Ok(Err(error)) => error,
-            Err(_) => sqlx::Error::PoolTimedOut,
+        let answer = tokio::select! {
+            biased;
+            answer = asking => answer,
+            _ = timeout(TIME_TO_ANSWER, self.falls_silent()) => Err(sqlx::Error::PoolTimedOut),
         };
-        let state = error.as_database_error().and_then(|error| error.code()).unwrap_or_default();
-        let is_away =
-            matches!(error, sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut)
-                || AWAY.iter().any(|start| state.starts_with(start));
-        if state == LOCK_NOT_AVAILABLE {
+        answer.map_err(|error| self.explain(error))
+    }
+
+    /// A query on a dead connection looks like a slow one, except that others get no answer either.
+    async fn falls_silent(&self) {
+        loop {
+            sleep(PATIENCE).await;
+            if self.acquire().await.is_err() {
+                return;
+            }
+        }
+    }
+
+    fn explain(&self, error: sqlx::Error) -> anyhow::Error {
+        if state_of(&error) == LOCK_NOT_AVAILABLE {
             let detail = "another program has held the database's write lock for 30 s";
-            return Err(Code::Overloaded.because(detail).into());
+            return Code::Overloaded.because(detail).into();
         }
-        if is_away && !self.is_down.swap(true, Relaxed) {
-            tracing::warn!("the database cannot be reached: {error}");
+        if !is_away(&error) {
+            return error.into();
         }
-        Err(if is_away { unreachable() } else { error.into() })
+        if !self.is_down.swap(true, Relaxed) {
+            match error {
+                sqlx::Error::PoolTimedOut => tracing::warn!("the database does not answer"),
+                error => tracing::warn!("the database cannot be reached: {error}"),
+            }
+        }
+        unreachable()
+    }
+
+    /// A connection on which the server has just answered.
+    async fn acquire(&self) -> sqlx::Result<PoolConnection<sqlx::Postgres>> {
+        let (pool, is_down) = (self.pool.clone(), self.is_down.clone());
+        let acquiring = tokio::spawn(async move {
+            let connection = pool.acquire().await?;
+            if is_down.swap(false, Relaxed) {
+                tracing::info!("the database answers again");
+            }
+            Ok(connection)
+        });
+        match timeout(PATIENCE, acquiring).await {
+            Ok(Ok(acquired)) => acquired,
+            _ => Err(sqlx::Error::PoolTimedOut),
+        }
     }
 
     async fn connect(
@@ -144,12 +189,8 @@ impl Postgres {
             Code::Overloaded.because("too many requests wait for the database; try again shortly")
         })??;
         let probe = self.is_down().then(|| self.probe.try_lock()).transpose();
-        let probe = probe.map_err(|_| unreachable())?;
-        let connection = self.answer(self.pool.acquire()).await?;
-        if probe.is_some() && self.is_down.swap(false, Relaxed) {
-            tracing::info!("the database answers again");
-        }
-        Ok((connection, turn))
+        let _probe = probe.map_err(|_| unreachable())?;
+        Ok((self.acquire().await.map_err(|error| self.explain(error))?, turn))
     }
 }
 
@@ -157,6 +198,15 @@ impl Transaction {
     pub async fn commit(self) -> Result<()> {
         self.server.answer(self.open.commit()).await
     }
+}
+
+fn state_of(error: &sqlx::Error) -> Cow<'_, str> {
+    error.as_database_error().and_then(|error| error.code()).unwrap_or_default()
+}
+
+fn is_away(error: &sqlx::Error) -> bool {
+    matches!(error, sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut)
+        || AWAY.iter().any(|start| state_of(error).starts_with(start))
 }
 
 fn unreachable() -> anyhow::Error {
