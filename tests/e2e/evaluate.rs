@@ -36,6 +36,7 @@ fn a_habit_in_the_known_events_is_found_by_behavior_and_by_the_blend() {
     );
     for evaluation in [by_user, by_time] {
         assert_eq!(evaluation["users"], USERS);
+        assert!(evaluation["tuning"]["ndcg"].as_f64().unwrap() > 0.9, "{evaluation}");
         assert!(
             ndcg(&evaluation, "auto").min(ndcg(&evaluation, "behavior")) > 0.95,
             "{evaluation}"
@@ -113,4 +114,49 @@ fn with_too_few_users_the_comparison_is_skipped() {
         (&job["comparison"]["outcome"], &job["activated"]),
         (&json!("skipped"), &json!(true))
     );
+}
+
+/// Each user buys one trio every week, and after it one item at random.
+fn shop_of_baskets() -> Shop {
+    let (shop, mut rng) = (Shop::of_numbers(ITEMS, 8), StdRng::seed_from_u64(1));
+    let mut events = Vec::new();
+    for (user, week) in (0..100).flat_map(|user| (0..10).map(move |week| (user, week))) {
+        let strays = [(); 4].map(|()| rng.random_range(0..ITEMS));
+        let trio = [0, 1, 2].map(|at| user * 3 + at);
+        let lines = trio.iter().chain(&strays[..if week < 9 { 4 } else { 0 }]);
+        events.extend(lines.map(
+            |item| json!({"user": user, "item": item, "time": week * 604_800, "basket": week}),
+        ));
+    }
+    shop.import_events(events);
+    shop.reindex(&["--model", "table"]);
+    shop
+}
+
+#[test]
+fn baskets_are_completed_by_their_pairs_and_foretold_by_habit() {
+    let shop = shop_of_baskets();
+    let evaluate =
+        |task| shop.json(&["evaluate", "--task", task, "--cutoff", "1970-03-01", "-k", "3"]);
+    let recall = |of: &Value, method: &str| of["strategies"][method]["recall"].as_f64().unwrap();
+    let (completion, next) = (evaluate("basket-completion"), evaluate("next-basket"));
+    for evaluation in [&completion, &next] {
+        assert_eq!([&evaluation["users"], &evaluation["events_in_tables"]], [100, 100 * 9 * 7]);
+    }
+    assert!(
+        recall(&completion, "together") > 0.95 && recall(&completion, "popular") < 0.1,
+        "{completion}"
+    );
+    assert!(recall(&next, "only_seen") > 0.95 && recall(&next, "most_frequent") > 0.95, "{next}");
+    assert!(recall(&next, "most_recent").max(recall(&next, "popular")) < 0.1, "{next}");
+    assert!(shop.text(&["evaluate", "--task", "next-basket"]).contains("buy again"));
+}
+
+#[test]
+fn a_task_on_baskets_needs_baskets_and_a_split_by_time() {
+    let shop = Shop::of_numbers(10, 4);
+    shop.import_events((0..30).map(|at| json!({"user": at % 3, "item": at % 10, "time": at})));
+    shop.reindex(&["--model", "table"]);
+    shop.refuses(&["evaluate", "--task", "basket-completion"], &["--basket-field"]);
+    shop.refuses(&["evaluate", "--task", "next-basket", "--split", "leave-one-out"], &["by time"]);
 }

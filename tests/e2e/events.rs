@@ -127,7 +127,7 @@ fn an_array_of_events_is_all_or_nothing_and_an_id_is_stored_once() {
 
     let unnamed = json!({"user": "ann", "item": "blue", "time": 5});
     let added = server.ok("POST", "/v1/events", json!([good, good, unnamed, unnamed]));
-    assert_eq!(added, json!({"added": 3, "duplicates": 1}));
+    assert_eq!(added, json!({"added": 3, "duplicates": 1, "erased": 0}));
     assert_eq!(items_of(&stored(&server, "ann")), ["blue", "blue", "red"]);
     let first = server.get("/v1/users/ann?limit=2");
     let cursor = first["next_cursor"].as_str().unwrap();

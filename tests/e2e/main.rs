@@ -5,8 +5,10 @@
 mod blend;
 mod bundles;
 mod changes;
+mod clicks;
 mod commands;
 mod crashes;
+mod departures;
 mod encoder;
 mod evaluate;
 mod events;
@@ -23,3 +25,5 @@ mod rules;
 mod service;
 mod support;
 mod trained;
+mod web;
+mod widgets;

@@ -50,6 +50,8 @@ pub struct EncoderStats {
     /// The sessions that run side by side, each with an arena of its own.
     pub lanes: usize,
     pub arena_cap_bytes: u64,
+    /// What the session may take of the card. `None` on CPU.
+    pub gpu_budget_bytes: Option<u64>,
     pub batch_limit_bytes: u64,
     pub longest_input_bytes: u64,
     pub largest_batch: usize,
@@ -76,6 +78,7 @@ impl Batcher {
         let stats = EncoderStats {
             lanes: 1,
             arena_cap_bytes: session.cap(),
+            gpu_budget_bytes: session.gpu_budget_bytes(),
             batch_limit_bytes: cost.limit(),
             longest_input_bytes: cost.bytes(1, graph.longest()),
             ..EncoderStats::default()

@@ -120,6 +120,10 @@ impl CappedSession {
         self.card.as_ref().map(|card| card.gpu.held_bytes(card.free_before)).transpose()
     }
 
+    pub fn gpu_budget_bytes(&self) -> Option<u64> {
+        self.card.as_ref().map(|card| card.budget)
+    }
+
     /// The error for a cap that is `missing` bytes too low.
     pub fn shortfall(&self, missing: u64) -> Error {
         match &self.card {

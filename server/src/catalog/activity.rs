@@ -52,4 +52,36 @@ impl Events {
         }
         Ok((stirs, until))
     }
+
+    /// Removes the events that have a time before `cutoff`, in Unix milliseconds.
+    pub(super) async fn expire_activity(&self, cutoff: i64) -> Result<()> {
+        let mut after = 0;
+        loop {
+            let rows = sql("SELECT number, json FROM activity WHERE number > $1
+                AND number <= (SELECT MIN(number) FROM activity WHERE number > $1) + $2 ORDER BY number");
+            let rows: Vec<(i64, String)> =
+                rows.bind(after).bind(EVENTS_PER_PAGE).all(&self.database).await?;
+            let Some(&(last, _)) = rows.last() else { return Ok(()) };
+            let mut shortened = Vec::new();
+            for (number, json) in rows {
+                let mut stirs: Vec<Stir> = serde_json::from_str(&json)?;
+                if stirs
+                    .extract_if(.., |Stir(.., time)| time.is_some_and(|time| time < cutoff))
+                    .count()
+                    > 0
+                {
+                    shortened.push((number, serde_json::to_string(&stirs)?));
+                }
+            }
+            if !shortened.is_empty() {
+                let mut transaction = self.database.write().await?;
+                for (number, json) in shortened {
+                    let update = sql("UPDATE activity SET json = $2 WHERE number = $1");
+                    update.bind(number).bind(json).execute(&mut transaction).await?;
+                }
+                transaction.commit().await?;
+            }
+            after = last;
+        }
+    }
 }

@@ -113,6 +113,7 @@ impl Events {
             }
             after = last;
         }
+        self.expire_activity(cutoff.as_millisecond()).await?;
         self.forget_merges(cutoff).await?;
         Ok(expired)
     }

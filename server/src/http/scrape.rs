@@ -188,7 +188,10 @@ fn of_memory(
         labelled(reserved.collect()),
     )?;
 
-    let of_worker = job.and_then(|job| job.report.sizes.gpu_budget_bytes);
+    let of_worker = job.and_then(|Job { report, .. }| {
+        let graphs = report.sizes.encoder.iter().chain(report.sizes.graphs.values());
+        graphs.map(|graph| graph.gpu_budget_bytes).reduce(|sum, more| Some(sum? + more?))?
+    });
     let used = vec![
         ("server", sample.gpu_bytes),
         (
@@ -254,8 +257,7 @@ fn of_database(readings: &Readings, stored: &Stored) -> Result<()> {
 }
 
 fn of_job(readings: &Readings, Job { status, progress, report, .. }: &Job) -> Result<()> {
-    let encoder =
-        report.sizes.encoder.or(report.sizes.graphs.get("item").copied()).unwrap_or_default();
+    let encoder = report.sizes.encoder.unwrap_or_default();
     let seconds = report.stage_seconds.get(&Stage::Encode).filter(|&&seconds| seconds > 0.0);
     let pace = |count: f64| seconds.map_or(0.0, |seconds| count / seconds);
     for (name, help, value) in [

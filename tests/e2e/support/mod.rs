@@ -1,5 +1,6 @@
 //! A folder to work in, the commands that run there, and models small enough to read by eye.
 
+mod postgres;
 mod server;
 
 use std::fs;
@@ -31,7 +32,17 @@ pub struct Shop {
 }
 
 impl Shop {
+    /// On PostgreSQL and an object store if `TEST_POSTGRES_URL` names a server, and else embedded.
     pub fn new() -> Self {
+        let shop = Self::embedded();
+        let Ok(server) = std::env::var("TEST_POSTGRES_URL") else { return shop };
+        let objects = format!("file://{}", shop.path("objects").display());
+        shop.with("NEXTUP_DATABASE_URL", &postgres::new_database(&server))
+            .with("NEXTUP_OBJECT_STORE", &objects)
+    }
+
+    /// For what only a data dir that holds everything has, such as backups and the database's file.
+    pub fn embedded() -> Self {
         // The system's temporary folder may be a tmpfs, where mapped files count as memory.
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let shop = Self { folder, environment: Vec::new(), limits: String::new() };

@@ -61,25 +61,42 @@ impl Server {
     }
 
     pub fn send(&self, method: &str, path: &str, key: Option<&str>, body: &str) -> Reply {
-        self.try_send(method, path, key, body).unwrap()
+        let bearer = key.map(|key| format!("Bearer {key}"));
+        self.send_with(
+            method,
+            path,
+            bearer.as_deref().map(|key| ("authorization", key)).as_slice(),
+            body,
+        )
+    }
+
+    pub fn send_with(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &str,
+    ) -> Reply {
+        self.try_send(method, path, headers, body).unwrap()
     }
 
     /// Like `call`. `None` if no answer comes.
     pub fn try_call(&self, method: &str, path: &str, body: Value) -> Option<Reply> {
         let body = if body.is_null() { String::new() } else { body.to_string() };
-        self.try_send(method, path, Some(ADMIN_KEY), &body).ok()
+        self.try_send(method, path, &[("authorization", &format!("Bearer {ADMIN_KEY}"))], &body)
+            .ok()
     }
 
     fn try_send(
         &self,
         method: &str,
         path: &str,
-        key: Option<&str>,
+        headers: &[(&str, &str)],
         body: &str,
     ) -> Result<Reply, ureq::Error> {
         let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        if let Some(key) = key {
-            request = request.header("authorization", format!("Bearer {key}"));
+        for &(name, value) in headers {
+            request = request.header(name, value);
         }
         let (parts, mut body) = self.agent.run(request.body(body).unwrap())?.into_parts();
         let text = body.read_to_string()?;

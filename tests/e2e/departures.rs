@@ -1,0 +1,91 @@
+//! Erasure and logging in, against the imports that would undo them.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn log() -> [Value; 4] {
+    [
+        json!({"user": "ann@example.com", "item": "red", "time": 100}),
+        json!({"user": "ann@example.com", "item": "green"}),
+        json!({"user": "visitor", "item": "blue", "time": 50}),
+        json!({"user": "bob", "item": "red", "time": 60}),
+    ]
+}
+
+fn owners(shop: &Shop) -> Vec<String> {
+    let line = |event: &Value| {
+        format!("{} {}", event["user"].as_str().unwrap(), event["item"].as_str().unwrap())
+    };
+    shop.export_events().iter().map(line).collect()
+}
+
+#[test]
+fn tonights_import_does_not_undo_an_erasure_and_later_events_count() {
+    let shop = Shop::of_colors();
+    shop.import_events(log());
+    let server = shop.serve(&[]).ready();
+    assert_eq!(server.ok("DELETE", "/v1/users/ann@example.com", Value::Null)["events_deleted"], 2);
+    let imported = shop.import_events(log());
+    assert_eq!([&imported["added"], &imported["erased"], &imported["duplicates"]], [0, 2, 2]);
+    let late = json!([log()[0], {"user": "ann@example.com", "item": "blue"}]);
+    assert_eq!(
+        server.ok("POST", "/v1/events", late),
+        json!({"added": 1, "duplicates": 0, "erased": 1})
+    );
+    assert_eq!(owners(&shop), ["ann@example.com blue", "bob red", "visitor blue"]);
+    let markers = shop.text(&["export", "departures"]);
+    assert!(markers.contains("user_sha256") && !markers.contains("ann"), "{markers}");
+}
+
+#[test]
+fn tonights_import_does_not_undo_a_merge_and_erasing_the_user_covers_the_visitor() {
+    let shop = Shop::of_colors();
+    shop.import_events(log()[2..].to_vec());
+    let server = shop.serve(&[]).ready();
+    let merge = || {
+        server.ok("POST", "/v1/users/bob/merge", json!({"from": "visitor"}))["events_merged"]
+            .clone()
+    };
+    assert_eq!([merge(), merge()], [1, 0]);
+    assert_eq!(shop.import_events(log()[2..].to_vec())["added"], 0);
+    assert_eq!(owners(&shop), ["bob blue", "bob red"]);
+
+    server.ok("DELETE", "/v1/users/bob", Value::Null);
+    assert_eq!(shop.import_events(log()[2..].to_vec())["erased"], 2);
+    assert!(!shop.text(&["export", "departures"]).contains("bob"));
+}
+
+#[test]
+fn the_markers_move_to_another_installation_whole_or_not_at_all() {
+    let (old, new) = (Shop::of_colors(), Shop::of_colors());
+    old.serve(&[]).ready().ok("DELETE", "/v1/users/ann@example.com", Value::Null);
+    let markers = old.text(&["export", "departures"]);
+    new.write("bad.jsonl", format!("{markers}{{\"user\": \"bob\"}}\n"));
+    new.refuses(&["import", "departures", "bad.jsonl"], &["line 2", "nothing was imported"]);
+    new.write("saved.jsonl", format!("\u{feff}{}\r\n\r\n", markers.trim()));
+    assert_eq!(new.json(&["import", "departures", "saved.jsonl"]), json!({"rows": 1, "added": 1}));
+    assert_eq!(new.import_events(log())["erased"], 2);
+}
+
+#[test]
+fn an_import_keeps_to_the_retention_and_expired_events_leave_the_trend() {
+    let shop = Shop::of_colors().with("NEXTUP_EVENT_RETENTION", "30d");
+    shop.import_events([log()[3].clone(), json!({"user": "cy", "item": "blue"})]);
+    assert_eq!(owners(&shop), ["cy blue"]);
+    let page =
+        shop.json(&["recommend", "--user", "nobody", "--strategy", "popular"])["items"].clone();
+    assert_eq!((&page[0]["id"], &page[1]["score"]), (&json!("blue"), &json!(0.0)));
+}
+
+#[test]
+fn a_bundles_stored_row_is_not_used_once_its_user_is_erased() {
+    let shop = Shop::of_bundle("spotlight-factorization");
+    shop.reindex(&["--model", "bundle"]);
+    let server = shop.serve(&[]).ready();
+    let page = |user: &str| server.recommend(json!({"user": user}))["items"].clone();
+    assert_ne!(page("0"), page("stranger"));
+    server.ok("DELETE", "/v1/users/0", Value::Null);
+    assert_eq!(page("0"), page("stranger"));
+    assert_ne!(page("1"), page("stranger"));
+}

@@ -1,0 +1,137 @@
+//! What browsers, proxies and tools rely on: pages, search, CORS, request ids and OpenAPI.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+#[test]
+fn search_finds_words_in_values_in_any_case_and_the_popular_first() {
+    let shop = Shop::new();
+    shop.import([
+        json!({"id": "a", "title": "Red Ärmel", "tags": ["12\" (disc)"], "live": true}),
+        json!({"id": "b", "title": "red thing", "year": 1999, "live": true}),
+        json!({"id": "c", "title": "red secret", "live": false}),
+    ]);
+    shop.import_events([json!({"user": "ann", "item": "b"})]);
+    shop.reindex(&TINY_ENCODER);
+    let server = shop.serve(&["--filter", r#"{"live": true}"#]).ready();
+    let found = |query: &str| ids(&server.get(&format!("/v1/search?q={query}"))["items"]);
+    assert_eq!([found("RED"), found("")], [["b", "a"]; 2]);
+    assert_eq!(
+        [found("%C3%A4rmel+red"), found("12%22+(d"), found("1999"), found("a&limit=1")],
+        [["a"], ["a"], ["b"], ["a"]]
+    );
+    assert_eq!([found("title"), found("secret"), found(".*")], [[""; 0]; 3]);
+    server.ok("PUT", "/v1/items", json!([{"id": "d", "title": "green", "live": true}]));
+    assert_eq!(found("green"), ["d"]);
+    server
+        .call("GET", &format!("/v1/search?q={}", "x".repeat(201)), Value::Null)
+        .is_problem(400, "q");
+}
+
+#[test]
+fn a_request_id_comes_back_and_stands_in_the_json_log() {
+    let shop = Shop::of_colors();
+    let mut command = shop.command(&["serve", "--log-format", "json"]);
+    command.stderr(fs::File::create(shop.path("log")).unwrap());
+    let server = Server::start(command).ready();
+    let id_for = |given: &str| {
+        let reply = server.send_with("GET", "/v1/items/ann-secret", &[("x-request-id", given)], "");
+        reply.headers["x-request-id"].to_str().unwrap().to_owned()
+    };
+    assert_eq!(id_for("proxy-17"), "proxy-17");
+    assert_eq!(id_for("two words").len(), 16);
+    server.reindex(json!({}));
+    drop(server);
+    let log = fs::read_to_string(shop.path("log")).unwrap();
+    let lines =
+        Vec::from_iter(log.lines().map(|line| serde_json::from_str::<Value>(line).expect(line)));
+    let line = lines.iter().find(|line| line["request_id"] == "proxy-17").unwrap();
+    assert_eq!((&line["route"], &line["status"]), (&json!("/v1/items/{id}"), &json!(404)));
+    assert!(!log.contains("ann-secret"));
+}
+
+#[test]
+fn only_the_listed_sites_may_call_from_a_browser() {
+    let shop = Shop::of_colors().with("NEXTUP_API_KEY", "test-api-key");
+    let allowed = |server: &Server, method, origin| {
+        let headers = [("origin", origin), ("access-control-request-method", "POST")];
+        let reply = server.send_with(method, "/v1/recommend", &headers, "");
+        reply
+            .headers
+            .get("access-control-allow-origin")
+            .map(|value| (reply.status, value.to_str().unwrap().to_owned()))
+    };
+    assert_eq!(allowed(&shop.serve(&[]), "OPTIONS", "https://shop.example"), None);
+    assert_eq!(
+        allowed(&shop.serve(&["--cors-origins", "*"]), "OPTIONS", "https://shop.example"),
+        Some((200, "*".into()))
+    );
+    let server = shop.serve(&["--cors-origins", "https://Shop.example/,http://localhost:3000"]);
+    assert_eq!(
+        allowed(&server, "OPTIONS", "https://shop.example"),
+        Some((200, "https://shop.example".into()))
+    );
+    assert_eq!(
+        allowed(&server, "POST", "http://localhost:3000"),
+        Some((401, "http://localhost:3000".into()))
+    );
+    assert_eq!(allowed(&server, "OPTIONS", "https://other.example"), None);
+    shop.refuses(&["serve", "--cors-origins", "shop.example"], &["https://shop.example"]);
+}
+
+#[test]
+fn the_pages_are_built_in_and_every_reference_of_the_openapi_document_resolves() {
+    let shop = Shop::new();
+    let server = shop.serve(&[]);
+    for (path, kind) in [
+        ("/", "text/html"),
+        ("/docs", "text/html"),
+        ("/docs/swagger-ui-bundle.js", "text/javascript"),
+    ] {
+        let reply = server.send("GET", path, None, "");
+        assert_eq!(reply.headers["content-type"], format!("{kind}; charset=utf-8"), "{path}");
+        assert!(
+            reply.headers["content-security-policy"].as_bytes().starts_with(b"default-src 'self'")
+        );
+    }
+    server.send("GET", "/console/../../Cargo.toml", None, "").is_problem(404, "no route");
+    let reply = server.send("GET", "/openapi.json", None, "");
+    let references = Vec::from_iter(
+        reply.text.split("\"$ref\":\"#").skip(1).filter_map(|rest| rest.split('"').next()),
+    );
+    assert!(references.len() > 50);
+    references
+        .iter()
+        .for_each(|pointer| assert!(reply.json.pointer(pointer).is_some(), "{pointer}"));
+}
+
+#[test]
+fn memory_is_on_record_and_the_workers_figures_are_among_the_metrics() {
+    let shop = Shop::of_colors();
+    let server = shop.serve(&[]).ready();
+    server.recommend(json!({"text": "red", "history": ["none"], "limit": 3}));
+    let sample =
+        eventually("a sample", || server.get("/v1/admin/memory")["samples"].get(0).cloned());
+    assert!(sample["server_bytes"].as_u64().unwrap() > MIB);
+    let later = server.get(&format!("/v1/admin/memory?since={}", sample["time"].as_str().unwrap()));
+    assert_ne!(later["samples"][0], sample);
+    let metrics = server.send("GET", "/metrics", None, "").text;
+    for line in [
+        "job_encoded_items 3",
+        "unknown_items_total 1",
+        "database_up 1",
+        r#"recommend_stage_duration_seconds_count{stage="text"} 1"#,
+    ] {
+        assert!(metrics.contains(&format!("\nnextup_{line}\n")), "{line} not in {metrics}");
+    }
+    assert!(!metrics.contains("nextup_model_batches_total 0") && !metrics.contains("nextup_gpu"));
+}
+
+#[test]
+fn completions_name_the_commands_and_the_settings() {
+    let script = Shop::new().text(&["completions", "bash"]);
+    assert!(script.contains("reindex") && script.contains("--memory-budget"));
+}
