@@ -11,7 +11,9 @@ from urllib.parse import urlsplit
 from playwright.sync_api import sync_playwright
 
 NAMES = ["chromium", "chromium-browser", "google-chrome"]
-OFFLINE_FLAGS = [
+FLAGS = [
+    # An emulated GPU is slower than none.
+    "--disable-gpu",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-domain-reliability",
@@ -30,7 +32,7 @@ def chromium():
     with sync_playwright() as playwright:
         # Playwright passes --no-sandbox unless it is told otherwise, and only root needs that.
         browser = playwright.chromium.launch(
-            executable_path=program, args=OFFLINE_FLAGS, chromium_sandbox=os.geteuid() != 0
+            executable_path=program, args=FLAGS, chromium_sandbox=os.geteuid() != 0
         )
         yield browser
         browser.close()
