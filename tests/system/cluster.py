@@ -43,10 +43,10 @@ class Machine:
             self.gate = cluster.enter_context(Gate(cluster.s3.port))
             self.environment |= cluster.s3.environment(self.gate.server_port)
 
-    def serve(self):
+    def serve(self, model=TINY_ENCODER[1]):
         with self.log.open("a") as log:
             self.server = self.cluster.shop.serve(
-                "--no-worker", *TINY_ENCODER, env=self.environment, stderr=log
+                "--no-worker", "--model", model, *TINY_ENCODER[2:], env=self.environment, stderr=log
             )
         self.process, self.call, self.ok = self.server.process, self.server.call, self.server.ok
         return self

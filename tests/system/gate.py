@@ -46,6 +46,8 @@ class Gate(ThreadingHTTPServer):
         super().__init__((LOOPBACK, 0), Forwarder)
         self.store_port = store_port
         self.holds: list[Hold] = []
+        # "METHOD PATH RANGE" of each request.
+        self.lines: list[str] = []
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def __exit__(self, *_: object) -> None:
@@ -54,7 +56,7 @@ class Gate(ThreadingHTTPServer):
 
     @contextlib.contextmanager
     def holding(self, pattern: str, body: bytes = b"", after: int = 0) -> Iterator[Hold]:
-        """`pattern` is searched for in "METHOD PATH", and `body` in the request's."""
+        """`pattern` is searched for in a request's line, and `body` in its body."""
         hold = Hold(pattern, body, after)
         self.holds.append(hold)
         try:
@@ -75,8 +77,10 @@ class Forwarder(BaseHTTPRequestHandler):
 
     def forward(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        line = f"{self.command} {self.path} {self.headers.get('Range', '')}"
+        self.server.lines.append(line)
         for hold in list(self.server.holds):
-            hold.delay(f"{self.command} {self.path}", body)
+            hold.delay(line, body)
         store = http.client.HTTPConnection(LOOPBACK, self.server.store_port)
         with contextlib.closing(store):
             # The signature covers the headers, the host among them.

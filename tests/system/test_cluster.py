@@ -6,18 +6,19 @@ there, so it lands at a known point of the job.
 
 import contextlib
 import itertools
+import shutil
 from pathlib import Path
 
 import pytest
-from cluster import Cluster, Machine, Traffic, is_unavailable
+from cluster import Cluster, Machine, Traffic, is_unavailable, items
 from services import S3, Bucket, Postgres, children
 from shop import TINY_ENCODER, eventually
 
 # Three chunks.
 ITEMS = 2100
 CHUNK_ITEMS = 1024
-OFFER = r"^PUT .*/chunks/.*\.in$"
-DELIVERY = r"^PUT .*/chunks/.*\.out$"
+OFFER = r"^PUT .*/chunks/.*\.in "
+DELIVERY = r"^PUT .*/chunks/.*\.out "
 # The last upload before a job publishes.
 MANIFEST = {"pattern": "^PUT ", "body": b'"checksums"'}
 PROMPTS = (f"take {number} " for number in itertools.count())
@@ -241,6 +242,43 @@ def test_a_wrong_setting_of_the_store_is_not_taken_for_an_outage(cluster, name, 
     stranger.environment[name] = value
     status, _, log = stranger.run("worker")
     assert status == 1 and advice in log, log
+
+
+def test_a_damaged_chunk_is_encoded_all_the_same(cluster):
+    with holding(cluster.workers, r"^GET .*/chunks/.*\.in ") as claims:
+        job = encode_anew(cluster)
+        eventually(lambda: all(hold.is_reached() for hold in claims.values()))
+        for key in objects_of(cluster, job):
+            if key.endswith(".in"):
+                cluster.s3.bucket.request("PUT", key, b"rubbish")
+    report = cluster.finish(job)
+    assert report["items_encoded"] == report["items"] and report["items_without_vector"] == 0
+    cluster.settle_on(job)
+
+
+def test_a_large_file_goes_in_parts_and_its_download_resumes(tmp_path, postgres, s3):
+    model = shutil.copytree(TINY_ENCODER[1], tmp_path / "model")
+    with (model / "tokenizer.json").open("a") as tokenizer:
+        tokenizer.write(" " * (17 << 20))
+    with Cluster(tmp_path, postgres, s3) as cluster:
+        # The budget that a tokenizer needs goes by its size.
+        cluster.shop.environment["NEXTUP_MEMORY_BUDGET"] = "2GiB"
+        worker, replica = Machine(cluster, "worker"), Machine(cluster, "replica")
+        cluster.replicas = [replica.serve(model)]
+        with (
+            worker.gate.holding("^PUT .*partNumber=", after=1) as upload,
+            replica.gate.holding(r"^GET .* bytes=[1-9]") as second_range,
+        ):
+            cluster.ok("PUT", "/v1/items", items(20))
+            worker.work()
+            for machine, hold in (worker, upload), (replica, second_range):
+                eventually(hold.is_reached)
+                with s3.stopped():
+                    hold.release()
+                    eventually(lambda machine=machine: "cannot be used" in machine.said())
+        cluster.settle_on(1)
+        [key] = [key for key, size in objects_of(cluster, 1).items() if size > 17 << 20]
+        assert sum(f"{key} bytes=0-" in line for line in replica.gate.lines) == 1
 
 
 def test_no_argument_list_holds_the_password(cluster):

@@ -58,12 +58,13 @@ impl Sharing<'_, '_> {
                 self.model,
                 &inputs,
                 async |vectors| {
+                    // Delivering may wait out an outage, which says nothing of a chunk's cost.
+                    slowest = slowest.max(started.elapsed());
                     output.put(vectors).await?;
                     exchange.deliver(chunk, vectors).await
                 },
                 runtime,
             )?;
-            slowest = slowest.max(started.elapsed());
             note_progress()?;
         }
         let deadline = Instant::now() + PATIENCE + slowest * 3;

@@ -22,6 +22,7 @@ const PAUSE_AFTER_CRASH: Duration = Duration::from_millis(500);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(3);
 const ANNOUNCE_EVERY: Duration = Duration::from_secs(1);
 const TIME_TO_HAND_OVER: Duration = Duration::from_secs(3);
+const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(3);
 /// After one worker has starved, those that start in this time keep their share of the cores.
 const TIME_WITH_A_SHARE: Duration = Duration::from_secs(600);
 
@@ -119,9 +120,12 @@ impl Supervisor {
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
         let Some(_lock) = dir.try_lock(Role::Worker)? else { return Ok(()) };
-        match remove_garbage(&self.database, &Archive::new(&self.database, dir)?).await {
-            Err(error) if is_outage(&error) => Ok(()),
-            outcome => outcome,
+        let archive = Archive::new(&self.database, dir)?;
+        // A store that is silent must not hold up the end. The next worker cleans up too.
+        let patience = archive.objects().map_or(Duration::MAX, |_| TIME_TO_CLEAN_UP);
+        match timeout(patience, remove_garbage(&self.database, &archive)).await {
+            Ok(Err(error)) if !is_outage(&error) => Err(error),
+            _ => Ok(()),
         }
     }
 

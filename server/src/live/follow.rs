@@ -34,6 +34,7 @@ impl Library {
             Ok(())
         });
         let pointer = repeat("serve the active generation", || async {
+            self.follow_rewind().await?;
             self.follow_pointer().await?;
             self.close_unused().await?;
             sleep(POLL).await;

@@ -1,6 +1,7 @@
 //! The generations that a process has open, kept in step with the database.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, MutexGuard, PoisonError};
 
@@ -46,6 +47,8 @@ pub struct Library {
     trouble: ArcSwapOption<String>,
     /// What was wrong with each generation that failed to open or to verify, for as long as it is kept.
     damage: std::sync::Mutex<BTreeMap<i64, String>>,
+    /// Whether the database has lost writes that were applied here.
+    is_ahead: AtomicBool,
     pub(super) changed: Notify,
 }
 
@@ -74,6 +77,7 @@ impl Library {
             opening: Mutex::default(),
             trouble: ArcSwapOption::empty(),
             damage: Default::default(),
+            is_ahead: false.into(),
             changed: Notify::new(),
         })
     }
@@ -124,7 +128,9 @@ impl Library {
 
     /// When this returns, every write committed before the call applies to every request.
     pub async fn follow_writes(&self) -> Result<()> {
+        let applied = self.open.load().iter().map(|live| live.revision()).max();
         let revision = self.catalog.state().await?.revision;
+        self.is_ahead.fetch_or(applied > Some(revision), Relaxed);
         for live in self.open.load_full().iter() {
             live.catch_up(&self.catalog, revision).await?;
         }
@@ -150,6 +156,24 @@ impl Library {
         let replaced = self.active.swap(Some(opened?));
         self.close(|live| replaced.as_ref().is_some_and(|replaced| Arc::ptr_eq(live, replaced)));
         self.kept().await.map(drop)
+    }
+
+    /// A database that was restored from a backup, or replaced by a standby that lagged, gives out
+    /// revisions a second time. What is open would skip those.
+    pub(super) async fn follow_rewind(&self) -> Result<()> {
+        if !self.is_ahead.load(Relaxed) {
+            return Ok(());
+        }
+        let _opening = self.opening.lock().await;
+        if let Some(id) = self.registry.pointer().await?.active_generation {
+            self.serve_anew(id).await?;
+            self.close(|_| true);
+            self.is_ahead.store(false, Relaxed);
+            tracing::warn!(
+                "the database has gone back in time, so generation {id} was opened anew"
+            );
+        }
+        Ok(())
     }
 
     /// Encodes every pending item that has room among the fresh vectors.
@@ -195,9 +219,7 @@ impl Library {
         }
         let _opening = self.opening.lock().await;
         if self.is_active(&live) {
-            let mended = self.open_anew(id).await?;
-            self.catch_up(&mended).await?;
-            self.active.store(Some(mended));
+            self.serve_anew(id).await?;
             self.close(|other| Arc::ptr_eq(other, &live));
         }
         Ok(())
@@ -251,6 +273,17 @@ impl Library {
         // A write that ended before it joined the list has not been applied to it.
         self.catch_up(&live).await?;
         Ok(live)
+    }
+
+    /// Call with `opening` held.
+    async fn serve_anew(&self, id: i64) -> Result<()> {
+        let live = self.open_anew(id).await?;
+        if let Err(error) = self.catch_up(&live).await {
+            self.close(|other| Arc::ptr_eq(other, &live));
+            return Err(error);
+        }
+        self.active.store(Some(live));
+        Ok(())
     }
 
     /// Call with `opening` held.

@@ -7,12 +7,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use sqlx::migrate::Migrator;
 use sqlx::pool::PoolConnection;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
 use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
-use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use super::{LONGEST_WAIT, migrated};
@@ -23,8 +23,10 @@ static MIGRATIONS: Migrator = sqlx::migrate!("./migrations/postgres");
 const READERS: usize = 4;
 /// A connection goes back to the pool a moment after its turn has ended.
 const CONNECTIONS: u32 = READERS as u32 + 2;
-/// A caller waits so long for a connection, and as long for an answer before it looks for life.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// A server that gives no sign of life for so long counts as down.
+const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE_IN_OUTAGE: Duration = Duration::from_secs(1);
+const LOOK_FOR_LIFE_EVERY: Duration = Duration::from_secs(2);
 /// Connecting goes on without the caller, so that a slow server is reached in the end.
 const TIME_TO_CONNECT: Duration = Duration::from_secs(10);
 const TIME_TO_OPEN: Duration = Duration::from_secs(15);
@@ -58,7 +60,7 @@ pub struct Postgres {
     writer: Arc<Semaphore>,
     is_down: Arc<AtomicBool>,
     /// While the server is down, one caller tries it and the others are refused at once.
-    probe: Mutex<()>,
+    probe: Arc<Mutex<()>>,
 }
 
 pub struct Reader {
@@ -77,16 +79,16 @@ impl Postgres {
     pub async fn open(url: &DatabaseUrl) -> Result<Arc<Self>> {
         let migrating = async {
             let connecting = timeout(TIME_TO_OPEN, url.options.connect());
-            let mut connection = match connecting.await {
-                Ok(Err(error)) if is_away(&error) => bail!(Code::Unavailable.because(error)),
-                Err(_) => bail!(Code::Unavailable.because("it does not answer")),
-                Ok(connected) => connected?,
-            };
+            let mut connection =
+                connecting.await.map_err(|_| Code::Unavailable.because("it does not answer"))??;
             require_utf8(&mut connection).await?;
             migrated(MIGRATIONS.run(&mut connection).await)?;
             anyhow::Ok(connection.close().await?)
         };
-        migrating.await.with_context(|| format!("cannot open the database {url}"))?;
+        migrating
+            .await
+            .map_err(as_outage)
+            .with_context(|| format!("cannot open the database {url}"))?;
         let is_down = Arc::<AtomicBool>::default();
         let was_down = is_down.clone();
         let pool = PgPoolOptions::new()
@@ -109,7 +111,7 @@ impl Postgres {
             readers: Arc::new(Semaphore::new(READERS)),
             writer: Arc::new(Semaphore::new(1)),
             is_down,
-            probe: Mutex::default(),
+            probe: Arc::default(),
         }))
     }
 
@@ -141,8 +143,8 @@ impl Postgres {
     /// A query on a dead connection looks like a slow one, except that others get no answer either.
     async fn falls_silent(&self) {
         loop {
-            sleep(PATIENCE).await;
-            if self.acquire().await.is_err() {
+            sleep(LOOK_FOR_LIFE_EVERY).await;
+            if self.acquire(None).await.is_err() {
                 return;
             }
         }
@@ -166,16 +168,21 @@ impl Postgres {
     }
 
     /// A connection on which the server has just answered.
-    async fn acquire(&self) -> sqlx::Result<PoolConnection<sqlx::Postgres>> {
+    async fn acquire(
+        &self,
+        probe: Option<OwnedMutexGuard<()>>,
+    ) -> sqlx::Result<PoolConnection<sqlx::Postgres>> {
         let (pool, is_down) = (self.pool.clone(), self.is_down.clone());
+        let patience = if probe.is_some() { PATIENCE_IN_OUTAGE } else { PATIENCE };
         let acquiring = tokio::spawn(async move {
+            let _probe = probe;
             let connection = pool.acquire().await?;
             if is_down.swap(false, Relaxed) {
                 tracing::info!("the database answers again");
             }
             Ok(connection)
         });
-        match timeout(PATIENCE, acquiring).await {
+        match timeout(patience, acquiring).await {
             Ok(Ok(acquired)) => acquired,
             _ => Err(sqlx::Error::PoolTimedOut),
         }
@@ -188,9 +195,9 @@ impl Postgres {
         let turn = timeout(LONGEST_WAIT, turns.clone().acquire_owned()).await.map_err(|_| {
             Code::Overloaded.because("too many requests wait for the database; try again shortly")
         })??;
-        let probe = self.is_down().then(|| self.probe.try_lock()).transpose();
-        let _probe = probe.map_err(|_| unreachable())?;
-        Ok((self.acquire().await.map_err(|error| self.explain(error))?, turn))
+        let probe = self.is_down().then(|| self.probe.clone().try_lock_owned()).transpose();
+        let probe = probe.map_err(|_| unreachable())?;
+        Ok((self.acquire(probe).await.map_err(|error| self.explain(error))?, turn))
     }
 }
 
@@ -207,6 +214,13 @@ fn state_of(error: &sqlx::Error) -> Cow<'_, str> {
 fn is_away(error: &sqlx::Error) -> bool {
     matches!(error, sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut)
         || AWAY.iter().any(|start| state_of(error).starts_with(start))
+}
+
+fn as_outage(error: anyhow::Error) -> anyhow::Error {
+    match error.chain().filter_map(|cause| cause.downcast_ref()).find(|cause| is_away(cause)) {
+        Some(cause) => Code::Unavailable.because(cause).into(),
+        None => error,
+    }
 }
 
 fn unreachable() -> anyhow::Error {

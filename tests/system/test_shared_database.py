@@ -1,0 +1,204 @@
+"""What holds when machines share PostgreSQL and a folder as their object store."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from cluster import Cluster, Machine, events, items, stock_seen_by
+from services import Postgres, spare_port
+from shop import TINY_ENCODER, eventually
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with Postgres() as postgres:
+        yield postgres
+
+
+@pytest.fixture
+def empty(tmp_path, postgres):
+    with Cluster(tmp_path, postgres) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, postgres):
+    with Cluster(tmp_path_factory.mktemp("cluster"), postgres) as cluster:
+        cluster.stock(200, event_count=200)
+        cluster.workers = [Machine(cluster, "worker").work()]
+        cluster.replicas = [Machine(cluster, f"replica-{n}").serve() for n in (1, 2)]
+        cluster.settle_on(1)
+        yield cluster
+
+
+def test_replicas_start_together_on_an_empty_database_and_queue_one_job(empty):
+    with ThreadPoolExecutor(4) as pool:
+        empty.replicas = list(pool.map(lambda n: Machine(empty, f"replica-{n}").serve(), range(4)))
+    assert empty.query("SELECT COUNT(*) FROM state") == "1"
+    empty.ok("PUT", "/v1/items", items(50))
+    eventually(lambda: sum("queued job 1 " in log for log in empty.logs().values()) > 0)
+    Machine(empty, "worker").work()
+    empty.settle_on(1)
+    assert [job["id"] for job in empty.ok("GET", "/v1/admin/jobs")["jobs"]] == [1]
+
+
+def test_concurrent_writers_make_no_replica_skip_a_revision(cluster):
+    # Some commits are slow, so that later writes would overtake them if they could.
+    cluster.query("""
+        CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_sleep(0.25); RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER dawdle AFTER INSERT ON items INITIALLY DEFERRED
+            FOR EACH ROW WHEN (NEW.id LIKE 'rush-%00') EXECUTE FUNCTION dawdle()""")
+
+    def write(number):
+        replica, name = cluster.replicas[number % 2], f"rush-{number}"
+        replica.ok("PUT", "/v1/items", [{"id": name, "title": "blue thing", "stock": number}])
+        if number % 3 == 0:
+            replica.ok("PATCH", f"/v1/items/{name}", {"stock": -number})
+        if number % 7 == 0:
+            replica.ok("DELETE", f"/v1/items/{name}")
+
+    numbers = range(0, 600, 5)
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, numbers))
+    expected = {f"rush-{n}": n if n % 3 else -n for n in numbers if n % 7}
+    ids = [f"rush-{n}" for n in numbers]
+    for replica in cluster.replicas:
+        eventually(lambda replica=replica: stock_seen_by(replica, ids) == expected)
+
+
+def test_an_item_reaches_the_other_replica_and_gets_its_vector_there(cluster):
+    writer, reader = cluster.replicas
+
+    def nearest():
+        request = {"text": "blue", "limit": 1, "strategy": "model", "exact": True}
+        return reader.ok("POST", "/v1/recommend", request)["items"][0]["id"]
+
+    writer.ok("PUT", "/v1/items", [{"id": "bluest", "title": "blue"}])
+    eventually(lambda: nearest() == "bluest")
+    writer.ok("DELETE", "/v1/items/bluest")
+    eventually(lambda: nearest() != "bluest")
+
+
+def test_replicas_follow_a_database_that_has_lost_its_last_writes(cluster):
+    def stock():
+        return [stock_seen_by(replica, ["lost", "later"]) for replica in cluster.replicas]
+
+    cluster.ok("PUT", "/v1/items", [{"id": "lost", "title": "red", "stock": 1}])
+    eventually(lambda: stock() == [{"lost": 1}] * 2)
+    # As after a failover to a standby that lagged.
+    cluster.query("""DELETE FROM items WHERE id = 'lost';
+        UPDATE state SET revision = revision - 1, items = items - 1""")
+    eventually(lambda: stock() == [{}] * 2)
+    cluster.ok("PUT", "/v1/items", [{"id": "later", "title": "red", "stock": 2}])
+    eventually(lambda: stock() == [{"later": 2}] * 2)
+
+
+def test_placements_add_up_over_replicas(cluster):
+    request = {"history": ["item-1"], "placement": "cart"}
+    for replica, other, count in zip(
+        cluster.replicas, cluster.replicas[::-1], (7, 13), strict=True
+    ):
+        *_, page = [replica.ok("POST", "/v1/recommend", request) for _ in range(count)]
+        click = {"user": "ann", "item": "item-2", "recommendation_id": page["recommendation_id"]}
+        other.ok("POST", "/v1/events", [click])
+        replica.ok("POST", "/v1/events", [click])
+
+    def counts(replica):
+        placements = replica.ok("GET", "/v1/admin/placements")["placements"]
+        return [(row["served"], row["clicked"]) for row in placements if row["placement"] == "cart"]
+
+    eventually(lambda: [counts(replica) for replica in cluster.replicas] == [[(20, 2)]] * 2)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[:-1] + bytes([data[-1] ^ 1]), lambda _: b""],
+    ids=["flipped", "emptied"],
+)
+def test_a_damaged_object_is_refused_and_its_generation_replaced(empty, damage):
+    empty.stock(50, event_count=50)
+    empty.operator.succeed("reindex", *TINY_ENCODER)
+    empty.operator.succeed("reindex")
+    objects = empty.shop.folder.glob("objects/*/generations/2/*")
+    largest = max(objects, key=lambda path: path.stat().st_size)
+    largest.write_bytes(damage(largest.read_bytes()))
+
+    empty.replicas = [replica := Machine(empty, "replica").serve()]
+    empty.settle_on(1)
+    assert re.search("cannot fetch generation 2: .* has changed", replica.said())
+    assert not (replica.folder / "generations/2").exists()
+    Machine(empty, "worker").work()
+    empty.settle_on(3)
+
+
+def test_a_database_that_is_slow_to_connect_to_is_reached_in_the_end(tmp_path):
+    with Postgres() as postgres, Cluster(tmp_path, postgres) as cluster:
+        replica = Machine(cluster, "replica").serve()
+        # Longer than a request waits for a connection.
+        cluster.query("ALTER SYSTEM SET pre_auth_delay = 6")
+        cluster.query("""SELECT pg_reload_conf(), pg_sleep(0.5);
+            SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE application_name = 'nextup'""")
+        eventually(lambda: "the database answers again" in replica.said())
+
+
+def test_export_and_import_move_a_shop_to_postgresql_and_back(empty):
+    first, last = Machine(empty, "first"), Machine(empty, "last")
+    for embedded in first, last:
+        del embedded.environment["NEXTUP_DATABASE_URL"], embedded.environment["NEXTUP_OBJECT_STORE"]
+    odd = {"id": "Zoë's?", "title": "red \0 $1", "aliases": ["z"], "sale": True, "price": 0.1}
+    stock = empty.shop.write_lines("stock.jsonl", [*items(30), odd])
+    rich = {"item": "z", "type": "buy", "weight": -0.5, "basket": "b"}
+    history = [
+        *events(60, 30),
+        *({"user": user, "id": user} | rich for user in ("Zed", "éva", "a")),
+    ]
+    history = empty.shop.write_lines("history.jsonl", history + history[:1])
+    first.succeed("import", "items", stock)
+    first.succeed("import", "events", history)
+    first.serve().ok("DELETE", "/v1/users/user-1")
+    first.ok("POST", "/v1/users/a/merge", {"from": "user-2"})
+    first.kill()
+
+    def export(machine):
+        return {kind: machine.succeed("export", kind) for kind in ("items", "departures", "events")}
+
+    exported = original = export(first)
+    assert [len(lines.splitlines()) for lines in original.values()] == [31, 2, 44]
+    for machine in empty.operator, last:
+        for kind, lines in exported.items():
+            (empty.shop.folder / "moved.jsonl").write_text(lines)
+            machine.succeed("import", kind, "moved.jsonl")
+        exported = export(machine)
+        assert exported == original
+
+    empty.operator.succeed("import", "events", history)
+    users = {json.loads(line)["user"] for line in export(empty.operator)["events"].splitlines()}
+    assert users == {"user-0", "Zed", "éva", "a"}
+
+
+def test_no_error_shows_the_password(empty, postgres):
+    wrong = f"{Postgres.PASSWORD}-not"
+    for url, reason in [
+        (empty.url.replace(Postgres.PASSWORD, wrong), "password authentication failed"),
+        (postgres.url("absent"), "does not exist"),
+        (empty.url.replace(f":{postgres.port}/", f":{spare_port()}/"), "refused"),
+        (empty.url.replace(f":{postgres.port}/", ":port/"), "port"),
+        (empty.url.replace("postgres:", "mysql:"), "expected postgres://"),
+        (f"{empty.url}?sslmode=sometimes", "sometimes"),
+    ]:
+        status, output, log = empty.operator.run("export", "items", "--database-url", url)
+        assert status != 0 and reason in log and Postgres.PASSWORD not in output + log, log
+    (empty.shop.folder / "nextup.toml").write_text(f'database_url = "{empty.url}"')
+    for command in ["serve", "--help"], ["serve", "--help", "--config", "nextup.toml"], ["plan"]:
+        assert Postgres.PASSWORD not in "".join(empty.operator.run(*command)[1:])
+
+
+def test_a_data_dir_keeps_to_its_database(empty, postgres):
+    empty.stock(5, event_count=5)
+    status, _, log = empty.operator.run(
+        "export", "items", "--database-url", postgres.new_database()
+    )
+    assert status == 1 and "belongs to another database" in log
