@@ -6,6 +6,7 @@ use crate::support::*;
 
 #[test]
 fn a_start_that_cannot_work_says_why_and_stores_nothing() {
+    keep_embedded();
     let shop = Shop::new();
     let occupied = TcpListener::bind("127.0.0.1:0").unwrap();
     let busy = occupied.local_addr().unwrap().to_string();
@@ -49,6 +50,7 @@ fn a_job_that_cannot_work_says_why_and_leaves_the_generation() {
 
 #[test]
 fn a_second_server_and_a_demo_keep_off_a_data_dir_in_use() {
+    keep_embedded();
     let shop = Shop::of_colors();
     let _server = shop.serve(&[]);
     shop.refuses(&["serve"], &["another server"]);

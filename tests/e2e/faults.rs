@@ -41,6 +41,7 @@ fn problems(server: &Server) -> String {
 
 #[test]
 fn whichever_write_of_a_job_fails_the_old_generation_serves_on_and_the_job_says_why() {
+    keep_embedded();
     let shop = with_faulty_disk();
     let server = shop.serve(&["--no-worker"]).ready();
     let mut steps = 0;
@@ -61,6 +62,7 @@ fn whichever_write_of_a_job_fails_the_old_generation_serves_on_and_the_job_says_
 
 #[test]
 fn a_publication_that_fails_halfway_leaves_no_trace() {
+    keep_embedded();
     let shop = Shop::of_numbers(20, 4);
     let server = shop.serve(&["--model", "table"]).ready();
     for trigger in [
@@ -79,6 +81,7 @@ fn a_publication_that_fails_halfway_leaves_no_trace() {
 
 #[test]
 fn on_a_full_disk_writes_are_refused_whole_and_serving_goes_on() {
+    keep_embedded();
     let shop = with_faulty_disk();
     let server = shop.serve(&[]).ready();
     shop.write_lines("more.jsonl", [json!({"id": "imported"})]);
@@ -98,6 +101,7 @@ fn on_a_full_disk_writes_are_refused_whole_and_serving_goes_on() {
 
 #[test]
 fn a_damaged_generation_is_reported_and_gives_way_to_a_kept_one_or_is_rebuilt() {
+    keep_embedded();
     let shop = Shop::of_numbers(20, 4);
     let damage = |file: &str, change: fn(&mut Vec<u8>)| {
         let path = shop.path("nextup-data/generations").join(file);
@@ -131,6 +135,7 @@ fn a_damaged_generation_is_reported_and_gives_way_to_a_kept_one_or_is_rebuilt() 
 
 #[test]
 fn a_backup_taken_under_writes_and_jobs_restores_to_one_moment() {
+    keep_embedded();
     let shop = Shop::of_numbers(20, 4).without("NEXTUP_ADMIN_KEY");
     shop.write("nextup-data/admin.key", ADMIN_KEY);
     let (server, is_over) = (shop.serve(&["--model", "table"]).ready(), AtomicBool::new(false));
@@ -178,6 +183,7 @@ fn a_backup_taken_under_writes_and_jobs_restores_to_one_moment() {
 /// Each folder of tests/fixtures/data-dirs was written by the version that had its format.
 #[test]
 fn the_data_dirs_of_every_format_open_whole() {
+    keep_embedded();
     let folders = fs::read_dir(fixture("data-dirs")).unwrap().map(|entry| entry.unwrap().path());
     let folders = Vec::from_iter(folders.filter(|path| path.is_dir()));
     assert_eq!(folders.len(), nextup::generation::FORMAT as usize);
@@ -213,6 +219,7 @@ fn the_data_dirs_of_every_format_open_whole() {
 
 #[test]
 fn a_newer_format_is_refused_plainly_and_left_as_it_is() {
+    keep_embedded();
     let shop = Shop::of_numbers(20, 4);
     shop.reindex(&["--model", "table"]);
     shop.edit("nextup-data/generations/1/generation.json", "\"format\": 1", "\"format\": 99");

@@ -175,6 +175,8 @@ fn commands_take_the_servers_budget_and_it_serves_no_model_that_is_over_it() {
 fn idle_connections_and_stalled_uploads_leave_room_for_requests() {
     let (shop, _) = at_smallest_budget(Shop::of_numbers(20, 2), &["--model", "table"]);
     let server = shop.serve(&["--model", "table"]).ready();
+    // A pooled connection would be the oldest, and could be closed just as it is used.
+    server.send_with("GET", "/livez", &[("connection", "close")], "");
     let connect = |head: &str| {
         let mut connection = TcpStream::connect(server.url.replace("http://", "")).unwrap();
         connection.write_all(head.as_bytes()).unwrap();

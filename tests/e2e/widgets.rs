@@ -111,3 +111,16 @@ fn one_visitor_who_reloads_makes_no_trend() {
     let popular = json!({"strategy": "popular", "limit": 2});
     eventually("the trend", || (server.recommended(popular.clone()) == ["2", "1"]).then_some(()));
 }
+
+#[test]
+fn in_a_cart_one_close_companion_outweighs_many_loose_ones() {
+    // 1 always comes with 2. Each of 3, 4 and 5 comes with 6 in two of five baskets.
+    let close = (0..20).flat_map(|name| basket(name, [1, 2]));
+    let loose = (20..80).flat_map(|name| {
+        basket(name, [3 + name % 3, if name % 5 < 2 { 6 } else { 10 + name % 29 }])
+    });
+    let shop = Shop::of_numbers(40, 4);
+    let page = served(&shop, close.chain(loose))
+        .recommended(json!({"history": [1, 3, 4, 5], "strategy": "together"}));
+    assert_eq!(page[..2], ["2", "6"]);
+}

@@ -20,6 +20,8 @@ const FADING: f32 = 0.7;
 const BACKWARD_SHARE: f32 = 0.5;
 /// Lines of one basket count as a pair if they are no more steps apart than this.
 const BASKET_REACH: usize = 100;
+/// Lines that were added one after the other say most of each other. Distant ones count this much.
+const DISTANT_LINE: f32 = 0.25;
 /// Added to both counts, so that one chance meeting of two rare items is not a certainty.
 const SMOOTHING: f32 = 3.0;
 
@@ -98,11 +100,21 @@ impl Relation {
                 Self::Sequence => {
                     meet(other.row, weight() * FADING.powi(near.abs_diff(at) as i32 - 1), near < at)
                 }
-                Self::Basket if other.basket == own.basket => meet(other.row, weight(), false),
+                Self::Basket if other.basket == own.basket => {
+                    let nearness = DISTANT_LINE + (1.0 - DISTANT_LINE) / near.abs_diff(at) as f32;
+                    meet(other.row, weight() * nearness, false)
+                }
                 Self::Basket => {}
             }
         }
     }
+}
+
+/// About the share of an item's baskets that hold the other, discounted as far as chance explains
+/// it. It is squared, so that in a cart one close companion outweighs many loose ones.
+fn companionship(met: f32, by_chance: f32, own_count: f32, other_count: f32) -> f32 {
+    let beyond_chance = met * (met / (met + by_chance));
+    (beyond_chance / (own_count.powf(0.85) * other_count.powf(0.125))).powi(2)
 }
 
 pub fn write(
@@ -118,7 +130,8 @@ pub fn write(
     let mut ends = ArrayWriter::create(&relation.path(folder, "ends"))?;
     let mut pairs = ArrayWriter::create(&relation.path(folder, "pairs"))?;
     let (sums, met) = (&mut *sums, &mut *met);
-    let root_of_count = |row: u32| (popularity[row as usize].count + SMOOTHING).sqrt();
+    let smoothed = |row: u32| popularity[row as usize].count + SMOOTHING;
+    let all_likes = popularity.iter().map(|of_row| f64::from(of_row.count)).sum::<f64>() as f32;
     for from in 0..rows {
         let mut count = 0;
         for visit in visits.to(from) {
@@ -131,10 +144,19 @@ pub fn write(
                 sum[usize::from(is_before)] += weight;
             });
         }
-        let pair = |row: u32| {
-            let divisor = root_of_count(from) * root_of_count(row).sqrt();
-            let [forward, backward] = sums[row as usize].map(|sum| sum / divisor);
-            Pair { row, forward, backward }
+        let all_met: f32 = met[..count].iter().map(|&row| sums[row as usize][0]).sum();
+        let pair = |row: u32| match relation {
+            Relation::Sequence => {
+                let divisor = smoothed(from).sqrt() * smoothed(row).sqrt().sqrt();
+                let [forward, backward] = sums[row as usize].map(|sum| sum / divisor);
+                Pair { row, forward, backward }
+            }
+            Relation::Basket => {
+                let by_chance = all_met * (popularity[row as usize].count / all_likes);
+                let forward =
+                    companionship(sums[row as usize][0], by_chance, smoothed(from), smoothed(row));
+                Pair { row, forward, backward: 0.0 }
+            }
         };
         let mut top = Top::new(KEPT);
         met[..count].iter().for_each(|&row| top.offer(Hit { row, score: pair(row).strength() }));

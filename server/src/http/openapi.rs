@@ -6,7 +6,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{ContentBuilder, InfoBuilder, Ref, ResponseBuilder};
+use utoipa::openapi::{ContentBuilder, InfoBuilder, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
 use super::problem::Details;
@@ -15,6 +15,8 @@ use super::{Access, Route, routes};
 
 const API_KEY: &str = "api_key";
 const ADMIN_KEY: &str = "admin_key";
+/// No body counts as `{}`, which these take.
+const WITH_OPTIONAL_BODY: [&str; 3] = ["recommend", "patch_item", "reindex"];
 const ABOUT: &str = "Recommendations from a catalogue and its events. Keys travel as `Authorization: Bearer KEY`, \
     and the admin key opens every route. Every response has an `x-request-id`.";
 
@@ -59,6 +61,11 @@ fn complete(operation: &mut Operation, access: Access) {
         }
         Access::Admin => Some(vec![key(ADMIN_KEY)]),
     };
+    if let (Some(RefOr::T(body)), Some(id)) = (&mut operation.request_body, &operation.operation_id)
+        && WITH_OPTIONAL_BODY.contains(&id.as_str())
+    {
+        body.required = Some(Required::False);
+    }
     for (statuses, meaning) in [
         ("4XX", "The request is at fault, or with 429 the server is busy. `detail` says how."),
         ("503", "Not ready, or the database or the object store is away. Try again."),

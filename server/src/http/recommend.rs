@@ -52,8 +52,8 @@ pub struct Search {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a JSON object")]
 struct Batch {
-    /// Each is a `RecommendRequest`.
-    #[schema(value_type = Vec<Value>, max_items = 1000)]
+    /// Up to 1,000, each a `RecommendRequest`.
+    #[schema(value_type = Vec<Value>)]
     requests: Vec<Box<RawValue>>,
 }
 

@@ -27,8 +27,7 @@ const MAX_FACTOR: f32 = 1e9;
 #[serde(deny_unknown_fields, expecting = "a JSON object")]
 #[schema(as = RecommendRequest)]
 pub struct Request {
-    /// Oldest first. Unknown ids are skipped, and listed in `unknown_items`.
-    #[schema(max_items = 10_000)]
+    /// Up to 10,000, oldest first. Unknown ids are skipped, and listed in `unknown_items`.
     pub history: Option<Vec<Interaction>>,
     /// This user's stored events come before `history`.
     pub user: Option<Name>,
@@ -59,7 +58,7 @@ pub struct Request {
     #[serde(default, deserialize_with = "object_or_null")]
     #[schema(value_type = Option<Object>)]
     pub context: Attributes,
-    #[schema(max_items = 20)]
+    /// Up to 20. A factor over 1 lifts the items that pass its filter.
     pub boost: Option<Vec<Boost>>,
     /// How much variety counts against relevance.
     #[schema(minimum = 0, maximum = 1)]

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+pub use postgres::keep_embedded;
 use rand::prelude::*;
 use serde_json::{Value, json};
 pub use server::{ADMIN_KEY, Server};
@@ -34,21 +35,15 @@ pub struct Shop {
 impl Shop {
     /// On PostgreSQL and an object store if `TEST_POSTGRES_URL` names a server, and else embedded.
     pub fn new() -> Self {
-        let shop = Self::embedded();
-        let Ok(server) = std::env::var("TEST_POSTGRES_URL") else { return shop };
-        let objects = format!("file://{}", shop.path("objects").display());
-        shop.with("NEXTUP_DATABASE_URL", &postgres::new_database(&server))
-            .with("NEXTUP_OBJECT_STORE", &objects)
-    }
-
-    /// For what only a data dir that holds everything has, such as backups and the database's file.
-    pub fn embedded() -> Self {
         // The system's temporary folder may be a tmpfs, where mapped files count as memory.
         let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
         let shop = Self { folder, environment: Vec::new(), limits: String::new() };
-        shop.with("NEXTUP_ADMIN_KEY", ADMIN_KEY)
+        let shop = (shop.with("NEXTUP_ADMIN_KEY", ADMIN_KEY))
             .with("NEXTUP_DEVICE", "cpu")
-            .with("NEXTUP_LISTEN", "127.0.0.1:0")
+            .with("NEXTUP_LISTEN", "127.0.0.1:0");
+        let Some(url) = postgres::new_database() else { return shop };
+        let objects = format!("file://{}", shop.path("objects").display());
+        shop.with("NEXTUP_DATABASE_URL", &url).with("NEXTUP_OBJECT_STORE", &objects)
     }
 
     /// Three coloured things, indexed with the tiny encoder.
