@@ -89,3 +89,23 @@ fn a_bundles_stored_row_is_not_used_once_its_user_is_erased() {
     assert_eq!(page("0"), page("stranger"));
     assert_ne!(page("1"), page("stranger"));
 }
+
+#[test]
+fn an_erased_users_id_is_not_left_in_the_databases_files() {
+    keep_embedded();
+    let shop = Shop::of_colors();
+    let server = shop.serve(&["--no-worker"]).ready();
+    let event = |at: usize| json!({"user": if at.is_multiple_of(3) { "bob" } else { "zelda" }, "item": "red"});
+    server.ok("POST", "/v1/events", (0..3000).map(event).collect());
+    let is_stored = || {
+        let files = ["nextup.db", "nextup.db-wal"]
+            .map(|name| std::fs::read(shop.path("nextup-data").join(name)));
+        files.into_iter().any(|bytes| bytes.unwrap().windows(5).any(|part| part == b"zelda"))
+    };
+    assert!(is_stored());
+    // A reader may be in the way of one try.
+    eventually("the id's end", || {
+        server.ok("DELETE", "/v1/users/zelda", Value::Null);
+        (!is_stored()).then_some(())
+    });
+}

@@ -147,6 +147,7 @@ fn baskets_are_completed_by_their_pairs_and_foretold_by_habit() {
         recall(&completion, "together") > 0.95 && recall(&completion, "popular") < 0.1,
         "{completion}"
     );
+    assert!((0.001..0.1).contains(&recall(&next, "bestsellers")), "{next}");
     assert!(recall(&next, "only_seen") > 0.95 && recall(&next, "most_frequent") > 0.95, "{next}");
     assert!(recall(&next, "most_recent").max(recall(&next, "popular")) < 0.1, "{next}");
     assert!(shop.text(&["evaluate", "--task", "next-basket"]).contains("buy again"));

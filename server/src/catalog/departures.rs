@@ -83,6 +83,9 @@ impl Events {
         loop {
             let page = self.of_user_after(user, Place::START, PAGE_EVENTS).await?;
             if page.is_empty() {
+                if heir.is_none() {
+                    self.database.scrub().await?;
+                }
                 return Ok(taken);
             }
             taken += self.remove(page, heir).await?;

@@ -31,7 +31,7 @@ pub async fn run(settings: &Settings, output: Output) -> Result<()> {
     let file = scratch.path().join("films.jsonl");
     files::write_atomically(&file, FILMS.as_bytes())?;
     serve::run(&settings, output, vec![file], Vec::new(), async |service, url| {
-        let key = shows_key.then(|| format!("#key={}", service.keys.admin())).unwrap_or_default();
+        let key = if shows_key { format!("#key={}", service.keys.admin()) } else { String::new() };
         show_examples(service, url, &format!("{url}/{key}"), output).await
     })
     .await

@@ -131,6 +131,7 @@ fn describe(evaluation: &Evaluation) -> String {
             Method::MostRecent => "most recent",
             Method::MostFrequent => "most frequent",
             Method::Popular => "popularity",
+            Method::Bestsellers => "bestsellers",
         };
         text += &format!("\n{name:16}");
         let all = [recall, ndcg, mrr, coverage].map(|&figure| Some(figure));

@@ -1,6 +1,7 @@
 //! The tasks on baskets: completing one, and foretelling the next.
 
 use anyhow::Result;
+use nextup_index::{Hit, Top};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -70,7 +71,13 @@ pub fn scores(
 ) -> Result<Scores> {
     let (rows, mut recommended, mut found) =
         (scene.view.existing_rows(), RowSet::default(), Vec::new());
+    let bestsellers = bestsellers(scene.behavior, k + MOST_LINES);
     let ask = |basket: &Basket| match task {
+        _ if method == Method::Bestsellers => {
+            let (wanted, own) = (basket.wanted(task), basket.rows());
+            let is_open = |row: &u32| wanted.contains(row) || !own.contains(row);
+            Ok(bestsellers.iter().copied().filter(is_open).take(k).collect())
+        }
         Task::NextBasket => basket.foretell(scene, rows.clone(), method, k),
         _ => basket.complete(scene, rows.clone(), method, k),
     };
@@ -161,6 +168,15 @@ impl Basket<'_> {
         items.sort_unstable_by_key(|&(_, (count, age))| key(count, age));
         items.into_iter().take(k).map(|(row, _)| row).collect()
     }
+}
+
+fn bestsellers(behavior: &Behavior, count: usize) -> Vec<u32> {
+    let mut top = Top::new(count);
+    behavior
+        .popular_rows
+        .iter()
+        .for_each(|&row| top.offer(Hit { row, score: behavior.popularity(row).count }));
+    top.into_best_first().iter().map(|hit| hit.row).collect()
 }
 
 fn occasions(steps: &[Step]) -> impl Iterator<Item = Occasion> {

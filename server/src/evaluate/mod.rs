@@ -76,6 +76,8 @@ pub enum Method {
     MostRecent,
     MostFrequent,
     Popular,
+    /// By the count of all time, where `Popular` lets old events fade.
+    Bestsellers,
 }
 
 impl Task {
@@ -83,8 +85,8 @@ impl Task {
         use Method::*;
         match self {
             Self::NextItem => &[Popular, Behavior, Model, Auto],
-            Self::BasketCompletion => &[Popular, Together, Model, Auto],
-            Self::NextBasket => &[Popular, MostRecent, MostFrequent, Auto, OnlySeen],
+            Self::BasketCompletion => &[Bestsellers, Popular, Together, Model, Auto],
+            Self::NextBasket => &[Bestsellers, Popular, MostRecent, MostFrequent, Auto, OnlySeen],
         }
     }
 }
@@ -96,9 +98,7 @@ impl Method {
             Self::Model => Strategy::Model,
             Self::Behavior => Strategy::Behavior,
             Self::Together => Strategy::Together,
-            Self::Popular | Self::OnlySeen | Self::MostRecent | Self::MostFrequent => {
-                Strategy::Popular
-            }
+            _ => Strategy::Popular,
         }
     }
 }

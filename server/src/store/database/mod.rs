@@ -116,6 +116,14 @@ impl Database {
         }
     }
 
+    /// Removes the copies of deleted rows from an embedded database's write-ahead log.
+    pub async fn scrub(&self) -> Result<()> {
+        match &self.engine {
+            Engine::Sqlite(file) => file.empty_log().await,
+            Engine::Postgres(_) => Ok(()),
+        }
+    }
+
     /// Leaves all of an embedded database in its one file.
     pub async fn close(self) {
         if let Engine::Sqlite(file) = self.engine {

@@ -19,6 +19,7 @@ const PAGE_CACHE: &str = "-512";
 /// SQLite backs off to 100 ms between tries for the write lock, and so would miss the pauses of an
 /// import. Short waits in a loop do not.
 pub const WRITE_LOCK_TRY: Duration = Duration::from_millis(3);
+const CHECKPOINT_TRIES: usize = 20;
 const SQLITE_BUSY: i32 = 5;
 
 #[derive(Clone)]
@@ -35,7 +36,10 @@ impl Sqlite {
             anyhow::Ok(connection.close().await?)
         };
         migrating.await.with_context(|| format!("cannot open {}", path.display()))?;
-        Ok(Self::connect(path, SqliteSynchronous::Full))
+        // Erased users must not linger in free pages.
+        Ok(Self::connect(
+            options(path).synchronous(SqliteSynchronous::Full).pragma("secure_delete", "ON"),
+        ))
     }
 
     pub async fn open_cache(path: &Path, schema: &'static str) -> Result<Self> {
@@ -46,7 +50,7 @@ impl Sqlite {
         let mut connection = options.connect().await?;
         sqlx::raw_sql(schema).execute(&mut connection).await?;
         connection.close().await?;
-        Ok(Self::connect(path, SqliteSynchronous::Normal))
+        Ok(Self::connect(self::options(path).synchronous(SqliteSynchronous::Normal)))
     }
 
     pub async fn write(&self) -> Result<sqlx::Transaction<'static, sqlx::Sqlite>> {
@@ -74,13 +78,24 @@ impl Sqlite {
         copied.map(drop).with_context(|| format!("cannot write {name}"))
     }
 
+    /// It gives up on a long reader, such as a backup, rather than hold up the writers.
+    pub async fn empty_log(&self) -> Result<()> {
+        for _ in 0..CHECKPOINT_TRIES {
+            let checkpoint = sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)");
+            let was_busy: bool = checkpoint.fetch_one(&self.writer).await?;
+            if !was_busy {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     pub async fn close(self) {
         self.readers.close().await;
         self.writer.close().await;
     }
 
-    fn connect(path: &Path, synchronous: SqliteSynchronous) -> Self {
-        let options = options(path).synchronous(synchronous);
+    fn connect(options: SqliteConnectOptions) -> Self {
         let pool = |size| {
             PoolOptions::new()
                 .max_connections(size)
