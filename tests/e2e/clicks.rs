@@ -78,8 +78,9 @@ fn the_counts_outlive_the_server_and_a_click_may_come_after_a_restart() {
     server.signal(Signal::TERM);
     assert!(server.wait().success());
     shop.text(&["recommend", "red", "--placement", "home"]);
-    shop.text(&["recommend", "red"]);
+    let uncounted = shop.json(&["recommend", "red"])["recommendation_id"].clone();
     let server = shop.serve(&[]).ready();
+    click(&server, &uncounted, 1);
     click(&server, &id, 1);
     assert_eq!(Vec::from_iter(report(&server).iter().map(counts)), [[2, 1]]);
 }

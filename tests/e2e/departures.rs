@@ -63,6 +63,8 @@ fn the_markers_move_to_another_installation_whole_or_not_at_all() {
     let markers = old.text(&["export", "departures"]);
     new.write("bad.jsonl", format!("{markers}{{\"user\": \"bob\"}}\n"));
     new.refuses(&["import", "departures", "bad.jsonl"], &["line 2", "nothing was imported"]);
+    new.write("long.jsonl", format!("{{\"user_sha256\": \"{}\"}}", "0".repeat(10_000)));
+    new.refuses(&["import", "departures", "long.jsonl"], &["line 1", "EOF"]);
     new.write("saved.jsonl", format!("\u{feff}{}\r\n\r\n", markers.trim()));
     assert_eq!(new.json(&["import", "departures", "saved.jsonl"]), json!({"rows": 1, "added": 1}));
     assert_eq!(new.import_events(log())["erased"], 2);
@@ -71,7 +73,12 @@ fn the_markers_move_to_another_installation_whole_or_not_at_all() {
 #[test]
 fn an_import_keeps_to_the_retention_and_expired_events_leave_the_trend() {
     let shop = Shop::of_colors().with("NEXTUP_EVENT_RETENTION", "30d");
-    shop.import_events([log()[3].clone(), json!({"user": "cy", "item": "blue"})]);
+    assert_eq!(shop.import_events([log()[3].clone()])["expired"], 1);
+    let shop = shop.without("NEXTUP_EVENT_RETENTION");
+    shop.import_events([log()[3].clone()]);
+    let shop = shop.with("NEXTUP_EVENT_RETENTION", "30d");
+    let imported = shop.import_events([log()[0].clone(), json!({"user": "cy", "item": "blue"})]);
+    assert_eq!([&imported["added"], &imported["expired"], &imported["duplicates"]], [1, 1, 0]);
     assert_eq!(owners(&shop), ["cy blue"]);
     let page =
         shop.json(&["recommend", "--user", "nobody", "--strategy", "popular"])["items"].clone();
@@ -108,4 +115,31 @@ fn an_erased_users_id_is_not_left_in_the_databases_files() {
         server.ok("DELETE", "/v1/users/zelda", Value::Null);
         (!is_stored()).then_some(())
     });
+}
+
+#[test]
+fn a_move_keeps_what_was_merged_into_a_user_who_had_left_before() {
+    let (old, new) = (Shop::of_colors(), Shop::of_colors());
+    old.import_events(log());
+    let server = old.serve(&[]).ready();
+    server.ok("DELETE", "/v1/users/bob", Value::Null);
+    server.ok("POST", "/v1/users/bob/merge", json!({"from": "visitor"}));
+    for part in ["events", "departures"] {
+        new.write("part.jsonl", old.text(&["export", part]));
+        new.text(&["import", part, "part.jsonl"]);
+    }
+    assert_eq!(owners(&new), ["ann@example.com red", "ann@example.com green", "bob blue"]);
+}
+
+#[test]
+fn neither_the_retention_nor_an_earlier_merge_lets_erased_events_back() {
+    let (shop, untimed) = (Shop::of_colors(), json!({"user": "visitor", "item": "red"}));
+    shop.import_events([untimed.clone(), log()[3].clone()]);
+    let server = shop.serve(&[]).ready();
+    server.ok("POST", "/v1/users/cy/merge", json!({"from": "visitor"}));
+    shop.reindex(&["--event-retention", "1ms"]);
+    server.ok("DELETE", "/v1/users/cy", Value::Null);
+    server.ok("POST", "/v1/users/dee/merge", json!({"from": "bob"}));
+    server.ok("DELETE", "/v1/users/bob", Value::Null);
+    assert_eq!(shop.import_events([untimed, log()[3].clone()])["erased"], 2);
 }

@@ -150,6 +150,8 @@ fn baskets_are_completed_by_their_pairs_and_foretold_by_habit() {
     assert!((0.001..0.1).contains(&recall(&next, "bestsellers")), "{next}");
     assert!(recall(&next, "only_seen") > 0.95 && recall(&next, "most_frequent") > 0.95, "{next}");
     assert!(recall(&next, "most_recent").max(recall(&next, "popular")) < 0.1, "{next}");
+    // Later views do not move the cutoff past the last basket.
+    shop.import_events((0..1000).map(|user| json!({"user": user, "item": 0, "time": 10_000_000})));
     assert!(shop.text(&["evaluate", "--task", "next-basket"]).contains("buy again"));
 }
 

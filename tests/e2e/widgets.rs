@@ -69,6 +69,8 @@ fn buy_again_puts_a_habit_that_is_due_first_and_offers_only_what_was_liked() {
         server.recommended(json!({"history": [7, 8, 7, 9], "only_seen": true})),
         ["7", "9", "8"]
     );
+    let returned = json!([7, 7, 7, {"id": 7, "weight": -1}, 7, 8]);
+    assert_eq!(server.recommended(json!({"history": returned, "only_seen": true})), ["8", "7"]);
     assert_eq!(
         ids(&shop.json(&["recommend", "--user", "ann", "--only-seen"])["items"]),
         ids(&page)

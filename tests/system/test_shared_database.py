@@ -163,7 +163,7 @@ def test_export_and_import_move_a_shop_to_postgresql_and_back(empty):
     first.kill()
 
     def export(machine):
-        return {kind: machine.succeed("export", kind) for kind in ("items", "departures", "events")}
+        return {kind: machine.succeed("export", kind) for kind in ("items", "events", "departures")}
 
     exported = original = export(first)
     assert [len(lines.splitlines()) for lines in original.values()] == [31, 2, 44]

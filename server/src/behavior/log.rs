@@ -163,9 +163,14 @@ impl<'a> Part<'a> {
 
     /// About the time that `share` of the timed steps come before. `None` if none has a time.
     pub fn time_at(&self, share: f64) -> Option<i64> {
+        self.time_among(share, |_| true)
+    }
+
+    /// The same among the steps that `counts` takes.
+    pub fn time_among(&self, share: f64, counts: impl Fn(&Step) -> bool) -> Option<i64> {
         let times = || {
             let steps = self.users().flat_map(|user| self.steps(user));
-            steps.map(|step| step.time).filter(|&time| time != NO_TIME)
+            steps.filter(|step| counts(step)).map(|step| step.time).filter(|&time| time != NO_TIME)
         };
         let mut sample = Vec::from_iter(times().step_by(times().count() / TIME_SAMPLE + 1));
         sample.sort_unstable();

@@ -41,10 +41,13 @@ impl Departures {
     /// Gives the event to the user that it belongs to now.
     pub fn apply(&self, event: &mut Event) -> Fate {
         let time = event.time.map_or(i64::MIN, |time| time.as_millisecond());
-        match self.0.get(&event.user).into_iter().flatten().find(|(until, _)| time <= *until) {
-            Some((_, None)) => return Fate::Erased,
-            Some((_, Some(heir))) => event.user.clone_from(heir),
-            None => {}
+        let covering =
+            || self.0.get(&event.user).into_iter().flatten().filter(|(until, _)| time <= *until);
+        if covering().any(|(_, heir)| heir.is_none()) {
+            return Fate::Erased;
+        }
+        if let Some(heir) = covering().find_map(|(_, heir)| heir.clone()) {
+            event.user = heir;
         }
         Fate::Kept
     }
@@ -133,9 +136,11 @@ impl Events {
         Ok(added)
     }
 
-    /// A merge names its heir, so it is kept no longer than the events that it covers.
+    /// A merge names its heir, so it is kept no longer than the events that it covers. Those with
+    /// no time never expire.
     pub(super) async fn forget_merges(&self, before: Timestamp) -> Result<()> {
-        let old = sql("DELETE FROM departures WHERE heir IS NOT NULL AND until < $1");
+        let old = sql("DELETE FROM departures WHERE heir IS NOT NULL AND until < $1
+            AND NOT EXISTS (SELECT 1 FROM events WHERE user_id = heir AND time IS NULL)");
         old.bind(before.as_millisecond()).execute(&self.database).await.map(drop)
     }
 

@@ -26,7 +26,7 @@ pub struct Evaluate {
     /// Which events are held out [default: leave-one-out, or time for baskets]
     #[arg(long)]
     split: Option<SplitArgument>,
-    /// Split at this date or time [default: before the latest tenth of the events]
+    /// Split at this date or time [default: before the latest tenth of the events, or of the baskets' lines]
     #[arg(long, value_name = "TIME", value_parser = cutoff)]
     cutoff: Option<Timestamp>,
     /// The length of a page

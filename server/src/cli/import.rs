@@ -42,7 +42,7 @@ pub enum ImportCommand {
         #[command(flatten)]
         files: FileArguments,
     },
-    /// Add the markers of erased and merged users that `export departures` wrote, before any events
+    /// Add the markers of erased and merged users that `export departures` wrote, after their events
     Departures {
         /// `-` is standard input
         file: PathBuf,
@@ -131,7 +131,11 @@ pub async fn run(settings: &Settings, output: Output, command: ImportCommand) ->
             output.print(&imported, || describe_items(&imported))
         }
         ImportCommand::Events { fields, files } => {
-            let import = EventImport { files: files.within(settings), fields: fields.into() };
+            let import = EventImport {
+                files: files.within(settings),
+                fields: fields.into(),
+                kept_from: settings.events_kept_from(),
+            };
             let database = open(&import.files).await?;
             let imported = import.run(&database, &dir, show_import()).await?;
             if !imported.dry_run {
@@ -190,8 +194,13 @@ pub fn describe_items(imported: &Imported) -> String {
 pub fn describe_events(imported: &ImportedEvents) -> String {
     let ImportedEvents { rows, users, added, duplicates, unused_columns, .. } = imported;
     let mut stored = format!("{added} added, {duplicates} stored already");
-    if imported.erased > 0 {
-        stored += &format!(", {} left out since their users were erased", imported.erased);
+    for (count, reason) in [
+        (imported.erased, "their users were erased"),
+        (imported.expired, "they are past --event-retention"),
+    ] {
+        if count > 0 {
+            stored += &format!(", {count} left out since {reason}");
+        }
     }
     let outcome = outcome(imported.skipped_rows, imported.dry_run, stored);
     let used = imported

@@ -133,20 +133,21 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
     let answer = async |request| {
         let (mut response, _) =
             recommender.recommend(request, ledger.reserve("request", 0)?).await?;
-        recommender.count_as_served(&mut response);
+        match placement {
+            Some(_) => recommender.count_as_served(&mut response),
+            // Its clicks would be credited to responses that were never counted.
+            None => response.recommendation_id = format!("{:032x}", rand::random::<u128>()),
+        }
         Ok(response)
     };
-    let store_counts = async || match placement {
-        Some(_) => recommender.placements.store().await,
-        None => Ok(()),
-    };
+
     if all_users {
         let answer = async |user| answer(Request { user: Some(user), ..request.clone() }).await;
         for_all_users(&Events::new(&database), answer).await?;
-        return store_counts().await;
+        return recommender.placements.store().await;
     }
     let response = answer(request).await?;
-    store_counts().await?;
+    recommender.placements.store().await?;
     response.unknown_items.iter().for_each(|id| tracing::warn!("{}", no_such_item(id)));
     output.print(&response, || table(&live, &response.items))
 }

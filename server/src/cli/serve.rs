@@ -164,8 +164,14 @@ async fn import_files(
         }
     }
     if !events.paths.is_empty() {
-        let (paths, import) =
-            (events.paths.clone(), EventImport { files: events, ..EventImport::default() });
+        let (paths, import) = (
+            events.paths.clone(),
+            EventImport {
+                files: events,
+                kept_from: settings.events_kept_from(),
+                ..EventImport::default()
+            },
+        );
         match Served::Events
             .if_changed(database, paths, import.run(database, dir, show_import()))
             .await?

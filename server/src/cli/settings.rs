@@ -192,10 +192,13 @@ impl Settings {
         Policy { filter: self.filter.clone(), event_weights: self.event_weights.clone() }
     }
 
-    /// Erases the events that are past `--event-retention`.
+    /// Earlier events are past `--event-retention`.
+    pub fn events_kept_from(&self) -> Option<Timestamp> {
+        Timestamp::now().checked_sub(self.event_retention?.0?).ok()
+    }
+
     pub async fn expire_events(&self, database: &Database) -> Result<()> {
-        let retention = self.event_retention.and_then(|interval| interval.0);
-        if let Some(cutoff) = retention.and_then(|age| Timestamp::now().checked_sub(age).ok()) {
+        if let Some(cutoff) = self.events_kept_from() {
             let expired = Events::new(database).expire(cutoff).await?;
             if expired > 0 {
                 tracing::info!(

@@ -157,9 +157,15 @@ pub fn evaluate(
 ) -> Result<Evaluation> {
     let Protocol { task, split, k, max_users, .. } = protocol;
     let whole = log.whole()?;
-    let cutoff = match (split, whole.time_at(1.0 - LATEST_SHARE)) {
+    // Orders may come nightly, long after the views that fill the end of the log.
+    let usual =
+        whole.time_among(1.0 - LATEST_SHARE, |step| task == Task::NextItem || step.basket != 0);
+    let cutoff = match (split, usual) {
         (Split::LeaveOneOut, _) => None,
         (Split::Time, Some(usual)) => Some(protocol.cutoff.unwrap_or(timestamp(usual))),
+        (Split::Time, None) if task != Task::NextItem => {
+            refuse!(Catalog, "no event has both a time and a basket; see --basket-field")
+        }
         (Split::Time, None) => refuse!(Catalog, "no event has a time to split by"),
     };
     let Trial { for_tuning, for_tables, questions } = match cutoff {
@@ -186,7 +192,8 @@ pub fn evaluate(
             };
             refuse!(
                 Catalog,
-                "no basket after the cutoff {wanted}; events get baskets by --basket-field"
+                "no basket from {} on {wanted}; try an earlier --cutoff",
+                cutoff.unwrap_or_default()
             );
         }
         _ => {}

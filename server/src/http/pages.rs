@@ -36,6 +36,10 @@ pub async fn api_page(uri: Uri) -> Response {
     };
     let config = Config::new(["../openapi.json"]).validator_url("none").use_base_layout();
     match utoipa_swagger_ui::serve(name, Arc::new(config)).ok().flatten() {
+        Some(file) if name == "index.html" => {
+            let html = String::from_utf8_lossy(&file.bytes).replace(">Swagger UI<", ">Nextup API<");
+            page(name, html.into_bytes().into(), API_PAGE_POLICY)
+        }
         Some(file) => page(name, file.bytes, API_PAGE_POLICY),
         None => no_route(uri).await.into_response(),
     }

@@ -1,6 +1,6 @@
 //! Imports what `nextup export departures` wrote.
 
-use std::io::{BufRead, BufReader, Seek};
+use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +9,9 @@ use crate::catalog::item::name_from;
 use crate::catalog::{Departure, Events, PAGE_EVENTS};
 use crate::store::files::AtPath;
 use crate::store::{DataDir, Database};
+
+/// Room for the longest id, with every byte escaped.
+const MOST_LINE_BYTES: u64 = 8 << 10;
 
 /// Checks every line, and then stores them. Returns how many there are, and how many were new.
 pub async fn import_departures(
@@ -29,12 +32,17 @@ pub async fn import_departures(
     let (events, mut rows, mut added) = (Events::new(database), 0, 0);
     for stores in [false, true] {
         copy.rewind()?;
-        let lines = (1..).zip(BufReader::new(&copy).lines());
-        let mut lines = lines
-            .filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()))
-            .peekable();
+        let mut reader = BufReader::new(&copy);
+        let lines = std::iter::from_fn(|| {
+            let mut line = Vec::new();
+            let read = reader.by_ref().take(MOST_LINE_BYTES).read_until(b'\n', &mut line);
+            (!matches!(read, Ok(0))).then(|| read.map(|_| line))
+        });
+        let is_blank = |line: &Vec<u8>| line.trim_ascii().is_empty();
+        let mut lines =
+            (1..).zip(lines).filter(|(_, line)| !line.as_ref().is_ok_and(is_blank)).peekable();
         while lines.peek().is_some() {
-            let read = |(number, line): (u64, std::io::Result<String>)| {
+            let read = |(number, line): (u64, std::io::Result<Vec<u8>>)| {
                 let failed = || format!("nothing was imported: {}: line {number}", path.display());
                 line.map_err(Into::into).and_then(|line| parse(&line)).with_context(failed)
             };
@@ -49,9 +57,9 @@ pub async fn import_departures(
     Ok((rows, added))
 }
 
-fn parse(line: &str) -> Result<Departure> {
+fn parse(line: &[u8]) -> Result<Departure> {
     let mut departure: Departure =
-        serde_json::from_str(line).context("expected a line of `nextup export departures`")?;
+        serde_json::from_slice(line).context("expected a line of `nextup export departures`")?;
     let hash = &mut departure.user_sha256;
     hash.make_ascii_lowercase();
     ensure!(

@@ -60,7 +60,15 @@ impl Habits {
 
     pub fn at(now: i64, latest_first: impl Iterator<Item = Occasion>) -> Self {
         let (mut items, mut age, mut later) = (FxHashMap::<u32, Trips>::default(), 0.0, None);
-        for occasion in latest_first.filter(|occasion| occasion.weight > 0.0).take(LATEST_EVENTS) {
+        let mut undone = RowSet::default();
+        // A dislike undoes the earlier likes of its item.
+        let likes = latest_first.filter(|occasion| {
+            if occasion.weight < 0.0 {
+                undone.insert(occasion.row);
+            }
+            occasion.weight > 0.0 && !undone.contains(occasion.row)
+        });
+        for occasion in likes.take(LATEST_EVENTS) {
             age += match later.replace(occasion.time) {
                 None => 0.0,
                 Some(later) if [later, occasion.time].contains(&NO_TIME) => {

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 pub use fields::EventFields;
+use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Map, Value};
 pub(super) use spool::parse_line;
@@ -26,6 +27,8 @@ use crate::store::{DataDir, Database, blocking};
 pub struct EventImport {
     pub files: Files,
     pub fields: EventFields,
+    /// Events from before this are past their retention.
+    pub kept_from: Option<Timestamp>,
 }
 
 #[derive(Default, Serialize)]
@@ -37,6 +40,8 @@ pub struct ImportedEvents {
     pub duplicates: u64,
     /// Rows from before their user was erased, which are not stored.
     pub erased: u64,
+    /// Rows that are past the retention, which are not stored.
+    pub expired: u64,
     pub skipped_rows: u64,
     /// Events whose item the catalogue does not have, and how many such items they name.
     pub events_of_unknown_items: u64,
@@ -65,7 +70,7 @@ impl EventImport {
             let added =
                 apply::commit(database, dir, folder, apply::EVENTS, &progress).await?.events;
             (imported.added, imported.erased) = (added.added, added.erased);
-            imported.duplicates = imported.rows - added.added - added.erased;
+            imported.duplicates = imported.rows - imported.expired - added.added - added.erased;
         }
         Ok(imported)
     }
@@ -84,6 +89,7 @@ impl EventImport {
             let reading = Reading { files: &self.files, is_header: &is_header, folder, progress };
             let mut reader = EventReader {
                 files: &self.files,
+                kept_from: self.kept_from,
                 file,
                 number,
                 folder,
@@ -108,7 +114,7 @@ impl EventImport {
             (unknown.events, unknown.items);
         if let Some(theirs) = unknown.example.as_deref().map(quoted) {
             match runtime.block_on(catalog.items_after(0, 1))?.first() {
-                Some(ours) if unknown.events == imported.rows => bail!(
+                Some(ours) if unknown.events == imported.rows - imported.expired => bail!(
                     "nothing was imported: no event names an item of the catalogue. Theirs are like \
                      {theirs}, the catalogue's like {}; check --item-field",
                     quoted(&ours.id)

@@ -8,6 +8,7 @@ use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
 
 use super::ImportedEvents;
 use super::fields::Mapping;
@@ -21,6 +22,7 @@ pub struct EventReader<'a> {
     pub files: &'a Files,
     pub file: &'a Path,
     pub number: u32,
+    pub kept_from: Option<Timestamp>,
     pub folder: &'a Path,
     pub mapping: Mapping<'a>,
     pub gathering: &'a mut Gathering,
@@ -73,6 +75,11 @@ impl EventReader<'_> {
 
     fn store(&mut self, line: u64, values: Attributes) -> Result<()> {
         match self.mapping.event(values, self.date_order(), self.files.decimal) {
+            Ok(event) if event.time.is_some_and(|time| Some(time) < self.kept_from) => {
+                self.imported.rows += 1;
+                self.imported.expired += 1;
+                Ok(())
+            }
             Ok(event) => self.gathering.push(&event, self.number).map(|()| self.imported.rows += 1),
             Err(error) => self.skip(line, &error),
         }
