@@ -166,7 +166,8 @@ def test_export_and_import_move_a_shop_to_postgresql_and_back(empty):
         return {kind: machine.succeed("export", kind) for kind in ("items", "events", "departures")}
 
     exported = original = export(first)
-    assert [len(lines.splitlines()) for lines in original.values()] == [31, 2, 44]
+    counts = {kind: len(lines.splitlines()) for kind, lines in original.items()}
+    assert counts == {"items": 31, "events": 44, "departures": 2}
     for machine in empty.operator, last:
         for kind, lines in exported.items():
             (empty.shop.folder / "moved.jsonl").write_text(lines)
