@@ -273,6 +273,9 @@ def test_a_large_file_goes_in_parts_and_its_download_resumes(tmp_path, postgres,
             worker.work()
             for machine, hold in (worker, upload), (replica, second_range):
                 eventually(hold.is_reached)
+                if machine is replica:
+                    status, problem = replica.call("GET", "/readyz")
+                    assert status == 503 and "generation 1 is being fetched" in problem["detail"]
                 with s3.stopped():
                     hold.release()
                     eventually(lambda machine=machine: "cannot be used" in machine.said())

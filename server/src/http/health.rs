@@ -141,7 +141,10 @@ impl Service {
                     "the catalogue is empty; add items with `nextup import items` or PUT /v1/items"
                 )
             }
-            _ => refuse!(NotReady, "no generation is active yet"),
+            _ => match self.registry.pointer().await?.active_generation {
+                Some(id) => refuse!(NotReady, "generation {id} is being fetched and opened"),
+                None => refuse!(NotReady, "no generation is active yet"),
+            },
         }
     }
 }
