@@ -52,7 +52,8 @@ fn the_table_of_all_vectors_never_has_to_fit() {
     let job = server.job_ends(1, "succeeded");
     peak_within(&job, share);
     assert!(job["sizes"]["graph"]["partitions"].as_u64() > Some(1));
-    assert_eq!(server.recommended(json!({"history": ["77"], "exact": true})).len(), 10);
+    // From an object store, this generation may arrive after the job's answer.
+    assert_eq!(server.ready().recommended(json!({"history": ["77"], "exact": true})).len(), 10);
 }
 
 #[test]
