@@ -3,6 +3,7 @@
 use std::fs;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -77,7 +78,11 @@ fn a_job_gives_way_to_many_requests_but_is_not_starved_by_them() {
             });
             let second = eventually("a new worker", || server.worker().filter(|&pid| pid != first));
             server.job_when(id, |job| job["status"] == "running");
-            (0..20).for_each(|_| send_many());
+            // The server looks at its load four times a second.
+            let since = Instant::now();
+            while since.elapsed() < Duration::from_secs(3) {
+                send_many();
+            }
             assert!(!has_idle_threads(second));
         });
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
