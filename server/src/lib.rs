@@ -12,6 +12,7 @@ pub mod http;
 pub mod import;
 pub mod inference;
 pub mod jobs;
+pub mod keyed;
 pub mod live;
 pub mod metrics;
 pub mod recommend;

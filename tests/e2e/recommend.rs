@@ -97,11 +97,15 @@ fn a_bad_request_is_a_problem_that_names_the_field() {
         (r#"{"generation": 9}"#, 404, "generation"),
         (r#"{"limit": 1"#, 400, "not valid JSON"),
         ("[]", 400, "object"),
+        ("\u{feff}[]", 400, "object"),
+        (r#"{"boost": [[{}, 2]]}"#, 400, "boost[0]"),
         (&json!({"exclude": vec!["a"; 10_001]}).to_string(), 413, "exclude"),
         (&json!({"text": "a".repeat(2 << 20)}).to_string(), 413, "bytes"),
     ] {
         server.send("POST", "/v1/recommend", None, body).is_problem(status, word);
     }
+    let listed = json!({"overrides": [null, null]});
+    server.call("POST", "/v1/admin/reindex", listed).is_problem(400, "overrides");
     server.send("GET", "/v1/items/east/similar?limit=x", None, "").is_problem(400, "limit");
     server.send("GET", "/v1/items/%FF", None, "").is_problem(400, "UTF-8");
     server.send("GET", "/v1/recommend", None, "").is_problem(405, "GET");

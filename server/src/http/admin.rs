@@ -17,6 +17,7 @@ use super::{Answer, App, Service};
 use crate::generation::registry::Entry;
 use crate::inference;
 use crate::jobs::{Job, JobRequest};
+use crate::keyed::Keyed;
 use crate::refusal::{Code, quoted};
 
 const MOST_JOBS: u32 = 100;
@@ -27,7 +28,7 @@ const JOB_BYTES: u64 = 48 << 10;
 const TIME_TO_FETCH: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "a JSON object")]
+#[serde(deny_unknown_fields)]
 struct Reindex {
     /// A folder on the worker's machine, or `hf:OWNER/NAME[@REV]`.
     #[schema(value_type = Option<String>)]
@@ -42,7 +43,7 @@ struct Reindex {
     full: Option<bool>,
     /// `pooling`, `max_tokens`, `item_prompt` and `query_prompt`, as the settings of those names.
     #[schema(value_type = Option<Object>)]
-    overrides: Option<TextOverrides>,
+    overrides: Option<Keyed<TextOverrides>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -72,7 +73,9 @@ pub async fn reindex(State(service): App, body: Body) -> Answer {
     if model.is_some() && model != choice.model {
         (choice.model, choice.overrides) = (model, TextOverrides::default());
     }
-    choice.overrides = overrides.unwrap_or_default().or(choice.overrides);
+    if let Some(Keyed(overrides)) = overrides {
+        choice.overrides = overrides.or(choice.overrides);
+    }
     let (activate, force) = (activate.unwrap_or(true), force.unwrap_or(false));
     let job = service
         .queue

@@ -12,6 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Answer, Service};
 use crate::budget::{REQUEST_BYTES, Reservation};
 use crate::catalog::item::count_values;
+use crate::keyed::Keyed;
 use crate::refusal::{Code, Refusal, refuse};
 
 pub const MAX_BODY_BYTES: usize = 1 << 20;
@@ -75,12 +76,8 @@ pub async fn read_json<T: for<'a> Deserialize<'a>>(
 }
 
 pub fn parse_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Refusal> {
-    match bytes.trim_ascii_start() {
-        [] => parse(b"{}"),
-        // serde would read a list as the fields in their order.
-        [b'[', ..] => refuse!(InvalidRequest, "the body must be a JSON object, not an array"),
-        _ => parse(bytes),
-    }
+    let json = if bytes.trim_ascii_start().is_empty() { b"{}" } else { bytes };
+    parse(json).map(|Keyed(object)| object)
 }
 
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Refusal> {

@@ -24,7 +24,7 @@ const MAX_EVENTS: usize = 10_000;
 const EVENT_BYTES: u64 = 2 << 10;
 
 #[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "a JSON object")]
+#[serde(deny_unknown_fields)]
 struct Merge {
     from: Name,
 }

@@ -50,7 +50,7 @@ pub struct Search {
 }
 
 #[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "a JSON object")]
+#[serde(deny_unknown_fields)]
 struct Batch {
     /// Up to 1,000, each a `RecommendRequest`.
     #[schema(value_type = Vec<Value>)]

@@ -16,6 +16,7 @@ use super::rules::{Boost, Groups, Rules};
 use crate::behavior::NO_TIME;
 use crate::budget::Reservation;
 use crate::filter::{Filter, MAX_DEPTH, Parser};
+use crate::keyed::Keyed;
 use crate::live::View;
 use crate::refusal::{Code, Refusal, refuse};
 use crate::store::{RowSet, now_millis};
@@ -53,7 +54,7 @@ impl Filters {
         let standing = standing.map(|filter| Parser::new(now).parse("--filter", filter));
         let binding = own.into_iter().chain(standing).collect::<Result<_, _>>()?;
         let mut boosts = Vec::new();
-        for (at, boost) in request.boost.iter().flatten().enumerate() {
+        for (at, Keyed(boost)) in request.boost.iter().flatten().enumerate() {
             boosts
                 .push((parser.parse(&format!("boost[{at}].filter"), &boost.filter)?, boost.factor));
         }

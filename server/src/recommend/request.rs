@@ -13,6 +13,7 @@ use super::explain::Explanation;
 use crate::catalog::item::name_from;
 use crate::catalog::time::instant;
 use crate::catalog::{Attributes, weight_from};
+use crate::keyed::Keyed;
 use crate::refusal::{Refusal, quoted, refuse};
 
 pub const DEFAULT_LIMIT: usize = 10;
@@ -24,7 +25,7 @@ const MAX_BOOSTS: usize = 20;
 const MAX_FACTOR: f32 = 1e9;
 
 #[derive(Clone, Default, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "a JSON object")]
+#[serde(deny_unknown_fields)]
 #[schema(as = RecommendRequest)]
 pub struct Request {
     /// Up to 10,000, oldest first. Unknown ids are skipped, and listed in `unknown_items`.
@@ -59,7 +60,8 @@ pub struct Request {
     #[schema(value_type = Option<Object>)]
     pub context: Attributes,
     /// Up to 20. A factor over 1 lifts the items that pass its filter.
-    pub boost: Option<Vec<Boost>>,
+    #[schema(value_type = Option<Vec<Boost>>)]
+    pub boost: Option<Vec<Keyed<Boost>>>,
     /// How much variety counts against relevance.
     #[schema(minimum = 0, maximum = 1)]
     pub diversity: Option<f32>,
@@ -106,7 +108,7 @@ fn object_or_null<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Attribut
 }
 
 #[derive(Clone, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with filter and factor")]
+#[serde(deny_unknown_fields)]
 pub struct Boost {
     #[schema(value_type = Object)]
     pub filter: Value,
@@ -200,7 +202,7 @@ impl Request {
     }
 
     fn check_rules(&self) -> Result<(), Refusal> {
-        for (at, Boost { factor, .. }) in self.boost.iter().flatten().enumerate() {
+        for (at, Keyed(Boost { factor, .. })) in self.boost.iter().flatten().enumerate() {
             if !(MAX_FACTOR.recip()..=MAX_FACTOR).contains(factor) {
                 refuse!(
                     InvalidRequest,
