@@ -64,8 +64,9 @@ fn a_job_gives_way_to_many_requests_but_is_not_starved_by_them() {
     server.job_when(id, |job| job["status"] == "running");
     let first = server.worker().unwrap();
     assert!(!has_idle_threads(first));
+    // A history would have every row scanned, and a slow machine would never see many requests.
     let send_many = || {
-        let requests = vec![json!({"history": ["0"], "limit": 1}); 100];
+        let requests = vec![json!({"limit": 1}); 100];
         server.ok("POST", "/v1/recommend/batch", json!({"requests": requests}));
     };
 
