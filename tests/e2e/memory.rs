@@ -142,12 +142,14 @@ fn one_very_long_history_raises_the_peak_of_neither_a_job_nor_an_evaluation() {
 #[test]
 fn an_answer_too_large_for_the_budget_is_refused() {
     let (shop, _) = at_smallest_budget(Shop::of_numbers(200, 2), &["--model", "table"]);
-    shop.import((0..200).map(|id| json!({"id": id, "manual": "x".repeat(900_000)})));
+    let share = &shop.json(&["plan", "--model", "table"])["memory"]["serving"]["total_bytes"];
+    let manual = "x".repeat(share.as_u64().unwrap() as usize / 200 + 1);
+    shop.import((0..200).map(|id| json!({"id": id, "manual": manual})));
     let server = shop.serve(&["--model", "table"]).ready();
     let request =
         |limit| server.call("POST", "/v1/recommend", json!({"limit": limit, "fields": ["manual"]}));
     request(200).is_problem(413, "--memory-budget");
-    assert_eq!(request(2).status, 200);
+    assert_eq!(request(10).status, 200);
 }
 
 #[test]
