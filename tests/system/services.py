@@ -131,13 +131,13 @@ class Postgres(Service):
     # An immediate shutdown: the next start recovers from the log, as after a crash.
     stop_signal = signal.SIGQUIT
 
-    def __init__(self) -> None:
+    def __init__(self, authentication: str = "scram-sha-256") -> None:
         versions = Path("/usr/lib/postgresql").glob("*/bin/postgres")
         newest = max(versions, key=lambda program: float(program.parts[-3]), default=None)
         if newest is None:
             raise RuntimeError("install PostgreSQL 15 or later: apt-get install postgresql")
         super().__init__()
-        self.programs = newest.parent
+        self.programs, self.authentication = newest.parent, authentication
         self.numbers = itertools.count(1)
         self.process_options["env"] = {"LC_ALL": "C.UTF-8"}
         if os.geteuid() == 0:
@@ -153,7 +153,11 @@ class Postgres(Service):
         password.chmod(0o644)
         # As on most servers, and unlike in SQLite, text does not sort by its bytes.
         locale = ["--encoding=UTF8", "--locale-provider=icu", "--icu-locale=en-US"]
-        access = [f"--username={self.USER}", f"--pwfile={password}", "--auth=scram-sha-256"]
+        access = [
+            f"--username={self.USER}",
+            f"--pwfile={password}",
+            f"--auth={self.authentication}",
+        ]
         initdb = [str(self.programs / "initdb"), "--pgdata=data", "--no-sync", *locale, *access]
         subprocess.run(initdb, check=True, stdout=subprocess.DEVNULL, **self.process_options)
 
@@ -294,7 +298,8 @@ def main(command: list[str]) -> int:
         sys.exit(__doc__)
     # So that the server is stopped then too.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    with Postgres() as postgres:
+    # With SCRAM, an unoptimised client spends most of a short command on hashing its password.
+    with Postgres(authentication="password") as postgres:
         environment = os.environ | {"TEST_POSTGRES_URL": postgres.url()}
         status = subprocess.run(command, env=environment).returncode
     return status if status >= 0 else 128 - status
