@@ -15,7 +15,12 @@ export class Problem extends Error {
 /** Whether the API has refused a request for want of a key. Until then it is sent none. */
 export let apiNeedsKey = false;
 
+/**
+ * @param {string} path
+ * @param {{ body?: object, key?: string, signal?: AbortSignal }} [options]
+ */
 export async function call(path, { body, key, signal } = {}) {
+  /** @type {RequestInit & { headers: Record<string, string> }} */
   const request = { headers: {}, cache: "no-store" };
   request.signal = AbortSignal.any(
     [signal ?? [], AbortSignal.timeout(PATIENCE_MILLISECONDS)].flat(),

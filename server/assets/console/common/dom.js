@@ -6,6 +6,7 @@ const CONTROLS = "button, a[href], input, select, summary";
 const drawn = new WeakMap();
 
 export const byId = (id) => document.getElementById(id);
+export const inputById = (id) => /** @type {HTMLInputElement} */ (byId(id));
 
 /**
  * `selector` is a tag with its classes, as in "p.note". Of the `attributes`, `key` tells siblings

@@ -31,7 +31,7 @@ export function icon(name) {
 export function drawStaticIcons() {
   for (const element of document.querySelectorAll("[data-icon]")) {
     const holder = document.createElement("span");
-    render(holder, icon(element.dataset.icon));
+    render(holder, icon(element.getAttribute("data-icon")));
     element.prepend(holder.firstChild);
   }
 }

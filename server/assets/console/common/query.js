@@ -17,7 +17,7 @@ export class Query {
    * `ask(signal)` fetches, and `changed()` hears of each outcome. With `pause(answer)`, the
    * question is put again so many milliseconds later, while the tab is in view.
    */
-  constructor({ ask, changed, pause }) {
+  constructor({ ask, changed, pause = null }) {
     [this.#ask, this.#changed, this.#pause] = [ask, changed, pause];
   }
 

@@ -15,7 +15,7 @@ const WORK = {
   clean: "Cleaning up",
 };
 
-export function progressBar({ stage, progress, status }) {
+export function progressBar({ stage, progress, status = "running" }) {
   const work = status === "queued" ? "Waiting for a worker" : (WORK[stage] ?? capitalized(stage));
   const bar = {
     role: "progressbar",

@@ -9,7 +9,7 @@ const FARTHEST_BUDGET = 8;
 export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 
 /** `areas` are stacked and `lines` are not. `point(time)` hears where the pointer is, or null. */
-export function chart({ name, samples, areas, lines, budget, marked, point }) {
+export function chart({ name, samples, areas, lines, budget = undefined, marked, point }) {
   const stacked = (height) => (sample) =>
     areas.slice(0, height).reduce((sum, { of }) => sum + of(sample), 0);
   const peakOf = (of) => Math.max(...samples.map(of));

@@ -7,8 +7,9 @@ import { button, problemNotice } from "../common/parts.js";
 let openings = 0;
 
 /** `act(values)` gets the values of the `fields`. If the server refuses, the dialog says why. */
-export function confirmThen({ title, text, fields, verb, dismissal = "Cancel" }, act) {
-  const [dialog, opening] = [byId("confirmation"), ++openings];
+export function confirmThen({ title, text, fields = null, verb, dismissal = "Cancel" }, act) {
+  const dialog = /** @type {HTMLDialogElement} */ (byId("confirmation"));
+  const opening = ++openings;
   let isBusy = false;
 
   async function onsubmit(event) {

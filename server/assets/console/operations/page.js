@@ -85,7 +85,7 @@ function draw() {
   byId("dashboard").hidden = !isOpen;
 
   // An outage fails every route, and is told once.
-  const section = (id, { answer, problem }, view) => {
+  const section = (id, { answer = null, problem = null }, view) => {
     const isNews = id === "status" || problem?.message !== status.problem?.message;
     render(byId(id), isNews && problemNotice(problem), answer && view(answer));
     byId(id).toggleAttribute("data-stale", Boolean(problem));

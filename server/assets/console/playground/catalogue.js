@@ -1,7 +1,7 @@
 // The search of the catalogue, whose items go into the history at a click.
 
 import { callApi } from "../common/api.js";
-import { byId, h, render } from "../common/dom.js";
+import { byId, h, inputById, render } from "../common/dom.js";
 import { counted } from "../common/format.js";
 import { icon } from "../common/icons.js";
 import { button, empty, problemNotice, prose } from "../common/parts.js";
@@ -14,7 +14,7 @@ const TYPING_PAUSE = 150;
 const STEPS = { ArrowDown: 1, ArrowUp: -1, ArrowRight: 1, ArrowLeft: -1 };
 
 export class Catalogue {
-  #input = byId("search");
+  #input = inputById("search");
   #list = byId("found");
   #history;
   /** The list is one stop for Tab, and arrows move within it. This is the id of the stop. */
@@ -39,7 +39,7 @@ export class Catalogue {
       const isPlain = !(
         event.ctrlKey ||
         event.metaKey ||
-        event.target.matches("input, textarea, select")
+        /** @type {Element} */ (event.target).matches("input, textarea, select")
       );
       if (event.key !== "/" || !isPlain || !this.#input.offsetParent) return;
       event.preventDefault();
@@ -71,7 +71,7 @@ export class Catalogue {
   async #search(signal) {
     const words = this.#input.value.trim();
     const { items, complete } = await callApi(
-      `v1/search?${new URLSearchParams({ q: words, limit: LIMIT })}`,
+      `v1/search?${new URLSearchParams({ q: words, limit: String(LIMIT) })}`,
       { signal },
     );
     learnFrom(items);
@@ -107,7 +107,7 @@ export class Catalogue {
   #step(event, from) {
     event.preventDefault();
     const to = from + STEPS[event.key];
-    const row = this.#list.querySelectorAll(".item-row")[to];
+    const row = /** @type {HTMLElement} */ (this.#list.querySelectorAll(".item-row")[to]);
     if (row) {
       this.#stop = this.query.answer.items[to].id;
       this.draw();

@@ -16,10 +16,17 @@ import {
 
 const TYPING_PAUSE = 400;
 
+/**
+ * @typedef {object} Controls
+ * @property {HTMLSelectElement} attribute
+ * @property {HTMLSelectElement} operator
+ * @property {HTMLInputElement} operand
+ */
+
 export class FilterEditor {
   filter = {};
-  #form = byId("condition");
-  #json = byId("filter-json");
+  #form = /** @type {HTMLFormElement & { elements: Controls }} */ (byId("condition"));
+  #json = /** @type {HTMLTextAreaElement} */ (byId("filter-json"));
   #changed;
   #timer;
 
@@ -36,7 +43,7 @@ export class FilterEditor {
     );
     toggle.onclick = () => {
       editor.hidden = !editor.hidden;
-      toggle.setAttribute("aria-expanded", !editor.hidden);
+      toggle.setAttribute("aria-expanded", String(!editor.hidden));
       if (!editor.hidden) attribute.focus();
     };
     attribute.onchange = () => this.suggest();
@@ -98,7 +105,7 @@ export class FilterEditor {
   }
 
   #showFault(fault) {
-    this.#json.setAttribute("aria-invalid", Boolean(fault));
+    this.#json.setAttribute("aria-invalid", String(Boolean(fault)));
     render(byId("filter-fault"), fault && notice(fault));
   }
 

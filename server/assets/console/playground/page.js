@@ -1,7 +1,7 @@
 // The playground: joins the catalogue, the history and the options into a request.
 
 import { apiNeedsKey } from "../common/api.js";
-import { byId, render } from "../common/dom.js";
+import { byId, inputById, render } from "../common/dom.js";
 import { adminKey, apiKey } from "../common/keys.js";
 import { keyGate } from "../common/parts.js";
 import { readiness, readinessChanges, readinessGate } from "../common/readiness.js";
@@ -63,9 +63,9 @@ export function setUpPlayground() {
 
   byId("text").oninput = () => results.refresh(TYPING_PAUSE);
   byId("strategy").onchange = byId("only-seen").onchange = () => results.refresh();
-  byId("compare").onchange = (event) => results.compare(event.target.checked);
-  byId("diversity").oninput = (event) => {
-    byId("diversity-value").textContent = event.target.valueAsNumber.toFixed(2);
+  byId("compare").onchange = () => results.compare(inputById("compare").checked);
+  byId("diversity").oninput = () => {
+    byId("diversity-value").textContent = inputById("diversity").valueAsNumber.toFixed(2);
     results.refresh(SLIDING_PAUSE);
   };
   for (const source of [readinessChanges, apiKey, adminKey])
@@ -80,16 +80,16 @@ export function setUpPlayground() {
 
 /** What is at its default is left out, so that the curl line stays short. */
 function request(history, filter) {
-  const [events, text] = [history.events(), byId("text").value.trim()];
+  const [events, text] = [history.events(), inputById("text").value.trim()];
   const [strategy, diversity] = [
-    byId("strategy").querySelector(":checked").value,
-    byId("diversity").valueAsNumber,
+    /** @type {HTMLInputElement} */ (byId("strategy").querySelector(":checked")).value,
+    inputById("diversity").valueAsNumber,
   ];
   return {
     ...(events.length > 0 && { history: events }),
     ...(text && { text }),
     ...(strategy !== "auto" && { strategy }),
-    ...(byId("only-seen").checked && { only_seen: true }),
+    ...(inputById("only-seen").checked && { only_seen: true }),
     ...(Object.keys(filter).length > 0 && { filter }),
     ...(diversity > 0 && { diversity }),
     limit: LIMIT,
