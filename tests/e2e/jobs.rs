@@ -18,9 +18,12 @@ fn is_running(stage: &'static str, share: f64) -> impl Fn(&Value) -> bool {
     }
 }
 
-/// A server on a first generation of three items, with a slow job for the asking.
-fn with_slow_table() -> (Shop, Server) {
-    let shop = Shop::of_numbers(32_000, 24).with("NEXTUP_MEMORY_BUDGET", "104MiB");
+/// For a test that needs a job at work on a graph of several partitions. Others pause the job.
+const MANY_ROWS: usize = 12_000;
+
+/// A server on a first generation of three items, with the model `table` for another.
+fn with_table(rows: usize) -> (Shop, Server) {
+    let shop = Shop::of_numbers(rows, 24).with("NEXTUP_MEMORY_BUDGET", "104MiB");
     shop.write_table("small", "cosine", ["0", "1", "2"].map(|id| (id.into(), vec![1.0])));
     shop.reindex(&["--model", "small"]);
     let server = shop.serve(&[]);
@@ -59,7 +62,8 @@ fn has_idle_threads(pid: i32) -> bool {
 
 #[test]
 fn a_job_gives_way_to_many_requests_but_is_not_starved_by_them() {
-    let (_shop, server) = with_slow_table();
+    let (shop, server) = with_table(MANY_ROWS);
+    let pause = shop.pause_jobs_in("graph");
     let id = server.start_job(json!({"model": "table"}));
     server.job_when(id, |job| job["status"] == "running");
     let first = server.worker().unwrap();
@@ -97,12 +101,13 @@ fn a_job_gives_way_to_many_requests_but_is_not_starved_by_them() {
         has_ended.store(true, Relaxed);
         outcome.unwrap();
     });
+    drop(pause);
     assert_eq!(server.job_ends(id, "succeeded")["crashes"], 0);
 }
 
 #[test]
 fn a_killed_server_takes_its_worker_along_and_the_graph_resumes() {
-    let (shop, server) = with_slow_table();
+    let (shop, server) = with_table(MANY_ROWS);
     let id = server.start_job(json!({"model": "table"}));
     server.job_when(id, is_running("graph", 0.4));
     let worker = server.worker().unwrap();
@@ -119,23 +124,21 @@ fn a_killed_server_takes_its_worker_along_and_the_graph_resumes() {
 
 #[test]
 fn a_job_survives_a_kill_in_each_of_its_stages() {
-    let (_shop, server) = with_slow_table();
-    let (id, mut killed_in) = (server.start_job(json!({"model": "table"})), Vec::new());
-    let job = eventually("the job's end", || {
-        let job = server.get(&format!("/v1/admin/jobs/{id}"));
-        if job["status"] == "running" && !killed_in.contains(&job["stage"]) {
-            killed_in.push(job["stage"].clone());
-            server.kill_worker();
-        }
-        job["finished_at"].is_string().then_some(job)
-    });
-    assert!(job["status"] == "succeeded" && job["crashes"].as_u64() >= Some(3), "{job}");
+    let (shop, server) = with_table(3000);
+    let stages = ["prepare", "snapshot", "encode", "graph", "behavior", "tune", "check"];
+    let pauses = stages.map(|stage| (stage, shop.pause_jobs_in(stage)));
+    let id = server.start_job(json!({"model": "table"}));
+    for (stage, _pause) in pauses {
+        server.job_when(id, is_running(stage, 0.0));
+        server.kill_worker();
+    }
+    assert_eq!(server.job_ends(id, "succeeded")["crashes"], stages.len());
     assert_eq!(server.status()["items_without_vector"], 0);
 }
 
 #[test]
 fn a_job_that_keeps_crashing_fails_with_the_reason_and_serving_goes_on() {
-    let (shop, server) = with_slow_table();
+    let (shop, server) = with_table(3);
     // Reading from a pipe that nobody writes to holds the job at its first step.
     fs::create_dir(shop.path("stuck")).unwrap();
     assert!(
@@ -161,7 +164,8 @@ fn a_job_that_keeps_crashing_fails_with_the_reason_and_serving_goes_on() {
 
 #[test]
 fn jobs_run_one_at_a_time_and_a_canceled_one_leaves_nothing() {
-    let (shop, server) = with_slow_table();
+    let (shop, server) = with_table(300);
+    let pause = shop.pause_jobs_in("graph");
     let running = server.start_job(json!({"model": "table"}));
     server.job_when(running, is_running("graph", 0.0));
     let [first, same, other] =
@@ -178,6 +182,7 @@ fn jobs_run_one_at_a_time_and_a_canceled_one_leaves_nothing() {
             "canceled"
         );
     }
+    drop(pause);
     server.job_ends(first, "succeeded");
     assert_eq!(shop.generation_folders(), ["1", "3"]);
     server.call("POST", "/v1/admin/jobs/3/cancel", Value::Null).is_problem(409, "succeeded");
@@ -187,7 +192,8 @@ fn jobs_run_one_at_a_time_and_a_canceled_one_leaves_nothing() {
 
 #[test]
 fn a_file_damaged_before_the_check_is_never_published() {
-    let (shop, server) = with_slow_table();
+    let (shop, server) = with_table(300);
+    let pause = shop.pause_jobs_in("graph");
     let id = server.start_job(json!({"model": "table"}));
     server.job_when(id, is_running("graph", 0.0));
     let path = shop.path(&format!("nextup-data/generations/{id}/items/json.utf8"));
@@ -197,6 +203,7 @@ fn a_file_damaged_before_the_check_is_never_published() {
         7,
     )
     .unwrap();
+    drop(pause);
     let job = server.job_ends(id, "failed");
     assert_eq!(
         (&job["error"]["code"], server.generations()),
@@ -206,11 +213,13 @@ fn a_file_damaged_before_the_check_is_never_published() {
 
 #[test]
 fn a_rollback_during_a_job_stands() {
-    let (_shop, server) = with_slow_table();
+    let (shop, server) = with_table(300);
     server.reindex(json!({}));
+    let pause = shop.pause_jobs_in("graph");
     let id = server.start_job(json!({"model": "table"}));
     server.job_when(id, is_running("graph", 0.0));
     server.ok("POST", "/v1/admin/generations/1/activate", Value::Null);
+    drop(pause);
     assert_eq!(server.job_ends(id, "succeeded")["activated"], false);
     assert_eq!(server.status()["generation"], 1);
 }

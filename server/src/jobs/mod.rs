@@ -3,6 +3,8 @@
 mod backup;
 mod helper;
 mod lease;
+#[cfg(debug_assertions)]
+mod pause;
 mod queue;
 mod repair;
 mod right_of_way;

@@ -182,6 +182,8 @@ impl Running<'_> {
                 Ok(checkpoint)
             })
             .await?;
+            #[cfg(debug_assertions)]
+            super::pause::at_end_of(self.progress.report().stage, dir).await;
             if let Some(files) = &checkpoint.files {
                 self.archive.store(job, files, &earlier).await?;
             }
@@ -208,6 +210,8 @@ impl Running<'_> {
         if let Err(error) = self.clean(build, &registry, &checkpoint).await {
             self.progress.warn(format!("cleaning up failed: {error:#}"));
         }
+        #[cfg(debug_assertions)]
+        super::pause::at_end_of(Stage::Clean, dir).await;
         self.progress.advance(1.0);
         Ok(Outcome::Finished(self.lease.held_back(&manifest)))
     }

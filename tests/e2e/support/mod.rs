@@ -12,7 +12,7 @@ pub use postgres::keep_embedded;
 use rand::prelude::*;
 use serde_json::{Value, json};
 pub use server::{ADMIN_KEY, Server};
-use tempfile::TempDir;
+use tempfile::{TempDir, TempPath};
 
 pub const MIB: u64 = 1 << 20;
 /// Its token states are one-hot over red, green, blue, find and thing. "poison" gives NaN.
@@ -234,6 +234,14 @@ impl Shop {
         Server::start(self.command(&[&["serve"], arguments].concat()))
     }
 
+    /// No job leaves that stage until the result is dropped. Only a debug build pauses.
+    #[must_use]
+    pub fn pause_jobs_in(&self, stage: &str) -> TempPath {
+        let name = format!("nextup-data/pause-{stage}");
+        self.write(&name, "");
+        TempPath::try_from_path(self.path(&name)).unwrap()
+    }
+
     pub fn generation_folders(&self) -> Vec<String> {
         let entries = fs::read_dir(self.path("nextup-data/generations")).unwrap();
         let mut names: Vec<_> =
@@ -264,6 +272,8 @@ pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
             return value;
         }
         assert!(started.elapsed() < Duration::from_secs(300), "never happened: {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        // Each look takes the cores from the work that is awaited.
+        let pause = started.elapsed() / 10;
+        std::thread::sleep(pause.clamp(Duration::from_millis(10), Duration::from_millis(100)));
     }
 }
