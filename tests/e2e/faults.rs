@@ -180,6 +180,21 @@ fn a_backup_taken_under_writes_and_jobs_restores_to_one_moment() {
     assert!(shop.json(&["backup", "partial"])["warnings"].to_string().contains("damaged"));
 }
 
+#[test]
+fn a_backup_taken_while_a_job_cleans_up_has_its_generation() {
+    keep_embedded();
+    let shop = Shop::of_numbers(20, 4).with("NEXTUP_LEASE_TIME", "5s");
+    let pause = shop.pause_jobs_in("clean");
+    let server = shop.serve(&["--model", "table"]).ready();
+    server.job_when(1, |job| job["stage"] == "clean");
+    assert_eq!(shop.json(&["backup", "copy"])["generations"], json!([1]));
+    drop((pause, server));
+
+    let server = shop.serve(&["--data-dir", "copy"]).ready();
+    serves_generation(&server, 1);
+    server.job_ends(1, "succeeded");
+}
+
 /// Each folder of tests/fixtures/data-dirs was written by the version that had its format.
 #[test]
 fn the_data_dirs_of_every_format_open_whole() {

@@ -58,9 +58,11 @@ async fn copy(database: &Database, dir: &DataDir, target: &DataDir) -> Result<Op
     database.copy_to(&target.database()).await?;
     let copied = Database::open(target).await?;
     let (queue, registry) = (Queue::new(&copied), Registry::new(&copied, target));
-    // Their working files are not copied.
+    // Their working files are not copied. One that has published has only to clean up.
     for job in queue.unfinished().await? {
-        queue.cancel(job).await?;
+        if queue.get(job).await?.generation.is_none() {
+            queue.cancel(job).await?;
+        }
     }
     let state = Catalog::new(&copied).state().await?;
     let mut backup = Backup {
