@@ -23,10 +23,12 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def eventually(check, seconds=60):
     """The first true result of `check`."""
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.05
     while not (result := check()):
         assert time.monotonic() < deadline, f"{check} is still {result!r} after {seconds} s"
-        time.sleep(0.05)
+        time.sleep(pause)
+        # Each look takes the cores from the work that is awaited.
+        pause = min(pause * 1.2, 0.25)
     return result
 
 

@@ -26,7 +26,8 @@ PROMPTS = (f"take {number} " for number in itertools.count())
 
 @pytest.fixture(scope="module")
 def postgres():
-    with Postgres() as postgres:
+    # An unoptimised client is slow at SCRAM. test_shared_database.py logs in with that.
+    with Postgres(authentication="password") as postgres:
         yield postgres
 
 
