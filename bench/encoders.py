@@ -7,7 +7,7 @@ from collections.abc import Callable
 from harness import CORES, Json
 
 TRANSFORMERS_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-# The very graph that Nextup runs by default.
+# An ONNX export of that model.
 ONNX_MODEL = "Xenova/all-MiniLM-L6-v2"
 WIDTH = 384
 # About a thousand tokens of short texts, which is what a processor runs fastest.

@@ -1,6 +1,6 @@
 """Times a whole re-index on the CPU beside fastembed and sentence-transformers only encoding.
 
-python bench/encoding.py FOLDER     with items.jsonl, and events.csv or events.csv.gz
+python bench/encoding.py FOLDER     with items.jsonl. Its events are left out, since no peer reads any.
 """
 
 import argparse
@@ -10,15 +10,12 @@ from pathlib import Path
 
 from encoders import fastembed_seconds, text_of, transformers_seconds
 from harness import Json, Nextup, add_common_options, machine, measured
-from logs import events_file
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     add_common_options(parser)
-    # The model at fp32 does not fit in the usual one.
-    parser.set_defaults(budget="1GiB")
     options = parser.parse_args()
 
     ours: Json = {}
@@ -27,7 +24,6 @@ def main() -> None:
             nextup, model = Nextup(options.binary, Path(folder), options.budget), ["--device=cpu"]
             model += [f"--precision={precision}"]
             nextup.run("import", "items", options.folder / "items.jsonl")
-            nextup.run("import", "events", events_file(options.folder))
             # This downloads, if anything must be.
             nextup.run("doctor", *model)
             with measured(ours, precision) as phase:
@@ -39,12 +35,7 @@ def main() -> None:
         "sentence-transformers": round(transformers_seconds(texts), 2),
     }
     for run in ours.values():
-        stages = run["stage_seconds"]
-        spans = {
-            "whole": run["seconds"],
-            "without_events": run["seconds"] - stages["behavior"] - stages["tune"],
-            "encode_stage": stages["encode"],
-        }
+        spans = {"whole": run["seconds"], "encode_stage": run["stage_seconds"]["encode"]}
         run["times_as_fast_as"] = {
             peer: {span: round(theirs / seconds, 2) for span, seconds in spans.items()}
             for peer, theirs in peers.items()

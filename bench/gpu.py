@@ -1,14 +1,14 @@
 """Checks the CUDA path on this machine's card, then times it beside sentence-transformers at fp16.
 
-python bench/gpu.py --model ONNX_FOLDER --peer-model SENTENCE_TRANSFORMERS_FOLDER
+python bench/gpu.py ITEMS.jsonl [--model FOLDER]
 
-With both models in folders and ORT_DYLIB_PATH set, it needs no network. With `--device cpu` it
-makes the same checks of the CPU's provider and of --budget. It fails if a check does.
+With the model in a folder and ORT_DYLIB_PATH set, it needs no network. With `--device cpu` it makes
+the same checks of the CPU's provider and of --budget. It fails if a check does.
 """
 
 import argparse
+import itertools
 import json
-import random
 import subprocess
 import sys
 import tempfile
@@ -17,25 +17,20 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from encoders import TRANSFORMERS_MODEL, transformers_seconds
+from encoders import TRANSFORMERS_MODEL, text_of, transformers_seconds
 from harness import MIB, Json, Nextup, add_common_options, machine, measured, repeating
 from numpy.typing import NDArray
 
-WORDS = ("red", "wool", "scarf", "steel", "kettle", "garden", "chair", "novel", "violin", "winter")
-LONG_SHARE = 0.05
-LONG_WORDS = 1000
-# Of each length, for the CPU to encode too.
+# From each end, for the CPU to encode too.
 COMPARED = 100
-# A card multiplies fp32 matrices with 10 bits of mantissa, as it does fp16.
 LEAST_COSINE = 0.999
 HEAVY_OPERATORS = ("MatMul", "Gemm", "Attention", "Conv")
 
 
-def seeded_texts(count: int) -> list[str]:
-    """The long ones come last, when the arena is in pieces."""
-    rng, long = random.Random(0), max(round(count * LONG_SHARE), 1)
-    lengths = [rng.randint(5, 60) for _ in range(count - long)] + [LONG_WORDS] * long
-    return [f"{n} " + " ".join(rng.choices(WORDS, k=words)) for n, words in enumerate(lengths)]
+def read_texts(catalogue: Path, count: int) -> list[str]:
+    """The catalogue's texts, as often as it takes. A number makes each one new."""
+    texts = [text_of(json.loads(line)) for line in catalogue.read_text().splitlines()]
+    return [f"{n // len(texts)} {t}" for n, t in zip(range(count), itertools.cycle(texts))]
 
 
 def encode(nextup: Nextup, texts: list[str], flags: list[str]) -> tuple[Json, NDArray[np.float32]]:
@@ -70,9 +65,10 @@ def runs_the_graph(provider: str, operators: dict[str, list[str]]) -> bool:
 
 
 def examine(options: argparse.Namespace, folder: Path) -> Json:
-    on_card, texts = options.device != "cpu", seeded_texts(options.items)
+    on_card, texts = options.device != "cpu", read_texts(options.catalogue, options.items)
+    precision = options.precision or ("fp16" if on_card else "fp32")
     model = [f"--model={options.model}"] if options.model else []
-    flags = [*model, f"--device={options.device}", f"--precision={options.precision}"]
+    flags = [*model, f"--device={options.device}", f"--precision={precision}"]
     flags += [f"--gpu-memory-budget={options.gpu_budget_mib}MiB"] if on_card else []
     nextup, figures = Nextup(options.binary, folder / "device", options.budget), dict[str, Json]()
 
@@ -89,11 +85,11 @@ def examine(options: argparse.Namespace, folder: Path) -> Json:
     allowed_mib = options.gpu_budget_mib if on_card else doctor["budget_bytes"] / MIB
     provider = "CUDAExecutionProvider" if on_card else "CPUExecutionProvider"
     ours = job["stage_seconds"]["encode"]
-    theirs = transformers_seconds(texts, options.peer_model, options.device)
+    theirs = transformers_seconds(texts, options.model or TRANSFORMERS_MODEL, options.device)
     return {
         "machine": machine(),
         "device": f"{doctor['device']} ({doctor['device_reason']})",
-        "precision": {"Nextup": options.precision, "peer": "fp16" if on_card else "fp32"},
+        "precision": {"Nextup": precision, "peer": "fp16" if on_card else "fp32"},
         "operators": doctor["operators"],
         "least_cosine_to_cpu": cosine,
         "memory_mib": {"peak": peak_mib, "allowed": allowed_mib},
@@ -115,14 +111,14 @@ def examine(options: argparse.Namespace, folder: Path) -> Json:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", help="by default Nextup's own, from the Hub")
-    parser.add_argument("--peer-model", default=TRANSFORMERS_MODEL)
+    parser.add_argument("catalogue", type=Path)
+    parser.add_argument("--model", help="a sentence-transformers folder; by default Nextup's own")
     parser.add_argument("--device", default="cuda")
-    parser.add_argument("--precision", choices=("fp32", "fp16"), default="fp32")
+    parser.add_argument("--precision", choices=("fp32", "fp16"), help="by default the peer's")
     parser.add_argument("--gpu-budget-mib", type=int, default=2048)
     parser.add_argument("--items", type=int, default=200_000)
     add_common_options(parser)
-    # CUDA's libraries take 1 GiB of a job's share, and the largest batch returns its states there.
+    # CUDA's libraries take 1 GiB of a job's share.
     parser.set_defaults(budget="6GiB")
     options = parser.parse_args()
 

@@ -254,5 +254,5 @@ groups:
         annotations:
           summary: Nextup holds {{ $value | humanize1024 }}B on the GPU, which is over its budget.
           action: >-
-            In a container, what other programs take on the card counts as Nextup's. If there are
-            none, run `nextup doctor --device cuda --stress` and report its output.
+            In a container, what other programs take on the card while a model loads counts as
+            Nextup's. If there are none, run `nextup doctor --device cuda` and report its output.

@@ -20,15 +20,9 @@ pub enum Error {
     )]
     NoRuntime(String),
     #[error("CUDA is not available: {0}. Pass --device cpu to run without a GPU")]
-    NoCuda(String),
+    Gpu(GpuFault),
     #[error("the model needs {} of memory, but may use {}", ByteSize(*needed), ByteSize(*allowed))]
     TooLittleMemory { needed: u64, allowed: u64 },
-    #[error(
-        "the model needs {} on the GPU, but may use {}: raise --gpu-memory-budget",
-        ByteSize(*needed),
-        ByteSize(*allowed)
-    )]
-    TooLittleGpuMemory { needed: u64, allowed: u64 },
     /// `input` is the position among those that were passed in.
     #[error("the model returned NaN or infinity; if it runs below fp32, try --precision fp32")]
     NotFinite { input: usize },
@@ -46,6 +40,28 @@ pub enum Error {
     Inference(String),
     #[error("encoding was canceled")]
     Canceled,
+}
+
+/// Why a GPU is not used.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum GpuFault {
+    #[error("{0}")]
+    Absent(String),
+    /// The budget or the free memory is too small.
+    #[error("{0}")]
+    Full(String),
+    /// It is not supported, or its runs end in errors.
+    #[error("{0}")]
+    Failing(String),
+    /// Its results are not the CPU's.
+    #[error("{0}")]
+    Wrong(String),
+}
+
+impl From<GpuFault> for Error {
+    fn from(fault: GpuFault) -> Self {
+        Self::Gpu(fault)
+    }
 }
 
 impl Error {
@@ -73,20 +89,48 @@ impl Error {
 
 impl<R> From<ort::Error<R>> for Error {
     fn from(error: ort::Error<R>) -> Self {
+        Self::of_runtime(error.to_string())
+    }
+}
+
+impl Error {
+    fn of_runtime(message: String) -> Self {
         // ONNX Runtime has no error code for this.
         const OUT_OF_MEMORY: [&str; 6] = [
             "is smaller than requested bytes",
             "Failed to allocate memory",
             "out of memory",
-            "CUBLAS_STATUS_ALLOC_FAILED",
-            "CUDNN_STATUS_ALLOC_FAILED",
+            "_ALLOC_FAILED",
+            "_ALLOCATION_FAILED",
             "bad_alloc",
         ];
-        let message = error.to_string();
         if OUT_OF_MEMORY.iter().any(|sign| message.contains(sign)) {
             Self::OutOfMemory(message)
         } else {
             Self::Inference(message)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_librarys_words_for_running_out_of_memory_are_known() {
+        for message in [
+            "Available memory of 1024 is smaller than requested bytes of 4096",
+            "CUDA failure 2: out of memory",
+            "CUBLAS failure 3: CUBLAS_STATUS_ALLOC_FAILED",
+            "CUDNN failure 4004: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED",
+            "CUDNN failure 2: CUDNN_STATUS_ALLOC_FAILED",
+        ] {
+            assert!(
+                matches!(Error::of_runtime(message.into()), Error::OutOfMemory(_)),
+                "{message}"
+            );
+        }
+        let other = Error::of_runtime("CUDA failure 700: an illegal memory access".into());
+        assert!(matches!(other, Error::Inference(_)));
     }
 }

@@ -6,25 +6,34 @@
 mod batch;
 mod bundle;
 mod error;
+mod hub;
+mod mapping;
+mod onnx;
+mod pooling;
+mod precision;
 pub mod ranker;
 mod runtime;
 mod scoring;
 mod stored;
 mod text;
 mod tower;
+mod transformer;
 
 pub use batch::EncoderStats;
 pub use bundle::{
-    Bundle, Copying, DownloadProgress, ItemTower, ModelSource, Pooling, Precision, ScoreKind,
-    TextOverrides, TextSpec,
+    Bundle, Copying, Fetch, ItemTower, ModelSource, ScoreKind, TextOverrides, TextSpec,
 };
-pub use error::{Error, Result};
+pub use error::{Error, GpuFault, Result};
+pub use hub::DownloadProgress;
+pub use pooling::Pooling;
+pub use precision::Precision;
 pub use runtime::{
-    Device, DeviceChoice, DeviceRequest, Limits, Operators, disable_telemetry, runtime_description,
+    CUDA_HOST_BYTES, Device, DeviceRequest, Gpu, GpuInfo, GpuShare, Limits, OnFault, Placement,
+    disable_telemetry, runtime_description,
 };
 pub use scoring::{Model, Prepared, Replayed, Rows, Taste, Visitor};
 pub use stored::{Key, Positions, Stored};
-pub use text::{Overflow, Role, TextEncoder};
+pub use text::{Overflow, Role, TextEncoder, TextTokenizer, Tokenized};
 pub use tower::Towers;
 
 /// The fields of an item or a user, in their given order.

@@ -40,12 +40,12 @@ fn mean_pooled() -> TempDir {
 
 fn bundle(folder: &TempDir, overrides: TextOverrides) -> Result<Bundle> {
     let source = ModelSource::Folder(folder.path().into());
-    Ok(Bundle::fetch(&source, Device::Cpu.precisions(), &overrides, Arc::new(|_, _| ()))?.0)
+    let (device, scratch, progress) = (Device::Cpu, folder.path(), Arc::new(|_, _| ()));
+    Ok(Bundle::fetch(&source, Fetch { device, precision: None, overrides, scratch, progress })?.0)
 }
 
 fn load(bundle: &Bundle, host_bytes: u64) -> Result<TextEncoder> {
-    let limits = Limits { device: Device::Cpu, host_bytes, gpu_bytes: None, threads: 1 };
-    TextEncoder::load(bundle, bundle.text().unwrap(), limits)
+    TextEncoder::load(bundle, bundle.text().unwrap(), &Limits { host_bytes, threads: 1, gpu: None })
 }
 
 fn encoder(folder: &TempDir) -> TextEncoder {
@@ -76,6 +76,14 @@ fn pooling_follows_the_files_and_never_reads_padding() {
         (
             json!({"pooling_mode_cls_token": true, "pooling_mode_max_tokens": false}),
             vec![("[CLS]", 1.0)],
+        ),
+        (
+            json!({"pooling_mode_weightedmean_tokens": true}),
+            vec![("[CLS]", 0.1), ("[SEP]", 0.4), ("red", 0.5)],
+        ),
+        (
+            json!({"pooling_mode_mean_sqrt_len_tokens": true}),
+            vec![("[CLS]", 0.5), ("[SEP]", 0.5), ("red", 1.0)],
         ),
         (json!({"pooling_mode": "lasttoken"}), vec![("[SEP]", 1.0)]),
     ];
@@ -124,8 +132,8 @@ fn what_the_files_leave_out_takes_a_setting() {
 
 #[test]
 fn what_cannot_be_reproduced_is_refused_by_name() {
-    let weighted = declared(json!({"pooling_mode_weightedmean_tokens": true}), json!({}));
-    assert!(refusal(&weighted).contains("weightedmean"));
+    let joined = declared(json!({"pooling_mode": ["cls", "mean"]}), json!({}));
+    assert!(refusal(&joined).contains("cls and mean"));
 
     let dense = mean_pooled();
     let modules = json!([{"type": "sentence_transformers.models.Dense", "path": "2_Dense"}]);
@@ -169,4 +177,40 @@ fn the_fingerprint_survives_a_copy_and_follows_the_settings() {
         copy.with_overrides(&prompt).fingerprint().unwrap(),
         original.fingerprint().unwrap()
     );
+}
+
+#[test]
+fn a_graph_at_the_top_comes_before_the_weights_and_those_before_a_graph_in_onnx() {
+    let folder = mean_pooled();
+    let (at, fixtures) = (|file| folder.path().join(file), Path::new("../tests/fixtures"));
+    for file in ["config.json", "model.safetensors"] {
+        fs::copy(fixtures.join("tiny-bert").join(file), at(file)).unwrap();
+    }
+    fs::create_dir(at("onnx")).unwrap();
+    fs::copy(at("model.onnx"), at("onnx/model_quantized.onnx")).unwrap();
+    let graph = || bundle(&folder, TextOverrides::default()).unwrap().text().unwrap().graph.clone();
+
+    assert_eq!(graph(), "model.onnx");
+    fs::remove_file(at("model.onnx")).unwrap();
+    assert_eq!(graph(), "cpu.onnx");
+    fs::remove_file(at("model.safetensors")).unwrap();
+    assert_eq!(graph(), "onnx/model_quantized.onnx");
+}
+
+#[test]
+fn weights_that_are_cut_short_or_of_other_sizes_are_refused_by_name() {
+    let folder = mean_pooled();
+    let (at, bert) = (|file| folder.path().join(file), Path::new("../tests/fixtures/tiny-bert"));
+    fs::remove_file(at("model.onnx")).unwrap();
+    let config = fs::read_to_string(bert.join("config.json")).unwrap();
+    let weights = fs::read(bert.join("model.safetensors")).unwrap();
+    for (old, new, bytes, words) in [
+        ("", "", weights.len() - 1, "not a whole safetensors file"),
+        ("size\": 32", "size\": 4000000000", weights.len(), "config.json says [4000000000, 16]"),
+        ("layers\": 1", "layers\": 2", weights.len(), "no tensor encoder.layer.1."),
+    ] {
+        fs::write(at("config.json"), config.replacen(old, new, 1)).unwrap();
+        fs::write(at("model.safetensors"), &weights[..bytes]).unwrap();
+        assert!(refusal(&folder).contains(words), "{}", refusal(&folder));
+    }
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn expected(name: &str) -> Vec<Value> {
+pub fn expected(name: &str) -> Vec<Value> {
     let text = fs::read_to_string(fixture("bundles").join(name).join("expected.jsonl")).unwrap();
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -21,7 +21,7 @@ fn request_of(case: &Value) -> Value {
 }
 
 #[track_caller]
-fn assert_scores(server: &Server, case: &Value, key: &str) {
+pub fn assert_scores(server: &Server, case: &Value, key: &str) {
     let page = server.recommend(request_of(case));
     let items = page["items"].as_array().unwrap();
     let scores = items.iter().map(|item| item["score"].as_f64().unwrap());

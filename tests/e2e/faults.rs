@@ -237,7 +237,7 @@ fn a_newer_format_is_refused_plainly_and_left_as_it_is() {
     keep_embedded();
     let shop = Shop::of_numbers(20, 4);
     shop.reindex(&["--model", "table"]);
-    shop.edit("nextup-data/generations/1/generation.json", "\"format\": 1", "\"format\": 99");
+    shop.edit("nextup-data/generations/1/generation.json", "\"format\": 2", "\"format\": 99");
     shop.refuses(&["serve"], &["format 99", "newer Nextup"]);
     run_sql(&shop, "INSERT INTO _sqlx_migrations VALUES (9999, 'later', 0, TRUE, x'00', 0)");
     shop.refuses(&["export", "items"], &["newer Nextup"]);

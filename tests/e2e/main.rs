@@ -15,6 +15,7 @@ mod events;
 mod faults;
 mod filters;
 mod formats;
+mod gpu;
 mod import;
 mod inheritance;
 mod jobs;

@@ -6,13 +6,16 @@ there, so it lands at a known point of the job.
 
 import contextlib
 import itertools
+import json
 import shutil
+import struct
+import subprocess
 from pathlib import Path
 
 import pytest
 from cluster import Cluster, Machine, Traffic, is_unavailable, items
 from services import S3, Bucket, Postgres, children
-from shop import TINY_ENCODER, eventually
+from shop import ROOT, TINY_ENCODER, eventually
 
 # Three chunks.
 ITEMS = 2100
@@ -283,6 +286,54 @@ def test_a_large_file_goes_in_parts_and_its_download_resumes(tmp_path, postgres,
         cluster.settle_on(1)
         [key] = [key for key, size in objects_of(cluster, 1).items() if size > 17 << 20]
         assert sum(f"{key} bytes=0-" in line for line in replica.gate.lines) == 1
+
+
+def write_flat_encoder(folder, width):
+    """A BERT whose last layer makes ones of any text, as the null card can."""
+    shutil.copytree(ROOT / "tests/fixtures/tiny-bert", folder)
+    modules = [{"type": "sentence_transformers.models.Dense", "path": "flat"}]
+    (folder / "modules.json").write_text(json.dumps(modules))
+    (folder / "flat").mkdir()
+    config = {"out_features": width, "activation_function": "torch.nn.Identity"}
+    (folder / "flat/config.json").write_text(json.dumps(config))
+    ends = [width * 64, width * 68]
+    tensors = {
+        "linear.weight": {"dtype": "F32", "shape": [width, 16], "data_offsets": [0, ends[0]]},
+        "linear.bias": {"dtype": "F32", "shape": [width], "data_offsets": ends},
+    }
+    header = json.dumps(tensors).encode()
+    numbers = bytes(ends[0]) + struct.pack("<f", 1) * width
+    (folder / "flat/model.safetensors").write_bytes(
+        struct.pack("<Q", len(header)) + header + numbers
+    )
+    return folder
+
+
+def test_a_helper_whose_card_goes_wrong_withdraws_its_chunks(tmp_path, postgres, s3):
+    build = [ROOT / "tests/null-cuda/build", ROOT / "target/tmp/null-cuda"]
+    card = dict(line.split("=", 1) for line in subprocess.check_output(build, text=True).split())
+    with Cluster(tmp_path, postgres, s3) as cluster:
+        cluster.stock(2900, event_count=1)
+        owner, helper = Machine(cluster, "owner"), Machine(cluster, "helper")
+        # Its trial takes 8 MB of results, and each chunk 4.
+        helper.environment |= card | {"NULL_CUDA_ONES_BYTES": str(14 * 10**6)}
+        helper.environment |= {"NEXTUP_DEVICE": "auto", "NEXTUP_MEMORY_BUDGET": "4GiB"}
+        model = ["--model", write_flat_encoder(tmp_path / "model", 1024), "--precision", "fp32"]
+        del cluster.operator.environment["NEXTUP_DEVICE"]
+        with owner.gate.holding(DELIVERY) as delivery:
+            owner.work()
+            eventually(lambda: cluster.query("SELECT COUNT(*) FROM members") == "1")
+            job = cluster.shop.start(
+                "reindex", *model, "--whitening", "off", env=cluster.operator.environment
+            )
+            eventually(delivery.is_reached)
+            helper.work()
+            eventually(lambda: "chunks of job 1" in helper.said())
+            assert "computes wrongly" in helper.said()
+            # It had delivered chunk 1, found the fault in chunk 2, and gone on with the CPU.
+            statuses = cluster.query("SELECT status FROM chunks WHERE number > 0 ORDER BY number")
+            assert statuses.split() == ["claimed", "claimed", "done"]
+        assert job.wait(timeout=120) == 0
 
 
 def test_no_argument_list_holds_the_password(cluster):

@@ -17,13 +17,12 @@ REQUEST_KEYS = ("history", "user", "context", "text", "candidates")
 
 
 @contextmanager
-def serving(bundle, items, whitening="off"):
-    with tempfile.TemporaryDirectory(dir=bundle.parent) as scratch:
-        settings = ["--data-dir", f"{scratch}/data", "--device", "cpu", "--json"]
+def serving(model, folder, items, *flags):
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        settings = ["--data-dir", f"{scratch}/data", "--device", "cpu", "--json", *flags]
         catalogue = write_lines(Path(scratch, "items.jsonl"), items)
         subprocess.run([BINARY, "import", "items", catalogue, *settings], check=True)
-        model = ["--model", bundle, "--whitening", whitening]
-        subprocess.run([BINARY, "reindex", *model, *settings], check=True)
+        subprocess.run([BINARY, "reindex", "--model", model, *settings], check=True)
         command = [str(BINARY), "serve", "--listen", "127.0.0.1:0", "--no-worker", *settings]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
             try:
@@ -37,7 +36,7 @@ def serving(bundle, items, whitening="off"):
 
 def assert_serves(bundle, items, cases):
     assert cases
-    with serving(bundle, items) as connection:
+    with serving(bundle, bundle.parent, items, "--whitening=off") as connection:
         for number, case in enumerate(cases, 1):
             request = {key: case[key] for key in REQUEST_KEYS if key in case}
             request |= {

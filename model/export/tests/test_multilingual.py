@@ -25,13 +25,13 @@ STORIES = [
 ]
 
 
-def test_a_headline_leads_to_the_same_story_in_the_other_language(exported):
+def test_a_headline_leads_to_the_same_story_in_the_other_language(tmp_path):
     items = [
         {"id": f"{language}-{story}", "title": title, "language": language}
         for story, titles in enumerate(STORIES)
         for language, title in zip(("en", "de"), titles, strict=True)
     ]
-    with serving(exported("sentence-transformers", MODEL), items, whitening="auto") as connection:
+    with serving(f"hf:{MODEL}", tmp_path, items, "--memory-budget=1GiB") as connection:
 
         def first(**request):
             connection.request("POST", "/v1/recommend", json.dumps(request))

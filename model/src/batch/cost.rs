@@ -4,7 +4,7 @@ use ort::session::RunOptions;
 
 use super::{Graph, shrink};
 use crate::runtime::CappedSession;
-use crate::{Device, Error, Limits, Result};
+use crate::{Device, Error, Result};
 
 /// For what a few probes miss: the arena rounds sizes up, and cannot always reuse a region.
 const MARGIN: f64 = 1.2;
@@ -21,26 +21,24 @@ pub struct BatchCost {
     per_token: f64,
     per_token_pair: f64,
     limit: u64,
-    most_tokens: usize,
 }
 
 impl BatchCost {
     pub fn calibrate(graph: &impl Graph, session: &mut CappedSession) -> Result<Self> {
         shrink(graph, session)?;
-        let (weights, max_tokens, most_tokens) =
-            (session.held_bytes()?, graph.longest(), graph.most_positions());
+        let (weights, max_tokens) = (session.held_bytes()?, graph.longest());
         let room = session.cap().saturating_sub(weights);
-        let fastest_tokens = match session.limits() {
-            Limits { device: Device::Cpu, threads, .. } => {
-                FASTEST_CPU_TOKENS.min(FASTEST_THREAD_TOKENS * threads.max(1))
+        let fastest_tokens = match session.spec().device() {
+            Device::Cpu => {
+                FASTEST_CPU_TOKENS.min(FASTEST_THREAD_TOKENS * session.spec().threads.max(1))
             }
-            _ => FASTEST_GPU_TOKENS,
+            Device::Cuda(_) => FASTEST_GPU_TOKENS,
         };
 
         let (inputs, length) = (SHORT_PROBE.0, SHORT_PROBE.1.min(max_tokens));
         let short = measure(graph, session, inputs, length, weights)?;
         let per_token = (short / (inputs * length) as f64).max(1.0);
-        let mut cost = Self { per_token, per_token_pair: 0.0, limit: room, most_tokens };
+        let mut cost = Self { per_token, per_token_pair: 0.0, limit: room };
         // Each length predicts the next, so that a model that cannot fit is refused with the
         // figure that it needs, rather than by running out.
         let doublings = std::iter::successors(Some(LONG_PROBE_TOKENS), |n| n.checked_mul(2));
@@ -69,10 +67,9 @@ impl BatchCost {
         (MARGIN * inputs as f64 * length * (self.per_token + self.per_token_pair * length)) as u64
     }
 
-    /// How many inputs padded to `length` go into one batch.
+    /// How many inputs padded to `length` fit in the limit.
     pub fn batch_size(&self, length: usize) -> usize {
-        let by_bytes = self.limit / self.bytes(1, length).max(1);
-        (by_bytes as usize).min(self.most_tokens / length.max(1)).max(1)
+        (self.limit / self.bytes(1, length).max(1)) as usize
     }
 
     /// A batch of this shape did not fit, so later ones stay well below it.
@@ -94,7 +91,7 @@ fn measure(
     weights: u64,
 ) -> Result<f64> {
     let input = graph.filler(length);
-    match graph.run(&mut session.session, &vec![&input; count], &RunOptions::new()?) {
+    match graph.run(&mut session.session, &vec![&input; count], RunOptions::new()?) {
         Err(Error::OutOfMemory(_)) => {
             return Err(session.shortfall(session.cap().saturating_sub(weights)));
         }

@@ -3,7 +3,8 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use parking_lot::{Condvar, Mutex};
 
 pub struct Queue<Job, Answer> {
     state: Mutex<State<Job, Answer>>,
@@ -26,29 +27,24 @@ impl<Job, Answer> Queue<Job, Answer> {
 
     /// `work` gives an answer for each job, and may be another caller's. `None` if it panicked.
     pub fn submit(&self, job: Job, work: impl FnOnce(Vec<Job>) -> Vec<Answer>) -> Option<Answer> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         state.tickets += 1;
         let ticket = state.tickets;
         state.waiting.push((ticket, job));
-        let waited = (self.changed)
-            .wait_while(state, |state| state.is_busy && !state.answers.contains_key(&ticket));
-        state = waited.unwrap_or_else(PoisonError::into_inner);
+        self.changed
+            .wait_while(&mut state, |state| state.is_busy && !state.answers.contains_key(&ticket));
         if !state.answers.contains_key(&ticket) {
             state.is_busy = true;
             let (tickets, jobs): (Vec<_>, Vec<_>) = state.waiting.drain(..).unzip();
             drop(state);
             let outcome = catch_unwind(AssertUnwindSafe(|| work(jobs)));
             let mut answers = outcome.unwrap_or_default().into_iter();
-            state = self.lock();
+            state = self.state.lock();
             state.answers.extend(tickets.into_iter().map(|ticket| (ticket, answers.next())));
             state.is_busy = false;
             self.changed.notify_all();
         }
         state.answers.remove(&ticket).flatten()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State<Job, Answer>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -60,7 +56,7 @@ mod tests {
     fn the_first_caller_runs_alone_and_those_who_waited_share_one_run() {
         let (queue, sizes) = (&Queue::new(), &Mutex::new(Vec::new()));
         let work = |jobs: Vec<u32>| {
-            sizes.lock().unwrap().push(jobs.len());
+            sizes.lock().push(jobs.len());
             Vec::from_iter(jobs.iter().map(|job| job * 10))
         };
         std::thread::scope(|scope| {
@@ -68,14 +64,14 @@ mod tests {
                 for job in 2..7 {
                     scope.spawn(move || assert_eq!(queue.submit(job, work), Some(job * 10)));
                 }
-                while queue.lock().waiting.len() < 5 {
+                while queue.state.lock().waiting.len() < 5 {
                     std::thread::yield_now();
                 }
                 work(jobs)
             });
             assert_eq!(first, Some(10));
         });
-        assert_eq!(*sizes.lock().unwrap(), [1, 5]);
+        assert_eq!(*sizes.lock(), [1, 5]);
 
         assert_eq!(queue.submit(7, |_| panic!("a broken run")), None);
         assert_eq!(queue.submit(8, work), Some(80));

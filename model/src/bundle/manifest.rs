@@ -3,15 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Component, Path};
-use std::str::FromStr;
 
-use serde::de::IntoDeserializer;
-use serde::de::value::Error as ParseError;
 use serde::{Deserialize, Serialize};
 
 use super::rules;
 use super::towers::{GraphSpec, ItemTower, TableSpec, UserTower};
-use crate::{Error, Result};
+use crate::{Error, Pooling, Precision, Result};
 
 pub const MANIFEST: &str = "bundle.toml";
 pub const FORMAT: u32 = 1;
@@ -35,6 +32,12 @@ pub struct Manifest {
 #[serde(deny_unknown_fields)]
 pub struct TextSpec {
     pub graph: String,
+    /// The same network in operators that suit a GPU. Unset fields stay out of the fingerprint.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cuda_graph: Option<String>,
+    /// Whether Nextup built the graphs from the model's weights.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub built: bool,
     /// Files that hold the graph's weights outside it.
     #[serde(default)]
     pub external_data: Vec<String>,
@@ -96,58 +99,6 @@ pub enum Link {
 pub enum ScoreKind {
     Cosine,
     Dot,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Precision {
-    Int8,
-    Fp16,
-    Fp32,
-}
-
-/// How the states of a text's tokens become one vector. The aliases are sentence-transformers'.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Pooling {
-    #[serde(alias = "mean_tokens")]
-    Mean,
-    #[serde(alias = "cls_token")]
-    Cls,
-    #[serde(alias = "max_tokens")]
-    Max,
-    #[serde(alias = "lasttoken")]
-    LastToken,
-    /// The graph pools, and returns one vector a text.
-    Graph,
-}
-
-impl FromStr for Pooling {
-    type Err = ParseError;
-
-    fn from_str(name: &str) -> Result<Self, ParseError> {
-        Self::deserialize(name.into_deserializer())
-    }
-}
-
-impl FromStr for Precision {
-    type Err = ParseError;
-
-    fn from_str(name: &str) -> Result<Self, ParseError> {
-        Self::deserialize(name.into_deserializer())
-    }
-}
-
-impl std::fmt::Display for Precision {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(formatter)
-    }
-}
-
-impl std::fmt::Display for Pooling {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.serialize(formatter)
-    }
 }
 
 impl TextSpec {
@@ -234,7 +185,7 @@ impl Manifest {
             files.extend(spec.recipes().map(|recipe| &recipe.tokenizer));
         }
         if let Some(ItemTower::Text(text)) = &self.item {
-            files.extend(text.weight_files().chain([&text.tokenizer]));
+            files.extend(text.weight_files().chain(&text.cuda_graph).chain([&text.tokenizer]));
         }
         if let UserTower::Als(spec) = &self.user {
             files.insert(&spec.gram);

@@ -1,8 +1,9 @@
 //! A bundle: a model's files and a manifest that says all there is to know about using them.
 
-mod encoder_folder;
-mod hub;
+mod declarations;
+mod encoder;
 mod manifest;
+mod repository;
 mod rules;
 mod source;
 mod towers;
@@ -10,22 +11,29 @@ mod towers;
 use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-pub use encoder_folder::TextOverrides;
-pub use hub::DownloadProgress;
-pub use manifest::{Link, Pooling, Precision, ScoreKind, TextSpec};
+pub use declarations::TextOverrides;
+pub use encoder::Fetch;
+pub use manifest::{Link, ScoreKind, TextSpec};
 use manifest::{MANIFEST, Manifest};
+use repository::Repository;
 pub use rules::MOST_STEPS;
 pub use source::ModelSource;
+use tempfile::TempDir;
 pub use towers::*;
 use xxhash_rust::xxh3::Xxh3;
 
+use crate::hub::{self, Snapshot};
+use crate::runtime::cache_folder;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
 pub struct Bundle {
     folder: PathBuf,
     manifest: Manifest,
+    /// The folder of graphs that were just built. It goes with the last clone.
+    temporary: Option<Arc<TempDir>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,45 +49,46 @@ impl Bundle {
         Self::new(folder, Manifest::read(folder)?)
     }
 
-    /// Finds or downloads a model. Of several graphs, it takes the first of `precisions` on offer.
-    /// Also returns the source, pinned to the revision that was used.
-    pub fn fetch(
-        source: &ModelSource,
-        precisions: &[Precision],
-        overrides: &TextOverrides,
-        progress: DownloadProgress,
-    ) -> Result<(Self, ModelSource)> {
-        let (folder, pinned) = match source {
-            ModelSource::Folder(folder) => (folder.clone(), source.clone()),
+    /// Finds, downloads or builds a model. Also returns the source, pinned to the revision used.
+    pub fn fetch(source: &ModelSource, mut wanted: Fetch) -> Result<(Self, ModelSource)> {
+        wanted.overrides = wanted.overrides.or(source.known_settings());
+        let folder = match source {
+            ModelSource::Folder(folder) => folder,
             ModelSource::Hub(model) => {
-                let (folder, model) = hub::download(model, precisions, progress)?;
-                (folder, ModelSource::Hub(model))
+                let cache = cache_folder()?;
+                let of_user = cache.parent().unwrap_or(&cache).to_owned();
+                let settings = hub::Settings::read(|name| std::env::var(name).ok(), of_user);
+                let progress = wanted.progress.clone();
+                let snapshot = Snapshot::open(&settings, model, &cache.join("hub"), progress)?;
+                let bundle = Self::of_encoder(&Repository::on_hub(&snapshot), &wanted)?;
+                return Ok((bundle, ModelSource::Hub(snapshot.model.clone())));
             }
         };
         if !folder.is_dir() {
             let problem = if folder.exists() { "is a file" } else { "does not exist" };
-            let wanted = "a bundle folder, a folder with an ONNX text encoder, or hf:OWNER/NAME";
-            return Err(Error::invalid(&folder, format!("the model {problem}; give {wanted}")));
+            let wanted = "a bundle folder, a folder with a text encoder, or hf:OWNER/NAME";
+            return Err(Error::invalid(folder, format!("the model {problem}; give {wanted}")));
+        } else if !folder.join(MANIFEST).exists() {
+            return Ok((
+                Self::of_encoder(&Repository::in_folder(folder)?, &wanted)?,
+                source.clone(),
+            ));
         }
-        let bundle = if folder.join(MANIFEST).exists() {
-            let bundle = Self::open(&folder)?.with_overrides(overrides);
-            // The hub's cache is made of links.
-            if matches!(source, ModelSource::Folder(_)) {
-                bundle.check_links()?;
-            }
-            bundle
-        } else {
-            let overrides = overrides.clone().or(source.known_settings());
-            Self::new(&folder, encoder_folder::read(&folder, precisions, &overrides)?)?
-        };
-        Ok((bundle, pinned))
+        let bundle = Self::open(folder)?.with_overrides(&wanted.overrides);
+        bundle.check_links().map(|()| (bundle, source.clone()))
+    }
+
+    fn of_encoder(repository: &Repository, wanted: &Fetch) -> Result<Self> {
+        let (manifest, built) = encoder::read(repository, wanted)?;
+        let bundle = Self::new(built.as_ref().map_or(repository.folder, TempDir::path), manifest)?;
+        Ok(Self { temporary: built.map(Arc::new), ..bundle })
     }
 
     fn new(folder: &Path, manifest: Manifest) -> Result<Self> {
         if let Some(missing) = manifest.files().find(|file| !folder.join(file).is_file()) {
             return Err(Error::invalid(folder, format!("the model lacks its file {missing}")));
         }
-        Ok(Self { folder: folder.to_owned(), manifest })
+        Ok(Self { folder: folder.to_owned(), manifest, temporary: None })
     }
 
     fn check_links(&self) -> Result<()> {
@@ -200,8 +209,9 @@ impl Bundle {
         for file in self.manifest.files() {
             let (from, to) = (self.folder.join(file), folder.join(file));
             fs::create_dir_all(to.parent().unwrap_or(folder)).map_err(Error::io(&to))?;
+            let may_link = copying == Copying::HardLinks || self.temporary.is_some();
             // Some file systems have no hard links.
-            if copying == Copying::Bytes || fs::hard_link(&from, &to).is_err() {
+            if !may_link || fs::hard_link(&from, &to).is_err() {
                 let mut source = File::open(&from).map_err(Error::io(&from))?;
                 let copied = File::create(&to).and_then(|mut to| io::copy(&mut source, &mut to));
                 copied.map_err(Error::io(&to))?;

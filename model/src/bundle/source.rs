@@ -6,11 +6,13 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Pooling, TextOverrides};
+use super::declarations::TextOverrides;
+use crate::Pooling;
+use crate::hub::HubModel;
 
-const DEFAULT_OWNER: &str = "Xenova";
+const DEFAULT_OWNER: &str = "sentence-transformers";
 const DEFAULT_NAME: &str = "all-MiniLM-L6-v2";
-const DEFAULT_REVISION: &str = "751bff37182d3f1213fa05d7196b954e230abad9";
+const DEFAULT_REVISION: &str = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -19,19 +21,11 @@ pub enum ModelSource {
     Hub(HubModel),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct HubModel {
-    pub owner: String,
-    pub name: String,
-    pub revision: Option<String>,
-}
-
 impl ModelSource {
-    /// The default model's repository is an ONNX export of sentence-transformers/all-MiniLM-L6-v2
-    /// that leaves out the files in which the original declares these.
+    /// Xenova's ONNX export of the default model leaves out the files that declare these.
     pub(super) fn known_settings(&self) -> TextOverrides {
         match self {
-            Self::Hub(model) if model.owner == DEFAULT_OWNER && model.name == DEFAULT_NAME => {
+            Self::Hub(model) if model.owner == "Xenova" && model.name == DEFAULT_NAME => {
                 TextOverrides {
                     pooling: Some(Pooling::Mean),
                     max_tokens: Some(256),
@@ -88,13 +82,6 @@ impl FromStr for ModelSource {
             }
             _ => Err(format!("expected hf:OWNER/NAME or hf:OWNER/NAME@REVISION, got {text}")),
         }
-    }
-}
-
-impl fmt::Display for HubModel {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "hf:{}/{}", self.owner, self.name)?;
-        self.revision.iter().try_for_each(|revision| write!(formatter, "@{revision}"))
     }
 }
 

@@ -4,12 +4,12 @@
 
 use std::ffi::CStr;
 use std::ptr;
-use std::sync::{Mutex, PoisonError};
 
 use ort::AsPointer;
 use ort::environment::Environment;
 use ort::memory::{AllocationDevice, Allocator, AllocatorType, MemoryInfo, MemoryType};
 use ort::session::Session;
+use parking_lot::Mutex;
 
 use crate::{Device, Error, Result};
 
@@ -24,7 +24,7 @@ pub fn with_cpu_arena<T>(
     create: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     static REGISTRATION: Mutex<()> = Mutex::new(());
-    let _only_one = REGISTRATION.lock().unwrap_or_else(PoisonError::into_inner);
+    let _only_one = REGISTRATION.lock();
 
     let (api, memory) = (ort::api(), memory_info(Device::Cpu)?);
     let keys = [c"max_mem".as_ptr(), c"arena_extend_strategy".as_ptr()];

@@ -2,18 +2,14 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, c_char, c_int, c_uint};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::path::Path;
+use std::ptr;
+use std::sync::LazyLock;
 
 use libloading::Library;
-use nvml_wrapper::Nvml;
-use nvml_wrapper::enums::device::UsedGpuMemory;
-use nvml_wrapper::error::NvmlError;
 
-use crate::{Error, Result};
-
-/// CUDA 13, which the pinned wheel is built for, in the driver's notation.
-const WHEEL_CUDA_VERSION: i32 = 13_000;
+use crate::{GpuFault, Result};
 
 /// Where NVIDIA's wheels put what the CUDA provider links to, each after those it depends on.
 const LIBRARIES: [&str; 7] = [
@@ -25,6 +21,9 @@ const LIBRARIES: [&str; 7] = [
     "cu13/lib/libcufft.so.12",
     "cudnn/lib/libcudnn.so.9",
 ];
+/// `CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR` and `_MINOR`.
+const CAPABILITY: [c_int; 2] = [75, 76];
+const ERROR_OUT_OF_MEMORY: c_int = 2;
 
 /// The provider asks for these by name, which the loader resolves only if they are loaded already.
 pub fn preload_libraries(wheel_folder: &Path) -> Result<()> {
@@ -33,92 +32,109 @@ pub fn preload_libraries(wheel_folder: &Path) -> Result<()> {
     for path in paths.filter(|path| path.exists()) {
         // SAFETY: loading runs the initialisers of NVIDIA's libraries, which are never unloaded.
         let library = unsafe { Library::new(&path) };
-        let failed = |error| Error::NoCuda(format!("cannot load {}: {error:?}", path.display()));
-        std::mem::forget(library.map_err(failed)?);
+        let failed = |error| format!("cannot load {}: {error:?}", path.display());
+        std::mem::forget(library.map_err(|error| GpuFault::Failing(failed(error)))?);
     }
     Ok(())
 }
 
-/// A card as NVML sees it: with the memory that no arena counts.
-pub struct Gpu {
-    nvml: Nvml,
-    bus_id: String,
+/// The calls of the driver API, with their types in cuda.h.
+struct Driver {
+    init: unsafe extern "C" fn(c_uint) -> c_int,
+    version: unsafe extern "C" fn(*mut c_int) -> c_int,
+    device: unsafe extern "C" fn(*mut c_int, c_int) -> c_int,
+    attribute: unsafe extern "C" fn(*mut c_int, c_int, c_int) -> c_int,
+    bus_id: unsafe extern "C" fn(*mut c_char, c_int, c_int) -> c_int,
+    retain_context: unsafe extern "C" fn(*mut *mut c_void, c_int) -> c_int,
+    set_context: unsafe extern "C" fn(*mut c_void) -> c_int,
+    memory: unsafe extern "C" fn(*mut usize, *mut usize) -> c_int,
 }
 
-impl Gpu {
-    pub fn open(ordinal: u32) -> Result<Self> {
-        let bus_id = bus_id(ordinal).map_err(Error::NoCuda)?;
-        Ok(Self { nvml: Nvml::init().map_err(no_cuda)?, bus_id })
-    }
-
-    pub fn name(&self) -> Result<String> {
-        self.device()?.name().map_err(no_cuda)
-    }
-
-    pub fn check_driver_runs_wheel(&self) -> Result<()> {
-        let version = self.nvml.sys_cuda_driver_version().map_err(no_cuda)?;
-        if version < WHEEL_CUDA_VERSION {
-            return Err(Error::NoCuda(format!(
-                "the driver supports CUDA {}, and ONNX Runtime needs 13; upgrade the driver, or \
-                 set ORT_DYLIB_PATH to a build for that version",
-                version / 1000
-            )));
-        }
-        Ok(())
-    }
-
-    pub fn free_bytes(&self) -> Result<u64> {
-        Ok(self.device()?.memory_info().map_err(no_cuda)?.free)
-    }
-
-    /// What this process holds. Inside a container NVML lists other process ids than ours, and
-    /// then the fall in free memory since `free_before` stands in.
-    pub fn held_bytes(&self, free_before: u64) -> Result<u64> {
-        let processes = self.device()?.running_compute_processes().unwrap_or_default();
-        let ours = processes.into_iter().find(|process| process.pid == std::process::id());
-        match ours.map(|process| process.used_gpu_memory) {
-            Some(UsedGpuMemory::Used(bytes)) => Ok(bytes),
-            _ => Ok(free_before.saturating_sub(self.free_bytes()?)),
-        }
-    }
-
-    fn device(&self) -> Result<nvml_wrapper::Device<'_>> {
-        self.nvml.device_by_pci_bus_id(self.bus_id.as_str()).map_err(no_cuda)
-    }
-}
-
-fn no_cuda(error: NvmlError) -> Error {
-    Error::NoCuda(format!("NVML: {error}"))
-}
-
-/// CUDA and NVML number cards differently, and only CUDA obeys `CUDA_VISIBLE_DEVICES`. The bus id
-/// names the same card in both.
-fn bus_id(ordinal: u32) -> Result<String, String> {
-    type Init = unsafe extern "C" fn(c_uint) -> c_int;
-    type DeviceGet = unsafe extern "C" fn(*mut c_int, c_int) -> c_int;
-    type GetBusId = unsafe extern "C" fn(*mut c_char, c_int, c_int) -> c_int;
-
-    let check = |status, problem: &str| match status {
-        0 => Ok(()),
-        status => Err(format!("{problem} (CUDA error {status})")),
-    };
-    let incomplete = |error: libloading::Error| format!("libcuda.so.1 is incomplete: {error}");
-    let mut buffer = [0u8; 32];
-    // SAFETY: the types are those of the driver API's cuda.h, the pointers outlive the calls, the
-    // buffer's length is passed with it, and the driver is never unloaded.
+static DRIVER: LazyLock<Result<Driver, libloading::Error>> = LazyLock::new(|| {
+    // SAFETY: each symbol has the type that cuda.h gives it, and the library is never unloaded.
     unsafe {
-        let driver = Library::new("libcuda.so.1")
-            .map_err(|_| "there is no NVIDIA driver (libcuda.so.1)".to_owned())?;
-        let driver = Box::leak(Box::new(driver));
-        let init = driver.get::<Init>("cuInit").map_err(incomplete)?;
-        let device_get = driver.get::<DeviceGet>("cuDeviceGet").map_err(incomplete)?;
-        let get_bus_id = driver.get::<GetBusId>("cuDeviceGetPCIBusId").map_err(incomplete)?;
-        let mut device = 0;
-        check(init(0), "the NVIDIA driver finds no GPU")?;
-        check(device_get(&mut device, ordinal as c_int), &format!("there is no GPU {ordinal}"))?;
-        let status = get_bus_id(buffer.as_mut_ptr().cast(), buffer.len() as c_int, device);
-        check(status, "the GPU has no bus id")?;
+        let library: &Library = Box::leak(Box::new(Library::new("libcuda.so.1")?));
+        Ok(Driver {
+            init: *library.get("cuInit")?,
+            version: *library.get("cuDriverGetVersion")?,
+            device: *library.get("cuDeviceGet")?,
+            attribute: *library.get("cuDeviceGetAttribute")?,
+            bus_id: *library.get("cuDeviceGetPCIBusId")?,
+            retain_context: *library.get("cuDevicePrimaryCtxRetain")?,
+            set_context: *library.get("cuCtxSetCurrent")?,
+            memory: *library.get("cuMemGetInfo_v2")?,
+        })
     }
-    let bus_id = CStr::from_bytes_until_nul(&buffer).map_err(|error| error.to_string())?;
-    Ok(bus_id.to_string_lossy().into_owned())
+});
+
+/// A card, or a MIG slice of one. Finding it takes none of its memory.
+#[derive(Clone)]
+pub struct CudaDevice {
+    driver: &'static Driver,
+    handle: c_int,
+    /// The latest CUDA that the driver runs, such as 13000 for 13.0.
+    pub driver_version: i32,
+    pub capability: [i32; 2],
+    /// CUDA and NVML number cards differently, and only CUDA obeys `CUDA_VISIBLE_DEVICES`. This
+    /// names the same card in both.
+    pub bus_id: String,
+}
+
+/// The device's primary context, which ONNX Runtime uses too. It lasts as long as the process.
+pub struct Context {
+    driver: &'static Driver,
+    address: usize,
+}
+
+fn check(status: c_int, fault: fn(String) -> GpuFault, what: &str) -> Result<(), GpuFault> {
+    match status {
+        0 => Ok(()),
+        ERROR_OUT_OF_MEMORY => Err(GpuFault::Full(format!("{what}, since the GPU is full"))),
+        _ => Err(fault(format!("{what} (CUDA error {status})"))),
+    }
+}
+
+impl CudaDevice {
+    pub fn find(ordinal: u32) -> Result<Self, GpuFault> {
+        let absent = |_| GpuFault::Absent("there is no NVIDIA driver (libcuda.so.1)".into());
+        let driver = DRIVER.as_ref().map_err(absent)?;
+        let (mut handle, mut driver_version, mut capability) = (0, 0, [0; 2]);
+        let (mut bus_id, silent) = ([0u8; 32], "the NVIDIA driver does not describe its GPU");
+        // SAFETY: every pointer outlives its call, and the buffer's length is passed with it.
+        unsafe {
+            check((driver.init)(0), GpuFault::Absent, "the NVIDIA driver finds no GPU")?;
+            let found = (driver.device)(&mut handle, ordinal as c_int);
+            check(found, GpuFault::Absent, &format!("there is no GPU {ordinal}"))?;
+            check((driver.version)(&mut driver_version), GpuFault::Failing, silent)?;
+            for (part, attribute) in capability.iter_mut().zip(CAPABILITY) {
+                check((driver.attribute)(part, attribute, handle), GpuFault::Failing, silent)?;
+            }
+            let named = (driver.bus_id)(bus_id.as_mut_ptr().cast(), bus_id.len() as c_int, handle);
+            check(named, GpuFault::Failing, silent)?;
+        }
+        let bus_id = CStr::from_bytes_until_nul(&bus_id).unwrap_or_default().to_string_lossy();
+        Ok(Self { driver, handle, driver_version, capability, bus_id: bus_id.into() })
+    }
+
+    pub fn context(&self) -> Result<Context, GpuFault> {
+        let mut context = ptr::null_mut();
+        // SAFETY: the pointer outlives the call, and the handle came from this driver.
+        let status = unsafe { (self.driver.retain_context)(&mut context, self.handle) };
+        check(status, GpuFault::Failing, "CUDA cannot start")?;
+        Ok(Context { driver: self.driver, address: context.expose_provenance() })
+    }
+}
+
+impl Context {
+    /// The free and the total bytes. Unlike NVML's, these are a MIG slice's own.
+    pub fn memory(&self) -> Result<(u64, u64), GpuFault> {
+        let (mut free, mut total, silent) = (0, 0, "the GPU does not tell its memory");
+        // SAFETY: the context is never released, and both pointers outlive the call.
+        unsafe {
+            let context = ptr::with_exposed_provenance_mut(self.address);
+            check((self.driver.set_context)(context), GpuFault::Failing, silent)?;
+            check((self.driver.memory)(&mut free, &mut total), GpuFault::Failing, silent)?;
+        }
+        Ok((free as u64, total as u64))
+    }
 }

@@ -1,27 +1,69 @@
 //! What a model may take, and what loading one takes beside its arenas.
 
-use crate::Device;
+use std::sync::{Arc, OnceLock};
+
+use super::Gpu;
+use crate::GpuFault;
 
 const MIB: u64 = 1 << 20;
 /// ONNX Runtime's own heap: operator schemas, kernel registries and thread pools.
-const RUNTIME_BYTES: u64 = 24 * MIB;
+pub const RUNTIME_BYTES: u64 = 24 * MIB;
 /// An allowance for the host side of the CUDA libraries. It has not been measured.
-const CUDA_HOST_BYTES: u64 = 1024 * MIB;
-/// A loaded tokenizer, and the parsing of its file, for each byte of that file.
-const TOKENIZER_GROWTH: u64 = 16;
+pub const CUDA_HOST_BYTES: u64 = 1024 * MIB;
+/// What a GPU's session keeps on the host beside weights: shapes, and outputs on their way back.
+pub const GPU_SESSION_BYTES: u64 = 64 * MIB;
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Limits {
-    pub device: Device,
-    /// Covers the runtime, the tokenizers, the weights and every batch.
+    /// Covers the runtime, the tokenizers, the weights and every batch, but not NVIDIA's libraries.
     pub host_bytes: u64,
-    /// By default half of what is free on the card.
-    pub gpu_bytes: Option<u64>,
     pub threads: usize,
+    /// With it, graphs run there. They are loaded on the CPU too, which checks the GPU's results.
+    pub gpu: Option<GpuShare>,
 }
 
-/// Loading holds the weights twice, as parsed and as tensors, and an arena counts one copy.
-pub fn bytes_outside_arenas(device: Device, tokenizer_bytes: u64, weight_bytes: u64) -> u64 {
-    let libraries = RUNTIME_BYTES + if device == Device::Cpu { 0 } else { CUDA_HOST_BYTES };
-    libraries + tokenizer_bytes * TOKENIZER_GROWTH + weight_bytes
+/// One model's part of a GPU. When any of its graphs finds a fault, all of them leave the GPU.
+#[derive(Clone)]
+pub struct GpuShare {
+    pub gpu: Arc<Gpu>,
+    pub(crate) fraction: f64,
+    pub(crate) on_fault: OnFault,
+    fault: Arc<OnceLock<GpuFault>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnFault {
+    /// Loads and runs fail with [`Error::Gpu`](crate::Error::Gpu).
+    Fail,
+    /// They go on, on the CPU.
+    UseCpu,
+}
+
+impl GpuShare {
+    /// `fraction` is of what the budget leaves for weights and batches.
+    pub fn new(gpu: Arc<Gpu>, fraction: f64, on_fault: OnFault) -> Self {
+        Self { gpu, fraction, on_fault, fault: Arc::default() }
+    }
+
+    /// Why the model has left the GPU.
+    pub fn fault(&self) -> Option<&GpuFault> {
+        self.fault.get()
+    }
+
+    /// Keeps the first fault, and returns it.
+    pub(crate) fn record(&self, fault: GpuFault) -> GpuFault {
+        self.fault.get_or_init(|| fault).clone()
+    }
+
+    pub(crate) fn capped_at(&self, bytes: u64) -> Self {
+        let fraction = self.fraction.min(bytes as f64 / self.gpu.room().max(1) as f64);
+        Self { fraction, ..self.clone() }
+    }
+
+    /// For one of several `graphs`: its `own` weights, and an equal part of what `all` leave.
+    pub(crate) fn for_graph(&self, own: u64, all: u64, graphs: u64) -> Self {
+        let room = self.gpu.room().max(1) as f64;
+        let spare = (room * self.fraction - all as f64).max(0.0) / graphs as f64;
+        Self { fraction: ((own as f64 + spare) / room).min(self.fraction), ..self.clone() }
+    }
 }

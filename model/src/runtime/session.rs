@@ -1,142 +1,144 @@
 //! A session whose arenas cannot outgrow their caps.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use ort::ep::{ArenaExtendStrategy, CUDA, ExecutionProviderDispatch};
+use ort::session::builder::SessionBuilder;
 use ort::session::{RunOptions, Session};
 
-use super::arena;
-use super::cuda::Gpu;
+use super::gpu::ArenaEntry;
 use super::install::Wheel;
-use super::trace::{Operators, operators_in};
-use crate::{Device, Error, Limits, Result};
+use super::provider::cuda_provider;
+use super::trace::{Placement, placement_in};
+use super::{GpuShare, arena};
+use crate::{Device, Error, Result};
+
+#[derive(Clone)]
+pub struct SessionSpec {
+    pub graph: PathBuf,
+    /// Nodes to add to the graph, from [`Builder::into_suffix`](crate::onnx::Builder::into_suffix).
+    pub suffix: Vec<u8>,
+    /// What the weights take of the arena on the device that runs the graph.
+    pub weight_bytes: u64,
+    /// Whether a CPU copies matrices into the order that its kernels read fastest.
+    pub packs_weights: bool,
+    /// Caps the CPU arena. Below the size of the weights, ONNX Runtime ignores it without a word.
+    pub host_bytes: u64,
+    pub threads: usize,
+    pub gpu: Option<GpuShare>,
+}
 
 pub struct CappedSession {
     pub session: Session,
-    graph: PathBuf,
-    limits: Limits,
+    /// After the session, which is dropped first.
+    on_gpu: Option<ArenaEntry>,
+    spec: SessionSpec,
     /// The cap of the arena on the device that runs the graph.
     cap: u64,
-    card: Option<Card>,
 }
 
-struct Card {
-    gpu: Gpu,
-    free_before: u64,
-    /// By the process's other sessions.
-    held_before: u64,
-    budget: u64,
-}
+impl SessionSpec {
+    pub fn device(&self) -> Device {
+        self.gpu.as_ref().map_or(Device::Cpu, |share| Device::Cuda(share.gpu.info.ordinal))
+    }
 
-pub fn cuda_provider(ordinal: u32, cap: u64) -> ExecutionProviderDispatch {
-    CUDA::default()
-        .with_device_id(ordinal as i32)
-        .with_memory_limit(cap as usize)
-        .with_arena_extend_strategy(ArenaExtendStrategy::SameAsRequested)
-        .build()
-        // Without this, a provider that fails to load leaves the graph on the CPU in silence.
-        .error_on_failure()
+    /// The error for a cap of `cap` that is `missing` bytes too low.
+    fn shortfall(&self, cap: u64, missing: u64) -> Error {
+        match &self.gpu {
+            Some(share) => share.gpu.too_small((missing as f64 / share.fraction) as u64).into(),
+            None => Error::TooLittleMemory { needed: cap + missing, allowed: cap },
+        }
+    }
 }
 
 impl CappedSession {
-    /// `host_bytes` caps the CPU arena. Below the size of the weights, ONNX Runtime ignores it
-    /// without a word. `gpu_bytes` is what the session may add to all that the process holds there.
-    pub fn open(graph: &Path, weight_bytes: u64, limits: Limits) -> Result<Self> {
-        Self::open_with(graph, weight_bytes, limits, None)
+    /// `first_run` must run the graph. On a GPU, that brings what no arena counts, and if the budget
+    /// then leaves less for the arena, the session is made again with the lower cap.
+    pub fn open(
+        spec: &SessionSpec,
+        first_run: impl Fn(&mut Session) -> Result<()>,
+    ) -> Result<Self> {
+        let Some(share) = &spec.gpu else { return Self::create(spec, spec.host_bytes, None) };
+        let open = |cap| {
+            let mark = share.gpu.mark()?;
+            let mut opened = Self::create(spec, cap, None)?;
+            let ran = first_run(&mut opened.session);
+            opened.held_bytes()?;
+            share.gpu.measure_since(mark)?;
+            ran.map(|()| opened)
+        };
+        let first = open(share.gpu.cap_for(share.fraction, None))?;
+        let cap = share.gpu.cap_for(share.fraction, first.on_gpu.as_ref());
+        if cap >= first.cap {
+            return Ok(first);
+        }
+        // Two sessions at once would hold the weights twice.
+        drop(first);
+        open(cap)
     }
 
     /// Says which provider ran each operator during `run`.
     pub fn trace(
-        graph: &Path,
-        weight_bytes: u64,
-        limits: Limits,
+        spec: &SessionSpec,
         run: impl FnOnce(&mut Session) -> Result<()>,
-    ) -> Result<Operators> {
+    ) -> Result<Placement> {
         let folder = tempfile::tempdir().map_err(Error::io(&std::env::temp_dir()))?;
-        let mut traced =
-            Self::open_with(graph, weight_bytes, limits, Some(&folder.path().join("run")))?;
+        let on_gpu = spec.gpu.as_ref().map(|share| share.gpu.cap_for(share.fraction, None));
+        let profile = folder.path().join("run");
+        let mut traced = Self::create(spec, on_gpu.unwrap_or(spec.host_bytes), Some(&profile))?;
         run(&mut traced.session)?;
-        operators_in(traced.session.end_profiling()?.as_ref())
+        placement_in(traced.session.end_profiling()?.as_ref())
     }
 
-    fn open_with(
-        graph: &Path,
-        weight_bytes: u64,
-        limits: Limits,
-        profile: Option<&Path>,
-    ) -> Result<Self> {
-        let card = match limits.device {
-            Device::Cpu => None,
-            Device::Cuda(ordinal) => {
-                let gpu = Gpu::open(ordinal)?;
-                let free_before = gpu.free_bytes()?;
-                let budget = limits.gpu_bytes.unwrap_or(free_before / 2).min(free_before);
-                if budget <= weight_bytes {
-                    return Err(Error::TooLittleGpuMemory {
-                        needed: weight_bytes,
-                        allowed: budget,
-                    });
-                }
-                let held_before = gpu.held_bytes(free_before)?;
-                Some(Card { gpu, free_before, held_before, budget })
-            }
-        };
-        let cap = card.as_ref().map_or(limits.host_bytes, |card| card.budget);
-        let session = create(graph, limits, cap, profile)?;
-        Ok(Self { session, graph: graph.to_owned(), limits, cap, card })
-    }
-
-    /// On CUDA, takes what the arena does not count (context, kernels, library handles) off its
-    /// cap. Call it after a first run, since most of that is allocated only then.
-    pub fn settle(mut self) -> Result<Self> {
-        let Some(card) = &self.card else { return Ok(self) };
-        let in_arena = self.held_bytes()?;
-        let outside =
-            card.gpu.held_bytes(card.free_before)?.saturating_sub(card.held_before + in_arena);
-        if outside + in_arena > card.budget {
-            return Err(self.shortfall(outside + in_arena - card.budget));
+    fn create(spec: &SessionSpec, cap: u64, profile: Option<&Path>) -> Result<Self> {
+        if spec.gpu.is_some() && cap <= spec.weight_bytes {
+            return Err(spec.shortfall(cap, spec.weight_bytes + 1 - cap));
         }
-        self.cap = card.budget - outside;
-        // The cap is fixed at creation, and two sessions at once would hold the weights twice.
-        drop(self.session);
-        self.session = create(&self.graph, self.limits, self.cap, None)?;
-        Ok(self)
+        let environment = super::environment(Wheel::Cpu)?;
+        let session = arena::with_cpu_arena(&environment, spec.host_bytes, || {
+            let mut builder = Session::builder(&environment)?
+                .with_env_allocators()?
+                // Weights inside the arena's regions would keep those from being given back.
+                .with_device_allocated_initializers()?
+                // Patterns plan one block for each input shape, which nearly doubles the peak.
+                .with_memory_pattern(false)?
+                .with_prepacking(spec.packs_weights)?
+                .with_intra_threads(spec.threads)?;
+            if let Device::Cuda(ordinal) = spec.device() {
+                builder = builder.with_execution_providers([cuda_provider(ordinal, cap)])?;
+            }
+            if let Some(prefix) = profile {
+                builder = builder.with_profiling(prefix)?;
+            }
+            commit(builder, spec)
+        })?;
+        let on_gpu = spec.gpu.as_ref().map(|share| share.gpu.add_arena(cap));
+        Ok(Self { session, on_gpu, spec: spec.clone(), cap })
     }
 
-    pub fn limits(&self) -> Limits {
-        self.limits
+    pub fn spec(&self) -> &SessionSpec {
+        &self.spec
     }
 
     pub fn cap(&self) -> u64 {
         self.cap
     }
 
+    /// What the arena on the device holds. This also brings the GPU's account up to date.
     pub fn held_bytes(&self) -> Result<u64> {
-        arena::held_bytes(&self.session, self.limits.device)
-    }
-
-    /// What NVML says that this process holds on the card.
-    pub fn gpu_bytes(&self) -> Result<Option<u64>> {
-        self.card.as_ref().map(|card| card.gpu.held_bytes(card.free_before)).transpose()
-    }
-
-    pub fn gpu_budget_bytes(&self) -> Option<u64> {
-        self.card.as_ref().map(|card| card.budget)
+        let bytes = arena::held_bytes(&self.session, self.spec.device())?;
+        self.on_gpu.iter().for_each(|entry| entry.holds(bytes));
+        Ok(bytes)
     }
 
     /// The error for a cap that is `missing` bytes too low.
     pub fn shortfall(&self, missing: u64) -> Error {
-        match &self.card {
-            Some(Card { budget, .. }) => {
-                Error::TooLittleGpuMemory { needed: budget + missing, allowed: *budget }
-            }
-            None => Error::TooLittleMemory { needed: self.cap + missing, allowed: self.cap },
-        }
+        self.spec.shortfall(self.cap, missing)
     }
 
     /// Options for a run after which the arenas give their idle regions back.
     pub fn shrinking_run(&self) -> Result<RunOptions> {
-        let arenas = match self.limits.device {
+        let arenas = match self.spec.device() {
             Device::Cpu => "cpu:0".into(),
             Device::Cuda(ordinal) => format!("cpu:0;gpu:{ordinal}"),
         };
@@ -146,27 +148,35 @@ impl CappedSession {
     }
 }
 
-fn create(graph: &Path, limits: Limits, cap: u64, profile: Option<&Path>) -> Result<Session> {
-    let wheel = if limits.device == Device::Cpu { Wheel::Cpu } else { Wheel::Gpu };
-    let environment = super::environment(wheel)?;
-    arena::with_cpu_arena(&environment, limits.host_bytes, || {
-        let mut builder = Session::builder(&environment)?
-            .with_env_allocators()?
-            // Weights inside the arena's regions would keep those from being given back.
-            .with_device_allocated_initializers()?
-            // Patterns plan one block for each input shape, which nearly doubles the peak.
-            .with_memory_pattern(false)?
-            .with_intra_threads(limits.threads)?;
-        if let Device::Cuda(ordinal) = limits.device {
-            builder = builder.with_execution_providers([cuda_provider(ordinal, cap)])?;
+impl Drop for CappedSession {
+    fn drop(&mut self) {
+        if self.on_gpu.as_mut().is_some_and(|entry| !entry.prepare_release()) {
+            // Freeing would fail, and ONNX Runtime would throw in a destructor, which aborts.
+            std::mem::forget(self.session.inner());
         }
-        if let Some(prefix) = profile {
-            builder = builder.with_profiling(prefix)?;
-        }
-        builder.commit_from_file(graph).map_err(|error| {
-            let detail =
-                format!("ONNX Runtime cannot load it; export or download it again. {error}");
-            Error::invalid(graph, detail)
-        })
+    }
+}
+
+fn commit(mut builder: SessionBuilder, spec: &SessionSpec) -> Result<Session> {
+    let SessionSpec { graph, suffix, .. } = spec;
+    let committed = if suffix.is_empty() {
+        builder.commit_from_file(graph)
+    } else {
+        let file = std::fs::File::open(graph).map_err(Error::io(graph))?;
+        let length = file.metadata().map_err(Error::io(graph))?.len() as usize;
+        let mut model = Vec::with_capacity(length + suffix.len());
+        file.chain(&suffix[..]).read_to_end(&mut model).map_err(Error::io(graph))?;
+        let folder = graph.parent().unwrap_or(graph).to_string_lossy();
+        builder
+            .with_config_entry("session.model_external_initializers_file_folder_path", folder)?
+            .commit_from_memory(&model)
+    };
+    committed.map_err(|error| match spec.gpu {
+        // The CPU has loaded it already, so the file is not at fault.
+        Some(_) => error.into(),
+        None => Error::invalid(
+            graph,
+            format!("ONNX Runtime cannot load it; export or download it again. {error}"),
+        ),
     })
 }

@@ -5,12 +5,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
-/// The kinds of operator, by the name of the provider.
-pub type Operators = BTreeMap<String, BTreeSet<String>>;
+const CPU_PROVIDER: &str = "CPUExecutionProvider";
+/// Shapes and other small results are rightly worked out on the CPU.
+const MOST_SHAPE_BYTES: u64 = 64;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Placement {
+    /// The kinds of operator, by the name of the provider.
+    pub operators: BTreeMap<String, BTreeSet<String>>,
+    /// Those that the CPU ran on more than a shape.
+    pub computed_on_cpu: BTreeSet<String>,
+}
 
 #[derive(Deserialize)]
 struct Event {
@@ -19,20 +28,24 @@ struct Event {
 }
 
 #[derive(Default, Deserialize)]
+#[serde(default)]
 struct Arguments {
     provider: Option<String>,
-    op_name: Option<String>,
+    op_name: String,
+    output_size: String,
 }
 
-pub fn operators_in(profile: &Path) -> Result<Operators> {
+pub fn placement_in(profile: &Path) -> Result<Placement> {
     let json = std::fs::read(profile).map_err(Error::io(profile))?;
     let events: Vec<Event> =
         serde_json::from_slice(&json).map_err(|error| Error::invalid(profile, error))?;
-    let mut operators = Operators::new();
-    for (provider, operator) in
-        events.into_iter().filter_map(|e| e.args.provider.zip(e.args.op_name))
-    {
-        operators.entry(provider).or_default().insert(operator);
+    let mut placement = Placement::default();
+    for Event { args: Arguments { provider, op_name, output_size } } in events {
+        let Some(provider) = provider else { continue };
+        if provider == CPU_PROVIDER && output_size.parse().unwrap_or(u64::MAX) > MOST_SHAPE_BYTES {
+            placement.computed_on_cpu.insert(op_name.clone());
+        }
+        placement.operators.entry(provider).or_default().insert(op_name);
     }
-    Ok(operators)
+    Ok(placement)
 }

@@ -3,7 +3,7 @@
 use super::history::{Event, standing};
 use super::{Model, Rows, Visitor, als};
 use crate::bundle::{GraphSpec, Source, UserTower};
-use crate::text::normalize;
+use crate::pooling::normalize;
 use crate::tower::{Example, Sources, Step};
 use crate::{Fields, Result, ScoreKind};
 

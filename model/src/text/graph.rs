@@ -1,14 +1,16 @@
 //! Feeds padded batches to an encoder's graph, through the inputs that it declares.
 
+use std::ops::Range;
 use std::path::Path;
 
-use ort::session::{RunOptions, Session};
-use ort::value::TensorElementType;
+use ort::session::{OutputSelector, RunOptions, Session};
+use ort::value::{DynValue, TensorElementType};
 
-use super::pooling::{normalize, pool};
-use crate::batch::Graph;
-use crate::runtime::{floats, tensor};
-use crate::{Device, Error, Limits, Pooling, Result, TextSpec};
+use crate::batch::{Batching, Graph};
+use crate::onnx::{Builder, DataType, GraphFile};
+use crate::pooling::{self, POOLED, add_pooling, normalize, pool};
+use crate::runtime::{GPU_SESSION_BYTES, SessionSpec, floats, tensor};
+use crate::{Error, Pooling, Result, TextSpec};
 
 pub struct Input {
     pub ids: Vec<u32>,
@@ -16,41 +18,108 @@ pub struct Input {
     pub unpooled: usize,
 }
 
+impl Input {
+    fn pooled(&self) -> Range<usize> {
+        self.unpooled..self.ids.len()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Feed {
     Ids,
     Mask,
+    Lengths,
     /// The mask without the prompt, for a graph that pools by itself.
     Pooled,
     Types,
     Positions,
+    PoolingWeights,
+    PoolingBias,
 }
 
+#[derive(Clone)]
 pub struct TextGraph {
+    pub spec: TextSpec,
     feeds: Vec<(String, Feed, TensorElementType)>,
     output: String,
-    spec: TextSpec,
+    /// Whether the output has one vector a text, and not one a token.
+    is_pooled: bool,
+    batching: Batching,
     dim: usize,
-    limits: Limits,
 }
 
 impl TextGraph {
     pub fn bind(
         spec: &TextSpec,
-        path: &Path,
+        file: &GraphFile,
+        SessionSpec { graph: path, .. }: &SessionSpec,
         session: &mut Session,
-        limits: Limits,
     ) -> Result<Self> {
-        let (feeds, output) = (feeds(session, path)?, output(session, spec.pooling, path)?);
-        let mut graph = Self { feeds, output, spec: spec.clone(), dim: 0, limits };
-        graph.dim = graph
-            .run(session, &[&graph.filler(spec.max_tokens.min(8))], &RunOptions::new()?)?
-            .len();
+        let feeds = feeds(session, path)?;
+        let has = |wanted| feeds.iter().any(|&(_, feed, _)| feed == wanted);
+        let output = match (has(Feed::PoolingWeights), has(Feed::PoolingBias), spec.pooling) {
+            (false, false, pooling) => output(session, pooling, path)?,
+            (_, takes_bias, pooling) if takes_bias == (pooling == Pooling::Max) => POOLED.into(),
+            (.., pooling) => {
+                let advice = "give --model the repository that it was built from";
+                return Err(Error::invalid(path, format!("it cannot pool by {pooling}; {advice}")));
+            }
+        };
+        let is_pooled = output == POOLED || spec.pooling == Pooling::Graph;
+        let batching = Batching::of(file);
+        let mut graph = Self { spec: spec.clone(), feeds, output, is_pooled, batching, dim: 0 };
+        let probe = graph.filler(spec.max_tokens.min(8));
+        graph.dim = graph.run(session, &[&probe], RunOptions::new()?)?.len();
         Ok(graph)
     }
 
     pub fn dim(&self) -> usize {
         self.dim
+    }
+
+    /// The nodes that make `file` pool as this one's host does. None if it pools already.
+    pub fn pooling_suffix(&self, file: &GraphFile) -> Vec<u8> {
+        if self.is_pooled {
+            return Vec::new();
+        }
+        let is_half = (file.outputs.iter())
+            .any(|of| of.name == self.output && of.element == DataType::Float16 as i32);
+        let element = if is_half { DataType::Float16 } else { DataType::Float };
+        let graph = Builder::extending(file.opset);
+        let states = graph.cast(&self.output, element);
+        let pooled = add_pooling(&graph, &states, element, self.spec.pooling);
+        graph.output(&pooled, POOLED, &["nextup_texts", &self.dim.to_string()]);
+        graph.into_suffix()
+    }
+
+    fn tensor(
+        &self,
+        feed: Feed,
+        element: TensorElementType,
+        batch: &[&Input],
+        length: usize,
+    ) -> Result<DynValue> {
+        let shape = match feed {
+            Feed::Lengths => {
+                let lengths = batch.iter().map(|input| input.ids.len().max(1) as f64);
+                return tensor(vec![batch.len()], lengths, element);
+            }
+            Feed::PoolingWeights => vec![batch.len(), 1, length],
+            Feed::PoolingBias => vec![batch.len(), length, 1],
+            _ => vec![batch.len(), length],
+        };
+        let cells = batch.iter().flat_map(|input| (0..length).map(move |at| (input, at)));
+        let numbers = cells.map(|(input, at)| match feed {
+            Feed::Ids => f64::from(*input.ids.get(at).unwrap_or(&self.spec.pad_id)),
+            Feed::Mask | Feed::Lengths => f64::from(at < input.ids.len()),
+            Feed::Pooled => f64::from(input.pooled().contains(&at)),
+            Feed::Types => 0.0,
+            Feed::Positions => at as f64,
+            Feed::PoolingWeights | Feed::PoolingBias => {
+                f64::from(self.spec.pooling.weight(at, &input.pooled()))
+            }
+        });
+        tensor(shape, numbers, element)
     }
 }
 
@@ -69,12 +138,14 @@ impl Graph for TextGraph {
         Input { ids: vec![0; length], unpooled: 0 }
     }
 
-    /// On CUDA the outputs come back to the host, whose arena has a cap of its own.
-    fn most_positions(&self) -> usize {
-        match self.limits.device {
-            Device::Cpu => usize::MAX,
-            Device::Cuda(_) => self.limits.host_bytes as usize / (self.dim * 16),
-        }
+    /// A GPU's inputs and outputs are on the host, the outputs in several copies.
+    fn most_inputs(&self, length: usize) -> usize {
+        let each = self.dim * 4 * size_of::<f32>() + length * self.feeds.len() * size_of::<i64>();
+        GPU_SESSION_BYTES as usize / 2 / each.max(1)
+    }
+
+    fn batching(&self) -> Batching {
+        self.batching
     }
 
     fn cannot_run(&self, count: usize, length: usize, cause: &str) -> Error {
@@ -89,30 +160,19 @@ impl Graph for TextGraph {
         &self,
         session: &mut Session,
         batch: &[&Input],
-        options: &RunOptions,
+        options: RunOptions,
     ) -> Result<Vec<f32>> {
         let length = batch.iter().map(|input| input.ids.len()).max().unwrap_or(0).max(1);
         let mut values = Vec::new();
         for (name, feed, element) in &self.feeds {
-            let cells = batch
-                .iter()
-                .flat_map(|input| (0..length).map(move |at| (input, at, input.ids.get(at))));
-            let numbers = cells.map(|(input, at, id)| match feed {
-                Feed::Ids => f64::from(*id.unwrap_or(&self.spec.pad_id)),
-                Feed::Mask => f64::from(id.is_some()),
-                Feed::Pooled => f64::from(id.is_some() && at >= input.unpooled),
-                Feed::Types => 0.0,
-                Feed::Positions => at as f64,
-            });
-            values.push((name.as_str(), tensor(vec![batch.len(), length], numbers, *element)?));
+            values.push((name.as_str(), self.tensor(*feed, *element, batch, length)?));
         }
-        let outputs = session.run_with_options(values, options)?;
+        // Any other output stays on the device.
+        let options = options.with_outputs(OutputSelector::no_default().with(&self.output));
+        let outputs = session.run_with_options(values, &options)?;
         let (shape, numbers) = floats(&outputs[self.output.as_str()])?;
 
-        let leading = match self.spec.pooling {
-            Pooling::Graph => vec![batch.len() as i64],
-            _ => vec![batch.len() as i64, length as i64],
-        };
+        let leading = &[batch.len() as i64, length as i64][..if self.is_pooled { 1 } else { 2 }];
         let dim = match shape.split_last() {
             Some((&dim, found)) if found == leading && dim > 0 => dim as usize,
             _ => 0,
@@ -124,7 +184,10 @@ impl Graph for TextGraph {
         let mut vectors = vec![0.0; batch.len() * dim];
         let states = numbers.chunks(numbers.len() / batch.len());
         for ((vector, states), input) in vectors.chunks_mut(dim).zip(states).zip(batch) {
-            pool(self.spec.pooling, states, input.unpooled..input.ids.len(), vector);
+            match self.is_pooled {
+                true => vector.copy_from_slice(states),
+                false => pool(self.spec.pooling, states, input.pooled(), vector),
+            }
             if self.spec.normalize {
                 normalize(vector);
             }
@@ -139,9 +202,12 @@ fn feeds(session: &Session, path: &Path) -> Result<Vec<(String, Feed, TensorElem
         let feed = match input.name() {
             "input_ids" => Feed::Ids,
             "attention_mask" => Feed::Mask,
+            "lengths" => Feed::Lengths,
             "pooling_mask" => Feed::Pooled,
             "token_type_ids" => Feed::Types,
             "position_ids" => Feed::Positions,
+            pooling::WEIGHTS => Feed::PoolingWeights,
+            pooling::BIAS => Feed::PoolingBias,
             other => {
                 let known =
                     "input_ids, attention_mask, pooling_mask, token_type_ids and position_ids";
@@ -152,8 +218,8 @@ fn feeds(session: &Session, path: &Path) -> Result<Vec<(String, Feed, TensorElem
         let element = input.dtype().tensor_type().unwrap_or(TensorElementType::Int64);
         feeds.push((input.name().to_owned(), feed, element));
     }
-    if ![Feed::Ids, Feed::Mask].iter().all(|needed| feeds.iter().any(|(_, feed, _)| feed == needed))
-    {
+    let has = |wanted| feeds.iter().any(|&(_, feed, _)| feed == wanted);
+    if !(has(Feed::Ids) && (has(Feed::Mask) || has(Feed::Lengths))) {
         return Err(Error::invalid(path, "a text encoder takes input_ids and attention_mask"));
     }
     Ok(feeds)

@@ -1,23 +1,22 @@
 //! Turns texts into vectors within a stated number of bytes.
 
+mod footprint;
 mod graph;
-mod pooling;
 mod stress;
 mod tokens;
+mod words;
 
-use self::graph::TextGraph;
-pub(crate) use self::pooling::normalize;
+use std::sync::Arc;
+
+use self::footprint::Footprint;
+use self::graph::{Input, TextGraph};
 pub use self::stress::Overflow;
-pub use self::tokens::Role;
-use self::tokens::Tokens;
-pub(crate) use self::tokens::{clip, load_tokenizer};
-use crate::batch::{Lane, Lanes};
-use crate::runtime::{CappedSession, bytes_outside_arenas};
-use crate::{Bundle, Device, EncoderStats, Error, Limits, Result, TextSpec};
-
-/// Room to calibrate in, before the model's own needs are known: for inputs of up to 256 tokens.
-/// Attention makes it four times that at 512, beyond which models differ too much to guess.
-const LEAST_ACTIVATION_BYTES: u64 = 16 << 20;
+pub use self::tokens::{Role, TextTokenizer, Tokenized};
+pub(crate) use self::tokens::{clip, load_tokenizer, tokenizer_bytes};
+use crate::batch::{Checks, Lane, Output, Runner};
+use crate::onnx::GraphFile;
+use crate::runtime::SessionSpec;
+use crate::{Bundle, EncoderStats, Error, GpuShare, Limits, Result, TextSpec};
 
 /// What a further session takes outside its arena: its nodes, its kernels and a thread.
 const SESSION_BYTES: u64 = 8 << 20;
@@ -25,9 +24,8 @@ const SESSION_BYTES: u64 = 8 << 20;
 const TEXTS_PER_LANE: usize = 128;
 
 pub struct TextEncoder {
-    tokens: Tokens,
-    graph: TextGraph,
-    lanes: Lanes,
+    tokenizer: Arc<TextTokenizer>,
+    runner: Runner<TextGraph>,
     least_host_bytes: u64,
     threads: usize,
 }
@@ -35,72 +33,71 @@ pub struct TextEncoder {
 impl TextEncoder {
     /// The least `host_bytes` with which loading is tried. A model whose longest input is costly
     /// turns out to need more, and `load` then says how much.
-    pub fn minimum_host_bytes(bundle: &Bundle, spec: &TextSpec, device: Device) -> Result<u64> {
-        let weights = bundle.bytes_of(spec.weight_files())?;
-        let activations =
-            (LEAST_ACTIVATION_BYTES * spec.max_tokens.clamp(256, 512).pow(2) as u64) >> 16;
-        Ok(bytes_outside_arena(bundle, spec, device)? + weights + activations)
+    pub fn minimum_host_bytes(bundle: &Bundle, spec: &TextSpec, on_gpu: bool) -> Result<u64> {
+        let footprint = Footprint::of(bundle, spec)?;
+        Ok(footprint.fixed_bytes(on_gpu) + footprint.least_arena_bytes(!footprint.can_stay_mapped))
     }
 
     /// Loads the model and runs the longest input that it allows, so that a limit too small for
     /// that input fails now rather than when such a text turns up.
-    pub fn load(bundle: &Bundle, spec: &TextSpec, limits: Limits) -> Result<Self> {
-        let Limits { device, host_bytes: allowed, .. } = limits;
-        let needed = Self::minimum_host_bytes(bundle, spec, device)?;
-        if allowed < needed {
-            return Err(Error::TooLittleMemory { needed, allowed });
+    pub fn load(bundle: &Bundle, spec: &TextSpec, limits: &Limits) -> Result<Self> {
+        let (footprint, allowed) = (Footprint::of(bundle, spec)?, limits.host_bytes);
+        let fixed = footprint.fixed_bytes(limits.gpu.is_some());
+        let least_arena = footprint.least_arena_bytes(!footprint.can_stay_mapped);
+        if allowed < fixed + least_arena {
+            return Err(Error::TooLittleMemory { needed: fixed + least_arena, allowed });
         }
-        let outside = bytes_outside_arena(bundle, spec, device)?;
-        let tokens = Tokens::load(bundle, spec)?;
-        let (limits, path) =
-            (Limits { host_bytes: allowed - outside, ..limits }, bundle.folder().join(&spec.graph));
-        let calibrated = CappedSession::open(&path, bundle.bytes_of(spec.weight_files())?, limits)
-            .and_then(|mut session| {
-                let graph = TextGraph::bind(spec, &path, &mut session.session, limits)?;
-                Ok((Lane::calibrate(&graph, session.settle()?)?, graph))
-            });
-        let (first, graph) = calibrated.map_err(|error| match error {
+        let tokenizer = Arc::new(TextTokenizer::load(bundle, spec)?);
+        let cpu = open_on_cpu(spec, &footprint, allowed - fixed, limits);
+        let cpu = cpu.map_err(|error| match error {
             Error::TooLittleMemory { needed, .. } => {
-                Error::TooLittleMemory { needed: needed + outside, allowed }
+                Error::TooLittleMemory { needed: needed + fixed, allowed }
             }
             other => other,
         })?;
-        let least_host_bytes = match device {
-            Device::Cpu => needed.max(
-                outside + first.session.held_bytes()? + first.batcher.stats().longest_input_bytes,
-            ),
-            Device::Cuda(_) => needed,
+        let weights = match footprint.can_stay_mapped {
+            true => 0,
+            false => cpu.session.lock().held_bytes()?,
         };
-        let lanes = Lanes { first, others: Vec::new() };
-        Ok(Self { tokens, graph, lanes, least_host_bytes, threads: limits.threads })
+        let least_host_bytes = fixed + least_arena.max(weights + cpu.stats.longest_input_bytes);
+
+        let mut runner = Runner::new(cpu, Vec::new());
+        if let Some(share) = &limits.gpu {
+            let (session, file) = on_gpu(bundle, &footprint, &runner.cpu.graph, share)?;
+            let open = || Lane::open(&session, |on| TextGraph::bind(spec, &file, &session, on));
+            runner.add_gpu(share, file.precision, Checks::EveryRun, open)?;
+        }
+        Ok(Self { tokenizer, runner, least_host_bytes, threads: limits.threads })
     }
 
     /// On a CPU, loads the model again in as many lanes as fit and as chunks of so many `texts` keep
     /// busy, up to one a thread. That makes a single text slower.
-    pub fn spread(self, bundle: &Bundle, spec: &TextSpec, texts: usize) -> Result<Self> {
-        let Lane { session, batcher } = &self.lanes.first;
-        let whole = session.limits();
-        let EncoderStats { batch_limit_bytes, longest_input_bytes, .. } = batcher.stats();
-        let each = SESSION_BYTES + session.held_bytes()? + batch_limit_bytes + longest_input_bytes;
+    pub fn spread(self, texts: usize) -> Result<Self> {
+        if self.runner.gpu_lane().is_some() || !self.runner.more_cpu.is_empty() {
+            return Ok(self);
+        }
+        let Lane { graph, session, stats, .. } = &self.runner.cpu;
+        let (graph, whole) = (graph.clone(), session.lock().spec().clone());
+        let batches = stats.batch_limit_bytes + stats.longest_input_bytes;
+        let each = SESSION_BYTES + session.lock().held_bytes()? + batches;
         let fitting = ((whole.host_bytes / each) as usize)
             .min(texts / TEXTS_PER_LANE)
             .clamp(1, whole.threads.max(1));
         let threads = whole.threads.div_ceil(fitting).max(1);
         let count = whole.threads.div_ceil(threads);
-        if count < 2 || whole.device != Device::Cpu || !self.lanes.others.is_empty() {
+        if count < 2 {
             return Ok(self);
         }
-        drop(self.lanes);
+        drop(self.runner);
         let host_bytes = whole.host_bytes / count as u64 - SESSION_BYTES;
-        let (path, weights) =
-            (bundle.folder().join(&spec.graph), bundle.bytes_of(spec.weight_files())?);
         let open = |at: usize| {
             let threads = threads.min(whole.threads - at * threads);
-            let limits = Limits { host_bytes, threads, ..whole };
-            Lane::calibrate(&self.graph, CappedSession::open(&path, weights, limits)?)
+            Lane::open(&SessionSpec { host_bytes, threads, ..whole.clone() }, |_| {
+                Ok((*graph).clone())
+            })
         };
-        let lanes = Lanes { first: open(0)?, others: (1..count).map(open).collect::<Result<_>>()? };
-        Ok(Self { lanes, ..self })
+        let runner = Runner::new(open(0)?, (1..count).map(open).collect::<Result<_>>()?);
+        Ok(Self { runner, ..self })
     }
 
     /// The least `host_bytes` with which this model loads, now that it has been measured.
@@ -109,21 +106,16 @@ impl TextEncoder {
     }
 
     pub fn dim(&self) -> usize {
-        self.graph.dim()
+        self.runner.cpu.graph.dim()
     }
 
     pub fn stats(&self) -> EncoderStats {
-        self.lanes.stats()
+        self.runner.stats()
     }
 
-    /// What this process holds on the card, by NVML; `None` on CPU.
-    pub fn gpu_bytes(&self) -> Result<Option<u64>> {
-        self.lanes.first.session.gpu_bytes()
-    }
-
-    /// The most heap that `text` takes while its chunk is encoded: itself, its ids and its vector.
-    pub fn chunk_bytes(&self, text: &str) -> u64 {
-        (text.len() + self.tokens.most_ids(text) * 4 + self.dim() * 4 + 128) as u64
+    /// With it, another thread can prepare the next chunk while this one is encoded.
+    pub fn tokenizer(&self) -> Arc<TextTokenizer> {
+        self.tokenizer.clone()
     }
 
     /// Like [`TextEncoder::encode_each`], with the vectors end to end. One bad text fails them all.
@@ -133,8 +125,9 @@ impl TextEncoder {
         role: Role,
         progress: impl FnMut(usize) -> bool,
     ) -> Result<Vec<f32>> {
-        let vectors = self.encode_each(texts, role, progress)?.into_iter();
-        Ok(vectors.collect::<Result<Vec<_>>>()?.concat())
+        let vectors =
+            self.encode_each(self.tokenizer.tokenize(texts, role, self.threads), progress)?;
+        Ok(vectors.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Encodes one chunk, and returns for each text its vector or the error that is its fault.
@@ -142,84 +135,63 @@ impl TextEncoder {
     /// `progress` hears how many texts are done after each batch, and cancels by returning false.
     pub fn encode_each(
         &mut self,
-        texts: &[impl AsRef<str>],
-        role: Role,
+        texts: Tokenized,
         progress: impl FnMut(usize) -> bool,
-    ) -> Result<Vec<Result<Vec<f32>>>> {
-        let (mut inputs, mut vectors) = (Vec::new(), Vec::new());
-        let texts = Vec::from_iter(texts.iter().map(AsRef::as_ref));
-        for (input, ids) in self.tokens.inputs(&texts, role, self.threads).into_iter().enumerate() {
+    ) -> Result<Vec<Output>> {
+        let (mut inputs, mut vectors) = (Vec::<(usize, Input)>::new(), Vec::new());
+        for (input, ids) in texts.0.into_iter().enumerate() {
             let queued = ids.map(|ids| inputs.push((input, ids)));
             vectors.push(
                 queued.map(|()| Vec::new()).map_err(|detail| Error::Rejected { input, detail }),
             );
         }
-        self.lanes.run(&self.graph, inputs, &mut vectors, progress)?;
+        self.runner.run(&inputs, &mut vectors, progress)?;
+        if inputs.len() > 1 {
+            self.runner.shrink()?;
+        }
         Ok(vectors)
     }
 }
 
-fn bytes_outside_arena(bundle: &Bundle, spec: &TextSpec, device: Device) -> Result<u64> {
-    let tokenizer = bundle.bytes_of([&spec.tokenizer].into_iter())?;
-    Ok(bytes_outside_arenas(device, tokenizer, bundle.bytes_of(spec.weight_files())?))
+/// Packs the weights where there is room for that.
+fn open_on_cpu(
+    spec: &TextSpec,
+    footprint: &Footprint,
+    arena_bytes: u64,
+    limits: &Limits,
+) -> Result<Lane<TextGraph>> {
+    // Beside a GPU it computes a few texts now and then, and idle threads would spin.
+    let threads = if limits.gpu.is_some() { limits.threads.div_ceil(4) } else { limits.threads };
+    let open = |packs_weights| {
+        let session = footprint.on_cpu(arena_bytes, threads, packs_weights);
+        Lane::open(&session, |on| TextGraph::bind(spec, &footprint.graph, &session, on))
+    };
+    let packs = !footprint.can_stay_mapped || arena_bytes >= footprint.least_arena_bytes(true);
+    match open(packs) {
+        Err(Error::TooLittleMemory { .. }) if packs && footprint.can_stay_mapped => open(false),
+        outcome => outcome,
+    }
+}
+
+/// The GPU's session, and the file of its graph. A graph that leaves the pooling out has it added.
+fn on_gpu(
+    bundle: &Bundle,
+    footprint: &Footprint,
+    on_cpu: &TextGraph,
+    share: &GpuShare,
+) -> Result<(SessionSpec, GraphFile)> {
+    let spec = &on_cpu.spec;
+    let graph = bundle.folder().join(spec.cuda_graph.as_ref().unwrap_or(&spec.graph));
+    let file = GraphFile::read(&graph)?;
+    let session = SessionSpec {
+        graph,
+        suffix: on_cpu.pooling_suffix(&file),
+        weight_bytes: file.file_bytes + file.external_bytes,
+        gpu: Some(share.clone()),
+        ..footprint.on_cpu(footprint.gpu_host_arena_bytes(), 1, true)
+    };
+    Ok((session, file))
 }
 
 #[cfg(test)]
-mod tests {
-    use std::sync::Arc;
-
-    use super::*;
-    use crate::{ModelSource, Precision, TextOverrides};
-
-    #[test]
-    fn a_batch_that_overflows_the_arena_is_split_and_gives_the_same_vectors() {
-        let (source, overrides) = (ModelSource::default(), TextOverrides::default());
-        let (bundle, _) =
-            Bundle::fetch(&source, &[Precision::Fp32], &overrides, Arc::new(|_, _| ())).unwrap();
-        let spec = bundle.text().unwrap();
-        let host_bytes = TextEncoder::minimum_host_bytes(&bundle, spec, Device::Cpu).unwrap();
-        let limits = Limits { device: Device::Cpu, host_bytes, gpu_bytes: None, threads: 2 };
-        let mut encoder = TextEncoder::load(&bundle, spec, limits).unwrap();
-        let texts: Vec<_> = (0..16).map(|n| format!("chapter {n} ").repeat(150)).collect();
-
-        let planned = encoder.encode(&texts, Role::Item, |_| true).unwrap();
-        assert_eq!(encoder.stats().split_batches, 0, "calibration should have kept batches inside");
-        encoder.lanes.first.batcher.lift_limit();
-        let split = encoder.encode(&texts, Role::Item, |_| true).unwrap();
-
-        assert!(encoder.stats().split_batches > 0, "the cap did not bind");
-        assert!(planned.iter().zip(&split).all(|(a, b)| (a - b).abs() < 1e-4));
-    }
-
-    #[test]
-    fn lanes_share_the_cap_give_the_same_vectors_and_all_stop_when_canceled() {
-        let (source, overrides) = (ModelSource::default(), TextOverrides::default());
-        let (bundle, _) =
-            Bundle::fetch(&source, &[Precision::Fp32], &overrides, Arc::new(|_, _| ())).unwrap();
-        let spec = bundle.text().unwrap();
-        let least = TextEncoder::minimum_host_bytes(&bundle, spec, Device::Cpu).unwrap();
-        let load = |host_bytes| {
-            let limits = Limits { device: Device::Cpu, host_bytes, gpu_bytes: None, threads: 3 };
-            TextEncoder::load(&bundle, spec, limits).unwrap()
-        };
-        let texts = Vec::from_iter((0..150).map(|n| format!("part {n} ").repeat(n % 9 + 1)));
-        let mut single = load(least).spread(&bundle, spec, 1024).unwrap();
-        assert_eq!(single.stats().lanes, 1);
-        let expected = single.encode(&texts, Role::Item, |_| true).unwrap();
-
-        let roomy = load(least * 4).spread(&bundle, spec, 2 * TEXTS_PER_LANE - 1).unwrap();
-        assert_eq!(roomy.stats().lanes, 1);
-        let cap = roomy.stats().arena_cap_bytes;
-        let mut spread = roomy.spread(&bundle, spec, 1024).unwrap();
-        let found = spread.encode(&texts, Role::Item, |_| true).unwrap();
-        assert_eq!(spread.stats().lanes, 3);
-        assert!(spread.stats().arena_cap_bytes * 3 < cap);
-        assert!(spread.lanes.others.iter().any(|lane| lane.batcher.stats().batches > 0));
-        assert_eq!(found.len(), expected.len());
-        assert!(expected.iter().zip(&found).all(|(a, b)| (a - b).abs() < 1e-4));
-
-        let (before, many) = (spread.stats().batches, vec!["word ".repeat(250); 200]);
-        assert!(matches!(spread.encode(&many, Role::Item, |_| false), Err(Error::Canceled)));
-        assert!(spread.stats().batches - before < 100);
-    }
-}
+mod tests;

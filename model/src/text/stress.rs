@@ -2,12 +2,15 @@
 
 use serde::Serialize;
 
+use super::footprint::Footprint;
 use super::graph::TextGraph;
-use super::{Role, TextEncoder};
-use crate::runtime::{CappedSession, Operators};
+use super::{Role, TextEncoder, on_gpu, open_on_cpu};
+use crate::runtime::{CappedSession, Placement};
 use crate::{Bundle, Limits, Result, TextSpec};
 
 const DISTINCT_TEXTS: usize = 4;
+/// The arena that is overflowed has room for so many of the longest texts.
+const TEXTS_THAT_FIT: u64 = 4;
 
 /// How a batch fared that was far too large for the arena.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -20,21 +23,43 @@ pub struct Overflow {
 
 impl TextEncoder {
     /// Runs the graph once in a session of its own, so call it while no other is loaded.
-    pub fn trace(bundle: &Bundle, spec: &TextSpec, limits: Limits) -> Result<Operators> {
-        let path = bundle.folder().join(&spec.graph);
-        CappedSession::trace(&path, bundle.bytes_of(spec.weight_files())?, limits, |session| {
-            TextGraph::bind(spec, &path, session, limits).map(drop)
-        })
+    pub fn trace(bundle: &Bundle, spec: &TextSpec, limits: &Limits) -> Result<Placement> {
+        let footprint = Footprint::of(bundle, spec)?;
+        let arena = limits.host_bytes.saturating_sub(footprint.fixed_bytes(limits.gpu.is_some()));
+        let cpu = open_on_cpu(spec, &footprint, arena, limits)?;
+        let (session, file) = match &limits.gpu {
+            Some(share) => on_gpu(bundle, &footprint, &cpu.graph, share)?,
+            None => (cpu.session.lock().spec().clone(), footprint.graph),
+        };
+        drop(cpu);
+        CappedSession::trace(&session, |on| TextGraph::bind(spec, &file, &session, on).map(drop))
     }
 
-    /// Runs out of memory on purpose. Later batches are no longer sized by the calibration.
-    pub fn overflow(&mut self) -> Result<Overflow> {
-        let (before, words) = (self.stats(), self.tokens.most());
+    /// Runs out of memory on purpose, in an arena that is cut down so that few texts do it.
+    pub fn overflow(bundle: &Bundle, spec: &TextSpec, limits: &Limits) -> Result<Overflow> {
+        let roomy = Self::load(bundle, spec, limits)?;
+        let working = roomy.runner.gpu_lane().unwrap_or(&roomy.runner.cpu);
+        let weights = working.session.lock().spec().weight_bytes;
+        let arena = weights + TEXTS_THAT_FIT * roomy.stats().longest_input_bytes;
+        let tight = match &limits.gpu {
+            Some(share) => Limits { gpu: Some(share.capped_at(arena)), ..limits.clone() },
+            None => {
+                let host_bytes = limits.host_bytes.min(roomy.least_host_bytes() + arena);
+                Limits { host_bytes, ..limits.clone() }
+            }
+        };
+        drop(roomy);
+        Self::load(bundle, spec, &tight)?.overflow_arena(spec)
+    }
+
+    fn overflow_arena(mut self, spec: &TextSpec) -> Result<Overflow> {
+        let before = self.stats();
         let count = (2 * before.arena_cap_bytes / before.longest_input_bytes.max(1)) as usize;
-        let distinct = ["red ", "green ", "blue ", "thing "].map(|word| word.repeat(words));
+        let distinct =
+            ["red ", "green ", "blue ", "thing "].map(|word| word.repeat(spec.max_tokens));
         let texts = Vec::from_iter(distinct.iter().cycle().take(count.max(DISTINCT_TEXTS)));
         let planned = self.encode(&distinct, Role::Item, |_| true)?;
-        self.lanes.iter_mut().for_each(|lane| lane.batcher.lift_limit());
+        self.runner.lift_limit();
         let split = self.encode(&texts, Role::Item, |_| true)?;
 
         let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();

@@ -8,8 +8,9 @@ use ort::value::{DynValue, TensorElementType};
 
 use super::example::{Example, Sources, Step};
 use super::recipe::Token;
-use crate::batch::Graph;
+use crate::batch::{Batching, Graph};
 use crate::bundle::{Axis, GraphSpec, InputSpec, Side, Source};
+use crate::onnx::GraphFile;
 use crate::runtime::{floats, tensor};
 use crate::{Bundle, Error, Fields, Result};
 
@@ -29,6 +30,7 @@ pub struct BoundGraph {
     /// Of each output, without the batch axis.
     pub shapes: Vec<Vec<i64>>,
     widths: Widths,
+    batching: Batching,
     elements: Vec<TensorElementType>,
     outputs: Vec<String>,
 }
@@ -37,6 +39,7 @@ impl BoundGraph {
     pub fn bind(
         bundle: &Bundle,
         spec: &GraphSpec,
+        file: &GraphFile,
         widths: Widths,
         session: &mut Session,
     ) -> Result<Self> {
@@ -65,8 +68,9 @@ impl BoundGraph {
             return Err(invalid(format!("it has no output {absent}, but has {offered:?}")));
         }
 
+        let (shapes, batching) = (Vec::new(), Batching::of(file));
         let mut graph =
-            Self { spec: spec.clone(), path, shapes: Vec::new(), widths, elements, outputs };
+            Self { spec: spec.clone(), path, shapes, widths, batching, elements, outputs };
         let (length, options) = (graph.longest().min(2), RunOptions::new()?);
         let probed = graph.outputs_for(session, &[&graph.filler(length)], &options);
         graph.shapes = match probed {
@@ -205,11 +209,15 @@ impl Graph for BoundGraph {
         sources.example(&self.spec, None)
     }
 
-    fn most_positions(&self) -> usize {
+    fn most_inputs(&self, length: usize) -> usize {
         let outputs: i64 = self.shapes.iter().map(|shape| shape.iter().product::<i64>()).sum();
         let longest_bytes =
             self.example_bytes(self.most_steps()) + outputs as usize * size_of::<f64>();
-        INPUT_BYTES * self.longest() / longest_bytes
+        INPUT_BYTES * self.longest() / longest_bytes / length.max(1)
+    }
+
+    fn batching(&self) -> Batching {
+        self.batching
     }
 
     /// For each example its first output, and then its state.
@@ -217,9 +225,9 @@ impl Graph for BoundGraph {
         &self,
         session: &mut Session,
         batch: &[&Example],
-        options: &RunOptions,
+        options: RunOptions,
     ) -> Result<Vec<f32>> {
-        let (outputs, mut joined) = (self.outputs_for(session, batch, options)?, Vec::new());
+        let (outputs, mut joined) = (self.outputs_for(session, batch, &options)?, Vec::new());
         for row in 0..batch.len() {
             for (_, numbers) in &outputs {
                 let each = numbers.len() / batch.len();

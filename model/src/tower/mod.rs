@@ -7,8 +7,9 @@ mod room;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokenizers::Tokenizer;
 
 pub(crate) use self::example::{Example, Sources, Step};
@@ -16,14 +17,12 @@ use self::graph::{BoundGraph, Widths};
 use self::recipe::Token;
 pub(crate) use self::recipe::{attributes, text_of};
 use self::room::Room;
-use crate::batch::{Batcher, Queue};
+use crate::batch::{Checks, Lane, Output, Queue, Runner};
 use crate::bundle::{GraphSpec, TokenRecipe};
-use crate::runtime::CappedSession;
+use crate::onnx::GraphFile;
+use crate::runtime::SessionSpec;
 use crate::text::load_tokenizer;
-use crate::{Bundle, Device, EncoderStats, Error, Fields, Limits, Result};
-
-/// An example's numbers, or the error that is its fault.
-type Output = Result<Vec<f32>>;
+use crate::{Bundle, EncoderStats, Error, Fields, Limits, Result};
 
 pub struct Towers {
     pub(crate) user: Option<Tower>,
@@ -38,22 +37,20 @@ pub struct Towers {
 }
 
 pub(crate) struct Tower {
-    graph: BoundGraph,
-    /// Towers that name one graph share it.
-    session: Arc<Mutex<CappedSession>>,
-    batcher: Mutex<Batcher>,
+    graph: Arc<BoundGraph>,
+    runner: Mutex<Runner<BoundGraph>>,
     queue: Queue<Vec<Example>, Result<Vec<Output>, String>>,
 }
 
 impl Towers {
     /// The least `host_bytes` with which loading is tried. `load` may find that it takes more.
-    pub fn minimum_host_bytes(bundle: &Bundle, with_items: bool, device: Device) -> Result<u64> {
-        Ok(Room::for_graphs(bundle, with_items, device)?.least_bytes(0))
+    pub fn minimum_host_bytes(bundle: &Bundle, with_items: bool, on_gpu: bool) -> Result<u64> {
+        Ok(Room::for_graphs(bundle, with_items, on_gpu)?.least_bytes(0))
     }
 
     /// Loads the user tower and the ranker, and keeps room for the item graph if there is enough.
     /// `dim` is the width of the items' vectors. Without it, the item graph is loaded to find out.
-    pub fn load(bundle: &Bundle, dim: Option<usize>, limits: Limits) -> Result<Self> {
+    pub fn load(bundle: &Bundle, dim: Option<usize>, limits: &Limits) -> Result<Self> {
         match Self::load_parts(bundle, dim, true, limits) {
             Err(Error::TooLittleMemory { .. }) if dim.is_some() => {
                 Self::load_parts(bundle, dim, false, limits)
@@ -66,10 +63,10 @@ impl Towers {
         bundle: &Bundle,
         dim: Option<usize>,
         with_items: bool,
-        limits: Limits,
+        limits: &Limits,
     ) -> Result<Self> {
         let (manifest, room) =
-            (bundle.manifest(), Room::for_graphs(bundle, with_items, limits.device)?);
+            (bundle.manifest(), Room::for_graphs(bundle, with_items, limits.gpu.is_some())?);
         if room.least_bytes(0) > limits.host_bytes {
             return Err(Error::TooLittleMemory {
                 needed: room.least_bytes(0),
@@ -82,23 +79,23 @@ impl Towers {
             item: Mutex::default(),
             has_room_for_items: with_items,
             dim: dim.unwrap_or(0),
-            limits,
+            limits: limits.clone(),
             room,
             tokenizers: Mutex::default(),
         };
         if dim.is_none() {
             towers.dim = towers.item(bundle)?.shape().iter().product::<i64>() as usize;
         }
-        let (dim, item) = (towers.dim, lock(&towers.item).clone());
+        let (dim, item) = (towers.dim, towers.item.lock().clone());
         if let Some(spec) = manifest.user_graph() {
-            let user = towers.open(bundle, spec, 0, item.as_deref())?;
+            let user = towers.open(bundle, spec, Checks::WhileCheap, 0, item.as_deref())?;
             let fits = matches!(user.shape(), [width] | [_, width] if *width == dim as i64);
             user.require_shape(fits, &format!("[B, {dim}] or [B, queries, {dim}]"))?;
             towers.user = Some(user);
         }
         if let Some(spec) = &manifest.ranker {
             let state = towers.user.as_ref().map_or(0, Tower::state_width);
-            let ranker = towers.open(bundle, spec, state, item.as_deref())?;
+            let ranker = towers.open(bundle, spec, Checks::WhileCheap, state, item.as_deref())?;
             ranker.require_shape(matches!(ranker.shape(), [] | [1]), "[B]")?;
             towers.ranker = Some(ranker);
         }
@@ -117,7 +114,7 @@ impl Towers {
 
     /// For each graph that is loaded, by the name of its part.
     pub fn stats(&self) -> Vec<(&'static str, EncoderStats)> {
-        let item = lock(&self.item).clone();
+        let item = self.item.lock().clone();
         let parts = [
             ("item", item.as_deref()),
             ("user", self.user.as_ref()),
@@ -125,23 +122,18 @@ impl Towers {
         ];
         parts
             .into_iter()
-            .filter_map(|(name, tower)| Some((name, lock(&tower?.batcher).stats())))
+            .filter_map(|(name, tower)| Some((name, tower?.runner.lock().stats())))
             .collect()
     }
 
     /// The least `host_bytes` with which the graphs load, now that they have been measured.
     pub fn least_host_bytes(&self, bundle: &Bundle, with_items: bool) -> Result<u64> {
-        let counted = self.stats().into_iter().filter(|(name, _)| with_items || *name != "item");
-        let longest = counted.map(|(_, stats)| stats.longest_input_bytes).max();
-        let activations = longest.filter(|_| self.limits.device == Device::Cpu).unwrap_or(0);
-        Ok(Room::for_graphs(bundle, with_items, self.limits.device)?.least_bytes(activations))
-    }
-
-    /// What this process holds on the card, by NVML; `None` on CPU.
-    pub fn gpu_bytes(&self) -> Result<Option<u64>> {
-        let item = lock(&self.item).clone();
-        let any = item.as_deref().or(self.user.as_ref()).or(self.ranker.as_ref());
-        any.map_or(Ok(None), |tower| lock(&tower.session).gpu_bytes())
+        let item = self.item.lock().clone().filter(|_| with_items);
+        let towers = item.as_deref().into_iter().chain(&self.user).chain(&self.ranker);
+        let longest = towers.map(|tower| tower.runner.lock().cpu.stats.longest_input_bytes);
+        let activations = longest.max().unwrap_or(0);
+        Ok(Room::for_graphs(bundle, with_items, self.limits.gpu.is_some())?
+            .least_bytes(activations))
     }
 
     pub(crate) fn item(&self, bundle: &Bundle) -> Result<Arc<Tower>> {
@@ -151,11 +143,11 @@ impl Towers {
             let (allowed, needed) = (self.limits.host_bytes, self.least_host_bytes(bundle, true)?);
             return Err(Error::TooLittleMemory { needed: needed.max(allowed + 1), allowed });
         }
-        let mut loaded = lock(&self.item);
+        let mut loaded = self.item.lock();
         if let Some(tower) = &*loaded {
             return Ok(tower.clone());
         }
-        let (tower, dim) = (self.open(bundle, spec, 0, None)?, self.dim as i64);
+        let (tower, dim) = (self.open(bundle, spec, Checks::EveryRun, 0, None)?, self.dim as i64);
         let fits = matches!(tower.shape(), &[width] if dim == 0 || width == dim);
         tower
             .require_shape(fits, &if dim == 0 { "[B, D]".into() } else { format!("[B, {dim}]") })?;
@@ -169,40 +161,43 @@ impl Towers {
         items: impl Iterator<Item = Result<Fields>>,
     ) -> Result<Vec<Token>> {
         let Some(recipe) = recipe else { return Ok(Vec::new()) };
-        recipe.apply(&lock(&self.tokenizers)[&recipe.tokenizer], items)
+        recipe.apply(&self.tokenizers.lock()[&recipe.tokenizer], items)
     }
 
     fn open(
         &self,
         bundle: &Bundle,
         spec: &GraphSpec,
+        checks: Checks,
         state: usize,
         item: Option<&Tower>,
     ) -> Result<Tower> {
         for recipe in spec.recipes() {
-            if let Entry::Vacant(slot) = lock(&self.tokenizers).entry(recipe.tokenizer.clone()) {
+            if let Entry::Vacant(slot) = self.tokenizers.lock().entry(recipe.tokenizer.clone()) {
                 slot.insert(load_tokenizer(&bundle.folder().join(&recipe.tokenizer))?);
             }
         }
         let widths = Widths { dim: self.dim, state };
         let mut others = item.into_iter().chain(&self.user).chain(&self.ranker);
         let shared = others.find(|tower| tower.spec().graph == spec.graph);
-        let opened = || {
-            let session = match shared {
-                Some(tower) => tower.session.clone(),
-                None => {
-                    let (weights, limits) = self.room.for_session(&spec.graph, self.limits);
-                    let mut session =
-                        CappedSession::open(&bundle.folder().join(&spec.graph), weights, limits)?;
-                    BoundGraph::bind(bundle, spec, widths, &mut session.session)?;
-                    Arc::new(Mutex::new(session.settle()?))
-                }
-            };
-            let graph = BoundGraph::bind(bundle, spec, widths, &mut lock(&session).session)?;
-            let batcher = Mutex::new(Batcher::calibrate(&graph, &mut lock(&session))?);
-            Ok(Tower { graph, session, batcher, queue: Queue::new() })
+        let on_cpu = self.room.on_cpu(bundle, &spec.graph, &self.limits);
+        let file = GraphFile::read(&on_cpu.graph)?;
+        let bind = |session: &mut _| BoundGraph::bind(bundle, spec, &file, widths, session);
+        let lane = |shared: Option<&Lane<BoundGraph>>, session: &SessionSpec| match shared {
+            Some(lane) => Lane::within(lane.session.clone(), bind),
+            None => Lane::open(session, bind),
         };
-        opened().map_err(|error| self.room.for_whole(error, self.limits))
+
+        let shared = shared.map(|tower| tower.runner.lock());
+        let cpu = lane(shared.as_ref().map(|runner| &runner.cpu), &on_cpu);
+        let cpu = cpu.map_err(|error| self.room.for_whole(error, &self.limits))?;
+        let (graph, mut runner) = (cpu.graph.clone(), Runner::new(cpu, Vec::new()));
+        if let Some(share) = &self.limits.gpu {
+            let shared = shared.as_ref().and_then(|runner| runner.gpu_lane());
+            let open = || lane(shared, &self.room.on_gpu(&on_cpu, share));
+            runner.add_gpu(share, file.precision, checks, open)?;
+        }
+        Ok(Tower { graph, runner: Mutex::new(runner), queue: Queue::new() })
     }
 }
 
@@ -225,8 +220,7 @@ impl Tower {
             let counts = Vec::from_iter(jobs.iter().map(Vec::len));
             let inputs = Vec::from_iter(jobs.into_iter().flatten().enumerate());
             let mut outputs = Vec::from_iter(inputs.iter().map(|_| Ok(Vec::new())));
-            let (mut batcher, mut session) = (lock(&self.batcher), lock(&self.session));
-            let outcome = batcher.run(&self.graph, &mut session, inputs, &mut outputs, |_| true);
+            let outcome = self.runner.lock().run(&inputs, &mut outputs, |_| true);
             let mut outputs = outputs.into_iter();
             let answer = |count| match &outcome {
                 Ok(()) => Ok(outputs.by_ref().take(count).collect()),
@@ -252,8 +246,4 @@ impl Tower {
             format!("its output has the wrong width: [B{found}], not {wanted}"),
         ))
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

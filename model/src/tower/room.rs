@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::graph::INPUT_BYTES;
 use crate::bundle::GraphSpec;
-use crate::runtime::bytes_outside_arenas;
-use crate::{Bundle, Device, Error, Limits, Result};
+use crate::runtime::{GPU_SESSION_BYTES, RUNTIME_BYTES, SessionSpec};
+use crate::text::tokenizer_bytes;
+use crate::{Bundle, Error, GpuShare, Limits, Result};
 
 /// Room to calibrate in, before a graph's own needs are known.
 const LEAST_ACTIVATION_BYTES: u64 = 8 << 20;
@@ -21,7 +22,7 @@ pub struct Room {
 
 impl Room {
     /// For the user tower and the ranker, and perhaps for the item tower.
-    pub fn for_graphs(bundle: &Bundle, with_items: bool, device: Device) -> Result<Self> {
+    pub fn for_graphs(bundle: &Bundle, with_items: bool, on_gpu: bool) -> Result<Self> {
         let manifest = bundle.manifest();
         let graphs = [
             manifest.item_graph().filter(|_| with_items),
@@ -36,12 +37,16 @@ impl Room {
         let recipes = || graphs.iter().flat_map(|spec| spec.recipes());
         let tokenizers = BTreeSet::from_iter(recipes().map(|recipe| &recipe.tokenizer));
         let most_tokens = recipes().map(|recipe| recipe.max_tokens as u64).max().unwrap_or(0);
-        let weight_bytes = weights.values().sum();
-        let fixed_bytes =
-            bytes_outside_arenas(device, bundle.bytes_of(tokenizers.into_iter())?, weight_bytes)
-                + weight_bytes
-                + most_tokens * BYTES_PER_TOKEN
-                + (graphs.len() * INPUT_BYTES) as u64;
+        let tokenizers = tokenizers.iter().map(|file| tokenizer_bytes(&bundle.folder().join(file)));
+        // Loading holds the weights twice, as parsed and as tensors.
+        let loaded = 2 * weights.values().sum::<u64>();
+        let for_gpu = u64::from(on_gpu) * (loaded + weights.len() as u64 * GPU_SESSION_BYTES);
+        let fixed_bytes = RUNTIME_BYTES
+            + tokenizers.sum::<Result<u64>>()?
+            + loaded
+            + for_gpu
+            + most_tokens * BYTES_PER_TOKEN
+            + (graphs.len() * INPUT_BYTES) as u64;
         Ok(Self { weights, fixed_bytes })
     }
 
@@ -51,19 +56,29 @@ impl Room {
         graphs.min(1) * self.fixed_bytes + graphs * activation_bytes.max(LEAST_ACTIVATION_BYTES)
     }
 
-    /// The graph's weights, and the limits of its session.
-    pub fn for_session(&self, graph: &str, limits: Limits) -> (u64, Limits) {
+    pub fn on_cpu(&self, bundle: &Bundle, graph: &str, limits: &Limits) -> SessionSpec {
         let (own, graphs) =
             (self.weights.get(graph).copied().unwrap_or(0), self.weights.len().max(1) as u64);
-        let share =
-            |whole: u64, taken: u64| (own + whole.saturating_sub(taken) / graphs).min(whole);
-        let host_bytes = share(limits.host_bytes, self.fixed_bytes);
-        let gpu_bytes = limits.gpu_bytes.map(|whole| share(whole, self.weights.values().sum()));
-        (own, Limits { host_bytes, gpu_bytes, ..limits })
+        let spare = limits.host_bytes.saturating_sub(self.fixed_bytes);
+        SessionSpec {
+            graph: bundle.folder().join(graph),
+            suffix: Vec::new(),
+            weight_bytes: own,
+            packs_weights: true,
+            host_bytes: (own + spare / graphs).min(limits.host_bytes),
+            threads: limits.threads,
+            gpu: None,
+        }
+    }
+
+    pub fn on_gpu(&self, on_cpu: &SessionSpec, share: &GpuShare) -> SessionSpec {
+        let (own, graphs) = (on_cpu.weight_bytes, self.weights.len().max(1) as u64);
+        let gpu = Some(share.for_graph(own, self.weights.values().sum(), graphs));
+        SessionSpec { host_bytes: own + GPU_SESSION_BYTES, threads: 1, gpu, ..on_cpu.clone() }
     }
 
     /// Restates what one session lacks as what the whole model does.
-    pub fn for_whole(&self, error: Error, limits: Limits) -> Error {
+    pub fn for_whole(&self, error: Error, limits: &Limits) -> Error {
         match error {
             Error::TooLittleMemory { needed, allowed } => Error::TooLittleMemory {
                 needed: limits.host_bytes + (needed - allowed) * self.weights.len() as u64,

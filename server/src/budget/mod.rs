@@ -25,8 +25,7 @@ const SQL_BYTES: u64 = 6 * MIB;
 const OVERLAY_BYTES: u64 = 4 * MIB;
 /// The working memory of one search.
 const SEARCH_BYTES: u64 = 4 * MIB;
-/// The texts, tokens and vectors of one chunk of items.
-const CHUNK_BYTES: u64 = 4 * MIB;
+const MOST_CHUNK_BYTES: u64 = 256 * MIB;
 const LEAST_REQUEST_BYTES: u64 = 12 * MIB;
 /// What a request is charged before its body and its answer are.
 pub const REQUEST_BYTES: u64 = 24 * KIB;
@@ -54,7 +53,7 @@ pub struct ServingShare {
     pub parallel_searches: usize,
 }
 
-/// The model and its chunk are gone before the graph is built, so both get the same bytes.
+/// The model and its chunks are gone before the graph is built, so both get the same bytes.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct JobShare {
     pub total_bytes: u64,
@@ -92,16 +91,14 @@ impl ModelNeeds {
 }
 
 impl Budget {
+    /// What any worker has for the texts, tokens and vectors of the items that it is encoding.
+    pub const LEAST_CHUNK_BYTES: u64 = 4 * MIB;
+
     pub fn new(host_bytes: Option<u64>, gpu_bytes: Option<u64>) -> Self {
         // If the system does not say, 0 is refused with the advice to pass a budget.
         let host_bytes = host_bytes.unwrap_or_else(|| process::machine_bytes().unwrap_or(0) / 2);
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self { host_bytes, gpu_bytes, cores }
-    }
-
-    /// For when a server and a job both run a model on the card.
-    pub fn with_half_the_gpu(self) -> Self {
-        Self { gpu_bytes: self.gpu_bytes.map(|bytes| bytes / 2), ..self }
     }
 
     /// Serving and the job may each hold the model, so they get equal shares.
@@ -125,12 +122,13 @@ impl Budget {
             model_bytes: room.saturating_sub(OVERLAY_BYTES + search_bytes + request_bytes),
             parallel_searches: threads_in(search_bytes),
         };
+        let chunk_bytes = (room / 32).clamp(Self::LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES);
         let job = JobShare {
             total_bytes,
             process_bytes,
             sql_bytes,
-            chunk_bytes: CHUNK_BYTES,
-            model_bytes: room.saturating_sub(CHUNK_BYTES),
+            chunk_bytes,
+            model_bytes: room.saturating_sub(chunk_bytes),
             // A tenth is left for the holes that one partition's graph leaves to the next.
             graph_bytes: room / 10 * 9,
             threads: threads_in(room / 2),

@@ -63,9 +63,9 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
 }
 
 fn replay_cases(build: &Build, bundle: &Bundle) -> Result<()> {
-    let (stored, device) =
-        (generation::stored_in(&build.folder, bundle)?, build.device_for(bundle)?);
-    let cases = Loaded::new(bundle, &stored, device, &build.budget_for(bundle))?.replay_cases()?;
+    let stored = generation::stored_in(&build.folder, bundle)?;
+    let cases =
+        Loaded::new(bundle, &stored, build.gpu_for(bundle)?, &build.budget)?.replay_cases()?;
     build.progress.update(|report| report.cases = Some(cases));
     if cases.skipped > 0 {
         build.progress.warn(format!(

@@ -5,15 +5,20 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::Build;
 use super::behavior::read_log;
+use super::{Build, Checkpoint};
 use crate::evaluate::{Protocol, evaluate};
 use crate::generation::Generation;
 use crate::live::View;
 use crate::store::files;
 
 impl Build {
-    pub fn evaluate(&self, id: i64, folder: &Path, protocol: Protocol) -> Result<()> {
+    /// False if the GPU has failed, and a new process is to do it on the CPU.
+    pub fn evaluate(&self, id: i64, folder: &Path, protocol: Protocol) -> Result<bool> {
+        self.minding_gpu(&mut Checkpoint::default(), |_| self.run_evaluation(id, folder, protocol))
+    }
+
+    fn run_evaluation(&self, id: i64, folder: &Path, protocol: Protocol) -> Result<()> {
         let generation = Arc::new(Generation::open(id, folder)?);
         let rules = self.event_choice.over(generation.manifest.recipe.events.clone());
         let reading = |done| self.progress.advance(0.2 * done);

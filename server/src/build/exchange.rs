@@ -96,6 +96,15 @@ impl Exchange {
         outlast(note).await.map(drop)
     }
 
+    /// Withdraws all that this worker has delivered for the job. It is then as if it never came back.
+    pub async fn retract(&self) -> Result<()> {
+        let undo = || {
+            let all = sql("UPDATE chunks SET status = 'claimed' WHERE job = $1 AND worker = $2");
+            all.bind(self.job).bind(&self.worker).execute(&self.database)
+        };
+        outlast(undo).await.map(drop)
+    }
+
     /// The chunks that are done: of earlier attempts, or of this one by other workers.
     pub async fn delivered(&self, earlier: bool) -> Result<Vec<Chunk>> {
         let done = sql("SELECT attempt, number FROM chunks WHERE job = $1 AND status = 'done'

@@ -4,11 +4,11 @@
 mod behavior;
 mod check;
 pub mod clean;
+mod device;
 mod encode;
 mod evaluation;
 mod exchange;
 mod inherit;
-mod models;
 mod progress;
 mod share;
 mod snapshot;
@@ -35,7 +35,7 @@ use crate::generation::{
     self, Blend, BundleNames, Checksums, Generation, Items, Manifest, Origin, Recipe, Summary,
     Tuning,
 };
-use crate::inference::{self, EncoderOutput, ModelChoice};
+use crate::inference::{self, EncoderOutput, ModelChoice, WorkerGpu};
 use crate::live::View;
 use crate::store::{files, now_millis};
 
@@ -49,6 +49,7 @@ pub struct Build {
     pub choice: ModelChoice,
     pub event_choice: EventChoice,
     pub device: DeviceRequest,
+    pub gpu: WorkerGpu,
     pub force: bool,
     /// Whether to inherit no graph, whitening or ranker.
     pub full: bool,
@@ -58,6 +59,7 @@ pub struct Build {
     pub output: EncoderOutput,
     /// With it, other workers can help to encode.
     pub exchange: Option<Exchange>,
+    pub has_other_workers: bool,
     pub progress: Progress,
     pub runtime: Handle,
 }
@@ -93,7 +95,14 @@ pub struct Checkpoint {
 
 impl Build {
     /// Runs the checkpoint's stage, one of those before `Publish`, and moves it on to the next.
-    pub fn advance(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+    ///
+    /// False if the process must end before the next, since ONNX Runtime and CUDA cannot be unloaded.
+    pub fn advance(&self, checkpoint: &mut Checkpoint) -> Result<bool> {
+        let has_run = self.minding_gpu(checkpoint, |checkpoint| self.run_stage(checkpoint))?;
+        Ok(has_run && !(checkpoint.stage == Stage::Graph && self.bundle()?.needs_runtime()))
+    }
+
+    fn run_stage(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         match checkpoint.stage {
             Stage::Prepare => self.prepare(checkpoint)?,
             Stage::Snapshot => snapshot::run(self, checkpoint)?,
@@ -129,12 +138,14 @@ impl Build {
         let progress = self.progress.clone();
         let downloading =
             Arc::new(move |done, total: u64| progress.advance(done as f64 / total.max(1) as f64));
-        let chosen = self.choice.resolve(self.active.as_deref(), self.device, downloading)?;
-        self.budget.require(inference::needs(&chosen.bundle, chosen.device.device)?)?;
-        self.choice
-            .unused_by(&chosen.bundle)
-            .into_iter()
-            .for_each(|unused| self.progress.warn(unused));
+        files::recreate_folder(&self.folder)?;
+        files::sync(self.folder.parent().unwrap_or(&self.folder))?;
+        let (active, device) = (self.active.as_deref(), self.find_device()?);
+        let chosen =
+            self.choice.resolve(active, device, &self.budget, &self.folder, downloading)?;
+        self.budget.require(inference::needs(&chosen.bundle, chosen.device.gpu.is_some())?)?;
+        chosen.warnings.into_iter().for_each(|warning| self.progress.warn(warning));
+        self.report_device(&chosen.device);
 
         let active = self.active.as_deref().zip(self.active_manifest());
         if let Some((folder, manifest)) =
@@ -143,8 +154,6 @@ impl Build {
             let damaged = "the active generation's copy of the model is damaged; pass --model";
             manifest.checksums.verify_part(folder, generation::MODEL).context(damaged)?;
         }
-        files::recreate_folder(&self.folder)?;
-        files::sync(self.folder.parent().unwrap_or(&self.folder))?;
         let bundle = chosen.bundle.copy_to(&self.folder.join(generation::MODEL), chosen.copying)?;
         let fingerprint = bundle.fingerprint()?;
         let inherited = active.map(|(_, active)| active.recipe);
@@ -153,6 +162,7 @@ impl Build {
         checkpoint.recipe = Some(Recipe {
             model: chosen.source,
             fingerprint,
+            precision: Some(chosen.precision),
             known_since: proven.map_or_else(now_millis, |recipe| recipe.known_since),
             text_fields: chosen.text_fields,
             whitening: self

@@ -80,6 +80,8 @@ pub struct Report {
     pub peak_memory_bytes: u64,
     pub peak_gpu_bytes: Option<u64>,
     pub device: Option<String>,
+    /// What is wrong with the GPU, if the job has given it up.
+    pub gpu_fault: Option<String>,
     #[schema(value_type = Object)]
     pub sizes: Sizes,
     pub recall: Option<f64>,

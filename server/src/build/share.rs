@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use nextup_model::{Bundle, DeviceRequest};
+use nextup_model::{Bundle, DeviceRequest, Error};
 use tokio::runtime::Handle;
 
 use super::Build;
@@ -14,7 +14,7 @@ use super::encode::MOST_CHUNK_ITEMS;
 use super::exchange::{Chunk, Exchange, Input};
 use crate::budget::Budget;
 use crate::generation::{self, ModelInput};
-use crate::inference::Loaded;
+use crate::inference::{DeviceChoice, Loaded, WorkerGpu, gpu_not_used};
 
 const POLL: Duration = Duration::from_millis(100);
 /// Another worker gets this long for a chunk, beside a few times what the job's own worker takes.
@@ -56,7 +56,7 @@ impl Sharing<'_, '_> {
             let started = Instant::now();
             encode_chunk(
                 self.model,
-                &inputs,
+                inputs,
                 async |vectors| {
                     // Delivering may wait out an outage, which says nothing of a chunk's cost.
                     slowest = slowest.max(started.elapsed());
@@ -78,8 +78,9 @@ impl Sharing<'_, '_> {
 
     /// Returns how many chunks and items it offered. Less than a chunk is not worth sharing.
     fn offer(&self, mut inputs: impl Iterator<Item = Result<ModelInput>>) -> Result<(i64, i64)> {
-        let Build { runtime, output, budget, .. } = self.build;
+        let Build { runtime, output, .. } = self.build;
         let (mut chunk, mut bytes, mut chunks, mut items) = (Vec::<Input>::new(), 0, 0, 0);
+        let preparer = self.model.preparer();
         let mut send = |chunk: Vec<Input>, is_full: bool| {
             if !chunk.is_empty() && (is_full || chunks > 0) {
                 runtime.block_on(self.exchange.offer(chunks, &chunk))?;
@@ -96,9 +97,8 @@ impl Sharing<'_, '_> {
             let mut known =
                 HashSet::<u128>::from_iter(runtime.block_on(output.get(&keys))?.into_keys());
             for input in some.into_iter().filter(|input| known.insert(input.key)) {
-                let more = self.model.chunk_bytes(&input);
-                if chunk.len() == MOST_CHUNK_ITEMS || bytes + more > budget.split().job.chunk_bytes
-                {
+                let more = preparer.chunk_bytes(&input);
+                if chunk.len() == MOST_CHUNK_ITEMS || bytes + more > Budget::LEAST_CHUNK_BYTES {
                     send(std::mem::take(&mut chunk), true)?;
                     bytes = 0;
                 }
@@ -133,11 +133,31 @@ pub fn help(
     device: DeviceRequest,
     budget: &Budget,
 ) -> Result<u64> {
-    let (bundle, runtime) = (Bundle::open(&folder.join(generation::MODEL))?, Handle::current());
-    let (stored, choice) = (generation::stored_in(folder, &bundle)?, device.choose()?);
-    tracing::info!("running the model on {} ({})", choice.device, choice.reason);
-    let budget = if bundle.scores_by_graph() { budget.with_half_the_gpu() } else { *budget };
-    let mut model = Loaded::new(&bundle, &stored, choice.device, &budget)?;
+    let bundle = Bundle::open(&folder.join(generation::MODEL))?;
+    let gpu = WorkerGpu::default();
+    let help_on = |choice: DeviceChoice| {
+        tracing::info!("running the model on {} ({})", choice.device(), choice.reason);
+        let stored = generation::stored_in(folder, &bundle)?;
+        let model = Loaded::new(
+            &bundle,
+            &stored,
+            gpu.open(&choice, budget, bundle.scores_by_graph())?,
+            budget,
+        )?;
+        encode_offered(exchange, model, budget)
+    };
+    let outcome = help_on(DeviceChoice::find(device)?.for_bundle(&bundle, budget)?);
+    let Some(fault) = gpu.fault(device, &outcome) else { return outcome };
+    Handle::current().block_on(exchange.retract())?;
+    if device != DeviceRequest::Auto {
+        return Err(Error::Gpu(fault).into());
+    }
+    tracing::warn!("{}", gpu_not_used(&fault));
+    help_on(DeviceChoice::after_fault(fault))
+}
+
+fn encode_offered(exchange: &Exchange, mut model: Loaded, budget: &Budget) -> Result<u64> {
+    let runtime = Handle::current();
     if let Some(needs) = model.load_items()? {
         return Err(budget.too_small(needs).into());
     }
@@ -147,7 +167,7 @@ pub fn help(
             Some((chunk, inputs)) => {
                 encode_chunk(
                     &mut model,
-                    &inputs,
+                    inputs,
                     async |vectors| exchange.deliver(chunk, vectors).await,
                     &runtime,
                 )?;
@@ -162,14 +182,15 @@ pub fn help(
 /// An item that the model fails on is left out, for the encode stage to report.
 fn encode_chunk(
     model: &mut Loaded,
-    inputs: &[Input],
+    inputs: Vec<Input>,
     keep: impl AsyncFnOnce(&[(u128, &[f32])]) -> Result<()>,
     runtime: &Handle,
 ) -> Result<()> {
-    let encoded = model.encode(&Vec::from_iter(inputs.iter().map(|(_, text)| &**text)), |_| ())?;
-    let made = inputs
-        .iter()
+    let (keys, texts): (Vec<u128>, _) = inputs.into_iter().unzip();
+    let encoded = model.encode(model.preparer().prepare(texts), |_| ())?;
+    let made = keys
+        .into_iter()
         .zip(&encoded)
-        .filter_map(|((key, _), vector)| Some((*key, vector.as_deref().ok()?)));
+        .filter_map(|(key, vector)| Some((key, vector.as_deref().ok()?)));
     runtime.block_on(keep(&Vec::from_iter(made)))
 }

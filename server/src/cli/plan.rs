@@ -3,10 +3,10 @@
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
-use nextup_model::ModelSource;
+use nextup_model::{ItemTower, ModelSource};
 use serde::Serialize;
 
-use super::doctor::examine;
+use super::doctor::{Depth, examine};
 use super::output::Output;
 use super::settings::Settings;
 use crate::behavior;
@@ -14,6 +14,7 @@ use crate::budget::Split;
 use crate::catalog::Catalog;
 use crate::generation;
 use crate::generation::registry::Registry;
+use crate::inference::Probe;
 use crate::store::{Database, files};
 
 /// Assumed when the catalogue is empty.
@@ -66,7 +67,8 @@ struct Disk {
 
 pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) -> Result<()> {
     let (dir, budget) = (settings.dir()?, settings.budget());
-    let found = examine(settings.for_worker()?, settings.choice(), false).await?;
+    let found = examine(settings.for_worker()?, settings.choice(), Depth::Trial).await?;
+    let Probe { dim, rows, smallest_budget_bytes, .. } = *found.passed()?;
     let (mut items, mut item_bytes, mut generations) = (0, None, GENERATIONS_ON_DISK);
     let mut events = 0;
     if dir.has_database() {
@@ -78,14 +80,14 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
         (items, events, item_bytes) =
             (state.items as u64, state.events as u64, catalog.mean_item_bytes().await?);
     }
-    let (items, dim) = (arguments.item_count.map_or(items, u64::from), found.probe.dim);
+    let items = arguments.item_count.map_or(items, u64::from);
     let item_bytes = item_bytes.unwrap_or(USUAL_ITEM_BYTES).ceil() as u64;
 
     let events = arguments.event_count.map_or(events, u64::from);
     let (table_bytes, log_bytes) = behavior::disk_bytes(items, events);
     let stored_item_bytes = items * (item_bytes + item_bytes / 8 + SQL_ROW_BYTES);
     let catalog_bytes = stored_item_bytes + events * EVENT_BYTES;
-    let is_encoded = found.item.is_some() && found.probe.rows.is_none();
+    let is_encoded = found.item.is_some() && rows.is_none();
     let encoder_output_bytes = u64::from(is_encoded) * items * (dim as u64 * 9 / 2 + SQL_ROW_BYTES);
     let generation_bytes =
         generation::disk_bytes(items, dim, item_bytes) + table_bytes + found.model_bytes;
@@ -97,6 +99,8 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
         + build_bytes
         + encoder_output_bytes
         + generations * generation_bytes;
+    let is_built = matches!(&found.item, Some(ItemTower::Text(spec)) if spec.built);
+    let mapped_bytes = u64::from(is_built) * found.model_bytes;
     let free_bytes = files::free_bytes(dir.path());
     let plan = Plan {
         items,
@@ -104,10 +108,10 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
         dim,
         model: found.model,
         peak_memory_bytes: budget.host_bytes,
-        smallest_budget_bytes: found.probe.smallest_budget_bytes,
+        smallest_budget_bytes,
         memory: budget.split(),
         gpu_budget_bytes: budget.gpu_bytes,
-        working_set_bytes: generation::working_set_bytes(items, dim) + table_bytes,
+        working_set_bytes: generation::working_set_bytes(items, dim) + table_bytes + mapped_bytes,
         disk: Disk {
             total_bytes,
             catalog_bytes,
@@ -135,7 +139,7 @@ fn describe(plan: &Plan) -> String {
         ("    model, when it is needed", Some(serving.model_bytes)),
         ("  one job", Some(job.total_bytes)),
         ("    process and SQL caches", Some(job.process_bytes + job.sql_bytes)),
-        ("    first the model and a chunk", Some(job.model_bytes + job.chunk_bytes)),
+        ("    first the model and chunks", Some(job.model_bytes + job.chunk_bytes)),
         ("    then a partition's graph", Some(job.graph_bytes)),
         ("  one import", Some(import_bytes)),
         ("smallest budget for this model", Some(plan.smallest_budget_bytes)),

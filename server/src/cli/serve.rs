@@ -14,7 +14,7 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::doctor::try_apart;
+use super::doctor::{has_gpu, try_apart};
 use super::import::{describe_events, describe_items, show_import};
 use super::job::watch;
 use super::output::Output;
@@ -26,7 +26,7 @@ use crate::generation::registry::{Registry, active_in};
 use crate::generation::{Generation, NewerFormat};
 use crate::http::{self, Keys, Service};
 use crate::import::{self, EventImport, Files, Import, Served};
-use crate::inference;
+use crate::inference::{self, ModelChoice};
 use crate::jobs::{Queue, Repair, Schedule, Supervisor};
 use crate::live::{Library, repeat};
 use crate::metrics::Metrics;
@@ -64,9 +64,8 @@ pub async fn run(
     let url = format!("http://{}", listener.local_addr()?);
     let earlier_lock = if dir.has_database() { Some(lock(&dir).await?) } else { None };
     // A replica runs what a worker has tried, and must not wait for the store in order to start.
-    if !(settings.no_worker && dir.database_url().is_some()) {
-        check_model(settings, &dir).await?;
-    }
+    let is_replica = settings.no_worker && dir.database_url().is_some();
+    let gpu_fault = if is_replica { None } else { check_model(settings, &dir).await? };
     let _lock = match earlier_lock {
         Some(lock) => lock,
         None => lock(&dir).await?,
@@ -79,6 +78,7 @@ pub async fn run(
     let database = Database::open(&dir).await?;
     let keys = Keys::new(admin_key, api_key, settings.allow_anonymous, &dir)?;
     let service = Arc::new(assemble(settings, &database, keys).await?);
+    gpu_fault.into_iter().for_each(|fault| service.library.model.distrust_gpu(fault));
     service.library.archive.check().await?;
     let (stop, started, terminated) =
         (CancellationToken::new(), CancellationToken::new(), termination()?);
@@ -220,24 +220,31 @@ async fn lock(dir: &DataDir) -> Result<Lock> {
 }
 
 /// A model that has built the active generation has been tried, so a restart does not wait for it.
-async fn check_model(settings: &Settings, dir: &DataDir) -> Result<()> {
+/// A GPU is tried all the same where it is asked for, or where a crash would be the server's.
+///
+/// Returns what is wrong with a GPU that `auto` has found.
+async fn check_model(settings: &Settings, dir: &DataDir) -> Result<Option<String>> {
     let (worker, choice) = (settings.for_worker()?, settings.choice());
     match active_in(dir).await?.map(|id| Generation::open(id, &dir.generation(id))) {
         Some(Ok(generation)) => {
             inference::require_servable(&generation, &worker.budget)?;
             if !choice.describes(&generation.manifest.recipe, &generation.bundle) {
-                try_apart(&worker, &choice).await?;
+                let gpu_fault = try_apart(&worker, &choice).await?;
                 tracing::warn!(
                     "generation {} was built with other model settings, and is served until you re-index",
                     generation.id
                 );
-            } else if matches!(worker.device, DeviceRequest::Cuda(_)) && !settings.no_worker {
-                try_apart(&worker, &choice).await?;
+                return Ok(gpu_fault);
             }
-            Ok(())
+            let is_asked_for =
+                matches!(worker.device, DeviceRequest::Cuda(_)) && !settings.no_worker;
+            if is_asked_for || (generation.bundle.scores_by_graph() && has_gpu(worker.device)) {
+                return try_apart(&worker, &ModelChoice::default()).await;
+            }
+            Ok(None)
         }
         Some(Err(error)) if error.is::<NewerFormat>() => Err(error),
-        Some(Err(_)) => Ok(worker.budget.require(ModelNeeds::default())?),
+        Some(Err(_)) => Ok(worker.budget.require(ModelNeeds::default()).map(|()| None)?),
         None => try_apart(&worker, &choice).await,
     }
 }

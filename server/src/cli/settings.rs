@@ -10,13 +10,14 @@ use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
 use clap::{ArgAction, Args, Command};
 use jiff::{Span, SpanRelativeTo, Timestamp};
-use nextup_model::{DeviceRequest, ModelSource, Pooling, Precision, TextOverrides};
+use nextup_model::{DeviceRequest, ModelSource, Pooling, TextOverrides};
 use serde_json::Value;
 
 use crate::behavior::{EventChoice, HalfLife};
 use crate::budget::Budget;
 use crate::catalog::{EventWeights, Events, TextFields};
 use crate::filter::Parser;
+use crate::generation::PrecisionSetting;
 use crate::http::Origin;
 use crate::inference::ModelChoice;
 use crate::jobs::WorkerSettings;
@@ -68,16 +69,16 @@ pub struct Settings {
     /// For all of Nextup's processes together, such as 512MiB [default: half the container's limit, else half of RAM]
     #[arg(long, value_name = "SIZE")]
     pub memory_budget: Option<ByteSize>,
-    /// For a job on the GPU [default: half of the card's free memory]
+    /// For all that Nextup holds on the GPU [default: half of the card's free memory]
     #[arg(long, value_name = "SIZE")]
     pub gpu_memory_budget: Option<ByteSize>,
-    /// Where jobs encode: auto, cpu, cuda or cuda:N [default: auto]
+    /// Where models run: auto, cpu, cuda or cuda:N [default: auto]
     #[arg(long)]
     pub device: Option<DeviceRequest>,
-    /// A bundle folder, an ONNX text-encoder folder, or hf:OWNER/NAME[@REV] [default: the active generation's, else all-MiniLM-L6-v2]
+    /// A bundle folder, a text encoder's folder, or hf:OWNER/NAME[@REV] [default: the active generation's, else all-MiniLM-L6-v2]
     #[arg(long)]
     pub model: Option<ModelSource>,
-    /// Which of the model's graphs to run; auto is int8 on CPU and fp32 on CUDA
+    /// Of a text encoder; auto follows the device [default: the active generation's, else auto]
     #[arg(long, value_parser = ["auto", "int8", "fp16", "fp32"])]
     precision: Option<String>,
     /// With off, content is scored by the encoder's own cosine [default: the active generation's, else auto]
@@ -86,7 +87,7 @@ pub struct Settings {
     /// The attributes that make an item's text [default: title, brand, categories and description, under their usual names]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     text_fields: Option<Vec<String>>,
-    /// mean, cls, max, last-token or graph [default: what the model's files declare]
+    /// mean, cls, max, last-token, weighted-mean, mean-sqrt-len or graph [default: what the model's files declare]
     #[arg(long)]
     pooling: Option<Pooling>,
     /// The model's length limit [default: what its files declare]
@@ -172,7 +173,8 @@ impl Settings {
             |names: &Vec<String>| TextFields(names.iter().map(|name| name.trim().into()).collect());
         ModelChoice {
             model: self.model.clone(),
-            precision: self.precision.as_deref().and_then(|name| name.parse::<Precision>().ok()),
+            precision: (self.precision.as_deref())
+                .map(|name| name.parse().map_or(PrecisionSetting::Auto, PrecisionSetting::Fixed)),
             text_fields: self.text_fields.as_ref().map(trimmed),
             whitening: self.whitening.as_deref().map(|name| name == "auto"),
             overrides: TextOverrides {

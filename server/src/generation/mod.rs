@@ -28,7 +28,7 @@ use crate::behavior::{Behavior, EventRules};
 use crate::catalog::{EventWeights, Item, TextFields};
 use crate::store::files::{self, AtPath};
 
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
 
 /// For estimates: the JSON of a value with its name, and where more bytes only mean longer texts.
 const USUAL_VALUE_BYTES: u64 = 16;
@@ -69,12 +69,35 @@ pub struct Recipe {
     /// Where the bundle came from, pinned to a revision.
     pub model: ModelSource,
     pub fingerprint: String,
+    /// Format 1 does not say.
+    #[serde(default)]
+    pub precision: Option<PrecisionSetting>,
     /// When a job first took up this bundle, in Unix milliseconds.
     pub known_since: i64,
     pub text_fields: TextFields,
     /// Whether whitening is wanted. It also takes a text encoder, and enough items.
     pub whitening: bool,
     pub events: EventRules,
+}
+
+/// What `--precision` said.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PrecisionSetting {
+    /// The precision follows the device.
+    #[default]
+    Auto,
+    #[serde(untagged)]
+    Fixed(Precision),
+}
+
+impl PrecisionSetting {
+    pub fn fixed(self) -> Option<Precision> {
+        match self {
+            Self::Auto => None,
+            Self::Fixed(precision) => Some(precision),
+        }
+    }
 }
 
 /// What lists of generations show.
@@ -169,6 +192,12 @@ impl Manifest {
         serde_json::from_slice(&json).at(&path)
     }
 
+    /// In format 1, int8 is what `auto` took on a CPU. Any other precision may have been asked for.
+    pub fn precision_setting(&self) -> PrecisionSetting {
+        let asked_for = self.summary.precision.filter(|&precision| precision != Precision::Int8);
+        self.recipe.precision.or(asked_for.map(PrecisionSetting::Fixed)).unwrap_or_default()
+    }
+
     pub fn write(&self, folder: &Path) -> Result<()> {
         files::write_atomically(&folder.join(MANIFEST), &serde_json::to_vec_pretty(self)?)
     }
@@ -246,8 +275,10 @@ impl Generation {
     }
 
     pub fn working_set_bytes(&self) -> u64 {
+        let is_mapped = self.bundle.text().is_some_and(|spec| spec.built);
         working_set_bytes(self.index.rows().into(), self.index.dim())
             + self.manifest.checksums.bytes_of(BEHAVIOR)
+            + u64::from(is_mapped) * self.manifest.checksums.bytes_of(MODEL)
     }
 }
 

@@ -13,6 +13,7 @@ use super::problem::Problem;
 use super::{Answer, App, Service};
 use crate::budget::{Split, process};
 use crate::catalog::CatalogState;
+use crate::inference::gpu_not_used;
 use crate::jobs::{Job, Status};
 use crate::live::Counts;
 use crate::refusal::refuse;
@@ -91,6 +92,9 @@ pub async fn status(State(service): App) -> Answer<Json<ServerStatus>> {
     };
     let mut problems = Vec::from_iter(service.library.trouble().map(|trouble| trouble.to_string()));
     problems.extend(service.library.damage_reports().await?);
+    problems.extend(service.library.model.problem());
+    let latest = service.queue.latest_started().await?;
+    problems.extend(latest.and_then(|job| job.report.gpu_fault).map(gpu_not_used));
     problems.dedup();
     Ok(Json(ServerStatus {
         items,

@@ -188,10 +188,8 @@ fn of_memory(
         labelled(reserved.collect()),
     )?;
 
-    let of_worker = job.and_then(|Job { report, .. }| {
-        let graphs = report.sizes.encoder.iter().chain(report.sizes.graphs.values());
-        graphs.map(|graph| graph.gpu_budget_bytes).reduce(|sum, more| Some(sum? + more?))?
-    });
+    let of_worker =
+        job.and_then(|Job { report, .. }| report.peak_gpu_bytes.and(report.sizes.gpu_budget_bytes));
     let used = vec![
         ("server", sample.gpu_bytes),
         (

@@ -2,22 +2,25 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nextup_model::{
-    Bundle, Copying, Device, DeviceChoice, DeviceRequest, DownloadProgress, ModelSource, Precision,
-    TextOverrides, TextSpec,
+    Bundle, Copying, Device, DownloadProgress, Fetch, ModelSource, Precision, TextOverrides,
+    TextSpec,
 };
 use serde::{Deserialize, Serialize};
 
+use super::device::{DeviceChoice, PassedOver};
+use super::needs::has_no_room_for_cuda;
+use crate::budget::Budget;
 use crate::catalog::TextFields;
-use crate::generation::{self, Manifest};
+use crate::generation::{self, Manifest, PrecisionSetting};
 
 /// What the user has said about the model. Whatever is unsaid is inherited.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ModelChoice {
     pub model: Option<ModelSource>,
-    pub precision: Option<Precision>,
+    pub precision: Option<PrecisionSetting>,
     pub overrides: TextOverrides,
     pub text_fields: Option<TextFields>,
     pub whitening: Option<bool>,
@@ -26,77 +29,53 @@ pub struct ModelChoice {
 pub struct Chosen {
     pub bundle: Bundle,
     pub source: ModelSource,
+    pub precision: PrecisionSetting,
     pub device: DeviceChoice,
     pub text_fields: TextFields,
     /// A generation's files never change, so they can be shared. A user's may, and are copied.
     pub copying: Copying,
+    pub warnings: Vec<String>,
+}
+
+struct Resolution<'a> {
+    choice: &'a ModelChoice,
+    active: Option<(Manifest, Bundle)>,
+    scratch: &'a Path,
+    progress: DownloadProgress,
 }
 
 impl ModelChoice {
-    /// `active` is the folder of the active generation. This may download.
+    /// `active` is the folder of the active generation. This may download, and build in `scratch`.
     pub fn resolve(
         &self,
         active: Option<&Path>,
-        device: DeviceRequest,
+        device: DeviceChoice,
+        budget: &Budget,
+        scratch: &Path,
         progress: DownloadProgress,
     ) -> Result<Chosen> {
-        let inherited = active.map(|folder| {
-            let recipe = Manifest::read(folder)?.recipe;
-            anyhow::Ok((recipe, Bundle::open(&folder.join(generation::MODEL))?))
-        });
-        let inherited = match inherited.transpose() {
+        let read = |folder: &Path| {
+            anyhow::Ok((Manifest::read(folder)?, Bundle::open(&folder.join(generation::MODEL))?))
+        };
+        let active = match active.map(read).transpose() {
             Err(_) if self.model.is_some() => None,
             outcome => {
                 outcome.context("the active generation's model is unreadable; pass --model")?
             }
         };
-        let inherited_fields = inherited.as_ref().map(|(recipe, _)| recipe.text_fields.clone());
-        let text_fields = self.text_fields.clone().or(inherited_fields).unwrap_or_default();
-
-        let at_hand = match &self.model {
-            Some(ModelSource::Folder(folder)) => Bundle::open(folder).ok(),
-            Some(ModelSource::Hub(_)) => None,
-            None => inherited.as_ref().map(|(_, bundle)| bundle.clone()),
-        };
-        // Looking for a GPU may install gigabytes, which a table has no use for.
-        let device = match at_hand
-            .filter(|bundle| !bundle.needs_runtime() && device == DeviceRequest::Auto)
-        {
-            Some(_) => DeviceChoice { device: Device::Cpu, reason: "a table runs no model".into() },
-            None => device.choose()?,
-        };
-
-        let mut overrides = self.overrides.clone();
-        let source = match (&self.model, inherited) {
-            (Some(source), _) => source.clone(),
-            (None, None) => ModelSource::default(),
-            (None, Some((recipe, bundle))) => match (bundle.text(), self.precision) {
-                (Some(spec), Some(wanted)) if wanted != spec.precision => {
-                    overrides = overrides.or(settings_of(spec));
-                    recipe.model
-                }
-                _ => {
-                    let (bundle, source) = (bundle.with_overrides(&overrides), recipe.model);
-                    return Ok(Chosen {
-                        bundle,
-                        source,
-                        device,
-                        text_fields,
-                        copying: Copying::HardLinks,
-                    });
-                }
-            },
-        };
-        let precisions =
-            self.precision.as_ref().map_or(device.device.precisions(), std::slice::from_ref);
-        let (bundle, source) = Bundle::fetch(&source, precisions, &overrides, progress)?;
-        Ok(Chosen { bundle, source, device, text_fields, copying: Copying::Bytes })
+        let resolution = Resolution { choice: self, active, scratch, progress };
+        let mut chosen = resolution.with_device(device, budget)?;
+        chosen.warnings.extend(self.unused_by(&chosen.bundle));
+        Ok(chosen)
     }
 
     /// Says so if some of these settings have no effect on `bundle`.
-    pub fn unused_by(&self, bundle: &Bundle) -> Option<String> {
-        let said = Self { model: None, whitening: None, ..self.clone() } != Self::default();
-        match (bundle.text(), self.precision) {
+    fn unused_by(&self, bundle: &Bundle) -> Option<String> {
+        let precision = self.fixed_precision();
+        let said = precision.is_some()
+            || self.text_fields.is_some()
+            || self.overrides != TextOverrides::default();
+        match (bundle.text(), precision) {
             (None, _) if said => {
                 Some("this bundle has no use for the settings of a text encoder".into())
             }
@@ -111,12 +90,146 @@ impl ModelChoice {
     pub fn describes(&self, recipe: &generation::Recipe, bundle: &Bundle) -> bool {
         self.model.as_ref().is_none_or(|model| model.covers(&recipe.model))
             && bundle.text().is_none_or(|spec| {
-                self.precision.is_none_or(|precision| precision == spec.precision)
+                self.fixed_precision().is_none_or(|precision| precision == spec.precision)
                     && self.overrides.clone().or(settings_of(spec)) == settings_of(spec)
                     && self.whitening.is_none_or(|whitening| whitening == recipe.whitening)
                     && self.text_fields.as_ref().is_none_or(|fields| *fields == recipe.text_fields)
             })
     }
+
+    fn fixed_precision(&self) -> Option<Precision> {
+        self.precision.and_then(PrecisionSetting::fixed)
+    }
+}
+
+impl Resolution<'_> {
+    /// The precision may follow the device, and the model decides whether `auto` keeps its GPU.
+    fn with_device(&self, found: DeviceChoice, budget: &Budget) -> Result<Chosen> {
+        let is_hopeless = found.may_leave_gpu() && has_no_room_for_cuda(budget);
+        let tried = if is_hopeless { Device::Cpu } else { found.device() };
+        let chosen = match self.for_device(tried, &found) {
+            Err(error) if found.may_leave_gpu() && !is_hopeless => {
+                let reason = format!("its version of the model is not to be had: {error}");
+                let on_cpu = DeviceChoice::passing_over(PassedOver::BySettings, reason);
+                return self.for_device(Device::Cpu, &on_cpu);
+            }
+            chosen => chosen?,
+        };
+        let device = found.for_bundle(&chosen.bundle, budget)?;
+        if device.device() != tried
+            && precision_of(&chosen.bundle).is_some_and(|of| of != Precision::Int8)
+        {
+            return self.for_device(Device::Cpu, &device);
+        }
+        Ok(Chosen { device, ..chosen })
+    }
+
+    fn for_device(&self, target: Device, device: &DeviceChoice) -> Result<Chosen> {
+        let Self { choice, active, .. } = self;
+        let inherited = active.as_ref().filter(|_| choice.model.is_none());
+        let precision = (choice.precision)
+            .or(inherited.map(|(manifest, _)| manifest.precision_setting()))
+            .unwrap_or_default();
+        let mut warnings = Vec::new();
+        let fetched = match inherited {
+            Some(active) => self.replacement(active, precision, target, &mut warnings)?,
+            None => None,
+        };
+        let (copying, (bundle, source)) = match (fetched, inherited) {
+            (Some(fetched), _) => (Copying::Bytes, fetched),
+            (None, Some((manifest, bundle))) => {
+                let bundle = bundle.clone().with_overrides(&choice.overrides);
+                (Copying::HardLinks, (bundle, manifest.recipe.model.clone()))
+            }
+            (None, None) => {
+                let source = choice.model.clone().unwrap_or_default();
+                let overrides = choice.overrides.clone();
+                (Copying::Bytes, self.fetch(&source, target, precision.fixed(), overrides)?)
+            }
+        };
+        let inherited_fields = active.as_ref().map(|(of, _)| of.recipe.text_fields.clone());
+        let text_fields = choice.text_fields.clone().or(inherited_fields).unwrap_or_default();
+        Ok(Chosen {
+            bundle,
+            source,
+            precision,
+            device: device.clone(),
+            text_fields,
+            copying,
+            warnings,
+        })
+    }
+
+    /// The active model from its source again, where its own copy cannot be what is wanted.
+    fn replacement(
+        &self,
+        (manifest, bundle): &(Manifest, Bundle),
+        precision: PrecisionSetting,
+        device: Device,
+        warnings: &mut Vec<String>,
+    ) -> Result<Option<(Bundle, ModelSource)>> {
+        let Some(spec) = bundle.text() else { return Ok(None) };
+        let (source, said) = (&manifest.recipe.model, self.choice);
+        let fetch = || {
+            self.fetch(
+                source,
+                device,
+                precision.fixed(),
+                said.overrides.clone().or(settings_of(spec)),
+            )
+        };
+        let repools = spec.built && said.overrides.pooling.is_some_and(|new| new != spec.pooling);
+        if repools || said.fixed_precision().is_some_and(|wanted| wanted != spec.precision) {
+            return fetch().map(Some);
+        }
+        let suits_device = match device {
+            Device::Cpu => manifest.summary.device == Device::Cpu.to_string(),
+            Device::Cuda(_) => {
+                manifest.summary.device != Device::Cpu.to_string()
+                    && spec.precision != Precision::Int8
+            }
+        };
+        if precision.fixed().is_some()
+            || (suits_device && manifest.precision_setting() == precision)
+        {
+            return Ok(None);
+        }
+        // Nobody has asked for this change, so it must bring the same model or none.
+        let follow_device = || {
+            let Some(other) =
+                Some(fetch()?).filter(|(other, _)| precision_of(other) != precision_of(bundle))
+            else {
+                return Ok(None);
+            };
+            if let ModelSource::Folder(_) = source {
+                let (same, _) =
+                    self.fetch(source, device, Some(spec.precision), settings_of(spec))?;
+                ensure!(same.fingerprint()? == manifest.recipe.fingerprint, "{source} has changed");
+            }
+            Ok(Some(other))
+        };
+        follow_device().or_else(|error| {
+            let kept = spec.precision;
+            warnings
+                .push(format!("the model stays at {kept} until --model names it again: {error}"));
+            Ok(None)
+        })
+    }
+
+    fn fetch(
+        &self,
+        source: &ModelSource,
+        device: Device,
+        precision: Option<Precision>,
+        overrides: TextOverrides,
+    ) -> Result<(Bundle, ModelSource)> {
+        let (scratch, progress) = (self.scratch, self.progress.clone());
+        Ok(Bundle::fetch(source, Fetch { device, precision, overrides, scratch, progress })?)
+    }
+}
+
+fn precision_of(bundle: &Bundle) -> Option<Precision> {
+    bundle.text().map(|spec| spec.precision)
 }
 
 fn settings_of(spec: &TextSpec) -> TextOverrides {

@@ -1,11 +1,14 @@
 //! A bundle's graphs, loaded in a job's share.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use nextup_model::{
-    Bundle, Device, EncoderStats, Error, Limits, Model, Replayed, Role, Stored, TextEncoder, Towers,
+    Bundle, EncoderStats, Error, GpuShare, Limits, Model, Replayed, Role, Stored, TextEncoder,
+    TextTokenizer, Tokenized, Towers,
 };
 
-use super::needs;
+use super::needs::{cuda_bytes, limits_for_job, needs};
 use crate::budget::{Budget, ModelNeeds, process};
 use crate::generation::ModelInput;
 
@@ -15,6 +18,7 @@ pub type Encoded = Result<Vec<f32>, String>;
 pub struct Loaded<'a> {
     bundle: &'a Bundle,
     stored: &'a Stored,
+    limits: Limits,
     encoder: Option<TextEncoder>,
     towers: Option<Towers>,
     /// The width of the items' vectors, without a bias. 0 if the bundle is only a ranker.
@@ -23,22 +27,41 @@ pub struct Loaded<'a> {
     pub needs: ModelNeeds,
 }
 
+/// Does what can be done for a chunk while the model is busy with another.
+pub struct Preparer {
+    tokenizer: Option<Arc<TextTokenizer>>,
+    threads: usize,
+    dim: usize,
+}
+
+pub struct Prepared {
+    count: usize,
+    inputs: Inputs,
+}
+
+enum Inputs {
+    Tokens(Tokenized),
+    /// Items as JSON.
+    Items(Vec<String>),
+}
+
 impl<'a> Loaded<'a> {
     /// Also makes sure that serving's share will hold the model.
     pub fn new(
         bundle: &'a Bundle,
         stored: &'a Stored,
-        device: Device,
+        gpu: Option<GpuShare>,
         budget: &Budget,
     ) -> Result<Self> {
-        let known = needs(bundle, device)?;
+        let known = needs(bundle, gpu.is_some())?;
         budget.require(known)?;
-        let limits = limits_for_job(device, budget);
-        let mut loaded = Self { bundle, stored, encoder: None, towers: None, dim: 0, needs: known };
+        let limits = limits_for_job(gpu, budget);
+        let mut loaded =
+            Self { bundle, stored, limits, encoder: None, towers: None, dim: 0, needs: known };
         process::trim_heap();
-        match loaded.load(limits) {
+        match loaded.load() {
             Err(Error::TooLittleMemory { needed, .. }) => {
-                return Err(budget.too_small(known.measured(needed)).into());
+                return Err(budget.too_small(known.measured(needed + cuda_bytes())).into());
             }
             outcome => outcome?,
         }
@@ -47,21 +70,23 @@ impl<'a> Loaded<'a> {
         Ok(loaded)
     }
 
-    fn load(&mut self, limits: Limits) -> Result<(), Error> {
-        let bundle = self.bundle;
+    fn load(&mut self) -> Result<(), Error> {
+        let (bundle, limits) = (self.bundle, &self.limits);
+        let cuda = if limits.gpu.is_some() { cuda_bytes() } else { 0 };
         let dim =
             self.stored.item_shape().map(|(_, dim)| dim).or(bundle.item().is_none().then_some(0));
         self.dim = dim.unwrap_or(0);
         if let Some(spec) = bundle.text() {
             let encoder = self.encoder.insert(TextEncoder::load(bundle, spec, limits)?);
             (self.dim, self.needs) =
-                (encoder.dim(), self.needs.measured(encoder.least_host_bytes()));
+                (encoder.dim(), self.needs.measured(encoder.least_host_bytes() + cuda));
         } else if bundle.needs_runtime() {
             let towers = self.towers.insert(Towers::load(bundle, dim, limits)?);
             self.dim = towers.dim();
             self.needs = ModelNeeds {
-                serving_bytes: towers.least_host_bytes(bundle, false)?,
-                job_bytes: towers.least_host_bytes(bundle, dim.is_none())?,
+                serving_bytes: towers.least_host_bytes(bundle, false)?
+                    + u64::from(bundle.scores_by_graph()) * cuda,
+                job_bytes: towers.least_host_bytes(bundle, dim.is_none())? + cuda,
             };
         }
         Ok(())
@@ -73,7 +98,7 @@ impl<'a> Loaded<'a> {
         let towers = self.towers.as_ref().filter(|_| self.bundle.encodes_items());
         match towers.map_or(Ok(()), |towers| towers.load_items(self.bundle)) {
             Err(Error::TooLittleMemory { needed, .. }) => {
-                Ok(Some(ModelNeeds { job_bytes: needed, ..self.needs }))
+                Ok(Some(ModelNeeds { job_bytes: needed + cuda_bytes(), ..self.needs }))
             }
             outcome => Ok(outcome.map(|()| None)?),
         }
@@ -85,28 +110,34 @@ impl<'a> Loaded<'a> {
         Ok(model.replay_cases(self.encoder.as_mut())?)
     }
 
-    /// The most heap that `input` takes while its chunk is encoded.
-    pub fn chunk_bytes(&self, input: &ModelInput) -> u64 {
-        let by_graph = (input.text.len() + input.names.len() + self.dim * 4 + 128) as u64;
-        self.encoder.as_ref().map_or(by_graph, |encoder| encoder.chunk_bytes(&input.text))
+    pub fn is_on_gpu(&self) -> bool {
+        self.limits.gpu.is_some()
     }
 
-    pub fn encode(&mut self, texts: &[&str], progress: impl FnMut(usize)) -> Result<Vec<Encoded>> {
-        let Self { bundle, stored, dim, .. } = *self;
-        if let Some(spec) = bundle.text() {
-            self.encoder = self
-                .encoder
-                .take()
-                .map(|encoder| encoder.spread(bundle, spec, texts.len()))
-                .transpose()?;
+    pub fn preparer(&self) -> Preparer {
+        Preparer {
+            tokenizer: self.encoder.as_ref().map(TextEncoder::tokenizer),
+            // A GPU encodes faster than one thread tokenizes.
+            threads: if self.is_on_gpu() { self.limits.threads } else { 1 },
+            dim: self.dim,
         }
-        match &mut self.encoder {
-            Some(encoder) => encode_texts(encoder, texts, progress),
-            None => encode_by_graph(
-                Model { bundle, stored, towers: self.towers.as_ref(), dim },
-                texts,
-                progress,
-            ),
+    }
+
+    /// `progress` hears how many are done.
+    pub fn encode(&mut self, chunk: Prepared, progress: impl FnMut(usize)) -> Result<Vec<Encoded>> {
+        let Self { bundle, stored, dim, .. } = *self;
+        if chunk.count == 0 {
+            return Ok(Vec::new());
+        }
+        self.encoder =
+            self.encoder.take().map(|encoder| encoder.spread(chunk.count)).transpose()?;
+        match (chunk.inputs, &mut self.encoder) {
+            (Inputs::Tokens(texts), Some(encoder)) => encode_texts(encoder, texts, progress),
+            (Inputs::Tokens(_), None) => anyhow::bail!("the text encoder is not loaded"),
+            (Inputs::Items(items), _) => {
+                let model = Model { bundle, stored, towers: self.towers.as_ref(), dim };
+                encode_by_graph(model, &items, progress)
+            }
         }
     }
 
@@ -115,44 +146,33 @@ impl<'a> Loaded<'a> {
         let of_towers = self.towers.iter().flat_map(Towers::stats);
         self.encoder.iter().map(|encoder| ("item", encoder.stats())).chain(of_towers).collect()
     }
-
-    pub fn gpu_bytes(&self) -> Result<Option<u64>> {
-        Ok(match (&self.encoder, &self.towers) {
-            (Some(encoder), _) => encoder.gpu_bytes()?,
-            (_, Some(towers)) => towers.gpu_bytes()?,
-            _ => None,
-        })
-    }
 }
 
-pub fn limits_for_job(device: Device, budget: &Budget) -> Limits {
-    let share = budget.split().job;
-    Limits {
-        device,
-        host_bytes: share.model_bytes,
-        gpu_bytes: budget.gpu_bytes,
-        threads: share.threads,
+impl Preparer {
+    /// The most heap that `input` takes on its way through a chunk: itself, its ids and its vector.
+    pub fn chunk_bytes(&self, ModelInput { text, names, .. }: &ModelInput) -> u64 {
+        let ids = self.tokenizer.as_ref().map_or(0, |tokenizer| tokenizer.most_ids(text));
+        (text.len() + names.len() + (ids + self.dim) * 4 + 192) as u64
     }
-}
 
-/// What user towers and rankers get, in a server and in a job that evaluates them.
-pub fn limits_for_scoring(device: Device, budget: &Budget) -> Limits {
-    Limits {
-        device,
-        host_bytes: budget.split().serving.model_bytes,
-        gpu_bytes: budget.with_half_the_gpu().gpu_bytes,
-        // The other cores stay free for searches.
-        threads: (budget.cores / 2).clamp(1, 4),
+    /// `texts` are those of [`ModelInput`]s.
+    pub fn prepare(&self, texts: Vec<String>) -> Prepared {
+        let count = texts.len();
+        let inputs = match &self.tokenizer {
+            Some(tokenizer) => Inputs::Tokens(tokenizer.tokenize(&texts, Role::Item, self.threads)),
+            None => Inputs::Items(texts),
+        };
+        Prepared { count, inputs }
     }
 }
 
 /// One text that the model fails on does not take the others with it.
 pub fn encode_texts(
     encoder: &mut TextEncoder,
-    texts: &[&str],
+    texts: Tokenized,
     mut progress: impl FnMut(usize),
 ) -> Result<Vec<Encoded>> {
-    let outcomes = encoder.encode_each(texts, Role::Item, |done| {
+    let outcomes = encoder.encode_each(texts, |done| {
         progress(done);
         true
     });
@@ -162,7 +182,7 @@ pub fn encode_texts(
 /// `texts` are those of [`ModelInput`]s.
 pub fn encode_by_graph(
     model: Model,
-    texts: &[&str],
+    texts: &[String],
     progress: impl FnMut(usize),
 ) -> Result<Vec<Encoded>> {
     let items = texts.iter().map(|json| serde_json::from_str(json).unwrap_or_default());

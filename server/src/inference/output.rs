@@ -73,6 +73,20 @@ impl EncoderOutput {
             .map(drop)
     }
 
+    /// Removes all vectors that were stored after that one.
+    pub async fn forget_after(&self, number: i64) -> Result<()> {
+        let some = || {
+            let delete = sql(
+                "DELETE FROM vectors WHERE number IN (SELECT number FROM vectors WHERE number > $1 LIMIT $2)",
+            );
+            delete.bind(number).bind(KEYS_PER_SWEEP).execute(&self.0)
+        };
+        while some().await? > 0 {
+            self.0.give_way().await;
+        }
+        Ok(())
+    }
+
     /// Removes the vectors up to number `latest` that are not `wanted`, and gives their disk back.
     pub async fn sweep(&self, latest: i64, wanted: impl Fn(u128) -> bool) -> Result<()> {
         let mut after = Vec::new();

@@ -6,15 +6,20 @@ use std::time::Instant;
 
 use anyhow::Result;
 use nextup_model::{
-    Bundle, Device, EncoderStats, Limits, Operators, Overflow, Replayed, Stored, TextEncoder,
+    Bundle, EncoderStats, GpuShare, Overflow, Placement, Replayed, Stored, TextEncoder, TextSpec,
 };
 use serde::Serialize;
 
 use super::Loaded;
-use super::loaded::limits_for_job;
+use super::needs::limits_for_job;
 use crate::budget::{Budget, process};
 use crate::generation::{BundleNames, index_dim};
 use crate::refusal::refuse;
+
+const WORDS: [&str; 8] = ["red", "wool", "scarf", "steel", "kettle", "garden", "chair", "violin"];
+const CPU_TEXTS: usize = 64;
+/// Enough for several full batches.
+const GPU_TEXTS: usize = 4096;
 
 #[derive(Serialize)]
 pub struct Probe {
@@ -29,24 +34,24 @@ pub struct Probe {
     pub graphs: BTreeMap<&'static str, EncoderStats>,
     pub cases: Replayed,
     pub tokens_per_second: Option<f64>,
-    pub gpu_bytes: Option<u64>,
 }
 
-pub fn probe(bundle: &Bundle, device: Device, budget: &Budget) -> Result<Probe> {
+pub fn probe(bundle: &Bundle, gpu: Option<GpuShare>, budget: &Budget) -> Result<Probe> {
     let folder = tempfile::tempdir()?;
     let stored =
         Stored::open(bundle, Arc::new(BundleNames::write(&folder.path().join("names"), bundle)?))?;
-    let mut loaded = Loaded::new(bundle, &stored, device, budget)?;
+    let mut loaded = Loaded::new(bundle, &stored, gpu, budget)?;
     if index_dim(bundle, loaded.dim) > nextup_index::MAX_DIM {
         refuse!(Model, "{}", nextup_index::Error::UnsupportedWidth(index_dim(bundle, loaded.dim)));
     }
     let (with_items, mut tokens_per_second) = (loaded.load_items()?, None);
     if let Some(spec) = bundle.text() {
-        let long = "long ".repeat(spec.max_tokens);
-        let mut texts = vec!["a thing to try the model on, as long as a title is"; 64];
-        texts.push(&long);
+        // A GPU's texts must fit where a job's chunks do.
+        let fitting = budget.split().job.chunk_bytes as usize / (loaded.dim * 4 + 1024);
+        let count = if loaded.is_on_gpu() { GPU_TEXTS.min(fitting) } else { CPU_TEXTS };
+        let texts = loaded.preparer().prepare(sample_texts(spec, count));
         let started = Instant::now();
-        if let Some(reason) = loaded.encode(&texts, |_| ())?.into_iter().find_map(Result::err) {
+        if let Some(reason) = loaded.encode(texts, |_| ())?.into_iter().find_map(Result::err) {
             refuse!(Model, "{reason}");
         }
         let tokens: u64 = loaded.stats().iter().map(|(_, stats)| stats.tokens).sum();
@@ -63,25 +68,31 @@ pub fn probe(bundle: &Bundle, device: Device, budget: &Budget) -> Result<Probe> 
         graphs,
         cases,
         tokens_per_second,
-        gpu_bytes: loaded.gpu_bytes()?,
     })
 }
 
-#[derive(Serialize)]
-pub struct Stress {
-    pub operators: Operators,
-    pub overflow: Overflow,
+/// Texts as long as titles are, and one as long as the model allows.
+fn sample_texts(spec: &TextSpec, count: usize) -> Vec<String> {
+    let lengths = (0..count).map(|text| 4 + text / 4 % 32).chain([spec.max_tokens]);
+    let text = |(first, length)| {
+        Vec::from_iter(WORDS.into_iter().cycle().skip(first % WORDS.len()).take(length)).join(" ")
+    };
+    lengths.enumerate().map(text).collect()
 }
 
-/// `probe` is of the same model, in this process.
-pub fn stress(bundle: &Bundle, device: Device, budget: &Budget, probe: &Probe) -> Result<Stress> {
+/// Which provider runs each of a text encoder's operators. No other model may be loaded meanwhile.
+pub fn placement(bundle: &Bundle, gpu: Option<GpuShare>, budget: &Budget) -> Result<Placement> {
+    process::trim_heap();
+    Ok(TextEncoder::trace(bundle, text_spec(bundle)?, &limits_for_job(gpu, budget))?)
+}
+
+/// Runs a text encoder out of memory. No other model may be loaded meanwhile.
+pub fn overflow(bundle: &Bundle, gpu: Option<GpuShare>, budget: &Budget) -> Result<Overflow> {
+    process::trim_heap();
+    Ok(TextEncoder::overflow(bundle, text_spec(bundle)?, &limits_for_job(gpu, budget))?)
+}
+
+fn text_spec(bundle: &Bundle) -> Result<&TextSpec> {
     let Some(spec) = bundle.text() else { refuse!(Model, "--stress takes a text encoder") };
-    // The probe's CUDA context is still on the card, and only its arena's part of the budget is free.
-    let gpu_bytes =
-        probe.encoder.filter(|_| device != Device::Cpu).map(|stats| stats.arena_cap_bytes);
-    let limits = Limits { gpu_bytes, ..limits_for_job(device, budget) };
-    process::trim_heap();
-    let operators = TextEncoder::trace(bundle, spec, limits)?;
-    process::trim_heap();
-    Ok(Stress { operators, overflow: TextEncoder::load(bundle, spec, limits)?.overflow()? })
+    Ok(spec)
 }

@@ -4,20 +4,25 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
-use nextup_model::{Device, DeviceRequest, Error, Limits, Role, TextEncoder, Towers};
+use nextup_model::{
+    DeviceRequest, Error, Gpu, GpuFault, GpuShare, Limits, OnFault, Role, TextEncoder, Towers,
+};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Encoded, encode_by_graph, encode_texts, limits_for_scoring};
+use super::device::gpu_not_used;
+use super::gpu::ServerGpu;
+use super::loaded::{Encoded, encode_by_graph, encode_texts};
+use super::needs::{cuda_bytes, limits_for_scoring};
 use crate::budget::{Budget, ModelNeeds, process};
 use crate::generation::Generation;
-use crate::refusal::refuse;
+use crate::refusal::{Code, refuse};
 use crate::store::blocking;
 
 const HALVES: u32 = 2;
 
 pub struct ServingModel {
     budget: Budget,
-    device: DeviceRequest,
+    gpu: Arc<ServerGpu>,
     /// The one that was used last comes last.
     held: Mutex<Vec<Arc<Held>>>,
     halves: Arc<Semaphore>,
@@ -40,6 +45,7 @@ pub struct Usage {
 pub struct Held {
     fingerprint: String,
     graphs: Graphs,
+    share: Option<GpuShare>,
     halves: OwnedSemaphorePermit,
     /// Its batches, split batches and tokens that are in the usage already.
     counted: Mutex<[u64; 3]>,
@@ -65,7 +71,7 @@ impl ServingModel {
         let halves = Arc::new(Semaphore::new(HALVES as usize));
         Arc::new(Self {
             budget,
-            device,
+            gpu: Arc::new(ServerGpu::new(device)),
             held: Mutex::default(),
             halves,
             loading: Arc::default(),
@@ -79,7 +85,7 @@ impl ServingModel {
             (self.held().clone(), self.usage.lock().unwrap_or_else(PoisonError::into_inner));
         let halves = u64::from(HALVES) - self.halves.available_permits() as u64;
         usage.reserved_bytes = self.budget.split().serving.model_bytes * halves / u64::from(HALVES);
-        usage.gpu_bytes = models.iter().find_map(|held| held.towers()?.gpu_bytes().ok()?);
+        usage.gpu_bytes = self.gpu.held_bytes();
         for held in models {
             let graphs = match &held.graphs {
                 Graphs::Towers(towers) => {
@@ -101,6 +107,24 @@ impl ServingModel {
                 graphs.iter().map(|of| of.largest_batch).fold(*largest_batch, usize::max);
         }
         *usage
+    }
+
+    /// Keeps the server off a GPU that has failed a trial.
+    pub fn distrust_gpu(&self, fault: String) {
+        self.gpu.distrust(fault);
+    }
+
+    /// Why a model that should run on the GPU does not.
+    pub fn problem(&self) -> Option<String> {
+        self.keep_faults();
+        self.gpu.fault().map(gpu_not_used)
+    }
+
+    /// What one model has found holds for those after it.
+    fn keep_faults(&self) {
+        let held = self.held().clone();
+        let faults = held.iter().filter_map(|held| held.share.as_ref()?.fault());
+        faults.for_each(|fault| self.gpu.avoid(fault.to_string()));
     }
 
     /// The user tower and the ranker, if the generation has either.
@@ -146,12 +170,11 @@ impl ServingModel {
         generation: &Arc<Generation>,
         texts: Vec<String>,
     ) -> Result<Option<Vec<Encoded>>> {
-        let encode = move |graphs: Encoder| {
-            let texts = Vec::from_iter(texts.iter().map(String::as_str));
-            match graphs {
-                Encoder::Text(encoder) => encode_texts(encoder, &texts, |_| ()),
-                Encoder::Graph(model) => encode_by_graph(model, &texts, |_| ()),
+        let encode = move |graphs: Encoder| match graphs {
+            Encoder::Text(encoder) => {
+                encode_texts(encoder, encoder.tokenizer().tokenize(&texts, Role::Item, 1), |_| ())
             }
+            Encoder::Graph(model) => encode_by_graph(model, &texts, |_| ()),
         };
         match self.with_encoder(generation, encode).await {
             Err(error) if matches!(error.downcast_ref(), Some(Error::TooLittleMemory { .. })) => {
@@ -206,50 +229,76 @@ impl ServingModel {
     }
 
     async fn load(&self, generation: Arc<Generation>) -> Result<Arc<Held>> {
-        let (request, bundle) = (self.device, &generation.bundle);
-        // A process has one build of ONNX Runtime, so with a GPU asked for, that one must come first.
-        let device = match (bundle.scores_by_graph(), request) {
-            (true, _) => {
-                let choice = blocking(move || Ok(request.choose()?)).await?;
-                tracing::info!("scoring on {} ({})", choice.device, choice.reason);
-                choice.device
-            }
-            (false, DeviceRequest::Cuda(_)) => {
-                blocking(move || Ok(request.choose().map(|_| Device::Cpu)?)).await?
-            }
-            (false, _) => Device::Cpu,
+        let gpu = self.gpu_for(&generation).await?;
+        let outcome =
+            self.load_within(&generation, gpu, limits_for_scoring(None, &self.budget)).await;
+        let may_be_cuda = self.gpu.request == DeviceRequest::Auto && Gpu::was_opened();
+        let error = match outcome {
+            Err(error) if may_be_cuda && Code::of(&error) == Code::MemoryBudget => error,
+            outcome => return outcome,
         };
-        let whole = limits_for_scoring(device, &self.budget);
-        let half = Limits {
-            host_bytes: whole.host_bytes / 2,
-            gpu_bytes: whole.gpu_bytes.map(|bytes| bytes / 2),
-            ..whole
-        };
+        // No model is loaded now, so what CUDA keeps is known, and the allowance for it can go.
+        self.gpu.avoid(format!("with CUDA, {error}"));
+        let host_bytes =
+            self.budget.split().serving.model_bytes.saturating_sub(self.gpu.host_growth_bytes());
+        let whole = Limits { host_bytes, ..limits_for_scoring(None, &self.budget) };
+        self.load_within(&generation, None, whole).await
+    }
+
+    /// In half of `whole` if it fits there.
+    async fn load_within(
+        &self,
+        generation: &Arc<Generation>,
+        gpu: Option<Arc<Gpu>>,
+        whole: Limits,
+    ) -> Result<Arc<Held>> {
+        let bundle = &generation.bundle;
         let least = match bundle.text() {
-            Some(spec) => TextEncoder::minimum_host_bytes(bundle, spec, device)?,
-            None => Towers::minimum_host_bytes(bundle, true, device)?,
+            Some(spec) => TextEncoder::minimum_host_bytes(bundle, spec, false)?,
+            None => Towers::minimum_host_bytes(bundle, true, gpu.is_some())?,
         };
-        let mut shares =
-            [(1, half), (HALVES, whole)].into_iter().skip(usize::from(least > half.host_bytes));
+        let mut counts = (1..=HALVES).skip(usize::from(least > whole.host_bytes / 2));
         loop {
-            let (count, limits) = shares.next().context("the model has no share left to try")?;
+            let count = counts.next().context("the model has no share left to try")?;
+            let fraction = f64::from(count) / f64::from(HALVES);
+            let share = gpu.clone().map(|gpu| GpuShare::new(gpu, fraction, OnFault::UseCpu));
+            let host_bytes = whole.host_bytes * u64::from(count) / u64::from(HALVES);
+            let limits = Limits { host_bytes, threads: whole.threads, gpu: share.clone() };
             let (halves, loading) = (self.make_room(count).await?, generation.clone());
-            match blocking(move || Ok(load(&loading, limits))).await? {
-                Ok(graphs) => {
-                    let fingerprint = generation.manifest.recipe.fingerprint.clone();
-                    let held =
-                        Arc::new(Held { fingerprint, graphs, halves, counted: Mutex::default() });
-                    self.held().push(held.clone());
-                    return Ok(held);
+            let loaded = blocking(move || Ok(load(&loading, &limits))).await?;
+            let graphs = match (loaded, share.as_ref().and_then(GpuShare::fault)) {
+                (Err(Error::TooLittleMemory { .. }), _) | (_, Some(GpuFault::Full(_)))
+                    if count < HALVES =>
+                {
+                    continue;
                 }
-                Err(Error::TooLittleMemory { .. } | Error::TooLittleGpuMemory { .. })
-                    if count < HALVES => {}
-                Err(Error::TooLittleMemory { needed, .. }) => {
+                (Err(Error::TooLittleMemory { needed, .. }), _) => {
                     return Err(too_small(&self.budget, needed));
                 }
-                Err(other) => return Err(other.into()),
-            }
+                (Ok(_), Some(fault)) if self.gpu.request != DeviceRequest::Auto => {
+                    return Err(Error::Gpu(fault.clone()).into());
+                }
+                (loaded, _) => loaded?,
+            };
+            let fingerprint = generation.manifest.recipe.fingerprint.clone();
+            let held =
+                Arc::new(Held { fingerprint, graphs, share, halves, counted: Mutex::default() });
+            self.held().push(held.clone());
+            return Ok(held);
         }
+    }
+
+    async fn gpu_for(&self, generation: &Arc<Generation>) -> Result<Option<Arc<Gpu>>> {
+        self.keep_faults();
+        let (gpu, generation, budget) = (self.gpu.clone(), generation.clone(), self.budget);
+        let (gpu, info) =
+            blocking(move || Ok((gpu.clone(), gpu.choose(&generation.bundle, &budget)?))).await?;
+        let Some(info) = info else { return Ok(None) };
+        if !Gpu::was_opened() {
+            // NVIDIA's libraries take part of the share that these were loaded in.
+            drop(self.make_room(HALVES).await?);
+        }
+        blocking(move || gpu.open(info, &budget)).await
     }
 
     async fn make_room(&self, count: u32) -> Result<OwnedSemaphorePermit> {
@@ -274,7 +323,7 @@ enum Encoder<'a> {
     Graph(nextup_model::Model<'a>),
 }
 
-fn load(generation: &Generation, limits: Limits) -> Result<Graphs, Error> {
+fn load(generation: &Generation, limits: &Limits) -> Result<Graphs, Error> {
     let bundle = &generation.bundle;
     process::trim_heap();
     let graphs = match bundle.text() {
@@ -288,5 +337,6 @@ fn load(generation: &Generation, limits: Limits) -> Result<Graphs, Error> {
 }
 
 fn too_small(budget: &Budget, needed: u64) -> anyhow::Error {
+    let needed = needed + cuda_bytes();
     budget.too_small(ModelNeeds { serving_bytes: needed, job_bytes: needed }).into()
 }

@@ -36,6 +36,8 @@ pub struct Claimed {
     pub lease: Lease,
     pub checkpoint: Checkpoint,
     pub report: Report,
+    /// Whether one more crash at the same point fails the job.
+    pub is_last_try: bool,
 }
 
 impl Queue {
@@ -58,15 +60,15 @@ impl Queue {
         let row =
             claimed.bind(worker).bind(millis).bind(now_millis()).optional(&mut transaction).await?;
         transaction.commit().await?;
-        let Some(Row { id, attempt, activations_at_start, request, checkpoint, report, .. }) = row
-        else {
-            return Ok(None);
-        };
+        let Some(row) = row else { return Ok(None) };
+        let Row { id, attempt, activations_at_start, request, checkpoint, report, .. } = row;
         let (database, request) = (self.database.clone(), serde_json::from_str(&request)?);
         Ok(Some(Claimed {
             lease: Lease { database, job: id, attempt, millis, activations_at_start, request },
             checkpoint: serde_json::from_str(&checkpoint)?,
             report: serde_json::from_str(&report)?,
+            is_last_try: row.crashes_without_progress + 1 >= MOST_CRASHES_WITHOUT_PROGRESS
+                && row.progress <= row.progress_at_crash,
         }))
     }
 

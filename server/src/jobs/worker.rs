@@ -18,9 +18,9 @@ use crate::catalog::{Catalog, Events};
 use crate::generation::Manifest;
 use crate::generation::archive::Archive;
 use crate::generation::registry::Registry;
-use crate::inference::EncoderOutput;
+use crate::inference::{EncoderOutput, WorkerGpu};
 use crate::refusal::Refusal;
-use crate::store::{Database, Role, blocking, is_outage, outlast};
+use crate::store::{Database, Members, Part, Role, blocking, is_outage, outlast};
 
 const POLL: Duration = Duration::from_millis(100);
 const REPORT_EVERY: Duration = Duration::from_millis(250);
@@ -56,17 +56,18 @@ pub async fn work(settings: &WorkerSettings, stop: impl Future<Output = ()>) -> 
         anyhow::Ok(claimed.map(|claimed| (database, archive, claimed)))
     };
     let found = tokio::select! { found = waiting => found?, () = &mut stop => None };
-    let Some((database, archive, Claimed { lease, checkpoint, mut report })) = found else {
+    let Some((database, archive, Claimed { lease, checkpoint, mut report, is_last_try })) = found
+    else {
         return Ok(());
     };
 
     report.sizes.job_share_bytes = settings.budget.split().job.total_bytes;
-    report.sizes.gpu_budget_bytes = settings.budget.gpu_bytes;
+    report.sizes.gpu_budget_bytes = report.sizes.gpu_budget_bytes.or(settings.budget.gpu_bytes);
     let database = database.patient();
     let progress = Progress::new(report, Queue::new(&database).last_successful_report().await?);
     let job = Running { settings, database, archive, lease, progress, peak: PeakMemory::start() };
     let outcome = tokio::select! {
-        outcome = job.run(checkpoint) => outcome,
+        outcome = job.run(checkpoint, is_last_try) => outcome,
         error = job.keep_reporting() => Err(error),
         () = stop => Ok(Outcome::Stopped),
     };
@@ -128,19 +129,22 @@ async fn wait_for_work(
 }
 
 impl Running<'_> {
-    async fn run(&self, mut checkpoint: Checkpoint) -> Result<Outcome> {
+    async fn run(&self, mut checkpoint: Checkpoint, is_last_try: bool) -> Result<Outcome> {
         let (dir, request, job) = (&self.settings.dir, &self.lease.request, self.lease.job);
         rayon::ThreadPoolBuilder::new()
             .num_threads(self.settings.budget.split().job.threads)
             .build_global()?;
         let registry = Registry::new(&self.database, dir);
         let active = registry.pointer().await?.active_generation;
+        let workers = Members::new(&self.database, dir).list(Part::Worker).await?;
         let build = Arc::new(Build {
+            has_other_workers: workers.len() > 1,
             folder: dir.generation(job),
             active: active.map(|id| dir.generation(id)),
             choice: request.choice.clone(),
             event_choice: request.events.clone(),
             device: request.device.unwrap_or(self.settings.device),
+            gpu: WorkerGpu::default(),
             force: request.force,
             full: request.full,
             budget: self.settings.budget,
@@ -157,13 +161,21 @@ impl Running<'_> {
             progress: self.progress.clone(),
             runtime: Handle::current(),
         });
+        let weigh_crashes = |generation: i64, mut checkpoint: Checkpoint| {
+            let (build, folder) = (build.clone(), dir.generation(generation));
+            blocking(move || match is_last_try {
+                true => build.blame_gpu_for_crashes(&folder, &mut checkpoint).map(|()| checkpoint),
+                false => Ok(checkpoint),
+            })
+        };
         if let Some((id, protocol)) = request.evaluation {
             checkpoint.stage = Stage::Evaluate;
             self.enter(&checkpoint).await?;
             outlast(|| self.archive.fetch(id)).await?;
-            let folder = dir.generation(id);
-            blocking(move || build.evaluate(id, &folder, protocol)).await?;
-            return Ok(Outcome::Finished(None));
+            weigh_crashes(id, checkpoint).await?;
+            let (build, folder) = (build.clone(), dir.generation(id));
+            let is_done = blocking(move || build.evaluate(id, &folder, protocol)).await?;
+            return Ok(if is_done { Outcome::Finished(None) } else { Outcome::HandedOver });
         }
 
         if let Some(active) = active.filter(|_| checkpoint.stage < Stage::Publish)
@@ -172,14 +184,17 @@ impl Running<'_> {
             self.progress.warn(format!("nothing is inherited: {error:#}"));
         }
         self.take_over(&mut checkpoint).await?;
+        checkpoint = weigh_crashes(job, checkpoint).await?;
         self.enter(&checkpoint).await?;
         while checkpoint.stage < Stage::Publish {
             let (building, is_archived) = (build.clone(), self.archive.objects().is_some());
             let earlier = checkpoint.files.clone().unwrap_or_default();
-            checkpoint = blocking(move || {
-                building.advance(&mut checkpoint)?;
-                checkpoint.files = is_archived.then(|| building.files(&checkpoint)).transpose()?;
-                Ok(checkpoint)
+            let may_go_on;
+            (checkpoint, may_go_on) = blocking(move || {
+                let may_go_on = building.advance(&mut checkpoint)?;
+                let has_files = is_archived && checkpoint.stage > Stage::Prepare;
+                checkpoint.files = has_files.then(|| building.files(&checkpoint)).transpose()?;
+                Ok((checkpoint, may_go_on))
             })
             .await?;
             #[cfg(debug_assertions)]
@@ -188,8 +203,7 @@ impl Running<'_> {
                 self.archive.store(job, files, &earlier).await?;
             }
             self.enter(&checkpoint).await?;
-            if checkpoint.stage == Stage::Graph && build.bundle()?.needs_runtime() {
-                // ONNX Runtime and CUDA cannot be unloaded. A new process builds the graph.
+            if !may_go_on {
                 return Ok(Outcome::HandedOver);
             }
         }

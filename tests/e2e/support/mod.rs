@@ -1,5 +1,6 @@
 //! A folder to work in, the commands that run there, and models small enough to read by eye.
 
+mod null_cuda;
 mod postgres;
 mod server;
 

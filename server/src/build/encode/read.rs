@@ -1,0 +1,115 @@
+//! Reads the items in chunks, and finds what each still needs.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::sync::mpsc::SyncSender;
+
+use anyhow::Result;
+use nextup_index::mapped::MappedMut;
+use nextup_model::Bundle;
+
+use crate::build::{Build, SameVectors};
+use crate::generation::{self, Items, ModelInput, Recipe};
+use crate::inference::{Prepared, Preparer, Stored};
+
+pub struct Reader<'a> {
+    pub build: &'a Build,
+    pub recipe: &'a Recipe,
+    pub bundle: &'a Bundle,
+    pub items: &'a Items,
+    pub stored: &'a nextup_model::Stored,
+    pub same: Option<&'a SameVectors>,
+    /// Set if an item that the bundle's table lacks gets no vector. It says why.
+    pub no_row: Option<&'a str>,
+    pub preparer: Preparer,
+    pub most_items: usize,
+    pub most_bytes: u64,
+}
+
+#[derive(Default)]
+pub struct Chunk {
+    /// The rows that were read for it.
+    pub span: Range<u32>,
+    pub from_table: Vec<(u32, Vec<f32>)>,
+    /// Those whose vectors come from the model, each with its key.
+    pub rows: Vec<(u32, u128)>,
+    pub known: HashMap<u128, Stored>,
+    /// The other keys, each once, in the order of the model's inputs.
+    pub new_keys: Vec<u128>,
+}
+
+enum Source {
+    /// The active generation has the vector.
+    Inherited,
+    Table(Vec<f32>),
+    Model,
+}
+
+impl Reader<'_> {
+    /// The inputs of the items whose vectors come from the model.
+    pub fn unencoded(&self) -> impl Iterator<Item = Result<ModelInput>> {
+        let input = |row| {
+            let (input, source) = self.look_up(row)?;
+            Ok(matches!(source, Source::Model).then_some(input))
+        };
+        (0..self.items.rows()).map(input).filter_map(Result::transpose)
+    }
+
+    fn look_up(&self, row: u32) -> Result<(ModelInput, Source)> {
+        let input = self.recipe.input(self.bundle, self.items.item(row)?);
+        let source = match self.same.and_then(|same| same.row_of(self.items.id(row), input.key)) {
+            Some(_) => Source::Inherited,
+            None => self.stored.item(input.names())?.map_or(Source::Model, Source::Table),
+        };
+        Ok((input, source))
+    }
+
+    /// Also writes each row's key. Returns whether the bundle's table has any of the items.
+    pub fn run(&self, chunks: SyncSender<(Chunk, Prepared)>) -> Result<bool> {
+        let (Self { build: Build { folder, progress, .. }, items, .. }, mut has_stored) =
+            (self, false);
+        let mut keys =
+            MappedMut::create(&folder.join(generation::INPUT_KEYS), items.rows() as usize)?;
+        let (mut chunk, mut texts, mut bytes) = (Chunk::default(), Vec::new(), 0);
+        for row in (0..items.rows()).filter(|_| self.bundle.item().is_some()) {
+            let (input, source) = self.look_up(row)?;
+            let more = self.preparer.chunk_bytes(&input);
+            if texts.len() == self.most_items || (bytes > 0 && bytes + more > self.most_bytes) {
+                let full =
+                    std::mem::replace(&mut chunk, Chunk { span: row..row, ..Chunk::default() });
+                if chunks.send(self.finish(full, std::mem::take(&mut texts))?).is_err() {
+                    return Ok(has_stored);
+                }
+                bytes = 0;
+            }
+            (keys[row as usize], chunk.span.end) = (input.key, row + 1);
+            match (source, self.no_row) {
+                (Source::Inherited, _) => progress.update(|report| report.items_reused += 1),
+                (Source::Table(vector), _) => {
+                    chunk.from_table.push((row, vector));
+                    (has_stored, bytes) = (true, bytes + more);
+                }
+                (Source::Model, Some(reason)) => {
+                    progress.update(|report| report.list_unencoded(items.id(row), reason))
+                }
+                (Source::Model, None) => {
+                    chunk.rows.push((row, input.key));
+                    texts.push(input.text);
+                    bytes += more;
+                }
+            }
+        }
+        _ = chunks.send(self.finish(chunk, texts)?);
+        Ok(keys.finish().map(|_| has_stored)?)
+    }
+
+    fn finish(&self, mut chunk: Chunk, texts: Vec<String>) -> Result<(Chunk, Prepared)> {
+        let keys = Vec::from_iter(chunk.rows.iter().map(|&(_, key)| key));
+        chunk.known = self.build.runtime.block_on(self.build.output.get(&keys))?;
+        let mut seen = HashSet::<u128>::from_iter(chunk.known.keys().copied());
+        let new_texts;
+        (chunk.new_keys, new_texts) =
+            keys.into_iter().zip(texts).filter(|(key, _)| seen.insert(*key)).unzip();
+        Ok((chunk, self.preparer.prepare(new_texts)))
+    }
+}
