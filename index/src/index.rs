@@ -1,7 +1,8 @@
 //! Opens an index and searches it.
 
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+
+use parking_lot::Mutex;
 
 use crate::Result;
 use crate::codes::{Codes, code_width};
@@ -154,7 +155,7 @@ impl Index {
     ) -> Option<Vec<Hit>> {
         let estimator = Estimator::new(&self.header.quantizer, &self.sketches, &self.nodes, query);
         let goal = Walk { query, estimator, vectors: &self.vectors, twins: &self.twins, filter };
-        let idle = || IDLE_WALKERS.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = || IDLE_WALKERS.lock();
         let mut walker = idle().pop().unwrap_or_default();
         let found = walker.walk(&self.edges, &self.entries, &goal, beam, max_visits);
         idle().push(walker);

@@ -1,8 +1,7 @@
 //! Builds a partition's graph with `hnsw_rs` and merges its layers into the flat one.
 
-use std::sync::{Mutex, PoisonError};
-
 use hnsw_rs::prelude::{Distance, Hnsw};
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::space::{Gathered, Member, Space};
@@ -60,8 +59,7 @@ pub fn merge_partition(
         step.clone().into_par_iter().for_each(insert);
         report(step.len())?;
     }
-    let (mut edges, mut entries) =
-        (edges.lock().unwrap_or_else(PoisonError::into_inner), Vec::new());
+    let (mut edges, mut entries) = (edges.lock(), Vec::new());
     for point in hnsw.get_point_indexation() {
         let row = point.get_origin_id() as u32;
         let (top, layers) = (point.get_point_id().0, point.get_neighborhood_id());

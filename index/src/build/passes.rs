@@ -1,9 +1,9 @@
 //! The two long passes over the partitions, with their progress and their checkpoints.
 
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::checkpoint::Checkpoint;

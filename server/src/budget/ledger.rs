@@ -1,9 +1,10 @@
 //! Named reservations against a fixed number of bytes.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bytesize::ByteSize;
+use parking_lot::Mutex;
 
 use crate::refusal::{Refusal, refuse};
 
@@ -36,11 +37,7 @@ impl Ledger {
     }
 
     pub fn held(&self) -> BTreeMap<&'static str, u64> {
-        self.lock().clone()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<&'static str, u64>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
+        self.held.lock().clone()
     }
 }
 
@@ -61,7 +58,7 @@ impl Reservation {
                 ByteSize(capacity)
             );
         }
-        let mut held = self.ledger.lock();
+        let mut held = self.ledger.held.lock();
         if held.values().sum::<u64>() + bytes > capacity {
             refuse!(Overloaded, "the memory for this {name} is in use; try again shortly");
         }
@@ -73,7 +70,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.ledger.lock().entry(self.name).and_modify(|held| *held -= self.bytes);
+        self.ledger.held.lock().entry(self.name).and_modify(|held| *held -= self.bytes);
     }
 }
 

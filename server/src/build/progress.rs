@@ -1,11 +1,12 @@
 //! What a job tells about itself while it runs.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use nextup_index::BuildReport;
 use nextup_model::{EncoderStats, Replayed};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -169,7 +170,7 @@ impl Progress {
     }
 
     pub fn enter(&self, stage: Stage) {
-        let mut tracked = self.lock();
+        let mut tracked = self.0.lock();
         tracked.count_time();
         (tracked.report.stage, tracked.report.stage_progress, tracked.paced_from) =
             (stage, 0.0, None);
@@ -177,7 +178,7 @@ impl Progress {
 
     /// `share` is how much of the stage is done.
     pub fn advance(&self, share: f64) {
-        let mut tracked = self.lock();
+        let mut tracked = self.0.lock();
         tracked.report.stage_progress = share.clamp(tracked.report.stage_progress, 1.0);
         if share > 0.0 && tracked.paced_from.is_none() {
             tracked.paced_from = Some((Instant::now(), share));
@@ -186,11 +187,11 @@ impl Progress {
 
     /// The work so far says nothing about the pace of what follows.
     pub fn restart_pace(&self) {
-        self.lock().paced_from = None;
+        self.0.lock().paced_from = None;
     }
 
     pub fn update(&self, change: impl FnOnce(&mut Report)) {
-        change(&mut self.lock().report);
+        change(&mut self.0.lock().report);
     }
 
     pub fn warn(&self, warning: String) {
@@ -202,13 +203,9 @@ impl Progress {
     }
 
     pub fn report(&self) -> Report {
-        let mut tracked = self.lock();
+        let mut tracked = self.0.lock();
         tracked.count_time();
         Report { eta_seconds: tracked.seconds_left().map(f64::ceil), ..tracked.report.clone() }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Tracked> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

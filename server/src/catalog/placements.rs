@@ -2,9 +2,9 @@
 //! stored now and then.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use serde::Serialize;
 use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_64;
@@ -71,7 +71,7 @@ impl Placements {
 
     /// The id for a response. One with no items cannot be clicked, and is not counted.
     pub fn serve(&self, name: Option<&str>, generation: i64, has_items: bool) -> String {
-        let mut tally = self.tally();
+        let mut tally = self.tally.lock();
         let code = name.map_or(UNNAMED.0, |name| tally.admit(name));
         let slot = Slot { day: today(), code, generation };
         *tally.served.entry(slot).or_default() += i64::from(has_items);
@@ -83,7 +83,7 @@ impl Placements {
     pub async fn store(&self) -> Result<()> {
         let _storing = self.storing.lock().await;
         let (served, names) = {
-            let tally = self.tally();
+            let tally = self.tally.lock();
             (tally.served.clone(), tally.in_use.clone())
         };
         if served.is_empty() {
@@ -104,7 +104,7 @@ impl Placements {
         forget_old(&mut transaction).await?;
         transaction.commit().await?;
 
-        let Tally { served: since, in_use: known } = &mut *self.tally();
+        let Tally { served: since, in_use: known } = &mut *self.tally.lock();
         since.retain(|slot, count| {
             *count -= served.get(slot).unwrap_or(&0);
             *count > 0
@@ -142,10 +142,6 @@ impl Placements {
             )),
         };
         Ok(sums.chunk_by(|a, b| a.0 == b.0).map(placement).collect())
-    }
-
-    fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

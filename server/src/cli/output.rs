@@ -1,13 +1,14 @@
 //! Results go to stdout. Progress and logs go to stderr.
 
 use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 use serde::Serialize;
 use tracing_subscriber::EnvFilter;
 
@@ -86,7 +87,7 @@ impl Meter {
 
     pub fn show(&self, activity: &str, share: f64, detail: String) {
         if self.bar.is_hidden() {
-            let mut logged = self.logged.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut logged = self.logged.lock();
             if logged.elapsed() >= LOG_EVERY {
                 *logged = Instant::now();
                 tracing::info!("{activity}: {:.0}% {detail}", share * 100.0);

@@ -1,12 +1,12 @@
 //! The server's memory over the last half hour.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
 use axum::extract::State;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -60,7 +60,8 @@ pub async fn memory_history(State(service): App, query: QueryOf<Since>) -> Answe
     memory.grow(KEPT_SAMPLES as u64 * SAMPLE_BYTES)?;
     let samples = service
         .memory_log
-        .samples()
+        .0
+        .lock()
         .iter()
         .filter(|sample| Some(sample.time) > since)
         .cloned()
@@ -75,19 +76,13 @@ pub async fn memory_history(State(service): App, query: QueryOf<Since>) -> Answe
     )
 }
 
-impl MemoryLog {
-    fn samples(&self) -> MutexGuard<'_, VecDeque<Sample>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 impl Service {
     /// Runs for ever.
     pub async fn keep_memory_log(&self) {
         loop {
             let sample = self.sample_memory(self.model_usage().await.unwrap_or_default());
             {
-                let mut samples = self.memory_log.samples();
+                let mut samples = self.memory_log.0.lock();
                 if samples.len() == KEPT_SAMPLES {
                     samples.pop_front();
                 }

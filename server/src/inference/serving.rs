@@ -1,12 +1,13 @@
 //! The models that a server holds: one in its whole share, or two that each fit in half of it, so
 //! that a canary or a new generation need not evict the active one.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use nextup_model::{
     DeviceRequest, Error, Gpu, GpuFault, GpuShare, Limits, OnFault, Role, TextEncoder, Towers,
 };
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::device::gpu_not_used;
@@ -81,8 +82,7 @@ impl ServingModel {
 
     /// This blocks while a tower runs. A text encoder that is busy is counted the next time.
     pub fn usage(&self) -> Usage {
-        let (models, mut usage) =
-            (self.held().clone(), self.usage.lock().unwrap_or_else(PoisonError::into_inner));
+        let (models, mut usage) = (self.held.lock().clone(), self.usage.lock());
         let halves = u64::from(HALVES) - self.halves.available_permits() as u64;
         usage.reserved_bytes = self.budget.split().serving.model_bytes * halves / u64::from(HALVES);
         usage.gpu_bytes = self.gpu.held_bytes();
@@ -95,7 +95,7 @@ impl ServingModel {
                     Vec::from_iter(encoder.try_lock().map(|encoder| encoder.stats()))
                 }
             };
-            let mut counted = held.counted.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut counted = held.counted.lock();
             let Usage { batches, split_batches, tokens, largest_batch, .. } = &mut *usage;
             for (at, total) in [batches, split_batches, tokens].into_iter().enumerate() {
                 let done: u64 =
@@ -122,7 +122,7 @@ impl ServingModel {
 
     /// What one model has found holds for those after it.
     fn keep_faults(&self) {
-        let held = self.held().clone();
+        let held = self.held.lock().clone();
         let faults = held.iter().filter_map(|held| held.share.as_ref()?.fault());
         faults.for_each(|fault| self.gpu.avoid(fault.to_string()));
     }
@@ -220,7 +220,7 @@ impl ServingModel {
     }
 
     fn find(&self, generation: &Generation) -> Option<Arc<Held>> {
-        let mut held = self.held();
+        let mut held = self.held.lock();
         let at = held
             .iter()
             .position(|held| held.fingerprint == generation.manifest.recipe.fingerprint)?;
@@ -283,7 +283,7 @@ impl ServingModel {
             let fingerprint = generation.manifest.recipe.fingerprint.clone();
             let held =
                 Arc::new(Held { fingerprint, graphs, share, halves, counted: Mutex::default() });
-            self.held().push(held.clone());
+            self.held.lock().push(held.clone());
             return Ok(held);
         }
     }
@@ -303,7 +303,7 @@ impl ServingModel {
 
     async fn make_room(&self, count: u32) -> Result<OwnedSemaphorePermit> {
         {
-            let mut held = self.held();
+            let mut held = self.held.lock();
             while held.iter().map(|held| held.halves.num_permits() as u32).sum::<u32>() + count
                 > HALVES
             {
@@ -311,10 +311,6 @@ impl ServingModel {
             }
         }
         Ok(self.halves.clone().acquire_many_owned(count).await?)
-    }
-
-    fn held(&self) -> MutexGuard<'_, Vec<Arc<Held>>> {
-        self.held.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

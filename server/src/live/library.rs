@@ -1,9 +1,9 @@
 //! The generations that a process has open, kept in step with the database.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
 use arc_swap::{ArcSwap, ArcSwapOption};
@@ -46,7 +46,7 @@ pub struct Library {
     /// Why the active generation is not the one being served.
     trouble: ArcSwapOption<String>,
     /// What was wrong with each generation that failed to open or to verify, for as long as it is kept.
-    damage: std::sync::Mutex<BTreeMap<i64, String>>,
+    damage: parking_lot::Mutex<BTreeMap<i64, String>>,
     /// Whether the database has lost writes that were applied here.
     is_ahead: AtomicBool,
     pub(super) changed: Notify,
@@ -92,16 +92,16 @@ impl Library {
     }
 
     pub fn is_damaged(&self, id: i64) -> bool {
-        self.damage().contains_key(&id)
+        self.damage.lock().contains_key(&id)
     }
 
     /// What is wrong with the kept generations that were found damaged.
     pub async fn damage_reports(&self) -> Result<Vec<String>> {
-        if !self.damage().is_empty() {
+        if !self.damage.lock().is_empty() {
             let kept = self.kept().await?;
-            self.damage().retain(|id, _| kept.iter().any(|entry| entry.id == *id));
+            self.damage.lock().retain(|id, _| kept.iter().any(|entry| entry.id == *id));
         }
-        Ok(self.damage().values().cloned().collect())
+        Ok(self.damage.lock().values().cloned().collect())
     }
 
     /// A kept generation, by id or label.
@@ -214,7 +214,7 @@ impl Library {
             return Ok(());
         };
         if !self.noting_damage(id, self.archive.fetch_again(id).await)? {
-            self.damage().insert(id, fault);
+            self.damage.lock().insert(id, fault);
             return Ok(());
         }
         let _opening = self.opening.lock().await;
@@ -241,7 +241,7 @@ impl Library {
             fetched.as_ref().err().filter(|error| Code::of(error) == Code::IntegrityCheck)
         {
             tracing::error!("{error:#}");
-            self.damage().insert(id, format!("{error:#}"));
+            self.damage.lock().insert(id, format!("{error:#}"));
         }
         fetched
     }
@@ -250,10 +250,6 @@ impl Library {
         let state = self.catalog.state().await?;
         live.catch_up(&self.catalog, state.revision).await?;
         live.follow_events(&self.events, state.activity, self.weights.as_ref()).await
-    }
-
-    fn damage(&self) -> MutexGuard<'_, BTreeMap<i64, String>> {
-        self.damage.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn opened(&self, id: i64) -> Option<Arc<Live>> {
@@ -288,7 +284,9 @@ impl Library {
 
     /// Call with `opening` held.
     async fn open_anew(&self, id: i64) -> Result<Arc<Live>> {
-        if let Some(fault) = self.damage().get(&id).filter(|_| self.archive.objects().is_some()) {
+        if let Some(fault) =
+            self.damage.lock().get(&id).filter(|_| self.archive.objects().is_some())
+        {
             return Err(Code::IntegrityCheck.because(fault).into());
         }
         let is_stored = self.noting_damage(id, self.archive.fetch(id).await)?;
@@ -304,8 +302,10 @@ impl Library {
             opened = open().await;
         }
         match &opened {
-            Err(error) if is_damaged(&opened) => self.damage().insert(id, format!("{error:#}")),
-            _ => self.damage().remove(&id),
+            Err(error) if is_damaged(&opened) => {
+                self.damage.lock().insert(id, format!("{error:#}"))
+            }
+            _ => self.damage.lock().remove(&id),
         };
         let (generation, dir) = (opened?, self.dir.clone());
         let live = Arc::new(blocking(move || Live::over(generation, &dir)).await?);

@@ -12,11 +12,12 @@ mod view;
 
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 pub use follow::repeat;
 pub use library::Library;
+use parking_lot::{RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use position::{let_server_catch_up, wait_for_server};
 pub use view::{Counts, View};
 
@@ -62,15 +63,15 @@ impl Live {
 
     /// This may block, so it is not for the async runtime.
     pub fn view(&self) -> RwLockReadGuard<'_, View> {
-        self.view.read().unwrap_or_else(PoisonError::into_inner)
+        self.view.read()
     }
 
     pub fn revision(&self) -> i64 {
-        self.summary.read().unwrap_or_else(PoisonError::into_inner).0
+        self.summary.read().0
     }
 
     pub fn counts(&self) -> Counts {
-        self.summary.read().unwrap_or_else(PoisonError::into_inner).1
+        self.summary.read().1
     }
 
     pub fn activity(&self) -> i64 {
@@ -156,11 +157,9 @@ impl Live {
     }
 
     fn change<T>(&self, change: impl FnOnce(&mut View) -> T) -> T {
-        let mut view: RwLockWriteGuard<View> =
-            self.view.write().unwrap_or_else(PoisonError::into_inner);
+        let mut view: RwLockWriteGuard<View> = self.view.write();
         let outcome = change(&mut view);
-        *self.summary.write().unwrap_or_else(PoisonError::into_inner) =
-            (view.revision(), view.counts());
+        *self.summary.write() = (view.revision(), view.counts());
         outcome
     }
 }
