@@ -24,7 +24,7 @@ fn the_first_generation_is_tuned_and_later_ones_inherit_until_the_events_double(
     shop.write_lines("log.jsonl", counting(0..500, 200));
     let server = shop.serve(&["--model", "table", "--events", "log.jsonl"]).ready();
     let tuning = generation(&server)["tuning"].clone();
-    assert!(tuning["loss"].as_f64() < tuning["default_loss"].as_f64(), "{tuning}");
+    assert!(tuning["loss"].number() < tuning["default_loss"].number(), "{tuning}");
     for last in (1..199).step_by(9) {
         let page = server.recommended(json!({"history": [last - 1, last]}));
         assert_eq!(page[0], (last + 1).to_string());
@@ -56,7 +56,7 @@ fn items_with_no_events_are_reached_through_their_vectors_and_the_reverse() {
     );
     shop.import_events(counting(0..400, 100));
     let server = shop.serve(&["--model", "table"]).ready();
-    assert_ne!(generation(&server)["tuning"]["ranker"], "default");
+    assert_ne!(generation(&server)["tuning"]["ranker"].present(), "default");
 
     let best = |history: Value| server.recommended(json!({"history": history, "limit": 2}));
     assert!(best(json!(["new"])).contains(&"newer".into()));
@@ -94,7 +94,7 @@ fn each_strategy_goes_by_its_own_signal() {
     let why =
         |id| &items.as_array().unwrap().iter().find(|item| item["id"] == id).unwrap()["explain"];
     assert_eq!(why("tarp")["signals"], json!({"content": 1.0, "behavior": 0.0, "popularity": 0.0}));
-    assert!(why("stove")["signals"]["behavior"].as_f64() > Some(0.5), "{items}");
+    assert!(why("stove")["signals"]["behavior"].number() > 0.5, "{items}");
     assert_eq!(why("stove")["history"][0]["id"], "tent");
 }
 
@@ -125,7 +125,7 @@ fn text_vectors_are_whitened_for_items_and_queries_alike_unless_that_is_off() {
     let scores = |flags: &[&str]| {
         shop.reindex(&[&TINY_ENCODER, flags].concat());
         let page = shop.json(&["recommend", "--text", "thing thing red", "--limit", "120"]);
-        [0, 119].map(|at| page["items"][at]["score"].as_f64().unwrap())
+        [0, 119].map(|at| page["items"][at]["score"].number())
     };
     // The encoder's own cosine: [CLS], [SEP] and "thing" twice are shared, and the colour is not.
     let own = 6.0 / 7.0;
@@ -147,6 +147,6 @@ fn every_users_list_and_a_batch_are_what_single_requests_give() {
         &server.ok("POST", "/v1/recommend/batch", json!({"requests": requests}))["responses"];
     assert_eq!(lists.len(), 520);
     assert!((0..520).all(|at| lists[at]["items"] == responses[at]["items"]));
-    assert_eq!(responses[7]["items"], server.recommend(requests[7].clone())["items"]);
+    assert_eq!(responses[7]["items"].present(), &server.recommend(requests[7].clone())["items"]);
     assert_eq!(responses[520]["error"]["code"], "invalid_request");
 }

@@ -24,13 +24,13 @@ fn request_of(case: &Value) -> Value {
 pub fn assert_scores(server: &Server, case: &Value, key: &str) {
     let page = server.recommend(request_of(case));
     let items = page["items"].as_array().unwrap();
-    let scores = items.iter().map(|item| item["score"].as_f64().unwrap());
+    let scores = items.iter().map(|item| item["score"].number());
     let found: HashMap<String, f64> = ids(&page["items"]).into_iter().zip(scores).collect();
     assert!(items.iter().all(|item| item["source"] == "personal"), "{page}");
     for (id, score) in
         case["candidates"].as_array().unwrap().iter().zip(case[key].as_array().unwrap())
     {
-        let (found, score) = (found[id.as_str().unwrap()], score.as_f64().unwrap());
+        let (found, score) = (found[id.as_str().unwrap()], score.number());
         assert!((found - score).abs() <= 1e-3 * score.abs().max(1.0), "{id}: {found}, not {score}");
     }
 }
@@ -39,7 +39,7 @@ pub fn assert_scores(server: &Server, case: &Value, key: &str) {
 fn serves_its_scores(name: &str, key: &str) {
     let shop = Shop::of_bundle(name).with("NEXTUP_MEMORY_BUDGET", "512MiB");
     let (server, cases) = (shop.serve(&["--model", "bundle"]).ready(), expected(name));
-    assert!(server.job_ends(1, "succeeded")["cases"]["passed"].as_u64() > Some(0));
+    assert!(server.job_ends(1, "succeeded")["cases"]["passed"].count() > 0);
     assert!(!cases.is_empty());
     let check = |case| assert_scores(&server, case, key);
     std::thread::scope(|scope| {
@@ -113,7 +113,7 @@ fn without_stored_rows_items_go_through_the_graph_and_only_what_it_reads_counts_
     server.wait_until_nothing_is_pending();
     let page =
         server.recommend(json!({"history": [items[5]["id"]], "candidates": [full["id"], "twin"]}));
-    let [first, second] = [0, 1].map(|at| page["items"][at]["score"].as_f64().unwrap());
+    let [first, second] = [0, 1].map(|at| page["items"][at]["score"].number());
     assert!(first != 0.0 && (first - second).abs() < 1e-4, "{page}");
 }
 
@@ -127,7 +127,7 @@ fn a_new_item_is_encoded_beside_the_stored_rows_and_a_text_query_has_its_own_rec
     server.ok("PUT", "/v1/items", json!([{"id": "new", "title": "tent"}]));
     server.wait_until_nothing_is_pending();
     let best = &server.recommend(json!({"text": "tent"}))["items"][0];
-    assert!(best["id"] == "new" && (best["score"].as_f64().unwrap() - 20.0).abs() < 1e-3, "{best}");
+    assert!(best["id"] == "new" && (best["score"].number() - 20.0).abs() < 1e-3, "{best}");
 }
 
 #[test]
@@ -148,7 +148,7 @@ fn an_item_graph_too_large_for_the_budget_leaves_the_stored_rows_served() {
 
     let server = shop.serve(&["--memory-budget", "300MiB"]).ready();
     let job = server.reindex(json!({"model": "large"}));
-    assert!(job["cases"]["skipped"].as_u64() > Some(0), "{job}");
+    assert!(job["cases"]["skipped"].count() > 0, "{job}");
     assert_scores(&server, &expected("once")[1], "scores_float32");
 
     server.ok("PUT", "/v1/items", json!([{"id": "new", "title": "tent"}]));
@@ -224,7 +224,7 @@ fn the_context_overrides_stored_fields_and_says_what_it_cannot_use() {
     let server = shop.serve(&["--model", "bundle"]).ready();
     let with = |context: Value| json!({"user": "u100", "context": context});
     let usual = server.recommend(with(json!({})));
-    assert_ne!(server.recommend(with(json!({"age": 99})))["items"], usual["items"]);
+    assert_ne!(server.recommend(with(json!({"age": 99})))["items"].present(), &usual["items"]);
     let misspelt = server.recommend(with(json!({"agee": 99})));
     assert_eq!(
         (&misspelt["items"], &misspelt["unused_context"]),
@@ -260,8 +260,7 @@ fn a_canary_with_another_model_is_served_beside_the_active_one_in_the_smallest_b
     let shop = Shop::of_bundle("spotlight-mixture");
     shop.copy_folder(&fixture("bundles/spotlight-lstm/bundle"), "canary");
     let smallest =
-        shop.json(&["doctor", "--model", "bundle"])["smallest_budget_bytes"].as_u64().unwrap()
-            / MIB;
+        shop.json(&["doctor", "--model", "bundle"])["smallest_budget_bytes"].count() / MIB;
     shop.refuses(
         &["doctor", "--model", "bundle", "--memory-budget", &format!("{}MiB", smallest - 1)],
         &[&format!("{smallest}MiB")],
@@ -269,14 +268,14 @@ fn a_canary_with_another_model_is_served_beside_the_active_one_in_the_smallest_b
     let server =
         shop.serve(&["--model", "bundle", "--memory-budget", &format!("{smallest}MiB")]).ready();
     let job = server.reindex(json!({"model": "canary", "label": "canary", "activate": false}));
-    assert!(job["peak_memory_bytes"].as_u64() <= job["sizes"]["job_share_bytes"].as_u64(), "{job}");
+    assert!(job["peak_memory_bytes"].count() <= job["sizes"]["job_share_bytes"].count(), "{job}");
 
     let case = &expected("spotlight-lstm")[0];
     let best = case["scores"]
         .as_array()
         .unwrap()
         .iter()
-        .map(|score| score.as_f64().unwrap())
+        .map(|score| score.number())
         .fold(f64::MIN, f64::max);
     let mut request = request_of(case);
     request["generation"] = "canary".into();
@@ -288,8 +287,7 @@ fn a_canary_with_another_model_is_served_beside_the_active_one_in_the_smallest_b
         });
         for _ in 0..10 {
             assert!(
-                (server.recommend(request.clone())["items"][0]["score"].as_f64().unwrap() - best)
-                    .abs()
+                (server.recommend(request.clone())["items"][0]["score"].number() - best).abs()
                     < 1e-3
             );
         }

@@ -59,7 +59,7 @@ fn assert_serves(
     assert_eq!(unknown, json!(Vec::from_iter(aliases.iter().filter(|alias| !is_held(alias)))));
     let is_current = |item: &Value| {
         item["source"] == "personal"
-            && (item["score"].as_f64() > Some(0.99)) == (item["fields"]["title"] == "red")
+            && (item["score"].number() > 0.99) == (item["fields"]["title"] == "red")
     };
     if with_vectors {
         eventually("current vectors", || served().iter().all(is_current).then_some(()));
@@ -134,8 +134,7 @@ fn items_past_the_cap_are_pending_until_the_job_that_they_start() {
     worker.wait().unwrap();
     assert_eq!(server.status()["pending_items"], 0);
     assert!(
-        server.recommend(json!({"text": "red", "limit": 1}))["items"][0]["score"].as_f64()
-            < Some(0.9)
+        server.recommend(json!({"text": "red", "limit": 1}))["items"][0]["score"].number() < 0.9
     );
 }
 

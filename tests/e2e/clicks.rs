@@ -18,7 +18,7 @@ fn click(server: &Server, id: &Value, weight: i32) {
 }
 
 fn counts(of: &Value) -> [u64; 2] {
-    ["served", "clicked"].map(|name| of[name].as_u64().unwrap())
+    ["served", "clicked"].map(|name| of[name].count())
 }
 
 fn report(server: &Server) -> Vec<Value> {
@@ -57,7 +57,7 @@ fn a_click_is_credited_once_to_its_placement_and_generation() {
         [counts(&home["generations"][0]), counts(&home["generations"][1])],
         [[1, 1], [4, 1]]
     );
-    let [low, high] = [0, 1].map(|end| home["interval"][end].as_f64().unwrap());
+    let [low, high] = [0, 1].map(|end| home["interval"][end].number());
     assert!(
         home["click_through"] == 0.4 && (0.11..0.12).contains(&low) && (0.76..0.77).contains(&high),
         "{home}"

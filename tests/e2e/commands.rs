@@ -63,8 +63,7 @@ fn a_flag_wins_over_the_environment_and_that_over_the_file() {
     let shop = Shop::of_colors();
     let budget = |shop: &Shop, flags: &[&str]| {
         shop.json(&[&["plan", "--config", "nextup.toml"], flags].concat())["memory"]["budget_bytes"]
-            .as_u64()
-            .unwrap()
+            .count()
             / MIB
     };
     shop.write(

@@ -80,7 +80,7 @@ impl Reference {
             items.iter().partition(|item| item["round"].is_u64());
         for (id, possible) in &mut self.versions {
             let stored = written.iter().find(|item| item["id"] == **id);
-            let version = stored.map_or(0, |item| item["version"].as_u64().unwrap());
+            let version = stored.map_or(0, |item| item["version"].count());
             assert!(possible.contains(&version), "item {id} is at {version}, not {possible:?}");
             *possible = [version].into();
         }
@@ -95,10 +95,10 @@ impl Reference {
             BTreeSet::from_iter(written.iter().map(ToString::to_string))
         );
 
-        let rounds = BTreeSet::from_iter(imported.iter().map(|item| item["round"].as_u64()));
+        let rounds = BTreeSet::from_iter(imported.iter().map(|item| item["round"].count()));
         let is_whole = [(0, 0), (IMPORTED_ITEMS, 1)].contains(&(imported.len(), rounds.len()));
         assert!(is_whole, "{} items of the imports {rounds:?}", imported.len());
-        rounds.first().copied().flatten()
+        rounds.first().copied()
     }
 }
 

@@ -9,7 +9,7 @@ use crate::support::*;
 fn reference_cases() -> Vec<Value> {
     let reference: Value =
         serde_json::from_slice(&fs::read(fixture("minilm_reference.json")).unwrap()).unwrap();
-    assert!(reference["long_text_tokens"].as_u64() > Some(256));
+    assert!(reference["long_text_tokens"].count() > 256);
     reference["cases"].as_array().unwrap().clone()
 }
 
@@ -19,7 +19,7 @@ fn assert_matches_reference(server: &Server, case: &Value, id: &str) {
     let page =
         server.recommend(json!({"vector": case["vector"], "strategy": "model", "exact": true}));
     let item = page["items"].as_array().unwrap().iter().find(|item| item["id"] == id).unwrap();
-    assert!(item["score"].as_f64() >= Some(0.9999), "{}: {item}", case["id"]);
+    assert!(item["score"].number() >= 0.9999, "{}: {item}", case["id"]);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn serve_indexes_a_file_and_swaps_generations_under_requests() {
     eventually("the swap", || {
         let page = best("2");
         assert_eq!(ids(&page["items"]), ["4"]);
-        generations.push(page["generation"].as_u64().unwrap());
+        generations.push(page["generation"].count());
         (generations.last() == Some(&2)).then_some(())
     });
     assert!(generations[0] == 1 && generations.is_sorted());

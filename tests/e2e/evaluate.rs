@@ -24,7 +24,7 @@ fn evaluated(follow: impl Fn(usize, usize, &mut StdRng) -> usize) -> [Value; 2] 
 }
 
 fn ndcg(evaluation: &Value, strategy: &str) -> f64 {
-    evaluation["strategies"][strategy]["ndcg"].as_f64().unwrap()
+    evaluation["strategies"][strategy]["ndcg"].number()
 }
 
 #[test]
@@ -36,7 +36,7 @@ fn a_habit_in_the_known_events_is_found_by_behavior_and_by_the_blend() {
     );
     for evaluation in [by_user, by_time] {
         assert_eq!(evaluation["users"], USERS);
-        assert!(evaluation["tuning"]["ndcg"].as_f64().unwrap() > 0.9, "{evaluation}");
+        assert!(evaluation["tuning"]["ndcg"].number() > 0.9, "{evaluation}");
         assert!(
             ndcg(&evaluation, "auto").min(ndcg(&evaluation, "behavior")) > 0.95,
             "{evaluation}"
@@ -54,9 +54,12 @@ fn held_out_events_reach_neither_the_tables_nor_the_tuning() {
     for (habit, bestseller) in ending_with(|item| item + 1).iter().zip(ending_with(|_| 0)) {
         assert!(ndcg(habit, "auto").max(ndcg(habit, "behavior")) < 0.1, "{habit}");
         assert!(habit["tuning"]["loss"].is_f64());
-        assert_eq!(habit["tuning"], bestseller["tuning"]);
+        assert_eq!(habit["tuning"].present(), &bestseller["tuning"]);
         for (strategy, scores) in habit["strategies"].as_object().unwrap() {
-            assert_eq!(scores["coverage"], bestseller["strategies"][strategy]["coverage"]);
+            assert_eq!(
+                scores["coverage"].present(),
+                &bestseller["strategies"][strategy]["coverage"]
+            );
         }
     }
 }
@@ -138,7 +141,7 @@ fn baskets_are_completed_by_their_pairs_and_foretold_by_habit() {
     let shop = shop_of_baskets();
     let evaluate =
         |task| shop.json(&["evaluate", "--task", task, "--cutoff", "1970-03-01", "-k", "3"]);
-    let recall = |of: &Value, method: &str| of["strategies"][method]["recall"].as_f64().unwrap();
+    let recall = |of: &Value, method: &str| of["strategies"][method]["recall"].number();
     let (completion, next) = (evaluate("basket-completion"), evaluate("next-basket"));
     for evaluation in [&completion, &next] {
         assert_eq!([&evaluation["users"], &evaluation["events_in_tables"]], [100, 100 * 9 * 7]);

@@ -162,8 +162,8 @@ fn a_backup_taken_under_writes_and_jobs_restores_to_one_moment() {
     fs::rename(shop.path("copy"), shop.path("nextup-data")).unwrap();
 
     let (server, items, events) =
-        (shop.serve(&[]).ready(), shop.export(), backup["events"].as_u64().unwrap());
-    let version = items[0]["version"].as_u64().unwrap();
+        (shop.serve(&[]).ready(), shop.export(), backup["events"].count());
+    let version = items[0]["version"].count();
     assert!(
         items.iter().all(|item| item["version"] == version)
             && [events, events + 1].contains(&version)

@@ -42,11 +42,6 @@ fn cached_vectors(shop: &Shop) -> i64 {
 }
 
 #[track_caller]
-fn number(value: &Value) -> u64 {
-    value.as_u64().unwrap_or_else(|| panic!("not a count: {value}"))
-}
-
-#[track_caller]
 fn assert_says(texts: &Value, words: &str) {
     assert!(texts.to_string().contains(words), "{words} not in {texts}");
 }
@@ -101,7 +96,7 @@ fn a_card_that_goes_wrong_in_the_last_chunk_leaves_nothing_behind() {
     let sound = shop_of_texts(1400, 4096).with_ones(ALWAYS);
     let job = sound.reindex(&FLAT);
     assert_built(&sound, &job, "cuda:0", "fp16");
-    let chunk = number(&job["sizes"]["largest_chunk"]);
+    let chunk = job["sizes"]["largest_chunk"].count();
     assert!((700..1400).contains(&chunk), "the items should fill two chunks");
 
     let last_chunk_bytes = (1400 - chunk) * 4096 * 4;
@@ -123,13 +118,13 @@ fn a_job_keeps_to_both_budgets_and_reports_what_the_card_holds() {
             .with("NULL_CUDA_MIG", mig);
         let job = shop.reindex(&[&FLAT[..], &["--gpu-memory-budget", "600MiB"]].concat());
         assert_built(&shop, &job, "cuda:0", "fp16");
-        let (reported, held) = (number(&job["peak_gpu_bytes"]), shop.card_total("peak"));
+        let (reported, held) = (job["peak_gpu_bytes"].count(), shop.card_total("peak"));
         assert!((510 * MIB..=536 * MIB).contains(&held), "the margin is not kept: {held}");
         assert!(reported.abs_diff(held) < MIB, "{reported} is not {held}");
-        assert!(number(&job["peak_memory_bytes"]) < number(&job["sizes"]["job_share_bytes"]));
+        assert!(job["peak_memory_bytes"].count() < job["sizes"]["job_share_bytes"].count());
 
         let encoder = &job["sizes"]["encoder"];
-        assert!(number(&encoder["padded_tokens"]) * 100 <= number(&encoder["tokens"]) * 115);
+        assert!(encoder["padded_tokens"].count() * 100 <= encoder["tokens"].count() * 115);
         assert_eq!(encoder["checked_inputs"], 3);
         // The first run of a full batch counts too.
         assert!(shop.card_total("to_host") < 2 * 3000 * 384 * 4);
@@ -184,8 +179,8 @@ fn doctor_checks_it_all_and_says_what_it_found_even_of_a_wrong_card() {
     let shop = shop_of_texts(1, 384).with_ones(ALWAYS);
     let found = shop.json(&["doctor", "--device", "cuda", "--model", "flat"]);
     assert_eq!(found["computed_on_cpu"], json!([]));
-    assert!(number(&found["encoder"]["checked_inputs"]) > 0);
-    assert!(number(&found["overflow"]["split_batches"]) > 0);
+    assert!(found["encoder"]["checked_inputs"].count() > 0);
+    assert!(found["overflow"]["split_batches"].count() > 0);
 
     // A built graph, and a shipped one that gets its pooling added.
     let shop = shop.with_ones(0);

@@ -127,7 +127,7 @@ fn an_import_killed_while_it_is_stored_is_completed() {
         (0..ITEMS).fold("id,title\n".to_owned(), |file, id| file + &format!("{id},red\n")),
     );
     let server = shop.serve(&["--no-worker"]);
-    let items = || server.status()["items"].as_u64().unwrap() - 3;
+    let items = || server.status()["items"].count() - 3;
     let mut import = shop.command(&["import", "items", "file"]).spawn().unwrap();
     eventually("the first batch", || (items() > 0).then_some(()));
     import.kill().unwrap();

@@ -26,13 +26,12 @@ fn scores(shop: &Shop) -> HashMap<String, f64> {
     let page = server.recommend(json!({"history": ["300"], "limit": 1000}));
     server.signal(Signal::TERM);
     server.wait();
-    let scores =
-        page["items"].as_array().unwrap().iter().map(|item| item["score"].as_f64().unwrap());
+    let scores = page["items"].as_array().unwrap().iter().map(|item| item["score"].number());
     ids(&page["items"]).into_iter().zip(scores).collect()
 }
 
 fn inherited(job: &Value) -> u64 {
-    job["sizes"]["graph"]["nodes_inherited"].as_u64().unwrap()
+    job["sizes"]["graph"]["nodes_inherited"].count()
 }
 
 #[test]

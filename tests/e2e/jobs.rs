@@ -14,7 +14,7 @@ fn is_running(stage: &'static str, share: f64) -> impl Fn(&Value) -> bool {
     move |job| {
         job["status"] == "running"
             && job["stage"] == stage
-            && job["stage_progress"].as_f64() >= Some(share)
+            && job["stage_progress"].number() >= share
     }
 }
 
@@ -39,17 +39,13 @@ fn a_killed_worker_repeats_one_chunk_of_encoding_at_most() {
         (0..items).map(|id| json!({"id": id, "title": format!("a red wool hat in size {id}")})),
     );
     let server = shop.serve(&[]);
-    let before = server.job_when(1, |job| job["items_encoded"].as_u64() > Some(0));
+    let before = server.job_when(1, |job| job["id"] == 1 && job["items_encoded"].count() > 0);
     server.kill_worker();
-    assert!(before["eta_seconds"].as_f64() > Some(0.0));
+    assert!(before["eta_seconds"].number() > 0.0);
 
     let job = server.job_ends(1, "succeeded");
-    let [encoded, reused] =
-        ["items_encoded", "items_reused"].map(|count| job[count].as_u64().unwrap());
-    assert!(
-        reused >= before["items_encoded"].as_u64().unwrap() && encoded + reused == items,
-        "{job}"
-    );
+    let [encoded, reused] = ["items_encoded", "items_reused"].map(|count| job[count].count());
+    assert!(reused >= before["items_encoded"].count() && encoded + reused == items, "{job}");
     assert_eq!(job["crashes"], 1);
 }
 
@@ -118,7 +114,7 @@ fn a_killed_server_takes_its_worker_along_and_the_graph_resumes() {
     let server = shop.serve(&[]);
     assert_eq!(server.recommend(json!({"history": ["0"]}))["generation"], 1);
     let job = server.job_ends(id, "succeeded");
-    assert!(job["sizes"]["graph"]["partitions_resumed"].as_u64() > Some(0), "{job}");
+    assert!(job["sizes"]["graph"]["partitions_resumed"].count() > 0, "{job}");
     assert_eq!(server.status()["generation"], id);
 }
 
@@ -230,11 +226,8 @@ fn text_is_encoded_once_until_no_generation_has_it() {
     let encoded_after = |title: &str, price| {
         shop.import([json!({"id": "red", "title": title, "price": price})]);
         let job = shop.reindex(&[]);
-        assert_eq!(
-            job["items_encoded"].as_u64().unwrap() + job["items_reused"].as_u64().unwrap(),
-            3
-        );
-        job["items_encoded"].as_u64().unwrap()
+        assert_eq!(job["items_encoded"].count() + job["items_reused"].count(), 3);
+        job["items_encoded"].count()
     };
     let steps = [("red", 2), ("find", 2), ("red", 2), ("thing", 2), ("thing", 3), ("red", 3)];
     assert_eq!(steps.map(|(title, price)| encoded_after(title, price)), [0, 1, 0, 1, 0, 1]);
@@ -289,7 +282,7 @@ fn scheduled_builds_undo_no_rollback_and_evict_no_canary() {
     assert_eq!((&page["generation"], &page["items"][0]["score"]), (&canary, &json!(-1.0)));
     server.call("DELETE", "/v1/admin/generations/keep", Value::Null).is_problem(409, "served");
 
-    let by_hand = server.reindex(json!({}))["id"].as_u64().unwrap();
+    let by_hand = server.reindex(json!({}))["id"].count();
     assert_eq!(server.job_ends(by_hand + 3, "succeeded")["activated"], true);
     assert!(server.generations().ends_with(&["4", "2"].map(String::from)));
     server.ok("DELETE", "/v1/admin/generations/keep", Value::Null);

@@ -23,14 +23,13 @@ fn at_smallest_budget(shop: Shop, model: &[&str]) -> (Shop, u64) {
         &["too small"],
     );
     let shop = shop.with("NEXTUP_MEMORY_BUDGET", &format!("{smallest}MiB"));
-    let share =
-        shop.json(&[&["plan"], model].concat())["memory"]["job"]["total_bytes"].as_u64().unwrap();
+    let share = shop.json(&[&["plan"], model].concat())["memory"]["job"]["total_bytes"].count();
     (shop.limited_to(share + stacks()), share)
 }
 
 #[track_caller]
 fn peak_within(job: &Value, share: u64) -> u64 {
-    let peak = job["peak_memory_bytes"].as_u64().unwrap();
+    let peak = job["peak_memory_bytes"].count();
     assert!((1..=share).contains(&peak), "{peak} of {share}: {job}");
     peak
 }
@@ -51,7 +50,7 @@ fn the_table_of_all_vectors_never_has_to_fit() {
     let server = shop.serve(&["--model", "table"]);
     let job = server.job_ends(1, "succeeded");
     peak_within(&job, share);
-    assert!(job["sizes"]["graph"]["partitions"].as_u64() > Some(1));
+    assert!(job["sizes"]["graph"]["partitions"].count() > 1);
     // From an object store, this generation may arrive after the job's answer.
     assert_eq!(server.ready().recommended(json!({"history": ["77"], "exact": true})).len(), 10);
 }
@@ -79,7 +78,7 @@ fn every_path_that_runs_the_model_obeys_the_one_budget() {
     let server = shop.serve(&[]).ready();
     let job = server.job_ends(1, "succeeded");
     peak_within(&job, share);
-    let derived = |name: &str| job["sizes"]["encoder"][name].as_u64().unwrap();
+    let derived = |name: &str| job["sizes"]["encoder"][name].count();
     let sizes = ["longest_input_bytes", "batch_limit_bytes", "arena_cap_bytes"].map(derived);
     assert!(sizes[0] > 0 && sizes.is_sorted() && sizes[2] < share, "{sizes:?}");
 
@@ -98,8 +97,7 @@ fn every_path_that_runs_the_model_obeys_the_one_budget() {
     server.wait_until_nothing_is_pending();
     let memory = &server.status()["memory"];
     assert!(
-        memory["server_bytes"].as_u64().unwrap()
-            <= memory["split"]["serving"]["total_bytes"].as_u64().unwrap(),
+        memory["server_bytes"].count() <= memory["split"]["serving"]["total_bytes"].count(),
         "{memory}"
     );
     assert_eq!(server.status()["items_without_vector"], 0);
@@ -118,7 +116,7 @@ fn the_tenth_re_index_peaks_no_higher_than_the_first() {
         );
         let peak = peak_within(&server.reindex(json!({"full": true})), share);
         server.recommend(json!({"history": ["1"], "limit": 500, "fields": ["price"]}));
-        [peak, server.status()["memory"]["server_bytes"].as_u64().unwrap()]
+        [peak, server.status()["memory"]["server_bytes"].count()]
     };
     let rounds: Vec<_> = (0..10).map(round).collect();
     assert!((0..2).all(|process| rounds[9][process] <= rounds[0][process] + JITTER), "{rounds:?}");
@@ -143,7 +141,7 @@ fn one_very_long_history_raises_the_peak_of_neither_a_job_nor_an_evaluation() {
 fn an_answer_too_large_for_the_budget_is_refused() {
     let (shop, _) = at_smallest_budget(Shop::of_numbers(200, 2), &["--model", "table"]);
     let share = &shop.json(&["plan", "--model", "table"])["memory"]["serving"]["total_bytes"];
-    let manual = "x".repeat(share.as_u64().unwrap() as usize / 200 + 1);
+    let manual = "x".repeat(share.count() as usize / 200 + 1);
     shop.import((0..200).map(|id| json!({"id": id, "manual": manual})));
     let server = shop.serve(&["--model", "table"]).ready();
     let request =
@@ -194,5 +192,5 @@ fn idle_connections_and_stalled_uploads_leave_room_for_requests() {
     let memory = &server.status()["memory"];
     let (held, share) =
         (&memory["reserved_bytes"]["connection"], &memory["split"]["serving"]["request_bytes"]);
-    assert!(held.as_u64().unwrap() <= share.as_u64().unwrap() / 2, "{memory}");
+    assert!(held.count() <= share.count() / 2, "{memory}");
 }

@@ -32,7 +32,7 @@ fn a_flood_is_shed_within_the_budget_while_probes_answer_and_then_the_server_rec
     let (server, is_over) = (shop.serve(&["--model", "table"]).ready(), AtomicBool::new(false));
     let slow = json!({"history": [1], "limit": 1000, "diversity": 0.5, "exact": true});
     let share = server.status()["memory"]["split"]["serving"].clone();
-    let count = 200 * share["parallel_searches"].as_u64().unwrap().min(4);
+    let count = 200 * share["parallel_searches"].count().min(4);
     let answers = std::thread::scope(|scope| {
         scope.spawn(|| {
             while !is_over.load(Relaxed) {
@@ -41,8 +41,8 @@ fn a_flood_is_shed_within_the_budget_while_probes_answer_and_then_the_server_rec
                     [200; 2]
                 );
                 assert!(
-                    server.status()["memory"]["server_bytes"].as_u64()
-                        <= share["total_bytes"].as_u64()
+                    server.status()["memory"]["server_bytes"].count()
+                        <= share["total_bytes"].count()
                 );
                 std::thread::sleep(std::time::Duration::from_millis(50));
             }

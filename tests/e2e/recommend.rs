@@ -138,6 +138,9 @@ fn the_command_answers_as_the_server_does() {
         (vec!["pink".into()], &json!(["lost"]))
     );
     let server = shop.serve(&[]);
-    assert_eq!(server.recommend(json!({"history": ["red"], "limit": 1}))["items"], alone["items"]);
+    assert_eq!(
+        server.recommend(json!({"history": ["red"], "limit": 1}))["items"].present(),
+        &alone["items"]
+    );
     assert!(shop.text(&["recommend", "--text", "blue", "--limit", "1"]).contains("1.000  blue"));
 }

@@ -96,7 +96,7 @@ fn the_scale_and_the_link_apply_and_a_ranker_sees_the_best_of_a_large_catalogue(
     let shop = shop_with_model();
     shop.edit("model/bundle.toml", "kind = 'dot'", "kind = 'dot'\nscale = 2\nlink = 'sigmoid'");
     shop.reindex(&["--model", "model"]);
-    let score = shop.json(&["recommend", "7"])["items"][0]["score"].as_f64().unwrap();
+    let score = shop.json(&["recommend", "7"])["items"][0]["score"].number();
     assert!((score - 1.0 / (1.0 + (-2.0f64).exp())).abs() < 1e-4, "{score}");
 
     shop.edit("model/bundle.toml", "scale = 2", "scale = 100");
@@ -114,7 +114,7 @@ fn the_scale_and_the_link_apply_and_a_ranker_sees_the_best_of_a_large_catalogue(
     assert_eq!((ids(&retrieved).len(), &retrieved[299]["source"]), (300, &json!("personal")));
     let given = json!({"user": "u100", "limit": 300, "candidates": ids(&shop.export().into())});
     assert_eq!(server.recommend(given)["items"], exact);
-    assert!(exact[299]["score"].as_f64() > retrieved[299]["score"].as_f64());
+    assert!(exact[299]["score"].number() > retrieved[299]["score"].number());
 }
 
 #[test]
@@ -137,9 +137,7 @@ fn the_beam_is_tuned_on_the_models_own_queries() {
         let id = shop.reindex(&["--model", "model"])["id"].clone();
         let manifest =
             std::fs::read(shop.path(&format!("nextup-data/generations/{id}/generation.json")));
-        serde_json::from_slice::<Value>(&manifest.unwrap()).unwrap()["summary"]["ef"]
-            .as_u64()
-            .unwrap()
+        serde_json::from_slice::<Value>(&manifest.unwrap()).unwrap()["summary"]["ef"].count()
     };
     let for_items = beam();
     let users = "[user]\nkind = 'table'\nids = 'users/items.ids'\nvectors = 'users/items.npy'";

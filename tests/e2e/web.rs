@@ -115,7 +115,7 @@ fn memory_is_on_record_and_the_workers_figures_are_among_the_metrics() {
     server.recommend(json!({"text": "red", "history": ["none"], "limit": 3}));
     let sample =
         eventually("a sample", || server.get("/v1/admin/memory")["samples"].get(0).cloned());
-    assert!(sample["server_bytes"].as_u64().unwrap() > MIB);
+    assert!(sample["server_bytes"].count() > MIB);
     let later = server.get(&format!("/v1/admin/memory?since={}", sample["time"].as_str().unwrap()));
     assert_ne!(later["samples"][0], sample);
     let metrics = server.send("GET", "/metrics", None, "").text;

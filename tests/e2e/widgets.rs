@@ -36,7 +36,7 @@ fn a_companion_beats_a_bestseller_and_without_the_fallback_the_page_is_short() {
         ["personal", "popular"]
     );
     let by_route = server.get("/v1/items/1/similar?strategy=together&fallback=false");
-    assert_eq!(by_route["items"], page["items"]);
+    assert_eq!(by_route["items"].present(), &page["items"]);
 }
 
 #[test]
@@ -98,7 +98,7 @@ fn trending_follows_new_events_and_new_items_also_after_a_restart_and_counts_the
     let server = shop.serve(&[]).ready();
     leads(&server, ["breaking", "2", "1"]);
     server.reindex(json!({}));
-    let score = server.recommend(popular.clone())["items"][0]["score"].as_f64().unwrap();
+    let score = server.recommend(popular.clone())["items"][0]["score"].number();
     assert!((8.0..=9.01).contains(&score), "{score}");
 }
 

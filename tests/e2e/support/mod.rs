@@ -1,5 +1,6 @@
 //! A folder to work in, the commands that run there, and models small enough to read by eye.
 
+mod json;
 mod null_cuda;
 mod postgres;
 mod server;
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+pub use json::Typed;
 pub use postgres::keep_embedded;
 use rand::prelude::*;
 use serde_json::{Value, json};
