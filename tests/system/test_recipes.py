@@ -245,5 +245,4 @@ def test_the_news_site(shop):
         eventually(lambda: trending()[:4] == ["a-500", "a-300", "a-400", "a-59"])
 
         assert [job["id"] for job in terminal.ask("/v1/admin/jobs")["jobs"]] == [1]
-        # model/export/tests has the multilingual model, which needs PyTorch.
-        assert terminal.unread == {"The model"}
+        assert terminal.unread == set()
