@@ -1,6 +1,6 @@
 """Times a whole re-index on the CPU beside fastembed and sentence-transformers only encoding.
 
-python bench/encoding.py FOLDER     with items.jsonl. Its events are left out, since no peer reads any.
+python bench/encoding.py FOLDER     with items.jsonl. No peer reads events, so they are left out.
 """
 
 import argparse
