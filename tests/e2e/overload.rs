@@ -15,7 +15,7 @@ fn connect(server: &Server) -> TcpStream {
 fn post(server: &Server, path: &str, body: &Value) -> TcpStream {
     let (mut connection, body) = (connect(server), body.to_string());
     let head = format!(
-        "POST {path} HTTP/1.1\r\nhost: x\r\nconnection: close\r\ncontent-length: {}",
+        "POST {path} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: {}",
         body.len()
     );
     connection.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();

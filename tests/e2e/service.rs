@@ -124,7 +124,7 @@ fn sigterm_lets_a_request_in_flight_finish() {
     let worker = eventually("a worker", || server.worker());
     let mut connection = TcpStream::connect(&address).unwrap();
     let head = format!(
-        "POST /v1/recommend HTTP/1.1\r\nhost: x\r\nexpect: 100-continue\r\ncontent-length: {}\r\n\r\n",
+        "POST /v1/recommend HTTP/1.1\r\nhost: localhost\r\nexpect: 100-continue\r\ncontent-length: {}\r\n\r\n",
         body.len()
     );
     connection.write_all(head.as_bytes()).unwrap();

@@ -83,6 +83,33 @@ fn only_the_listed_sites_may_call_from_a_browser() {
 }
 
 #[test]
+fn with_no_key_a_foreign_page_host_or_proxy_can_neither_write_nor_read() {
+    let shop = Shop::of_colors();
+    let server = shop.serve(&["--cors-origins", "https://shop.example"]).ready();
+    let event = json!([{"user": "ann", "item": "red"}]).to_string();
+    for (header, status, word) in [
+        (("origin", "http://other.example"), 403, "--cors-origins"),
+        (("host", "other.example"), 403, "NEXTUP_API_KEY"),
+        (("x-forwarded-for", "192.0.2.1"), 401, "proxy"),
+    ] {
+        // The server closes a connection whose body it has not read.
+        let headers = [header, ("content-type", "text/plain"), ("connection", "close")];
+        for (path, body) in [("/v1/events", &*event), ("/v1/recommend", r#"{"user": "ann"}"#)] {
+            server.send_with("POST", path, &headers, body).is_problem(status, word);
+        }
+        let with_key = [header, ("authorization", &format!("Bearer {ADMIN_KEY}"))];
+        assert_eq!(server.send_with("POST", "/v1/recommend", &with_key, "{}").status, 200);
+    }
+    assert_eq!(server.status()["events"], 0);
+    for origin in [&*server.url, "https://shop.example"] {
+        assert_eq!(
+            server.send_with("POST", "/v1/events", &[("origin", origin)], &event).status,
+            200
+        );
+    }
+}
+
+#[test]
 fn the_pages_are_built_in_and_every_reference_of_the_openapi_document_resolves() {
     let shop = Shop::new();
     let server = shop.serve(&[]);

@@ -15,6 +15,12 @@ use super::observe::REQUEST_ID;
 #[derive(Clone)]
 pub struct Origin(Option<HeaderValue>);
 
+impl Origin {
+    pub fn covers(&self, origin: &HeaderValue) -> bool {
+        self.0.as_ref().is_none_or(|own| own == origin)
+    }
+}
+
 impl FromStr for Origin {
     type Err = anyhow::Error;
 

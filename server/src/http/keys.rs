@@ -10,7 +10,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::middleware::Next;
 use subtle::ConstantTimeEq;
 
-use super::{Access, Answer, Service};
+use super::{Access, Answer, Origin, Service, loopback};
 use crate::refusal::{Refusal, refuse};
 use crate::store::DataDir;
 use crate::store::files::{self, AtPath};
@@ -87,11 +87,17 @@ fn bears(headers: &HeaderMap, key: &str) -> bool {
 }
 
 pub async fn require(
-    State((service, access)): State<(Arc<Service>, Access)>,
+    State((service, access, origins)): State<(Arc<Service>, Access, Arc<[Origin]>)>,
     request: Request,
     next: Next,
 ) -> Answer {
     let (keys, headers) = (&service.keys, request.headers());
+    if keys.open_users && !keys.is_borne_by(headers) {
+        loopback::check_site(headers, &origins)?;
+        if access != Access::Open {
+            loopback::check_not_forwarded(headers)?;
+        }
+    }
     match access {
         Access::Api if !keys.anonymous && !keys.is_borne_by(headers) => {
             refuse!(Unauthorized, "send the API key as `Authorization: Bearer KEY`")

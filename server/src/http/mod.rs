@@ -8,6 +8,7 @@ mod events;
 mod health;
 mod items;
 mod keys;
+mod loopback;
 mod memory;
 mod observe;
 mod openapi;
@@ -82,7 +83,7 @@ type Answer<T = Response> = Result<T, Problem>;
 pub fn router(service: Arc<Service>, origins: &[Origin]) -> Router {
     let mut router = Router::new();
     for Route { access, path, handler, .. } in routes() {
-        let guard = from_fn_with_state((service.clone(), access), keys::require);
+        let guard = from_fn_with_state((service.clone(), access, origins.into()), keys::require);
         router = router.route(&path, handler.route_layer(guard));
     }
     let timed_out =
