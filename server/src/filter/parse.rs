@@ -38,12 +38,14 @@ impl Parser {
         let Some(entries) = filter.as_object() else {
             refuse!(InvalidRequest, "expected an object, such as {{\"brand\": \"Acme\"}}");
         };
-        self.count(depth)?;
+        // One with no entries passes everything, and is as much work as a condition.
+        self.count(usize::from(entries.is_empty()), depth)?;
         let mut entry = |(key, value): (&String, &Value)| match key.as_str() {
             "$and" | "$or" => {
                 let Some(list) = value.as_array() else {
                     refuse!(InvalidRequest, "{key} takes a list of filters");
                 };
+                self.count(usize::from(list.is_empty()), depth)?;
                 let parts = list.iter().map(|part| self.filter(part, depth + 1));
                 parts.collect::<Result<_, _>>().map(if key == "$or" { Filter::Any } else { all })
             }
@@ -84,7 +86,7 @@ impl Parser {
         operand: &Value,
         depth: usize,
     ) -> Parsed {
-        self.count(depth)?;
+        self.count(usize::from(operator != "$not"), depth)?;
         let among = |values: &[Value]| {
             let cells = values.iter().map(|value| column.identity(value)).collect::<Option<_>>();
             cells.map(Filter::one_of).ok_or_else(|| {
@@ -148,12 +150,12 @@ impl Parser {
         Ok(Filter::Within(ranges))
     }
 
-    fn count(&mut self, depth: usize) -> Result<(), Refusal> {
-        self.conditions += 1;
+    fn count(&mut self, conditions: usize, depth: usize) -> Result<(), Refusal> {
+        self.conditions += conditions;
         if depth > MAX_DEPTH || self.conditions > MAX_CONDITIONS {
             refuse!(
                 TooLarge,
-                "filters may have {MAX_CONDITIONS} parts, nested {MAX_DEPTH} deep; use $in for many values"
+                "filters may have {MAX_CONDITIONS} conditions, nested {MAX_DEPTH} deep; use $in for many values"
             );
         }
         Ok(())
@@ -166,4 +168,24 @@ fn all(mut parts: Vec<Filter>) -> Filter {
 
 fn not(filter: Filter) -> Filter {
     Filter::Not(Box::new(filter))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_limit_counts_conditions_and_not_what_joins_them() {
+        let fits = |part: &Value, count| {
+            let filter = json!({"$or": vec![part; count]});
+            Parser::new(Timestamp::UNIX_EPOCH).parse("filter", &filter).is_ok()
+        };
+        for part in
+            [json!({"a": 1}), json!({"$not": {"a": {"$not": 1}}}), json!({}), json!({"$or": []})]
+        {
+            assert!(fits(&part, MAX_CONDITIONS) && !fits(&part, MAX_CONDITIONS + 1), "{part}");
+        }
+    }
 }
