@@ -79,6 +79,9 @@ class Forwarder(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         line = f"{self.command} {self.path} {self.headers.get('Range', '')}"
         self.server.lines.append(line)
+        if self.command == "POST" and re.search(r"[?&]delete\b", self.path):
+            # As some services do, which have no bulk delete.
+            return self.send_error(501)
         for hold in list(self.server.holds):
             hold.delay(line, body)
         store = http.client.HTTPConnection(LOOPBACK, self.server.store_port)

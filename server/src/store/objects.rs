@@ -62,6 +62,8 @@ impl Objects {
             let retry =
                 RetryConfig { backoff, max_retries: 4, retry_timeout: Duration::from_secs(60) };
             let store = AmazonS3Builder::from_env().with_url(url.0.as_str()).with_retry(retry);
+            // Objects are deleted one by one anyway, and some services have no bulk delete.
+            let store = store.with_disable_bulk_delete(true);
             require_allowed_scheme(&store)?;
             Ok((Arc::new(store.build()?), Key::from_url_path(url.0.path())?))
         };
