@@ -187,6 +187,32 @@ class Postgres(Service):
         return subprocess.run(asked, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
+class Pooler(Service):
+    """PgBouncer in session mode, with no other setting of note."""
+
+    def __init__(self, postgres: Postgres) -> None:
+        super().__init__()
+        self.postgres = postgres
+        self.process_options = postgres.process_options | self.process_options
+
+    def install(self) -> None:
+        self.folder.chmod(0o755)
+        (self.folder / "users").write_text(f'"{Postgres.USER}" "{Postgres.PASSWORD}"\n')
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={LOOPBACK} port={self.postgres.port}\n"
+            f"[pgbouncer]\nlisten_addr = {LOOPBACK}\nlisten_port = {self.port}\n"
+            "unix_socket_dir =\npool_mode = session\nauth_type = plain\nauth_file = users\n"
+        )
+
+    def command(self) -> list[str]:
+        return ["/usr/sbin/pgbouncer", "pgbouncer.ini"]
+
+    def answers(self) -> bool:
+        with contextlib.suppress(OSError), socket.create_connection((LOOPBACK, self.port)):
+            return True
+        return False
+
+
 class Seaweed(Service):
     """A process of SeaweedFS, each of whose `parts` has a port for gRPC."""
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from cluster import Cluster, Machine, events, items, stock_seen_by
-from services import Postgres, spare_port
+from services import Pooler, Postgres, spare_port
 from shop import TINY_ENCODER, eventually
 
 
@@ -41,6 +41,20 @@ def test_replicas_start_together_on_an_empty_database_and_queue_one_job(empty):
     Machine(empty, "worker").work()
     empty.settle_on(1)
     assert [job["id"] for job in empty.ok("GET", "/v1/admin/jobs")["jobs"]] == [1]
+
+
+def test_it_all_works_through_a_pooler_that_keeps_sessions(empty, postgres):
+    with Pooler(postgres) as pooler:
+        url = empty.url.replace(f":{postgres.port}/", f":{pooler.port}/")
+        replica, worker = Machine(empty, "replica"), Machine(empty, "worker")
+        for machine in replica, worker:
+            machine.environment["NEXTUP_DATABASE_URL"] = url
+        empty.replicas = [replica.serve()]
+        empty.ok("PUT", "/v1/items", items(50))
+        worker.work()
+        empty.settle_on(1)
+        assert empty.finish(1)["items"] == 50
+        assert "login attempt" in (pooler.folder / "log").read_text()
 
 
 def test_concurrent_writers_make_no_replica_skip_a_revision(cluster):

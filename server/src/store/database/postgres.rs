@@ -251,6 +251,8 @@ impl FromStr for DatabaseUrl {
             "expected postgres://USER:PASSWORD@HOST/DATABASE; leave it out for SQLite"
         );
         let options = PgConnectOptions::from_str(text)?.disable_statement_logging();
+        // PgBouncer refuses this setting, which is only for floats that are sent as text.
+        let options = options.extra_float_digits(None);
         let name = options.get_application_name().unwrap_or("nextup").to_owned();
         Ok(Self { text: text.to_owned(), options: options.application_name(&name) })
     }
