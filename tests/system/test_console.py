@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -407,6 +408,21 @@ def test_from_an_empty_catalogue_to_a_rollback(shop, visit, pictures):
     expect(region(page, "Status")).to_contain_text("A rollback is in force")
     expect(button(page, "Activate generation 3")).to_be_visible()
     expect(region(playground, "Recommendations")).to_contain_text("Generation 1")
+
+
+def test_the_same_model_is_the_active_one_and_a_canary_is_no_rollback(shop, visit, pictures):
+    stock(shop, pictures)
+    other = shutil.copytree(TINY_ENCODER[1], shop.folder / "other")
+    shop.run("reindex", *TINY_ENCODER, "--no-activate", "--label", "canary")
+    shop.run("reindex", "--model", other, *TINY_ENCODER[2:])
+    server = shop.serve(*TINY_ENCODER).ready()
+    page = operations(visit, server)
+    expect(button(page, "Activate generation 1")).to_be_visible()
+
+    button(page, "Re-index").click()
+    button(page.get_by_role("dialog"), "Start").click()
+    expect(button(page, "Roll back to generation 2")).to_be_visible()
+    assert server.ok("GET", "/v1/admin/status")["model"] == str(other)
 
 
 def test_memory_is_charted_against_the_budget(visit, server):

@@ -35,9 +35,15 @@ pub struct Entry {
     pub revision: i64,
     #[serde(flatten)]
     pub summary: Summary,
-    /// Its place in the order of activations, if it has ever been active.
-    #[serde(skip)]
+    // Its place in the order of activations.
+    /// Whether it is active or ever has been. Only going back to such a one is a rollback.
+    #[serde(rename = "was_active", serialize_with = "is_some")]
+    #[schema(value_type = bool)]
     pub activation: Option<i64>,
+}
+
+fn is_some<S: serde::Serializer>(value: &Option<i64>, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_bool(value.is_some())
 }
 
 pub struct NewEntry<'a> {

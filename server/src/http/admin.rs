@@ -16,6 +16,7 @@ use super::body::{Deleted, Paging, PagingParams, PathOf, QueryOf, read_json, res
 use super::{Answer, App, Service};
 use crate::generation::registry::Entry;
 use crate::inference;
+use crate::inference::ModelChoice;
 use crate::jobs::{Job, JobRequest};
 use crate::keyed::Keyed;
 use crate::refusal::{Code, quoted};
@@ -33,6 +34,8 @@ struct Reindex {
     /// A folder on the worker's machine, or `hf:OWNER/NAME[@REV]`.
     #[schema(value_type = Option<String>)]
     model: Option<ModelSource>,
+    /// With no `model`, keep the active generation's and its settings, whatever the server was started with.
+    keep_model: Option<bool>,
     /// A generation with a label is kept until it is deleted.
     label: Option<String>,
     #[schema(default = true)]
@@ -67,10 +70,13 @@ pub struct GenerationList {
     responses((status = 202, description = "The job", body = Job)),
 )]
 pub async fn reindex(State(service): App, body: Body) -> Answer {
-    let Reindex { model, label, activate, force, full, overrides } =
+    let Reindex { model, keep_model, label, activate, force, full, overrides } =
         read_json(body, &mut service.reserve()?).await?;
     let mut choice = service.choice.clone();
-    if model.is_some() && model != choice.model {
+    let keeps_model = model.is_none() && keep_model == Some(true);
+    if keeps_model && service.registry.pointer().await?.active_generation.is_some() {
+        choice = ModelChoice::default();
+    } else if model.is_some() && model != choice.model {
         (choice.model, choice.overrides) = (model, TextOverrides::default());
     }
     if let Some(Keyed(overrides)) = overrides {

@@ -38,6 +38,7 @@ export function reindex(done) {
     const body = {
       label: text("label"),
       model: text("model"),
+      keep_model: !text("model"),
       activate: values.has("activate"),
       full: values.has("full"),
     };
@@ -62,8 +63,8 @@ export function cancelJob({ id }, done) {
 }
 
 /** What activating a generation is called, in short and in full. */
-export function activationWords({ id }, active) {
-  return id < active?.id
+export function activationWords({ id, was_active: wasActive }, active) {
+  return wasActive && id < active?.id
     ? { verb: "Roll back", phrase: `Roll back to generation ${id}`, isRollback: true }
     : { verb: "Activate", phrase: `Activate generation ${id}`, isRollback: false };
 }
