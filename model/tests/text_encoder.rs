@@ -214,3 +214,13 @@ fn weights_that_are_cut_short_or_of_other_sizes_are_refused_by_name() {
         assert!(refusal(&folder).contains(words), "{}", refusal(&folder));
     }
 }
+
+/// Vectors are stored under it, so a released generation's would otherwise all be encoded again.
+#[test]
+fn a_released_bundle_keeps_its_fingerprint() {
+    let folder = Path::new("../tests/fixtures/data-dirs/format-1/generations/1");
+    let manifest: Value =
+        serde_json::from_slice(&fs::read(folder.join("generation.json")).unwrap()).unwrap();
+    let bundle = Bundle::open(&folder.join("model")).unwrap();
+    assert_eq!(manifest["recipe"]["fingerprint"], bundle.fingerprint().unwrap());
+}
