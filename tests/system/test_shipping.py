@@ -187,7 +187,7 @@ def test_the_health_check_passes_and_a_server_with_no_index_is_alive_but_not_rea
 
 def test_the_versions_are_those_of_the_source():
     runtime = constant("model/src/runtime/install.rs", "VERSION")
-    cuda = int(constant("model/src/runtime/cuda.rs", "WHEEL_CUDA_VERSION")) // 1000
+    cuda = int(constant("model/src/runtime/gpu.rs", "WHEEL_CUDA_VERSION")) // 1000
     assert re.findall(r"^ARG ONNX_RUNTIME=(.*)", DOCKERFILE, re.M) == [runtime]
     assert image_environment("cuda")["NVIDIA_REQUIRE_CUDA"] == f"cuda>={cuda}.0"
     assert f"FROM rust:{WORKSPACE['package']['rust-version']}-" in DOCKERFILE
