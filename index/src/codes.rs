@@ -25,13 +25,13 @@ pub fn has_nibbles(dim: usize) -> bool {
 
 /// How well a code fits its vector. The lengths are in units of the scale.
 #[derive(Default)]
-pub struct Fit {
+pub struct CodeError {
     pub scale: f32,
     pub code_length: f32,
     pub error_length: f32,
 }
 
-impl Fit {
+impl CodeError {
     pub fn worst(self, other: Self) -> Self {
         Self {
             scale: self.scale.max(other.scale),
@@ -53,12 +53,12 @@ pub fn peak(vector: &[f32]) -> f32 {
     f32::from_bits(vector.iter().fold(0, |peak, x| peak.max(x.abs().to_bits() as i32)) as u32)
 }
 
-pub fn quantize(vector: &[f32], code: &mut [i8]) -> Fit {
+pub fn quantize(vector: &[f32], code: &mut [i8]) -> CodeError {
     let scale = (peak(vector) / 127.0).max(f32::MIN_POSITIVE);
     let inverse = scale.recip();
     let level = |x: f32| round((x * inverse).clamp(-127.0, 127.0));
     code.iter_mut().zip(vector).for_each(|(code, &x)| *code = level(x) as i8);
-    Fit {
+    CodeError {
         scale,
         code_length: lane_sum(vector, |x| level(x).powi(2)).sqrt(),
         error_length: lane_sum(vector, |x| (x * inverse - level(x)).powi(2)).sqrt(),
@@ -103,12 +103,12 @@ impl Quantizer {
     }
 
     /// Its fit must be passed to [`Quantizer::allow_for`].
-    pub fn encode(&self, vector: &[f32], code: &mut [i8]) -> Fit {
+    pub fn encode(&self, vector: &[f32], code: &mut [i8]) -> CodeError {
         let centered: Vec<f32> = vector.iter().zip(&self.center).map(|(x, c)| x - c).collect();
         quantize(&centered, code)
     }
 
-    pub fn allow_for(&mut self, worst: Fit) {
+    pub fn allow_for(&mut self, worst: CodeError) {
         (self.longest_code, self.longest_error) = (worst.code_length, worst.error_length);
     }
 
@@ -119,18 +119,18 @@ impl Quantizer {
         dot(query, &self.center) + ROUNDING * lengths
     }
 
-    pub fn query(&self, vector: Vec<f32>) -> Query {
+    pub fn query(&self, vector: Vec<f32>) -> QuantizedQuery {
         let mut code = vec![0; code_width(vector.len())];
         let fit = quantize(&vector, &mut code);
         let length = fit.scale * (fit.code_length + fit.error_length);
         // Cauchy-Schwarz on the row's rounding error, then on the query's.
         let slack = length * (self.longest_error + ROUNDING * self.longest_code)
             + fit.scale * fit.error_length * self.longest_code;
-        Query { offset: self.offset(&vector), vector, code, scale: fit.scale, slack }
+        QuantizedQuery { offset: self.offset(&vector), vector, code, scale: fit.scale, slack }
     }
 }
 
-pub struct Query {
+pub struct QuantizedQuery {
     pub vector: Vec<f32>,
     code: Vec<i8>,
     scale: f32,
@@ -173,7 +173,7 @@ impl<'a> Codes<'a> {
 
     /// A number that the row's true score does not exceed.
     #[inline]
-    pub fn ceiling(&self, query: &Query, row: u32) -> f32 {
+    pub fn ceiling(&self, query: &QuantizedQuery, row: u32) -> f32 {
         let product = self.kernel.dot_codes(&query.code, self.code(row)) as f32;
         query.offset + self.scale(row) * (product * query.scale + query.slack)
     }

@@ -19,7 +19,7 @@ pub const SKETCHES: &str = "sketches.u8";
 pub const NODES: &str = "nodes.u32";
 pub const EDGES: &str = "edges.u32";
 pub const ENTRIES: &str = "entries.u32";
-pub const TWINS: &str = "twins.u32";
+pub const DUPLICATES: &str = "twins.u32";
 
 /// Keeps every squared distance finite in `f32` at the greatest width.
 const LARGEST_NUMBER: f32 = 1e15;

@@ -43,7 +43,7 @@ pub struct Index {
     vectors: Mapped<f32>,
     codes: Mapped<i8>,
     scales: Mapped<f32>,
-    twins: Mapped<u32>,
+    duplicates: Mapped<u32>,
     /// These are by node, in an order in which near ones lie together.
     pub(crate) nodes: Mapped<Node>,
     sketches: Mapped<i8>,
@@ -61,7 +61,7 @@ impl Index {
             vectors: Mapped::open(&file(files::VECTORS), rows * dim)?,
             codes: Mapped::open(&file(files::CODES), rows * code_width(dim))?.on_huge_pages(),
             scales: Mapped::open(&file(files::SCALES), rows)?,
-            twins: Mapped::open(&file(files::TWINS), rows)?,
+            duplicates: Mapped::open(&file(files::DUPLICATES), rows)?,
             nodes: Mapped::open(&file(files::NODES), nodes)?.on_huge_pages(),
             sketches: Mapped::open(&file(files::SKETCHES), nodes * sketch_width(dim))?
                 .on_huge_pages(),
@@ -154,7 +154,8 @@ impl Index {
         filter: &impl RowFilter,
     ) -> Option<Vec<Hit>> {
         let estimator = Estimator::new(&self.header.quantizer, &self.sketches, &self.nodes, query);
-        let goal = Walk { query, estimator, vectors: &self.vectors, twins: &self.twins, filter };
+        let goal =
+            Walk { query, estimator, vectors: &self.vectors, duplicates: &self.duplicates, filter };
         let idle = || IDLE_WALKERS.lock();
         let mut walker = idle().pop().unwrap_or_default();
         let found = walker.walk(&self.edges, &self.entries, &goal, beam, max_visits);

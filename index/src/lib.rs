@@ -24,7 +24,7 @@ pub use build::{BuildOptions, BuildReport, IndexWriter, file_bytes, minimum_buil
 pub use error::{Error, Result};
 pub use files::Metric;
 pub use index::{Effort, Index};
-pub use recall::{Probe, Tuning, recall};
+pub use recall::{BeamTuning, Probe, recall};
 pub use search::RowFilter;
 pub use top::{Hit, Top};
 pub use whitening::Whitening;

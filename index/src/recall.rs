@@ -21,7 +21,7 @@ pub fn recall(found: &[Hit], exact: &[Hit]) -> f64 {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Tuning {
+pub struct BeamTuning {
     pub ef: usize,
     /// Recall@10 with that beam.
     pub recall: f64,
@@ -35,12 +35,12 @@ pub struct Probe {
 
 impl Index {
     /// [`Index::tune_on`] queries that are blended from the index's own vectors.
-    pub fn tune(&self, target: f64) -> Result<Tuning> {
+    pub fn tune(&self, target: f64) -> Result<BeamTuning> {
         self.tune_on(&self.probes(), target)
     }
 
     /// The narrowest beam whose recall@10 reaches `target`, or else the widest that was tried.
-    pub fn tune_on(&self, probes: &[Probe], target: f64) -> Result<Tuning> {
+    pub fn tune_on(&self, probes: &[Probe], target: f64) -> Result<BeamTuning> {
         let answers = |effort| -> Result<Vec<Vec<Hit>>> {
             let answer = |probe: &Probe| {
                 self.search(&probe.vector, K, effort, |row| !probe.seen.contains(&row))
@@ -49,11 +49,11 @@ impl Index {
         };
         let exact = probes.par_chunks(SCANS_AT_ONCE).map(|probes| self.exact_answers(probes));
         let exact = exact.collect::<Result<Vec<_>>>()?.concat();
-        let mut tuning = Tuning { ef: BEAMS[0], recall: 1.0 };
+        let mut tuning = BeamTuning { ef: BEAMS[0], recall: 1.0 };
         for ef in BEAMS {
             let found = answers(Effort::Auto { ef })?;
             let missed: f64 = found.iter().zip(&exact).map(|(a, b)| 1.0 - recall(a, b)).sum();
-            tuning = Tuning { ef, recall: 1.0 - missed / probes.len().max(1) as f64 };
+            tuning = BeamTuning { ef, recall: 1.0 - missed / probes.len().max(1) as f64 };
             if tuning.recall >= target {
                 break;
             }

@@ -3,7 +3,7 @@
 
 use std::collections::BinaryHeap;
 
-use crate::codes::{Codes, Query};
+use crate::codes::{Codes, QuantizedQuery};
 use crate::graph;
 use crate::kernel::{Kernel, prefetch};
 use crate::mapped::row_of;
@@ -22,7 +22,7 @@ impl<F: Fn(u32) -> bool> RowFilter for F {}
 
 /// Exact, yet it reads the full vector only of rows whose code leaves them a chance.
 pub struct Scan<'a> {
-    pub query: Query,
+    pub query: QuantizedQuery,
     pub codes: Codes<'a>,
     pub vectors: &'a [f32],
     pub top: Top,
@@ -83,7 +83,7 @@ pub struct Walk<'a, F> {
     pub query: &'a [f32],
     pub estimator: Estimator<'a>,
     pub vectors: &'a [f32],
-    pub twins: &'a [u32],
+    pub duplicates: &'a [u32],
     pub filter: &'a F,
 }
 
@@ -99,7 +99,7 @@ impl<F: RowFilter> Walk<'_, F> {
         for (at, hit) in found.iter().enumerate() {
             let Some((row, vector)) = contender(hit, &top) else { continue };
             if let Some((row, vector)) = found.get(at + 1).and_then(|next| contender(next, &top)) {
-                prefetch(row_of(self.twins, 1, row));
+                prefetch(row_of(self.duplicates, 1, row));
                 prefetch(vector);
             }
             let score = kernel.dot(self.query, vector);
@@ -112,7 +112,7 @@ impl<F: RowFilter> Walk<'_, F> {
 
     #[inline]
     fn passing_twins(&self, row: u32) -> impl Iterator<Item = u32> {
-        graph::with_twins(self.twins, row).filter(|&row| (self.filter)(row))
+        graph::with_twins(self.duplicates, row).filter(|&row| (self.filter)(row))
     }
 }
 
@@ -130,7 +130,7 @@ impl<F: RowFilter> Goal for Walk<'_, F> {
     #[inline]
     fn accepts(&self, node: u32) -> bool {
         let row = self.estimator.node(node).row;
-        (row as usize) < self.twins.len()
+        (row as usize) < self.duplicates.len()
             && ((self.filter)(row) || self.passing_twins(row).next().is_some())
     }
 }

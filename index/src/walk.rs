@@ -23,9 +23,9 @@ pub trait Goal {
 
 /// A score and a node, which compare as one integer.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Key(i64);
+struct ScoredNode(i64);
 
-impl Key {
+impl ScoredNode {
     const LOWEST: Self = Self(i64::MIN);
 
     #[inline]
@@ -55,8 +55,8 @@ pub struct Walker {
     seen: Vec<u64>,
     /// Every node that has been seen, in the order in which they are scored.
     trail: Vec<u32>,
-    frontier: BinaryHeap<Key>,
-    beam: BinaryHeap<Reverse<Key>>,
+    frontier: BinaryHeap<ScoredNode>,
+    beam: BinaryHeap<Reverse<ScoredNode>>,
 }
 
 impl Walker {
@@ -72,7 +72,7 @@ impl Walker {
     ) -> Option<Vec<Hit>> {
         self.reset(edges.len() / DEGREE);
         self.discover(entries);
-        let (mut scored, mut fetched, mut threshold) = (0, 0, Key::LOWEST);
+        let (mut scored, mut fetched, mut threshold) = (0, 0, ScoredNode::LOWEST);
         loop {
             // The next node's edges are followed before the last one's are all scored, so that
             // memory is never idle. It changes the order of a walk only slightly.
@@ -94,7 +94,7 @@ impl Walker {
                 fetched += 1;
             }
             scored += 1;
-            let key = Key::new(goal.score(node), node);
+            let key = ScoredNode::new(goal.score(node), node);
             if key > threshold {
                 if self.frontier.peek().is_none_or(|&best| key > best) {
                     prefetch(graph::slots(edges, node));
@@ -115,13 +115,16 @@ impl Walker {
 
     /// Returns what a later node must beat.
     #[inline]
-    fn admit(&mut self, key: Key, ef: usize) -> Key {
+    fn admit(&mut self, key: ScoredNode, ef: usize) -> ScoredNode {
         if self.beam.len() < ef {
             self.beam.push(Reverse(key));
         } else if let Some(mut worst) = self.beam.peek_mut() {
             worst.0 = key;
         }
-        self.beam.peek().filter(|_| self.beam.len() >= ef).map_or(Key::LOWEST, |worst| worst.0)
+        self.beam
+            .peek()
+            .filter(|_| self.beam.len() >= ef)
+            .map_or(ScoredNode::LOWEST, |worst| worst.0)
     }
 
     /// Adds those not seen before to the trail, without a branch that could be mispredicted.

@@ -1,6 +1,6 @@
 //! Models: where they come from, what their files declare, and running them in bounded memory.
 //!
-//! Every source becomes a [`Bundle`]. What it has on file is [`Stored`], its graphs run in a
+//! Every source becomes a [`Bundle`]. What it has on file is [`BundleTables`], its graphs run in a
 //! [`TextEncoder`] or in [`Towers`], and a [`Model`] scores with them.
 
 mod batch;
@@ -28,12 +28,12 @@ pub use hub::DownloadProgress;
 pub use pooling::Pooling;
 pub use precision::Precision;
 pub use runtime::{
-    CUDA_HOST_BYTES, Device, DeviceRequest, Gpu, GpuInfo, GpuShare, Limits, OnFault, Placement,
+    CUDA_HOST_BYTES, Device, DeviceRequest, Gpu, GpuInfo, GpuQuota, Limits, NodePlacement, OnFault,
     disable_telemetry, runtime_description,
 };
-pub use scoring::{Model, Prepared, Replayed, Rows, Taste, Visitor};
-pub use stored::{Key, Positions, Stored};
-pub use text::{Overflow, Role, TextEncoder, TextTokenizer, Tokenized};
+pub use scoring::{Model, PendingEmbedding, Replayed, Rows, UserEmbedding, UserFeatures};
+pub use stored::{BundleTables, NameKey, NamePositions};
+pub use text::{Overflow, PromptKind, TextEncoder, TextTokenizer, Tokenized};
 pub use tower::Towers;
 
 /// The fields of an item or a user, in their given order.

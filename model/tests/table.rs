@@ -5,7 +5,7 @@ use std::fs;
 use std::sync::Arc;
 
 use half::f16;
-use nextup_model::{Bundle, Key, Positions, Result, Stored};
+use nextup_model::{Bundle, BundleTables, NameKey, NamePositions, Result};
 use tempfile::TempDir;
 
 const MANIFEST: &str = "format = 1\n[item]\nkind = 'table'\nids = 'items.ids'\n\
@@ -22,10 +22,10 @@ fn numbers<const N: usize>(encode: fn(f32) -> [u8; N]) -> Vec<u8> {
     [1.0, 2.0, 3.0, 4.0, 0.5, -6.0].into_iter().flat_map(encode).collect()
 }
 
-struct InMemory(HashMap<Key, u64>);
+struct InMemory(HashMap<NameKey, u64>);
 
-impl Positions for InMemory {
-    fn find(&self, key: Key) -> Option<u64> {
+impl NamePositions for InMemory {
+    fn find(&self, key: NameKey) -> Option<u64> {
         self.0.get(&key).copied()
     }
 }
@@ -43,7 +43,7 @@ fn read(manifest: &str, ids: &str, vectors: &[u8]) -> Result<Vec<(String, Vec<f3
         ids.extend((id != "skipped").then(|| id.to_owned()));
         Ok(())
     })?;
-    let stored = Stored::open(&bundle, Arc::new(InMemory(positions)))?;
+    let stored = BundleTables::open(&bundle, Arc::new(InMemory(positions)))?;
     ids.into_iter().map(|id| Ok((id.clone(), stored.item([&*id].into_iter())?.unwrap()))).collect()
 }
 

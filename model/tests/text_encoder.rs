@@ -53,7 +53,7 @@ fn encoder(folder: &TempDir) -> TextEncoder {
 }
 
 /// The weight of each word in the vector of `text`, which shares its batch with a longer text.
-fn weights(encoder: &mut TextEncoder, text: &str, role: Role) -> Vec<(&'static str, f32)> {
+fn weights(encoder: &mut TextEncoder, text: &str, role: PromptKind) -> Vec<(&'static str, f32)> {
     let vectors = encoder.encode(&[text, "blue blue blue blue blue"], role, |_| true).unwrap();
     WORDS.into_iter().zip(vectors).filter(|&(_, weight)| weight != 0.0).collect()
 }
@@ -89,7 +89,7 @@ fn pooling_follows_the_files_and_never_reads_padding() {
     ];
     for (pooling, expected) in cases {
         let mut encoder = encoder(&declared(pooling.clone(), json!({})));
-        assert_eq!(weights(&mut encoder, "red RED", Role::Item), expected, "{pooling}");
+        assert_eq!(weights(&mut encoder, "red RED", PromptKind::Item), expected, "{pooling}");
     }
 }
 
@@ -97,7 +97,7 @@ fn pooling_follows_the_files_and_never_reads_padding() {
 fn the_length_limit_is_the_models_and_not_the_tokenizer_files() {
     let text = "red red red red red red green green";
     assert_eq!(
-        weights(&mut encoder(&mean_pooled()), text, Role::Item),
+        weights(&mut encoder(&mean_pooled()), text, PromptKind::Item),
         [("[CLS]", 0.125), ("[SEP]", 0.125), ("red", 0.75)]
     );
 }
@@ -106,15 +106,15 @@ fn the_length_limit_is_the_models_and_not_the_tokenizer_files() {
 fn items_and_queries_get_their_own_prompts() {
     let prompts = json!({"prompts": {"query": "find ", "document": "", "passage": "thing "}});
     let mut encoder = encoder(&declared(json!({"pooling_mode": "mean"}), prompts));
-    assert!(weights(&mut encoder, "red", Role::Query).contains(&("find", 0.25)));
-    assert!(weights(&mut encoder, "red", Role::Item).contains(&("thing", 0.25)));
+    assert!(weights(&mut encoder, "red", PromptKind::Query).contains(&("find", 0.25)));
+    assert!(weights(&mut encoder, "red", PromptKind::Item).contains(&("thing", 0.25)));
 }
 
 #[test]
 fn a_prompt_can_stay_out_of_the_pooling() {
     let pooling = json!({"pooling_mode": "mean", "include_prompt": false});
     let mut encoder = encoder(&declared(pooling, json!({"prompts": {"query": "find "}})));
-    assert_eq!(weights(&mut encoder, "red", Role::Query), [("[SEP]", 0.5), ("red", 0.5)]);
+    assert_eq!(weights(&mut encoder, "red", PromptKind::Query), [("[SEP]", 0.5), ("red", 0.5)]);
 }
 
 #[test]
@@ -149,7 +149,8 @@ fn what_cannot_be_reproduced_is_refused_by_name() {
 fn a_vector_that_is_not_finite_names_its_text() {
     for mode in ["mean", "max"] {
         let mut encoder = encoder(&declared(json!({"pooling_mode": mode}), json!({})));
-        let error = encoder.encode(&["red", "red poison", "red red red"], Role::Item, |_| true);
+        let error =
+            encoder.encode(&["red", "red poison", "red red red"], PromptKind::Item, |_| true);
         assert!(matches!(error, Err(Error::NotFinite { input: 1 })), "{mode}: {error:?}");
     }
 }

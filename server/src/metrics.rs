@@ -22,7 +22,7 @@ pub struct Metrics {
 
 /// Of one recommendation.
 #[derive(Clone, Copy)]
-pub enum Stage {
+pub enum RequestStage {
     History,
     Text,
     Model,
@@ -31,7 +31,7 @@ pub enum Stage {
 }
 
 /// The figures of one scrape. One that is not known is left out, so none goes stale.
-pub struct Readings(Registry);
+pub struct Scrape(Registry);
 
 impl Metrics {
     pub fn new() -> Result<Self> {
@@ -78,7 +78,7 @@ impl Metrics {
         })
     }
 
-    pub fn stage(&self, stage: Stage) -> &Histogram {
+    pub fn stage(&self, stage: RequestStage) -> &Histogram {
         &self.stages[stage as usize]
     }
 
@@ -96,13 +96,13 @@ impl Metrics {
         self.items[1].inc_by(popular as u64);
     }
 
-    pub fn render(&self, Readings(readings): &Readings) -> Result<String> {
+    pub fn render(&self, Scrape(readings): &Scrape) -> Result<String> {
         Ok(TextEncoder::new()
             .encode_to_string(&[self.registry.gather(), readings.gather()].concat())?)
     }
 }
 
-impl Readings {
+impl Scrape {
     pub fn new() -> Result<Self> {
         new_registry().map(Self)
     }

@@ -1,4 +1,4 @@
-//! `nextup evaluate`, and the check that holds a worse recipe back.
+//! `nextup evaluate`, and the check that holds worse settings back.
 
 use rand::prelude::*;
 use serde_json::{Value, json};
@@ -91,7 +91,7 @@ fn cold_items_have_figures_of_their_own() {
 }
 
 #[test]
-fn a_worse_recipe_is_held_back_and_a_better_one_published() {
+fn worse_settings_are_held_back_and_better_ones_published() {
     let shop = shop_of_trios(300);
     shop.reindex(&["--model", "table"]);
     assert_eq!(shop.reindex(&["--model", "good"])["comparison"]["outcome"], "passed");

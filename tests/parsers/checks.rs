@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use nextup::catalog::{Attributes, EventWeights, Item, TextFields, time};
 use nextup::filter::{Parser, cells_of};
 use nextup::import::Files;
-use nextup::import::formats::Reading;
+use nextup::import::formats::ReadContext;
 use nextup::import::spelling::{Convention, amount, date};
 
 /// The good rows of a file in any format, up to its first fatal error.
@@ -14,7 +14,7 @@ pub fn rows(content: &[u8]) -> Vec<Attributes> {
     let Ok(folder) = tempfile::tempdir() else { return Vec::new() };
     let (path, mut rows, mut last_line) = (folder.path().join("file"), Vec::new(), 0);
     assert!(std::fs::write(&path, content).is_ok());
-    let reading = Reading {
+    let reading = ReadContext {
         files: &Files { memory_bytes: 1 << 20, ..Files::default() },
         is_header: &|names| names.contains(&"id"),
         folder: folder.path(),

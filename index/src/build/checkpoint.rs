@@ -11,7 +11,7 @@ use crate::{Error, Result};
 const FILE: &str = "checkpoint.json";
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct Checkpoint {
+pub struct BuildCheckpoint {
     /// Partitioning is seeded, so the same capacity gives the same partitions again.
     pub partition_capacity: usize,
     pub merged_partitions: usize,
@@ -19,7 +19,7 @@ pub struct Checkpoint {
     pub entries: Vec<u32>,
 }
 
-impl Checkpoint {
+impl BuildCheckpoint {
     /// The saved checkpoint if its partitions still fit, and otherwise one at the start.
     pub fn load(folder: &Path, partition_capacity: usize) -> Self {
         let saved = fs::read(folder.join(FILE)).ok();

@@ -21,7 +21,7 @@ pub fn link_unreached(
     edges: &mut [u32],
     options: &BuildOptions,
 ) -> Result<()> {
-    let mut reach = Reach {
+    let mut reach = Reachability {
         reached: MappedMut::scratch(folder, space.rows())?,
         stack: MappedMut::scratch(folder, space.rows())?,
     };
@@ -62,12 +62,12 @@ fn add_edge(edges: &mut [u32], from: u32, to: u32) -> Option<u32> {
     displaced
 }
 
-struct Reach {
+struct Reachability {
     reached: MappedMut<u8>,
     stack: MappedMut<u32>,
 }
 
-impl Reach {
+impl Reachability {
     fn spread_from(&mut self, start: u32, edges: &[u32]) {
         self.reached[start as usize] = 1;
         self.stack[0] = start;

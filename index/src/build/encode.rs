@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::{BuildOptions, IndexWriter};
 use crate::Result;
-use crate::codes::{ABSENT, Fit, Quantizer, code_width};
+use crate::codes::{ABSENT, CodeError, Quantizer, code_width};
 use crate::files;
 use crate::mapped::MappedMut;
 use crate::sketch::{self, Node, sketch_width};
@@ -30,7 +30,7 @@ impl IndexWriter {
                 fit
             },
         );
-        quantizer.allow_for(fits.reduce(Fit::default, Fit::worst));
+        quantizer.allow_for(fits.reduce(CodeError::default, CodeError::worst));
         options.report(0.0)?;
         Ok((quantizer, codes))
     }

@@ -4,7 +4,7 @@ use hnsw_rs::prelude::{Distance, Hnsw};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::space::{Gathered, Member, Space};
+use super::space::{Member, PartitionCodes, Space};
 use crate::Result;
 use crate::graph::{self, DEGREE};
 
@@ -29,7 +29,7 @@ pub fn rows_per_entry(rows: usize) -> usize {
 }
 
 /// The points that `hnsw_rs` holds are places in one table of codes, not vectors.
-struct MemberDistance<'a>(&'a Gathered<'a>);
+struct MemberDistance<'a>(&'a PartitionCodes<'a>);
 
 impl Distance<Member> for MemberDistance<'_> {
     #[inline]

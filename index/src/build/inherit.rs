@@ -8,10 +8,10 @@ use std::path::Path;
 use rand::prelude::*;
 use rayon::prelude::*;
 
+use super::duplicates::DistinctRows;
 use super::freeze::{merge, rows_per_entry};
 use super::partition::Partition;
 use super::space::Space;
-use super::twins::Distinct;
 use super::{BuildOptions, collect_rows, refine};
 use crate::graph::{self, DEGREE};
 use crate::mapped::MappedMut;
@@ -23,7 +23,7 @@ const NODES_PER_CHANGE: usize = 5;
 const NEW_NODES_PER_STEP: usize = 64;
 const MENDED_PER_STEP: usize = 4096;
 
-pub struct Heir<'a> {
+pub struct InheritedGraph<'a> {
     earlier: &'a Index,
     /// By earlier node: its node now, or `NO_ROW`.
     successors: MappedMut<u32>,
@@ -32,13 +32,13 @@ pub struct Heir<'a> {
     pub drift: usize,
 }
 
-impl<'a> Heir<'a> {
+impl<'a> InheritedGraph<'a> {
     /// Also returns the rows of the kept and of the new nodes, in the order in which they must be
     /// numbered. `None` if too much has changed.
     pub fn of(
         folder: &Path,
         earlier: &'a Index,
-        distinct: &Distinct,
+        distinct: &DistinctRows,
     ) -> Result<Option<(Self, Vec<Partition>)>> {
         let mut successors = MappedMut::<u32>::scratch(folder, earlier.nodes.len())?;
         successors.par_iter_mut().zip(&*earlier.nodes).for_each(|(row, node)| {

@@ -5,6 +5,7 @@
 
 mod checkpoint;
 mod connect;
+mod duplicates;
 mod encode;
 mod freeze;
 mod inherit;
@@ -13,7 +14,6 @@ mod partition;
 mod passes;
 mod refine;
 mod space;
-mod twins;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -21,13 +21,13 @@ use std::path::{Path, PathBuf};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use self::checkpoint::Checkpoint;
-use self::inherit::Heir;
-use self::order::Order;
+use self::checkpoint::BuildCheckpoint;
+use self::duplicates::DistinctRows;
+use self::inherit::InheritedGraph;
+use self::order::NodeOrder;
 use self::partition::Partition;
 use self::passes::Passes;
 use self::space::Space;
-use self::twins::Distinct;
 use crate::codes::{ABSENT, Codes, code_width};
 use crate::files::{self, Header, Metric};
 use crate::graph::DEGREE;
@@ -176,24 +176,27 @@ impl IndexWriter {
         }
         let points = (allowed - FIXED_BYTES) / bytes_per_point(self.dim);
         let capacity = points.min(LARGEST_PARTITION);
-        let mut checkpoint = Checkpoint::load(&self.folder, capacity as usize);
-        let Checkpoint { partition_capacity, merged_partitions: partitions_resumed, .. } =
+        let mut checkpoint = BuildCheckpoint::load(&self.folder, capacity as usize);
+        let BuildCheckpoint { partition_capacity, merged_partitions: partitions_resumed, .. } =
             checkpoint;
         checkpoint.save(&self.folder)?;
 
         let (quantizer, codes) = self.write_codes(options)?;
         let (folder, table) = (&self.folder, Codes::new(&codes, &self.scales, self.dim));
-        let distinct = Distinct::find(&self)?;
+        let distinct = DistinctRows::find(&self)?;
         let (nodes, rows) = (distinct.rows.len(), self.rows() as usize);
         let earlier =
             earlier.filter(|index| index.metric() == self.metric && partitions_resumed == 0);
-        let (heir, mut partitions) =
-            match earlier.map(|index| Heir::of(folder, index, &distinct)).transpose()?.flatten() {
-                Some((heir, kept_and_new)) => (Some(heir), kept_and_new),
-                None => (None, self.partition(table, &distinct.rows, partition_capacity, options)?),
-            };
+        let (heir, mut partitions) = match earlier
+            .map(|index| InheritedGraph::of(folder, index, &distinct))
+            .transpose()?
+            .flatten()
+        {
+            Some((heir, kept_and_new)) => (Some(heir), kept_and_new),
+            None => (None, self.partition(table, &distinct.rows, partition_capacity, options)?),
+        };
 
-        let order = Order::new(folder, table, self.dim, (nodes, rows), &mut partitions)?;
+        let order = NodeOrder::new(folder, table, self.dim, (nodes, rows), &mut partitions)?;
         let space = &Space::new(folder, order.codes(), nodes, self.dim, self.metric)?;
         let mut edges = match partitions_resumed {
             0 => self.file(files::EDGES, nodes * DEGREE)?.on_huge_pages().filled(NO_ROW),
@@ -233,7 +236,7 @@ impl IndexWriter {
         self.scales.sync()?;
         self.vectors.sync()?;
         header.write(folder)?;
-        Checkpoint::remove(folder)?;
+        BuildCheckpoint::remove(folder)?;
         Ok(BuildReport {
             partitions: if heir.is_some() { 0 } else { partitions.len() },
             partitions_resumed,

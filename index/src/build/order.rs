@@ -11,7 +11,7 @@ use crate::codes::{Codes, code_width};
 use crate::mapped::{MappedMut, row_of_mut};
 use crate::{NO_ROW, Result};
 
-pub struct Order {
+pub struct NodeOrder {
     dim: usize,
     /// These are all by node.
     pub rows: MappedMut<u32>,
@@ -19,7 +19,7 @@ pub struct Order {
     scales: MappedMut<f32>,
 }
 
-impl Order {
+impl NodeOrder {
     /// Replaces the rows in `partitions`, `nodes` different ones of `rows`, with their numbers.
     pub fn new(
         folder: &Path,

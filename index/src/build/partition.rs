@@ -81,7 +81,7 @@ fn divide(
 
     let mut homes = MappedMut::<[u16; 2]>::scratch(folder, rows.len())?;
     homes.par_iter_mut().zip(rows).for_each(|(home, &row)| {
-        let Placement { first, second, margin } = place(space, &centroids, row);
+        let Assignment { first, second, margin } = place(space, &centroids, row);
         *home = [first, if margin <= border { second } else { first }];
     });
     let members = |cluster: u16| {
@@ -115,14 +115,14 @@ fn k_means(space: &Space, sample: &[u32], count: usize) -> Vec<Centroid> {
     centroids
 }
 
-struct Placement {
+struct Assignment {
     first: u16,
     second: u16,
     /// How much farther the second centroid is than the first, as a share of its distance.
     margin: f32,
 }
 
-fn place(space: &Space, centroids: &[Centroid], row: u32) -> Placement {
+fn place(space: &Space, centroids: &[Centroid], row: u32) -> Assignment {
     let point = space.point(row);
     let (mut first, mut second) = ((f32::MAX, 0), (f32::MAX, 0));
     for (centroid, cluster) in centroids.iter().zip(0..) {
@@ -134,5 +134,5 @@ fn place(space: &Space, centroids: &[Centroid], row: u32) -> Placement {
         }
     }
     let margin = (second.0 - first.0) / second.0.max(f32::MIN_POSITIVE);
-    Placement { first: first.1, second: second.1, margin }
+    Assignment { first: first.1, second: second.1, margin }
 }

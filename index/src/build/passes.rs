@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::BuildCheckpoint;
 use super::partition::Partition;
 use super::space::Space;
 use super::{BuildOptions, freeze, refine};
@@ -24,7 +24,7 @@ pub struct Passes<'a> {
     pub space: &'a Space<'a>,
     pub partitions: &'a [Partition],
     pub edges: &'a mut MappedMut<u32>,
-    pub checkpoint: &'a mut Checkpoint,
+    pub checkpoint: &'a mut BuildCheckpoint,
     pub options: &'a BuildOptions<'a>,
 }
 

@@ -86,11 +86,11 @@ impl<'a> Space<'a> {
         self.distance(self.point(a), self.point(b))
     }
 
-    pub fn gather(&self, rows: &[u32]) -> Gathered<'_> {
+    pub fn gather(&self, rows: &[u32]) -> PartitionCodes<'_> {
         let width = code_width(self.dim);
         let mut codes = Vec::with_capacity(rows.len() * width);
         rows.iter().for_each(|&row| codes.extend_from_slice(self.codes.code(row)));
-        Gathered { space: self, codes, width }
+        PartitionCodes { space: self, codes, width }
     }
 
     pub fn centroid(&self, rows: impl Iterator<Item = u32>) -> Option<Centroid> {
@@ -111,7 +111,7 @@ impl<'a> Space<'a> {
 
 /// The codes of one partition, side by side. A build waits for memory more than it computes, and the
 /// nodes that a partition shares with earlier ones lie scattered.
-pub struct Gathered<'a> {
+pub struct PartitionCodes<'a> {
     space: &'a Space<'a>,
     codes: Vec<i8>,
     width: usize,
@@ -124,7 +124,7 @@ pub struct Member {
     square: f32,
 }
 
-impl Gathered<'_> {
+impl PartitionCodes<'_> {
     /// `row` was at position `at` among the gathered rows.
     pub fn member(&self, at: usize, row: u32) -> Member {
         let Point { scale, square, .. } = self.space.point(row);

@@ -1,6 +1,6 @@
 //! Compares a GPU's results with the CPU's.
 
-use super::{Done, Output};
+use super::{IndexedOutputs, Output};
 use crate::Precision;
 
 /// With fewer, a GPU would wait for the CPU to check three.
@@ -48,7 +48,7 @@ fn tolerance(precision: Precision) -> f32 {
 }
 
 /// The comparisons of one graph, run after run. Its errors say how the GPU is wrong.
-pub struct Comparison {
+pub struct GpuCheck {
     precision: Precision,
     inputs: usize,
     failures: usize,
@@ -58,17 +58,17 @@ pub struct Comparison {
 #[derive(Default)]
 pub struct Run {
     /// Sorted by place.
-    pub done: Done,
+    pub done: IndexedOutputs,
     pub checked: u64,
     pub largest_error: f32,
 }
 
-impl Comparison {
+impl GpuCheck {
     pub fn new(precision: Precision) -> Self {
         Self { precision, inputs: 0, failures: 0, run: Run::default() }
     }
 
-    pub fn begin(&mut self, mut done: Done) {
+    pub fn begin(&mut self, mut done: IndexedOutputs) {
         done.sort_by_key(|&(at, _)| at);
         self.inputs += done.len();
         self.run = Run { done, ..Run::default() };
@@ -122,7 +122,7 @@ mod tests {
     use crate::Error;
 
     fn agrees(precision: Precision, found: &[f32], expected: &[f32]) -> bool {
-        let mut comparison = Comparison::new(precision);
+        let mut comparison = GpuCheck::new(precision);
         comparison.begin(vec![(7, Ok(found.to_vec()))]);
         comparison.with(7, Ok(expected.to_vec())).is_ok()
     }
@@ -143,7 +143,7 @@ mod tests {
     #[test]
     fn the_cpu_stands_in_for_rare_failures_and_many_condemn_the_gpu() {
         let failure = |input| Err(Error::NotFinite { input });
-        let mut comparison = Comparison::new(Precision::Fp16);
+        let mut comparison = GpuCheck::new(Precision::Fp16);
         // The allowance comes from the runs before, since this one alone is too small for it.
         comparison.begin((0..100).map(|at| (at, Ok(vec![1.0]))).collect());
         let done = (0..6).map(|at| (at, if at < 4 { failure(at) } else { Ok(vec![1.0]) }));

@@ -2,7 +2,7 @@
 
 use ort::session::RunOptions;
 
-use super::{Graph, shrink};
+use super::{Batched, shrink};
 use crate::runtime::CappedSession;
 use crate::{Device, Error, Result};
 
@@ -24,7 +24,7 @@ pub struct BatchCost {
 }
 
 impl BatchCost {
-    pub fn calibrate(graph: &impl Graph, session: &mut CappedSession) -> Result<Self> {
+    pub fn calibrate(graph: &impl Batched, session: &mut CappedSession) -> Result<Self> {
         shrink(graph, session)?;
         let (weights, max_tokens) = (session.held_bytes()?, graph.longest());
         let room = session.cap().saturating_sub(weights);
@@ -84,7 +84,7 @@ impl BatchCost {
 
 /// How much an arena that holds only the weights grows to run `count` inputs of `length`.
 fn measure(
-    graph: &impl Graph,
+    graph: &impl Batched,
     session: &mut CappedSession,
     count: usize,
     length: usize,

@@ -3,8 +3,8 @@
 
 mod check;
 mod cost;
-mod lane;
 mod plan;
+mod pooled_session;
 mod queue;
 mod runner;
 
@@ -12,14 +12,14 @@ use ort::session::{RunOptions, Session};
 use serde::{Deserialize, Serialize};
 
 pub use self::check::Checks;
-pub use self::lane::Lane;
 pub use self::plan::Batching;
-pub use self::queue::Queue;
+pub use self::pooled_session::PooledSession;
+pub use self::queue::BatchQueue;
 pub use self::runner::Runner;
 use crate::runtime::CappedSession;
 use crate::{Error, Result};
 
-pub trait Graph: Send + Sync {
+pub trait Batched: Send + Sync {
     type Input: Sync;
 
     /// The length that a batch is padded to for this input's sake.
@@ -50,16 +50,17 @@ pub trait Graph: Send + Sync {
 /// An input's numbers, or the error that is its fault.
 pub type Output = Result<Vec<f32>>;
 /// An input, behind its place among the caller's.
-type Placed<'a, G> = (usize, &'a <G as Graph>::Input);
+type Indexed<'a, G> = (usize, &'a <G as Batched>::Input);
 /// Outputs, each behind its input's place.
-type Done = Vec<(usize, Output)>;
+type IndexedOutputs = Vec<(usize, Output)>;
 
 /// The sizes that were derived for a graph from its limits, and how it has fared.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EncoderStats {
     /// The sessions that run side by side, each with an arena of its own.
-    pub lanes: usize,
+    #[serde(rename = "lanes")]
+    pub sessions: usize,
     pub arena_cap_bytes: u64,
     pub batch_limit_bytes: u64,
     pub longest_input_bytes: u64,
@@ -76,7 +77,7 @@ pub struct EncoderStats {
 }
 
 /// Gives the arena's idle regions back, which ONNX Runtime does only at the end of a run.
-fn shrink(graph: &impl Graph, session: &mut CappedSession) -> Result<()> {
+fn shrink(graph: &impl Batched, session: &mut CappedSession) -> Result<()> {
     let (options, input) = (session.shrinking_run()?, graph.filler(graph.longest().min(2)));
     // Once for the peak, and once for what is left.
     session.held_bytes()?;

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use parking_lot::{Condvar, Mutex};
 
-pub struct Queue<Job, Answer> {
+pub struct BatchQueue<Job, Answer> {
     state: Mutex<State<Job, Answer>>,
     changed: Condvar,
 }
@@ -18,7 +18,7 @@ struct State<Job, Answer> {
     answers: HashMap<u64, Option<Answer>>,
 }
 
-impl<Job, Answer> Queue<Job, Answer> {
+impl<Job, Answer> BatchQueue<Job, Answer> {
     pub fn new() -> Self {
         let state =
             State { tickets: 0, waiting: Vec::new(), is_busy: false, answers: HashMap::new() };
@@ -54,7 +54,7 @@ mod tests {
 
     #[test]
     fn the_first_caller_runs_alone_and_those_who_waited_share_one_run() {
-        let (queue, sizes) = (&Queue::new(), &Mutex::new(Vec::new()));
+        let (queue, sizes) = (&BatchQueue::new(), &Mutex::new(Vec::new()));
         let work = |jobs: Vec<u32>| {
             sizes.lock().push(jobs.len());
             Vec::from_iter(jobs.iter().map(|job| job * 10))

@@ -6,10 +6,10 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::check::{Checks, Comparison, sample};
-use super::{Done, EncoderStats, Graph, Lane, Output, Placed};
+use super::check::{Checks, GpuCheck, sample};
+use super::{Batched, EncoderStats, Indexed, IndexedOutputs, Output, PooledSession};
 use crate::runtime::OnFault;
-use crate::{Error, GpuFault, GpuShare, Precision, Result};
+use crate::{Error, GpuFault, GpuQuota, Precision, Result};
 
 /// Of the inputs with which a GPU is first tried.
 const TRIAL_LENGTH: usize = 32;
@@ -19,38 +19,38 @@ const PAUSE_PER_CHECK: u32 = 9;
 const FAILURES_AT_ONCE: usize = 16;
 
 pub struct Runner<G> {
-    pub cpu: Lane<G>,
+    pub cpu: PooledSession<G>,
     /// The threads of one session meet after every operator, and all wait for any one that has lost
     /// its core. Sessions with a thread each never wait, at the price of a copy of the weights.
-    pub more_cpu: Vec<Lane<G>>,
+    pub more_cpu: Vec<PooledSession<G>>,
     gpu: Option<OnGpu<G>>,
 }
 
 struct OnGpu<G> {
-    lane: Lane<G>,
-    share: GpuShare,
-    comparison: Comparison,
+    pooled: PooledSession<G>,
+    share: GpuQuota,
+    comparison: GpuCheck,
     checks: Checks,
     next_check: Instant,
 }
 
-impl<G: Graph> Runner<G> {
-    pub fn new(cpu: Lane<G>, more_cpu: Vec<Lane<G>>) -> Self {
+impl<G: Batched> Runner<G> {
+    pub fn new(cpu: PooledSession<G>, more_cpu: Vec<PooledSession<G>>) -> Self {
         Self { cpu, more_cpu, gpu: None }
     }
 
     /// Moves the graph to the GPU, if `open` succeeds and a full batch there gives the CPU's results.
     pub fn add_gpu(
         &mut self,
-        share: &GpuShare,
+        share: &GpuQuota,
         precision: Precision,
         checks: Checks,
-        open: impl Fn() -> Result<Lane<G>>,
+        open: impl Fn() -> Result<PooledSession<G>>,
     ) -> Result<()> {
         let mut try_once = || {
             let (mark, share, next_check) = (share.gpu.mark()?, share.clone(), Instant::now());
-            let comparison = Comparison::new(precision);
-            let mut gpu = OnGpu { lane: open()?, share, comparison, checks, next_check };
+            let comparison = GpuCheck::new(precision);
+            let mut gpu = OnGpu { pooled: open()?, share, comparison, checks, next_check };
             gpu.try_out(&mut self.cpu)?;
             gpu.share.gpu.measure_since(mark)?;
             Result::<_>::Ok(gpu)
@@ -67,27 +67,27 @@ impl<G: Graph> Runner<G> {
         Ok(())
     }
 
-    pub fn gpu_lane(&self) -> Option<&Lane<G>> {
-        self.gpu.as_ref().map(|gpu| &gpu.lane)
+    pub fn gpu_session(&self) -> Option<&PooledSession<G>> {
+        self.gpu.as_ref().map(|gpu| &gpu.pooled)
     }
 
-    /// Limits are those of one lane, and counts those of all that do the work.
+    /// Limits are those of one session, and counts those of all that do the work.
     pub fn stats(&self) -> EncoderStats {
-        let first = self.gpu_lane().unwrap_or(&self.cpu).stats;
-        self.more_cpu.iter().map(|lane| lane.stats).fold(first, |sum, lane| EncoderStats {
-            lanes: sum.lanes + 1,
-            largest_batch: sum.largest_batch.max(lane.largest_batch),
-            batches: sum.batches + lane.batches,
-            split_batches: sum.split_batches + lane.split_batches,
-            tokens: sum.tokens + lane.tokens,
-            padded_tokens: sum.padded_tokens + lane.padded_tokens,
+        let first = self.gpu_session().unwrap_or(&self.cpu).stats;
+        self.more_cpu.iter().map(|pooled| pooled.stats).fold(first, |sum, pooled| EncoderStats {
+            sessions: sum.sessions + 1,
+            largest_batch: sum.largest_batch.max(pooled.largest_batch),
+            batches: sum.batches + pooled.batches,
+            split_batches: sum.split_batches + pooled.split_batches,
+            tokens: sum.tokens + pooled.tokens,
+            padded_tokens: sum.padded_tokens + pooled.padded_tokens,
             ..sum
         })
     }
 
     /// From now on, only running out of memory bounds a batch.
     pub fn lift_limit(&mut self) {
-        let gpu = self.gpu.iter_mut().map(|gpu| &mut gpu.lane);
+        let gpu = self.gpu.iter_mut().map(|gpu| &mut gpu.pooled);
         gpu.chain([&mut self.cpu]).chain(&mut self.more_cpu).for_each(|of| of.cost.lift_limit());
     }
 
@@ -114,15 +114,15 @@ impl<G: Graph> Runner<G> {
 
     /// Gives back the memory of the CPU's batches. A GPU's would only have to be allocated again.
     pub fn shrink(&self) -> Result<()> {
-        self.more_cpu.iter().chain([&self.cpu]).try_for_each(Lane::shrink)
+        self.more_cpu.iter().chain([&self.cpu]).try_for_each(PooledSession::shrink)
     }
 
     /// `None` if the CPU is to do it.
     fn run_on_gpu(
         &mut self,
-        inputs: &[Placed<G>],
+        inputs: &[Indexed<G>],
         left: &mut dyn FnMut(usize) -> bool,
-    ) -> Result<Option<Done>> {
+    ) -> Result<Option<IndexedOutputs>> {
         let Some(gpu) = &mut self.gpu else { return Ok(None) };
         let error = match gpu.run(&mut self.cpu, inputs, left) {
             Err(error) if !matches!(error, Error::Canceled) => error,
@@ -133,21 +133,22 @@ impl<G: Graph> Runner<G> {
         Ok(None)
     }
 
-    /// Lanes of equal limits form the same batches, whichever is quicker.
+    /// Sessions of equal limits form the same batches, whichever is quicker.
     fn run_on_cpu(
         &mut self,
-        inputs: &[Placed<G>],
+        inputs: &[Indexed<G>],
         left: &mut dyn FnMut(usize) -> bool,
-    ) -> Result<Done> {
+    ) -> Result<IndexedOutputs> {
         let waiting = &Mutex::new(inputs);
         let done = std::thread::scope(|scope| {
             let others = self.more_cpu.iter_mut();
             let others = Vec::from_iter(
-                others.map(|lane| scope.spawn(move || lane.drain(waiting, &mut |_| true))),
+                others.map(|pooled| scope.spawn(move || pooled.drain(waiting, &mut |_| true))),
             );
             let own = self.cpu.drain(waiting, left);
-            let others =
-                others.into_iter().map(|lane| lane.join().unwrap_or_else(|why| resume_unwind(why)));
+            let others = others
+                .into_iter()
+                .map(|pooled| pooled.join().unwrap_or_else(|why| resume_unwind(why)));
             others.chain([own]).collect::<Result<Vec<_>>>()
         })?;
         Ok(done.into_iter().flatten().collect())
@@ -155,7 +156,7 @@ impl<G: Graph> Runner<G> {
 }
 
 /// Records the fault, and returns it unless the CPU is to take over.
-fn leave_gpu(share: &GpuShare, error: Error) -> Result<()> {
+fn leave_gpu(share: &GpuQuota, error: Error) -> Result<()> {
     let is_news = share.fault().is_none();
     let fault = share.record(share.gpu.info.fault(error));
     match share.on_fault {
@@ -166,29 +167,29 @@ fn leave_gpu(share: &GpuShare, error: Error) -> Result<()> {
     Ok(())
 }
 
-impl<G: Graph> OnGpu<G> {
+impl<G: Batched> OnGpu<G> {
     /// A full batch also loads the kernels that large ones use, and leaves
     /// regions in the arena that suit the batches to come.
-    fn try_out(&mut self, cpu: &mut Lane<G>) -> Result<()> {
-        let (graph, stats) = (&self.lane.graph, self.lane.stats);
+    fn try_out(&mut self, cpu: &mut PooledSession<G>) -> Result<()> {
+        let (graph, stats) = (&self.pooled.graph, self.pooled.stats);
         let length = TRIAL_LENGTH.min(graph.longest());
         let (full, padded) = (graph.filler(length), graph.filler(length.div_ceil(2)));
-        let mut inputs = Vec::from_iter((1..self.lane.batch_size(length)).map(|at| (at, &full)));
+        let mut inputs = Vec::from_iter((1..self.pooled.batch_size(length)).map(|at| (at, &full)));
         inputs.push((0, &padded));
         let ends =
             Vec::from_iter(inputs.iter().take(1).chain(inputs.iter().skip(1).last()).copied());
         let outcome = self.run_with_sample(cpu, &inputs, &ends, &mut |_| true);
-        let EncoderStats { batch_limit_bytes, .. } = self.lane.stats;
-        self.lane.stats = EncoderStats { batch_limit_bytes, ..stats };
+        let EncoderStats { batch_limit_bytes, .. } = self.pooled.stats;
+        self.pooled.stats = EncoderStats { batch_limit_bytes, ..stats };
         outcome.map(drop)
     }
 
     fn run(
         &mut self,
-        cpu: &mut Lane<G>,
-        inputs: &[Placed<G>],
+        cpu: &mut PooledSession<G>,
+        inputs: &[Indexed<G>],
         left: &mut dyn FnMut(usize) -> bool,
-    ) -> Result<Done> {
+    ) -> Result<IndexedOutputs> {
         self.share.fault().map_or(Ok(()), |fault| Err(fault.clone()))?;
         let started = Instant::now();
         let is_due = self.checks == Checks::EveryRun || started >= self.next_check;
@@ -204,14 +205,14 @@ impl<G: Graph> OnGpu<G> {
     /// The CPU computes the sample while the GPU runs.
     fn run_with_sample(
         &mut self,
-        cpu: &mut Lane<G>,
-        inputs: &[Placed<G>],
-        sample: &[Placed<G>],
+        cpu: &mut PooledSession<G>,
+        inputs: &[Indexed<G>],
+        sample: &[Indexed<G>],
         left: &mut dyn FnMut(usize) -> bool,
-    ) -> Result<Done> {
+    ) -> Result<IndexedOutputs> {
         let (done, expected) = std::thread::scope(|scope| {
             let checking = (!sample.is_empty()).then(|| scope.spawn(|| cpu.run(sample)));
-            let done = self.lane.drain(&Mutex::new(inputs), left);
+            let done = self.pooled.drain(&Mutex::new(inputs), left);
             (done, checking.map(|thread| thread.join().unwrap_or_else(|why| resume_unwind(why))))
         });
         self.comparison.begin(done?);
@@ -220,13 +221,13 @@ impl<G: Graph> OnGpu<G> {
         for some in Vec::from_iter(failed.copied()).chunks(FAILURES_AT_ONCE) {
             self.compare(cpu.run(some)?)?;
         }
-        let (stats, run) = (&mut self.lane.stats, std::mem::take(&mut self.comparison.run));
+        let (stats, run) = (&mut self.pooled.stats, std::mem::take(&mut self.comparison.run));
         stats.checked_inputs += run.checked;
         stats.largest_error = stats.largest_error.max(run.largest_error);
         Ok(run.done)
     }
 
-    fn compare(&mut self, on_cpu: Done) -> Result<(), GpuFault> {
+    fn compare(&mut self, on_cpu: IndexedOutputs) -> Result<(), GpuFault> {
         let Self { comparison, share, .. } = self;
         let compared = on_cpu.into_iter().try_for_each(|(at, output)| comparison.with(at, output));
         let gpu = &share.gpu.info;

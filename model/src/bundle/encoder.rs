@@ -5,7 +5,7 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use super::declarations::{Declarations, EXPORT_ADVICE, Module, TOKENIZER, TextOverrides};
-use super::manifest::{FORMAT, Manifest, Score, TextSpec};
+use super::manifest::{BundleManifest, FORMAT, Score, TextSpec};
 use super::repository::Repository;
 use super::towers::ItemTower;
 use crate::onnx::GraphFile;
@@ -29,7 +29,7 @@ pub struct Fetch<'a> {
 ///
 /// A graph at the top of a repository is the model. One in `onnx/` is an export of the weights
 /// beside it, and graphs that are built from those are faster and take less memory.
-pub fn read(repository: &Repository, wanted: &Fetch) -> Result<(Manifest, Option<TempDir>)> {
+pub fn read(repository: &Repository, wanted: &Fetch) -> Result<(BundleManifest, Option<TempDir>)> {
     let declarations = Declarations::read(repository)?;
     let score = declarations.score().map_err(|detail| repository.invalid(detail))?;
     let transformer = covered(repository, &declarations, wanted)?;
@@ -45,7 +45,7 @@ pub fn read(repository: &Repository, wanted: &Fetch) -> Result<(Manifest, Option
         (_, Err(not_covered)) => return Err(no_graph(repository, wanted, &not_covered)),
     };
     let (item, score) = (Some(ItemTower::Text(spec)), Score { kind: score, ..Score::default() });
-    Ok((Manifest { format: FORMAT, item, score, ..Manifest::default() }, folder))
+    Ok((BundleManifest { format: FORMAT, item, score, ..BundleManifest::default() }, folder))
 }
 
 /// The inner error says why no graph can be built. No weights are downloaded yet.

@@ -15,7 +15,7 @@ pub const FORMAT: u32 = 1;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Manifest {
+pub struct BundleManifest {
     pub format: u32,
     pub cases: Option<String>,
     /// In Unix seconds.
@@ -107,7 +107,7 @@ impl TextSpec {
     }
 }
 
-impl Manifest {
+impl BundleManifest {
     pub fn read(folder: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {

@@ -15,8 +15,8 @@ use std::sync::Arc;
 
 pub use declarations::TextOverrides;
 pub use encoder::Fetch;
+use manifest::{BundleManifest, MANIFEST};
 pub use manifest::{Link, ScoreKind, TextSpec};
-use manifest::{MANIFEST, Manifest};
 use repository::Repository;
 pub use rules::MOST_STEPS;
 pub use source::ModelSource;
@@ -31,7 +31,7 @@ use crate::{Error, Result};
 #[derive(Clone, Debug)]
 pub struct Bundle {
     folder: PathBuf,
-    manifest: Manifest,
+    manifest: BundleManifest,
     /// The folder of graphs that were just built. It goes with the last clone.
     temporary: Option<Arc<TempDir>>,
 }
@@ -46,7 +46,7 @@ pub enum Copying {
 impl Bundle {
     /// Opens a folder that has a `bundle.toml`.
     pub fn open(folder: &Path) -> Result<Self> {
-        Self::new(folder, Manifest::read(folder)?)
+        Self::new(folder, BundleManifest::read(folder)?)
     }
 
     /// Finds, downloads or builds a model. Also returns the source, pinned to the revision used.
@@ -57,7 +57,7 @@ impl Bundle {
             ModelSource::Hub(model) => {
                 let cache = cache_folder()?;
                 let of_user = cache.parent().unwrap_or(&cache).to_owned();
-                let settings = hub::Settings::read(|name| std::env::var(name).ok(), of_user);
+                let settings = hub::HubSettings::read(|name| std::env::var(name).ok(), of_user);
                 let progress = wanted.progress.clone();
                 let snapshot = Snapshot::open(&settings, model, &cache.join("hub"), progress)?;
                 let bundle = Self::of_encoder(&Repository::on_hub(&snapshot), &wanted)?;
@@ -84,7 +84,7 @@ impl Bundle {
         Ok(Self { temporary: built.map(Arc::new), ..bundle })
     }
 
-    fn new(folder: &Path, manifest: Manifest) -> Result<Self> {
+    fn new(folder: &Path, manifest: BundleManifest) -> Result<Self> {
         if let Some(missing) = manifest.files().find(|file| !folder.join(file).is_file()) {
             return Err(Error::invalid(folder, format!("the model lacks its file {missing}")));
         }
@@ -112,7 +112,7 @@ impl Bundle {
         self
     }
 
-    pub(crate) fn manifest(&self) -> &Manifest {
+    pub(crate) fn manifest(&self) -> &BundleManifest {
         &self.manifest
     }
 
@@ -167,7 +167,7 @@ impl Bundle {
     pub fn reads_user_field(&self, name: &str) -> bool {
         self.manifest
             .graphs()
-            .flat_map(|spec| spec.fields(Source::UserField))
+            .flat_map(|spec| spec.fields(InputSource::UserField))
             .any(|field| field == name)
     }
 
@@ -182,7 +182,7 @@ impl Bundle {
 
     /// Whether the bundle has a score of its own for a user, and not just vectors for items.
     pub fn is_trained(&self) -> bool {
-        let Manifest { user, ranker, score, trained_until, .. } = &self.manifest;
+        let BundleManifest { user, ranker, score, trained_until, .. } = &self.manifest;
         !matches!(user, UserTower::Mean {})
             || ranker.is_some()
             || trained_until.is_some()

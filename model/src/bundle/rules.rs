@@ -1,21 +1,21 @@
 //! Checks that the parts of a manifest fit together, before any graph is loaded.
 
-use super::manifest::{Manifest, ScoreKind};
-use super::towers::{Axis, GraphSpec, InputSpec, ItemTower, Source, UserTower};
+use super::manifest::{BundleManifest, ScoreKind};
+use super::towers::{Axis, GraphSpec, InputSource, InputSpec, ItemTower, UserTower};
 
 pub const MOST_STEPS: usize = 10_000;
 const MOST_TOKENS: usize = 1 << 17;
 const MOST_CANDIDATES: usize = 10_000;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+enum TowerKind {
     Item,
     User,
     Ranker,
 }
 
-pub fn check(manifest: &Manifest) -> Result<(), String> {
-    let Manifest { item, user, ranker, score, .. } = manifest;
+pub fn check(manifest: &BundleManifest) -> Result<(), String> {
+    let BundleManifest { item, user, ranker, score, .. } = manifest;
     let is_mean = matches!(user, UserTower::Mean {});
     let has_bias = manifest.tables().any(|table| table.bias.is_some());
     let stored_bias = manifest.item_graph().and_then(|spec| spec.stored.as_ref()?.bias.as_ref());
@@ -31,9 +31,9 @@ pub fn check(manifest: &Manifest) -> Result<(), String> {
         (!(score.scale.is_normal() && score.scale > 0.0), "[score] scale must be above 0"),
     ])?;
     let parts = [
-        ("item", Part::Item, manifest.item_graph()),
-        ("user", Part::User, manifest.user_graph()),
-        ("ranker", Part::Ranker, ranker.as_ref()),
+        ("item", TowerKind::Item, manifest.item_graph()),
+        ("user", TowerKind::User, manifest.user_graph()),
+        ("ranker", TowerKind::Ranker, ranker.as_ref()),
     ];
     for (title, part, spec) in parts {
         let Some(spec) = spec else { continue };
@@ -46,7 +46,7 @@ pub fn check(manifest: &Manifest) -> Result<(), String> {
     Ok(())
 }
 
-fn check_graph(part: Part, spec: &GraphSpec) -> Result<(), String> {
+fn check_graph(part: TowerKind, spec: &GraphSpec) -> Result<(), String> {
     let is_outside = |count: Option<usize>, most| count.is_some_and(|n| !(1..=most).contains(&n));
     let lacks_room = spec.recipes().any(|recipe| {
         !(recipe.prefix.len() + recipe.suffix.len() + 1..=MOST_TOKENS).contains(&recipe.max_tokens)
@@ -54,14 +54,17 @@ fn check_graph(part: Part, spec: &GraphSpec) -> Result<(), String> {
     let most_tokens = spec.tokens.as_ref().map_or(0, |recipe| recipe.max_tokens);
     first_fault([
         (spec.inputs.is_empty(), "binds no inputs"),
-        (part != Part::Item && spec.stored.is_some(), "takes no stored"),
-        (part != Part::Item && spec.query_tokens.is_some(), "takes no query_tokens"),
-        (part != Part::User && spec.history.is_some(), "takes no history"),
-        (part != Part::User && spec.state.is_some(), "takes no state"),
-        (part != Part::Ranker && spec.candidates.is_some(), "takes no candidates"),
-        (spec.tokens.is_some() && !spec.reads(Source::TokenIds), "has tokens, but no token-ids"),
+        (part != TowerKind::Item && spec.stored.is_some(), "takes no stored"),
+        (part != TowerKind::Item && spec.query_tokens.is_some(), "takes no query_tokens"),
+        (part != TowerKind::User && spec.history.is_some(), "takes no history"),
+        (part != TowerKind::User && spec.state.is_some(), "takes no state"),
+        (part != TowerKind::Ranker && spec.candidates.is_some(), "takes no candidates"),
         (
-            part == Part::User && spec.tokens.is_some() && spec.history.is_none(),
+            spec.tokens.is_some() && !spec.reads(InputSource::TokenIds),
+            "has tokens, but no token-ids",
+        ),
+        (
+            part == TowerKind::User && spec.tokens.is_some() && spec.history.is_none(),
             "needs history, to say of which items its tokens are",
         ),
         (lacks_room, "max_tokens must exceed the prefix and suffix, and be at most 131072"),
@@ -78,20 +81,20 @@ fn check_graph(part: Part, spec: &GraphSpec) -> Result<(), String> {
 }
 
 fn check_input(
-    manifest: &Manifest,
-    part: Part,
+    manifest: &BundleManifest,
+    part: TowerKind,
     spec: &GraphSpec,
     input: &InputSpec,
 ) -> Result<(), String> {
-    use Source::*;
+    use InputSource::*;
     let source = input.source;
     let is_of_history = source.axis() == Some(Axis::Steps) || source == HistoryLength;
     let is_available = match source {
-        ItemField => part != Part::User,
-        UserField => part != Part::Item,
-        ItemVector | ItemBias | UserVector | UserState => part == Part::Ranker,
-        _ if is_of_history => part == Part::User,
-        _ => part != Part::Ranker,
+        ItemField => part != TowerKind::User,
+        UserField => part != TowerKind::Item,
+        ItemVector | ItemBias | UserVector | UserState => part == TowerKind::Ranker,
+        _ if is_of_history => part == TowerKind::User,
+        _ => part != TowerKind::Ranker,
     };
     let is_field = matches!(source, HistoryField | ItemField | UserField);
     let has_field_keys = input.name.is_some() || input.vocabulary.is_some() || input.missing != 0.0;

@@ -62,7 +62,7 @@ pub struct GraphSpec {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct InputSpec {
-    pub source: Source,
+    pub source: InputSource,
     pub name: Option<String>,
     pub vocabulary: Option<String>,
     #[serde(default)]
@@ -72,7 +72,7 @@ pub struct InputSpec {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Source {
+pub enum InputSource {
     TokenIds,
     TokenMask,
     TokenTypes,
@@ -105,7 +105,7 @@ pub struct HistorySpec {
     #[serde(default)]
     pub keep: Keep,
     #[serde(default)]
-    pub order: Order,
+    pub order: HistoryOrder,
     #[serde(default)]
     pub padding: Side,
     #[serde(default)]
@@ -124,7 +124,7 @@ pub enum Keep {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Order {
+pub enum HistoryOrder {
     #[default]
     OldestFirst,
     NewestFirst,
@@ -197,15 +197,15 @@ impl Default for UserTower {
     }
 }
 
-impl std::fmt::Display for Source {
+impl std::fmt::Display for InputSource {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         self.serialize(formatter)
     }
 }
 
-impl Source {
+impl InputSource {
     pub fn axis(self) -> Option<Axis> {
-        use Source::*;
+        use InputSource::*;
         match self {
             TokenIds | TokenMask | TokenTypes | TokenPositions | TokenItems => Some(Axis::Tokens),
             HistoryVectors | HistoryMask | HistoryWeights | HistoryField => Some(Axis::Steps),
@@ -233,12 +233,12 @@ impl GraphSpec {
         self.inputs.values().flat_map(|input| &input.vocabulary)
     }
 
-    pub fn reads(&self, source: Source) -> bool {
+    pub fn reads(&self, source: InputSource) -> bool {
         self.inputs.values().any(|input| input.source == source)
     }
 
     /// The names of the fields that the inputs of this source read.
-    pub fn fields(&self, source: Source) -> impl Iterator<Item = &String> {
+    pub fn fields(&self, source: InputSource) -> impl Iterator<Item = &String> {
         let inputs = self.inputs.values().filter(move |input| input.source == source);
         inputs.flat_map(|input| &input.name)
     }

@@ -9,7 +9,7 @@ use reqwest::blocking::Response;
 use reqwest::header::RANGE;
 use reqwest::{StatusCode, Url};
 
-use super::Settings;
+use super::HubSettings;
 
 const BUFFER_BYTES: usize = 64 << 10;
 const MOST_LISTING_BYTES: u64 = 4 << 20;
@@ -31,7 +31,7 @@ pub enum Failure {
 }
 
 pub struct Client<'a> {
-    settings: &'a Settings,
+    settings: &'a HubSettings,
     http: reqwest::blocking::Client,
 }
 
@@ -46,7 +46,7 @@ fn local(error: impl ToString) -> Failure {
 }
 
 impl<'a> Client<'a> {
-    pub fn new(settings: &'a Settings) -> Result<Self, Failure> {
+    pub fn new(settings: &'a HubSettings) -> Result<Self, Failure> {
         if settings.is_offline {
             return Err(Failure::Offline);
         }
@@ -119,7 +119,7 @@ impl<'a> Client<'a> {
 
     /// The token is not passed on to another host that the Hub redirects to.
     fn get(&self, path: &[&str], from: u64) -> Result<Response, Failure> {
-        let Settings { endpoint, token, .. } = self.settings;
+        let HubSettings { endpoint, token, .. } = self.settings;
         let no_url = || local("HF_ENDPOINT is no URL");
         let mut url = Url::parse(endpoint).map_err(|_| no_url())?;
         url.path_segments_mut().map_err(|()| no_url())?.pop_if_empty().extend(path);

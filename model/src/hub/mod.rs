@@ -15,7 +15,7 @@ use std::{fmt, io};
 use serde::{Deserialize, Serialize};
 
 use self::client::{Client, Failure};
-pub use self::settings::Settings;
+pub use self::settings::HubSettings;
 use crate::{Error, Result};
 
 /// Hears how many bytes of the file being downloaded have arrived, and how many it has.
@@ -44,7 +44,7 @@ struct Listing {
 
 /// One commit of a model. What has been downloaded of it before needs no network.
 pub struct Snapshot<'a> {
-    settings: &'a Settings,
+    settings: &'a HubSettings,
     /// Pinned to the commit.
     pub model: HubModel,
     pub folder: PathBuf,
@@ -56,7 +56,7 @@ pub struct Snapshot<'a> {
 impl<'a> Snapshot<'a> {
     /// Listings are kept in the folder `listings`.
     pub fn open(
-        settings: &'a Settings,
+        settings: &'a HubSettings,
         model: &HubModel,
         listings: &Path,
         progress: DownloadProgress,
@@ -123,7 +123,7 @@ fn failed(model: &HubModel, detail: impl ToString) -> Error {
     Error::Download { model: model.to_string(), detail: detail.to_string() }
 }
 
-fn ask_for_listing(settings: &Settings, model: &HubModel) -> Result<Listing, Failure> {
+fn ask_for_listing(settings: &HubSettings, model: &HubModel) -> Result<Listing, Failure> {
     #[derive(Deserialize)]
     struct Info {
         sha: String,

@@ -8,7 +8,7 @@ const USUAL_TIMEOUT: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
-pub struct Settings {
+pub struct HubSettings {
     pub endpoint: String,
     pub token: Option<String>,
     pub cache: PathBuf,
@@ -19,7 +19,7 @@ pub struct Settings {
     pub first_pause: Duration,
 }
 
-impl Settings {
+impl HubSettings {
     /// `usual_cache` is the user's cache folder.
     pub fn read(variable: impl Fn(&str) -> Option<String>, usual_cache: PathBuf) -> Self {
         let variable = |name| variable(name).filter(|value| !value.is_empty());

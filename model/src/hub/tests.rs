@@ -12,7 +12,7 @@ use super::*;
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
 
 struct Hub {
-    settings: Settings,
+    settings: HubSettings,
     folder: TempDir,
     requests: Receiver<String>,
 }
@@ -43,11 +43,11 @@ impl Hub {
             }
         });
         let folder = TempDir::new().unwrap();
-        let settings = Settings {
+        let settings = HubSettings {
             endpoint,
             timeout: Duration::from_secs(2),
             first_pause: Duration::from_millis(1),
-            ..Settings::read(
+            ..HubSettings::read(
                 |name| (name == "HF_TOKEN").then(|| "key".into()),
                 folder.path().into(),
             )
@@ -91,7 +91,7 @@ fn a_part_is_never_taken_for_the_file_nor_joined_to_a_whole_one() {
     // This one ignores the range.
     let second = Hub::answering(vec![answer(200, 10, "0123456789")]);
     let hub =
-        Hub { settings: Settings { endpoint: second.settings.endpoint, ..hub.settings }, ..hub };
+        Hub { settings: HubSettings { endpoint: second.settings.endpoint, ..hub.settings }, ..hub };
     assert_eq!(hub.weights(Some(COMMIT)).unwrap(), "0123456789");
 }
 
@@ -113,7 +113,7 @@ fn offline_it_reads_the_cache_and_asks_nothing() {
     hub.weights(None).unwrap();
     let offline = |name: &str| (name == "HF_HUB_OFFLINE").then(|| "true".into());
     let endpoint = hub.settings.endpoint.clone();
-    hub.settings = Settings { endpoint, ..Settings::read(offline, hub.folder.path().into()) };
+    hub.settings = HubSettings { endpoint, ..HubSettings::read(offline, hub.folder.path().into()) };
     assert_eq!(hub.weights(None).unwrap(), "ok");
     for absent in [hub.weights(Some("other")).map(drop), hub.open(None).unwrap().download("more")] {
         assert!(absent.unwrap_err().to_string().contains("HF_HUB_OFFLINE"));

@@ -13,7 +13,7 @@ const OPSET: i64 = 18;
 
 /// Its methods take `&self`, so that calls can nest as the formulas do.
 pub struct Builder {
-    graph: RefCell<Graph>,
+    graph: RefCell<GraphProto>,
     opset: i64,
 }
 
@@ -41,7 +41,7 @@ impl Builder {
         graph.output.push(value_info(name, DataType::Float, axes));
     }
 
-    pub fn initializer(&self, tensor: Tensor) -> String {
+    pub fn initializer(&self, tensor: TensorProto) -> String {
         let name = tensor.name.clone();
         self.graph.borrow_mut().initializer.push(tensor);
         name
@@ -52,7 +52,7 @@ impl Builder {
         let name = format!("nextup_constant_{}", self.graph.borrow().initializer.len());
         let raw_data = bytemuck::cast_slice::<_, u8>(of).to_vec().into();
         let (dims, data_type) = (dims.to_vec(), element.into());
-        self.initializer(Tensor { dims, data_type, name, raw_data, ..Tensor::default() })
+        self.initializer(TensorProto { dims, data_type, name, raw_data, ..TensorProto::default() })
     }
 
     pub fn integers(&self, of: &[i64]) -> String {
@@ -64,11 +64,11 @@ impl Builder {
     }
 
     /// An empty name skips an optional input.
-    pub fn op(&self, op: &str, inputs: &[&str], attributes: &[Attribute]) -> String {
+    pub fn op(&self, op: &str, inputs: &[&str], attributes: &[AttributeProto]) -> String {
         self.node("", op, inputs, attributes)
     }
 
-    pub fn contrib(&self, op: &str, inputs: &[&str], attributes: &[Attribute]) -> String {
+    pub fn contrib(&self, op: &str, inputs: &[&str], attributes: &[AttributeProto]) -> String {
         self.node(CONTRIB_DOMAIN, op, inputs, attributes)
     }
 
@@ -85,10 +85,16 @@ impl Builder {
         self.op(op, &[value, &self.integers(&[axis])], &[dropping])
     }
 
-    fn node(&self, domain: &str, op: &str, inputs: &[&str], attributes: &[Attribute]) -> String {
+    fn node(
+        &self,
+        domain: &str,
+        op: &str,
+        inputs: &[&str],
+        attributes: &[AttributeProto],
+    ) -> String {
         let mut graph = self.graph.borrow_mut();
         let name = format!("nextup_{op}_{}", graph.node.len());
-        graph.node.push(Node {
+        graph.node.push(NodeProto {
             input: inputs.iter().map(|&input| input.into()).collect(),
             output: vec![name.clone()],
             name: name.clone(),
@@ -101,11 +107,11 @@ impl Builder {
 
     pub fn into_model(self) -> Vec<u8> {
         let sets = [("", self.opset), (CONTRIB_DOMAIN, 1)];
-        Model {
+        ModelProto {
             ir_version: IR_VERSION,
-            graph: Some(Graph { name: "nextup".into(), ..self.graph.into_inner() }),
+            graph: Some(GraphProto { name: "nextup".into(), ..self.graph.into_inner() }),
             opset_import: sets
-                .map(|(domain, version)| OperatorSet { domain: domain.into(), version })
+                .map(|(domain, version)| OperatorSetProto { domain: domain.into(), version })
                 .into(),
             functions: Vec::new(),
         }
@@ -115,33 +121,48 @@ impl Builder {
     /// Bytes to put behind a model's. Protobuf merges the two, which adds these nodes, inputs and
     /// outputs to its graph and leaves all else as it is.
     pub fn into_suffix(self) -> Vec<u8> {
-        Model { graph: Some(self.graph.into_inner()), ..Model::default() }.encode_to_vec()
+        ModelProto { graph: Some(self.graph.into_inner()), ..ModelProto::default() }.encode_to_vec()
     }
 }
 
-fn value_info(name: &str, element: DataType, axes: &[&str]) -> ValueInfo {
+fn value_info(name: &str, element: DataType, axes: &[&str]) -> ValueInfoProto {
     let dimension = |axis: &&str| match axis.parse() {
         Ok(length) => Dimension { dim_value: Some(length), dim_param: None },
         Err(_) => Dimension { dim_value: None, dim_param: Some((*axis).into()) },
     };
-    let shape = Some(Shape { dim: axes.iter().map(dimension).collect() });
+    let shape = Some(ShapeProto { dim: axes.iter().map(dimension).collect() });
     let tensor_type = Some(TensorType { elem_type: element.into(), shape });
-    ValueInfo { name: name.into(), r#type: Some(Type { tensor_type }) }
+    ValueInfoProto { name: name.into(), r#type: Some(TypeProto { tensor_type }) }
 }
 
 /// The numbers are those of the schema's `AttributeType`.
 pub mod attribute {
-    use super::Attribute;
+    use super::AttributeProto;
 
-    pub fn float(name: &str, number: f32) -> Attribute {
-        Attribute { name: name.into(), f: Some(number), r#type: 1, ..Attribute::default() }
+    pub fn float(name: &str, number: f32) -> AttributeProto {
+        AttributeProto {
+            name: name.into(),
+            f: Some(number),
+            r#type: 1,
+            ..AttributeProto::default()
+        }
     }
 
-    pub fn int(name: &str, number: i64) -> Attribute {
-        Attribute { name: name.into(), i: Some(number), r#type: 2, ..Attribute::default() }
+    pub fn int(name: &str, number: i64) -> AttributeProto {
+        AttributeProto {
+            name: name.into(),
+            i: Some(number),
+            r#type: 2,
+            ..AttributeProto::default()
+        }
     }
 
-    pub fn ints(name: &str, numbers: &[i64]) -> Attribute {
-        Attribute { name: name.into(), ints: numbers.to_vec(), r#type: 7, ..Attribute::default() }
+    pub fn ints(name: &str, numbers: &[i64]) -> AttributeProto {
+        AttributeProto {
+            name: name.into(),
+            ints: numbers.to_vec(),
+            r#type: 7,
+            ..AttributeProto::default()
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use prost::Message;
 use prost::bytes::Bytes;
 
-use super::proto::{DataType, Graph, Model, Node, Tensor, ValueInfo};
+use super::proto::{DataType, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto};
 use crate::mapping::map;
 use crate::{Error, Precision, Result};
 
@@ -28,11 +28,11 @@ pub struct GraphFile {
     /// Whether it quantises a whole batch by one scale, so that its inputs change one another.
     pub mixes_inputs: bool,
     pub opset: i64,
-    pub outputs: Vec<Output>,
+    pub outputs: Vec<GraphOutput>,
 }
 
 #[derive(Debug)]
-pub struct Output {
+pub struct GraphOutput {
     pub name: String,
     pub element: i32,
 }
@@ -43,7 +43,7 @@ impl GraphFile {
         let invalid = |cause: &dyn std::fmt::Display| {
             Error::invalid(path, format!("not an ONNX graph; export or download it again. {cause}"))
         };
-        let model = Model::decode(bytes.clone()).map_err(|error| invalid(&error))?;
+        let model = ModelProto::decode(bytes.clone()).map_err(|error| invalid(&error))?;
         let graph = model.graph.as_ref().ok_or_else(|| invalid(&"It is empty"))?;
         let mut parts = Parts::default();
         parts.add_graph(graph);
@@ -63,19 +63,19 @@ impl GraphFile {
                 .iter()
                 .any(|node| node.op_type.starts_with("DynamicQuantize")),
             opset: standard.map_or(0, |set| set.version),
-            outputs: graph.output.iter().map(Output::from).collect(),
+            outputs: graph.output.iter().map(GraphOutput::from).collect(),
         })
     }
 }
 
-impl From<&ValueInfo> for Output {
-    fn from(value: &ValueInfo) -> Self {
+impl From<&ValueInfoProto> for GraphOutput {
+    fn from(value: &ValueInfoProto) -> Self {
         let tensor = value.r#type.as_ref().and_then(|of| of.tensor_type.as_ref());
         Self { name: value.name.clone(), element: tensor.map_or(0, |tensor| tensor.elem_type) }
     }
 }
 
-fn external_bytes<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> u64 {
+fn external_bytes<'a>(tensors: impl Iterator<Item = &'a TensorProto>) -> u64 {
     let lengths = tensors.filter_map(|tensor| tensor.external_field("length")?.parse().ok());
     lengths.fold(0, u64::saturating_add)
 }
@@ -83,19 +83,19 @@ fn external_bytes<'a>(tensors: impl Iterator<Item = &'a Tensor>) -> u64 {
 /// The nodes and tensors of a graph, and of all graphs within it.
 #[derive(Default)]
 struct Parts<'a> {
-    nodes: Vec<&'a Node>,
-    tensors: Vec<&'a Tensor>,
+    nodes: Vec<&'a NodeProto>,
+    tensors: Vec<&'a TensorProto>,
 }
 
 impl<'a> Parts<'a> {
-    fn add_graph(&mut self, graph: &'a Graph) {
+    fn add_graph(&mut self, graph: &'a GraphProto) {
         self.tensors.extend(&graph.initializer);
         let sparse = graph.sparse_initializer.iter();
         self.tensors.extend(sparse.flat_map(|sparse| sparse.values.iter().chain(&sparse.indices)));
         self.add_nodes(&graph.node);
     }
 
-    fn add_nodes(&mut self, nodes: &'a [Node]) {
+    fn add_nodes(&mut self, nodes: &'a [NodeProto]) {
         self.nodes.extend(nodes);
         for attribute in nodes.iter().flat_map(|node| &node.attribute) {
             self.tensors.extend(attribute.t.iter().chain(&attribute.tensors));
@@ -103,11 +103,11 @@ impl<'a> Parts<'a> {
         }
     }
 
-    fn tables(&self) -> impl Iterator<Item = &'a Tensor> {
+    fn tables(&self) -> impl Iterator<Item = &'a TensorProto> {
         let computed_with = HashSet::<&String>::from_iter(self.nodes.iter().flat_map(|node| {
             node.input.iter().skip(usize::from(LOOKUPS.contains(&&*node.op_type)))
         }));
-        let is_table = move |tensor: &&Tensor| {
+        let is_table = move |tensor: &&TensorProto| {
             !tensor.name.is_empty() && !computed_with.contains(&tensor.name)
         };
         self.tensors.iter().copied().filter(is_table)
@@ -126,7 +126,7 @@ impl<'a> Parts<'a> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::proto::Attribute;
+    use super::super::proto::AttributeProto;
     use super::super::{Builder, attribute};
     use super::*;
 
@@ -136,9 +136,10 @@ mod tests {
         GraphFile::read(file.path())
     }
 
-    fn matrix(name: &str, element: DataType, file: &str, bytes: u64) -> Tensor {
+    fn matrix(name: &str, element: DataType, file: &str, bytes: u64) -> TensorProto {
         let (name, data_type) = (name.into(), element.into());
-        Tensor { name, data_type, dims: vec![2, 2], ..Tensor::default() }.external(file, 0, bytes)
+        TensorProto { name, data_type, dims: vec![2, 2], ..TensorProto::default() }
+            .external(file, 0, bytes)
     }
 
     #[test]
@@ -147,9 +148,11 @@ mod tests {
         let table = graph.initializer(matrix("table", DataType::Float, "parts/a", 100));
         let layer = graph.initializer(matrix("layer", DataType::Float16, "b.bin", 20));
         let rows = graph.op("Gather", &[&table, "ids"], &[]);
-        let branch =
-            Graph { initializer: vec![matrix("w", DataType::Float, "c", 3)], ..Graph::default() };
-        graph.op("If", &["w"], &[Attribute { g: Some(branch), ..attribute::int("then", 0) }]);
+        let branch = GraphProto {
+            initializer: vec![matrix("w", DataType::Float, "c", 3)],
+            ..GraphProto::default()
+        };
+        graph.op("If", &["w"], &[AttributeProto { g: Some(branch), ..attribute::int("then", 0) }]);
         graph.op("MatMul", &[&rows, &layer], &[]);
 
         let found = read(&graph.into_model()).unwrap();

@@ -6,4 +6,4 @@ mod proto;
 
 pub use builder::{Builder, attribute};
 pub use file::GraphFile;
-pub use proto::{DataType, Tensor};
+pub use proto::{DataType, TensorProto};

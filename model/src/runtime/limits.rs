@@ -19,12 +19,12 @@ pub struct Limits {
     pub host_bytes: u64,
     pub threads: usize,
     /// With it, graphs run there. They are loaded on the CPU too, which checks the GPU's results.
-    pub gpu: Option<GpuShare>,
+    pub gpu: Option<GpuQuota>,
 }
 
 /// One model's part of a GPU. When any of its graphs finds a fault, all of them leave the GPU.
 #[derive(Clone)]
-pub struct GpuShare {
+pub struct GpuQuota {
     pub gpu: Arc<Gpu>,
     pub(crate) fraction: f64,
     pub(crate) on_fault: OnFault,
@@ -39,7 +39,7 @@ pub enum OnFault {
     UseCpu,
 }
 
-impl GpuShare {
+impl GpuQuota {
     /// `fraction` is of what the budget leaves for weights and batches.
     pub fn new(gpu: Arc<Gpu>, fraction: f64, on_fault: OnFault) -> Self {
         Self { gpu, fraction, on_fault, fault: Arc::default() }

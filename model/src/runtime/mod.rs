@@ -16,13 +16,13 @@ use std::sync::Arc;
 
 pub use device::{Device, DeviceRequest};
 pub use gpu::{Gpu, GpuInfo};
-pub use limits::{CUDA_HOST_BYTES, GPU_SESSION_BYTES, GpuShare, Limits, OnFault, RUNTIME_BYTES};
+pub use limits::{CUDA_HOST_BYTES, GPU_SESSION_BYTES, GpuQuota, Limits, OnFault, RUNTIME_BYTES};
 use ort::environment::Environment;
 use ort::logging::LogLevel;
 use parking_lot::Mutex;
 pub use session::{CappedSession, SessionSpec};
 pub use tensor::{floats, tensor};
-pub use trace::Placement;
+pub use trace::NodePlacement;
 
 use self::install::Wheel;
 use crate::{Error, GpuFault, Result};

@@ -9,8 +9,8 @@ use ort::session::{RunOptions, Session};
 use super::gpu::ArenaEntry;
 use super::install::Wheel;
 use super::provider::cuda_provider;
-use super::trace::{Placement, placement_in};
-use super::{GpuShare, arena};
+use super::trace::{NodePlacement, placement_in};
+use super::{GpuQuota, arena};
 use crate::{Device, Error, Result};
 
 #[derive(Clone)]
@@ -25,7 +25,7 @@ pub struct SessionSpec {
     /// Caps the CPU arena. Below the size of the weights, ONNX Runtime ignores it without a word.
     pub host_bytes: u64,
     pub threads: usize,
-    pub gpu: Option<GpuShare>,
+    pub gpu: Option<GpuQuota>,
 }
 
 pub struct CappedSession {
@@ -81,7 +81,7 @@ impl CappedSession {
     pub fn trace(
         spec: &SessionSpec,
         run: impl FnOnce(&mut Session) -> Result<()>,
-    ) -> Result<Placement> {
+    ) -> Result<NodePlacement> {
         let folder = tempfile::tempdir().map_err(Error::io(&std::env::temp_dir()))?;
         let on_gpu = spec.gpu.as_ref().map(|share| share.gpu.cap_for(share.fraction, None));
         let profile = folder.path().join("run");

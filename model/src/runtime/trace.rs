@@ -14,7 +14,7 @@ const CPU_PROVIDER: &str = "CPUExecutionProvider";
 const MOST_SHAPE_BYTES: u64 = 64;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Placement {
+pub struct NodePlacement {
     /// The kinds of operator, by the name of the provider.
     pub operators: BTreeMap<String, BTreeSet<String>>,
     /// Those that the CPU ran on more than a shape.
@@ -22,7 +22,7 @@ pub struct Placement {
 }
 
 #[derive(Deserialize)]
-struct Event {
+struct TraceEvent {
     #[serde(default)]
     args: Arguments,
 }
@@ -35,12 +35,12 @@ struct Arguments {
     output_size: String,
 }
 
-pub fn placement_in(profile: &Path) -> Result<Placement> {
+pub fn placement_in(profile: &Path) -> Result<NodePlacement> {
     let json = std::fs::read(profile).map_err(Error::io(profile))?;
-    let events: Vec<Event> =
+    let events: Vec<TraceEvent> =
         serde_json::from_slice(&json).map_err(|error| Error::invalid(profile, error))?;
-    let mut placement = Placement::default();
-    for Event { args: Arguments { provider, op_name, output_size } } in events {
+    let mut placement = NodePlacement::default();
+    for TraceEvent { args: Arguments { provider, op_name, output_size } } in events {
         let Some(provider) = provider else { continue };
         if provider == CPU_PROVIDER && output_size.parse().unwrap_or(u64::MAX) > MOST_SHAPE_BYTES {
             placement.computed_on_cpu.insert(op_name.clone());

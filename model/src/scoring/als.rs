@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nalgebra::{DMatrix, DVector};
 
-use super::history::Event;
+use super::history::WeightedRow;
 use super::{Model, Rows};
 use crate::bundle::{AlsSpec, MOST_STEPS};
 use crate::{Error, Result};
@@ -21,7 +21,7 @@ pub fn fold_in(
     model: &Model,
     spec: &AlsSpec,
     items: &impl Rows,
-    latest_first: impl Iterator<Item = Event>,
+    latest_first: impl Iterator<Item = WeightedRow>,
 ) -> Result<Option<Vec<f32>>> {
     let (dim, mut confidences) = (model.dim, BTreeMap::<u32, f64>::new());
     for (row, weight) in latest_first.take(MOST_STEPS) {

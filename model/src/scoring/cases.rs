@@ -6,13 +6,13 @@ use serde_json::Value;
 use super::{Model, Rows};
 use crate::stored::for_each_line;
 use crate::tower::text_of;
-use crate::{Error, Fields, Result, Role, TextEncoder};
+use crate::{Error, Fields, PromptKind, Result, TextEncoder};
 
 const TOLERANCE: f32 = 1e-3;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Case {
+struct ReferenceCase {
     #[serde(default)]
     history: Vec<Fields>,
     user: Option<Value>,
@@ -65,8 +65,8 @@ impl Model<'_> {
         Ok(replayed)
     }
 
-    fn replay(&self, case: Case, mut encoder: Option<&mut TextEncoder>) -> Result<()> {
-        let Case { history, user, context, text, candidates, scores } = case;
+    fn replay(&self, case: ReferenceCase, mut encoder: Option<&mut TextEncoder>) -> Result<()> {
+        let ReferenceCase { history, user, context, text, candidates, scores } = case;
         let fault = |detail: String| Err(Error::Request(detail));
         if scores.is_empty() || scores.len() != candidates.len() {
             return fault(format!(
@@ -85,20 +85,22 @@ impl Model<'_> {
         let first_row =
             |row| (0..row).find(|&other| id_of(other) == id_of(row) && id_of(row).is_some());
         let latest_first = (0..seen).rev().map(|row| (first_row(row).unwrap_or(row), 1.0));
-        let visitor = self.visitor(user.as_ref().map(text_of).as_deref(), &context)?;
-        let taste = match (text, encoder) {
+        let user_features = self.user_features(user.as_ref().map(text_of).as_deref(), &context)?;
+        let user_embedding = match (text, encoder) {
             (Some(text), Some(encoder)) => {
-                Some(self.taste_for(&encoder.encode(&[text], Role::Query, |_| true)?))
+                Some(self.embedding_of(&encoder.encode(&[text], PromptKind::Query, |_| true)?))
             }
-            (Some(text), None) => Some(self.taste_for(&self.encode_query(&text)?)),
-            (None, _) => self.taste(self.prepare(visitor, &items, latest_first)?)?,
+            (Some(text), None) => Some(self.embedding_of(&self.encode_query(&text)?)),
+            (None, _) => {
+                self.user_embedding(self.prepare(user_features, &items, latest_first)?)?
+            }
         };
-        let Some(taste) = taste else {
+        let Some(user_embedding) = user_embedding else {
             return fault("the case gives the user tower nothing to go on".into());
         };
 
         let rows = Vec::from_iter(seen..items.0.len() as u32);
-        let mut found = self.raw_scores(&taste, &items, &rows)?.into_iter().peekable();
+        let mut found = self.raw_scores(&user_embedding, &items, &rows)?.into_iter().peekable();
         for (row, expected) in rows.into_iter().zip(scores) {
             let id = items.0[row as usize].0.get("id").unwrap_or(&Value::Null);
             let Some((_, raw)) = found.next_if(|&(scored, _)| scored == row) else {
@@ -123,7 +125,7 @@ impl Model<'_> {
         match (self.stored.item([&*field("id")].into_iter())?, encoder) {
             (Some(stored), _) => Ok(Some(stored)),
             (None, Some(encoder)) => {
-                encoder.encode(&[field("text")], Role::Item, |_| true).map(Some)
+                encoder.encode(&[field("text")], PromptKind::Item, |_| true).map(Some)
             }
             (None, None) if self.bundle.manifest().item_graph().is_none() => Ok(None),
             (None, None) => {

@@ -2,13 +2,15 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use crate::bundle::{HistorySpec, Keep, Order};
+use crate::bundle::{HistoryOrder, HistorySpec, Keep};
 
 /// A row and its weight, which is negative for a dislike.
-pub type Event = (u32, f64);
+pub type WeightedRow = (u32, f64);
 
 /// A dislike undoes the earlier likes of its item.
-pub fn standing(latest_first: impl Iterator<Item = Event>) -> impl Iterator<Item = Event> {
+pub fn standing(
+    latest_first: impl Iterator<Item = WeightedRow>,
+) -> impl Iterator<Item = WeightedRow> {
     let mut disliked = HashSet::new();
     latest_first.filter(move |&(row, weight)| {
         if weight < 0.0 { disliked.insert(row) } else { weight > 0.0 && !disliked.contains(&row) }
@@ -17,7 +19,10 @@ pub fn standing(latest_first: impl Iterator<Item = Event>) -> impl Iterator<Item
 
 impl HistorySpec {
     /// The likes that are kept, in the order in which they are fed.
-    pub(crate) fn select(&self, latest_first: impl Iterator<Item = Event>) -> Vec<Event> {
+    pub(crate) fn select(
+        &self,
+        latest_first: impl Iterator<Item = WeightedRow>,
+    ) -> Vec<WeightedRow> {
         let mut kept = VecDeque::new();
         for like in standing(latest_first).filter(|&(_, weight)| weight > 0.0) {
             if kept.len() == self.length {
@@ -29,8 +34,8 @@ impl HistorySpec {
             kept.push_front(like);
         }
         match self.order {
-            Order::OldestFirst => kept.into(),
-            Order::NewestFirst => kept.into_iter().rev().collect(),
+            HistoryOrder::OldestFirst => kept.into(),
+            HistoryOrder::NewestFirst => kept.into_iter().rev().collect(),
         }
     }
 }

@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::Model;
-use crate::bundle::Source;
+use crate::bundle::InputSource;
 use crate::text::clip;
-use crate::tower::{Sources, attributes};
+use crate::tower::{InputSources, attributes};
 use crate::{Bundle, Error, Fields, Result};
 
 /// Enough for sorting by length to pay.
@@ -19,7 +19,7 @@ impl Bundle {
         let mut places = order.iter().enumerate().peekable();
         fields.retain(|name, value| {
             let place = places.next_if(|(_, next)| *next == name).map(|(place, _)| place);
-            let is_field = spec.fields(Source::ItemField).any(|field| field == name);
+            let is_field = spec.fields(InputSource::ItemField).any(|field| field == name);
             let recipe = spec.tokens.as_ref().filter(|recipe| recipe.reads(name, place));
             if let (Some(recipe), Value::String(text), false) = (recipe, value, is_field) {
                 text.truncate(clip(text, recipe.max_tokens).len());
@@ -44,8 +44,11 @@ impl Model<'_> {
             let mut queue = |fields: Fields| {
                 let tokens =
                     towers.tokens(spec.tokens.as_ref(), [Ok(fields.clone())].into_iter())?;
-                let sources =
-                    Sources { tokens: &tokens, item: Some(&fields), ..Sources::default() };
+                let sources = InputSources {
+                    tokens: &tokens,
+                    item: Some(&fields),
+                    ..InputSources::default()
+                };
                 examples.push(sources.example(spec, Some(self.stored)));
                 Ok(())
             };
@@ -68,7 +71,7 @@ impl Model<'_> {
         let (towers, fields) = (self.towers()?, Fields::from_iter([("text".into(), text.into())]));
         let tower = towers.item(self.bundle)?;
         let tokens = towers.tokens(Some(recipe), [Ok(fields)].into_iter())?;
-        let sources = Sources { tokens: &tokens, ..Sources::default() };
+        let sources = InputSources { tokens: &tokens, ..InputSources::default() };
         tower.run(vec![sources.example(tower.spec(), Some(self.stored))])?.remove(0)
     }
 }

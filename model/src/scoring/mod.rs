@@ -4,18 +4,18 @@ mod als;
 mod cases;
 mod history;
 mod items;
-mod taste;
+mod user_embedding;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde_json::Value;
 
 pub use self::cases::Replayed;
-pub use self::taste::{Prepared, Taste};
-use crate::bundle::{Link, Source};
+pub use self::user_embedding::{PendingEmbedding, UserEmbedding};
+use crate::bundle::{InputSource, Link};
 use crate::stored::hash;
-use crate::tower::{Sources, Tower};
-use crate::{Bundle, Error, Fields, Result, Stored, Towers};
+use crate::tower::{InputSources, Tower};
+use crate::{Bundle, BundleTables, Error, Fields, Result, Towers};
 
 const USUAL_CANDIDATES: usize = 200;
 /// The examples that one caller hands to a graph at once.
@@ -27,7 +27,7 @@ static FAILURES: AtomicU64 = AtomicU64::new(0);
 #[derive(Clone, Copy)]
 pub struct Model<'a> {
     pub bundle: &'a Bundle,
-    pub stored: &'a Stored,
+    pub stored: &'a BundleTables,
     /// Needed for whatever takes one of the bundle's graphs.
     pub towers: Option<&'a Towers>,
     /// The width of the items' vectors, without a bias.
@@ -45,7 +45,7 @@ pub trait Rows {
 
 /// Who is asking.
 #[derive(Clone, Default)]
-pub struct Visitor {
+pub struct UserFeatures {
     /// The XXH3 hash of the user's id.
     pub(crate) user: Option<u64>,
     pub(crate) fields: Fields,
@@ -54,26 +54,26 @@ pub struct Visitor {
 
 impl Model<'_> {
     /// The context's fields override the user's stored ones.
-    pub fn visitor(&self, user: Option<&str>, context: &Fields) -> Result<Visitor> {
-        let mut visitor =
-            user.map_or(Ok(Visitor::default()), |user| self.visitor_by_hash(hash(user)))?;
+    pub fn user_features(&self, user: Option<&str>, context: &Fields) -> Result<UserFeatures> {
+        let mut user_features = user
+            .map_or(Ok(UserFeatures::default()), |user| self.user_features_by_hash(hash(user)))?;
         for input in self.bundle.manifest().graphs().flat_map(|spec| spec.inputs.values()) {
-            let name = input.name.as_ref().filter(|_| input.source == Source::UserField);
+            let name = input.name.as_ref().filter(|_| input.source == InputSource::UserField);
             if let Some((name, value)) = name.and_then(|name| context.get_key_value(name)) {
                 input.check_context(name, value)?;
-                visitor.has_context = true;
-                visitor.fields.insert(name.clone(), value.clone());
+                user_features.has_context = true;
+                user_features.fields.insert(name.clone(), value.clone());
             }
         }
-        visitor.fields.extend(user.map(|user| ("id".to_owned(), Value::from(user))));
-        Ok(visitor)
+        user_features.fields.extend(user.map(|user| ("id".to_owned(), Value::from(user))));
+        Ok(user_features)
     }
 
     /// For a user of whom only the XXH3 hash of the id is known.
-    pub fn visitor_by_hash(&self, user: u64) -> Result<Visitor> {
+    pub fn user_features_by_hash(&self, user: u64) -> Result<UserFeatures> {
         let mut fields = self.stored.user_fields(user)?;
         fields.retain(|name, _| self.bundle.reads_user_field(name));
-        Ok(Visitor { user: Some(user), fields, has_context: false })
+        Ok(UserFeatures { user: Some(user), fields, has_context: false })
     }
 
     /// How many of the best for each query the ranker is to see, if there is one.
@@ -86,27 +86,28 @@ impl Model<'_> {
     /// if the ranker fails on it.
     pub fn raw_scores(
         &self,
-        taste: &Taste,
+        user_embedding: &UserEmbedding,
         items: &impl Rows,
         rows: &[u32],
     ) -> Result<Vec<(u32, f32)>> {
         let Some(spec) = &self.bundle.manifest().ranker else {
-            let score = |&row: &u32| Some((row, taste.similarity(items.vector(row)?)));
+            let score = |&row: &u32| Some((row, user_embedding.similarity(items.vector(row)?)));
             return Ok(rows.iter().filter_map(score).collect());
         };
         let ranker = self.tower(|towers| &towers.ranker)?;
         let example = |row: u32| {
             let (item_vector, bias) =
                 items.vector(row).and_then(|v| v.split_at_checked(self.dim)).unwrap_or_default();
-            let fields = spec.reads(Source::ItemField).then(|| items.fields(row)).transpose()?;
-            let sources = Sources {
-                visitor: Some(&taste.visitor),
+            let fields =
+                spec.reads(InputSource::ItemField).then(|| items.fields(row)).transpose()?;
+            let sources = InputSources {
+                user_features: Some(&user_embedding.user_features),
                 item: fields.as_ref(),
                 item_vector,
                 item_bias: bias.first().copied().unwrap_or(0.0),
-                user_vector: taste.queries.first().map_or(&[], Vec::as_slice),
-                user_state: &taste.state,
-                ..Sources::default()
+                user_vector: user_embedding.queries.first().map_or(&[], Vec::as_slice),
+                user_state: &user_embedding.state,
+                ..InputSources::default()
             };
             Ok(sources.example(spec, Some(self.stored)))
         };
@@ -127,7 +128,7 @@ impl Model<'_> {
         }
         let Some((row, error)) = failure else { return Ok(scores) };
         let id = items.fields(row)?.remove("id").unwrap_or_default();
-        if scores.is_empty() && taste.visitor.has_context {
+        if scores.is_empty() && user_embedding.user_features.has_context {
             return Err(Error::Request(format!(
                 "with this context the ranker fails on every item: {error}"
             )));

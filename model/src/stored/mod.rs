@@ -10,19 +10,19 @@ use std::sync::Arc;
 
 use self::matrix::Matrix;
 use self::names::MOST_LINE_BYTES;
-pub use self::names::{Key, Positions, for_each_line, hash};
+pub use self::names::{NameKey, NamePositions, for_each_line, hash};
 use crate::bundle::{TableSpec, UserTower};
 use crate::{Bundle, Error, Fields, Result};
 
-pub struct Stored {
-    positions: Arc<dyn Positions>,
-    items: Option<Table>,
-    users: Option<Table>,
+pub struct BundleTables {
+    positions: Arc<dyn NamePositions>,
+    items: Option<VectorTable>,
+    users: Option<VectorTable>,
     gram: Option<Matrix>,
     user_fields: Option<UserFields>,
 }
 
-struct Table {
+struct VectorTable {
     ids: u64,
     vectors: Matrix,
     bias: Option<Matrix>,
@@ -34,11 +34,11 @@ struct UserFields {
     file: File,
 }
 
-impl Stored {
+impl BundleTables {
     /// Reads headers only.
-    pub fn open(bundle: &Bundle, positions: Arc<dyn Positions>) -> Result<Self> {
+    pub fn open(bundle: &Bundle, positions: Arc<dyn NamePositions>) -> Result<Self> {
         let (manifest, folder) = (bundle.manifest(), bundle.folder());
-        let table = |spec: Option<_>| spec.map(|spec| Table::open(bundle, spec)).transpose();
+        let table = |spec: Option<_>| spec.map(|spec| VectorTable::open(bundle, spec)).transpose();
         let gram = match &manifest.user {
             UserTower::Als(spec) => Some(Matrix::open(&folder.join(&spec.gram))?),
             _ => None,
@@ -128,7 +128,7 @@ impl Stored {
     }
 }
 
-impl Table {
+impl VectorTable {
     fn open(bundle: &Bundle, spec: &TableSpec) -> Result<Self> {
         let vectors = Matrix::open(&bundle.folder().join(&spec.vectors))?;
         let bias = spec.bias.as_ref().map(|file| {

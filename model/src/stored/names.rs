@@ -15,11 +15,11 @@ use crate::{Bundle, Error, Fields, Result};
 pub const MOST_LINE_BYTES: u64 = 1 << 20;
 
 /// The XXH3 hashes of a file's name and of a name in that file.
-pub type Key = [u64; 2];
+pub type NameKey = [u64; 2];
 
-pub trait Positions: Send + Sync {
+pub trait NamePositions: Send + Sync {
     /// What [`Bundle::for_each_name`] gave for the key.
-    fn find(&self, key: Key) -> Option<u64>;
+    fn find(&self, key: NameKey) -> Option<u64>;
 }
 
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ impl Bundle {
     /// Gives every name's key and position, with its file and the name itself.
     pub fn for_each_name<E: From<Error>>(
         &self,
-        mut take: impl FnMut(Key, u64, &str, &str) -> Result<(), E>,
+        mut take: impl FnMut(NameKey, u64, &str, &str) -> Result<(), E>,
     ) -> Result<(), E> {
         let manifest = self.manifest();
         let vocabularies = manifest.graphs().flat_map(|spec| spec.vocabularies());

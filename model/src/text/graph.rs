@@ -6,19 +6,19 @@ use std::path::Path;
 use ort::session::{OutputSelector, RunOptions, Session};
 use ort::value::{DynValue, TensorElementType};
 
-use crate::batch::{Batching, Graph};
+use crate::batch::{Batched, Batching};
 use crate::onnx::{Builder, DataType, GraphFile};
 use crate::pooling::{self, POOLED, add_pooling, normalize, pool};
 use crate::runtime::{GPU_SESSION_BYTES, SessionSpec, floats, tensor};
 use crate::{Error, Pooling, Result, TextSpec};
 
-pub struct Input {
+pub struct TokenIds {
     pub ids: Vec<u32>,
     /// Leading tokens, of a prompt, that stay out of the pooling.
     pub unpooled: usize,
 }
 
-impl Input {
+impl TokenIds {
     fn pooled(&self) -> Range<usize> {
         self.unpooled..self.ids.len()
     }
@@ -96,7 +96,7 @@ impl TextGraph {
         &self,
         feed: Feed,
         element: TensorElementType,
-        batch: &[&Input],
+        batch: &[&TokenIds],
         length: usize,
     ) -> Result<DynValue> {
         let shape = match feed {
@@ -123,10 +123,10 @@ impl TextGraph {
     }
 }
 
-impl Graph for TextGraph {
-    type Input = Input;
+impl Batched for TextGraph {
+    type Input = TokenIds;
 
-    fn length(&self, input: &Input) -> usize {
+    fn length(&self, input: &TokenIds) -> usize {
         input.ids.len()
     }
 
@@ -134,8 +134,8 @@ impl Graph for TextGraph {
         self.spec.max_tokens
     }
 
-    fn filler(&self, length: usize) -> Input {
-        Input { ids: vec![0; length], unpooled: 0 }
+    fn filler(&self, length: usize) -> TokenIds {
+        TokenIds { ids: vec![0; length], unpooled: 0 }
     }
 
     /// A GPU's inputs and outputs are on the host, the outputs in several copies.
@@ -159,7 +159,7 @@ impl Graph for TextGraph {
     fn run(
         &self,
         session: &mut Session,
-        batch: &[&Input],
+        batch: &[&TokenIds],
         options: RunOptions,
     ) -> Result<Vec<f32>> {
         let length = batch.iter().map(|input| input.ids.len()).max().unwrap_or(0).max(1);

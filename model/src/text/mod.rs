@@ -9,19 +9,19 @@ mod words;
 use std::sync::Arc;
 
 use self::footprint::Footprint;
-use self::graph::{Input, TextGraph};
+use self::graph::{TextGraph, TokenIds};
 pub use self::stress::Overflow;
-pub use self::tokens::{Role, TextTokenizer, Tokenized};
+pub use self::tokens::{PromptKind, TextTokenizer, Tokenized};
 pub(crate) use self::tokens::{clip, load_tokenizer, tokenizer_bytes};
-use crate::batch::{Checks, Lane, Output, Runner};
+use crate::batch::{Checks, Output, PooledSession, Runner};
 use crate::onnx::GraphFile;
 use crate::runtime::SessionSpec;
-use crate::{Bundle, EncoderStats, Error, GpuShare, Limits, Result, TextSpec};
+use crate::{Bundle, EncoderStats, Error, GpuQuota, Limits, Result, TextSpec};
 
 /// What a further session takes outside its arena: its nodes, its kernels and a thread.
 const SESSION_BYTES: u64 = 8 << 20;
 /// Fewer are encoded in the time that loading the model again takes.
-const TEXTS_PER_LANE: usize = 128;
+const TEXTS_PER_SESSION: usize = 128;
 
 pub struct TextEncoder {
     tokenizer: Arc<TextTokenizer>,
@@ -64,24 +64,25 @@ impl TextEncoder {
         let mut runner = Runner::new(cpu, Vec::new());
         if let Some(share) = &limits.gpu {
             let (session, file) = on_gpu(bundle, &footprint, &runner.cpu.graph, share)?;
-            let open = || Lane::open(&session, |on| TextGraph::bind(spec, &file, &session, on));
+            let open =
+                || PooledSession::open(&session, |on| TextGraph::bind(spec, &file, &session, on));
             runner.add_gpu(share, file.precision, Checks::EveryRun, open)?;
         }
         Ok(Self { tokenizer, runner, least_host_bytes, threads: limits.threads })
     }
 
-    /// On a CPU, loads the model again in as many lanes as fit and as chunks of so many `texts` keep
+    /// On a CPU, loads the model again in as many sessions as fit and as chunks of so many `texts` keep
     /// busy, up to one a thread. That makes a single text slower.
     pub fn spread(self, texts: usize) -> Result<Self> {
-        if self.runner.gpu_lane().is_some() || !self.runner.more_cpu.is_empty() {
+        if self.runner.gpu_session().is_some() || !self.runner.more_cpu.is_empty() {
             return Ok(self);
         }
-        let Lane { graph, session, stats, .. } = &self.runner.cpu;
+        let PooledSession { graph, session, stats, .. } = &self.runner.cpu;
         let (graph, whole) = (graph.clone(), session.lock().spec().clone());
         let batches = stats.batch_limit_bytes + stats.longest_input_bytes;
         let each = SESSION_BYTES + session.lock().held_bytes()? + batches;
         let fitting = ((whole.host_bytes / each) as usize)
-            .min(texts / TEXTS_PER_LANE)
+            .min(texts / TEXTS_PER_SESSION)
             .clamp(1, whole.threads.max(1));
         let threads = whole.threads.div_ceil(fitting).max(1);
         let count = whole.threads.div_ceil(threads);
@@ -92,7 +93,7 @@ impl TextEncoder {
         let host_bytes = whole.host_bytes / count as u64 - SESSION_BYTES;
         let open = |at: usize| {
             let threads = threads.min(whole.threads - at * threads);
-            Lane::open(&SessionSpec { host_bytes, threads, ..whole.clone() }, |_| {
+            PooledSession::open(&SessionSpec { host_bytes, threads, ..whole.clone() }, |_| {
                 Ok((*graph).clone())
             })
         };
@@ -122,7 +123,7 @@ impl TextEncoder {
     pub fn encode(
         &mut self,
         texts: &[impl AsRef<str>],
-        role: Role,
+        role: PromptKind,
         progress: impl FnMut(usize) -> bool,
     ) -> Result<Vec<f32>> {
         let vectors =
@@ -138,7 +139,7 @@ impl TextEncoder {
         texts: Tokenized,
         progress: impl FnMut(usize) -> bool,
     ) -> Result<Vec<Output>> {
-        let (mut inputs, mut vectors) = (Vec::<(usize, Input)>::new(), Vec::new());
+        let (mut inputs, mut vectors) = (Vec::<(usize, TokenIds)>::new(), Vec::new());
         for (input, ids) in texts.0.into_iter().enumerate() {
             let queued = ids.map(|ids| inputs.push((input, ids)));
             vectors.push(
@@ -159,12 +160,12 @@ fn open_on_cpu(
     footprint: &Footprint,
     arena_bytes: u64,
     limits: &Limits,
-) -> Result<Lane<TextGraph>> {
+) -> Result<PooledSession<TextGraph>> {
     // Beside a GPU it computes a few texts now and then, and idle threads would spin.
     let threads = if limits.gpu.is_some() { limits.threads.div_ceil(4) } else { limits.threads };
     let open = |packs_weights| {
         let session = footprint.on_cpu(arena_bytes, threads, packs_weights);
-        Lane::open(&session, |on| TextGraph::bind(spec, &footprint.graph, &session, on))
+        PooledSession::open(&session, |on| TextGraph::bind(spec, &footprint.graph, &session, on))
     };
     let packs = !footprint.can_stay_mapped || arena_bytes >= footprint.least_arena_bytes(true);
     match open(packs) {
@@ -178,7 +179,7 @@ fn on_gpu(
     bundle: &Bundle,
     footprint: &Footprint,
     on_cpu: &TextGraph,
-    share: &GpuShare,
+    share: &GpuQuota,
 ) -> Result<(SessionSpec, GraphFile)> {
     let spec = &on_cpu.spec;
     let graph = bundle.folder().join(spec.cuda_graph.as_ref().unwrap_or(&spec.graph));

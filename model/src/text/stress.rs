@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::footprint::Footprint;
 use super::graph::TextGraph;
-use super::{Role, TextEncoder, on_gpu, open_on_cpu};
-use crate::runtime::{CappedSession, Placement};
+use super::{PromptKind, TextEncoder, on_gpu, open_on_cpu};
+use crate::runtime::{CappedSession, NodePlacement};
 use crate::{Bundle, Limits, Result, TextSpec};
 
 const DISTINCT_TEXTS: usize = 4;
@@ -23,7 +23,7 @@ pub struct Overflow {
 
 impl TextEncoder {
     /// Runs the graph once in a session of its own, so call it while no other is loaded.
-    pub fn trace(bundle: &Bundle, spec: &TextSpec, limits: &Limits) -> Result<Placement> {
+    pub fn trace(bundle: &Bundle, spec: &TextSpec, limits: &Limits) -> Result<NodePlacement> {
         let footprint = Footprint::of(bundle, spec)?;
         let arena = limits.host_bytes.saturating_sub(footprint.fixed_bytes(limits.gpu.is_some()));
         let cpu = open_on_cpu(spec, &footprint, arena, limits)?;
@@ -38,7 +38,7 @@ impl TextEncoder {
     /// Runs out of memory on purpose, in an arena that is cut down so that few texts do it.
     pub fn overflow(bundle: &Bundle, spec: &TextSpec, limits: &Limits) -> Result<Overflow> {
         let roomy = Self::load(bundle, spec, limits)?;
-        let working = roomy.runner.gpu_lane().unwrap_or(&roomy.runner.cpu);
+        let working = roomy.runner.gpu_session().unwrap_or(&roomy.runner.cpu);
         let weights = working.session.lock().spec().weight_bytes;
         let arena = weights + TEXTS_THAT_FIT * roomy.stats().longest_input_bytes;
         let tight = match &limits.gpu {
@@ -58,9 +58,9 @@ impl TextEncoder {
         let distinct =
             ["red ", "green ", "blue ", "thing "].map(|word| word.repeat(spec.max_tokens));
         let texts = Vec::from_iter(distinct.iter().cycle().take(count.max(DISTINCT_TEXTS)));
-        let planned = self.encode(&distinct, Role::Item, |_| true)?;
+        let planned = self.encode(&distinct, PromptKind::Item, |_| true)?;
         self.runner.lift_limit();
-        let split = self.encode(&texts, Role::Item, |_| true)?;
+        let split = self.encode(&texts, PromptKind::Item, |_| true)?;
 
         let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
         let pairs = split.chunks(self.dim()).zip(planned.chunks(self.dim()).cycle());

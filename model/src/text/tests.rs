@@ -1,10 +1,10 @@
-//! The default model, under caps and in lanes.
+//! The default model, under caps and in sessions.
 
 use ort::session::RunOptions;
 use rand::prelude::*;
 
 use super::*;
-use crate::batch::Graph;
+use crate::batch::Batched;
 use crate::{Device, Fetch, ModelSource, Pooling, Precision, TextOverrides};
 
 fn fetch(source: &ModelSource, precision: Precision, overrides: TextOverrides) -> Bundle {
@@ -24,7 +24,7 @@ fn load(bundle: &Bundle, spare_bytes: u64, threads: usize) -> TextEncoder {
 }
 
 fn encode(encoder: &mut TextEncoder, texts: &[String]) -> Vec<f32> {
-    encoder.encode(texts, Role::Item, |_| true).unwrap()
+    encoder.encode(texts, PromptKind::Item, |_| true).unwrap()
 }
 
 #[track_caller]
@@ -47,26 +47,26 @@ fn a_batch_that_overflows_the_arena_is_split_and_gives_the_same_vectors() {
 }
 
 #[test]
-fn lanes_share_the_cap_give_the_same_vectors_and_all_stop_when_canceled() {
+fn sessions_share_the_cap_give_the_same_vectors_and_all_stop_when_canceled() {
     let bundle = default_model(Precision::Fp32);
     let texts = Vec::from_iter((0..150).map(|n| format!("part {n} ").repeat(n % 9 + 1)));
     let mut single = load(&bundle, 0, 3).spread(1024).unwrap();
-    assert_eq!(single.stats().lanes, 1);
+    assert_eq!(single.stats().sessions, 1);
     assert!(!single.runner.cpu.session.lock().spec().packs_weights);
     let expected = encode(&mut single, &texts);
 
-    let roomy = load(&bundle, 300 << 20, 3).spread(2 * TEXTS_PER_LANE - 1).unwrap();
-    assert_eq!(roomy.stats().lanes, 1);
+    let roomy = load(&bundle, 300 << 20, 3).spread(2 * TEXTS_PER_SESSION - 1).unwrap();
+    assert_eq!(roomy.stats().sessions, 1);
     assert!(roomy.runner.cpu.session.lock().spec().packs_weights);
     let cap = roomy.stats().arena_cap_bytes;
     let mut spread = roomy.spread(1024).unwrap();
     assert_close(&encode(&mut spread, &texts), &expected);
-    assert_eq!(spread.stats().lanes, 3);
+    assert_eq!(spread.stats().sessions, 3);
     assert!(spread.stats().arena_cap_bytes * 3 < cap);
-    assert!(spread.runner.more_cpu.iter().any(|lane| lane.stats.batches > 0));
+    assert!(spread.runner.more_cpu.iter().any(|pooled| pooled.stats.batches > 0));
 
     let (before, many) = (spread.stats().batches, vec!["word ".repeat(250); 200]);
-    assert!(matches!(spread.encode(&many, Role::Item, |_| false), Err(Error::Canceled)));
+    assert!(matches!(spread.encode(&many, PromptKind::Item, |_| false), Err(Error::Canceled)));
     assert!(spread.stats().batches - before < 100);
 }
 
@@ -122,7 +122,7 @@ fn tokenizing_by_word_gives_the_ids_of_the_whole_text() {
     let mut text =
         |length| String::from_iter((0..length).map(|_| *pieces.choose(&mut rng).unwrap()));
     let texts = Vec::from_iter((0..600).map(|n| text(n % 30)));
-    for (text, input) in texts.iter().zip(tokens.tokenize(&texts, Role::Item, 2).0) {
+    for (text, input) in texts.iter().zip(tokens.tokenize(&texts, PromptKind::Item, 2).0) {
         let whole = tokens.tokenizer.encode(bundle.text().unwrap().clip(text), true).unwrap();
         assert_eq!(input.unwrap().ids, whole.get_ids(), "{text:?}");
     }
@@ -137,10 +137,11 @@ fn pooling_that_is_added_to_a_graph_gives_what_the_host_pools() {
             TextOverrides { pooling: Some(pooling), max_tokens: Some(8), ..Default::default() };
         let bundle = fetch(&tiny.parse().unwrap(), Precision::Fp32, overrides);
         let inputs = [(vec![2, 7, 4, 4, 3], 2), (vec![2, 5, 3], 0)];
-        let inputs = inputs.map(|(ids, unpooled)| Input { ids, unpooled });
-        let run = |lane: &Lane<TextGraph>| {
-            let (session, options) = (&mut lane.session.lock().session, RunOptions::new().unwrap());
-            lane.graph.run(session, &inputs.each_ref(), options).unwrap()
+        let inputs = inputs.map(|(ids, unpooled)| TokenIds { ids, unpooled });
+        let run = |pooled: &PooledSession<TextGraph>| {
+            let (session, options) =
+                (&mut pooled.session.lock().session, RunOptions::new().unwrap());
+            pooled.graph.run(session, &inputs.each_ref(), options).unwrap()
         };
 
         let (on_host, spec) = (load(&bundle, 0, 1).runner.cpu, bundle.text().unwrap());
@@ -148,7 +149,7 @@ fn pooling_that_is_added_to_a_graph_gives_what_the_host_pools() {
         let suffix = on_host.graph.pooling_suffix(&file);
         let session = SessionSpec { suffix, ..on_host.session.lock().spec().clone() };
         let in_graph =
-            Lane::open(&session, |on| TextGraph::bind(spec, &file, &session, on)).unwrap();
+            PooledSession::open(&session, |on| TextGraph::bind(spec, &file, &session, on)).unwrap();
         assert!(in_graph.graph.pooling_suffix(&file).is_empty(), "it should pool by now");
         assert_close(&run(&in_graph), &run(&on_host));
     }

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use tokenizers::{Tokenizer, TruncationParams};
 
-use super::graph::Input;
+use super::graph::TokenIds;
 use super::words::{Frame, WordCache};
 use crate::mapping::map;
 use crate::{Bundle, Error, Result, TextSpec};
@@ -27,13 +27,13 @@ const FEWEST_TEXTS_A_THREAD: usize = 128;
 
 /// Which of the model's prompts a text gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum PromptKind {
     Item,
     Query,
 }
 
 /// For each text its tokens, or why it has none.
-pub struct Tokenized(pub(super) Vec<Result<Input, String>>);
+pub struct Tokenized(pub(super) Vec<Result<TokenIds, String>>);
 
 pub struct TextTokenizer {
     pub(super) tokenizer: Tokenizer,
@@ -117,7 +117,12 @@ impl TextTokenizer {
         (text.len() + self.spec.item_prompt.len() + FEWEST_TOKENS).min(self.spec.max_tokens)
     }
 
-    pub fn tokenize(&self, texts: &[impl AsRef<str>], role: Role, threads: usize) -> Tokenized {
+    pub fn tokenize(
+        &self,
+        texts: &[impl AsRef<str>],
+        role: PromptKind,
+        threads: usize,
+    ) -> Tokenized {
         let texts = Vec::from_iter(texts.iter().map(AsRef::as_ref));
         let all = |texts: &[&str]| {
             let mut words = WordCache::default();
@@ -134,11 +139,16 @@ impl TextTokenizer {
         })
     }
 
-    fn input(&self, text: &str, role: Role, words: &mut WordCache) -> Result<Input, String> {
+    fn input(
+        &self,
+        text: &str,
+        role: PromptKind,
+        words: &mut WordCache,
+    ) -> Result<TokenIds, String> {
         let Self { tokenizer, frame, spec } = self;
         let prompt = match role {
-            Role::Item => &spec.item_prompt,
-            Role::Query => &spec.query_prompt,
+            PromptKind::Item => &spec.item_prompt,
+            PromptKind::Query => &spec.query_prompt,
         };
         let cased = |text: String| if spec.lowercase { text.to_lowercase() } else { text };
         let text = cased(format!("{prompt}{}", spec.clip(text)));
@@ -154,6 +164,6 @@ impl TextTokenizer {
                 alone.map_err(|error| error.to_string())?.get_special_tokens_mask().to_vec();
             unpooled = special.len() - usize::from(special.last() == Some(&1));
         }
-        Ok(Input { ids: ids.map_err(|error| error.to_string())?, unpooled })
+        Ok(TokenIds { ids: ids.map_err(|error| error.to_string())?, unpooled })
     }
 }

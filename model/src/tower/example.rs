@@ -3,20 +3,20 @@
 use serde_json::Value;
 
 use super::recipe::{Token, text_of};
-use crate::bundle::{GraphSpec, InputSpec, Source};
+use crate::bundle::{GraphSpec, InputSource, InputSpec};
 use crate::stored::hash;
-use crate::{Error, Fields, Result, Stored, Visitor};
+use crate::{BundleTables, Error, Fields, Result, UserFeatures};
 
 /// The inputs are in the order of their names. An `f64` holds any id and any Unix time exactly.
 #[derive(Clone)]
-pub struct Example {
+pub struct TowerInput {
     pub cells: Vec<Vec<f64>>,
     pub tokens: usize,
     pub steps: usize,
 }
 
 /// An item of a history.
-pub struct Step<'a> {
+pub struct HistoryStep<'a> {
     pub vector: &'a [f32],
     pub weight: f64,
     /// Only those that `history-field` inputs read.
@@ -25,10 +25,10 @@ pub struct Step<'a> {
 
 /// Whatever the sources of one tower may draw on.
 #[derive(Default)]
-pub struct Sources<'a> {
+pub struct InputSources<'a> {
     pub tokens: &'a [Token],
-    pub steps: &'a [Step<'a>],
-    pub visitor: Option<&'a Visitor>,
+    pub steps: &'a [HistoryStep<'a>],
+    pub user_features: Option<&'a UserFeatures>,
     pub item: Option<&'a Fields>,
     pub item_vector: &'a [f32],
     pub item_bias: f32,
@@ -36,45 +36,47 @@ pub struct Sources<'a> {
     pub user_state: &'a [f32],
 }
 
-impl Sources<'_> {
+impl InputSources<'_> {
     /// Without `stored`, no token is known.
-    pub fn example(&self, spec: &GraphSpec, stored: Option<&Stored>) -> Example {
+    pub fn example(&self, spec: &GraphSpec, stored: Option<&BundleTables>) -> TowerInput {
         let cells = spec.inputs.values().map(|input| self.cells(input, stored)).collect();
-        Example { cells, tokens: self.tokens.len(), steps: self.steps.len() }
+        TowerInput { cells, tokens: self.tokens.len(), steps: self.steps.len() }
     }
 
-    fn cells(&self, input: &InputSpec, stored: Option<&Stored>) -> Vec<f64> {
+    fn cells(&self, input: &InputSpec, stored: Option<&BundleTables>) -> Vec<f64> {
         let of_tokens =
             |part: fn(&Token) -> u32| self.tokens.iter().map(|t| part(t).into()).collect();
         let widen = |numbers: &[f32]| Vec::from_iter(numbers.iter().map(|&x| f64::from(x)));
         let name = input.name.as_deref().unwrap_or_default();
         let field = |fields: Option<&Fields>| input.cells(fields.and_then(|f| f.get(name)), stored);
         match input.source {
-            Source::TokenIds => of_tokens(|token| token.id),
-            Source::TokenMask => of_tokens(|_| 1),
-            Source::TokenTypes => of_tokens(|token| token.kind),
-            Source::TokenItems => of_tokens(|token| token.item),
-            Source::TokenPositions => (0..self.tokens.len()).map(|at| at as f64).collect(),
-            Source::HistoryVectors => {
+            InputSource::TokenIds => of_tokens(|token| token.id),
+            InputSource::TokenMask => of_tokens(|_| 1),
+            InputSource::TokenTypes => of_tokens(|token| token.kind),
+            InputSource::TokenItems => of_tokens(|token| token.item),
+            InputSource::TokenPositions => (0..self.tokens.len()).map(|at| at as f64).collect(),
+            InputSource::HistoryVectors => {
                 self.steps.iter().flat_map(|step| widen(step.vector)).collect()
             }
-            Source::HistoryMask => vec![1.0; self.steps.len()],
-            Source::HistoryWeights => self.steps.iter().map(|step| step.weight).collect(),
-            Source::HistoryLength => vec![self.steps.len() as f64],
-            Source::HistoryField => {
+            InputSource::HistoryMask => vec![1.0; self.steps.len()],
+            InputSource::HistoryWeights => self.steps.iter().map(|step| step.weight).collect(),
+            InputSource::HistoryLength => vec![self.steps.len() as f64],
+            InputSource::HistoryField => {
                 self.steps.iter().flat_map(|s| field(Some(&s.fields))).collect()
             }
-            Source::ItemField => field(self.item),
-            Source::UserField => match self.visitor.and_then(|visitor| visitor.user) {
-                Some(user) if name == "id" && input.vocabulary.is_some() => {
-                    input.padded([input.token(user, stored)].into_iter())
+            InputSource::ItemField => field(self.item),
+            InputSource::UserField => {
+                match self.user_features.and_then(|user_features| user_features.user) {
+                    Some(user) if name == "id" && input.vocabulary.is_some() => {
+                        input.padded([input.token(user, stored)].into_iter())
+                    }
+                    _ => field(self.user_features.map(|user_features| &user_features.fields)),
                 }
-                _ => field(self.visitor.map(|visitor| &visitor.fields)),
-            },
-            Source::ItemVector => widen(self.item_vector),
-            Source::ItemBias => vec![self.item_bias.into()],
-            Source::UserVector => widen(self.user_vector),
-            Source::UserState => widen(self.user_state),
+            }
+            InputSource::ItemVector => widen(self.item_vector),
+            InputSource::ItemBias => vec![self.item_bias.into()],
+            InputSource::UserVector => widen(self.user_vector),
+            InputSource::UserState => widen(self.user_state),
         }
     }
 }
@@ -94,7 +96,7 @@ impl InputSpec {
         Err(Error::Request(format!("context.{name} must be {expected}{or_list}")))
     }
 
-    fn cells(&self, value: Option<&Value>, stored: Option<&Stored>) -> Vec<f64> {
+    fn cells(&self, value: Option<&Value>, stored: Option<&BundleTables>) -> Vec<f64> {
         let cell = |value: &Value| match (value, &self.vocabulary) {
             (Value::Null, _) => self.missing,
             (_, Some(_)) => self.token(hash(&text_of(value)), stored),
@@ -104,7 +106,7 @@ impl InputSpec {
         self.padded(values.unwrap_or(&[Value::Null]).iter().map(cell))
     }
 
-    fn token(&self, token: u64, stored: Option<&Stored>) -> f64 {
+    fn token(&self, token: u64, stored: Option<&BundleTables>) -> f64 {
         let known = stored.zip(self.vocabulary.as_ref());
         let line = known.and_then(|(stored, vocabulary)| stored.token(vocabulary, token));
         line.map_or(self.missing, |line| line as f64)

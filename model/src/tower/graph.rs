@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use ort::session::{RunOptions, Session};
 use ort::value::{DynValue, TensorElementType};
 
-use super::example::{Example, Sources, Step};
+use super::example::{HistoryStep, InputSources, TowerInput};
 use super::recipe::Token;
-use crate::batch::{Batching, Graph};
-use crate::bundle::{Axis, GraphSpec, InputSpec, Side, Source};
+use crate::batch::{Batched, Batching};
+use crate::bundle::{Axis, GraphSpec, InputSource, InputSpec, Side};
 use crate::onnx::GraphFile;
 use crate::runtime::{floats, tensor};
 use crate::{Bundle, Error, Fields, Result};
@@ -107,25 +107,26 @@ impl BoundGraph {
     /// The input's last axis, if it has one of a fixed length.
     fn width(&self, input: &InputSpec) -> Option<usize> {
         match input.source {
-            Source::HistoryVectors | Source::ItemVector | Source::UserVector => {
+            InputSource::HistoryVectors | InputSource::ItemVector | InputSource::UserVector => {
                 Some(self.widths.dim)
             }
-            Source::UserState => Some(self.widths.state),
+            InputSource::UserState => Some(self.widths.state),
             _ => input.length,
         }
     }
 
-    fn tensor(&self, at: usize, input: &InputSpec, batch: &[&Example]) -> Result<DynValue> {
+    fn tensor(&self, at: usize, input: &InputSpec, batch: &[&TowerInput]) -> Result<DynValue> {
         let (history, axis) = (self.spec.history, input.source.axis());
-        let longest = |of: fn(&Example) -> usize| batch.iter().map(|e| of(e)).fold(1, usize::max);
+        let longest =
+            |of: fn(&TowerInput) -> usize| batch.iter().map(|e| of(e)).fold(1, usize::max);
         let length = axis.map(|axis| match axis {
             Axis::Tokens => longest(|example| example.tokens),
             Axis::Steps if history.is_some_and(|history| history.fixed) => self.most_steps(),
             Axis::Steps => longest(|example| example.steps),
         });
         let pad = match input.source {
-            Source::TokenIds => self.spec.tokens.as_ref().map_or(0.0, |r| r.pad_id.into()),
-            Source::HistoryField => history.map_or(0.0, |history| history.pad_id as f64),
+            InputSource::TokenIds => self.spec.tokens.as_ref().map_or(0.0, |r| r.pad_id.into()),
+            InputSource::HistoryField => history.map_or(0.0, |history| history.pad_id as f64),
             _ => 0.0,
         };
         let is_left = axis == Some(Axis::Steps) && history.is_some_and(|h| h.padding == Side::Left);
@@ -143,7 +144,7 @@ impl BoundGraph {
     fn outputs_for(
         &self,
         session: &mut Session,
-        batch: &[&Example],
+        batch: &[&TowerInput],
         options: &RunOptions,
     ) -> Result<Vec<(Vec<i64>, Vec<f32>)>> {
         let mut values = Vec::new();
@@ -171,10 +172,10 @@ impl BoundGraph {
     }
 }
 
-impl Graph for BoundGraph {
-    type Input = Example;
+impl Batched for BoundGraph {
+    type Input = TowerInput;
 
-    fn length(&self, example: &Example) -> usize {
+    fn length(&self, example: &TowerInput) -> usize {
         match self.varying_axis() {
             Some(Axis::Tokens) => example.tokens.max(1),
             Some(Axis::Steps) => example.steps.max(1),
@@ -190,21 +191,21 @@ impl Graph for BoundGraph {
         }
     }
 
-    fn filler(&self, length: usize) -> Example {
+    fn filler(&self, length: usize) -> TowerInput {
         let (tokens, steps) = match self.varying_axis() {
             Some(Axis::Tokens) => (length, self.most_steps()),
             Some(Axis::Steps) => (0, length),
             None => (0, self.most_steps()),
         };
         let (vector, state) = (vec![0.1; self.widths.dim], vec![0.1; self.widths.state]);
-        let step = |_| Step { vector: &vector, weight: 1.0, fields: Fields::new() };
-        let sources = Sources {
+        let step = |_| HistoryStep { vector: &vector, weight: 1.0, fields: Fields::new() };
+        let sources = InputSources {
             tokens: &vec![Token::default(); tokens],
             steps: &Vec::from_iter((0..steps).map(step)),
             item_vector: &vector,
             user_vector: &vector,
             user_state: &state,
-            ..Sources::default()
+            ..InputSources::default()
         };
         sources.example(&self.spec, None)
     }
@@ -224,7 +225,7 @@ impl Graph for BoundGraph {
     fn run(
         &self,
         session: &mut Session,
-        batch: &[&Example],
+        batch: &[&TowerInput],
         options: RunOptions,
     ) -> Result<Vec<f32>> {
         let (outputs, mut joined) = (self.outputs_for(session, batch, &options)?, Vec::new());

@@ -2,8 +2,8 @@
 
 mod example;
 mod graph;
+mod memory_plan;
 mod recipe;
-mod room;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -12,12 +12,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokenizers::Tokenizer;
 
-pub(crate) use self::example::{Example, Sources, Step};
+pub(crate) use self::example::{HistoryStep, InputSources, TowerInput};
 use self::graph::{BoundGraph, Widths};
+use self::memory_plan::MemoryPlan;
 use self::recipe::Token;
 pub(crate) use self::recipe::{attributes, text_of};
-use self::room::Room;
-use crate::batch::{Checks, Lane, Output, Queue, Runner};
+use crate::batch::{BatchQueue, Checks, Output, PooledSession, Runner};
 use crate::bundle::{GraphSpec, TokenRecipe};
 use crate::onnx::GraphFile;
 use crate::runtime::SessionSpec;
@@ -32,20 +32,20 @@ pub struct Towers {
     has_room_for_items: bool,
     dim: usize,
     limits: Limits,
-    room: Room,
+    plan: MemoryPlan,
     tokenizers: Mutex<HashMap<String, Tokenizer>>,
 }
 
 pub(crate) struct Tower {
     graph: Arc<BoundGraph>,
     runner: Mutex<Runner<BoundGraph>>,
-    queue: Queue<Vec<Example>, Result<Vec<Output>, String>>,
+    queue: BatchQueue<Vec<TowerInput>, Result<Vec<Output>, String>>,
 }
 
 impl Towers {
     /// The least `host_bytes` with which loading is tried. `load` may find that it takes more.
     pub fn minimum_host_bytes(bundle: &Bundle, with_items: bool, on_gpu: bool) -> Result<u64> {
-        Ok(Room::for_graphs(bundle, with_items, on_gpu)?.least_bytes(0))
+        Ok(MemoryPlan::for_graphs(bundle, with_items, on_gpu)?.least_bytes(0))
     }
 
     /// Loads the user tower and the ranker, and keeps room for the item graph if there is enough.
@@ -65,11 +65,11 @@ impl Towers {
         with_items: bool,
         limits: &Limits,
     ) -> Result<Self> {
-        let (manifest, room) =
-            (bundle.manifest(), Room::for_graphs(bundle, with_items, limits.gpu.is_some())?);
-        if room.least_bytes(0) > limits.host_bytes {
+        let (manifest, plan) =
+            (bundle.manifest(), MemoryPlan::for_graphs(bundle, with_items, limits.gpu.is_some())?);
+        if plan.least_bytes(0) > limits.host_bytes {
             return Err(Error::TooLittleMemory {
-                needed: room.least_bytes(0),
+                needed: plan.least_bytes(0),
                 allowed: limits.host_bytes,
             });
         }
@@ -80,7 +80,7 @@ impl Towers {
             has_room_for_items: with_items,
             dim: dim.unwrap_or(0),
             limits: limits.clone(),
-            room,
+            plan,
             tokenizers: Mutex::default(),
         };
         if dim.is_none() {
@@ -132,7 +132,7 @@ impl Towers {
         let towers = item.as_deref().into_iter().chain(&self.user).chain(&self.ranker);
         let longest = towers.map(|tower| tower.runner.lock().cpu.stats.longest_input_bytes);
         let activations = longest.max().unwrap_or(0);
-        Ok(Room::for_graphs(bundle, with_items, self.limits.gpu.is_some())?
+        Ok(MemoryPlan::for_graphs(bundle, with_items, self.limits.gpu.is_some())?
             .least_bytes(activations))
     }
 
@@ -180,24 +180,25 @@ impl Towers {
         let widths = Widths { dim: self.dim, state };
         let mut others = item.into_iter().chain(&self.user).chain(&self.ranker);
         let shared = others.find(|tower| tower.spec().graph == spec.graph);
-        let on_cpu = self.room.on_cpu(bundle, &spec.graph, &self.limits);
+        let on_cpu = self.plan.on_cpu(bundle, &spec.graph, &self.limits);
         let file = GraphFile::read(&on_cpu.graph)?;
         let bind = |session: &mut _| BoundGraph::bind(bundle, spec, &file, widths, session);
-        let lane = |shared: Option<&Lane<BoundGraph>>, session: &SessionSpec| match shared {
-            Some(lane) => Lane::within(lane.session.clone(), bind),
-            None => Lane::open(session, bind),
-        };
+        let pooled =
+            |shared: Option<&PooledSession<BoundGraph>>, session: &SessionSpec| match shared {
+                Some(pooled) => PooledSession::within(pooled.session.clone(), bind),
+                None => PooledSession::open(session, bind),
+            };
 
         let shared = shared.map(|tower| tower.runner.lock());
-        let cpu = lane(shared.as_ref().map(|runner| &runner.cpu), &on_cpu);
-        let cpu = cpu.map_err(|error| self.room.for_whole(error, &self.limits))?;
+        let cpu = pooled(shared.as_ref().map(|runner| &runner.cpu), &on_cpu);
+        let cpu = cpu.map_err(|error| self.plan.for_whole(error, &self.limits))?;
         let (graph, mut runner) = (cpu.graph.clone(), Runner::new(cpu, Vec::new()));
         if let Some(share) = &self.limits.gpu {
-            let shared = shared.as_ref().and_then(|runner| runner.gpu_lane());
-            let open = || lane(shared, &self.room.on_gpu(&on_cpu, share));
+            let shared = shared.as_ref().and_then(|runner| runner.gpu_session());
+            let open = || pooled(shared, &self.plan.on_gpu(&on_cpu, share));
             runner.add_gpu(share, file.precision, checks, open)?;
         }
-        Ok(Tower { graph, runner: Mutex::new(runner), queue: Queue::new() })
+        Ok(Tower { graph, runner: Mutex::new(runner), queue: BatchQueue::new() })
     }
 }
 
@@ -215,7 +216,7 @@ impl Tower {
     }
 
     /// Runs the examples along with those of other threads that are waiting.
-    pub fn run(&self, examples: Vec<Example>) -> Result<Vec<Output>> {
+    pub fn run(&self, examples: Vec<TowerInput>) -> Result<Vec<Output>> {
         let answer = self.queue.submit(examples, |jobs| {
             let counts = Vec::from_iter(jobs.iter().map(Vec::len));
             let inputs = Vec::from_iter(jobs.into_iter().flatten().enumerate());

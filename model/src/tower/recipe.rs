@@ -29,14 +29,14 @@ impl TokenRecipe {
     ) -> Result<Vec<Token>> {
         let frame =
             |ids: &[u32]| Vec::from_iter(ids.iter().map(|&id| Token { id, kind: 0, item: 0 }));
-        let (mut tokens, room) = (frame(&self.prefix), self.max_tokens - self.suffix.len());
+        let (mut tokens, plan) = (frame(&self.prefix), self.max_tokens - self.suffix.len());
         let mut item = 0;
-        while tokens.len() < room
+        while tokens.len() < plan
             && let Some(fields) = items.next().transpose()?
         {
             item += 1;
             for group in &self.groups {
-                let end = room.min(tokens.len().saturating_add(group.max_tokens.unwrap_or(room)));
+                let end = plan.min(tokens.len().saturating_add(group.max_tokens.unwrap_or(plan)));
                 for piece in &group.pieces {
                     let left = end - tokens.len();
                     let ids = piece.content.ids(tokenizer, &fields, left)?;

@@ -14,7 +14,7 @@ use crate::{Error, Result};
 const OLD_NAMES: [(&str, &str); 2] =
     [("LayerNorm.weight", "LayerNorm.gamma"), ("LayerNorm.bias", "LayerNorm.beta")];
 
-pub struct Checkpoint {
+pub struct Safetensors {
     path: PathBuf,
     bytes: Mmap,
     data_start: usize,
@@ -24,7 +24,7 @@ pub struct Checkpoint {
 
 /// A vector is a matrix of one row.
 #[derive(Clone, Copy)]
-pub struct Matrix<'a> {
+pub struct WeightMatrix<'a> {
     pub rows: usize,
     pub columns: usize,
     numbers: Numbers<'a>,
@@ -37,7 +37,7 @@ enum Numbers<'a> {
     Bf16(&'a [[u8; 2]]),
 }
 
-impl Checkpoint {
+impl Safetensors {
     /// Names may have `prefix` before them.
     pub fn open(path: &Path, prefix: &'static str) -> Result<Self> {
         let bytes = map(path)?;
@@ -48,21 +48,26 @@ impl Checkpoint {
         Ok(Self { path: path.into(), bytes, data_start, metadata, prefix })
     }
 
-    pub fn vector(&self, name: &str, length: usize) -> Result<Matrix<'_>> {
+    pub fn vector(&self, name: &str, length: usize) -> Result<WeightMatrix<'_>> {
         self.tensor(name, |shape| shape == [length], &format!("[{length}]"))
     }
 
-    pub fn matrix(&self, name: &str, rows: usize, columns: usize) -> Result<Matrix<'_>> {
+    pub fn matrix(&self, name: &str, rows: usize, columns: usize) -> Result<WeightMatrix<'_>> {
         self.tensor(name, |shape| shape == [rows, columns], &format!("[{rows}, {columns}]"))
     }
 
     /// A matrix of `least_rows` or more.
-    pub fn table(&self, name: &str, least_rows: usize, columns: usize) -> Result<Matrix<'_>> {
+    pub fn table(&self, name: &str, least_rows: usize, columns: usize) -> Result<WeightMatrix<'_>> {
         let fits = |shape: &[usize]| matches!(shape, &[r, c] if r >= least_rows && c == columns);
         self.tensor(name, fits, &format!("[{least_rows} or more, {columns}]"))
     }
 
-    fn tensor(&self, name: &str, fits: impl Fn(&[usize]) -> bool, of: &str) -> Result<Matrix<'_>> {
+    fn tensor(
+        &self,
+        name: &str,
+        fits: impl Fn(&[usize]) -> bool,
+        of: &str,
+    ) -> Result<WeightMatrix<'_>> {
         let invalid = |detail: String| Error::invalid(&self.path, detail);
         let old = OLD_NAMES.iter().fold(name.to_owned(), |name, (new, old)| name.replace(new, old));
         let spellings =
@@ -83,11 +88,11 @@ impl Checkpoint {
             [rows, columns] => (rows, columns),
             _ => (1, info.shape.iter().product()),
         };
-        Ok(Matrix { rows, columns, numbers })
+        Ok(WeightMatrix { rows, columns, numbers })
     }
 }
 
-impl Matrix<'_> {
+impl WeightMatrix<'_> {
     pub fn get(&self, row: usize, column: usize) -> f32 {
         let at = row * self.columns + column;
         match self.numbers {

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use self::checkpoint::Checkpoint;
+use self::checkpoint::Safetensors;
 pub use self::config::Config;
 use self::network::Network;
 pub use self::weights::WEIGHTS;
@@ -75,7 +75,7 @@ impl Transformer {
     /// Writes [`WEIGHTS`], [`CPU_GRAPH`] and, except at int8, [`CUDA_GRAPH`] into `folder`. At fp16
     /// the CPU's graph computes at fp32. Its memory does not grow with the model.
     pub fn build(&self, precision: Precision, pooling: Pooling, folder: &Path) -> Result<()> {
-        let checkpoint = Checkpoint::open(&self.weights, self.config.prefix())?;
+        let checkpoint = Safetensors::open(&self.weights, self.config.prefix())?;
         let file = RefCell::new(WeightFile::create(folder)?);
         let narrowest = match precision {
             Precision::Fp32 => DataType::Float,

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 
 use super::Dense;
-use super::checkpoint::{Checkpoint, Matrix};
+use super::checkpoint::{Safetensors, WeightMatrix};
 use super::config::{Activation, Config, Family, bias_bucket};
 use super::weights::WeightFile;
 use crate::onnx::{Builder, DataType, attribute};
@@ -19,7 +19,7 @@ pub const INPUT_IDS: &str = "input_ids";
 pub struct Network<'a> {
     pub graph: Builder,
     pub config: &'a Config,
-    pub checkpoint: &'a Checkpoint,
+    pub checkpoint: &'a Safetensors,
     pub file: &'a RefCell<WeightFile>,
     /// The type of the tokens' states.
     pub element: DataType,
@@ -30,8 +30,8 @@ pub struct Network<'a> {
 /// The weights of a `torch.nn.Linear`, which has a row for each output.
 pub struct Linear<'a> {
     pub name: &'a str,
-    pub weight: Matrix<'a>,
-    pub bias: Matrix<'a>,
+    pub weight: WeightMatrix<'a>,
+    pub bias: WeightMatrix<'a>,
 }
 
 impl<'a> Network<'a> {
@@ -55,7 +55,7 @@ impl<'a> Network<'a> {
         Ok(self.graph.op("MatMul", &[input, &self.transposed(name, self.element, weight)?], &[]))
     }
 
-    fn transposed(&self, name: &str, element: DataType, weight: &Matrix) -> Result<String> {
+    fn transposed(&self, name: &str, element: DataType, weight: &WeightMatrix) -> Result<String> {
         let dims = [weight.columns, weight.rows];
         self.weight(&format!("{name}.weight"), element, &dims, |row, at| weight.get(at, row))
     }
@@ -139,7 +139,7 @@ impl<'a> Network<'a> {
         let mut vectors = add_pooling(graph, states, self.element, pooling);
         let mut width = self.config.width;
         for (number, Dense { weights, outputs, has_bias, activation }) in (0..).zip(modules) {
-            let (name, checkpoint) = (format!("dense.{number}"), Checkpoint::open(weights, "")?);
+            let (name, checkpoint) = (format!("dense.{number}"), Safetensors::open(weights, "")?);
             let weight = checkpoint.matrix("linear.weight", *outputs, width)?;
             let weight = self.transposed(&name, DataType::Float, &weight)?;
             vectors = graph.op("MatMul", &[&vectors, &weight], &[]);

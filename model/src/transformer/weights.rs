@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use crate::onnx::{DataType, Tensor};
+use crate::onnx::{DataType, TensorProto};
 use crate::{Error, Result};
 
 pub const WEIGHTS: &str = "weights.bin";
@@ -20,7 +20,7 @@ pub struct WeightFile {
     path: PathBuf,
     file: BufWriter<File>,
     length: u64,
-    written: HashMap<(String, DataType), Tensor>,
+    written: HashMap<(String, DataType), TensorProto>,
 }
 
 impl WeightFile {
@@ -39,7 +39,7 @@ impl WeightFile {
         element: DataType,
         dims: &[usize],
         number: impl Fn(usize, usize) -> f32,
-    ) -> Result<Tensor> {
+    ) -> Result<TensorProto> {
         if let Some(tensor) = self.written.get(&(name.to_owned(), element)) {
             return Ok(tensor.clone());
         }
@@ -60,8 +60,12 @@ impl WeightFile {
             }
         }
         let dims = dims.iter().map(|&length| length as i64).collect();
-        let tensor =
-            Tensor { name: name.into(), data_type: element.into(), dims, ..Tensor::default() };
+        let tensor = TensorProto {
+            name: name.into(),
+            data_type: element.into(),
+            dims,
+            ..TensorProto::default()
+        };
         let tensor = tensor.external(WEIGHTS, start, self.length - start);
         self.written.insert((name.into(), element), tensor.clone());
         Ok(tensor)

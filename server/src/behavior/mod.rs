@@ -1,22 +1,22 @@
 //! What users did, summed up by item: popularity, what follows what, and what shares a basket.
 //! These tables name no user. All that they are built from and in is mapped files.
 
-mod log;
-mod pairs;
+mod covisitation;
+mod histories;
 mod popularity;
-mod visits;
+mod postings;
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-pub use log::{Log, LogWriter, NO_TIME, Part, Step};
+pub use covisitation::{Covisit, CovisitTable};
+pub use histories::{Histories, HistoryEvent, HistoryFile, HistoryWriter, NO_TIME};
 use nextup_index::mapped::Mapped;
-pub use pairs::{Pair, Pairs};
 pub use popularity::{HalfLife, Popularity, USUAL_HALF_LIFE, latest_time};
 use serde::{Deserialize, Serialize};
 
-use self::pairs::Relation;
-use self::visits::Visits;
+use self::covisitation::Relation;
+use self::postings::Postings;
 use crate::catalog::EventWeights;
 
 /// How events count.
@@ -48,13 +48,13 @@ pub struct Behavior {
     popularity: Mapped<Popularity>,
     /// The rows that have events, the most popular first.
     pub popular_rows: Mapped<u32>,
-    pub sequences: Pairs,
-    pub baskets: Pairs,
+    pub sequences: CovisitTable,
+    pub baskets: CovisitTable,
 }
 
 /// An upper bound on the tables' size, and on that of the files that their build needs.
 pub fn disk_bytes(items: u64, events: u64) -> (u64, u64) {
-    let tables = if events == 0 { 0 } else { items * 32 + pairs::most_bytes(items, events) };
+    let tables = if events == 0 { 0 } else { items * 32 + covisitation::most_bytes(items, events) };
     (tables, tables + events * 48)
 }
 
@@ -64,8 +64,8 @@ impl Behavior {
         ensure!([0, rows as usize].contains(&popularity.len()), "{} is damaged", folder.display());
         Ok(Self {
             popular_rows: Mapped::open_any_length(&folder.join(popularity::ORDER))?,
-            sequences: Pairs::open(folder, Relation::Sequence, popularity.len())?,
-            baskets: Pairs::open(folder, Relation::Basket, popularity.len())?,
+            sequences: CovisitTable::open(folder, Relation::Sequence, popularity.len())?,
+            baskets: CovisitTable::open(folder, Relation::Basket, popularity.len())?,
             popularity,
         })
     }
@@ -73,24 +73,26 @@ impl Behavior {
     /// Writes the tables into an empty folder. Returns the half-life of popularity, in seconds.
     pub fn write(
         folder: &Path,
-        part: &Part,
+        histories: &Histories,
         half_life: HalfLife,
         progress: &dyn Fn(f64),
     ) -> Result<Option<f64>> {
-        let visits = Visits::of(part)?;
-        let half_life = half_life.seconds(part)?;
-        let popularity = popularity::write(folder, &visits, half_life)?;
+        let postings = Postings::of(histories)?;
+        let half_life = half_life.seconds(histories)?;
+        let popularity = popularity::write(folder, &postings, half_life)?;
         for (relation, start) in [(Relation::Sequence, 0.2), (Relation::Basket, 0.6)] {
-            pairs::write(folder, relation, &visits, &popularity, &|s| progress(start + 0.4 * s))?;
+            covisitation::write(folder, relation, &postings, &popularity, &|s| {
+                progress(start + 0.4 * s)
+            })?;
         }
         Ok(half_life)
     }
 
     /// Tables whose files are gone once they are dropped.
-    pub fn temporary(part: &Part, half_life: HalfLife) -> Result<Self> {
-        let folder = tempfile::tempdir_in(part.folder())?;
-        Self::write(folder.path(), part, half_life, &|_| ())?;
-        Self::open(folder.path(), part.rows())
+    pub fn temporary(histories: &Histories, half_life: HalfLife) -> Result<Self> {
+        let folder = tempfile::tempdir_in(histories.folder())?;
+        Self::write(folder.path(), histories, half_life, &|_| ())?;
+        Self::open(folder.path(), histories.rows())
     }
 
     pub fn is_empty(&self) -> bool {

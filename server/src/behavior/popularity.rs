@@ -8,8 +8,8 @@ use nextup_index::Hit;
 use nextup_index::mapped::MappedMut;
 use serde::{Deserialize, Serialize};
 
-use super::visits::{Visit, Visits, share_of};
-use super::{NO_TIME, Part, Step};
+use super::postings::{Posting, Postings, share_of};
+use super::{Histories, HistoryEvent, NO_TIME};
 use crate::store::{ArrayWriter, now_millis};
 
 pub const BY_ROW: &str = "popularity.f32";
@@ -53,28 +53,29 @@ pub enum HalfLife {
 
 impl HalfLife {
     /// `None` if nothing decays.
-    pub(super) fn seconds(self, part: &Part) -> Result<Option<f64>> {
-        Ok(match (self, part.time_at(1.0 - LATEST_SHARE)) {
+    pub(super) fn seconds(self, histories: &Histories) -> Result<Option<f64>> {
+        Ok(match (self, histories.time_at(1.0 - LATEST_SHARE)) {
             (Self::Never, _) | (_, None) => None,
             (Self::Seconds(seconds), _) => Some(seconds),
-            (Self::Tuned, Some(cutoff)) => tune(part, cutoff)?,
+            (Self::Tuned, Some(cutoff)) => tune(histories, cutoff)?,
         })
     }
 }
 
 pub fn write(
     folder: &Path,
-    visits: &Visits,
+    postings: &Postings,
     half_life: Option<f64>,
 ) -> Result<MappedMut<Popularity>> {
     let (latest, mut order) = (
-        latest_time(visits.part).unwrap_or_else(now_millis),
+        latest_time(postings.histories).unwrap_or_else(now_millis),
         ArrayWriter::create(&folder.join(ORDER))?,
     );
-    let mut table = MappedMut::<Popularity>::create(&folder.join(BY_ROW), visits.rows() as usize)?;
+    let mut table =
+        MappedMut::<Popularity>::create(&folder.join(BY_ROW), postings.rows() as usize)?;
     for (row, slot) in (0..).zip(table.iter_mut()) {
         let mut sums = [0.0; 3];
-        for Visit { history, at, share } in visits.to(row) {
+        for Posting { history, at, share } in postings.to(row) {
             let weight = f64::from(history[at].weight * share);
             sums[0] += weight;
             sums[1] += weight * decay(history[at].time, latest, half_life);
@@ -92,9 +93,9 @@ pub fn write(
 }
 
 /// Ages count from the latest event, so an old log works as it did in its day.
-pub fn latest_time(part: &Part) -> Option<i64> {
+pub fn latest_time(histories: &Histories) -> Option<i64> {
     let past = NO_TIME + 1..=now_millis();
-    liked(part).map(|(step, _)| step.time).filter(|time| past.contains(time)).max()
+    liked(histories).map(|(step, _)| step.time).filter(|time| past.contains(time)).max()
 }
 
 fn decay(time: i64, now: i64, half_life: Option<f64>) -> f64 {
@@ -104,24 +105,25 @@ fn decay(time: i64, now: i64, half_life: Option<f64>) -> f64 {
     }
 }
 
-fn liked<'a>(part: &'a Part) -> impl Iterator<Item = (&'a Step, f64)> {
-    part.users().map(|user| part.steps(user)).flat_map(|history| {
+fn liked<'a>(histories: &'a Histories) -> impl Iterator<Item = (&'a HistoryEvent, f64)> {
+    histories.users().map(|user| histories.steps(user)).flat_map(|history| {
         let share = f64::from(share_of(history));
         history.iter().filter(|step| step.is_liked()).map(move |step| (step, share))
     })
 }
 
 /// The half-life under which the events from `cutoff` on are likeliest, given the earlier ones.
-fn tune(part: &Part, cutoff: i64) -> Result<Option<f64>> {
-    let latest = || liked(part).filter(|(step, _)| step.time >= cutoff);
-    let earlier = || liked(part).filter(|(step, _)| step.time < cutoff);
-    let count =
-        |steps: &mut dyn Iterator<Item = (&Step, f64)>| steps.map(|(_, share)| share).sum::<f64>();
+fn tune(histories: &Histories, cutoff: i64) -> Result<Option<f64>> {
+    let latest = || liked(histories).filter(|(step, _)| step.time >= cutoff);
+    let earlier = || liked(histories).filter(|(step, _)| step.time < cutoff);
+    let count = |steps: &mut dyn Iterator<Item = (&HistoryEvent, f64)>| {
+        steps.map(|(_, share)| share).sum::<f64>()
+    };
     let timed_earlier = count(&mut earlier().filter(|(step, _)| step.time != NO_TIME));
     if count(&mut latest()).min(timed_earlier) < FEWEST_LATEST {
         return Ok(Some(USUAL_HALF_LIFE));
     }
-    let mut sums = MappedMut::<f64>::scratch(part.folder(), part.rows() as usize)?;
+    let mut sums = MappedMut::<f64>::scratch(histories.folder(), histories.rows() as usize)?;
     let mut best = (f64::MIN, None);
     for half_life in [None].into_iter().chain(HALF_LIVES.map(Some)) {
         sums.fill(0.0);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 
-use crate::refusal::{Refusal, refuse};
+use crate::error::{ApiError, api_bail};
 
 #[derive(Clone)]
 pub struct Ledger {
@@ -26,7 +26,7 @@ impl Ledger {
         Self { capacity, held: Arc::default() }
     }
 
-    pub fn reserve(&self, name: &'static str, bytes: u64) -> Result<Reservation, Refusal> {
+    pub fn reserve(&self, name: &'static str, bytes: u64) -> Result<Reservation, ApiError> {
         let mut reservation = Reservation { ledger: self.clone(), name, bytes: 0 };
         reservation.grow(bytes)?;
         Ok(reservation)
@@ -43,15 +43,15 @@ impl Ledger {
 
 impl Reservation {
     /// Another under the same name, for memory that is needed for less time.
-    pub fn beside(&self, bytes: u64) -> Result<Self, Refusal> {
+    pub fn beside(&self, bytes: u64) -> Result<Self, ApiError> {
         self.ledger.reserve(self.name, bytes)
     }
 
     /// Refuses with `TooLarge` what could never fit, and with `Overloaded` what does not fit now.
-    pub fn grow(&mut self, bytes: u64) -> Result<(), Refusal> {
+    pub fn grow(&mut self, bytes: u64) -> Result<(), ApiError> {
         let (name, capacity) = (self.name, self.ledger.capacity);
         if self.bytes.saturating_add(bytes) > capacity {
-            refuse!(
+            api_bail!(
                 TooLarge,
                 "this {name} needs more than the {} that the memory budget leaves for it; make it \
                  smaller, or raise --memory-budget",
@@ -60,7 +60,7 @@ impl Reservation {
         }
         let mut held = self.ledger.held.lock();
         if held.values().sum::<u64>() + bytes > capacity {
-            refuse!(Overloaded, "the memory for this {name} is in use; try again shortly");
+            api_bail!(Overloaded, "the memory for this {name} is in use; try again shortly");
         }
         *held.entry(name).or_default() += bytes;
         self.bytes += bytes;
@@ -77,18 +77,18 @@ impl Drop for Reservation {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::refusal::Code;
+    use crate::error::ErrorCode;
 
     #[test]
     fn bytes_come_back_when_a_reservation_is_dropped() {
         let ledger = Ledger::new(100);
-        let code = |bytes| ledger.reserve("write", bytes).err().map(|refusal| refusal.code);
+        let code = |bytes| ledger.reserve("write", bytes).err().map(|api_error| api_error.code);
         let mut first = ledger.reserve("request", 40).unwrap();
         first.grow(30).unwrap();
-        assert_eq!((code(30), code(31)), (None, Some(Code::Overloaded)));
-        assert_eq!(first.grow(31).unwrap_err().code, Code::TooLarge);
+        assert_eq!((code(30), code(31)), (None, Some(ErrorCode::Overloaded)));
+        assert_eq!(first.grow(31).unwrap_err().code, ErrorCode::TooLarge);
         assert_eq!(ledger.held()["request"], 70);
         drop(first);
-        assert_eq!((code(100), code(u64::MAX)), (None, Some(Code::TooLarge)));
+        assert_eq!((code(100), code(u64::MAX)), (None, Some(ErrorCode::TooLarge)));
     }
 }

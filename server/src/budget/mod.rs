@@ -11,7 +11,7 @@ pub use ledger::{Ledger, Reservation};
 pub use peak::PeakMemory;
 use serde::Serialize;
 
-use crate::refusal::{Code, Refusal};
+use crate::error::{ApiError, ErrorCode};
 
 /// One import, and the light commands that run beside a server. They get a sixteenth if that is more.
 const IMPORT_BYTES: u64 = 32 * MIB;
@@ -31,7 +31,7 @@ const LEAST_REQUEST_BYTES: u64 = 12 * MIB;
 pub const REQUEST_BYTES: u64 = 24 * KIB;
 
 /// Requests that may be at a user tower at once, each on a thread. They make its batches.
-pub const PARALLEL_TASTES: usize = 16;
+pub const PARALLEL_USER_EMBEDDINGS: usize = 16;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
@@ -66,7 +66,7 @@ pub struct JobShare {
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Split {
+pub struct BudgetSplit {
     pub budget_bytes: u64,
     pub serving: ServingShare,
     pub job: JobShare,
@@ -102,7 +102,7 @@ impl Budget {
     }
 
     /// Serving and the job may each hold the model, so they get equal shares.
-    pub fn split(&self) -> Split {
+    pub fn split(&self) -> BudgetSplit {
         let import_bytes = IMPORT_BYTES.max(self.host_bytes / 16);
         let total_bytes = self.host_bytes.saturating_sub(import_bytes) / 2;
         let (process_bytes, sql_bytes) = (PROCESS_BYTES, SQL_BYTES);
@@ -133,7 +133,7 @@ impl Budget {
             graph_bytes: room / 10 * 9,
             threads: threads_in(room / 2),
         };
-        Split { budget_bytes: self.host_bytes, serving, job, import_bytes }
+        BudgetSplit { budget_bytes: self.host_bytes, serving, job, import_bytes }
     }
 
     /// What a reader of Parquet or xlsx may hold.
@@ -152,12 +152,12 @@ impl Budget {
         enough * MIB
     }
 
-    pub fn require(&self, needs: ModelNeeds) -> Result<(), Refusal> {
+    pub fn require(&self, needs: ModelNeeds) -> Result<(), ApiError> {
         if self.fits(needs) { Ok(()) } else { Err(self.too_small(needs)) }
     }
 
-    pub fn too_small(&self, needs: ModelNeeds) -> Refusal {
-        Code::MemoryBudget.because(format!(
+    pub fn too_small(&self, needs: ModelNeeds) -> ApiError {
+        ErrorCode::MemoryBudget.because(format!(
             "a memory budget of {} is too small{}: the smallest that works is --memory-budget {}MiB",
             ByteSize(self.host_bytes),
             if needs.job_bytes > 0 { " for this model" } else { "" },
@@ -166,7 +166,7 @@ impl Budget {
     }
 
     fn fits(&self, needs: ModelNeeds) -> bool {
-        let Split { serving, job, .. } = self.split();
+        let BudgetSplit { serving, job, .. } = self.split();
         serving.model_bytes >= needs.serving_bytes.max(1)
             && job.model_bytes >= needs.job_bytes
             && job.graph_bytes >= nextup_index::minimum_build_bytes()
@@ -192,7 +192,7 @@ mod tests {
             assert!(of(smallest).require(needs).is_ok());
             assert!(of(smallest + spare).require(needs).is_ok());
 
-            let Split { budget_bytes, serving: s, job: j, import_bytes } =
+            let BudgetSplit { budget_bytes, serving: s, job: j, import_bytes } =
                 of(smallest + spare).split();
             let serving = [s.overlay_bytes, s.search_bytes, s.request_bytes, s.model_bytes];
             let serving = s.process_bytes + s.sql_bytes + serving.iter().sum::<u64>();

@@ -8,17 +8,17 @@ use nextup_model::Bundle;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::{Build, Checkpoint};
-use crate::behavior::{Behavior, Log, LogWriter, NO_TIME, Step, latest_time};
+use crate::behavior::{Behavior, HistoryEvent, HistoryFile, HistoryWriter, NO_TIME, latest_time};
 use crate::catalog::{EventWeights, StoredEvent};
+use crate::error::quoted;
 use crate::evaluate::{self, OnProgress};
 use crate::generation::{self, Blend, Items, Tuning};
 use crate::recommend::FEW_ROWS;
-use crate::refusal::quoted;
 use crate::store::files;
 
 pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
-    let rules = checkpoint.recipe()?.events.clone();
-    checkpoint.activity = build.runtime.block_on(build.catalog.state())?.activity;
+    let rules = checkpoint.settings()?.events.clone();
+    checkpoint.event_offset = build.runtime.block_on(build.catalog.state())?.event_offset;
     let (log, events) =
         read_log(build, &build.items()?, &build.bundle()?, &rules.weights, &|done| {
             build.progress.advance(0.6 * done)
@@ -39,14 +39,15 @@ pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     checkpoint.checksums.seal(&build.folder, generation::BEHAVIOR)
 }
 
-/// The ranker is inherited until the recipe or the space changes, a fifth of the items do, or the
+/// The ranker is inherited until the settings or the space change, a fifth of the items do, or the
 /// events double or halve.
 pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
-    let (recipe, events) = (checkpoint.recipe()?.clone(), checkpoint.events);
+    let (settings, events) = (checkpoint.settings()?.clone(), checkpoint.events);
     if let Some((_, active)) = build.predecessor()
         && let Some(origin) = active.tuned_at
-        && active.recipe.has_space_of(&recipe)
-        && (&active.recipe.events, active.whitened_at) == (&recipe.events, checkpoint.whitened_at)
+        && active.settings.has_space_of(&settings)
+        && (&active.settings.events, active.whitened_at)
+            == (&settings.events, checkpoint.whitened_at)
         && (origin.events / 2 + 1..origin.events * 2).contains(&events)
         && build.is_recent(origin)?
     {
@@ -54,13 +55,13 @@ pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.tuning = Tuning { inherited: true, ..active.summary.tuning };
     } else {
         checkpoint.blend = Some(Blend::untuned(&Index::open(&build.index_folder())?));
-        let (view, log) = (
-            build.view_with(build.manifest_of(checkpoint)?)?,
-            Log::open(&build.log_folder(), checkpoint.rows)?,
+        let (overlay, log) = (
+            build.overlay_with(build.manifest_of(checkpoint)?)?,
+            HistoryFile::open(&build.log_folder(), checkpoint.rows)?,
         );
         let progress = |done| build.progress.advance(done);
-        let (blend, tuning) = build.with_subject(&view, |subject| {
-            evaluate::tune(subject, &log.whole()?, recipe.events.half_life, &|_| true, &progress)
+        let (blend, tuning) = build.with_subject(&overlay, |subject| {
+            evaluate::tune(subject, &log.whole()?, settings.events.half_life, &|_| true, &progress)
         })?;
         let is_tuned = blend.ranker.is_some() || blend.behavior_weight > 0.0;
         checkpoint.tuned_at = is_tuned.then(|| checkpoint.origin());
@@ -77,9 +78,9 @@ pub fn read_log(
     bundle: &Bundle,
     weights: &EventWeights,
     progress: OnProgress,
-) -> Result<(Log, u64)> {
+) -> Result<(HistoryFile, u64)> {
     let expected = build.runtime.block_on(build.catalog.state())?.events.max(1) as f64;
-    let (mut writer, mut last) = (LogWriter::create(&build.log_folder())?, None);
+    let (mut writer, mut last) = (HistoryWriter::create(&build.log_folder())?, None);
     let (mut events, mut unknown, mut unmet) = (0, 0, HashSet::<&str>::from_iter(weights.types()));
     loop {
         let mut page = build.runtime.block_on(build.events.after(last.as_ref()))?;
@@ -100,7 +101,7 @@ pub fn read_log(
                 let basket = event.basket.as_ref().map_or(0, |name| xxh3_64(name.as_bytes()) | 1);
                 let user =
                     xxh3_64_with_seed(event.user.as_bytes(), erased.contains(&*event.user).into());
-                writer.push(user, Step { time, basket, row, weight })?;
+                writer.push(user, HistoryEvent { time, basket, row, weight })?;
             }
         }
         events += page.len() as u64;

@@ -7,12 +7,12 @@ use nextup_index::Index;
 use nextup_model::Bundle;
 
 use super::{Build, Checkpoint};
-use crate::behavior::Log;
-use crate::evaluate::{Shared, compare, probes};
+use crate::behavior::HistoryFile;
+use crate::error::{ApiError, ErrorCode, api_bail, quoted};
+use crate::evaluate::{CommonItems, compare, probes};
 use crate::generation::{self, Comparison, Generation, Items, Manifest, Outcome, Summary};
-use crate::inference::{Loaded, require_servable};
-use crate::live::View;
-use crate::refusal::{Code, Refusal, quoted, refuse};
+use crate::inference::{JobModel, require_servable};
+use crate::serving::Overlay;
 
 /// The beam is the narrowest that reaches this.
 const TARGET_RECALL: f64 = 0.99;
@@ -37,11 +37,11 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     build.progress.advance(0.3);
 
     let mut manifest = build.manifest_of(checkpoint)?;
-    let log = Log::open(&build.log_folder(), items.rows())?;
+    let log = HistoryFile::open(&build.log_folder(), items.rows())?;
     let tuning = if bundle.is_trained() && bundle.item().is_some() {
-        let view = build.view_with(manifest.clone())?;
+        let overlay = build.overlay_with(manifest.clone())?;
         index.tune_on(
-            &build.with_subject(&view, |subject| probes(subject, &log.whole()?))?,
+            &build.with_subject(&overlay, |subject| probes(subject, &log.whole()?))?,
             TARGET_RECALL,
         )?
     } else {
@@ -65,7 +65,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
 fn replay_cases(build: &Build, bundle: &Bundle) -> Result<()> {
     let stored = generation::stored_in(&build.folder, bundle)?;
     let cases =
-        Loaded::new(bundle, &stored, build.gpu_for(bundle)?, &build.budget)?.replay_cases()?;
+        JobModel::new(bundle, &stored, build.gpu_for(bundle)?, &build.budget)?.replay_cases()?;
     build.progress.update(|report| report.cases = Some(cases));
     if cases.skipped > 0 {
         build.progress.warn(format!(
@@ -76,29 +76,29 @@ fn replay_cases(build: &Build, bundle: &Bundle) -> Result<()> {
     Ok(())
 }
 
-/// `None` if the active generation has the same recipe, or cannot be served anyway.
+/// `None` if the active generation has the same settings, or cannot be served anyway.
 fn compare_with_active(
     build: &Build,
     manifest: &Manifest,
-    log: &Log,
+    log: &HistoryFile,
 ) -> Result<Option<Comparison>> {
     let active = build.active.as_ref().and_then(|folder| Generation::open(0, folder).ok());
     let Some(active) = active.filter(|active| {
-        !active.manifest.recipe.has_space_of(&manifest.recipe)
+        !active.manifest.settings.has_space_of(&manifest.settings)
             && require_servable(active, &build.budget).is_ok()
     }) else {
         return Ok(None);
     };
     let (old, new) =
-        (View::new(Arc::new(active), &build.folder)?, build.view_with(manifest.clone())?);
+        (Overlay::new(Arc::new(active), &build.folder)?, build.overlay_with(manifest.clone())?);
 
-    let half_life = manifest.recipe.events.half_life;
+    let half_life = manifest.settings.events.half_life;
     // One after the other, since the budget may hold only one model.
-    let gains = |view: &View, shared: Shared, start: f64| {
+    let gains = |overlay: &Overlay, shared: CommonItems, start: f64| {
         let progress = |done| build.progress.advance(start + 0.25 * done);
-        build.with_subject(view, |subject| shared.gains(subject, half_life, &progress))
+        build.with_subject(overlay, |subject| shared.gains(subject, half_life, &progress))
     };
-    let [in_old, in_new] = Shared::by_both(&old, &new, log)?;
+    let [in_old, in_new] = CommonItems::by_both(&old, &new, log)?;
     Ok(Some(compare(&gains(&old, in_old, 0.5)?, &gains(&new, in_new, 0.75)?)))
 }
 
@@ -111,36 +111,36 @@ fn check_counts(
 ) -> Result<()> {
     let rows = items.rows();
     if !(unchanged..=unchanged + changed).contains(&i64::from(rows)) {
-        refuse!(
+        api_bail!(
             IntegrityCheck,
             "the generation has {rows} items, but the catalogue has {unchanged} and {changed} changed since"
         );
     }
     let vectors = index.rows_with_vector();
     if index.rows() != rows || u64::from(vectors) + u64::from(listed) != u64::from(rows) {
-        refuse!(
+        api_bail!(
             IntegrityCheck,
             "of {rows} items, {vectors} have a vector and {listed} are listed as having none"
         );
     }
     if let Some(row) = (0..rows).find(|&row| items.row_of_id(items.id(row)) != Some(row)) {
-        refuse!(IntegrityCheck, "item {} cannot be found by its id", quoted(items.id(row)));
+        api_bail!(IntegrityCheck, "item {} cannot be found by its id", quoted(items.id(row)));
     }
     Ok(())
 }
 
 /// Why the generation should be kept but not served, if it should.
-pub fn quality_verdict(summary: &Summary) -> Option<Refusal> {
+pub fn quality_verdict(summary: &Summary) -> Option<ApiError> {
     let fault = match &summary.comparison {
         _ if summary.recall < LEAST_RECALL => {
             format!("recall@10 against exact search is {:.3}, under {LEAST_RECALL}", summary.recall)
         }
         Some(comparison) if comparison.outcome == Outcome::Worse => {
-            format!("the new recipe is worse than the active one: {comparison}")
+            format!("the new settings are worse than the active ones: {comparison}")
         }
         _ => return None,
     };
-    Some(Code::QualityCheck.because(format!(
+    Some(ErrorCode::QualityCheck.because(format!(
         "{fault}. The generation is kept: activate it, or re-index with --force, to serve it anyway"
     )))
 }

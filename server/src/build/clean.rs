@@ -8,7 +8,7 @@ use nextup_index::row_table;
 
 use super::Build;
 use crate::catalog::Item;
-use crate::generation::registry::Entry;
+use crate::generation::registry::GenerationRecord;
 use crate::generation::{Generation, Manifest};
 use crate::store::DataDir;
 
@@ -16,7 +16,12 @@ use crate::store::DataDir;
 const MOST_CHANGED_KEYS: usize = 100_000;
 
 /// Removes old deletions, and encoder output up to number `latest_output`, that `kept` can spare.
-pub fn sweep(build: &Build, dir: &DataDir, kept: &[Entry], latest_output: i64) -> Result<()> {
+pub fn sweep(
+    build: &Build,
+    dir: &DataDir,
+    kept: &[GenerationRecord],
+    latest_output: i64,
+) -> Result<()> {
     if let Some(oldest) = kept.iter().map(|entry| entry.revision).min() {
         build.runtime.block_on(build.catalog.forget_deletions(oldest))?;
     }
@@ -24,11 +29,13 @@ pub fn sweep(build: &Build, dir: &DataDir, kept: &[Entry], latest_output: i64) -
     let opened =
         kept.iter().filter_map(|entry| Generation::open(entry.id, &dir.generation(entry.id)).ok());
     let (built, mut key_sets, mut of_changes) =
-        (Manifest::read(&build.folder)?.recipe, Vec::new(), HashSet::new());
+        (Manifest::read(&build.folder)?.settings, Vec::new(), HashSet::new());
     for generation in opened.filter(|opened| opened.bundle.encodes_items()) {
-        let recipe = &generation.manifest.recipe;
-        // Under the recipe just built, the changed items' keys are in the new generation.
-        if (&recipe.fingerprint, &recipe.text_fields) != (&built.fingerprint, &built.text_fields) {
+        let settings = &generation.manifest.settings;
+        // Under the new settings, the changed items' keys are in the new generation.
+        if (&settings.fingerprint, &settings.text_fields)
+            != (&built.fingerprint, &built.text_fields)
+        {
             add_keys_of_changes(build, &generation, &mut of_changes)?;
         }
         let keys = generation.input_keys;
@@ -65,7 +72,7 @@ fn add_keys_of_changes(
         for json in page.iter().flat_map(|record| &record.json) {
             let item = Item::from_stored(json)?;
             let row = items.row_of_id(&item.id);
-            let key = manifest.recipe.input(bundle, item).key;
+            let key = manifest.settings.input(bundle, item).key;
             keys.extend(row.is_none_or(|row| input_keys[row as usize] != key).then_some(key));
         }
     }

@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use anyhow::Result;
-use nextup_model::{Bundle, DeviceRequest, Error, GpuFault, GpuShare, Towers};
+use nextup_model::{Bundle, DeviceRequest, Error, GpuFault, GpuQuota, Towers};
 
 use super::{Build, Checkpoint, Stage};
 use crate::budget::process;
 use crate::evaluate::Subject;
 use crate::generation;
 use crate::inference::{DeviceChoice, PassedOver, gpu_not_used, limits_for_scoring};
-use crate::live::View;
+use crate::serving::Overlay;
 
 impl Build {
     /// A job that has given up its GPU stays on the CPU.
@@ -32,7 +32,7 @@ impl Build {
     }
 
     /// `None` is the CPU.
-    pub(super) fn gpu_for(&self, bundle: &Bundle) -> Result<Option<GpuShare>> {
+    pub(super) fn gpu_for(&self, bundle: &Bundle) -> Result<Option<GpuQuota>> {
         let choice = self.find_device()?.for_bundle(bundle, &self.budget)?;
         if bundle.needs_runtime() {
             tracing::info!("running the model on {} ({})", choice.device(), choice.reason);
@@ -121,18 +121,18 @@ impl Build {
     /// for its searches.
     pub(super) fn with_subject<T: Send>(
         &self,
-        view: &View,
+        overlay: &Overlay,
         work: impl FnOnce(Subject) -> Result<T> + Send,
     ) -> Result<T> {
-        let generation = view.generation();
+        let generation = overlay.generation();
         if !generation.bundle.scores_by_graph() {
-            return work(Subject { view, towers: None });
+            return work(Subject { overlay, towers: None });
         }
         process::trim_heap();
         let limits = limits_for_scoring(self.gpu_for(&generation.bundle)?, &self.budget);
         let towers = Towers::load(&generation.bundle, Some(generation.dim()), &limits)?;
         let threads = self.budget.split().serving.parallel_searches;
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
-        pool.install(|| work(Subject { view, towers: Some(&towers) }))
+        pool.install(|| work(Subject { overlay, towers: Some(&towers) }))
     }
 }

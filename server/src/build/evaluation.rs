@@ -9,7 +9,7 @@ use super::behavior::read_log;
 use super::{Build, Checkpoint};
 use crate::evaluate::{Protocol, evaluate};
 use crate::generation::Generation;
-use crate::live::View;
+use crate::serving::Overlay;
 use crate::store::files;
 
 impl Build {
@@ -20,13 +20,14 @@ impl Build {
 
     fn run_evaluation(&self, id: i64, folder: &Path, protocol: Protocol) -> Result<()> {
         let generation = Arc::new(Generation::open(id, folder)?);
-        let rules = self.event_choice.over(generation.manifest.recipe.events.clone());
+        let rules = self.event_choice.over(generation.manifest.settings.events.clone());
         let reading = |done| self.progress.advance(0.2 * done);
         let (log, _) =
             read_log(self, &generation.items, &generation.bundle, &rules.weights, &reading)?;
-        let (view, scoring) =
-            (View::new(generation, &self.folder)?, |done| self.progress.advance(0.2 + 0.8 * done));
-        let evaluation = self.with_subject(&view, |subject| {
+        let (overlay, scoring) = (Overlay::new(generation, &self.folder)?, |done| {
+            self.progress.advance(0.2 + 0.8 * done)
+        });
+        let evaluation = self.with_subject(&overlay, |subject| {
             evaluate(subject, &log, rules.half_life, protocol, &scoring)
         })?;
         self.progress.update(|report| report.evaluation = Some(evaluation));

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::generation::archive::{Archive, folder_of};
-use crate::store::{Database, Objects, outlast, sql};
+use crate::store::{Database, Objects, retry_in_outage, sql};
 
 #[derive(Clone)]
 pub struct Exchange {
@@ -17,10 +17,10 @@ pub struct Exchange {
 }
 
 /// What the model is given for an item, under its key.
-pub type Input = (u128, String);
+pub type KeyedInput = (u128, String);
 
 #[derive(Clone, Copy, sqlx::FromRow)]
-pub struct Chunk {
+pub struct ChunkId {
     attempt: i64,
     pub number: i64,
 }
@@ -35,7 +35,7 @@ impl Exchange {
         worker: String,
     ) -> Option<Self> {
         let objects = archive.objects().filter(|_| database.is_shared())?.clone();
-        Some(Self { database: database.patient(), objects, job, attempt, worker })
+        Some(Self { database: database.retrying(), objects, job, attempt, worker })
     }
 
     /// The job and the attempt that have chunks for any worker to take.
@@ -52,8 +52,8 @@ impl Exchange {
         finished.execute(database).await.map(drop)
     }
 
-    pub async fn offer(&self, number: i64, inputs: &[Input]) -> Result<()> {
-        self.put(Chunk { attempt: self.attempt, number }, "in", serde_json::to_vec(inputs)?)
+    pub async fn offer(&self, number: i64, inputs: &[KeyedInput]) -> Result<()> {
+        self.put(ChunkId { attempt: self.attempt, number }, "in", serde_json::to_vec(inputs)?)
             .await?;
         let offer = || {
             let row = sql(
@@ -61,11 +61,11 @@ impl Exchange {
             );
             row.bind(self.job).bind(self.attempt).bind(number).execute(&self.database)
         };
-        outlast(offer).await.map(drop)
+        retry_in_outage(offer).await.map(drop)
     }
 
     /// A claim has no lease: the job's own worker encodes whatever does not come back.
-    pub async fn claim(&self) -> Result<Option<(Chunk, Vec<Input>)>> {
+    pub async fn claim(&self) -> Result<Option<(ChunkId, Vec<KeyedInput>)>> {
         let claim = sql("UPDATE chunks SET status = 'claimed', worker = $3 WHERE (job, attempt, number) = (
                 SELECT job, attempt, number FROM chunks WHERE job = $1 AND attempt = $2 AND status = 'open'
                 ORDER BY number LIMIT 1 FOR UPDATE SKIP LOCKED
@@ -80,7 +80,7 @@ impl Exchange {
         Ok(Some((chunk, inputs.unwrap_or_default())))
     }
 
-    pub async fn deliver(&self, chunk: Chunk, vectors: &[(u128, &[f32])]) -> Result<()> {
+    pub async fn deliver(&self, chunk: ChunkId, vectors: &[(u128, &[f32])]) -> Result<()> {
         let mut bytes = Vec::new();
         for (key, vector) in vectors {
             bytes.extend(key.to_le_bytes());
@@ -93,7 +93,7 @@ impl Exchange {
             );
             done.bind(self.job).bind(chunk.attempt).bind(chunk.number).execute(&self.database)
         };
-        outlast(note).await.map(drop)
+        retry_in_outage(note).await.map(drop)
     }
 
     /// Withdraws all that this worker has delivered for the job. It is then as if it never came back.
@@ -102,11 +102,11 @@ impl Exchange {
             let all = sql("UPDATE chunks SET status = 'claimed' WHERE job = $1 AND worker = $2");
             all.bind(self.job).bind(&self.worker).execute(&self.database)
         };
-        outlast(undo).await.map(drop)
+        retry_in_outage(undo).await.map(drop)
     }
 
     /// The chunks that are done: of earlier attempts, or of this one by other workers.
-    pub async fn delivered(&self, earlier: bool) -> Result<Vec<Chunk>> {
+    pub async fn delivered(&self, earlier: bool) -> Result<Vec<ChunkId>> {
         let done = sql("SELECT attempt, number FROM chunks WHERE job = $1 AND status = 'done'
             AND CASE WHEN $4 THEN attempt < $2 ELSE attempt = $2 AND worker <> $3 END");
         done.bind(self.job)
@@ -117,7 +117,7 @@ impl Exchange {
             .await
     }
 
-    pub async fn vectors(&self, chunk: Chunk, width: usize) -> Result<Vec<(u128, Vec<f32>)>> {
+    pub async fn vectors(&self, chunk: ChunkId, width: usize) -> Result<Vec<(u128, Vec<f32>)>> {
         let entry = |bytes: &[u8]| {
             let (key, numbers) = bytes.split_first_chunk()?;
             let numbers = numbers.as_chunks().0.iter().map(|&number| f32::from_le_bytes(number));
@@ -134,15 +134,15 @@ impl Exchange {
         counts.bind(self.job).bind(self.attempt).all(&self.database).await
     }
 
-    async fn put(&self, chunk: Chunk, extension: &str, mut bytes: Vec<u8>) -> Result<()> {
+    async fn put(&self, chunk: ChunkId, extension: &str, mut bytes: Vec<u8>) -> Result<()> {
         bytes.extend(xxh3_64(&bytes).to_le_bytes());
         let name = self.name(chunk, extension);
-        outlast(|| self.objects.put(&name, bytes.clone())).await
+        retry_in_outage(|| self.objects.put(&name, bytes.clone())).await
     }
 
-    async fn get(&self, chunk: Chunk, extension: &str) -> Result<Vec<u8>> {
+    async fn get(&self, chunk: ChunkId, extension: &str) -> Result<Vec<u8>> {
         let name = self.name(chunk, extension);
-        let mut bytes = outlast(|| self.objects.get(&name)).await?;
+        let mut bytes = retry_in_outage(|| self.objects.get(&name)).await?;
         let checksum = bytes.split_off(bytes.len().saturating_sub(8));
         ensure!(
             checksum == xxh3_64(&bytes).to_le_bytes(),
@@ -151,7 +151,7 @@ impl Exchange {
         Ok(bytes)
     }
 
-    fn name(&self, Chunk { attempt, number }: Chunk, extension: &str) -> String {
+    fn name(&self, ChunkId { attempt, number }: ChunkId, extension: &str) -> String {
         format!("{}/chunks/{attempt}-{number}.{extension}", folder_of(self.job))
     }
 }

@@ -8,10 +8,10 @@ use nextup_index::{Index, IndexWriter};
 use nextup_model::Bundle;
 
 use super::{Build, Checkpoint};
-use crate::generation::{self, Generation, Items, Manifest, Origin};
+use crate::generation::{self, FitPoint, Generation, Items, Manifest};
 
 /// The active generation, where its vectors are the ones that this job would arrive at.
-pub struct SameVectors(Generation);
+pub struct ReusableVectors(Generation);
 
 impl Build {
     pub(super) fn predecessor(&self) -> Option<(&Path, Manifest)> {
@@ -19,7 +19,7 @@ impl Build {
     }
 
     /// Whether fewer than a fifth of the items have changed since.
-    pub(super) fn is_recent(&self, origin: Origin) -> Result<bool> {
+    pub(super) fn is_recent(&self, origin: FitPoint) -> Result<bool> {
         let (_, changed) = self.runtime.block_on(self.catalog.count_around(origin.revision))?;
         Ok(changed * 5 < origin.items.into())
     }
@@ -32,17 +32,17 @@ impl Build {
     }
 }
 
-impl SameVectors {
+impl ReusableVectors {
     /// `whitened_at` is that of the transform that this job will apply.
     pub fn find(
         build: &Build,
         checkpoint: &Checkpoint,
         bundle: &Bundle,
-        whitened_at: Option<Origin>,
+        whitened_at: Option<FitPoint>,
     ) -> Option<Self> {
         // A table's rows are as quickly read from the table.
         let (folder, active) = build.predecessor().filter(|_| !bundle.has_item_table())?;
-        let is_same = active.recipe.has_space_of(checkpoint.recipe().ok()?)
+        let is_same = active.settings.has_space_of(checkpoint.settings().ok()?)
             && active.whitened_at == whitened_at
             && active.checksums.verify_part(folder, generation::INDEX).is_ok();
         is_same.then(|| Generation::with(active, 0, folder).ok().map(Self))?

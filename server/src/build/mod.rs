@@ -5,12 +5,12 @@ mod behavior;
 mod check;
 pub mod clean;
 mod device;
+mod distribute;
 mod encode;
 mod evaluation;
 mod exchange;
 mod inherit;
 mod progress;
-mod share;
 mod snapshot;
 mod whiten;
 
@@ -19,24 +19,24 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 pub use check::quality_verdict;
+pub use distribute::help;
 pub use exchange::Exchange;
 use nextup_index::{BuildOptions, Index, IndexWriter, Metric};
 use nextup_model::{Bundle, Copying, DeviceRequest, ScoreKind};
 pub use progress::{Progress, Report, Stage};
 use serde::{Deserialize, Serialize};
-pub use share::help;
 use tokio::runtime::Handle;
 
-use self::inherit::SameVectors;
+use self::inherit::ReusableVectors;
 use crate::behavior::EventChoice;
 use crate::budget::Budget;
 use crate::catalog::{Catalog, Events};
 use crate::generation::{
-    self, Blend, BundleNames, Checksums, Generation, Items, Manifest, Origin, Recipe, Summary,
-    Tuning,
+    self, Blend, BuildSettings, BundleNames, Checksums, FitPoint, Generation, Items, Manifest,
+    Summary, Tuning,
 };
 use crate::inference::{self, EncoderOutput, ModelChoice, WorkerGpu};
-use crate::live::View;
+use crate::serving::Overlay;
 use crate::store::{files, now_millis};
 
 /// For tuning, which comes before the check has picked a beam.
@@ -73,7 +73,8 @@ pub struct Checkpoint {
     pub made_in: String,
     /// Those of them that the object store has too.
     pub files: Option<Checksums>,
-    recipe: Option<Recipe>,
+    #[serde(rename = "recipe")]
+    settings: Option<BuildSettings>,
     /// Whether the model is the one being served, so that an item it fails on is the item's fault.
     proven_model: bool,
     device: String,
@@ -82,13 +83,14 @@ pub struct Checkpoint {
     pub output_at_snapshot: i64,
     rows: u32,
     dim: usize,
-    whitened_at: Option<Origin>,
+    whitened_at: Option<FitPoint>,
     events: u64,
     half_life_seconds: Option<f64>,
     popular_at: Option<i64>,
-    activity: i64,
+    #[serde(rename = "activity")]
+    event_offset: i64,
     blend: Option<Blend>,
-    tuned_at: Option<Origin>,
+    tuned_at: Option<FitPoint>,
     tuning: Tuning,
     checksums: Checksums,
 }
@@ -156,23 +158,23 @@ impl Build {
         }
         let bundle = chosen.bundle.copy_to(&self.folder.join(generation::MODEL), chosen.copying)?;
         let fingerprint = bundle.fingerprint()?;
-        let inherited = active.map(|(_, active)| active.recipe);
-        let proven = inherited.as_ref().filter(|recipe| recipe.fingerprint == fingerprint);
+        let inherited = active.map(|(_, active)| active.settings);
+        let proven = inherited.as_ref().filter(|settings| settings.fingerprint == fingerprint);
         checkpoint.proven_model = proven.is_some();
-        checkpoint.recipe = Some(Recipe {
+        checkpoint.settings = Some(BuildSettings {
             model: chosen.source,
             fingerprint,
             precision: Some(chosen.precision),
-            known_since: proven.map_or_else(now_millis, |recipe| recipe.known_since),
+            known_since: proven.map_or_else(now_millis, |settings| settings.known_since),
             text_fields: chosen.text_fields,
             whitening: self
                 .choice
                 .whitening
-                .or(inherited.as_ref().map(|recipe| recipe.whitening))
+                .or(inherited.as_ref().map(|settings| settings.whitening))
                 .unwrap_or(true),
             events: self
                 .event_choice
-                .over(inherited.map(|recipe| recipe.events).unwrap_or_default()),
+                .over(inherited.map(|settings| settings.events).unwrap_or_default()),
         });
         BundleNames::write(&self.folder.join(generation::NAMES), &bundle)?;
         checkpoint.checksums.seal(&self.folder, generation::NAMES)?;
@@ -183,11 +185,12 @@ impl Build {
         files::recreate_folder(&self.index_folder())?;
         self.progress.update(Report::forget_vectors);
         let (bundle, items) = (self.bundle()?, self.items()?);
-        let whitens = whiten::is_wanted(checkpoint.recipe()?, &bundle);
+        let whitens = whiten::is_wanted(checkpoint.settings()?, &bundle);
         let inherited = if whitens { whiten::inherit(self, checkpoint)? } else { None };
         let is_settled = !whitens || inherited.is_some();
-        let same =
-            is_settled.then(|| SameVectors::find(self, checkpoint, &bundle, inherited)).flatten();
+        let same = is_settled
+            .then(|| ReusableVectors::find(self, checkpoint, &bundle, inherited))
+            .flatten();
         let mut writer = encode::run(self, checkpoint, &bundle, &items, same.as_ref())?;
         checkpoint.whitened_at = None;
         if whitens {
@@ -226,9 +229,9 @@ impl Build {
 
     /// As far as the checkpoint tells. The check fills in what it measures.
     fn manifest_of(&self, checkpoint: &Checkpoint) -> Result<Manifest> {
-        let (recipe, bundle) = (checkpoint.recipe()?.clone(), self.bundle()?);
+        let (settings, bundle) = (checkpoint.settings()?.clone(), self.bundle()?);
         let summary = Summary {
-            model: recipe.model.clone(),
+            model: settings.model.clone(),
             precision: bundle.text().map(|spec| spec.precision),
             device: checkpoint.device.clone(),
             items: checkpoint.rows,
@@ -240,7 +243,7 @@ impl Build {
             disk_bytes: checkpoint.checksums.bytes_of(""),
             whitened: checkpoint.whitened_at.is_some(),
             events: checkpoint.events,
-            event_weights: recipe.events.weights.clone(),
+            event_weights: settings.events.weights.clone(),
             popular_half_life_seconds: checkpoint.half_life_seconds,
             tuning: checkpoint.tuning,
             comparison: None,
@@ -248,20 +251,20 @@ impl Build {
         Ok(Manifest {
             format: generation::FORMAT,
             revision: checkpoint.revision,
-            recipe,
+            settings,
             summary,
-            blend: checkpoint.blend.context("the job's checkpoint has no blend")?,
+            blend: checkpoint.blend.clone().context("the job's checkpoint has no blend")?,
             whitened_at: checkpoint.whitened_at,
             tuned_at: checkpoint.tuned_at,
             popular_at: checkpoint.popular_at,
-            activity: checkpoint.activity,
+            event_offset: checkpoint.event_offset,
             checksums: checkpoint.checksums.clone(),
         })
     }
 
     /// The generation being built, as a server would read it.
-    fn view_with(&self, manifest: Manifest) -> Result<View> {
-        View::new(Arc::new(Generation::with(manifest, 0, &self.folder)?), &self.folder)
+    fn overlay_with(&self, manifest: Manifest) -> Result<Overlay> {
+        Overlay::new(Arc::new(Generation::with(manifest, 0, &self.folder)?), &self.folder)
     }
 
     fn log_folder(&self) -> PathBuf {
@@ -278,12 +281,12 @@ impl Build {
 }
 
 impl Checkpoint {
-    fn origin(&self) -> Origin {
-        Origin { revision: self.revision, items: self.rows, events: self.events }
+    fn origin(&self) -> FitPoint {
+        FitPoint { revision: self.revision, items: self.rows, events: self.events }
     }
 
-    fn recipe(&self) -> Result<&Recipe> {
-        self.recipe.as_ref().context("the job's checkpoint has no model")
+    fn settings(&self) -> Result<&BuildSettings> {
+        self.settings.as_ref().context("the job's checkpoint has no model")
     }
 }
 

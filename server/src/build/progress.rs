@@ -147,9 +147,9 @@ impl Report {
 }
 
 #[derive(Clone)]
-pub struct Progress(Arc<Mutex<Tracked>>);
+pub struct Progress(Arc<Mutex<ProgressState>>);
 
-struct Tracked {
+struct ProgressState {
     report: Report,
     /// The last successful job's, whose pace predicts this one's.
     previous: Option<Report>,
@@ -161,7 +161,7 @@ struct Tracked {
 
 impl Progress {
     pub fn new(report: Report, previous: Option<Report>) -> Self {
-        Self(Arc::new(Mutex::new(Tracked {
+        Self(Arc::new(Mutex::new(ProgressState {
             report,
             previous,
             counted_until: Instant::now(),
@@ -209,7 +209,7 @@ impl Progress {
     }
 }
 
-impl Tracked {
+impl ProgressState {
     fn count_time(&mut self) {
         let since = std::mem::replace(&mut self.counted_until, Instant::now());
         let seconds = self.report.stage_seconds.entry(self.report.stage).or_default();

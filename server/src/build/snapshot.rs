@@ -7,15 +7,15 @@ use anyhow::Result;
 
 use super::{Build, Checkpoint};
 use crate::catalog::{Item, PAGE_ITEMS, TextFields};
+use crate::error::{api_bail, quoted};
 use crate::generation::{self, ColumnsWriter, ItemsWriter};
-use crate::refusal::{quoted, refuse};
 use crate::store::files;
 
 pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let Build { catalog, runtime, progress, .. } = build;
     checkpoint.output_at_snapshot = runtime.block_on(build.output.latest())?;
     let state = runtime.block_on(catalog.state())?;
-    let fields = &checkpoint.recipe()?.text_fields;
+    let fields = &checkpoint.settings()?.text_fields;
     let mut lacks_text = build.bundle()?.text().is_some();
     if lacks_text && state.items > 0 {
         runtime.block_on(check_fields(build, fields))?;
@@ -39,11 +39,11 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
         progress.advance(f64::from(rows) / state.items.max(1) as f64);
     }
     if rows == 0 {
-        refuse!(Catalog, "the catalogue has no items; run `nextup import items FILE` first");
+        api_bail!(Catalog, "the catalogue has no items; run `nextup import items FILE` first");
     }
     if lacks_text {
         let attributes = runtime.block_on(catalog.sample_of_attributes())?;
-        refuse!(
+        api_bail!(
             Catalog,
             "no item has any text to encode; choose among {attributes:?} with --text-fields"
         );
@@ -59,7 +59,7 @@ async fn check_fields(build: &Build, fields: &TextFields) -> Result<()> {
     for field in &fields.0 {
         if !build.catalog.has_had_attribute(field).await? {
             let (field, attributes) = (quoted(field), build.catalog.sample_of_attributes().await?);
-            refuse!(
+            api_bail!(
                 Catalog,
                 "--text-fields names {field}, which no item has; they have {attributes:?}"
             );

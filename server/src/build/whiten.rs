@@ -5,15 +5,15 @@ use nextup_index::{IndexWriter, Whitening};
 use nextup_model::{Bundle, ScoreKind};
 
 use super::{Build, Checkpoint};
-use crate::generation::{Origin, Recipe, WHITENING};
+use crate::generation::{BuildSettings, FitPoint, WHITENING};
 use crate::store::files::AtPath;
 
 /// Fewer items than this, or than the vectors are wide, do not show how vectors are spread.
 const FEWEST_ITEMS: usize = 100;
 const SAMPLE: usize = 50_000;
 
-pub fn is_wanted(recipe: &Recipe, bundle: &Bundle) -> bool {
-    recipe.whitening
+pub fn is_wanted(settings: &BuildSettings, bundle: &Bundle) -> bool {
+    settings.whitening
         && bundle.text().is_some()
         && bundle.score() == ScoreKind::Cosine
         && !bundle.is_trained()
@@ -24,7 +24,7 @@ pub fn run(
     build: &Build,
     checkpoint: &mut Checkpoint,
     writer: &mut IndexWriter,
-    inherited: Option<Origin>,
+    inherited: Option<FitPoint>,
 ) -> Result<()> {
     let (path, dim) = (build.folder.join(WHITENING), checkpoint.dim);
     let count = writer.rows_with_vector() as usize;
@@ -45,10 +45,10 @@ pub fn run(
 }
 
 /// Copies the active generation's transform, if it is intact and will do.
-pub fn inherit(build: &Build, checkpoint: &Checkpoint) -> Result<Option<Origin>> {
+pub fn inherit(build: &Build, checkpoint: &Checkpoint) -> Result<Option<FitPoint>> {
     if let Some((folder, active)) = build.predecessor()
         && let Some(origin) = active.whitened_at
-        && active.recipe.has_space_of(checkpoint.recipe()?)
+        && active.settings.has_space_of(checkpoint.settings()?)
         && build.is_recent(origin)?
         && active.checksums.verify_part(folder, WHITENING).is_ok()
     {

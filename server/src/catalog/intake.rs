@@ -6,9 +6,9 @@ use anyhow::Result;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::departures::{self, Fate};
-use super::events::{ROWS, insert, number, take_arrivals};
-use super::{Event, EventWeights, Events, NumberedEvent, Place, StoredEvent, activity, clicks};
+use super::erasure::tombstones::{self, Disposition};
+use super::events::{ROWS, insert, number, record, take_arrivals};
+use super::{Event, EventPosition, EventWeights, Events, NumberedEvent, StoredEvent, clicks};
 use crate::store::{Transaction, now_millis, sql, timestamp};
 
 /// A user who comes back to an item more often within an hour adds no more to its trend.
@@ -33,12 +33,12 @@ impl Events {
         let (repeats, given) = (self.repeats(&events).await?, events.len() as u64);
         let mut transaction = self.database.write().await?;
         let timed = events.iter().filter(|event| event.time.is_some());
-        let departures = departures::of(&mut transaction, timed.map(|event| &*event.user)).await?;
+        let tombstones = tombstones::of(&mut transaction, timed.map(|event| &*event.user)).await?;
         let (first, now) = (take_arrivals(&mut transaction, events.len()).await?, now_millis());
         let place = |(mut event, arrival): (Event, i64)| {
-            let is_kept = event.time.is_none() || departures.apply(&mut event) == Fate::Kept;
+            let is_kept = event.time.is_none() || tombstones.apply(&mut event) == Disposition::Kept;
             let moment = event.time.get_or_insert(timestamp(now)).as_millisecond();
-            is_kept.then_some(StoredEvent { event, place: Place { moment, arrival } })
+            is_kept.then_some(StoredEvent { event, place: EventPosition { moment, arrival } })
         };
         let kept = events.into_iter().zip(first..).filter_map(place).collect();
         let rows = number(&mut transaction, kept).await?;
@@ -55,8 +55,8 @@ impl Events {
         weights: &EventWeights,
     ) -> Result<Added> {
         let (given, users) = (rows.len() as u64, rows.iter().map(|row| &*row.stored.event.user));
-        let departures = departures::of(transaction, users).await?;
-        rows.retain_mut(|row| departures.apply(&mut row.stored.event) == Fate::Kept);
+        let tombstones = tombstones::of(transaction, users).await?;
+        rows.retain_mut(|row| tombstones.apply(&mut row.stored.event) == Disposition::Kept);
         self.store(transaction, &rows, given, Repeats::new(), weights).await
     }
 
@@ -80,7 +80,7 @@ impl Events {
                 *seen <= FULL_REPEATS
             }
         });
-        activity::record(transaction, &added).await?;
+        record(transaction, &added).await?;
         Ok(Added { added: count, duplicates: kept - count, erased: given - kept })
     }
 

@@ -5,13 +5,13 @@ use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use serde_json::Value;
 
-use crate::refusal::{Code, Refusal, quoted};
+use crate::error::{ApiError, ErrorCode, quoted};
 
 /// As seconds this is the year 5138, and as milliseconds 1973.
 pub const SMALLEST_MILLISECONDS: f64 = 1e11;
 
 /// An event's `time`, to the millisecond.
-pub fn instant(value: &Value) -> Result<Timestamp, Refusal> {
+pub fn instant(value: &Value) -> Result<Timestamp, ApiError> {
     let from_text = || Some(value.as_str()?.parse::<Timestamp>().ok()?.as_millisecond());
     let from_number = |number: f64| {
         (if number.abs() < SMALLEST_MILLISECONDS { number * 1000.0 } else { number }).round() as i64
@@ -19,7 +19,7 @@ pub fn instant(value: &Value) -> Result<Timestamp, Refusal> {
     let millis = value.as_f64().map(from_number).or_else(from_text);
     millis.and_then(|millis| Timestamp::from_millisecond(millis).ok()).ok_or_else(|| {
         let found = quoted(&value.as_str().map_or_else(|| value.to_string(), String::from));
-        Code::InvalidRequest.because(format!(
+        ErrorCode::InvalidRequest.because(format!(
             "time must be RFC 3339, such as 2026-01-31T09:30:00Z, or Unix seconds or \
              milliseconds, not {found}"
         ))

@@ -17,7 +17,7 @@ use crate::recommend::Request;
 use crate::store::{Database, files};
 
 const FILMS: &str = include_str!("../../assets/films.jsonl");
-const TASTES: [&str; 3] = ["Science fiction", "Animation", "Crime"];
+const USER_EMBEDDINGS: [&str; 3] = ["Science fiction", "Animation", "Crime"];
 const FILMS_SEEN: usize = 3;
 
 pub async fn run(settings: &Settings, output: Output) -> Result<()> {
@@ -58,9 +58,14 @@ fn films() -> Result<Vec<Item>> {
 }
 
 /// A simulated viewer has seen a few films of one genre, drawn at random.
-fn simulated_history<'a>(films: &'a [Item], taste: &str, rng: &mut StdRng) -> Vec<&'a str> {
-    let is_liked =
-        |film: &&Item| elements(&film.attributes["genres"]).iter().any(|genre| genre == taste);
+fn simulated_history<'a>(
+    films: &'a [Item],
+    user_embedding: &str,
+    rng: &mut StdRng,
+) -> Vec<&'a str> {
+    let is_liked = |film: &&Item| {
+        elements(&film.attributes["genres"]).iter().any(|genre| genre == user_embedding)
+    };
     films.iter().filter(is_liked).map(|film| film.id.as_str()).sample(rng, FILMS_SEEN)
 }
 
@@ -68,9 +73,10 @@ async fn show_examples(service: &Service, url: &str, console: &str, output: Outp
     let (films, mut rng) = (films()?, StdRng::seed_from_u64(1));
     let titles: HashMap<_, _> =
         films.iter().map(|film| (&*film.id, film.attributes["title"].as_str())).collect();
-    let histories = TASTES.map(|taste| simulated_history(&films, taste, &mut rng));
+    let histories =
+        USER_EMBEDDINGS.map(|user_embedding| simulated_history(&films, user_embedding, &mut rng));
     let mut text = String::new();
-    for (taste, history) in TASTES.iter().zip(&histories) {
+    for (user_embedding, history) in USER_EMBEDDINGS.iter().zip(&histories) {
         let request = Request {
             history: Some(history.iter().map(|&id| id.to_owned().into()).collect()),
             fields: Some(vec!["title".into()]),
@@ -80,10 +86,10 @@ async fn show_examples(service: &Service, url: &str, console: &str, output: Outp
         let (response, _) =
             service.recommender.recommend(request, service.ledger.reserve("request", 0)?).await?;
         let seen = Vec::from_iter(history.iter().filter_map(|id| titles[id])).join("; ");
-        let live = service.library.active().context("the generation is gone")?;
+        let searcher = service.manager.active().context("the generation is gone")?;
         text += &format!(
-            "\nA simulated viewer who likes {taste} has seen: {seen}\n{}",
-            table(&live, &response.items)
+            "\nA simulated viewer who likes {user_embedding} has seen: {seen}\n{}",
+            table(&searcher, &response.items)
         );
     }
     let body = json!({"history": histories[0], "limit": 5, "fields": ["title"]});

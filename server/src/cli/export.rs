@@ -24,7 +24,7 @@ pub async fn run(settings: &Settings, command: ExportCommand) -> Result<()> {
         (open_complete(&settings.dir()?).await?, BufWriter::new(std::io::stdout()));
     match command {
         ExportCommand::Items => items(&Catalog::new(&database), &mut stdout).await?,
-        ExportCommand::Departures => departures(&Events::new(&database), &mut stdout).await?,
+        ExportCommand::Departures => tombstones(&Events::new(&database), &mut stdout).await?,
         ExportCommand::Events => events(&Events::new(&database), &mut stdout).await?,
     }
     Ok(stdout.flush()?)
@@ -51,13 +51,13 @@ async fn events(events: &Events, out: &mut impl Write) -> Result<()> {
     Ok(())
 }
 
-async fn departures(events: &Events, out: &mut impl Write) -> Result<()> {
-    let mut page = events.departures_after(None).await?;
+async fn tombstones(events: &Events, out: &mut impl Write) -> Result<()> {
+    let mut page = events.tombstones_after(None).await?;
     while !page.is_empty() {
-        for departure in &page {
-            writeln!(out, "{}", serde_json::to_string(departure)?)?;
+        for tombstone in &page {
+            writeln!(out, "{}", serde_json::to_string(tombstone)?)?;
         }
-        page = events.departures_after(page.last()).await?;
+        page = events.tombstones_after(page.last()).await?;
     }
     Ok(())
 }

@@ -14,9 +14,10 @@ use crate::budget::ModelNeeds;
 use crate::catalog::Written;
 use crate::import::spelling::Convention;
 use crate::import::{
-    self, EventFields, EventImport, Files, Import, Imported, ImportedEvents, OnProgress, Phase,
+    self, EventFields, EventImport, Files, Import, Imported, ImportedEvents, OnImportProgress,
+    Phase,
 };
-use crate::live::wait_for_server;
+use crate::serving::wait_for_server;
 use crate::store::{DataDir, Database};
 
 #[derive(Subcommand)]
@@ -146,7 +147,7 @@ pub async fn run(settings: &Settings, output: Output, command: ImportCommand) ->
         }
         ImportCommand::Departures { file } => {
             let (rows, added) =
-                import::import_departures(&Database::open(&dir).await?, &dir, &file).await?;
+                import::import_tombstones(&Database::open(&dir).await?, &dir, &file).await?;
             output.print(&serde_json::json!({"rows": rows, "added": added}), || {
                 format!("{rows} departures: {added} added")
             })
@@ -219,7 +220,7 @@ fn outcome(skipped_rows: u64, dry_run: bool, stored: String) -> String {
     format!("{skipped}: {}", if dry_run { "nothing was stored" } else { &stored })
 }
 
-pub fn show_import() -> OnProgress {
+pub fn show_import() -> OnImportProgress {
     let meter = Meter::new();
     Arc::new(move |phase, done, total| {
         let (activity, detail) = match phase {

@@ -11,23 +11,23 @@ use super::settings::Settings;
 use super::worker::termination;
 use crate::build::{Report, Stage};
 use crate::jobs::{Job, JobRequest, Queue, Status, Supervisor};
-use crate::store::{Database, Role};
+use crate::store::{Database, LockKind};
 
 const POLL: Duration = Duration::from_millis(50);
 
 /// Ctrl-C cancels the job.
 pub async fn run(settings: &Settings, database: &Database, request: &JobRequest) -> Result<Job> {
-    if settings.names_a_budget && settings.dir()?.try_lock(Role::Supervisor)?.is_none() {
+    if settings.names_a_budget && settings.dir()?.try_lock(LockKind::Supervisor)?.is_none() {
         tracing::warn!("a worker is running already, and the job keeps to that worker's budget");
     }
     let (queue, supervisor) =
         (Queue::new(database), Supervisor::new(database, settings.for_worker()?)?);
     let (terminated, stop) = (termination()?, CancellationToken::new());
-    let (id, patient) = (queue.submit(request).await?.id, Queue::new(&database.patient()));
+    let (id, retrying) = (queue.submit(request).await?.id, Queue::new(&database.retrying()));
     let watching = async {
         let _stop_the_worker = stop.drop_guard_ref();
         tokio::select! {
-            job = watch(&patient, id) => job,
+            job = watch(&retrying, id) => job,
             () = terminated => queue.cancel(id).await,
         }
     };

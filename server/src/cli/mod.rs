@@ -58,7 +58,7 @@ enum Command {
     #[command(subcommand)]
     Export(export::ExportCommand),
     /// Build a new generation, and wait for it
-    Reindex(reindex::Reindex),
+    Reindex(reindex::ReindexCommand),
     /// Serve another kept generation: roll back or forward
     Activate {
         /// Its id or label
@@ -128,7 +128,7 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
         if serves { settings.budget().split().serving.parallel_searches.max(2) } else { 1 };
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
-        .max_blocking_threads(threads + crate::budget::PARALLEL_TASTES + 8)
+        .max_blocking_threads(threads + crate::budget::PARALLEL_USER_EMBEDDINGS + 8)
         .enable_all()
         .build()?;
     let (settings, output) = (&settings, Output { json });

@@ -10,11 +10,11 @@ use super::doctor::{Depth, examine};
 use super::output::Output;
 use super::settings::Settings;
 use crate::behavior;
-use crate::budget::Split;
+use crate::budget::BudgetSplit;
 use crate::catalog::Catalog;
 use crate::generation;
 use crate::generation::registry::Registry;
-use crate::inference::Probe;
+use crate::inference::ModelTrial;
 use crate::store::{Database, files};
 
 /// Assumed when the catalogue is empty.
@@ -46,7 +46,7 @@ struct Plan {
     /// The most that the processes of this data dir hold together.
     peak_memory_bytes: u64,
     smallest_budget_bytes: u64,
-    memory: Split,
+    memory: BudgetSplit,
     gpu_budget_bytes: Option<u64>,
     working_set_bytes: u64,
     disk: Disk,
@@ -68,7 +68,7 @@ struct Disk {
 pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) -> Result<()> {
     let (dir, budget) = (settings.dir()?, settings.budget());
     let found = examine(settings.for_worker()?, settings.choice(), Depth::Trial).await?;
-    let Probe { dim, rows, smallest_budget_bytes, .. } = *found.passed()?;
+    let ModelTrial { dim, rows, smallest_budget_bytes, .. } = *found.passed()?;
     let (mut items, mut item_bytes, mut generations) = (0, None, GENERATIONS_ON_DISK);
     let mut events = 0;
     if dir.has_database() {
@@ -128,7 +128,8 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
 }
 
 fn describe(plan: &Plan) -> String {
-    let (Split { budget_bytes, serving, job, import_bytes }, disk) = (plan.memory, &plan.disk);
+    let (BudgetSplit { budget_bytes, serving, job, import_bytes }, disk) =
+        (plan.memory, &plan.disk);
     let lines = [
         ("memory budget", Some(budget_bytes)),
         ("  serving", Some(serving.total_bytes)),

@@ -13,9 +13,9 @@ use super::settings::Settings;
 use crate::budget::{Ledger, ModelNeeds};
 use crate::catalog::item::elements;
 use crate::catalog::{Events, no_such_item};
-use crate::live::{Library, Live};
 use crate::metrics::Metrics;
 use crate::recommend::{Name, Recommended, Recommender, Request, Response, Source, Strategy};
+use crate::serving::{GenerationManager, Searcher};
 
 #[derive(Args)]
 pub struct Recommend {
@@ -82,8 +82,8 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
     let (dir, budget) = (settings.dir()?, settings.budget());
     budget.require(ModelNeeds::default())?;
     let database = open_complete(&dir).await?;
-    let library = Arc::new(
-        Library::new(
+    let manager = Arc::new(
+        GenerationManager::new(
             &database,
             &dir,
             budget,
@@ -92,17 +92,19 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
         )
         .await?,
     );
-    let live = match &generation {
-        Some(name) => Some(library.named(name).await?),
-        None => library.follow_pointer().await.map(|()| library.active())?,
+    let searcher = match &generation {
+        Some(name) => Some(manager.named(name).await?),
+        None => manager.follow_pointer().await.map(|()| manager.active())?,
     };
-    let Some(live) = live else { bail!("there is no generation yet; run `nextup reindex`") };
+    let Some(searcher) = searcher else {
+        bail!("there is no generation yet; run `nextup reindex`")
+    };
     // A running server encodes them, and a second model would break the budget.
     if !dir.has_server()? {
-        library.encode_pending(&live).await?;
+        manager.encode_pending(&searcher).await?;
     }
-    if live.counts().pending > 0 {
-        tracing::warn!("{} new or edited items wait for a vector", live.counts().pending);
+    if searcher.counts().pending > 0 {
+        tracing::warn!("{} new or edited items wait for a vector", searcher.counts().pending);
     }
 
     let (history, generation) =
@@ -126,7 +128,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
     };
     let share = budget.split().serving;
     let (recommender, ledger) = (
-        Recommender::new(library, &database, settings.policy(), share, Arc::new(Metrics::new()?))?,
+        Recommender::new(manager, &database, settings.policy(), share, Arc::new(Metrics::new()?))?,
         Ledger::new(share.request_bytes),
     );
     recommender.check_policy().await?;
@@ -149,7 +151,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
     let response = answer(request).await?;
     recommender.placements.store().await?;
     response.unknown_items.iter().for_each(|id| tracing::warn!("{}", no_such_item(id)));
-    output.print(&response, || table(&live, &response.items))
+    output.print(&response, || table(&searcher, &response.items))
 }
 
 async fn for_all_users(
@@ -175,7 +177,7 @@ fn strategy(name: &str) -> Result<Strategy> {
     Ok(serde_json::from_value(name.into())?)
 }
 
-pub fn table(live: &Live, items: &[Recommended]) -> String {
+pub fn table(searcher: &Searcher, items: &[Recommended]) -> String {
     let width = items.iter().map(|item| item.id.chars().count()).max().unwrap_or(0);
     let line = |item: &Recommended| {
         let score = if item.source == Source::Personal {
@@ -183,20 +185,21 @@ pub fn table(live: &Live, items: &[Recommended]) -> String {
         } else {
             "popular".into()
         };
-        plain(&format!("{score:>7}  {:width$}  {}", item.id, caption(live, item))) + "\n"
+        plain(&format!("{score:>7}  {:width$}  {}", item.id, caption(searcher, item))) + "\n"
     };
     items.iter().map(line).collect()
 }
 
-fn caption(live: &Live, item: &Recommended) -> String {
+fn caption(searcher: &Searcher, item: &Recommended) -> String {
     if let Some(fields) = &item.fields {
         let text = |value: &serde_json::Value| {
             value.as_str().map_or_else(|| value.to_string(), String::from)
         };
         return Vec::from_iter(fields.values().flat_map(elements).map(text)).join(", ");
     }
-    let view = live.view();
-    let stored = view.resolve(&item.id).and_then(|row| view.item(row).ok());
-    let text = stored.map(|stored| live.generation.manifest.recipe.text_fields.text_of(&stored));
+    let overlay = searcher.overlay();
+    let stored = overlay.resolve(&item.id).and_then(|row| overlay.item(row).ok());
+    let text =
+        stored.map(|stored| searcher.generation.manifest.settings.text_fields.text_of(&stored));
     text.unwrap_or_default().chars().take(80).collect()
 }

@@ -13,10 +13,10 @@ use crate::generation::RankerKind;
 use crate::generation::registry::Registry;
 use crate::inference;
 use crate::jobs::{Job, JobRequest, Status};
-use crate::live::wait_for_server;
+use crate::serving::wait_for_server;
 
 #[derive(Args)]
-pub struct Reindex {
+pub struct ReindexCommand {
     /// A name for the generation, which is then kept until it is deleted
     #[arg(long, value_name = "L")]
     label: Option<String>,
@@ -34,7 +34,7 @@ pub struct Reindex {
 pub async fn run(
     settings: &Settings,
     output: Output,
-    Reindex { label, no_activate, force, full }: Reindex,
+    ReindexCommand { label, no_activate, force, full }: ReindexCommand,
 ) -> Result<()> {
     let dir = settings.dir()?;
     let database = open_complete(&dir).await?;

@@ -25,13 +25,13 @@ use crate::catalog::{Catalog, Events};
 use crate::generation::registry::{Registry, active_in};
 use crate::generation::{Generation, NewerFormat};
 use crate::http::{self, Keys, Service};
-use crate::import::{self, EventImport, Files, Import, Served};
+use crate::import::{self, EventImport, Files, Import, StartupImport};
 use crate::inference::{self, ModelChoice};
 use crate::jobs::{Queue, Repair, Schedule, Supervisor};
-use crate::live::{Library, repeat};
 use crate::metrics::Metrics;
 use crate::recommend::Recommender;
-use crate::store::{DataDir, Database, Lock, Members, Part, Role, files};
+use crate::serving::{GenerationManager, repeat};
+use crate::store::{DataDir, Database, Lock, LockKind, MemberRole, Members, files};
 
 const TIME_TO_DRAIN: Duration = Duration::from_secs(20);
 const SCHEDULE_POLL: Duration = Duration::from_millis(250);
@@ -78,8 +78,8 @@ pub async fn run(
     let database = Database::open(&dir).await?;
     let keys = Keys::new(admin_key, api_key, settings.allow_anonymous, &dir)?;
     let service = Arc::new(assemble(settings, &database, keys).await?);
-    gpu_fault.into_iter().for_each(|fault| service.library.model.distrust_gpu(fault));
-    service.library.archive.check().await?;
+    gpu_fault.into_iter().for_each(|fault| service.manager.model.distrust_gpu(fault));
+    service.manager.archive.check().await?;
     let (stop, started, terminated) =
         (CancellationToken::new(), CancellationToken::new(), termination()?);
 
@@ -103,7 +103,7 @@ pub async fn run(
         };
         let background = async {
             tokio::join!(
-                service.library.follow(),
+                service.manager.follow(),
                 keep_indexed(settings, &service, &database, &dir),
                 repeat("store the counts of placements", || async {
                     sleep(STORE_COUNTS_EVERY).await;
@@ -136,7 +136,7 @@ pub async fn run(
     };
     let leaving = async {
         service.recommender.placements.store().await?;
-        service.members.leave(Part::Replica).await
+        service.members.leave(MemberRole::Replica).await
     };
     if !matches!(timeout(TIME_TO_LEAVE, leaving).await, Ok(Ok(()))) {
         tracing::warn!("the database has not taken the last counts of placements");
@@ -155,7 +155,7 @@ async fn import_files(
         let (paths, text_fields) =
             (items.paths.clone(), settings.choice().text_fields.unwrap_or_default());
         let import = Import { files: items, text_fields, ..Import::default() };
-        match Served::Items
+        match StartupImport::Items
             .if_changed(database, paths, import.run(database, dir, show_import()))
             .await?
         {
@@ -172,7 +172,7 @@ async fn import_files(
                 ..EventImport::default()
             },
         );
-        match Served::Events
+        match StartupImport::Events
             .if_changed(database, paths, import.run(database, dir, show_import()))
             .await?
         {
@@ -188,7 +188,7 @@ async fn start(settings: &Settings, service: &Service, database: &Database) -> R
     service.recommender.check_policy().await?;
     settings.expire_events(database).await?;
     // A failure is logged by the loop that tries again, and the admin routes stay open to mend it.
-    _ = service.library.follow_pointer().await;
+    _ = service.manager.follow_pointer().await;
     service.started.store(true, Ordering::Relaxed);
     Ok(())
 }
@@ -210,7 +210,7 @@ fn listen(address: SocketAddr) -> Result<TcpListener> {
 async fn lock(dir: &DataDir) -> Result<Lock> {
     dir.create()?;
     // Other commands hold it for an instant, to see whether there is a server.
-    let locked = timeout(Duration::from_secs(1), dir.lock(Role::Server)).await.ok();
+    let locked = timeout(Duration::from_secs(1), dir.lock(LockKind::Server)).await.ok();
     locked.with_context(|| {
         format!(
             "another server is using {}; stop it, or choose another --data-dir",
@@ -228,7 +228,7 @@ async fn check_model(settings: &Settings, dir: &DataDir) -> Result<Option<String
     match active_in(dir).await?.map(|id| Generation::open(id, &dir.generation(id))) {
         Some(Ok(generation)) => {
             inference::require_servable(&generation, &worker.budget)?;
-            if !choice.describes(&generation.manifest.recipe, &generation.bundle) {
+            if !choice.describes(&generation.manifest.settings, &generation.bundle) {
                 let gpu_fault = try_apart(&worker, &choice).await?;
                 tracing::warn!(
                     "generation {} was built with other model settings, and is served until you re-index",
@@ -251,9 +251,9 @@ async fn check_model(settings: &Settings, dir: &DataDir) -> Result<Option<String
 
 async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Result<Service> {
     let (dir, budget) = (settings.dir()?, settings.budget());
-    let (library, share) = (
+    let (manager, share) = (
         Arc::new(
-            Library::new(
+            GenerationManager::new(
                 database,
                 &dir,
                 budget,
@@ -274,13 +274,13 @@ async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Resul
         registry: Registry::new(database, &dir),
         queue: Queue::new(database),
         recommender: Recommender::new(
-            library.clone(),
+            manager.clone(),
             database,
             settings.policy(),
             share,
             metrics.clone(),
         )?,
-        library,
+        manager,
         supervisor: Supervisor::new(database, settings.for_worker()?)?,
         choice: settings.choice(),
         event_choice: settings.event_choice(),
@@ -294,7 +294,7 @@ async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Resul
 
 /// Replaces a damaged generation, completes interrupted imports, and queues the jobs that nobody has to ask for.
 async fn keep_indexed(settings: &Settings, service: &Service, database: &Database, dir: &DataDir) {
-    let Service { queue, catalog, registry, choice, library, .. } = service;
+    let Service { queue, catalog, registry, choice, manager, .. } = service;
     let every = settings.reindex_every.and_then(|interval| interval.0);
     let schedule = tokio::sync::Mutex::new(Schedule::new(
         queue.clone(),
@@ -306,10 +306,10 @@ async fn keep_indexed(settings: &Settings, service: &Service, database: &Databas
     ));
     let repair = tokio::sync::Mutex::new(Repair::new(database, dir, choice.clone()));
     repeat("keep the index up to date", || async {
-        repair.lock().await.consider(library).await?;
+        repair.lock().await.consider(manager).await?;
         import::finish_interrupted(database, dir, Arc::new(|_, _, _| ())).await?;
         if !import::is_under_way(database).await? {
-            schedule.lock().await.consider(library).await?;
+            schedule.lock().await.consider(manager).await?;
         }
         sleep(SCHEDULE_POLL).await;
         Ok(())
@@ -319,8 +319,8 @@ async fn keep_indexed(settings: &Settings, service: &Service, database: &Databas
 
 async fn announce_ready(service: &Service, url: &str) {
     loop {
-        if let Some(live) = service.library.active() {
-            tracing::info!("ready at {url} with generation {}", live.generation.id);
+        if let Some(searcher) = service.manager.active() {
+            tracing::info!("ready at {url} with generation {}", searcher.generation.id);
             return;
         }
         if let Ok(Some(&job)) = service.queue.unfinished().await.as_deref().map(<[i64]>::first) {

@@ -11,7 +11,7 @@ use super::settings::Settings;
 use crate::budget::{ModelNeeds, process};
 use crate::generation::archive::Archive;
 use crate::jobs::{self, Supervisor};
-use crate::store::{Database, Role};
+use crate::store::{Database, LockKind};
 
 const NICENESS: i32 = 10;
 
@@ -34,7 +34,7 @@ pub async fn run(settings: &Settings, attached: bool) -> Result<()> {
     worker.budget.require(ModelNeeds::default())?;
     let database = Database::open(&worker.dir).await?;
     Archive::new(&database, &worker.dir)?.check().await?;
-    match worker.dir.try_lock(Role::Supervisor)? {
+    match worker.dir.try_lock(LockKind::Supervisor)? {
         Some(_) => match worker.dir.database_url() {
             Some(url) => tracing::info!("taking jobs from {url}"),
             None => tracing::info!("taking jobs from {}", worker.dir.path().display()),

@@ -9,8 +9,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::holdout::{Case, sample};
 use super::metrics::{CASES_AT_ONCE, page};
 use super::{Accuracy, Method, OnProgress, Scores, Task};
-use crate::behavior::{Behavior, Part, Step};
-use crate::recommend::{Habits, History, Occasion, Scene, Wish};
+use crate::behavior::{Behavior, Histories, HistoryEvent};
+use crate::recommend::{Habits, History, Interaction, ResolvedQuery, ScoringContext};
 use crate::store::RowSet;
 
 /// The rest of a larger basket is not asked for.
@@ -21,13 +21,13 @@ const LATEST_EVENTS: usize = 20_000;
 pub struct Basket<'a> {
     /// At its first line.
     case: Case<'a>,
-    earlier: &'a [Step],
-    lines: &'a [Step],
+    earlier: &'a [HistoryEvent],
+    lines: &'a [HistoryEvent],
     seed: u64,
 }
 
 /// Up to `most` of the baskets from `cutoff` on that the task can be set for, drawn at random.
-pub fn since<'a>(whole: &Part<'a>, task: Task, cutoff: i64, most: usize) -> Vec<Basket<'a>> {
+pub fn since<'a>(whole: &Histories<'a>, task: Task, cutoff: i64, most: usize) -> Vec<Basket<'a>> {
     let basket = |(user, start, length): (u32, usize, usize)| {
         let (earlier, rest) = whole.steps(user).split_at(start);
         let seed = xxh3_64_with_seed(&rest[0].basket.to_le_bytes(), whole.hash(user));
@@ -62,7 +62,7 @@ pub fn since<'a>(whole: &Part<'a>, task: Task, cutoff: i64, most: usize) -> Vec<
 }
 
 pub fn scores(
-    scene: Scene,
+    context: ScoringContext,
     baskets: &[Basket],
     task: Task,
     method: Method,
@@ -70,16 +70,16 @@ pub fn scores(
     progress: OnProgress,
 ) -> Result<Scores> {
     let (rows, mut recommended, mut found) =
-        (scene.view.existing_rows(), RowSet::default(), Vec::new());
-    let bestsellers = bestsellers(scene.behavior, k + MOST_LINES);
+        (context.overlay.existing_rows(), RowSet::default(), Vec::new());
+    let bestsellers = bestsellers(context.behavior, k + MOST_LINES);
     let ask = |basket: &Basket| match task {
         _ if method == Method::Bestsellers => {
             let (wanted, own) = (basket.wanted(task), basket.rows());
             let is_open = |row: &u32| wanted.contains(row) || !own.contains(row);
             Ok(bestsellers.iter().copied().filter(is_open).take(k).collect())
         }
-        Task::NextBasket => basket.foretell(scene, rows.clone(), method, k),
-        _ => basket.complete(scene, rows.clone(), method, k),
+        Task::NextBasket => basket.foretell(context, rows.clone(), method, k),
+        _ => basket.complete(context, rows.clone(), method, k),
     };
     for some in baskets.chunks(CASES_AT_ONCE) {
         for (basket, page) in some.iter().zip(some.par_iter().map(ask).collect::<Result<Vec<_>>>()?)
@@ -92,10 +92,11 @@ pub fn scores(
         }
         progress(found.len() as f64 / baskets.len() as f64);
     }
-    let cold = found.iter().zip(baskets).filter(|(_, basket)| basket.is_cold(task, scene.behavior));
+    let cold =
+        found.iter().zip(baskets).filter(|(_, basket)| basket.is_cold(task, context.behavior));
     Ok(Scores {
         all: Accuracy::mean(found.iter().copied()).unwrap_or_default(),
-        coverage: recommended.count() as f64 / f64::from(scene.view.rows()),
+        coverage: recommended.count() as f64 / f64::from(context.overlay.rows()),
         cold: Accuracy::mean(cold.map(|(accuracy, _)| *accuracy)),
     })
 }
@@ -123,31 +124,45 @@ impl Basket<'_> {
         }
     }
 
-    fn complete(&self, scene: Scene, rows: RowSet, method: Method, k: usize) -> Result<Vec<u32>> {
+    fn complete(
+        &self,
+        context: ScoringContext,
+        rows: RowSet,
+        method: Method,
+        k: usize,
+    ) -> Result<Vec<u32>> {
         let hidden = self.wanted(Task::BasketCompletion)[0];
         let others = Vec::from_iter(self.lines.iter().copied().filter(|step| step.row != hidden));
-        let mut wish = self.case.after(&others).wish(scene, method.strategy())?;
+        let mut wish = self.case.after(&others).wish(context, method.strategy())?;
         if method == Method::Together {
-            wish.history =
-                History::remembering(others.len(), occasions(&others).map(Occasion::weighted));
+            wish.history = History::remembering(
+                others.len(),
+                interactions(&others).map(Interaction::weighted),
+            );
         }
-        page(scene, &wish, rows.without(&wish.history.seen), k)
+        page(context, &wish, rows.without(&wish.history.seen), k)
     }
 
-    fn foretell(&self, scene: Scene, rows: RowSet, method: Method, k: usize) -> Result<Vec<u32>> {
-        let wish = self.case.wish(scene, method.strategy())?;
+    fn foretell(
+        &self,
+        context: ScoringContext,
+        rows: RowSet,
+        method: Method,
+        k: usize,
+    ) -> Result<Vec<u32>> {
+        let wish = self.case.wish(context, method.strategy())?;
         let rows = rows.without(&wish.history.disliked);
         match method {
             Method::OnlySeen => {
-                let habits = Some(Habits::at(self.lines[0].time, occasions(self.earlier)));
+                let habits = Some(Habits::at(self.lines[0].time, interactions(self.earlier)));
                 let bought = rows.and(&wish.history.seen);
-                page(scene, &Wish { habits, ..Wish::default() }, bought, k)
+                page(context, &ResolvedQuery { habits, ..ResolvedQuery::default() }, bought, k)
             }
             Method::MostRecent => Ok(self.bought(&rows, k, |_, age| (0, age))),
             Method::MostFrequent => {
                 Ok(self.bought(&rows, k, |count, age| (usize::MAX - count, age)))
             }
-            _ => page(scene, &wish, rows, k),
+            _ => page(context, &wish, rows, k),
         }
     }
 
@@ -179,8 +194,8 @@ fn bestsellers(behavior: &Behavior, count: usize) -> Vec<u32> {
     top.into_best_first().iter().map(|hit| hit.row).collect()
 }
 
-fn occasions(steps: &[Step]) -> impl Iterator<Item = Occasion> {
-    steps.iter().rev().map(|step| Occasion {
+fn interactions(steps: &[HistoryEvent]) -> impl Iterator<Item = Interaction> {
+    steps.iter().rev().map(|step| Interaction {
         row: step.row,
         weight: step.weight.into(),
         time: step.time,

@@ -5,10 +5,10 @@ use anyhow::Result;
 use super::holdout::{Case, sample, without_last_like};
 use super::metrics::{ndcg, ranks};
 use super::{OnProgress, SEEN_ELSEWHERE, Subject, tune};
-use crate::behavior::{Behavior, HalfLife, Log};
+use crate::behavior::{Behavior, HalfLife, HistoryFile};
 use crate::generation::{Comparison, Figures, Outcome};
-use crate::live::View;
 use crate::recommend::Strategy;
+use crate::serving::Overlay;
 use crate::store::RowSet;
 
 const FEWEST_USERS: usize = 100;
@@ -20,24 +20,25 @@ const K: usize = 10;
 const CONFIDENCE: f64 = 1.96;
 
 /// The items that both generations have, and their events, in the rows of one of them.
-pub struct Shared {
+pub struct CommonItems {
     rows: RowSet,
-    log: Log,
+    log: HistoryFile,
     most_users: usize,
 }
 
-impl Shared {
+impl CommonItems {
     /// For `old` and for `new`. `log` is in the rows of `new`.
-    pub fn by_both(old: &View, new: &View, log: &Log) -> Result<[Self; 2]> {
-        let row_in = |to: &View, from: &View, row| {
+    pub fn by_both(old: &Overlay, new: &Overlay, log: &HistoryFile) -> Result<[Self; 2]> {
+        let row_in = |to: &Overlay, from: &Overlay, row| {
             to.generation().items.row_of_id(from.generation().items.id(row))
         };
-        let shared = |own: &View, other| {
+        let shared = |own: &Overlay, other| {
             RowSet::from_iter((0..own.rows()).filter(|&row| row_in(other, own, row).is_some()))
         };
         let in_old = log.translated("old", old.rows(), |row| row_in(old, new, row))?;
         let in_new = log.translated("new", new.rows(), |row| row_in(old, new, row).map(|_| row))?;
-        let has_graphs = [old, new].iter().any(|view| view.generation().bundle.scores_by_graph());
+        let has_graphs =
+            [old, new].iter().any(|overlay| overlay.generation().bundle.scores_by_graph());
         let most_users = if has_graphs { MOST_USERS_OF_GRAPHS } else { MOST_USERS };
         Ok([
             Self { rows: shared(old, new), log: in_old, most_users },
@@ -66,8 +67,8 @@ impl Shared {
         })?;
         let behavior = Behavior::temporary(&known, half_life)?;
         let cases = Vec::from_iter(users.iter().filter_map(|&user| Case::last_of(&whole, user)));
-        let scene = subject.scene(&behavior, &blend);
-        let ranks = ranks(scene, &self.rows, &cases, Strategy::Auto, K, &|done| {
+        let context = subject.context(&behavior, &blend);
+        let ranks = ranks(context, &self.rows, &cases, Strategy::Auto, K, &|done| {
             progress(0.7 + 0.3 * done)
         })?;
         Ok(ranks.places.into_iter().map(ndcg).collect())

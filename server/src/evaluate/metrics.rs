@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::OnProgress;
 use super::holdout::Case;
 use crate::budget::Ledger;
-use crate::recommend::{Rules, Scene, Strategy, Wish, rank};
+use crate::recommend::{ResolvedQuery, Rules, ScoringContext, Strategy, rank};
 use crate::store::RowSet;
 
 pub const CASES_AT_ONCE: usize = 256;
@@ -41,20 +41,26 @@ pub fn ndcg(place: Option<u32>) -> f64 {
 }
 
 /// The best `k` of `open`, the best first.
-pub fn page(scene: Scene, wish: &Wish, open: RowSet, k: usize) -> Result<Vec<u32>> {
+pub fn page(
+    context: ScoringContext,
+    wish: &ResolvedQuery,
+    open: RowSet,
+    k: usize,
+) -> Result<Vec<u32>> {
     // A job runs no more searches at once than its share has room for.
     let (mut rules, mut memory) =
         (Rules { open, ..Rules::default() }, Ledger::new(u64::MAX).reserve("page", 0)?);
-    let lists = rank(scene, wish, &mut rules, k, &mut memory)?.into_iter().flat_map(|mut list| {
-        list.hits.sort_by(|a, b| b.cmp(a));
-        list.hits
-    });
+    let lists =
+        rank(context, wish, &mut rules, k, &mut memory)?.into_iter().flat_map(|mut list| {
+            list.hits.sort_by(|a, b| b.cmp(a));
+            list.hits
+        });
     Ok(lists.map(|hit| hit.row).collect())
 }
 
 /// Pages of `k` among `rows`.
 pub fn ranks(
-    scene: Scene,
+    context: ScoringContext,
     rows: &RowSet,
     cases: &[Case],
     strategy: Strategy,
@@ -62,8 +68,8 @@ pub fn ranks(
     progress: OnProgress,
 ) -> Result<Ranks> {
     let page = |case: &Case| {
-        let wish = case.wish(scene, strategy)?;
-        page(scene, &wish, rows.clone().without(&wish.history.seen), k)
+        let wish = case.wish(context, strategy)?;
+        page(context, &wish, rows.clone().without(&wish.history.seen), k)
     };
     let mut ranks =
         Ranks { places: Vec::with_capacity(cases.len()), recommended: RowSet::default() };
@@ -81,12 +87,12 @@ pub fn ranks(
 }
 
 impl Ranks {
-    pub fn scores(&self, scene: Scene, cases: &[Case]) -> Scores {
+    pub fn scores(&self, context: ScoringContext, cases: &[Case]) -> Scores {
         let accuracy = |place: &Option<u32>| Accuracy::of_page(place.as_slice(), 1, 1);
-        let cold = self.places.iter().zip(cases).filter(|(_, case)| case.is_cold(scene.behavior));
+        let cold = self.places.iter().zip(cases).filter(|(_, case)| case.is_cold(context.behavior));
         Scores {
             all: Accuracy::mean(self.places.iter().map(accuracy)).unwrap_or_default(),
-            coverage: self.recommended.count() as f64 / f64::from(scene.view.rows()),
+            coverage: self.recommended.count() as f64 / f64::from(context.overlay.rows()),
             cold: Accuracy::mean(cold.map(|(place, _)| accuracy(place))),
         }
     }

@@ -11,7 +11,7 @@ mod tune;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-pub use compare::{Shared, compare};
+pub use compare::{CommonItems, compare};
 use jiff::Timestamp;
 pub use metrics::{Accuracy, Scores};
 use nextup_model::Towers;
@@ -21,11 +21,11 @@ pub use tune::tune;
 
 use self::baskets::Basket;
 use self::holdout::{Case, likes_from_end, sample};
-use crate::behavior::{Behavior, HalfLife, Log, Part};
+use crate::behavior::{Behavior, HalfLife, Histories, HistoryFile};
+use crate::error::api_bail;
 use crate::generation::{Blend, Tuning};
-use crate::live::View;
-use crate::recommend::{Scene, Strategy};
-use crate::refusal::refuse;
+use crate::recommend::{ScoringContext, Strategy};
+use crate::serving::Overlay;
 use crate::store::timestamp;
 
 /// By default, a split by time holds out this share of the events.
@@ -126,20 +126,20 @@ const SEEN_ELSEWHERE: &str = "a model trained elsewhere may have seen the held-o
 /// A generation to measure, with its user tower and ranker if it has any.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
-    pub view: &'a View,
+    pub overlay: &'a Overlay,
     pub towers: Option<&'a Towers>,
 }
 
 impl<'a> Subject<'a> {
-    fn scene(self, behavior: &'a Behavior, blend: &'a Blend) -> Scene<'a> {
-        Scene { view: self.view, towers: self.towers, behavior, blend }
+    fn context(self, behavior: &'a Behavior, blend: &'a Blend) -> ScoringContext<'a> {
+        ScoringContext { overlay: self.overlay, towers: self.towers, behavior, blend }
     }
 }
 
 /// What tuning may read, what the tables are built from, and what is asked.
 struct Trial<'a> {
-    for_tuning: Part<'a>,
-    for_tables: Part<'a>,
+    for_tuning: Histories<'a>,
+    for_tables: Histories<'a>,
     questions: Questions<'a>,
 }
 
@@ -150,7 +150,7 @@ enum Questions<'a> {
 
 pub fn evaluate(
     subject: Subject,
-    log: &Log,
+    log: &HistoryFile,
     half_life: HalfLife,
     protocol: Protocol,
     progress: OnProgress,
@@ -164,9 +164,9 @@ pub fn evaluate(
         (Split::LeaveOneOut, _) => None,
         (Split::Time, Some(usual)) => Some(protocol.cutoff.unwrap_or(timestamp(usual))),
         (Split::Time, None) if task != Task::NextItem => {
-            refuse!(Catalog, "no event has both a time and a basket; see --basket-field")
+            api_bail!(Catalog, "no event has both a time and a basket; see --basket-field")
         }
-        (Split::Time, None) => refuse!(Catalog, "no event has a time to split by"),
+        (Split::Time, None) => api_bail!(Catalog, "no event has a time to split by"),
     };
     let Trial { for_tuning, for_tables, questions } = match cutoff {
         Some(cutoff) => split_at(&whole, task, cutoff.as_millisecond(), max_users)?,
@@ -179,7 +179,7 @@ pub fn evaluate(
             } else {
                 "three events"
             };
-            refuse!(
+            api_bail!(
                 Catalog,
                 "no user has {wanted}, on items of the generation; see `nextup import events`"
             );
@@ -190,7 +190,7 @@ pub fn evaluate(
             } else {
                 "has two items"
             };
-            refuse!(
+            api_bail!(
                 Catalog,
                 "no basket from {} on {wanted}; try an earlier --cutoff",
                 cutoff.unwrap_or_default()
@@ -201,20 +201,20 @@ pub fn evaluate(
     let (blend, tuning) =
         tune(subject, &for_tuning, half_life, &|_| true, &|done| progress(0.5 * done))?;
     let behavior = Behavior::temporary(&for_tables, half_life)?;
-    let (view, scene) = (subject.view, subject.scene(&behavior, &blend));
+    let (overlay, context) = (subject.overlay, subject.context(&behavior, &blend));
 
     let mut strategies = BTreeMap::new();
-    let (rows, share) = (view.existing_rows(), 0.5 / task.methods().len() as f64);
+    let (rows, share) = (overlay.existing_rows(), 0.5 / task.methods().len() as f64);
     for &method in task.methods() {
         let start = 0.5 + share * strategies.len() as f64;
         let progress = &|done| progress(start + share * done);
         let scores = match &questions {
             Questions::Items(cases) => {
-                metrics::ranks(scene, &rows, cases, method.strategy(), k, progress)?
-                    .scores(scene, cases)
+                metrics::ranks(context, &rows, cases, method.strategy(), k, progress)?
+                    .scores(context, cases)
             }
             Questions::Baskets(baskets) => {
-                baskets::scores(scene, baskets, task, method, k, progress)?
+                baskets::scores(context, baskets, task, method, k, progress)?
             }
         };
         strategies.insert(method, scores);
@@ -228,7 +228,7 @@ pub fn evaluate(
         }
     };
     Ok(Evaluation {
-        generation: view.generation().id,
+        generation: overlay.generation().id,
         split,
         cutoff,
         k,
@@ -243,7 +243,7 @@ pub fn evaluate(
 }
 
 /// Users with three events are asked for their last. The tables lack their last two.
-fn leave_one_out<'a>(whole: &Part<'a>, max_users: usize) -> Result<Trial<'a>> {
+fn leave_one_out<'a>(whole: &Histories<'a>, max_users: usize) -> Result<Trial<'a>> {
     let is_asked = |user| likes_from_end(whole.steps(user)).nth(2).is_some();
     let without_last = |count: usize| {
         whole.narrowed(|user, steps| {
@@ -262,7 +262,12 @@ fn leave_one_out<'a>(whole: &Part<'a>, max_users: usize) -> Result<Trial<'a>> {
 
 /// Users are asked for their last event, or their baskets, from `cutoff` on. The tables end before that,
 /// while a history runs on, as it does for a server between two jobs.
-fn split_at<'a>(whole: &Part<'a>, task: Task, cutoff: i64, max_users: usize) -> Result<Trial<'a>> {
+fn split_at<'a>(
+    whole: &Histories<'a>,
+    task: Task,
+    cutoff: i64,
+    max_users: usize,
+) -> Result<Trial<'a>> {
     let before =
         || whole.narrowed(|_, steps| steps.iter().take_while(|step| step.time < cutoff).count());
     let case = |user| Case::last_of(whole, user).filter(|case| case.next.time >= cutoff);

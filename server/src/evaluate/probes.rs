@@ -4,35 +4,39 @@
 
 use anyhow::Result;
 use nextup_index::Probe;
-use nextup_model::{Taste, Visitor};
+use nextup_model::{UserEmbedding, UserFeatures};
 use rand::prelude::*;
 use rayon::prelude::*;
 
 use super::Subject;
 use super::holdout::{Case, sample};
-use crate::behavior::Part;
+use crate::behavior::Histories;
 use crate::recommend::Strategy;
 
-const TASTES: usize = 300;
+const USER_EMBEDDINGS: usize = 300;
 const LONGEST_MADE_UP: usize = 8;
 
 /// From real histories, from random ones where those are too few, and from stored users.
-pub fn probes(subject: Subject, log: &Part) -> Result<Vec<Probe>> {
-    let (view, generation) = (subject.view, subject.view.generation());
-    let scene = subject.scene(&generation.behavior, &generation.manifest.blend);
-    let (model, case) = (scene.model(), |user| Case::last_of(log, user));
-    let users =
-        sample(log.users().filter(|&user| case(user).is_some()), TASTES, |user| log.hash(user));
-    let real = users.par_iter().filter_map(|&user| case(user));
-    let real = real.map(|case| Ok(case.wish(scene, Strategy::Model)?.taste));
-    let made_up = (users.len()..TASTES).into_par_iter().map(|seed| {
-        let mut rng = StdRng::seed_from_u64(seed as u64);
-        let history = (0..=seed % LONGEST_MADE_UP).map(|_| (rng.random_range(0..view.rows()), 1.0));
-        Ok(model.taste(model.prepare(Visitor::default(), view, history)?)?)
+pub fn probes(subject: Subject, log: &Histories) -> Result<Vec<Probe>> {
+    let (overlay, generation) = (subject.overlay, subject.overlay.generation());
+    let context = subject.context(&generation.behavior, &generation.manifest.blend);
+    let (model, case) = (context.model(), |user| Case::last_of(log, user));
+    let users = sample(log.users().filter(|&user| case(user).is_some()), USER_EMBEDDINGS, |user| {
+        log.hash(user)
     });
-    let tastes: Vec<Option<Taste>> = real.chain(made_up).collect::<Result<_>>()?;
-    let tastes = tastes.into_iter().flatten().chain(model.stored_tastes(TASTES)?);
-    let queries = tastes.flat_map(|taste| taste.queries).take(2 * TASTES);
+    let real = users.par_iter().filter_map(|&user| case(user));
+    let real = real.map(|case| Ok(case.wish(context, Strategy::Model)?.user_embedding));
+    let made_up = (users.len()..USER_EMBEDDINGS).into_par_iter().map(|seed| {
+        let mut rng = StdRng::seed_from_u64(seed as u64);
+        let history =
+            (0..=seed % LONGEST_MADE_UP).map(|_| (rng.random_range(0..overlay.rows()), 1.0));
+        Ok(model.user_embedding(model.prepare(UserFeatures::default(), overlay, history)?)?)
+    });
+    let user_embeddings: Vec<Option<UserEmbedding>> = real.chain(made_up).collect::<Result<_>>()?;
+    let user_embeddings =
+        user_embeddings.into_iter().flatten().chain(model.stored_user_embeddings(USER_EMBEDDINGS)?);
+    let queries =
+        user_embeddings.flat_map(|user_embedding| user_embedding.queries).take(2 * USER_EMBEDDINGS);
     Ok(queries
         .map(|query| Probe { vector: generation.index_query(&query), seen: Vec::new() })
         .collect())

@@ -10,11 +10,11 @@ use super::compare::paired;
 use super::holdout::{Case, sample, without_last_like};
 use super::metrics::ndcg;
 use super::{OnProgress, Subject};
-use crate::behavior::{Behavior, HalfLife, Part};
+use crate::behavior::{Behavior, HalfLife, Histories};
 use crate::generation::{Blend, RankerKind, Tuning};
-use crate::recommend::{FIRST_STRETCH, Scene, Scorer, Strategy, Trained};
+use crate::recommend::{FIRST_WINDOW, Scorer, ScoringContext, Strategy, Trained};
 
-/// No more than the check of a new recipe has to tune on, so that it compares what is served.
+/// No more than the check of new settings has to tune on, so that it compares what is served.
 const FEWEST_USERS: usize = 100;
 /// Each takes a run of the user tower, which may be large.
 const MOST_USERS: usize = 4000;
@@ -24,12 +24,12 @@ const WEIGHTS: usize = 24;
 
 pub fn tune(
     subject: Subject,
-    known: &Part,
+    known: &Histories,
     half_life: HalfLife,
     may_hold_out: &dyn Fn(u64) -> bool,
     progress: OnProgress,
 ) -> Result<(Blend, Tuning)> {
-    let generation = subject.view.generation();
+    let generation = subject.overlay.generation();
     let untuned = Blend::untuned(&generation.index);
     let is_new = |case: Case| case.next.time > generation.trained_until();
     let has_case = |&user: &u32| {
@@ -43,11 +43,11 @@ pub fn tune(
     }
     let behavior = Behavior::temporary(&without_last_like(known, &users)?, half_life)?;
     // Any weight over 0 draws the candidates of a blend.
-    let blend = Blend { behavior_weight: 1.0, ..untuned };
-    let (scene, mut gains) = (subject.scene(&behavior, &blend), Vec::new());
+    let blend = Blend { behavior_weight: 1.0, ..untuned.clone() };
+    let (context, mut gains) = (subject.context(&behavior, &blend), Vec::new());
     for some in users.chunks(CASES_AT_ONCE) {
         let cases = some.par_iter().filter_map(|&user| Case::last_of(known, user));
-        gains.extend(cases.map(|case| gains_by_weight(scene, case)).collect::<Result<Vec<_>>>()?);
+        gains.extend(cases.map(|case| gains_by_weight(context, case)).collect::<Result<Vec<_>>>()?);
         progress(gains.len() as f64 / users.len() as f64);
     }
 
@@ -72,11 +72,11 @@ fn weight(step: usize) -> f32 {
 }
 
 /// The case's NDCG@10 under each weight.
-fn gains_by_weight(scene: Scene, case: Case) -> Result<[f64; WEIGHTS]> {
-    let wish = case.wish(scene, Strategy::Auto)?;
-    let Some(trained) = Trained::new(scene, &wish, false)? else { return Ok([0.0; WEIGHTS]) };
+fn gains_by_weight(context: ScoringContext, case: Case) -> Result<[f64; WEIGHTS]> {
+    let wish = case.wish(context, Strategy::Auto)?;
+    let Some(trained) = Trained::new(context, &wish, false)? else { return Ok([0.0; WEIGHTS]) };
     let mut rows = trained
-        .candidates(FIRST_STRETCH, &scene.view.existing_rows().without(&wish.history.seen))?;
+        .candidates(FIRST_WINDOW, &context.overlay.existing_rows().without(&wish.history.seen))?;
     rows.sort_unstable();
     rows.dedup();
     let evidence = trained.evidence(&rows)?;
@@ -86,6 +86,6 @@ fn gains_by_weight(scene: Scene, case: Case) -> Result<[f64; WEIGHTS]> {
         let place = next.map(|next| {
             evidence.iter().filter(|other| score(other) >= score(next)).count().saturating_sub(1)
         });
-        ndcg(place.filter(|&place| place < FIRST_STRETCH).map(|place| place as u32))
+        ndcg(place.filter(|&place| place < FIRST_WINDOW).map(|place| place as u32))
     }))
 }

@@ -10,10 +10,10 @@ use rayon::prelude::*;
 use super::holdout::{Case, likes_from_end, sample};
 use super::metrics::ndcg;
 use super::{OnProgress, Subject, trained};
-use crate::behavior::{Behavior, HalfLife, Part};
+use crate::behavior::{Behavior, HalfLife, Histories};
 use crate::generation::{Blend, RankerKind, Tuning};
 
-use crate::recommend::{FIRST_STRETCH, Scene, Signals, default_ranker};
+use crate::recommend::{FIRST_WINDOW, ScoringContext, Signals, default_ranker};
 use crate::store::{ArrayWriter, RowSet};
 
 const MOST_CASES: usize = 40_000;
@@ -31,16 +31,16 @@ const JUDGE_EVERY: u64 = 5;
 /// Only the users whose hash `may_hold_out` takes are tuned on. The same events give the same blend.
 pub fn tune(
     subject: Subject,
-    known: &Part,
+    known: &Histories,
     half_life: HalfLife,
     may_hold_out: &dyn Fn(u64) -> bool,
     progress: OnProgress,
 ) -> Result<(Blend, Tuning)> {
-    let view = subject.view;
-    if view.generation().bundle.is_trained() {
+    let overlay = subject.overlay;
+    if overlay.generation().bundle.is_trained() {
         return trained::tune(subject, known, half_life, may_hold_out, progress);
     }
-    let untuned = Blend::untuned(&view.generation().index);
+    let untuned = Blend::untuned(&overlay.generation().index);
     let has_case =
         |&user: &u32| may_hold_out(known.hash(user)) && Case::last_of(known, user).is_some();
     // The latest users are the most like those to come.
@@ -62,15 +62,15 @@ pub fn tune(
         users.binary_search(&user).ok().and_then(|_| held_out(user).last()).unwrap_or(steps.len())
     })?;
     let behavior = Behavior::temporary(&earlier, half_life)?;
-    let scene = subject.scene(&behavior, &untuned);
+    let context = subject.context(&behavior, &untuned);
     let judges = |user| (known.hash(user) >> 8).is_multiple_of(JUDGE_EVERY);
 
-    let (folder, rows) = (tempfile::tempdir_in(known.folder())?, view.existing_rows());
+    let (folder, rows) = (tempfile::tempdir_in(known.folder())?, overlay.existing_rows());
     let (mut candidates, mut spans) =
         (ArrayWriter::create(&folder.path().join("examples"))?, Vec::new());
     for (done, some) in cases.chunks(CASES_AT_ONCE).enumerate() {
         let example = |&(user, at): &(u32, usize)| {
-            example(scene, &rows, Case::at(known, user, at), known.hash(user) ^ at as u64)
+            example(context, &rows, Case::at(known, user, at), known.hash(user) ^ at as u64)
         };
         let examples: Vec<_> = some.par_iter().map(example).collect::<Result<_>>()?;
         for (example, &(user, _)) in examples.iter().zip(some).filter(|(one, _)| one.len() > 1) {
@@ -91,12 +91,17 @@ pub fn tune(
 }
 
 /// The case's candidates as serving finds them, the held-out item first. Empty if it is of no use.
-fn example(scene: Scene, rows: &RowSet, case: Case, seed: u64) -> Result<Vec<Candidate>> {
+fn example(
+    context: ScoringContext,
+    rows: &RowSet,
+    case: Case,
+    seed: u64,
+) -> Result<Vec<Candidate>> {
     let (history, next) = (case.history(), case.next.row);
-    let signals = if history.seen.contains(next) { None } else { Signals::new(scene, &history)? };
+    let signals = if history.seen.contains(next) { None } else { Signals::new(context, &history)? };
     let Some(signals) = signals else { return Ok(Vec::new()) };
     let open = rows.clone().without(&history.seen);
-    let mut found = signals.candidates(FIRST_STRETCH, &open, None)?;
+    let mut found = signals.candidates(FIRST_WINDOW, &open, None)?;
     found.sort_unstable();
     found.dedup();
 
@@ -105,9 +110,9 @@ fn example(scene: Scene, rows: &RowSet, case: Case, seed: u64) -> Result<Vec<Can
     if !is_found(next) && rng.random_range(0..MISS_EVERY) > 0 {
         return Ok(Vec::new());
     }
-    let drawn = (0..RANDOM_ROWS).map(|_| rng.random_range(0..scene.view.rows()));
+    let drawn = (0..RANDOM_ROWS).map(|_| rng.random_range(0..context.overlay.rows()));
     let drawn = drawn.filter(|&row| open.contains(row) && !is_found(row));
-    let log_multiplicity = (scene.view.rows() as f32 / RANDOM_ROWS as f32).max(1.0).ln();
+    let log_multiplicity = (context.overlay.rows() as f32 / RANDOM_ROWS as f32).max(1.0).ln();
     let others = found.iter().copied().chain(drawn).filter(|&row| row != next);
     let candidate = |row| Candidate {
         features: signals.features(row),
@@ -169,5 +174,5 @@ fn place_of_held_out(ranker: &Ranker, example: Example) -> Option<u32> {
         .iter()
         .filter(|other| is_found(other) && ranker.logit(&other.features) >= own)
         .count();
-    (is_found(held_out) && ahead < FIRST_STRETCH).then_some(ahead as u32)
+    (is_found(held_out) && ahead < FIRST_WINDOW).then_some(ahead as u32)
 }

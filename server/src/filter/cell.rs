@@ -20,7 +20,7 @@ const LARGEST_EXACT: u64 = 1 << 53;
 const EMPTY_LIST: u64 = 2;
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum ValueKind {
     Text,
     Number,
     Instant,
@@ -40,12 +40,12 @@ impl Column {
     }
 
     pub fn all(self) -> RangeInclusive<Cell> {
-        self.first..=self.cell(Kind::Other, u64::MAX)
+        self.first..=self.cell(ValueKind::Other, u64::MAX)
     }
 
     /// The cell that equal values share. `None` for what an attribute cannot hold.
     pub fn identity(self, value: &Value) -> Option<Cell> {
-        let text = |text: &str| self.cell(Kind::Text, xxh3_64(text.as_bytes()));
+        let text = |text: &str| self.cell(ValueKind::Text, xxh3_64(text.as_bytes()));
         Some(match value {
             Value::String(string) => match date(string).filter(|_| !self.is_id) {
                 Some(time) => self.instant(time),
@@ -60,7 +60,7 @@ impl Column {
                     self.number(number.as_f64()?)
                 }
             }
-            Value::Bool(truth) => self.cell(Kind::Other, (*truth).into()),
+            Value::Bool(truth) => self.cell(ValueKind::Other, (*truth).into()),
             _ => return None,
         })
     }
@@ -68,14 +68,14 @@ impl Column {
     pub fn number(self, number: f64) -> Cell {
         // Adding zero turns -0 into 0.
         let bits = (number + 0.0).to_bits();
-        self.cell(Kind::Number, if bits >> 63 == 1 { !bits } else { bits | 1 << 63 })
+        self.cell(ValueKind::Number, if bits >> 63 == 1 { !bits } else { bits | 1 << 63 })
     }
 
     pub fn instant(self, time: Timestamp) -> Cell {
-        self.cell(Kind::Instant, time.as_microsecond().cast_unsigned() ^ 1 << 63)
+        self.cell(ValueKind::Instant, time.as_microsecond().cast_unsigned() ^ 1 << 63)
     }
 
-    fn cell(self, kind: Kind, value: u64) -> Cell {
+    fn cell(self, kind: ValueKind, value: u64) -> Cell {
         self.first | (kind as Cell) << 64 | Cell::from(value)
     }
 }
@@ -87,7 +87,7 @@ pub fn cells_of(item: &Item) -> Vec<Cell> {
         Vec::from_iter(names.filter_map(|name| Column::named(ID).identity(&name.into())));
     for (name, value) in &item.attributes {
         let (column, values) = (Column::named(name), elements(value));
-        cells.extend(values.is_empty().then(|| column.cell(Kind::Other, EMPTY_LIST)));
+        cells.extend(values.is_empty().then(|| column.cell(ValueKind::Other, EMPTY_LIST)));
         for value in values {
             cells.extend(column.identity(value));
             cells.extend(value.as_f64().map(|number| column.number(number)));

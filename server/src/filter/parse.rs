@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Cell, Column, Filter};
 use crate::catalog::time::{SMALLEST_MILLISECONDS, date, relative};
-use crate::refusal::{Code, Refusal, quoted, refuse};
+use crate::error::{ApiError, ErrorCode, api_bail, quoted};
 
 pub const MAX_DEPTH: usize = 8;
 const MAX_CONDITIONS: usize = 200;
@@ -21,7 +21,7 @@ pub struct Parser {
     pub attributes: BTreeSet<String>,
 }
 
-type Parsed = Result<Filter, Refusal>;
+type Parsed = Result<Filter, ApiError>;
 
 impl Parser {
     pub fn new(now: Timestamp) -> Self {
@@ -31,19 +31,19 @@ impl Parser {
     /// `field` says in a message where the filter stood.
     pub fn parse(&mut self, field: &str, filter: &Value) -> Parsed {
         self.filter(filter, 0)
-            .map_err(|refusal| refusal.code.because(format!("{field}: {refusal}")))
+            .map_err(|api_error| api_error.code.because(format!("{field}: {api_error}")))
     }
 
     fn filter(&mut self, filter: &Value, depth: usize) -> Parsed {
         let Some(entries) = filter.as_object() else {
-            refuse!(InvalidRequest, "expected an object, such as {{\"brand\": \"Acme\"}}");
+            api_bail!(InvalidRequest, "expected an object, such as {{\"brand\": \"Acme\"}}");
         };
         // One with no entries passes everything, and is as much work as a condition.
         self.count(usize::from(entries.is_empty()), depth)?;
         let mut entry = |(key, value): (&String, &Value)| match key.as_str() {
             "$and" | "$or" => {
                 let Some(list) = value.as_array() else {
-                    refuse!(InvalidRequest, "{key} takes a list of filters");
+                    api_bail!(InvalidRequest, "{key} takes a list of filters");
                 };
                 self.count(usize::from(list.is_empty()), depth)?;
                 let parts = list.iter().map(|part| self.filter(part, depth + 1));
@@ -52,7 +52,7 @@ impl Parser {
             "$not" => self.filter(value, depth + 1).map(not),
             _ if key.starts_with('$') => {
                 let key = quoted(key);
-                refuse!(
+                api_bail!(
                     InvalidRequest,
                     "{key} cannot stand here; expected an attribute, $and, $or or $not"
                 )
@@ -69,7 +69,7 @@ impl Parser {
     fn conditions(&mut self, column: Column, value: &Value, depth: usize) -> Parsed {
         match value.as_object() {
             Some(operators) if operators.is_empty() => {
-                refuse!(InvalidRequest, "expected {OPERATORS}")
+                api_bail!(InvalidRequest, "expected {OPERATORS}")
             }
             Some(operators) => (operators.iter())
                 .map(|(operator, operand)| self.condition(column, operator, operand, depth))
@@ -90,7 +90,7 @@ impl Parser {
         let among = |values: &[Value]| {
             let cells = values.iter().map(|value| column.identity(value)).collect::<Option<_>>();
             cells.map(Filter::one_of).ok_or_else(|| {
-                Code::InvalidRequest.because(
+                ErrorCode::InvalidRequest.because(
                     "expected a string, number or boolean; use $in for several, and $exists for none",
                 )
             })
@@ -100,13 +100,13 @@ impl Parser {
             ("$ne", value) => among(std::slice::from_ref(value)).map(not),
             ("$in", Value::Array(values)) => among(values),
             ("$nin", Value::Array(values)) => among(values).map(not),
-            ("$in" | "$nin", _) => refuse!(InvalidRequest, "{operator} takes a list"),
+            ("$in" | "$nin", _) => api_bail!(InvalidRequest, "{operator} takes a list"),
             ("$exists", Value::Bool(true)) => Ok(Filter::Within(vec![column.all()])),
             ("$exists", Value::Bool(false)) => Ok(not(Filter::Within(vec![column.all()]))),
-            ("$exists", _) => refuse!(InvalidRequest, "$exists takes true or false"),
+            ("$exists", _) => api_bail!(InvalidRequest, "$exists takes true or false"),
             ("$lt" | "$lte" | "$gt" | "$gte", _) => self.comparison(column, operator, operand),
             ("$not", _) => self.conditions(column, operand, depth + 1).map(not),
-            _ => refuse!(
+            _ => api_bail!(
                 InvalidRequest,
                 "unknown operator {}, expected {OPERATORS}",
                 quoted(operator)
@@ -141,7 +141,7 @@ impl Parser {
                     ),
                 ]
             }
-            _ => refuse!(
+            _ => api_bail!(
                 InvalidRequest,
                 "{operator} takes a number, a date such as \"2026-01-31\", or such as \"now-3d\""
             ),
@@ -150,10 +150,10 @@ impl Parser {
         Ok(Filter::Within(ranges))
     }
 
-    fn count(&mut self, conditions: usize, depth: usize) -> Result<(), Refusal> {
+    fn count(&mut self, conditions: usize, depth: usize) -> Result<(), ApiError> {
         self.conditions += conditions;
         if depth > MAX_DEPTH || self.conditions > MAX_CONDITIONS {
-            refuse!(
+            api_bail!(
                 TooLarge,
                 "filters may have {MAX_CONDITIONS} conditions, nested {MAX_DEPTH} deep; use $in for many values"
             );

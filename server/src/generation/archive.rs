@@ -13,10 +13,10 @@ use tokio::time::timeout;
 
 use super::checksums::{Checksum, Hasher};
 use super::{Checksums, MANIFEST, MODEL, Manifest};
-use crate::refusal::{Code, refuse};
+use crate::error::{ErrorCode, api_bail};
 use crate::store::files::{self, AtPath};
 use crate::store::{
-    DataDir, Database, NoSuchObject, Objects, Role, blocking, is_outage, outlast, sql,
+    DataDir, Database, LockKind, NoSuchObject, Objects, blocking, is_outage, retry_in_outage, sql,
 };
 
 /// With it, a missing object is damage. Without it, this is some other store.
@@ -74,14 +74,15 @@ impl Archive {
     /// those of its last checkpoint. Any other object of the same name is not trusted.
     pub async fn store(&self, id: i64, files: &Checksums, earlier: &Checksums) -> Result<()> {
         let Some(objects) = &self.objects else { return Ok(()) };
-        outlast(|| objects.put(MARKER, self.database.installation().into())).await?;
+        retry_in_outage(|| objects.put(MARKER, self.database.installation().into())).await?;
         let root = self.dir.generation(id);
         let mut stored = HashSet::<_>::from_iter(earlier.iter().map(|(_, sum)| &sum.xxh3));
         for (name, checksum) in files.iter().filter(|(_, checksum)| checksum.bytes > 0) {
             if stored.insert(&checksum.xxh3) {
                 let (path, object) = (root.join(name), object_of(id, checksum));
                 let accept = |read: Hasher| checksum.require(&read.finish(), &path);
-                outlast(|| objects.upload(&object, &path, Hasher::default(), accept)).await?;
+                retry_in_outage(|| objects.upload(&object, &path, Hasher::default(), accept))
+                    .await?;
             }
         }
         Ok(())
@@ -114,8 +115,8 @@ impl Archive {
 
     /// Puts these files of a job in `folder`, in place of all that it holds.
     pub async fn restore(&self, id: i64, files: &Checksums, folder: &Path) -> Result<()> {
-        let _lock = self.dir.lock(Role::Fetcher).await?;
-        outlast(|| self.download(id, files, folder)).await
+        let _lock = self.dir.lock(LockKind::Fetcher).await?;
+        retry_in_outage(|| self.download(id, files, folder)).await
     }
 
     /// Removes the local folders that no generation, unfinished job or fetch has a use for, except
@@ -176,7 +177,7 @@ impl Archive {
         let files = files.values::<Option<String>>(&self.database).await?.pop().flatten();
         let Some(files) = files.filter(|_| self.objects.is_some()) else {
             if self.database.is_shared() && !folder.exists() {
-                refuse!(
+                api_bail!(
                     NotFound,
                     "generation {id} is in another data dir; give every server and worker the same \
                      --object-store, and re-index"
@@ -193,7 +194,7 @@ impl Archive {
             let archive = self.clone();
             // A task of its own, so that a caller who gives up does not take the fetch with it.
             let fetching = tokio::spawn(async move {
-                let _lock = archive.dir.lock(Role::Fetcher).await?;
+                let _lock = archive.dir.lock(LockKind::Fetcher).await?;
                 if !is_here(&files, &folder) {
                     archive.pinned(id, archive.download(id, &files, &folder)).await?;
                     tracing::info!(
@@ -216,7 +217,7 @@ impl Archive {
             "INSERT INTO pins (id, generation, until) SELECT $1, id, now + $3 FROM generations, clock WHERE id = $2",
         );
         if taking.bind(&pin).bind(id).bind(PIN_MILLIS).execute(&mut transaction).await? == 0 {
-            refuse!(NotFound, "it is no longer kept");
+            api_bail!(NotFound, "it is no longer kept");
         }
         transaction.commit().await?;
         let renewing = async {
@@ -260,7 +261,7 @@ impl Archive {
                 }
                 fs::remove_file(&path).at(&path)?;
                 if tries == TRIES_FOR_A_FILE {
-                    refuse!(
+                    api_bail!(
                         IntegrityCheck,
                         "the object store's copy of {name} has changed since it was written"
                     );
@@ -296,11 +297,11 @@ async fn probe(objects: &Objects) -> Result<()> {
 
 async fn missing(objects: &Objects, error: anyhow::Error) -> anyhow::Error {
     match objects.get(MARKER).await {
-        Ok(_) => Code::IntegrityCheck.because(error).into(),
+        Ok(_) => ErrorCode::IntegrityCheck.because(error).into(),
         Err(other) if other.is::<NoSuchObject>() => {
             let advice =
                 "check --object-store, or if it is lost, run `nextup reindex --model MODEL`";
-            Code::NotFound
+            ErrorCode::NotFound
                 .because(format!("the object store has nothing of this database; {advice}"))
                 .into()
         }
@@ -326,11 +327,11 @@ fn prepare(dir: &DataDir, files: &Checksums, partial: &Path) -> Result<()> {
     for (name, checksum) in files.iter() {
         let path = partial.join(name);
         fs::create_dir_all(path.parent().unwrap_or(partial)).at(&path)?;
-        let twin = others.iter().find(|(theirs, _)| {
+        let identical = others.iter().find(|(theirs, _)| {
             Path::new(name).starts_with(MODEL) && theirs.get(name) == Some(checksum)
         });
         // A link that fails only costs a download.
-        _ = twin.map(|(_, other)| fs::hard_link(other.join(name), &path));
+        _ = identical.map(|(_, other)| fs::hard_link(other.join(name), &path));
     }
     fs::write(&note, listing).at(&note)
 }

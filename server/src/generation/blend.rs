@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 const LENGTH_SAMPLE: u32 = 1000;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Blend {
     /// Of a typical item's vector. Dividing by it puts inner products on the scale of cosines.
     pub vector_length: f32,
@@ -36,7 +36,7 @@ impl Blend {
 
 /// The state of the catalogue that something was fitted to. It says when to fit it again.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
+pub struct FitPoint {
     pub revision: i64,
     pub items: u32,
     pub events: u64,
@@ -70,7 +70,7 @@ pub struct Tuning {
     pub inherited: bool,
 }
 
-/// A new recipe against the active generation's, by NDCG@10 on the same held-out events.
+/// New settings against the active generation's, by NDCG@10 on the same held-out events.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Comparison {
     pub outcome: Outcome,

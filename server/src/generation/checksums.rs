@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::refusal::refuse;
+use crate::error::api_bail;
 use crate::store::files::{self, AtPath};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -89,7 +89,7 @@ impl Checksum {
     pub fn require(&self, found: &Self, path: &Path) -> Result<()> {
         if found != self {
             let path = path.display();
-            refuse!(
+            api_bail!(
                 IntegrityCheck,
                 "{path} has changed since it was written; check the disk, and re-index"
             );

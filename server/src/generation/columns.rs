@@ -13,7 +13,7 @@ use crate::filter::{Cell, Column, Filter, cells_of};
 use crate::store::files::AtPath;
 use crate::store::{ArrayWriter, RowSet};
 
-pub const BYTES_PER_VALUE: u64 = size_of::<Entry>() as u64;
+pub const BYTES_PER_VALUE: u64 = size_of::<CellRow>() as u64;
 const CELLS: &str = "cells.u128";
 const ROWS: &str = "cell_rows.u32";
 const UNSORTED: &str = "unsorted";
@@ -61,13 +61,13 @@ impl Columns {
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
-struct Entry {
+struct CellRow {
     cell: Cell,
     row: u32,
 }
 
 pub struct ColumnsWriter {
-    entries: ArrayWriter<Entry>,
+    entries: ArrayWriter<CellRow>,
     rows: u32,
 }
 
@@ -79,7 +79,7 @@ impl ColumnsWriter {
     pub fn push(&mut self, item: &Item) -> Result<()> {
         let row = self.rows;
         self.rows += 1;
-        cells_of(item).into_iter().try_for_each(|cell| self.entries.push(Entry { cell, row }))
+        cells_of(item).into_iter().try_for_each(|cell| self.entries.push(CellRow { cell, row }))
     }
 
     pub fn finish(self, folder: &Path) -> Result<()> {
@@ -88,7 +88,7 @@ impl ColumnsWriter {
         entries.par_sort_unstable_by_key(|entry| (entry.cell, entry.row));
         let mut cells = ArrayWriter::create(&folder.join(CELLS))?;
         let mut rows = ArrayWriter::create(&folder.join(ROWS))?;
-        for &Entry { cell, row } in entries.iter() {
+        for &CellRow { cell, row } in entries.iter() {
             cells.push(cell)?;
             rows.push(row)?;
         }

@@ -5,19 +5,19 @@ use std::path::Path;
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 use nextup_index::mapped::Mapped;
-use nextup_model::{Bundle, Key, Positions};
+use nextup_model::{Bundle, NameKey, NamePositions};
 
-use crate::refusal::{quoted, refuse};
+use crate::error::{api_bail, quoted};
 use crate::store::ArrayWriter;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Entry {
-    key: Key,
+struct NamePosition {
+    key: NameKey,
     position: u64,
 }
 
-pub struct BundleNames(Mapped<Entry>);
+pub struct BundleNames(Mapped<NamePosition>);
 
 impl BundleNames {
     pub fn open(path: &Path) -> Result<Self> {
@@ -26,13 +26,13 @@ impl BundleNames {
 
     pub fn write(path: &Path, bundle: &Bundle) -> Result<Self> {
         let mut writer = ArrayWriter::create(path)?;
-        bundle.for_each_name(|key, position, _, _| writer.push(Entry { key, position }))?;
+        bundle.for_each_name(|key, position, _, _| writer.push(NamePosition { key, position }))?;
         let mut entries = writer.finish()?;
         entries.sort_unstable_by_key(|entry| entry.key);
         if let Some(pair) = entries.windows(2).find(|pair| pair[0].key == pair[1].key) {
             bundle.for_each_name(|key, _, file, name| -> Result<()> {
                 if key == pair[0].key {
-                    refuse!(Model, "{file} has {} twice", quoted(name));
+                    api_bail!(Model, "{file} has {} twice", quoted(name));
                 }
                 Ok(())
             })?;
@@ -42,8 +42,8 @@ impl BundleNames {
     }
 }
 
-impl Positions for BundleNames {
-    fn find(&self, key: Key) -> Option<u64> {
+impl NamePositions for BundleNames {
+    fn find(&self, key: NameKey) -> Option<u64> {
         let at = self.0.binary_search_by_key(&key, |entry| entry.key).ok()?;
         Some(self.0[at].position)
     }

@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 
 use super::archive::Archive;
 use super::{Checksums, Summary};
-use crate::refusal::{Refusal, quoted, refuse};
+use crate::error::{ApiError, api_bail, quoted};
 use crate::store::{self, DataDir, Database, On, Transaction, blocking, files, sql};
 
 #[derive(Clone)]
@@ -26,7 +26,7 @@ pub struct Pointer {
 
 #[derive(Clone, Debug, Serialize, ToSchema)]
 #[schema(as = Generation)]
-pub struct Entry {
+pub struct GenerationRecord {
     pub id: i64,
     pub label: Option<String>,
     pub active: bool,
@@ -46,7 +46,7 @@ fn is_some<S: serde::Serializer>(value: &Option<i64>, to: S) -> Result<S::Ok, S:
     to.serialize_bool(value.is_some())
 }
 
-pub struct NewEntry<'a> {
+pub struct NewGeneration<'a> {
     pub id: i64,
     pub label: Option<&'a str>,
     pub automatic: bool,
@@ -66,12 +66,12 @@ impl Registry {
     }
 
     /// Newest first.
-    pub async fn list(&self) -> Result<Vec<Entry>> {
+    pub async fn list(&self) -> Result<Vec<GenerationRecord>> {
         list(&self.database).await
     }
 
     /// `name` is an id or a label.
-    pub async fn find(&self, name: &str) -> Result<Entry> {
+    pub async fn find(&self, name: &str) -> Result<GenerationRecord> {
         Ok(find(self.list().await?, name)?)
     }
 
@@ -80,8 +80,8 @@ impl Registry {
         &self,
         name: &str,
         check: impl FnOnce(&super::Generation) -> Result<()> + Send + 'static,
-    ) -> Result<Entry> {
-        let Entry { id, .. } = self.find(name).await?;
+    ) -> Result<GenerationRecord> {
+        let GenerationRecord { id, .. } = self.find(name).await?;
         let folder = self.dir.generation(id);
         // A machine that only sends the command has no use for a copy. Each replica checks its own.
         if folder.exists() || self.dir.object_store().is_none() {
@@ -99,7 +99,7 @@ impl Registry {
             point_at(&mut transaction, id, rolled_back).await?;
         }
         transaction.commit().await?;
-        Ok(Entry { active: true, ..entry })
+        Ok(GenerationRecord { active: true, ..entry })
     }
 
     /// Activates `id` in place of a damaged generation, unless the pointer has moved since `seen`.
@@ -114,11 +114,11 @@ impl Registry {
         Ok(applies)
     }
 
-    pub async fn delete(&self, name: &str) -> Result<Entry> {
+    pub async fn delete(&self, name: &str) -> Result<GenerationRecord> {
         let mut transaction = self.database.write().await?;
         let entry = find(list(&mut transaction).await?, name)?;
         if entry.active {
-            refuse!(Conflict, "generation {} is being served; activate another first", entry.id);
+            api_bail!(Conflict, "generation {} is being served; activate another first", entry.id);
         }
         forget(&mut transaction, entry.id).await?;
         transaction.commit().await?;
@@ -149,7 +149,7 @@ pub async fn pointer(on: impl Into<On<'_>>) -> Result<Pointer> {
     sql("SELECT active_generation, activations, rolled_back FROM state").one(on).await
 }
 
-pub async fn insert(transaction: &mut Transaction, entry: NewEntry<'_>) -> Result<()> {
+pub async fn insert(transaction: &mut Transaction, entry: NewGeneration<'_>) -> Result<()> {
     let row =
         sql("INSERT INTO generations (id, label, automatic, revision, summary, files, created_at)
         VALUES ($1, $2, $3, $4, $5, $6, $7)");
@@ -173,16 +173,16 @@ pub async fn point_at(transaction: &mut Transaction, id: i64, rolled_back: bool)
 }
 
 /// A label stands where an id does, also in a path.
-pub fn check_label(label: &str) -> Result<(), Refusal> {
+pub fn check_label(label: &str) -> Result<(), ApiError> {
     let plain = label.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
     if !plain || label.len() > 64 || label.chars().all(|c| c.is_ascii_digit() || c == '.') {
         let expected = "up to 64 letters, digits, '-', '_' or '.', and not a number";
-        refuse!(InvalidRequest, "label must be {expected}; got {}", quoted(label));
+        api_bail!(InvalidRequest, "label must be {expected}; got {}", quoted(label));
     }
     Ok(())
 }
 
-async fn list(on: impl Into<On<'_>>) -> Result<Vec<Entry>> {
+async fn list(on: impl Into<On<'_>>) -> Result<Vec<GenerationRecord>> {
     type Row = (i64, Option<String>, bool, bool, i64, i64, String, Option<i64>);
     let rows =
         sql("SELECT id, label, COALESCE(id = active_generation, FALSE), automatic, created_at,
@@ -190,17 +190,27 @@ async fn list(on: impl Into<On<'_>>) -> Result<Vec<Entry>> {
          FROM generations, state ORDER BY id DESC");
     let entry = |(id, label, active, automatic, created_at, revision, summary, activation): Row| {
         let (created_at, summary) = (store::timestamp(created_at), serde_json::from_str(&summary)?);
-        Ok(Entry { id, label, active, automatic, created_at, revision, summary, activation })
+        Ok(GenerationRecord {
+            id,
+            label,
+            active,
+            automatic,
+            created_at,
+            revision,
+            summary,
+            activation,
+        })
     };
     rows.all(on).await?.into_iter().map(entry).collect()
 }
 
-pub fn find(entries: Vec<Entry>, name: &str) -> Result<Entry, Refusal> {
-    let is_named =
-        |entry: &&Entry| entry.label.as_deref() == Some(name) || name.parse() == Ok(entry.id);
+pub fn find(entries: Vec<GenerationRecord>, name: &str) -> Result<GenerationRecord, ApiError> {
+    let is_named = |entry: &&GenerationRecord| {
+        entry.label.as_deref() == Some(name) || name.parse() == Ok(entry.id)
+    };
     let Some(entry) = entries.iter().find(is_named) else {
         let kept: Vec<_> = entries.iter().map(|entry| entry.id).collect();
-        refuse!(
+        api_bail!(
             NotFound,
             "no generation has the id or label {}; those kept are {kept:?}",
             quoted(name)
@@ -216,7 +226,7 @@ async fn forget(transaction: &mut Transaction, id: i64) -> Result<()> {
 /// Kept are the two newest, the last two that were active, and those with a label. So are the two
 /// newest that someone built by hand and has not activated: canaries, which only builds by hand
 /// push out.
-fn expired(newest_first: &[Entry]) -> Vec<i64> {
+fn expired(newest_first: &[GenerationRecord]) -> Vec<i64> {
     let mut activated: Vec<_> =
         newest_first.iter().filter(|entry| entry.activation.is_some()).collect();
     activated.sort_by_key(|entry| std::cmp::Reverse(entry.activation));

@@ -12,8 +12,8 @@ use utoipa::{IntoParams, ToSchema};
 use super::{Answer, Service};
 use crate::budget::{REQUEST_BYTES, Reservation};
 use crate::catalog::item::count_values;
+use crate::error::{ApiError, ErrorCode, api_bail};
 use crate::keyed::Keyed;
-use crate::refusal::{Code, Refusal, refuse};
 
 pub const MAX_BODY_BYTES: usize = 1 << 20;
 /// What a parsed value takes beside its text, with the slack of the list that holds it.
@@ -25,17 +25,17 @@ pub type PathOf<T> = Result<Path<T>, PathRejection>;
 pub type QueryOf<T> = Result<Query<T>, QueryRejection>;
 
 impl Service {
-    pub(super) fn reserve(&self) -> Result<Reservation, Refusal> {
+    pub(super) fn reserve(&self) -> Result<Reservation, ApiError> {
         self.ledger.reserve("request", REQUEST_BYTES)
     }
 }
 
-pub async fn read(body: Body, limit: usize, memory: &mut Reservation) -> Result<Vec<u8>, Refusal> {
+pub async fn read(body: Body, limit: usize, memory: &mut Reservation) -> Result<Vec<u8>, ApiError> {
     let announced = body.size_hint().lower().min(limit as u64 + 1) as usize;
     let (mut bytes, mut chunks) = (Vec::new(), body.into_data_stream());
     let mut make_room = |bytes: &mut Vec<u8>, length: usize| {
         if length.max(announced) > limit {
-            refuse!(TooLarge, "the body may have at most {limit} bytes");
+            api_bail!(TooLarge, "the body may have at most {limit} bytes");
         }
         if length > bytes.capacity() {
             // Reserving follows what has arrived, so a stalled upload holds little.
@@ -44,15 +44,15 @@ pub async fn read(body: Body, limit: usize, memory: &mut Reservation) -> Result<
             memory.grow((capacity - bytes.capacity()) as u64)?;
             bytes.reserve_exact(capacity - bytes.len());
         }
-        Ok::<_, Refusal>(())
+        Ok::<_, ApiError>(())
     };
     let mut outcome = make_room(&mut bytes, 0);
     // A client that is still sending would see a reset rather than the refusal.
     let mut unread = limit * 4;
-    let stalled = |_| Code::Timeout.because("the body stopped arriving");
+    let stalled = |_| ErrorCode::Timeout.because("the body stopped arriving");
     while let Some(chunk) = tokio::time::timeout(SILENCE, chunks.next()).await.map_err(stalled)? {
         let chunk = chunk.map_err(|error| {
-            Code::InvalidRequest.because(format!("the body is cut short: {error}"))
+            ErrorCode::InvalidRequest.because(format!("the body is cut short: {error}"))
         })?;
         let length = bytes.len() + chunk.len();
         outcome = outcome.and_then(|()| make_room(&mut bytes, length));
@@ -69,38 +69,40 @@ pub async fn read(body: Body, limit: usize, memory: &mut Reservation) -> Result<
 pub async fn read_json<T: for<'a> Deserialize<'a>>(
     body: Body,
     memory: &mut Reservation,
-) -> Result<T, Refusal> {
+) -> Result<T, ApiError> {
     let bytes = read(body, MAX_BODY_BYTES, memory).await?;
     memory.grow((bytes.len() * 2 + count_values(&bytes) * VALUE_BYTES) as u64)?;
     parse_json(&bytes)
 }
 
-pub fn parse_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, Refusal> {
+pub fn parse_json<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T, ApiError> {
     let json = if bytes.trim_ascii_start().is_empty() { b"{}" } else { bytes };
     parse(json).map(|Keyed(object)| object)
 }
 
-pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, Refusal> {
+pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, ApiError> {
     let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
     let mut parser = serde_json::Deserializer::from_slice(json);
     let parsed = serde_path_to_error::deserialize(&mut parser).map_err(|error| {
         match error.inner().is_data() {
-            true => Code::InvalidRequest.because(error),
-            false => Code::InvalidRequest.because(format!("the body is not valid JSON: {error}")),
+            true => ErrorCode::InvalidRequest.because(error),
+            false => {
+                ErrorCode::InvalidRequest.because(format!("the body is not valid JSON: {error}"))
+            }
         }
     })?;
     parser.end().map_err(|error| {
-        Code::InvalidRequest.because(format!("the body is not valid JSON: {error}"))
+        ErrorCode::InvalidRequest.because(format!("the body is not valid JSON: {error}"))
     })?;
     Ok(parsed)
 }
 
-struct Held {
+struct ReservedBytes {
     json: Vec<u8>,
     _memory: Reservation,
 }
 
-impl AsRef<[u8]> for Held {
+impl AsRef<[u8]> for ReservedBytes {
     fn as_ref(&self) -> &[u8] {
         &self.json
     }
@@ -112,7 +114,10 @@ pub fn respond(value: &impl Serialize, memory: Reservation) -> Answer {
 }
 
 pub fn respond_with(json: Vec<u8>, memory: Reservation) -> Response {
-    ([(CONTENT_TYPE, "application/json")], Bytes::from_owner(Held { json, _memory: memory }))
+    (
+        [(CONTENT_TYPE, "application/json")],
+        Bytes::from_owner(ReservedBytes { json, _memory: memory }),
+    )
         .into_response()
 }
 
@@ -124,10 +129,10 @@ pub struct Paging<Cursor = i64> {
 }
 
 impl<Cursor> Paging<Cursor> {
-    pub fn limit(&self, most: u32) -> Result<u32, Refusal> {
+    pub fn limit(&self, most: u32) -> Result<u32, ApiError> {
         match self.limit.unwrap_or(100) {
             limit if (1..=most).contains(&limit) => Ok(limit),
-            limit => refuse!(InvalidRequest, "limit must be from 1 to {most}, not {limit}"),
+            limit => api_bail!(InvalidRequest, "limit must be from 1 to {most}, not {limit}"),
         }
     }
 }

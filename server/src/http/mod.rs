@@ -1,24 +1,10 @@
 //! The HTTP service. docs/api.md describes the routes.
 
-mod admin;
 mod body;
 mod connections;
-mod cors;
-mod events;
-mod health;
-mod items;
-mod keys;
-mod loopback;
-mod memory;
-mod observe;
-mod openapi;
-mod pages;
-mod placements;
+mod middleware;
 mod problem;
-mod recommend;
 mod routes;
-mod scrape;
-mod shapes;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -32,23 +18,24 @@ use axum::response::Response;
 
 use axum::{BoxError, Router};
 pub use connections::serve;
-pub use cors::Origin;
-pub use keys::Keys;
+pub use middleware::cors::Origin;
+pub use middleware::keys::Keys;
 pub use routes::{Access, Route, routes};
 use tower::ServiceBuilder;
 
-use self::memory::MemoryLog;
+use self::middleware::{cors, keys, observe};
 use self::problem::Problem;
+use self::routes::memory::MemoryLog;
 use crate::behavior::EventChoice;
 use crate::budget::{Budget, Ledger};
 use crate::catalog::{Catalog, Events};
+use crate::error::ErrorCode;
 use crate::generation::registry::Registry;
 use crate::inference::ModelChoice;
 use crate::jobs::{Queue, Supervisor};
-use crate::live::Library;
 use crate::metrics::Metrics;
 use crate::recommend::Recommender;
-use crate::refusal::Code;
+use crate::serving::GenerationManager;
 use crate::store::{Database, Members};
 
 /// Long enough for a rollback to replay a large import.
@@ -61,7 +48,7 @@ pub struct Service {
     pub events: Events,
     pub registry: Registry,
     pub queue: Queue,
-    pub library: Arc<Library>,
+    pub manager: Arc<GenerationManager>,
     pub recommender: Recommender,
     pub supervisor: Supervisor,
     /// The server's settings, which a re-index takes unless it names a model.
@@ -86,8 +73,9 @@ pub fn router(service: Arc<Service>, origins: &[Origin]) -> Router {
         let guard = from_fn_with_state((service.clone(), access, origins.into()), keys::require);
         router = router.route(&path, handler.route_layer(guard));
     }
-    let timed_out =
-        |_: BoxError| async { Problem::from(Code::Timeout.because("the request took too long")) };
+    let timed_out = |_: BoxError| async {
+        Problem::from(ErrorCode::Timeout.because("the request took too long"))
+    };
     let layers = ServiceBuilder::new()
         .layer(from_fn_with_state(service.clone(), observe::observe))
         .option_layer(cors::layer(origins))

@@ -9,13 +9,13 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::build::Stage;
+use crate::error::{ApiError, ErrorCode, quoted};
 use crate::jobs::Job;
-use crate::refusal::{Code, Refusal, quoted};
 
 /// A parser's message may repeat a whole value of the request.
 const MOST_DETAIL_BYTES: usize = 1000;
 
-pub struct Problem(Refusal, Option<Building>);
+pub struct Problem(ApiError, Option<Building>);
 
 /// RFC 9457 problem details.
 #[derive(Serialize, ToSchema)]
@@ -24,7 +24,7 @@ pub struct Details {
     r#type: &'static str,
     title: Option<&'static str>,
     status: u16,
-    code: Code,
+    code: ErrorCode,
     /// Names the field, and what was expected.
     detail: String,
     /// The one that builds the first generation.
@@ -47,29 +47,33 @@ impl Problem {
     pub fn building(&Job { id, progress, ref report, .. }: &Job) -> Self {
         let detail = format!("job {id} is building the first generation: {:.0}%", progress * 100.0);
         Self(
-            Code::NotReady.because(detail),
+            ErrorCode::NotReady.because(detail),
             Some(Building { job: id, stage: report.stage, progress }),
         )
     }
 
     fn status(&self) -> StatusCode {
         match self.0.code {
-            Code::InvalidRequest => StatusCode::BAD_REQUEST,
-            Code::Unauthorized => StatusCode::UNAUTHORIZED,
-            Code::Forbidden => StatusCode::FORBIDDEN,
-            Code::NotFound => StatusCode::NOT_FOUND,
-            Code::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
-            Code::Conflict | Code::MemoryBudget | Code::IntegrityCheck => StatusCode::CONFLICT,
-            Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Code::Overloaded => StatusCode::TOO_MANY_REQUESTS,
-            Code::NotReady | Code::Timeout | Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorCode::InvalidRequest => StatusCode::BAD_REQUEST,
+            ErrorCode::Unauthorized => StatusCode::UNAUTHORIZED,
+            ErrorCode::Forbidden => StatusCode::FORBIDDEN,
+            ErrorCode::NotFound => StatusCode::NOT_FOUND,
+            ErrorCode::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+            ErrorCode::Conflict | ErrorCode::MemoryBudget | ErrorCode::IntegrityCheck => {
+                StatusCode::CONFLICT
+            }
+            ErrorCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            ErrorCode::Overloaded => StatusCode::TOO_MANY_REQUESTS,
+            ErrorCode::NotReady | ErrorCode::Timeout | ErrorCode::Unavailable => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }
 
     /// The body. One that is the server's fault is also logged.
     pub fn details(&self) -> Details {
-        let (Refusal { code, detail }, status) = (&self.0, self.status());
+        let (ApiError { code, detail }, status) = (&self.0, self.status());
         if status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!("a request failed: {detail}");
         }
@@ -92,19 +96,19 @@ impl IntoResponse for Problem {
             (self.status(), [(CONTENT_TYPE, "application/problem+json")], Json(self.details()))
                 .into_response();
         response.headers_mut().extend(match self.0.code {
-            Code::Overloaded | Code::NotReady | Code::Unavailable => {
+            ErrorCode::Overloaded | ErrorCode::NotReady | ErrorCode::Unavailable => {
                 Some((RETRY_AFTER, HeaderValue::from(1)))
             }
-            Code::Unauthorized => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            ErrorCode::Unauthorized => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             _ => None,
         });
         response
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
-        Self(refusal, None)
+impl From<ApiError> for Problem {
+    fn from(api_error: ApiError) -> Self {
+        Self(api_error, None)
     }
 }
 
@@ -116,23 +120,24 @@ impl From<anyhow::Error> for Problem {
 
 impl From<PathRejection> for Problem {
     fn from(rejection: PathRejection) -> Self {
-        Code::InvalidRequest.because(rejection.body_text()).into()
+        ErrorCode::InvalidRequest.because(rejection.body_text()).into()
     }
 }
 
 impl From<QueryRejection> for Problem {
     fn from(rejection: QueryRejection) -> Self {
-        Code::InvalidRequest.because(rejection.body_text()).into()
+        ErrorCode::InvalidRequest.because(rejection.body_text()).into()
     }
 }
 
 pub async fn no_route(uri: Uri) -> Problem {
-    Problem(Code::NotFound.because(format!("there is no route {}", quoted(uri.path()))), None)
+    Problem(ErrorCode::NotFound.because(format!("there is no route {}", quoted(uri.path()))), None)
 }
 
 pub async fn wrong_method(method: Method, uri: Uri) -> Problem {
     Problem(
-        Code::MethodNotAllowed.because(format!("{} does not take {method}", quoted(uri.path()))),
+        ErrorCode::MethodNotAllowed
+            .because(format!("{} does not take {method}", quoted(uri.path()))),
         None,
     )
 }

@@ -6,13 +6,13 @@ use std::io::{BufReader, Seek, SeekFrom};
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
-use super::batch::{Applied, Batch};
-use super::{OnProgress, Phase, parts};
+use super::batch::{Applied, SpoolBatch};
+use super::{OnImportProgress, Phase, parts};
 use crate::catalog::{Catalog, Events};
 use crate::generation::registry::Registry;
-use crate::live::let_server_catch_up;
+use crate::serving::let_server_catch_up;
 use crate::store::files::{self, AtPath};
-use crate::store::{DataDir, Database, Lock, Role, Transaction, blocking, sql};
+use crate::store::{DataDir, Database, Lock, LockKind, Transaction, blocking, sql};
 
 pub(super) const SPOOL: &str = "spool";
 /// The extension of a spool that is ready says what it holds.
@@ -27,7 +27,7 @@ struct Spool<'a> {
 }
 
 /// A batch, where in the spool it ends, and the spool's size.
-type Next = (Batch, i64, i64);
+type NextBatch = (SpoolBatch, i64, i64);
 
 pub async fn is_under_way(database: &Database) -> Result<bool> {
     sql("SELECT EXISTS (SELECT 1 FROM imports)").value(database).await
@@ -37,10 +37,10 @@ pub async fn is_under_way(database: &Database) -> Result<bool> {
 pub async fn finish_interrupted(
     database: &Database,
     dir: &DataDir,
-    progress: OnProgress,
+    progress: OnImportProgress,
 ) -> Result<()> {
     if is_under_way(database).await?
-        && let Some(_lock) = dir.try_lock(Role::Importer)?
+        && let Some(_lock) = dir.try_lock(LockKind::Importer)?
     {
         apply_ready(database, dir, None, false, &progress).await?;
     }
@@ -48,12 +48,16 @@ pub async fn finish_interrupted(
 }
 
 /// Waits until no other import is running, and completes one that was interrupted.
-pub async fn take_turn(database: &Database, dir: &DataDir, progress: &OnProgress) -> Result<Lock> {
-    let lock = match dir.try_lock(Role::Importer)? {
+pub async fn take_turn(
+    database: &Database,
+    dir: &DataDir,
+    progress: &OnImportProgress,
+) -> Result<Lock> {
+    let lock = match dir.try_lock(LockKind::Importer)? {
         Some(lock) => lock,
         None => {
             tracing::info!("waiting for another import to finish");
-            dir.lock(Role::Importer).await?
+            dir.lock(LockKind::Importer).await?
         }
     };
     apply_ready(database, dir, None, true, progress).await?;
@@ -67,7 +71,7 @@ pub(super) async fn commit(
     dir: &DataDir,
     folder: TempDir,
     extension: &str,
-    progress: &OnProgress,
+    progress: &OnImportProgress,
 ) -> Result<Applied> {
     // The data dir's id leads, so that its next command knows the import for its own.
     let name = format!("{}{:016x}.{extension}", dir.id()?, rand::random::<u64>());
@@ -90,7 +94,7 @@ async fn apply_ready(
     dir: &DataDir,
     own: Option<&str>,
     waits: bool,
-    progress: &OnProgress,
+    progress: &OnImportProgress,
 ) -> Result<Applied> {
     let mut applied = Applied::default();
     loop {
@@ -117,7 +121,7 @@ async fn apply_ready(
 }
 
 impl Spool<'_> {
-    async fn apply(&self, progress: &OnProgress) -> Result<Applied> {
+    async fn apply(&self, progress: &OnImportProgress) -> Result<Applied> {
         let Self { database, dir, name } = self;
         let kept = Registry::new(database, dir).list().await?;
         let weights =
@@ -142,14 +146,16 @@ impl Spool<'_> {
         }
     }
 
-    async fn next(&self) -> Result<Option<Next>> {
+    async fn next(&self) -> Result<Option<NextBatch>> {
         let holds_events = self.holds_events();
         if self.database.is_shared() {
             let Some((lines, end, size)) = parts::first(self.database, &self.name).await? else {
                 return Ok(None);
             };
-            return blocking(move || Ok(Some((Batch::parse(&lines, holds_events)?, end, size))))
-                .await;
+            return blocking(move || {
+                Ok(Some((SpoolBatch::parse(&lines, holds_events)?, end, size)))
+            })
+            .await;
         }
         let start = sql("SELECT applied_bytes FROM imports WHERE spool = $1").bind(&self.name);
         let (start, path): (i64, _) =
@@ -158,9 +164,11 @@ impl Spool<'_> {
             let mut file = File::open(&path).at(&path)?;
             let size = file.metadata()?.len() as i64;
             file.seek(SeekFrom::Start(start as u64))?;
-            let lines = Batch::lines(&mut BufReader::new(file), holds_events)?;
+            let lines = SpoolBatch::lines(&mut BufReader::new(file), holds_events)?;
             let end = start + lines.len() as i64;
-            (end > start).then(|| Ok((Batch::parse(&lines, holds_events)?, end, size))).transpose()
+            (end > start)
+                .then(|| Ok((SpoolBatch::parse(&lines, holds_events)?, end, size)))
+                .transpose()
         })
         .await
     }

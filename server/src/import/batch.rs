@@ -18,7 +18,7 @@ const MOST_EVENTS: usize = 5000;
 const MOST_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
-pub struct Batch {
+pub struct SpoolBatch {
     items: Vec<StoredItem>,
     /// The ids of items to delete, which the spool has as JSON strings.
     deletions: Vec<String>,
@@ -31,7 +31,7 @@ pub struct Applied {
     pub events: Added,
 }
 
-impl Batch {
+impl SpoolBatch {
     /// Empty at the end of the spool.
     pub fn lines(spool: &mut impl BufRead, holds_events: bool) -> Result<String> {
         let (mut lines, mut work) = (String::new(), 0);

@@ -12,7 +12,7 @@ use super::spelling::{
 };
 use crate::catalog::item::{ALIASES, MAX_ITEM_VALUES};
 use crate::catalog::{Attributes, TextFields, usual_name};
-use crate::refusal::quoted;
+use crate::error::quoted;
 
 const LIST_NAMES: [&str; 7] =
     ["tags", "categories", "genres", "keywords", "labels", "collections", ALIASES];
@@ -25,7 +25,7 @@ const DATE_WORDS: [&str; 8] =
 const PLACEHOLDERS: [&str; 8] = ["n/a", "na", "nan", "null", "none", "-", "\\n", "tbd"];
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Kind {
+enum ColumnKind {
     #[default]
     Text,
     Number,
@@ -37,9 +37,9 @@ enum Kind {
 }
 
 #[derive(Default)]
-struct Column {
+struct FileColumn {
     /// Final once settled. Until then it is set only by a name that says prose or a list.
-    kind: Option<Kind>,
+    kind: Option<ColumnKind>,
     is_price: bool,
     is_date: bool,
     /// Without placeholders, and how many of them can be of each type.
@@ -59,13 +59,13 @@ struct Column {
 }
 
 #[derive(Default)]
-pub struct Columns {
-    by_name: BTreeMap<String, Column>,
+pub struct FileColumns {
+    by_name: BTreeMap<String, FileColumn>,
     /// The first line in the form of an export that has a price as text, and that attribute.
     exact_price: Option<(u64, String)>,
 }
 
-impl Columns {
+impl FileColumns {
     pub fn observe(&mut self, values: &Attributes, typing: Typing, line: u64) {
         if typing == Typing::Exact && self.exact_price.is_none() {
             let mut amounts =
@@ -76,7 +76,7 @@ impl Columns {
         }
         for (name, value) in values.iter().filter(|(name, _)| may_convert(name, typing)) {
             if !self.by_name.contains_key(name) && self.by_name.len() < MAX_ITEM_VALUES {
-                self.by_name.insert(name.clone(), Column::new(name));
+                self.by_name.insert(name.clone(), FileColumn::new(name));
             }
             if let Some(column) = self.by_name.get_mut(name).filter(|column| column.kind.is_none())
             {
@@ -93,8 +93,8 @@ impl Columns {
             (Evidence::default(), Evidence::default(), Vec::new());
         for column in self.by_name.values_mut() {
             match *column.kind.insert(column.kind.unwrap_or(column.kind_of_cells())) {
-                Kind::Number => marks.add(&column.marks),
-                Kind::Date => order.add(&column.order),
+                ColumnKind::Number => marks.add(&column.marks),
+                ColumnKind::Date => order.add(&column.order),
                 _ => {}
             }
         }
@@ -115,7 +115,7 @@ impl Columns {
         for (name, value) in values.iter_mut().filter(|(name, _)| may_convert(name, typing)) {
             let Some(column) = self.by_name.get(name) else { continue };
             let cells = match value {
-                Value::Array(list) if column.kind != Some(Kind::List) => &mut list[..],
+                Value::Array(list) if column.kind != Some(ColumnKind::List) => &mut list[..],
                 one => std::slice::from_mut(one),
             };
             for value in cells {
@@ -148,15 +148,15 @@ fn has_word(name: &str, words: &[&str]) -> bool {
         && !["_id", " id", "Id", "ID", "code", "Code"].iter().any(|end| name.ends_with(end))
 }
 
-impl Column {
+impl FileColumn {
     fn new(name: &str) -> Self {
         let names = || [name].into_iter();
         let is_list = is_list(name);
         let is_prose = !is_list && !TextFields::default().among(names()).is_empty();
         let kinds = [
-            (name.ends_with(":token_seq") && !has_word(name, &PROSE_WORDS), Kind::Words),
-            (is_prose, Kind::Text),
-            (is_list, Kind::List),
+            (name.ends_with(":token_seq") && !has_word(name, &PROSE_WORDS), ColumnKind::Words),
+            (is_prose, ColumnKind::Text),
+            (is_list, ColumnKind::List),
         ];
         Self {
             kind: kinds.into_iter().find_map(|(fits, kind)| fits.then_some(kind)),
@@ -198,16 +198,16 @@ impl Column {
         self.cells += 1;
     }
 
-    fn kind_of_cells(&self) -> Kind {
+    fn kind_of_cells(&self) -> ColumnKind {
         let has_prices = self.is_price && self.amounts > 0;
         match self.cells {
-            0 => Kind::Text,
-            all if self.booleans == all => Kind::Boolean,
-            all if self.dates == all => Kind::Date,
+            0 => ColumnKind::Text,
+            all if self.booleans == all => ColumnKind::Boolean,
+            all if self.dates == all => ColumnKind::Date,
             all if (self.amounts == all || has_prices) && self.other_currency.is_none() => {
-                Kind::Number
+                ColumnKind::Number
             }
-            _ => Kind::Text,
+            _ => ColumnKind::Text,
         }
     }
 
@@ -219,13 +219,17 @@ impl Column {
         order: &Evidence,
     ) -> Result<(), (u64, String)> {
         let (flag, own, all, advice): (_, _, _, fn(&str) -> String) = match self.kind {
-            Some(Kind::Number) => (files.decimal, &self.marks, marks, spelling::ambiguous_amount),
-            Some(Kind::Date) => (files.date_order, &self.order, order, spelling::ambiguous_date),
+            Some(ColumnKind::Number) => {
+                (files.decimal, &self.marks, marks, spelling::ambiguous_amount)
+            }
+            Some(ColumnKind::Date) => {
+                (files.date_order, &self.order, order, spelling::ambiguous_date)
+            }
             _ => return Ok(()),
         };
         self.convention =
             flag.or(if own.shows_any() { own.convention() } else { all.convention() });
-        if self.kind == Some(Kind::Number) && flag.is_none() {
+        if self.kind == Some(ColumnKind::Number) && flag.is_none() {
             let is_plain = own
                 .ambiguous()
                 .is_some_and(|(_, cell)| !cell.contains(',') && self.currency.is_empty());
@@ -243,7 +247,7 @@ impl Column {
                 && !self.is_price
                 && self.currency.is_empty()
             {
-                self.kind = Some(Kind::Text);
+                self.kind = Some(ColumnKind::Text);
             }
         }
         match own.ambiguous().filter(|_| self.convention.is_none()) {
@@ -255,15 +259,15 @@ impl Column {
     fn warning(&self) -> Option<String> {
         let has_amounts = self.amounts * 2 > self.cells;
         Some(match (self.kind?, &self.odd_cell, &self.other_currency) {
-            (Kind::Number, Some((line, cell)), _) => {
+            (ColumnKind::Number, Some((line, cell)), _) => {
                 format!("keeps {} cells that are no price as text, such as {cell} in line {line}", self.cells - self.amounts)
             }
-            (Kind::Number, ..) if self.digit_dates == self.cells => "is kept as numbers; if they are dates, write them like 2026-01-31".into(),
-(Kind::Text, _, Some((line, cell))) if has_amounts => {
+            (ColumnKind::Number, ..) if self.digit_dates == self.cells => "is kept as numbers; if they are dates, write them like 2026-01-31".into(),
+(ColumnKind::Text, _, Some((line, cell))) if has_amounts => {
                 format!("is kept as text: {cell} in line {line} has another currency than {}", self.currency)
             }
-            (Kind::Text, Some((line, cell)), _) if has_amounts => format!("is kept as text: {cell} in line {line} is not a number"),
-            (Kind::Text, None, _) if has_amounts => {
+            (ColumnKind::Text, Some((line, cell)), _) if has_amounts => format!("is kept as text: {cell} in line {line} is not a number"),
+            (ColumnKind::Text, None, _) if has_amounts => {
                 "is kept as text: it has commas where other columns have decimal points; see --decimal".into()
             }
             _ => return None,
@@ -272,14 +276,18 @@ impl Column {
 
     fn convert(&self, cell: &str, typing: Typing) -> Option<Value> {
         match self.kind? {
-            Kind::Number => amount(cell)?.readings.preferring(self.convention).map(Value::from),
-            Kind::Date => date(cell, self.is_date)?.preferring(self.convention).map(Value::from),
-            Kind::List => Some(split(cell).into()),
+            ColumnKind::Number => {
+                amount(cell)?.readings.preferring(self.convention).map(Value::from)
+            }
+            ColumnKind::Date => {
+                date(cell, self.is_date)?.preferring(self.convention).map(Value::from)
+            }
+            ColumnKind::List => Some(split(cell).into()),
             _ if typing != Typing::Cells => None,
-            Kind::Boolean => boolean(cell).map(Value::from),
-            Kind::Words if cell.starts_with('\'') => Some(split(cell).into()),
-            Kind::Words => Some(cell.split_whitespace().take(MAX_ITEM_VALUES + 1).collect()),
-            Kind::Text => without_apostrophe(cell).map(Value::from),
+            ColumnKind::Boolean => boolean(cell).map(Value::from),
+            ColumnKind::Words if cell.starts_with('\'') => Some(split(cell).into()),
+            ColumnKind::Words => Some(cell.split_whitespace().take(MAX_ITEM_VALUES + 1).collect()),
+            ColumnKind::Text => without_apostrophe(cell).map(Value::from),
         }
     }
 }

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::columns::{Columns, split};
-use super::formats::{Reading, Row, Typing};
+use super::columns::{FileColumns, split};
+use super::formats::{ReadContext, Row, Typing};
 use super::spelling::{amount, name_without_apostrophe};
-use super::{Import, Imported, OnProgress};
+use super::{Import, Imported, OnImportProgress};
 use crate::catalog::item::{ALIASES, ID, elements, name_from};
 use crate::catalog::{Attributes, Item, StoredItem, usual_name};
-use crate::refusal::quoted;
+use crate::error::quoted;
 use crate::store::{Strings, StringsWriter};
 
 const ID_NAMES: [&str; 13] = [
@@ -38,19 +38,19 @@ const DISPLACED_ID: &str = "source_id";
 /// A gathered row starts with its place in this.
 const TYPINGS: [Typing; 4] = [Typing::Cells, Typing::Json, Typing::Columns, Typing::Exact];
 
-pub struct Gathered {
+pub struct CollectedItems {
     pub folder: PathBuf,
     pub ids: Strings,
     rows: Strings,
-    columns: Columns,
+    columns: FileColumns,
     pub imported: Imported,
 }
 
-struct Gathering<'a> {
+struct ItemCollector<'a> {
     import: &'a Import,
     ids: StringsWriter,
     rows: StringsWriter,
-    columns: Columns,
+    columns: FileColumns,
     imported: Imported,
     /// Whether a row of the current file has had the alias field.
     has_aliases: bool,
@@ -66,13 +66,13 @@ impl Import {
     }
 }
 
-impl Gathered {
-    pub fn read(import: &Import, folder: &Path, progress: &OnProgress) -> Result<Self> {
-        let mut gathering = Gathering {
+impl CollectedItems {
+    pub fn read(import: &Import, folder: &Path, progress: &OnImportProgress) -> Result<Self> {
+        let mut gathering = ItemCollector {
             import,
             ids: StringsWriter::create(&folder.join("ids"))?,
             rows: StringsWriter::create(&folder.join("rows"))?,
-            columns: Columns::default(),
+            columns: FileColumns::default(),
             imported: Imported { dry_run: import.files.dry_run, ..Imported::default() },
             has_aliases: false,
         };
@@ -81,7 +81,7 @@ impl Gathered {
                 .read_file(file, folder, progress)
                 .with_context(|| format!("nothing was imported: {}", file.display()))?;
         }
-        let Gathering { ids, rows, mut columns, mut imported, .. } = gathering;
+        let ItemCollector { ids, rows, mut columns, mut imported, .. } = gathering;
         if imported.rows == 0 {
             bail!("nothing was imported: every row is bad");
         }
@@ -104,12 +104,12 @@ impl Gathered {
     }
 }
 
-impl Gathering<'_> {
-    fn read_file(&mut self, file: &Path, folder: &Path, progress: &OnProgress) -> Result<()> {
+impl ItemCollector<'_> {
+    fn read_file(&mut self, file: &Path, folder: &Path, progress: &OnImportProgress) -> Result<()> {
         let (import, mut count) = (self.import, 0);
         (self.imported.id_field, self.has_aliases) = (None, false);
         let is_header = |names: &[&str]| import.id_among(names).is_some();
-        Reading { files: &import.files, is_header: &is_header, folder, progress }.rows(
+        ReadContext { files: &import.files, is_header: &is_header, folder, progress }.rows(
             file,
             &mut |row| {
                 count += 1;

@@ -12,19 +12,23 @@ use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::apply::SPOOL;
-use super::gather::Gathered;
-use super::{Imported, OnProgress, Phase};
+use super::gather::CollectedItems;
+use super::{Imported, OnImportProgress, Phase};
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES, elements};
 use crate::catalog::{Catalog, Item, PAGE_ITEMS, Record};
-use crate::refusal::quoted;
+use crate::error::quoted;
 use crate::store::files::AtPath;
 
 const PREVIEW_ITEMS: usize = 3;
 
-impl Gathered {
+impl CollectedItems {
     /// Writes one stored item a line, in the order of their first rows, and syncs the file. After
     /// them come the ids of the items in `replaced` that the rows lack.
-    pub fn spool(mut self, replaced: Option<&Catalog>, progress: &OnProgress) -> Result<Imported> {
+    pub fn spool(
+        mut self,
+        replaced: Option<&Catalog>,
+        progress: &OnImportProgress,
+    ) -> Result<Imported> {
         let (path, count) = (self.folder.join(SPOOL), self.ids.rows());
         let mut firsts = MappedMut::scratch(&self.folder, row_table::slots_for(count as usize))?;
         // For each row the next with its id, or 0; and for a first row the last so far, plus 1.

@@ -7,7 +7,6 @@
 mod apply;
 mod batch;
 mod columns;
-mod departures;
 mod events;
 pub mod formats;
 mod gather;
@@ -15,18 +14,19 @@ mod merge;
 mod once;
 mod parts;
 pub mod spelling;
+mod tombstones;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 pub use apply::{finish_interrupted, is_under_way, take_turn};
-pub use departures::import_departures;
 use encoding_rs::Encoding;
 pub use events::{EventFields, EventImport, ImportedEvents};
-pub use once::Served;
+pub use once::StartupImport;
 use serde::Serialize;
+pub use tombstones::import_tombstones;
 
-use self::gather::Gathered;
+use self::gather::CollectedItems;
 use self::spelling::Convention;
 use crate::catalog::{Attributes, Catalog, TextFields, Written};
 use crate::store::{DataDir, Database, blocking};
@@ -90,7 +90,7 @@ pub enum Phase {
 }
 
 /// Hears how far a phase has come, and its total if that is known.
-pub type OnProgress = std::sync::Arc<dyn Fn(Phase, u64, Option<u64>) + Send + Sync>;
+pub type OnImportProgress = std::sync::Arc<dyn Fn(Phase, u64, Option<u64>) + Send + Sync>;
 
 impl Files {
     /// Fails for a file that is missing, before anything is made on disk.
@@ -113,13 +113,13 @@ impl Import {
         self,
         database: &Database,
         dir: &DataDir,
-        progress: OnProgress,
+        progress: OnImportProgress,
     ) -> Result<Imported> {
         let _lock = apply::take_turn(database, dir, &progress).await?;
         let (folder, reading) = (tempfile::tempdir_in(dir.imports())?, progress.clone());
         let (path, catalog) = (folder.path().to_owned(), Catalog::new(database));
         let mut imported = blocking(move || {
-            let mut gathered = Gathered::read(&self, &path, &reading)?;
+            let mut gathered = CollectedItems::read(&self, &path, &reading)?;
             let is_whole = gathered.imported.skipped_rows == 0;
             if self.replace && !is_whole {
                 let reason =

@@ -13,12 +13,12 @@ use crate::store::files::AtPath;
 use crate::store::{Database, blocking, sql};
 
 #[derive(Clone, Copy)]
-pub enum Served {
+pub enum StartupImport {
     Items,
     Events,
 }
 
-impl Served {
+impl StartupImport {
     /// Awaits `import`, unless the files hold what they did when it last ran.
     pub async fn if_changed<T>(
         self,

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::batch::Batch;
-use super::{OnProgress, Phase};
+use super::batch::SpoolBatch;
+use super::{OnImportProgress, Phase};
 use crate::store::files::AtPath;
 use crate::store::{Database, On, Transaction, blocking, sql};
 
@@ -24,7 +24,7 @@ pub async fn store(
     name: &str,
     path: &Path,
     holds_events: bool,
-    progress: &OnProgress,
+    progress: &OnImportProgress,
 ) -> Result<()> {
     let stale = sql("DELETE FROM import_parts WHERE created_at < (SELECT now FROM clock) - $1
         AND spool NOT IN (SELECT spool FROM imports)");
@@ -33,9 +33,10 @@ pub async fn store(
     let (size, mut bytes) = (spool.get_ref().metadata()?.len(), 0);
     while bytes < size {
         let lines;
-        (spool, lines) =
-            blocking(move || Batch::lines(&mut spool, holds_events).map(|lines| (spool, lines)))
-                .await?;
+        (spool, lines) = blocking(move || {
+            SpoolBatch::lines(&mut spool, holds_events).map(|lines| (spool, lines))
+        })
+        .await?;
         bytes += lines.len() as u64;
         let part = sql(
             "INSERT INTO import_parts (spool, bytes, created_at, lines) SELECT $1, $2, now, $3 FROM clock",

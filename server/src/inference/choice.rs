@@ -86,14 +86,17 @@ impl ModelChoice {
         }
     }
 
-    /// Whether a generation with this recipe and bundle is what these settings ask for.
-    pub fn describes(&self, recipe: &generation::Recipe, bundle: &Bundle) -> bool {
-        self.model.as_ref().is_none_or(|model| model.covers(&recipe.model))
+    /// Whether a generation with these build settings and this bundle is what these settings ask for.
+    pub fn describes(&self, settings: &generation::BuildSettings, bundle: &Bundle) -> bool {
+        self.model.as_ref().is_none_or(|model| model.covers(&settings.model))
             && bundle.text().is_none_or(|spec| {
                 self.fixed_precision().is_none_or(|precision| precision == spec.precision)
                     && self.overrides.clone().or(settings_of(spec)) == settings_of(spec)
-                    && self.whitening.is_none_or(|whitening| whitening == recipe.whitening)
-                    && self.text_fields.as_ref().is_none_or(|fields| *fields == recipe.text_fields)
+                    && self.whitening.is_none_or(|whitening| whitening == settings.whitening)
+                    && self
+                        .text_fields
+                        .as_ref()
+                        .is_none_or(|fields| *fields == settings.text_fields)
             })
     }
 
@@ -139,7 +142,7 @@ impl Resolution<'_> {
             (Some(fetched), _) => (Copying::Bytes, fetched),
             (None, Some((manifest, bundle))) => {
                 let bundle = bundle.clone().with_overrides(&choice.overrides);
-                (Copying::HardLinks, (bundle, manifest.recipe.model.clone()))
+                (Copying::HardLinks, (bundle, manifest.settings.model.clone()))
             }
             (None, None) => {
                 let source = choice.model.clone().unwrap_or_default();
@@ -147,7 +150,7 @@ impl Resolution<'_> {
                 (Copying::Bytes, self.fetch(&source, target, precision.fixed(), overrides)?)
             }
         };
-        let inherited_fields = active.as_ref().map(|(of, _)| of.recipe.text_fields.clone());
+        let inherited_fields = active.as_ref().map(|(of, _)| of.settings.text_fields.clone());
         let text_fields = choice.text_fields.clone().or(inherited_fields).unwrap_or_default();
         Ok(Chosen {
             bundle,
@@ -169,7 +172,7 @@ impl Resolution<'_> {
         warnings: &mut Vec<String>,
     ) -> Result<Option<(Bundle, ModelSource)>> {
         let Some(spec) = bundle.text() else { return Ok(None) };
-        let (source, said) = (&manifest.recipe.model, self.choice);
+        let (source, said) = (&manifest.settings.model, self.choice);
         let fetch = || {
             self.fetch(
                 source,
@@ -204,7 +207,10 @@ impl Resolution<'_> {
             if let ModelSource::Folder(_) = source {
                 let (same, _) =
                     self.fetch(source, device, Some(spec.precision), settings_of(spec))?;
-                ensure!(same.fingerprint()? == manifest.recipe.fingerprint, "{source} has changed");
+                ensure!(
+                    same.fingerprint()? == manifest.settings.fingerprint,
+                    "{source} has changed"
+                );
             }
             Ok(Some(other))
         };

@@ -3,15 +3,15 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use nextup_model::{Bundle, DeviceRequest, Error, Gpu, GpuFault, GpuInfo, GpuShare, OnFault};
+use nextup_model::{Bundle, DeviceRequest, Error, Gpu, GpuFault, GpuInfo, GpuQuota, OnFault};
 
 use super::device::{DeviceChoice, PassedOver, gpu_not_used};
 use crate::budget::{Budget, process};
-use crate::refusal::Code;
+use crate::error::ErrorCode;
 
 /// The GPU of a process that runs one model at a time, and stops when the GPU fails it.
 #[derive(Default)]
-pub struct WorkerGpu(OnceLock<GpuShare>);
+pub struct WorkerGpu(OnceLock<GpuQuota>);
 
 impl WorkerGpu {
     /// Opens the chosen GPU, unless it is open. It `is_shared` if a server runs a model on it too.
@@ -20,11 +20,11 @@ impl WorkerGpu {
         choice: &DeviceChoice,
         budget: &Budget,
         is_shared: bool,
-    ) -> Result<Option<GpuShare>, Error> {
+    ) -> Result<Option<GpuQuota>, Error> {
         let Some(info) = &choice.gpu else { return Ok(None) };
         if self.0.get().is_none() {
             let gpu = Gpu::open(info.clone(), budget.gpu_bytes, is_shared)?;
-            self.0.get_or_init(|| GpuShare::new(gpu, 1.0, OnFault::Fail));
+            self.0.get_or_init(|| GpuQuota::new(gpu, 1.0, OnFault::Fail));
         }
         Ok(self.0.get().cloned())
     }
@@ -35,11 +35,11 @@ impl WorkerGpu {
 
     /// What the GPU did to work that ended so. A fault counts even where the work went on.
     pub fn fault<T>(&self, request: DeviceRequest, outcome: &Result<T>) -> Option<GpuFault> {
-        if let Some(fault) = self.0.get().and_then(GpuShare::fault) {
+        if let Some(fault) = self.0.get().and_then(GpuQuota::fault) {
             return Some(fault.clone());
         }
         let error = outcome.as_ref().err()?;
-        let lacks_memory = Code::of(error) == Code::MemoryBudget
+        let lacks_memory = ErrorCode::of(error) == ErrorCode::MemoryBudget
             || matches!(error.downcast_ref(), Some(Error::TooLittleMemory { .. }));
         match error.downcast_ref() {
             Some(Error::Gpu(fault)) => Some(fault.clone()),

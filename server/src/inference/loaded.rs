@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use nextup_model::{
-    Bundle, EncoderStats, Error, GpuShare, Limits, Model, Replayed, Role, Stored, TextEncoder,
-    TextTokenizer, Tokenized, Towers,
+    Bundle, BundleTables, EncoderStats, Error, GpuQuota, Limits, Model, PromptKind, Replayed,
+    TextEncoder, TextTokenizer, Tokenized, Towers,
 };
 
 use super::needs::{cuda_bytes, limits_for_job, needs};
@@ -15,9 +15,9 @@ use crate::generation::ModelInput;
 /// An item's vector, or why the model has none for it.
 pub type Encoded = Result<Vec<f32>, String>;
 
-pub struct Loaded<'a> {
+pub struct JobModel<'a> {
     bundle: &'a Bundle,
-    stored: &'a Stored,
+    stored: &'a BundleTables,
     limits: Limits,
     encoder: Option<TextEncoder>,
     towers: Option<Towers>,
@@ -34,7 +34,7 @@ pub struct Preparer {
     dim: usize,
 }
 
-pub struct Prepared {
+pub struct PreparedChunk {
     count: usize,
     inputs: Inputs,
 }
@@ -45,12 +45,12 @@ enum Inputs {
     Items(Vec<String>),
 }
 
-impl<'a> Loaded<'a> {
+impl<'a> JobModel<'a> {
     /// Also makes sure that serving's share will hold the model.
     pub fn new(
         bundle: &'a Bundle,
-        stored: &'a Stored,
-        gpu: Option<GpuShare>,
+        stored: &'a BundleTables,
+        gpu: Option<GpuQuota>,
         budget: &Budget,
     ) -> Result<Self> {
         let known = needs(bundle, gpu.is_some())?;
@@ -124,7 +124,11 @@ impl<'a> Loaded<'a> {
     }
 
     /// `progress` hears how many are done.
-    pub fn encode(&mut self, chunk: Prepared, progress: impl FnMut(usize)) -> Result<Vec<Encoded>> {
+    pub fn encode(
+        &mut self,
+        chunk: PreparedChunk,
+        progress: impl FnMut(usize),
+    ) -> Result<Vec<Encoded>> {
         let Self { bundle, stored, dim, .. } = *self;
         if chunk.count == 0 {
             return Ok(Vec::new());
@@ -156,13 +160,15 @@ impl Preparer {
     }
 
     /// `texts` are those of [`ModelInput`]s.
-    pub fn prepare(&self, texts: Vec<String>) -> Prepared {
+    pub fn prepare(&self, texts: Vec<String>) -> PreparedChunk {
         let count = texts.len();
         let inputs = match &self.tokenizer {
-            Some(tokenizer) => Inputs::Tokens(tokenizer.tokenize(&texts, Role::Item, self.threads)),
+            Some(tokenizer) => {
+                Inputs::Tokens(tokenizer.tokenize(&texts, PromptKind::Item, self.threads))
+            }
             None => Inputs::Items(texts),
         };
-        Prepared { count, inputs }
+        PreparedChunk { count, inputs }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use nextup_model::{
-    Bundle, CUDA_HOST_BYTES, Gpu, GpuShare, Limits, Precision, TextEncoder, Towers,
+    Bundle, CUDA_HOST_BYTES, Gpu, GpuQuota, Limits, Precision, TextEncoder, Towers,
 };
 
 use crate::budget::{Budget, ModelNeeds};
@@ -56,7 +56,7 @@ pub fn cuda_bytes() -> u64 {
     u64::from(Gpu::was_opened()) * CUDA_HOST_BYTES
 }
 
-pub fn limits_for_job(gpu: Option<GpuShare>, budget: &Budget) -> Limits {
+pub fn limits_for_job(gpu: Option<GpuQuota>, budget: &Budget) -> Limits {
     let share = budget.split().job;
     Limits {
         host_bytes: share.model_bytes.saturating_sub(cuda_bytes()),
@@ -66,7 +66,7 @@ pub fn limits_for_job(gpu: Option<GpuShare>, budget: &Budget) -> Limits {
 }
 
 /// What user towers and rankers get, in a server and in a job that evaluates them.
-pub fn limits_for_scoring(gpu: Option<GpuShare>, budget: &Budget) -> Limits {
+pub fn limits_for_scoring(gpu: Option<GpuQuota>, budget: &Budget) -> Limits {
     Limits {
         host_bytes: budget.split().serving.model_bytes.saturating_sub(cuda_bytes()),
         // The other cores stay free for searches.

@@ -13,7 +13,7 @@ const SCHEMA: &str = "CREATE TABLE IF NOT EXISTS vectors (
 const ROWS: usize = 64;
 const KEYS_PER_SWEEP: i64 = 2000;
 
-pub struct Stored {
+pub struct CachedVector {
     /// Vectors are numbered as they are stored.
     pub number: i64,
     pub vector: Vec<f32>,
@@ -28,14 +28,14 @@ impl EncoderOutput {
     }
 
     /// The vectors of those keys that have one.
-    pub async fn get(&self, keys: &[u128]) -> Result<HashMap<u128, Stored>> {
+    pub async fn get(&self, keys: &[u128]) -> Result<HashMap<u128, CachedVector>> {
         let mut found = HashMap::new();
         for keys in keys.chunks(ROWS) {
             let query = with_keys("SELECT key, number, vector FROM vectors", keys)
                 .kept_if(keys.len() == ROWS);
             for (key, number, bytes) in query.all::<(Vec<u8>, i64, Vec<u8>)>(&self.0).await? {
                 let numbers = bytes.as_chunks().0.iter().map(|&number| f32::from_le_bytes(number));
-                found.insert(key_from(&key), Stored { number, vector: numbers.collect() });
+                found.insert(key_from(&key), CachedVector { number, vector: numbers.collect() });
             }
         }
         Ok(found)

@@ -6,15 +6,16 @@ use std::time::Instant;
 
 use anyhow::Result;
 use nextup_model::{
-    Bundle, EncoderStats, GpuShare, Overflow, Placement, Replayed, Stored, TextEncoder, TextSpec,
+    Bundle, BundleTables, EncoderStats, GpuQuota, NodePlacement, Overflow, Replayed, TextEncoder,
+    TextSpec,
 };
 use serde::Serialize;
 
-use super::Loaded;
+use super::JobModel;
 use super::needs::limits_for_job;
 use crate::budget::{Budget, process};
+use crate::error::api_bail;
 use crate::generation::{BundleNames, index_dim};
-use crate::refusal::refuse;
 
 const WORDS: [&str; 8] = ["red", "wool", "scarf", "steel", "kettle", "garden", "chair", "violin"];
 const CPU_TEXTS: usize = 64;
@@ -22,7 +23,7 @@ const CPU_TEXTS: usize = 64;
 const GPU_TEXTS: usize = 4096;
 
 #[derive(Serialize)]
-pub struct Probe {
+pub struct ModelTrial {
     pub dim: usize,
     pub smallest_budget_bytes: u64,
     /// Set if the budget has room for the stored rows only, and not for the item graph.
@@ -36,13 +37,19 @@ pub struct Probe {
     pub tokens_per_second: Option<f64>,
 }
 
-pub fn probe(bundle: &Bundle, gpu: Option<GpuShare>, budget: &Budget) -> Result<Probe> {
+pub fn probe(bundle: &Bundle, gpu: Option<GpuQuota>, budget: &Budget) -> Result<ModelTrial> {
     let folder = tempfile::tempdir()?;
-    let stored =
-        Stored::open(bundle, Arc::new(BundleNames::write(&folder.path().join("names"), bundle)?))?;
-    let mut loaded = Loaded::new(bundle, &stored, gpu, budget)?;
+    let stored = BundleTables::open(
+        bundle,
+        Arc::new(BundleNames::write(&folder.path().join("names"), bundle)?),
+    )?;
+    let mut loaded = JobModel::new(bundle, &stored, gpu, budget)?;
     if index_dim(bundle, loaded.dim) > nextup_index::MAX_DIM {
-        refuse!(Model, "{}", nextup_index::Error::UnsupportedWidth(index_dim(bundle, loaded.dim)));
+        api_bail!(
+            Model,
+            "{}",
+            nextup_index::Error::UnsupportedWidth(index_dim(bundle, loaded.dim))
+        );
     }
     let (with_items, mut tokens_per_second) = (loaded.load_items()?, None);
     if let Some(spec) = bundle.text() {
@@ -52,14 +59,14 @@ pub fn probe(bundle: &Bundle, gpu: Option<GpuShare>, budget: &Budget) -> Result<
         let texts = loaded.preparer().prepare(sample_texts(spec, count));
         let started = Instant::now();
         if let Some(reason) = loaded.encode(texts, |_| ())?.into_iter().find_map(Result::err) {
-            refuse!(Model, "{reason}");
+            api_bail!(Model, "{reason}");
         }
         let tokens: u64 = loaded.stats().iter().map(|(_, stats)| stats.tokens).sum();
         tokens_per_second = Some((tokens as f64 / started.elapsed().as_secs_f64()).round());
     }
     let cases = loaded.replay_cases()?;
     let mut graphs = BTreeMap::from_iter(loaded.stats());
-    Ok(Probe {
+    Ok(ModelTrial {
         dim: loaded.dim,
         smallest_budget_bytes: budget.smallest(loaded.needs),
         budget_for_item_graph_bytes: with_items.map(|needs| budget.smallest(needs)),
@@ -81,18 +88,18 @@ fn sample_texts(spec: &TextSpec, count: usize) -> Vec<String> {
 }
 
 /// Which provider runs each of a text encoder's operators. No other model may be loaded meanwhile.
-pub fn placement(bundle: &Bundle, gpu: Option<GpuShare>, budget: &Budget) -> Result<Placement> {
+pub fn placement(bundle: &Bundle, gpu: Option<GpuQuota>, budget: &Budget) -> Result<NodePlacement> {
     process::trim_heap();
     Ok(TextEncoder::trace(bundle, text_spec(bundle)?, &limits_for_job(gpu, budget))?)
 }
 
 /// Runs a text encoder out of memory. No other model may be loaded meanwhile.
-pub fn overflow(bundle: &Bundle, gpu: Option<GpuShare>, budget: &Budget) -> Result<Overflow> {
+pub fn overflow(bundle: &Bundle, gpu: Option<GpuQuota>, budget: &Budget) -> Result<Overflow> {
     process::trim_heap();
     Ok(TextEncoder::overflow(bundle, text_spec(bundle)?, &limits_for_job(gpu, budget))?)
 }
 
 fn text_spec(bundle: &Bundle) -> Result<&TextSpec> {
-    let Some(spec) = bundle.text() else { refuse!(Model, "--stress takes a text encoder") };
+    let Some(spec) = bundle.text() else { api_bail!(Model, "--stress takes a text encoder") };
     Ok(spec)
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use nextup_model::{
-    DeviceRequest, Error, Gpu, GpuFault, GpuShare, Limits, OnFault, Role, TextEncoder, Towers,
+    DeviceRequest, Error, Gpu, GpuFault, GpuQuota, Limits, OnFault, PromptKind, TextEncoder, Towers,
 };
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -15,8 +15,8 @@ use super::gpu::ServerGpu;
 use super::loaded::{Encoded, encode_by_graph, encode_texts};
 use super::needs::{cuda_bytes, limits_for_scoring};
 use crate::budget::{Budget, ModelNeeds, process};
+use crate::error::{ErrorCode, api_bail};
 use crate::generation::Generation;
-use crate::refusal::{Code, refuse};
 use crate::store::blocking;
 
 const HALVES: u32 = 2;
@@ -25,7 +25,7 @@ pub struct ServingModel {
     budget: Budget,
     gpu: Arc<ServerGpu>,
     /// The one that was used last comes last.
-    held: Mutex<Vec<Arc<Held>>>,
+    held: Mutex<Vec<Arc<LoadedGraphs>>>,
     halves: Arc<Semaphore>,
     loading: Arc<tokio::sync::Mutex<()>>,
     usage: Mutex<Usage>,
@@ -43,10 +43,10 @@ pub struct Usage {
 }
 
 /// Its memory comes back when the last request that uses it has ended.
-pub struct Held {
+pub struct LoadedGraphs {
     fingerprint: String,
     graphs: Graphs,
-    share: Option<GpuShare>,
+    share: Option<GpuQuota>,
     halves: OwnedSemaphorePermit,
     /// Its batches, split batches and tokens that are in the usage already.
     counted: Mutex<[u64; 3]>,
@@ -58,7 +58,7 @@ enum Graphs {
     Towers(Box<Towers>),
 }
 
-impl Held {
+impl LoadedGraphs {
     pub fn towers(&self) -> Option<&Towers> {
         match &self.graphs {
             Graphs::Towers(towers) => Some(towers),
@@ -131,7 +131,7 @@ impl ServingModel {
     pub async fn for_scoring(
         self: &Arc<Self>,
         generation: &Arc<Generation>,
-    ) -> Result<Option<Arc<Held>>> {
+    ) -> Result<Option<Arc<LoadedGraphs>>> {
         if !generation.bundle.scores_by_graph() {
             return Ok(None);
         }
@@ -144,20 +144,20 @@ impl ServingModel {
         text: String,
     ) -> Result<Vec<f32>> {
         if !generation.bundle.takes_text() {
-            refuse!(
+            api_bail!(
                 InvalidRequest,
                 "text needs a text encoder, and the model has none; use history or vector"
             );
         }
         let encode = move |graphs: Encoder| {
             Ok(match graphs {
-                Encoder::Text(encoder) => encoder.encode(&[text], Role::Query, |_| true),
+                Encoder::Text(encoder) => encoder.encode(&[text], PromptKind::Query, |_| true),
                 Encoder::Graph(model) => model.encode_query(&text),
             })
         };
         match self.with_encoder(generation, encode).await? {
             Err(error) if error.input_at_fault().is_some() => {
-                refuse!(InvalidRequest, "text: {error}")
+                api_bail!(InvalidRequest, "text: {error}")
             }
             Err(Error::TooLittleMemory { needed, .. }) => Err(too_small(&self.budget, needed)),
             outcome => Ok(outcome?),
@@ -171,9 +171,11 @@ impl ServingModel {
         texts: Vec<String>,
     ) -> Result<Option<Vec<Encoded>>> {
         let encode = move |graphs: Encoder| match graphs {
-            Encoder::Text(encoder) => {
-                encode_texts(encoder, encoder.tokenizer().tokenize(&texts, Role::Item, 1), |_| ())
-            }
+            Encoder::Text(encoder) => encode_texts(
+                encoder,
+                encoder.tokenizer().tokenize(&texts, PromptKind::Item, 1),
+                |_| (),
+            ),
             Encoder::Graph(model) => encode_by_graph(model, &texts, |_| ()),
         };
         match self.with_encoder(generation, encode).await {
@@ -202,7 +204,7 @@ impl ServingModel {
         .await
     }
 
-    async fn get(self: &Arc<Self>, generation: &Arc<Generation>) -> Result<Arc<Held>> {
+    async fn get(self: &Arc<Self>, generation: &Arc<Generation>) -> Result<Arc<LoadedGraphs>> {
         if let Some(held) = self.find(generation) {
             return Ok(held);
         }
@@ -219,22 +221,22 @@ impl ServingModel {
         loading.await?
     }
 
-    fn find(&self, generation: &Generation) -> Option<Arc<Held>> {
+    fn find(&self, generation: &Generation) -> Option<Arc<LoadedGraphs>> {
         let mut held = self.held.lock();
         let at = held
             .iter()
-            .position(|held| held.fingerprint == generation.manifest.recipe.fingerprint)?;
+            .position(|held| held.fingerprint == generation.manifest.settings.fingerprint)?;
         held[at..].rotate_left(1);
         held.last().cloned()
     }
 
-    async fn load(&self, generation: Arc<Generation>) -> Result<Arc<Held>> {
+    async fn load(&self, generation: Arc<Generation>) -> Result<Arc<LoadedGraphs>> {
         let gpu = self.gpu_for(&generation).await?;
         let outcome =
             self.load_within(&generation, gpu, limits_for_scoring(None, &self.budget)).await;
         let may_be_cuda = self.gpu.request == DeviceRequest::Auto && Gpu::was_opened();
         let error = match outcome {
-            Err(error) if may_be_cuda && Code::of(&error) == Code::MemoryBudget => error,
+            Err(error) if may_be_cuda && ErrorCode::of(&error) == ErrorCode::MemoryBudget => error,
             outcome => return outcome,
         };
         // No model is loaded now, so what CUDA keeps is known, and the allowance for it can go.
@@ -251,7 +253,7 @@ impl ServingModel {
         generation: &Arc<Generation>,
         gpu: Option<Arc<Gpu>>,
         whole: Limits,
-    ) -> Result<Arc<Held>> {
+    ) -> Result<Arc<LoadedGraphs>> {
         let bundle = &generation.bundle;
         let least = match bundle.text() {
             Some(spec) => TextEncoder::minimum_host_bytes(bundle, spec, false)?,
@@ -261,12 +263,12 @@ impl ServingModel {
         loop {
             let count = counts.next().context("the model has no share left to try")?;
             let fraction = f64::from(count) / f64::from(HALVES);
-            let share = gpu.clone().map(|gpu| GpuShare::new(gpu, fraction, OnFault::UseCpu));
+            let share = gpu.clone().map(|gpu| GpuQuota::new(gpu, fraction, OnFault::UseCpu));
             let host_bytes = whole.host_bytes * u64::from(count) / u64::from(HALVES);
             let limits = Limits { host_bytes, threads: whole.threads, gpu: share.clone() };
             let (halves, loading) = (self.make_room(count).await?, generation.clone());
             let loaded = blocking(move || Ok(load(&loading, &limits))).await?;
-            let graphs = match (loaded, share.as_ref().and_then(GpuShare::fault)) {
+            let graphs = match (loaded, share.as_ref().and_then(GpuQuota::fault)) {
                 (Err(Error::TooLittleMemory { .. }), _) | (_, Some(GpuFault::Full(_)))
                     if count < HALVES =>
                 {
@@ -280,9 +282,14 @@ impl ServingModel {
                 }
                 (loaded, _) => loaded?,
             };
-            let fingerprint = generation.manifest.recipe.fingerprint.clone();
-            let held =
-                Arc::new(Held { fingerprint, graphs, share, halves, counted: Mutex::default() });
+            let fingerprint = generation.manifest.settings.fingerprint.clone();
+            let held = Arc::new(LoadedGraphs {
+                fingerprint,
+                graphs,
+                share,
+                halves,
+                counted: Mutex::default(),
+            });
             self.held.lock().push(held.clone());
             return Ok(held);
         }

@@ -41,7 +41,7 @@ pub async fn help_if_wanted(
             Ok(chunks) => tracing::info!("encoded {chunks} chunks of job {job}"),
             Err(error) => {
                 tracing::warn!("cannot help with job {job}: {error:#}");
-                while Exchange::on_offer(&database.patient()).await? == Some(offer) {
+                while Exchange::on_offer(&database.retrying()).await? == Some(offer) {
                     tokio::time::sleep(POLL).await;
                 }
             }
@@ -53,7 +53,7 @@ pub async fn help_if_wanted(
 }
 
 async fn lease_ends(database: &Database, job: i64, attempt: i64) -> Result<()> {
-    while Queue::new(&database.patient()).is_leased(job, attempt).await? {
+    while Queue::new(&database.retrying()).is_leased(job, attempt).await? {
         tokio::time::sleep(POLL).await;
     }
     Ok(())

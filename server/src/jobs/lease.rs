@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::queue::Row;
+use super::queue::JobRow;
 use super::{JobRequest, Queue};
 use crate::build::{Checkpoint, Report, Stage, quality_verdict};
+use crate::error::{ApiError, ErrorCode};
 use crate::generation::Manifest;
-use crate::generation::registry::{self, NewEntry};
-use crate::refusal::{Code, Refusal};
+use crate::generation::registry::{self, NewGeneration};
 use crate::store::{Database, On, Transaction, now_millis, sql};
 
 const MOST_CRASHES_WITHOUT_PROGRESS: i64 = 3;
@@ -61,7 +61,7 @@ impl Queue {
             claimed.bind(worker).bind(millis).bind(now_millis()).optional(&mut transaction).await?;
         transaction.commit().await?;
         let Some(row) = row else { return Ok(None) };
-        let Row { id, attempt, activations_at_start, request, checkpoint, report, .. } = row;
+        let JobRow { id, attempt, activations_at_start, request, checkpoint, report, .. } = row;
         let (database, request) = (self.database.clone(), serde_json::from_str(&request)?);
         Ok(Some(Claimed {
             lease: Lease { database, job: id, attempt, millis, activations_at_start, request },
@@ -87,8 +87,8 @@ impl Queue {
                     CASE WHEN progress > progress_at_crash THEN 1 ELSE crashes_without_progress + 1 END
             WHERE status = 'running' AND leased AND {IS_FREE} RETURNING *"
         ));
-        for row in crashed.bind(worker).all::<Row>(&mut transaction).await? {
-            let Row { id, crashes, .. } = row;
+        for row in crashed.bind(worker).all::<JobRow>(&mut transaction).await? {
+            let JobRow { id, crashes, .. } = row;
             let stage = serde_json::from_str::<Checkpoint>(&row.checkpoint)?.stage;
             if row.crashes_without_progress >= MOST_CRASHES_WITHOUT_PROGRESS
                 || crashes >= MOST_CRASHES
@@ -97,7 +97,8 @@ impl Queue {
                     "the worker crashed {crashes} times; the last time it {how} in the {stage} stage"
                 );
                 tracing::error!("job {id} failed: {detail}");
-                finish(&mut transaction, id, Some(&Code::WorkerCrashed.because(detail))).await?;
+                finish(&mut transaction, id, Some(&ErrorCode::WorkerCrashed.because(detail)))
+                    .await?;
             } else {
                 tracing::warn!(
                     "the worker {how} in the {stage} stage of job {id}, which will resume"
@@ -130,7 +131,7 @@ impl Lease {
         transaction.commit().await
     }
 
-    pub async fn finish(&self, report: &Report, error: Option<&Refusal>) -> Result<()> {
+    pub async fn finish(&self, report: &Report, error: Option<&ApiError>) -> Result<()> {
         let mut transaction = self.write(report).await?;
         finish(&mut transaction, self.job, error).await?;
         transaction.commit().await
@@ -149,7 +150,7 @@ impl Lease {
         let (id, label, revision) = (self.job, label.as_deref(), manifest.revision);
         registry::insert(
             &mut transaction,
-            NewEntry {
+            NewGeneration {
                 id,
                 label,
                 automatic,
@@ -184,7 +185,7 @@ impl Lease {
         transaction.commit().await
     }
 
-    pub fn held_back(&self, manifest: &Manifest) -> Option<Refusal> {
+    pub fn held_back(&self, manifest: &Manifest) -> Option<ApiError> {
         quality_verdict(&manifest.summary).filter(|_| !self.request.force)
     }
 
@@ -220,7 +221,7 @@ impl Lease {
     }
 }
 
-async fn finish(transaction: &mut Transaction, id: i64, error: Option<&Refusal>) -> Result<()> {
+async fn finish(transaction: &mut Transaction, id: i64, error: Option<&ApiError>) -> Result<()> {
     sql("UPDATE jobs SET status = $2, error = $3, finished_at = $4, leased = FALSE WHERE id = $1")
         .bind(id)
         .bind(if error.is_some() { "failed" } else { "succeeded" })
@@ -245,12 +246,12 @@ mod tests {
             "metric": "dot", "ef": 1, "recall": recall, "disk_bytes": 0, "whitened": false,
             "events": 0, "tuning": {"ranker": "default", "examples": 0, "inherited": false},
         });
-        let recipe = json!({
+        let settings = json!({
             "model": "hf:a/b", "fingerprint": "", "known_since": 0, "text_fields": [], "whitening": false,
             "events": crate::behavior::EventRules::default(),
         });
         let manifest = json!({
-            "format": 1, "revision": 0, "recipe": recipe, "summary": summary, "checksums": {},
+            "format": 1, "revision": 0, "recipe": settings, "summary": summary, "checksums": {},
             "blend": {"vector_length": 1, "behavior_weight": 0},
         });
         serde_json::from_value(manifest).unwrap()
@@ -287,7 +288,7 @@ mod tests {
         assert_eq!(kept().await, []);
 
         publish(&claimed(&queue, false).await, 0.94).await.unwrap();
-        assert_eq!(queue.get(2).await.unwrap().error.unwrap().code, Code::QualityCheck);
+        assert_eq!(queue.get(2).await.unwrap().error.unwrap().code, ErrorCode::QualityCheck);
         assert_eq!(kept().await, [(2, false)]);
         publish(&claimed(&queue, true).await, 0.94).await.unwrap();
         assert_eq!(kept().await, [(3, true), (2, false)]);

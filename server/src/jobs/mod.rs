@@ -7,10 +7,10 @@ mod lease;
 mod pause;
 mod queue;
 mod repair;
-mod right_of_way;
 mod schedule;
 mod supervisor;
 mod worker;
+mod worker_priority;
 
 pub use backup::{Backup, back_up};
 use jiff::Timestamp;
@@ -25,9 +25,9 @@ pub use worker::work;
 
 use crate::behavior::EventChoice;
 use crate::build::Report;
+use crate::error::ApiError;
 use crate::evaluate::Protocol;
 use crate::inference::ModelChoice;
-use crate::refusal::Refusal;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -58,7 +58,7 @@ pub enum Status {
 
 #[derive(Clone, Copy, Debug, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Kind {
+pub enum JobKind {
     Reindex,
     Evaluate,
 }
@@ -66,13 +66,13 @@ pub enum Kind {
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Job {
     pub id: i64,
-    pub kind: Kind,
+    pub kind: JobKind,
     pub status: Status,
     pub progress: f64,
     pub generation: Option<i64>,
     /// Whether the job made its generation the active one.
     pub activated: bool,
-    pub error: Option<Refusal>,
+    pub error: Option<ApiError>,
     pub label: Option<String>,
     pub automatic: bool,
     pub crashes: i64,

@@ -4,10 +4,10 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
-use super::{Job, JobRequest, Kind, Status};
+use super::{Job, JobKind, JobRequest, Status};
 use crate::build::{Checkpoint, Report};
+use crate::error::{ErrorCode, api_bail, quoted};
 use crate::generation::registry::check_label;
-use crate::refusal::{Code, quoted, refuse};
 use crate::store::{Database, On, now_millis, sql, timestamp};
 
 const MOST_QUEUED: i64 = 100;
@@ -19,7 +19,7 @@ pub struct Queue {
 }
 
 #[derive(sqlx::FromRow)]
-pub(super) struct Row {
+pub(super) struct JobRow {
     pub id: i64,
     status: String,
     pub request: String,
@@ -55,7 +55,7 @@ impl Queue {
         if let Some(row) =
             identical.bind(&json).bind(request.automatic).optional(&mut transaction).await?
         {
-            return Row::into_job(row);
+            return JobRow::into_job(row);
         }
         let (queued, label_is_taken): (i64, bool) = sql(
             "SELECT (SELECT COUNT(*) FROM jobs WHERE status = 'queued'),
@@ -66,19 +66,19 @@ impl Queue {
         .one(&mut transaction)
         .await?;
         if let Some(label) = request.label.as_deref().filter(|_| label_is_taken) {
-            refuse!(
+            api_bail!(
                 Conflict,
                 "the label {} is taken; choose another, or delete that generation",
                 quoted(label)
             );
         }
         if queued >= MOST_QUEUED {
-            refuse!(Overloaded, "{queued} jobs are queued already");
+            api_bail!(Overloaded, "{queued} jobs are queued already");
         }
         let row = sql(
             "INSERT INTO jobs (request, label, created_at, evaluates) VALUES ($1, $2, $3, $4) RETURNING *",
         );
-        let row: Row = row
+        let row: JobRow = row
             .bind(&json)
             .bind(request.label.as_ref())
             .bind(now_millis())
@@ -101,13 +101,13 @@ impl Queue {
     pub async fn before(&self, id: i64, limit: u32) -> Result<Vec<Job>> {
         let rows = sql("SELECT * FROM jobs WHERE id < $1 ORDER BY id DESC LIMIT $2");
         let rows = rows.bind(id).bind(limit).all(&self.database).await?;
-        rows.into_iter().map(Row::into_job).collect()
+        rows.into_iter().map(JobRow::into_job).collect()
     }
 
     /// Of those that re-index.
     pub async fn latest(&self) -> Result<Option<Job>> {
         let row = sql("SELECT * FROM jobs WHERE NOT evaluates ORDER BY id DESC LIMIT 1");
-        row.optional(&self.database).await?.map(Row::into_job).transpose()
+        row.optional(&self.database).await?.map(JobRow::into_job).transpose()
     }
 
     /// Of those that re-index and have run.
@@ -115,7 +115,7 @@ impl Queue {
         let row = sql(
             "SELECT * FROM jobs WHERE NOT evaluates AND started_at IS NOT NULL ORDER BY id DESC LIMIT 1",
         );
-        row.optional(&self.database).await?.map(Row::into_job).transpose()
+        row.optional(&self.database).await?.map(JobRow::into_job).transpose()
     }
 
     /// Oldest first, so the one that is running leads.
@@ -142,13 +142,14 @@ impl Queue {
         transaction.commit().await?;
         match job.status {
             Status::Canceled => Ok(job),
-            Status::Running => refuse!(Conflict, "job {id} has published its generation already"),
-            status => refuse!(Conflict, "job {id} has {status} already"),
+            Status::Running => api_bail!(Conflict, "job {id} has published its generation already"),
+            status => api_bail!(Conflict, "job {id} has {status} already"),
         }
     }
 
     pub(super) async fn plan_of(&self, id: i64) -> Result<(JobRequest, Checkpoint)> {
-        let row: Row = sql("SELECT * FROM jobs WHERE id = $1").bind(id).one(&self.database).await?;
+        let row: JobRow =
+            sql("SELECT * FROM jobs WHERE id = $1").bind(id).one(&self.database).await?;
         Ok((serde_json::from_str(&row.request)?, serde_json::from_str(&row.checkpoint)?))
     }
 
@@ -156,17 +157,19 @@ impl Queue {
         let row = sql(
             "SELECT * FROM jobs WHERE status = 'succeeded' AND NOT evaluates ORDER BY id DESC LIMIT 1",
         );
-        let row: Option<Row> = row.optional(&self.database).await?;
-        Ok(row.map(Row::into_job).transpose()?.map(|job| job.report))
+        let row: Option<JobRow> = row.optional(&self.database).await?;
+        Ok(row.map(JobRow::into_job).transpose()?.map(|job| job.report))
     }
 }
 
 async fn get(on: impl Into<On<'_>>, id: i64) -> Result<Job> {
     let row = sql("SELECT * FROM jobs WHERE id = $1").bind(id).optional(on).await?;
-    Row::into_job(row.ok_or_else(|| Code::NotFound.because(format!("there is no job {id}")))?)
+    JobRow::into_job(
+        row.ok_or_else(|| ErrorCode::NotFound.because(format!("there is no job {id}")))?,
+    )
 }
 
-impl Row {
+impl JobRow {
     fn into_job(self) -> Result<Job> {
         let JobRequest { label, automatic, evaluation, .. } = serde_json::from_str(&self.request)?;
         let status: Result<_, serde::de::value::Error> =
@@ -177,7 +180,7 @@ impl Row {
         }
         Ok(Job {
             id: self.id,
-            kind: evaluation.map_or(Kind::Reindex, |_| Kind::Evaluate),
+            kind: evaluation.map_or(JobKind::Reindex, |_| JobKind::Evaluate),
             status,
             progress: if status == Status::Succeeded { 1.0 } else { self.progress },
             generation: self.generation,

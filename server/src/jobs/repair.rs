@@ -3,10 +3,10 @@
 use anyhow::Result;
 
 use super::{JobRequest, Queue};
-use crate::generation::registry::{Entry, Registry};
+use crate::generation::registry::{GenerationRecord, Registry};
 use crate::generation::{self, Generation, Manifest};
 use crate::inference::ModelChoice;
-use crate::live::Library;
+use crate::serving::GenerationManager;
 use crate::store::{DataDir, Database, blocking};
 
 pub struct Repair {
@@ -26,9 +26,9 @@ impl Repair {
     }
 
     /// Falls back to the intact generation that was active last, and queues a new one.
-    pub async fn consider(&mut self, library: &Library) -> Result<()> {
+    pub async fn consider(&mut self, manager: &GenerationManager) -> Result<()> {
         let pointer = self.registry.pointer().await?;
-        let Some(id) = pointer.active_generation.filter(|&id| library.is_damaged(id)) else {
+        let Some(id) = pointer.active_generation.filter(|&id| manager.is_damaged(id)) else {
             return Ok(());
         };
         if self.tried_at == Some(pointer.activations) {
@@ -39,7 +39,7 @@ impl Repair {
             kept.iter().find(|entry| entry.id == id).map(|entry| entry.summary.model.clone());
         for entry in kept.iter().filter(|entry| entry.id != id && entry.activation.is_some()) {
             // One that cannot be fetched is not found intact below.
-            _ = library.archive.fetch(entry.id).await;
+            _ = manager.archive.fetch(entry.id).await;
         }
         let (fallback, has_model) =
             blocking(move || Ok((last_intact(kept, id, &dir), has_intact_model(id, &dir)))).await?;
@@ -68,7 +68,7 @@ impl Repair {
 }
 
 /// A canary, or one that was held back, is never served unasked.
-fn last_intact(mut kept: Vec<Entry>, damaged: i64, dir: &DataDir) -> Option<i64> {
+fn last_intact(mut kept: Vec<GenerationRecord>, damaged: i64, dir: &DataDir) -> Option<i64> {
     kept.retain(|entry| entry.id != damaged && entry.activation.is_some());
     kept.sort_by_key(|entry| entry.activation);
     kept.iter().rev().map(|entry| entry.id).find(|&id| {

@@ -8,10 +8,10 @@ use jiff::Timestamp;
 use super::{Job, JobRequest, Queue, Status};
 use crate::behavior::EventChoice;
 use crate::catalog::Catalog;
+use crate::error::ErrorCode;
 use crate::generation::registry::Registry;
 use crate::inference::ModelChoice;
-use crate::live::Library;
-use crate::refusal::Code;
+use crate::serving::GenerationManager;
 
 /// A restart replays the changes since the generation, so they are folded in once they reach this
 /// number and a fifth of the items.
@@ -63,14 +63,16 @@ impl Schedule {
     }
 
     /// Queues a job if there is a reason to and none is under way.
-    pub async fn consider(&mut self, library: &Library) -> Result<()> {
+    pub async fn consider(&mut self, manager: &GenerationManager) -> Result<()> {
         if !self.queue.unfinished().await?.is_empty() {
             return Ok(());
         }
         let (state, pointer) = (self.catalog.state().await?, self.registry.pointer().await?);
-        let live =
-            library.active().filter(|live| Some(live.generation.id) == pointer.active_generation);
-        let need = match live.map(|live| (live.counts(), live.generation.manifest.summary.clone()))
+        let searcher = manager
+            .active()
+            .filter(|searcher| Some(searcher.generation.id) == pointer.active_generation);
+        let need = match searcher
+            .map(|searcher| (searcher.counts(), searcher.generation.manifest.summary.clone()))
         {
             None if pointer.active_generation.is_none() => Some("there is no generation yet"),
             Some((counts, _)) if counts.waiting > 0 => Some("too many items wait for a vector"),
@@ -144,7 +146,7 @@ impl Queued {
         let may_recover = job
             .error
             .as_ref()
-            .is_some_and(|error| matches!(error.code, Code::Model | Code::Internal));
+            .is_some_and(|error| matches!(error.code, ErrorCode::Model | ErrorCode::Internal));
         if revision == self.revision { rested && may_recover } else { rested || !is_serving }
     }
 }

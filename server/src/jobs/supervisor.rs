@@ -13,10 +13,10 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::worker::remove_garbage;
-use super::{Queue, right_of_way};
+use super::{Queue, worker_priority};
 use crate::budget::{Budget, process};
 use crate::generation::archive::Archive;
-use crate::store::{DataDir, Database, Members, Part, Role, is_outage};
+use crate::store::{DataDir, Database, LockKind, MemberRole, Members, is_outage};
 
 const PAUSE_AFTER_CRASH: Duration = Duration::from_millis(500);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(3);
@@ -60,7 +60,7 @@ impl Supervisor {
 
     /// Whether this one runs, or another.
     pub fn runs_in_this_data_dir(&self) -> Result<bool> {
-        Ok(self.settings.dir.try_lock(Role::Supervisor)?.is_none())
+        Ok(self.settings.dir.try_lock(LockKind::Supervisor)?.is_none())
     }
 
     pub fn worker_bytes(&self) -> Option<u64> {
@@ -73,20 +73,20 @@ impl Supervisor {
         let announcing = async {
             loop {
                 // An outage is logged where it is found.
-                _ = members.announce(Part::Worker, None).await;
+                _ = members.announce(MemberRole::Worker, None).await;
                 tokio::time::sleep(ANNOUNCE_EVERY).await;
             }
         };
         let outcome = tokio::select! { outcome = self.supervise(stop) => outcome, never = announcing => never };
-        _ = members.leave(Part::Worker).await;
+        _ = members.leave(MemberRole::Worker).await;
         outcome
     }
 
     /// Takes jobs until `stop`, once there is no worker anywhere.
     pub async fn stand_in(&self, stop: &CancellationToken) -> Result<()> {
-        let members = Members::new(&self.database.patient(), &self.settings.dir);
+        let members = Members::new(&self.database.retrying(), &self.settings.dir);
         let vacancy = async {
-            while !members.list(Part::Worker).await?.is_empty() {
+            while !members.list(MemberRole::Worker).await?.is_empty() {
                 tokio::time::sleep(ANNOUNCE_EVERY).await;
             }
             Archive::new(&self.database, &self.settings.dir)?.check().await
@@ -100,7 +100,8 @@ impl Supervisor {
     /// Waits until no other process supervises this data dir, then runs workers until `stop`.
     async fn supervise(&self, stop: &CancellationToken) -> Result<()> {
         let dir = &self.settings.dir;
-        let Some(_lock) = stop.run_until_cancelled(dir.lock(Role::Supervisor)).await.transpose()?
+        let Some(_lock) =
+            stop.run_until_cancelled(dir.lock(LockKind::Supervisor)).await.transpose()?
         else {
             return Ok(());
         };
@@ -119,7 +120,7 @@ impl Supervisor {
             });
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
-        let Some(_lock) = dir.try_lock(Role::Worker)? else { return Ok(()) };
+        let Some(_lock) = dir.try_lock(LockKind::Worker)? else { return Ok(()) };
         let archive = Archive::new(&self.database, dir)?;
         // A store that is silent must not hold up the end. The next worker cleans up too.
         let patience = archive.objects().map_or(Duration::MAX, |_| TIME_TO_CLEAN_UP);
@@ -154,7 +155,7 @@ impl Supervisor {
         let running = async {
             tokio::select! {
                 status = child.wait() => return status,
-                () = right_of_way::keep_for_requests(pid, &self.requests), if gives_way => {}
+                () = worker_priority::keep_for_requests(pid, &self.requests), if gives_way => {}
             }
             tracing::info!("the cores are always busy, so a new worker takes a share of them");
             (*starved_at, lifeline) = (Some(Instant::now()), None);

@@ -15,12 +15,12 @@ use super::{Queue, WorkerSettings, helper};
 use crate::budget::PeakMemory;
 use crate::build::{Build, Checkpoint, Exchange, Progress, Report, Stage, clean};
 use crate::catalog::{Catalog, Events};
+use crate::error::ApiError;
 use crate::generation::Manifest;
 use crate::generation::archive::Archive;
 use crate::generation::registry::Registry;
 use crate::inference::{EncoderOutput, WorkerGpu};
-use crate::refusal::Refusal;
-use crate::store::{Database, Members, Part, Role, blocking, is_outage, outlast};
+use crate::store::{Database, LockKind, MemberRole, Members, blocking, is_outage, retry_in_outage};
 
 const POLL: Duration = Duration::from_millis(100);
 const REPORT_EVERY: Duration = Duration::from_millis(250);
@@ -30,8 +30,8 @@ const PAUSE_AFTER_OUTAGE: Duration = Duration::from_secs(5);
 const FIRST_CLAIM_AFTER_STOP: Duration = Duration::from_secs(3);
 const TIDY_EVERY: Duration = Duration::from_secs(60);
 
-enum Outcome {
-    Finished(Option<Refusal>),
+enum JobOutcome {
+    Finished(Option<ApiError>),
     /// To the next process of this data dir, which has the files.
     HandedOver,
     Stopped,
@@ -63,13 +63,13 @@ pub async fn work(settings: &WorkerSettings, stop: impl Future<Output = ()>) -> 
 
     report.sizes.job_share_bytes = settings.budget.split().job.total_bytes;
     report.sizes.gpu_budget_bytes = report.sizes.gpu_budget_bytes.or(settings.budget.gpu_bytes);
-    let database = database.patient();
+    let database = database.retrying();
     let progress = Progress::new(report, Queue::new(&database).last_successful_report().await?);
     let job = Running { settings, database, archive, lease, progress, peak: PeakMemory::start() };
     let outcome = tokio::select! {
         outcome = job.run(checkpoint, is_last_try) => outcome,
         error = job.keep_reporting() => Err(error),
-        () = stop => Ok(Outcome::Stopped),
+        () = stop => Ok(JobOutcome::Stopped),
     };
     match job.record(outcome).await {
         Err(error) if error.is::<LeaseLost>() => {
@@ -86,7 +86,7 @@ async fn open(settings: &WorkerSettings) -> Result<Database> {
         Err(error) if is_outage(&error) => {}
         opened => return opened,
     }
-    let database = outlast(|| Database::open(&settings.dir)).await?;
+    let database = retry_in_outage(|| Database::open(&settings.dir)).await?;
     sleep(PAUSE_AFTER_OUTAGE).await;
     Ok(database)
 }
@@ -98,7 +98,7 @@ async fn wait_for_work(
     archive: &Archive,
 ) -> Result<Option<Claimed>> {
     // Only the end of the process may release it, since only that ends a stage.
-    std::mem::forget(settings.dir.lock(Role::Worker).await?);
+    std::mem::forget(settings.dir.lock(LockKind::Worker).await?);
     let (queue, worker, mut tidied) = (Queue::new(database), settings.dir.id()?, None::<Instant>);
     loop {
         if tidied.is_none_or(|at| archive.objects().is_some() && at.elapsed() > TIDY_EVERY) {
@@ -120,7 +120,7 @@ async fn wait_for_work(
             Ok(Some(claimed)) => return Ok(claimed),
             Ok(None) => sleep(POLL).await,
             Err(error) if is_outage(&error) => {
-                outlast(|| queue.unfinished()).await?;
+                retry_in_outage(|| queue.unfinished()).await?;
                 sleep(PAUSE_AFTER_OUTAGE).await;
             }
             Err(error) => return Err(error),
@@ -129,14 +129,14 @@ async fn wait_for_work(
 }
 
 impl Running<'_> {
-    async fn run(&self, mut checkpoint: Checkpoint, is_last_try: bool) -> Result<Outcome> {
+    async fn run(&self, mut checkpoint: Checkpoint, is_last_try: bool) -> Result<JobOutcome> {
         let (dir, request, job) = (&self.settings.dir, &self.lease.request, self.lease.job);
         rayon::ThreadPoolBuilder::new()
             .num_threads(self.settings.budget.split().job.threads)
             .build_global()?;
         let registry = Registry::new(&self.database, dir);
         let active = registry.pointer().await?.active_generation;
-        let workers = Members::new(&self.database, dir).list(Part::Worker).await?;
+        let workers = Members::new(&self.database, dir).list(MemberRole::Worker).await?;
         let build = Arc::new(Build {
             has_other_workers: workers.len() > 1,
             folder: dir.generation(job),
@@ -171,15 +171,15 @@ impl Running<'_> {
         if let Some((id, protocol)) = request.evaluation {
             checkpoint.stage = Stage::Evaluate;
             self.enter(&checkpoint).await?;
-            outlast(|| self.archive.fetch(id)).await?;
+            retry_in_outage(|| self.archive.fetch(id)).await?;
             weigh_crashes(id, checkpoint).await?;
             let (build, folder) = (build.clone(), dir.generation(id));
             let is_done = blocking(move || build.evaluate(id, &folder, protocol)).await?;
-            return Ok(if is_done { Outcome::Finished(None) } else { Outcome::HandedOver });
+            return Ok(if is_done { JobOutcome::Finished(None) } else { JobOutcome::HandedOver });
         }
 
         if let Some(active) = active.filter(|_| checkpoint.stage < Stage::Publish)
-            && let Err(error) = outlast(|| self.archive.fetch(active)).await
+            && let Err(error) = retry_in_outage(|| self.archive.fetch(active)).await
         {
             self.progress.warn(format!("nothing is inherited: {error:#}"));
         }
@@ -204,12 +204,12 @@ impl Running<'_> {
             }
             self.enter(&checkpoint).await?;
             if !may_go_on {
-                return Ok(Outcome::HandedOver);
+                return Ok(JobOutcome::HandedOver);
             }
         }
 
         if checkpoint.stage == Stage::Clean && !self.has_generation().await {
-            return Ok(Outcome::Finished(None));
+            return Ok(JobOutcome::Finished(None));
         }
         let manifest = Manifest::read(&build.folder)?;
         if checkpoint.stage == Stage::Publish {
@@ -227,7 +227,7 @@ impl Running<'_> {
         #[cfg(debug_assertions)]
         super::pause::at_end_of(Stage::Clean, dir).await;
         self.progress.advance(1.0);
-        Ok(Outcome::Finished(self.lease.held_back(&manifest)))
+        Ok(JobOutcome::Finished(self.lease.held_back(&manifest)))
     }
 
     /// Gets the files of a checkpoint that another data dir's worker made.
@@ -255,7 +255,7 @@ impl Running<'_> {
 
     /// The job has published, so it has succeeded even if this worker cannot get the generation.
     async fn has_generation(&self) -> bool {
-        let fetched = outlast(|| self.archive.fetch(self.lease.job)).await;
+        let fetched = retry_in_outage(|| self.archive.fetch(self.lease.job)).await;
         fetched
             .map_err(|error| self.progress.warn(format!("cleaning up failed: {error:#}")))
             .is_ok()
@@ -263,7 +263,7 @@ impl Running<'_> {
 
     async fn enter(&self, checkpoint: &Checkpoint) -> Result<()> {
         self.progress.enter(checkpoint.stage);
-        outlast(|| async { self.lease.save(checkpoint, &self.report()).await }).await
+        retry_in_outage(|| async { self.lease.save(checkpoint, &self.report()).await }).await
     }
 
     async fn clean(
@@ -272,10 +272,10 @@ impl Running<'_> {
         registry: &Registry,
         checkpoint: &Checkpoint,
     ) -> Result<()> {
-        outlast(|| registry.prune()).await?;
+        retry_in_outage(|| registry.prune()).await?;
         if let Some(files) = &checkpoint.files {
             // The log names users, so this is worth waiting for.
-            outlast(|| self.archive.keep_only(self.lease.job, files)).await?;
+            retry_in_outage(|| self.archive.keep_only(self.lease.job, files)).await?;
         }
         remove_garbage(&self.database, &self.archive).await?;
         let (kept, dir, latest) =
@@ -297,20 +297,22 @@ impl Running<'_> {
         }
     }
 
-    async fn record(&self, outcome: Result<Outcome>) -> Result<()> {
+    async fn record(&self, outcome: Result<JobOutcome>) -> Result<()> {
         let (id, report) = (self.lease.job, self.report());
         let error = match outcome {
-            Ok(Outcome::Finished(error)) => error,
+            Ok(JobOutcome::Finished(error)) => error,
             Err(error) if !is_outage(&error) => Some(error.into()),
             // Whether the last write arrived, the next worker reads from the checkpoint.
-            Ok(Outcome::HandedOver) | Err(_) => {
-                return outlast(|| self.lease.hand_over(&report, self.settings.lease_time)).await;
+            Ok(JobOutcome::HandedOver) | Err(_) => {
+                return retry_in_outage(|| self.lease.hand_over(&report, self.settings.lease_time))
+                    .await;
             }
-            Ok(Outcome::Stopped) => {
-                return outlast(|| self.lease.hand_over(&report, FIRST_CLAIM_AFTER_STOP)).await;
+            Ok(JobOutcome::Stopped) => {
+                return retry_in_outage(|| self.lease.hand_over(&report, FIRST_CLAIM_AFTER_STOP))
+                    .await;
             }
         };
-        outlast(|| self.lease.finish(&report, error.as_ref())).await?;
+        retry_in_outage(|| self.lease.finish(&report, error.as_ref())).await?;
         match error {
             Some(error) => tracing::error!("job {id} failed: {error}"),
             None if report.stage == Stage::Evaluate => {}

@@ -6,12 +6,12 @@ use nextup_index::kernel::{Kernel, prefetch};
 use nextup_model::ranker::{FEATURES, Features, Ranker};
 use rustc_hash::FxHashMap;
 
-use super::Scene;
-use super::history::{Entry, PERSISTENCE, faded, mean_vector, with_length};
-use super::ranking::Wish;
-use super::scorers::{Scorer, Shares, each};
+use super::ScoringContext;
+use super::history::{HistoryEntry, PERSISTENCE, faded, mean_vector, with_length};
+use super::ranking::ResolvedQuery;
+use super::scorers::{Contributions, Scorer, each};
 use super::signals::{Signals, compressed, feature};
-use crate::behavior::Pair;
+use crate::behavior::Covisit;
 use crate::store::RowSet;
 
 /// All in logits for a cosine of 1. A history speaks through behavior too, so text counts double.
@@ -31,7 +31,7 @@ pub fn default_ranker() -> Ranker {
 }
 
 pub struct Blended<'a> {
-    scene: Scene<'a>,
+    context: ScoringContext<'a>,
     signals: Signals<'a>,
     ranker: Ranker,
     /// Its inner product with a row is added to the logit.
@@ -42,34 +42,35 @@ pub struct Blended<'a> {
 
 impl<'a> Blended<'a> {
     /// `None` if there are no events, or nothing in the history is liked.
-    pub fn new(scene: Scene<'a>, wish: &Wish) -> Result<Option<Self>> {
-        if scene.behavior.is_empty() {
+    pub fn new(context: ScoringContext<'a>, wish: &ResolvedQuery) -> Result<Option<Self>> {
+        if context.behavior.is_empty() {
             return Ok(None);
         }
-        let Some(signals) = Signals::new(scene, &wish.history)? else { return Ok(None) };
+        let Some(signals) = Signals::new(context, &wish.history)? else { return Ok(None) };
         // What the ranker learnt from items with events says little about a history of new ones.
-        let ranker = scene.blend.ranker.filter(|_| signals.is_known).unwrap_or_else(default_ranker);
+        let ranker =
+            context.blend.ranker.filter(|_| signals.is_known).unwrap_or_else(default_ranker);
 
         let dislikes =
-            wish.history.dislikes().map(|entry| Entry { weight: -entry.weight, ..entry });
+            wish.history.dislikes().map(|entry| HistoryEntry { weight: -entry.weight, ..entry });
         let unwanted = [faded(dislikes, PERSISTENCE), wish.negative.clone()].concat();
         let mut shunned = FxHashMap::<u32, f32>::default();
-        for pair in unwanted.iter().flat_map(|entry| scene.behavior.sequences.of(entry.row)) {
+        for pair in unwanted.iter().flat_map(|entry| context.behavior.sequences.of(entry.row)) {
             *shunned.entry(pair.row).or_default() += pair.strength();
         }
-        let aversion = mean_vector(scene.view, &unwanted);
+        let aversion = mean_vector(context.overlay, &unwanted);
         let parts = wish.directions.iter().map(|part| (part, DIRECTION_WEIGHT));
         let parts = parts.chain(aversion.iter().map(|part| (part, AVERSION_WEIGHT)));
         let scaled = |(part, weight): (&Vec<f32>, f32)| {
-            with_length(part, weight / scene.blend.vector_length)
+            with_length(part, weight / context.blend.vector_length)
         };
         let steering = parts.filter_map(scaled).reduce(|sum, part| add(&sum, &part, 1.0));
-        Ok(Some(Self { scene, signals, ranker, steering, shunned }))
+        Ok(Some(Self { context, signals, ranker, steering, shunned }))
     }
 
     /// What the request adds to the logit: through content, and through behavior.
     fn steer(&self, row: u32) -> Option<[f32; 2]> {
-        let vectors = self.steering.as_deref().zip(self.scene.view.vector(row));
+        let vectors = self.steering.as_deref().zip(self.context.overlay.vector(row));
         let content = vectors.map(|(steering, vector)| Kernel::best().dot(steering, vector));
         let behavior = self.shunned.get(&row).map_or(0.0, |&strength| -compressed(strength));
         (content.is_some() || self.signals.bear_on(row)).then(|| [content.unwrap_or(0.0), behavior])
@@ -81,7 +82,7 @@ impl Scorer for Blended<'_> {
     fn scores(&self, rows: &[u32]) -> Result<Vec<Hit>> {
         let mut ahead = rows.iter().skip(1);
         each(rows, |row| {
-            let next = ahead.next().and_then(|&next| self.scene.view.vector(next));
+            let next = ahead.next().and_then(|&next| self.context.overlay.vector(next));
             prefetch(next.unwrap_or_default());
             let steer: f32 = self.steer(row)?.iter().sum();
             let logit = self.ranker.logit(&self.signals.features(row)) + steer;
@@ -102,7 +103,7 @@ impl Scorer for Blended<'_> {
     }
 
     /// Shapley values: what each signal adds to the logit, on average over the orders of adding.
-    fn shares(&self, row: u32) -> Shares {
+    fn shares(&self, row: u32) -> Contributions {
         let features = self.signals.features(row);
         let groups = [feature::CONTENT, feature::BEHAVIOR, feature::POPULARITY];
         let logit_with = |present: usize| {
@@ -121,7 +122,7 @@ impl Scorer for Blended<'_> {
         let [by_content, by_behavior] = self.steer(row).unwrap_or_default();
         let (content, behavior) = (content + by_content, behavior + by_behavior);
         let total = (content.abs() + behavior.abs() + popularity.abs()).max(f32::MIN_POSITIVE);
-        Shares {
+        Contributions {
             content: content / total,
             behavior: behavior / total,
             popularity: popularity / total,
@@ -129,8 +130,8 @@ impl Scorer for Blended<'_> {
     }
 
     fn link(&self, from: u32, row: u32) -> f32 {
-        let mut pairs = self.scene.behavior.sequences.of(from).iter();
-        pairs.find(|pair| pair.row == row).map_or(0.0, Pair::strength)
+        let mut pairs = self.context.behavior.sequences.of(from).iter();
+        pairs.find(|pair| pair.row == row).map_or(0.0, Covisit::strength)
     }
 }
 

@@ -6,16 +6,16 @@ use utoipa::ToSchema;
 
 use super::history::{History, RECENCY, faded};
 use super::picking::cosine;
-use super::scorers::{Scorer, Shares};
+use super::scorers::{Contributions, Scorer};
 use super::signals::compressed;
-use crate::live::View;
+use crate::serving::Overlay;
 
 const MOST_CAUSES: usize = 3;
 
 #[derive(Serialize, ToSchema)]
 pub struct Explanation {
     /// Their absolute values add up to 1. A negative one spoke against the item.
-    pub signals: Shares,
+    pub signals: Contributions,
     pub history: Vec<Cause>,
     /// The product of the boosts that apply.
     pub boost: f32,
@@ -32,7 +32,7 @@ pub struct Cause {
 }
 
 pub fn explain(
-    view: &View,
+    overlay: &Overlay,
     history: &History,
     scorer: &dyn Scorer,
     row: u32,
@@ -40,7 +40,7 @@ pub fn explain(
 ) -> Result<Explanation> {
     let (signals, mut causes) = (scorer.shares(row), Vec::new());
     for entry in faded(history.likes(), RECENCY.sqrt()) {
-        let (content, behavior) = (cosine(view, entry.row, row), scorer.link(entry.row, row));
+        let (content, behavior) = (cosine(overlay, entry.row, row), scorer.link(entry.row, row));
         let support =
             signals.content.abs() * content + signals.behavior.abs() * compressed(behavior);
         if support > 0.0 && causes.iter().all(|&(_, earlier, _, _)| earlier != entry.row) {
@@ -48,7 +48,8 @@ pub fn explain(
         }
     }
     causes.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let cause = |&(_, row, content, behavior)| Ok(Cause { id: view.id(row)?, content, behavior });
+    let cause =
+        |&(_, row, content, behavior)| Ok(Cause { id: overlay.id(row)?, content, behavior });
     let history = causes.iter().take(MOST_CAUSES).map(cause).collect::<Result<_>>()?;
     Ok(Explanation { signals, history, boost })
 }

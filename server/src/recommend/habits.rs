@@ -6,9 +6,9 @@ use anyhow::Result;
 use nextup_index::Hit;
 use rustc_hash::FxHashMap;
 
-use super::Scene;
+use super::ScoringContext;
 use super::history::PERSISTENCE;
-use super::scorers::{Scorer, Shares, best, each};
+use super::scorers::{Contributions, Scorer, best, each};
 use crate::behavior::NO_TIME;
 use crate::store::RowSet;
 
@@ -24,7 +24,7 @@ const LEAST_SCORE: f32 = 1e-18;
 
 /// An event of a history.
 #[derive(Clone, Copy)]
-pub struct Occasion {
+pub struct Interaction {
     pub row: u32,
     pub weight: f64,
     /// Unix milliseconds, or [`NO_TIME`].
@@ -46,7 +46,7 @@ struct Trips {
     squared_gaps: f64,
 }
 
-impl Occasion {
+impl Interaction {
     pub fn weighted(self) -> (u32, f64) {
         (self.row, self.weight)
     }
@@ -58,25 +58,25 @@ impl Habits {
         (events.min(LATEST_EVENTS) * 3 * size_of::<(u32, Trips)>()) as u64
     }
 
-    pub fn at(now: i64, latest_first: impl Iterator<Item = Occasion>) -> Self {
+    pub fn at(now: i64, latest_first: impl Iterator<Item = Interaction>) -> Self {
         let (mut items, mut age, mut later) = (FxHashMap::<u32, Trips>::default(), 0.0, None);
         let mut undone = RowSet::default();
         // A dislike undoes the earlier likes of its item.
-        let likes = latest_first.filter(|occasion| {
-            if occasion.weight < 0.0 {
-                undone.insert(occasion.row);
+        let likes = latest_first.filter(|interaction| {
+            if interaction.weight < 0.0 {
+                undone.insert(interaction.row);
             }
-            occasion.weight > 0.0 && !undone.contains(occasion.row)
+            interaction.weight > 0.0 && !undone.contains(interaction.row)
         });
-        for occasion in likes.take(LATEST_EVENTS) {
-            age += match later.replace(occasion.time) {
+        for interaction in likes.take(LATEST_EVENTS) {
+            age += match later.replace(interaction.time) {
                 None => 0.0,
-                Some(later) if [later, occasion.time].contains(&NO_TIME) => {
+                Some(later) if [later, interaction.time].contains(&NO_TIME) => {
                     EVENTS_IN_A_TRIP.recip()
                 }
-                Some(later) => f64::from(later.abs_diff(occasion.time) > TRIP_GAP),
+                Some(later) => f64::from(later.abs_diff(interaction.time) > TRIP_GAP),
             };
-            items.entry(occasion.row).or_default().add_earlier(age, occasion);
+            items.entry(interaction.row).or_default().add_earlier(age, interaction);
         }
         let score = |trips: &Trips| (trips.strength * (1.0 + trips.dueness(now))) as f32;
         Self(Arc::new(items.iter().map(|(&row, trips)| (row, score(trips))).collect()))
@@ -84,7 +84,7 @@ impl Habits {
 }
 
 impl Trips {
-    fn add_earlier(&mut self, age: f64, Occasion { weight, time, .. }: Occasion) {
+    fn add_earlier(&mut self, age: f64, Interaction { weight, time, .. }: Interaction) {
         let counted = self.earliest.filter(|&(at, _)| at == age).map(|(_, weight)| weight);
         // Weights may be quantities, and a dozen at once is not a dozen trips.
         let weight = weight.sqrt().max(counted.unwrap_or(0.0));
@@ -114,14 +114,14 @@ impl Trips {
 
 /// For a request whose open rows are all in its history.
 pub struct Again<'a> {
-    pub scene: Scene<'a>,
+    pub context: ScoringContext<'a>,
     pub habits: Habits,
 }
 
 impl Again<'_> {
     fn score(&self, row: u32) -> f32 {
         let habit = self.habits.0.get(&row).map_or(LEAST_SCORE, |habit| habit.max(LEAST_SCORE));
-        habit * (1.0 + self.scene.behavior.popularity(row).score()).powf(POPULARITY_POWER)
+        habit * (1.0 + self.context.behavior.popularity(row).score()).powf(POPULARITY_POWER)
     }
 }
 
@@ -139,8 +139,8 @@ impl Scorer for Again<'_> {
         true
     }
 
-    fn shares(&self, _: u32) -> Shares {
-        Shares { behavior: 1.0, ..Shares::default() }
+    fn shares(&self, _: u32) -> Contributions {
+        Contributions { behavior: 1.0, ..Contributions::default() }
     }
 
     fn link(&self, from: u32, row: u32) -> f32 {
@@ -157,10 +157,14 @@ mod tests {
     /// The scores of rows 0 and 1, from the days on which each was bought.
     fn scores(today: i64, days: [&[i64]; 2]) -> [f32; 2] {
         let of_row = |row: u32| {
-            days[row as usize].iter().map(move |day| Occasion { row, weight: 1.0, time: day * DAY })
+            days[row as usize].iter().map(move |day| Interaction {
+                row,
+                weight: 1.0,
+                time: day * DAY,
+            })
         };
         let mut events = Vec::from_iter(of_row(0).chain(of_row(1)));
-        events.sort_by_key(|occasion| -occasion.time);
+        events.sort_by_key(|interaction| -interaction.time);
         let habits = Habits::at(today * DAY, events.into_iter());
         [0, 1].map(|row| habits.0[&row])
     }

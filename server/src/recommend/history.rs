@@ -2,7 +2,7 @@
 
 use nextup_index::Metric;
 
-use crate::live::View;
+use crate::serving::Overlay;
 use crate::store::RowSet;
 
 /// What an item weighs beside the one after it.
@@ -14,7 +14,7 @@ const REMEMBERED: usize = 64;
 const MOST_REMEMBERED: usize = 500;
 
 #[derive(Clone, Copy)]
-pub struct Entry {
+pub struct HistoryEntry {
     pub row: u32,
     /// Negative for a dislike.
     pub weight: f64,
@@ -23,7 +23,7 @@ pub struct Entry {
 #[derive(Default)]
 pub struct History {
     /// The latest first.
-    pub entries: Vec<Entry>,
+    pub entries: Vec<HistoryEntry>,
     pub seen: RowSet,
     /// The rows whose latest event is a dislike.
     pub disliked: RowSet,
@@ -51,29 +51,31 @@ impl History {
         let remembered = &mut self.remembered[usize::from(weight < 0.0)];
         if *remembered < most {
             *remembered += 1;
-            self.entries.push(Entry { row, weight });
+            self.entries.push(HistoryEntry { row, weight });
         }
     }
 
-    pub fn likes(&self) -> impl Iterator<Item = Entry> + Clone {
+    pub fn likes(&self) -> impl Iterator<Item = HistoryEntry> + Clone {
         self.entries.iter().copied().filter(|entry| entry.weight > 0.0)
     }
 
-    pub fn dislikes(&self) -> impl Iterator<Item = Entry> + Clone {
+    pub fn dislikes(&self) -> impl Iterator<Item = HistoryEntry> + Clone {
         self.entries.iter().copied().filter(|entry| entry.weight < 0.0)
     }
 }
 
 /// Each entry weighs `decay` times as much as it would one step later. The latest must be first.
-pub fn faded(entries: impl Iterator<Item = Entry>, decay: f64) -> Vec<Entry> {
-    let fade =
-        |(age, entry): (i32, Entry)| Entry { weight: entry.weight * decay.powi(age), ..entry };
+pub fn faded(entries: impl Iterator<Item = HistoryEntry>, decay: f64) -> Vec<HistoryEntry> {
+    let fade = |(age, entry): (i32, HistoryEntry)| HistoryEntry {
+        weight: entry.weight * decay.powi(age),
+        ..entry
+    };
     (0..).zip(entries).map(fade).collect()
 }
 
 /// The weighted mean of the entries' vectors, if any has one.
-pub fn mean_vector(view: &View, entries: &[Entry]) -> Option<Vec<f32>> {
-    mean(entries.iter().filter_map(|entry| Some((view.vector(entry.row)?, entry.weight))))
+pub fn mean_vector(overlay: &Overlay, entries: &[HistoryEntry]) -> Option<Vec<f32>> {
+    mean(entries.iter().filter_map(|entry| Some((overlay.vector(entry.row)?, entry.weight))))
 }
 
 /// The weighted mean of the parts, which under cosine count as directions. `None` if it is zero.

@@ -12,9 +12,9 @@ use utoipa::ToSchema;
 use super::query::Filters;
 use crate::budget::Reservation;
 use crate::catalog::item::elements;
+use crate::error::api_bail;
 use crate::filter::MAX_DEPTH;
-use crate::live::View;
-use crate::refusal::refuse;
+use crate::serving::Overlay;
 use crate::store::RowSet;
 
 /// Writes wait for a scan.
@@ -36,7 +36,7 @@ pub struct Found {
 
 /// This blocks. `memory` grows by the size of the answer.
 pub fn find(
-    view: &View,
+    overlay: &Overlay,
     filters: &Filters,
     query: &str,
     limit: usize,
@@ -44,19 +44,19 @@ pub fn find(
 ) -> Result<Found> {
     let words = Vec::from_iter(query.split_whitespace());
     if query.len() > MOST_QUERY_BYTES || words.len() > MOST_WORDS {
-        refuse!(InvalidRequest, "q may have {MOST_WORDS} words and {MOST_QUERY_BYTES} bytes");
+        api_bail!(InvalidRequest, "q may have {MOST_WORDS} words and {MOST_QUERY_BYTES} bytes");
     }
-    let sets = (2 + 2 * MAX_DEPTH as u64) * RowSet::bytes_for(view.rows());
+    let sets = (2 + 2 * MAX_DEPTH as u64) * RowSet::bytes_for(overlay.rows());
     let _working = memory.beside(sets + (words.len() * 4 * PATTERN_BYTES) as u64)?;
     let words: Vec<Word> = words.into_iter().map(Word::new).collect::<Result<_>>()?;
     let (mut open, named, started) =
-        (filters.passing(view), view.resolve(query.trim()), Instant::now());
-    let popular = view.generation().behavior.popular_rows.iter().copied();
+        (filters.passing(overlay), overlay.resolve(query.trim()), Instant::now());
+    let popular = overlay.generation().behavior.popular_rows.iter().copied();
     let mut found = Found { items: Vec::new(), complete: true };
-    for row in named.into_iter().chain(popular).chain(view.shuffled_rows()) {
+    for row in named.into_iter().chain(popular).chain(overlay.shuffled_rows()) {
         let is_named = Some(row) == named && found.items.is_empty();
-        if is_named || open.contains(row) && has_all(view, row, &words)? {
-            let json = view.json(row)?.into_owned();
+        if is_named || open.contains(row) && has_all(overlay, row, &words)? {
+            let json = overlay.json(row)?.into_owned();
             memory.grow(json.len() as u64 * 3)?;
             found.items.push(RawValue::from_string(json)?);
         }
@@ -95,11 +95,11 @@ impl Word {
     }
 }
 
-fn has_all(view: &View, row: u32, words: &[Word]) -> Result<bool> {
-    let json = view.json(row)?;
+fn has_all(overlay: &Overlay, row: u32, words: &[Word]) -> Result<bool> {
+    let json = overlay.json(row)?;
     if !words.iter().all(|word| word.stored.is_match(&json)) {
         return Ok(false);
     }
-    let item = view.item(row)?.into_object();
+    let item = overlay.item(row)?.into_object();
     Ok(words.iter().all(|word| item.values().flat_map(elements).any(|value| word.is_in(value))))
 }

@@ -23,13 +23,13 @@ use std::time::Instant;
 
 use anyhow::Result;
 pub use blend::default_ranker;
-pub use habits::{Habits, Occasion};
+pub use habits::{Habits, Interaction};
 pub use history::History;
 pub use lookup::Found;
 use nextup_index::Effort;
-use nextup_model::{Model, Taste, Towers};
-pub use ranking::{FEW_ROWS, FIRST_STRETCH, Wish, rank};
-pub use request::{Interaction, Name, Recommended, Request, Response, Source, Strategy};
+use nextup_model::{Model, Towers, UserEmbedding};
+pub use ranking::{FEW_ROWS, FIRST_WINDOW, ResolvedQuery, rank};
+pub use request::{HistoryItem, Name, Recommended, Request, Response, Source, Strategy};
 pub use rules::Rules;
 pub use scorers::Scorer;
 use serde_json::Value;
@@ -39,38 +39,38 @@ pub use trained::Trained;
 
 use self::past::Past;
 use self::query::{Filters, Names, Query};
-use self::turns::Turns;
+use self::turns::AdmissionControl;
 use crate::behavior::Behavior;
 use crate::budget::{Reservation, ServingShare};
 use crate::catalog::{Catalog, EventWeights, Events, Placements};
+use crate::error::{ErrorCode, api_bail};
 use crate::generation::Blend;
-use crate::inference::Held;
-use crate::live::{Library, Live, View};
-use crate::metrics::{Metrics, Stage};
-use crate::refusal::{Code, refuse};
+use crate::inference::LoadedGraphs;
+use crate::metrics::{Metrics, RequestStage};
+use crate::serving::{GenerationManager, Overlay, Searcher};
 use crate::store::{Database, RowSet, blocking, is_outage};
 
 /// What rows are scored with. An evaluation brings tables and a blend of its own.
 #[derive(Clone, Copy)]
-pub struct Scene<'a> {
-    pub view: &'a View,
+pub struct ScoringContext<'a> {
+    pub overlay: &'a Overlay,
     pub towers: Option<&'a Towers>,
     pub behavior: &'a Behavior,
     pub blend: &'a Blend,
 }
 
-impl<'a> Scene<'a> {
-    fn of(view: &'a View, towers: Option<&'a Towers>) -> Self {
-        let generation = view.generation();
-        Self { view, towers, behavior: &generation.behavior, blend: &generation.manifest.blend }
+impl<'a> ScoringContext<'a> {
+    fn of(overlay: &'a Overlay, towers: Option<&'a Towers>) -> Self {
+        let generation = overlay.generation();
+        Self { overlay, towers, behavior: &generation.behavior, blend: &generation.manifest.blend }
     }
 
     pub fn model(self) -> Model<'a> {
-        self.view.generation().model(self.towers)
+        self.overlay.generation().model(self.towers)
     }
 
     fn effort(self, open: &RowSet) -> Effort {
-        Effort::Among { ef: self.view.generation().manifest.summary.ef, rows: open.count() }
+        Effort::Among { ef: self.overlay.generation().manifest.summary.ef, rows: open.count() }
     }
 }
 
@@ -83,29 +83,29 @@ pub struct Policy {
 }
 
 pub struct Recommender {
-    library: Arc<Library>,
+    manager: Arc<GenerationManager>,
     catalog: Catalog,
     events: Events,
     policy: Policy,
-    turns: Turns,
+    turns: AdmissionControl,
     metrics: Arc<Metrics>,
     pub placements: Placements,
 }
 
 impl Recommender {
     pub fn new(
-        library: Arc<Library>,
+        manager: Arc<GenerationManager>,
         database: &Database,
         policy: Policy,
         share: ServingShare,
         metrics: Arc<Metrics>,
     ) -> Result<Self> {
         Ok(Self {
-            library,
+            manager,
             catalog: Catalog::new(database),
             events: Events::new(database),
             policy,
-            turns: Turns::new(share.parallel_searches)?,
+            turns: AdmissionControl::new(share.parallel_searches)?,
             metrics,
             placements: Placements::new(database),
         })
@@ -130,7 +130,7 @@ impl Recommender {
     /// The weights of the settings, or else those of the active generation.
     pub fn event_weights(&self) -> EventWeights {
         let built_with =
-            || Some(self.library.active()?.generation.manifest.recipe.events.weights.clone());
+            || Some(self.manager.active()?.generation.manifest.settings.events.weights.clone());
         self.policy.event_weights.clone().or_else(built_with).unwrap_or_default()
     }
 
@@ -155,10 +155,11 @@ impl Recommender {
         limit: usize,
         mut memory: Reservation,
     ) -> Result<(Found, Reservation)> {
-        let (_admission, live) = (self.turns.admit()?, self.active()?);
+        let (_admission, searcher) = (self.turns.admit()?, self.active()?);
         let filters = Filters::parse(&Request::default(), self.policy.filter.as_ref())?;
-        let work =
-            move || Ok((lookup::find(&live.view(), &filters, &words, limit, &mut memory)?, memory));
+        let work = move || {
+            Ok((lookup::find(&searcher.overlay(), &filters, &words, limit, &mut memory)?, memory))
+        };
         self.turns.search(work).await
     }
 
@@ -171,11 +172,12 @@ impl Recommender {
         request.check()?;
         let _admission = self.turns.admit()?;
         let filters = Filters::parse(&request, self.policy.filter.as_ref())?;
-        let live = match &request.generation {
-            Some(name) => self.library.named(&name.0).await?,
+        let searcher = match &request.generation {
+            Some(name) => self.manager.named(&name.0).await?,
             None => self.active()?,
         };
-        for name in filters.attributes.iter().filter(|name| !live.generation.columns.has(name)) {
+        for name in filters.attributes.iter().filter(|name| !searcher.generation.columns.has(name))
+        {
             let field =
                 if request.group_by.as_ref() == Some(name) { "group_by" } else { "a filter" };
             match self.catalog.require_attribute(field, name).await {
@@ -186,21 +188,21 @@ impl Recommender {
         }
         let past = match &request.user {
             Some(user) => {
-                let _timer = self.metrics.stage(Stage::History).start_timer();
-                let built_with = &live.generation.manifest.recipe.events.weights;
+                let _timer = self.metrics.stage(RequestStage::History).start_timer();
+                let built_with = &searcher.generation.manifest.settings.events.weights;
                 let weights = self.policy.event_weights.as_ref().unwrap_or(built_with);
                 let types = request.event_types.as_deref();
                 Past::read(&self.events, &user.0, types, weights, &mut memory).await?
             }
             None => Past::default(),
         };
-        let (generation, model) = (&live.generation, &self.library.model);
+        let (generation, model) = (&searcher.generation, &self.manager.model);
         if generation.bundle.has_ranker() && (request.text.is_some() || request.vector.is_some()) {
-            refuse!(InvalidRequest, "the model's ranker takes no text and no vector");
+            api_bail!(InvalidRequest, "the model's ranker takes no text and no vector");
         }
         let text = match request.text.take() {
             Some(text) => {
-                let _timer = self.metrics.stage(Stage::Text).start_timer();
+                let _timer = self.metrics.stage(RequestStage::Text).start_timer();
                 Some(model.encode_query(generation, text).await?)
             }
             None => None,
@@ -208,18 +210,19 @@ impl Recommender {
         let asks_own_score = generation.bundle.is_trained()
             && request.strategy.unwrap_or_default().asks_model()
             && (text.is_some() || !request.goes_by_habit());
-        let (mut query, mut held) = (Query { request, filters, past, text, taste: None }, None);
+        let (mut query, mut held) =
+            (Query { request, filters, past, text, user_embedding: None }, None);
         if asks_own_score {
-            let _timer = self.metrics.stage(Stage::Model).start_timer();
+            let _timer = self.metrics.stage(RequestStage::Model).start_timer();
             let user = self.unless_erased(query.request.user.as_ref()).await?;
             // Apart from the search and its turn, so that many requests can meet in one batch.
             let turn = self.turns.at_user_tower().await?;
-            let (live, graphs) = (live.clone(), model.for_scoring(generation).await?);
+            let (searcher, graphs) = (searcher.clone(), model.for_scoring(generation).await?);
             (query, held, memory) = blocking(move || {
                 let _turn = turn;
-                query.taste = taste(
-                    &live,
-                    graphs.as_deref().and_then(Held::towers),
+                query.user_embedding = user_embedding(
+                    &searcher,
+                    graphs.as_deref().and_then(LoadedGraphs::towers),
                     user.as_deref(),
                     &query,
                     &memory,
@@ -231,20 +234,21 @@ impl Recommender {
         let (metrics, queued_at) = (self.metrics.clone(), Instant::now());
         self.turns
             .search(move || {
-                metrics.stage(Stage::Queue).observe(queued_at.elapsed().as_secs_f64());
-                let _timer = metrics.stage(Stage::Search).start_timer();
-                let view = live.view();
-                let scene = Scene::of(&view, held.as_deref().and_then(Held::towers));
-                Ok((page::answer(scene, &query, &mut memory)?, memory))
+                metrics.stage(RequestStage::Queue).observe(queued_at.elapsed().as_secs_f64());
+                let _timer = metrics.stage(RequestStage::Search).start_timer();
+                let overlay = searcher.overlay();
+                let context =
+                    ScoringContext::of(&overlay, held.as_deref().and_then(LoadedGraphs::towers));
+                Ok((page::answer(context, &query, &mut memory)?, memory))
             })
             .await
     }
 
-    fn active(&self) -> Result<Arc<Live>> {
+    fn active(&self) -> Result<Arc<Searcher>> {
         Ok(self
-            .library
+            .manager
             .active()
-            .ok_or_else(|| Code::NotReady.because("there is no generation yet"))?)
+            .ok_or_else(|| ErrorCode::NotReady.because("there is no generation yet"))?)
     }
 
     /// What a bundle stores about an erased user is never used again.
@@ -255,23 +259,23 @@ impl Recommender {
 }
 
 /// This blocks. Writes wait only while the history is read, not while a graph runs.
-fn taste(
-    live: &Live,
+fn user_embedding(
+    searcher: &Searcher,
     towers: Option<&Towers>,
     user: Option<&str>,
     query: &Query,
     memory: &Reservation,
-) -> Result<Option<Taste>> {
-    let (model, request) = (live.generation.model(towers), &query.request);
-    let _working = memory.beside(model.taste_bytes(query.events()))?;
-    let visitor = model.visitor(user, &request.context)?;
+) -> Result<Option<UserEmbedding>> {
+    let (model, request) = (searcher.generation.model(towers), &query.request);
+    let _working = memory.beside(model.user_embedding_bytes(query.events()))?;
+    let user_features = model.user_features(user, &request.context)?;
     let prepared = {
-        let view = live.view();
+        let overlay = searcher.overlay();
         model.prepare(
-            visitor,
-            &*view,
-            query.latest_first(&mut Names::new(&view)).map(Occasion::weighted),
+            user_features,
+            &*overlay,
+            query.latest_first(&mut Names::new(&overlay)).map(Interaction::weighted),
         )?
     };
-    Ok(model.taste(prepared)?)
+    Ok(model.user_embedding(prepared)?)
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use nextup_index::Hit;
 
-use super::Scene;
+use super::ScoringContext;
 use super::explain::explain;
 use super::query::{Names, Query};
 use super::ranking::{Ranked, rank};
@@ -11,22 +11,27 @@ use super::request::{DEFAULT_LIMIT, Recommended, Response, Source, Strategy};
 use crate::budget::Reservation;
 use crate::catalog::Attributes;
 use crate::catalog::item::elements;
-use crate::live::View;
+use crate::serving::Overlay;
 
 /// What a returned item or value takes beside its text, which is held twice: parsed and as JSON.
 const ENTRY_BYTES: usize = 192;
 
 /// This blocks. `memory` grows by the size of the answer.
-pub fn answer(scene: Scene, query: &Query, memory: &mut Reservation) -> Result<Response> {
-    let view = scene.view;
-    let (request, mut names, mut working) = (&query.request, Names::new(view), memory.beside(0)?);
+pub fn answer(
+    context: ScoringContext,
+    query: &Query,
+    memory: &mut Reservation,
+) -> Result<Response> {
+    let overlay = context.overlay;
+    let (request, mut names, mut working) =
+        (&query.request, Names::new(overlay), memory.beside(0)?);
     let (wish, mut rules) = query.resolve(&mut names, &mut working)?;
     let (mut skip, limit) = (request.offset.unwrap_or(0), request.limit.unwrap_or(DEFAULT_LIMIT));
     working.grow((skip + limit) as u64 * 64)?;
 
     let mut items = Vec::with_capacity(limit);
     for Ranked { mut hits, source, scorer } in
-        rank(scene, &wish, &mut rules, skip + limit, &mut working)?
+        rank(context, &wish, &mut rules, skip + limit, &mut working)?
     {
         skip -= hits.drain(..skip.min(hits.len())).len();
         if rules.diversity == 0.0 {
@@ -35,15 +40,15 @@ pub fn answer(scene: Scene, query: &Query, memory: &mut Reservation) -> Result<R
         // The fallback's scores are on another scale than those before them.
         let is_filling = source == Source::Popular && wish.strategy != Strategy::Popular;
         for Hit { row, score } in hits {
-            let explained = || explain(view, &wish.history, &*scorer, row, rules.factor(row));
+            let explained = || explain(overlay, &wish.history, &*scorer, row, rules.factor(row));
             let item = Recommended {
-                id: view.id(row)?,
+                id: overlay.id(row)?,
                 score: if is_filling { 0.0 } else { scorer.shown(score) },
                 source,
                 fields: request
                     .fields
                     .as_ref()
-                    .map(|names| fields_of(view, row, names))
+                    .map(|names| fields_of(overlay, row, names))
                     .transpose()?,
                 explain: (request.explain == Some(true)).then(explained).transpose()?,
             };
@@ -55,12 +60,12 @@ pub fn answer(scene: Scene, query: &Query, memory: &mut Reservation) -> Result<R
         is_filled: wish.strategy != Strategy::Popular
             && items.iter().any(|item| item.source == Source::Popular),
         items,
-        generation: view.generation().id,
+        generation: overlay.generation().id,
         unknown_items: names.unknown,
         unused_context: request
             .context
             .keys()
-            .filter(|name| !view.generation().bundle.reads_user_field(name))
+            .filter(|name| !overlay.generation().bundle.reads_user_field(name))
             .cloned()
             .collect(),
         placement: request.placement.clone().map(|name| name.0),
@@ -68,8 +73,8 @@ pub fn answer(scene: Scene, query: &Query, memory: &mut Reservation) -> Result<R
     })
 }
 
-fn fields_of(view: &View, row: u32, names: &[String]) -> Result<Attributes> {
-    let mut fields = view.item(row)?.into_object();
+fn fields_of(overlay: &Overlay, row: u32, names: &[String]) -> Result<Attributes> {
+    let mut fields = overlay.item(row)?.into_object();
     Ok(names.iter().filter_map(|name| fields.swap_remove_entry(name)).collect())
 }
 

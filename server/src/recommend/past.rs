@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::behavior::NO_TIME;
 use crate::budget::Reservation;
-use crate::catalog::{EventWeights, Events, PAGE_EVENTS, Place};
+use crate::catalog::{EventPosition, EventWeights, Events, PAGE_EVENTS};
 
 /// A page of ordinary events, as rows and parsed.
 const PAGE_BYTES: u64 = PAGE_EVENTS as u64 * 512;
@@ -26,7 +26,7 @@ impl Past {
         weights: &EventWeights,
         memory: &mut Reservation,
     ) -> Result<Self> {
-        let (mut past, mut place, mut reserved) = (Self::default(), Place::END, 0);
+        let (mut past, mut place, mut reserved) = (Self::default(), EventPosition::END, 0);
         let _page = memory.beside(PAGE_BYTES)?;
         loop {
             let page = events.of_user_before(user, place).await?;

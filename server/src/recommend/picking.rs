@@ -7,7 +7,7 @@ use nextup_index::kernel::Kernel;
 use super::rules::{Groups, Rules};
 use crate::budget::Reservation;
 use crate::filter::Cell;
-use crate::live::View;
+use crate::serving::Overlay;
 
 /// With diversity, each pick is made among this many of the best rows that are left.
 const CHOICE: usize = 200;
@@ -17,7 +17,7 @@ const LOOK_BACK: usize = 50;
 type Next<'a> = dyn FnMut(&mut Rules, &mut Reservation) -> Result<Option<Hit>> + 'a;
 
 pub struct Picker<'a> {
-    view: &'a View,
+    overlay: &'a Overlay,
     picked: Vec<Direction<'a>>,
 }
 
@@ -34,8 +34,8 @@ struct Contender<'a> {
 struct Direction<'a>(&'a [f32], f32);
 
 impl<'a> Picker<'a> {
-    pub fn new(view: &'a View) -> Self {
-        Self { view, picked: Vec::new() }
+    pub fn new(overlay: &'a Overlay) -> Self {
+        Self { overlay, picked: Vec::new() }
     }
 
     /// Maximal marginal relevance. Relevance is by rank, so it means the same in every strategy.
@@ -84,7 +84,7 @@ impl<'a> Picker<'a> {
     ) -> Result<Option<Contender<'a>>> {
         let groups = match &rules.groups {
             Some(counted) => {
-                Some(counted.of(self.view, hit.row)?).filter(|own| counted.have_room(own))
+                Some(counted.of(self.overlay, hit.row)?).filter(|own| counted.have_room(own))
             }
             None => Some(Vec::new()),
         };
@@ -92,7 +92,7 @@ impl<'a> Picker<'a> {
         if !groups.is_empty() {
             memory.grow(groups.len() as u64 * Groups::VALUE_BYTES)?;
         }
-        let vector = self.view.direction(hit.row).filter(|_| rules.diversity > 0.0);
+        let vector = self.overlay.direction(hit.row).filter(|_| rules.diversity > 0.0);
         let direction = vector.map(Direction::of).unwrap_or_default();
         let latest = self.picked.iter().rev().take(LOOK_BACK);
         let likeness = latest.map(|&picked| direction.cosine(picked)).fold(0.0, f32::max);
@@ -114,7 +114,7 @@ impl<'a> Direction<'a> {
 }
 
 /// The cosine of two rows, or 0 if either has no vector.
-pub fn cosine(view: &View, a: u32, b: u32) -> f32 {
-    let direction = |row| view.direction(row).map(Direction::of).unwrap_or_default();
+pub fn cosine(overlay: &Overlay, a: u32, b: u32) -> f32 {
+    let direction = |row| overlay.direction(row).map(Direction::of).unwrap_or_default();
     direction(a).cosine(direction(b))
 }

@@ -4,21 +4,21 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use nextup_model::Taste;
+use nextup_model::UserEmbedding;
 use serde_json::Value;
 
-use super::habits::{Habits, Occasion};
-use super::history::{Entry, History};
+use super::habits::{Habits, Interaction};
+use super::history::{History, HistoryEntry};
 use super::past::Past;
-use super::ranking::Wish;
-use super::request::{Interaction, Name, Request, Strategy};
+use super::ranking::ResolvedQuery;
+use super::request::{HistoryItem, Name, Request, Strategy};
 use super::rules::{Boost, Groups, Rules};
 use crate::behavior::NO_TIME;
 use crate::budget::Reservation;
+use crate::error::{ApiError, ErrorCode, api_bail};
 use crate::filter::{Filter, MAX_DEPTH, Parser};
 use crate::keyed::Keyed;
-use crate::live::View;
-use crate::refusal::{Code, Refusal, refuse};
+use crate::serving::Overlay;
 use crate::store::{RowSet, now_millis};
 
 /// The sets of rows that any request holds: seen, disliked, open, and one being made, some with
@@ -35,7 +35,7 @@ pub struct Query {
     /// The encoded `text`.
     pub text: Option<Vec<f32>>,
     /// What a trained model makes of the user and the history.
-    pub taste: Option<Taste>,
+    pub user_embedding: Option<UserEmbedding>,
 }
 
 pub struct Filters {
@@ -47,7 +47,7 @@ pub struct Filters {
 
 impl Filters {
     /// `standing` is the filter of the settings.
-    pub fn parse(request: &Request, standing: Option<&Value>) -> Result<Self, Refusal> {
+    pub fn parse(request: &Request, standing: Option<&Value>) -> Result<Self, ApiError> {
         let now = Timestamp::now();
         let mut parser = Parser::new(now);
         let own = request.filter.as_ref().map(|filter| parser.parse("filter", filter));
@@ -62,27 +62,27 @@ impl Filters {
         Ok(Self { binding, boosts, attributes })
     }
 
-    pub fn passing(&self, view: &View) -> RowSet {
+    pub fn passing(&self, overlay: &Overlay) -> RowSet {
         self.binding
             .iter()
-            .fold(view.existing_rows(), |rows, filter| rows.and(&view.select(filter)))
+            .fold(overlay.existing_rows(), |rows, filter| rows.and(&overlay.select(filter)))
     }
 }
 
 /// Finds rows by name, and lists the names that have none.
 pub struct Names<'a> {
-    view: &'a View,
+    overlay: &'a Overlay,
     listed: HashSet<&'a str>,
     pub unknown: Vec<String>,
 }
 
 impl<'a> Names<'a> {
-    pub fn new(view: &'a View) -> Self {
-        Self { view, listed: HashSet::new(), unknown: Vec::new() }
+    pub fn new(overlay: &'a Overlay) -> Self {
+        Self { overlay, listed: HashSet::new(), unknown: Vec::new() }
     }
 
     fn row(&mut self, name: &'a str) -> Option<u32> {
-        let row = self.view.resolve(name);
+        let row = self.overlay.resolve(name);
         if row.is_none() && self.listed.insert(name) {
             self.unknown.push(name.to_owned());
         }
@@ -99,17 +99,18 @@ impl Query {
         &'a self,
         names: &mut Names<'a>,
         memory: &mut Reservation,
-    ) -> Result<(Wish, Rules)> {
-        let (Self { request, filters, .. }, view) = (self, names.view);
+    ) -> Result<(ResolvedQuery, Rules)> {
+        let (Self { request, filters, .. }, overlay) = (self, names.overlay);
         let filtering = !(filters.binding.is_empty() && filters.boosts.is_empty());
         let sets = USUAL_SETS + filters.boosts.len() + usize::from(filtering) * 2 * MAX_DEPTH;
-        memory.grow(sets as u64 * RowSet::bytes_for(view.rows()))?;
+        memory.grow(sets as u64 * RowSet::bytes_for(overlay.rows()))?;
 
         let strategy = request.strategy.unwrap_or_default();
         // A basket has no order, so none of its items is too old to count.
         let whole =
             request.history.as_ref().filter(|_| strategy == Strategy::Together).map_or(0, Vec::len);
-        let history = History::remembering(whole, self.latest_first(names).map(Occasion::weighted));
+        let history =
+            History::remembering(whole, self.latest_first(names).map(Interaction::weighted));
         let habits = if request.goes_by_habit() && self.text.is_none() {
             memory.grow(Habits::bytes_for(self.events()))?;
             Some(Habits::at(now_millis(), self.latest_first(names)))
@@ -117,7 +118,7 @@ impl Query {
             None
         };
         let negative = names.rows(request.negative.as_deref().unwrap_or_default());
-        let mut open = filters.passing(view);
+        let mut open = filters.passing(overlay);
         if let Some(candidates) = &request.candidates {
             open = open.and(&names.rows(candidates).into_iter().collect());
         }
@@ -127,11 +128,13 @@ impl Query {
             let all_seen = request.exclude_seen.unwrap_or(true);
             open = open.without(if all_seen { &history.seen } else { &history.disliked });
         }
-        let excluded = request.exclude.iter().flatten().filter_map(|name| view.resolve(&name.0));
+        let excluded = request.exclude.iter().flatten().filter_map(|name| overlay.resolve(&name.0));
         excluded.chain(negative.iter().copied()).for_each(|row| open.remove(row));
 
-        let boost =
-            |(filter, factor): &(Filter, f32)| Boost { rows: view.select(filter), factor: *factor };
+        let boost = |(filter, factor): &(Filter, f32)| Boost {
+            rows: overlay.select(filter),
+            factor: *factor,
+        };
         let rules = Rules {
             open,
             boosts: filters.boosts.iter().map(boost).collect(),
@@ -142,12 +145,12 @@ impl Query {
             diversity: request.diversity.unwrap_or(0.0),
         };
         let steering = negative.iter().rev().take(STEERING_NEGATIVES);
-        let ranks_given = request.candidates.is_some() && view.generation().bundle.has_ranker();
-        let wish = Wish {
+        let ranks_given = request.candidates.is_some() && overlay.generation().bundle.has_ranker();
+        let wish = ResolvedQuery {
             history,
-            taste: self.taste.clone(),
-            directions: self.directions(view)?,
-            negative: steering.map(|&row| Entry { row, weight: 1.0 }).collect(),
+            user_embedding: self.user_embedding.clone(),
+            directions: self.directions(overlay)?,
+            negative: steering.map(|&row| HistoryEntry { row, weight: 1.0 }).collect(),
             strategy,
             habits,
             exact: request.exact == Some(true) || ranks_given,
@@ -165,19 +168,19 @@ impl Query {
     pub fn latest_first<'a>(
         &'a self,
         names: &mut Names<'a>,
-    ) -> impl Iterator<Item = Occasion> + use<'a> {
+    ) -> impl Iterator<Item = Interaction> + use<'a> {
         let given = self.request.history.iter().flatten();
-        let mut known: Vec<(u32, &Interaction)> =
+        let mut known: Vec<(u32, &HistoryItem)> =
             given.filter_map(|given| Some((names.row(&given.id)?, given))).collect();
         known.retain(|(_, given)| given.weight != 0.0);
         if known.iter().all(|(_, given)| given.time.is_some()) {
             known.sort_by_key(|(_, given)| given.time);
         }
-        let view = names.view;
+        let overlay = names.overlay;
         let stored = self.past.latest_first().filter_map(|(item, (weight, time))| {
-            Some(Occasion { row: view.resolve(item)?, weight: weight.into(), time })
+            Some(Interaction { row: overlay.resolve(item)?, weight: weight.into(), time })
         });
-        let given = known.into_iter().rev().map(|(row, given)| Occasion {
+        let given = known.into_iter().rev().map(|(row, given)| Interaction {
             row,
             weight: given.weight,
             time: given.time.map_or(NO_TIME, |time| time.as_millisecond()),
@@ -185,14 +188,18 @@ impl Query {
         given.chain(stored)
     }
 
-    fn directions(&self, view: &View) -> Result<Vec<Vec<f32>>> {
-        let generation = view.generation();
+    fn directions(&self, overlay: &Overlay) -> Result<Vec<Vec<f32>>> {
+        let generation = overlay.generation();
         if let Some(vector) = &self.request.vector {
             let checked =
                 generation.index.metric().prepare(vector, &mut vec![0.0; generation.dim()]);
-            checked.map_err(|error| Code::InvalidRequest.because(format!("vector: {error}")))?;
+            checked
+                .map_err(|error| ErrorCode::InvalidRequest.because(format!("vector: {error}")))?;
             if vector.iter().all(|&x| x == 0.0) {
-                refuse!(InvalidRequest, "vector is all zeros, so every item would score the same");
+                api_bail!(
+                    InvalidRequest,
+                    "vector is all zeros, so every item would score the same"
+                );
             }
         }
         self.text

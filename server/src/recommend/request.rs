@@ -13,8 +13,8 @@ use super::explain::Explanation;
 use crate::catalog::item::name_from;
 use crate::catalog::time::instant;
 use crate::catalog::{Attributes, weight_from};
+use crate::error::{ApiError, api_bail, quoted};
 use crate::keyed::Keyed;
-use crate::refusal::{Refusal, quoted, refuse};
 
 pub const DEFAULT_LIMIT: usize = 10;
 const MAX_LIMIT: usize = 1000;
@@ -29,7 +29,7 @@ const MAX_FACTOR: f32 = 1e9;
 #[schema(as = RecommendRequest)]
 pub struct Request {
     /// Up to 10,000, oldest first. Unknown ids are skipped, and listed in `unknown_items`.
-    pub history: Option<Vec<Interaction>>,
+    pub history: Option<Vec<HistoryItem>>,
     /// This user's stored events come before `history`.
     pub user: Option<Name>,
     /// Only the user's events of these types count.
@@ -122,7 +122,7 @@ pub struct Name(pub String);
 
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "Value")]
-pub struct Interaction {
+pub struct HistoryItem {
     pub id: String,
     /// Negative for a dislike, and 0 for an impression, which is neither history nor seen.
     pub weight: f64,
@@ -168,15 +168,15 @@ pub enum Source {
 }
 
 impl Request {
-    pub fn check(&self) -> Result<(), Refusal> {
+    pub fn check(&self) -> Result<(), ApiError> {
         if let Some(limit) = self.limit.filter(|limit| !(1..=MAX_LIMIT).contains(limit)) {
-            refuse!(InvalidRequest, "limit must be from 1 to {MAX_LIMIT}, not {limit}");
+            api_bail!(InvalidRequest, "limit must be from 1 to {MAX_LIMIT}, not {limit}");
         }
         if let Some(offset) = self.offset.filter(|&offset| offset > MAX_OFFSET) {
-            refuse!(InvalidRequest, "offset must be at most {MAX_OFFSET}, not {offset}");
+            api_bail!(InvalidRequest, "offset must be at most {MAX_OFFSET}, not {offset}");
         }
         if self.text.as_ref().is_some_and(|text| text.trim().is_empty()) {
-            refuse!(InvalidRequest, "text is empty; give some words, or leave it out");
+            api_bail!(InvalidRequest, "text is empty; give some words, or leave it out");
         }
         for (field, length, most) in [
             ("history", self.history.as_ref().map(Vec::len), MAX_IDS),
@@ -189,7 +189,7 @@ impl Request {
             ("fields", self.fields.as_ref().map(Vec::len), MAX_FIELDS),
         ] {
             if let Some(length) = length.filter(|&length| length > most) {
-                refuse!(TooLarge, "{field} has {length} entries, and may have {most}");
+                api_bail!(TooLarge, "{field} has {length} entries, and may have {most}");
             }
         }
         self.check_rules()
@@ -201,10 +201,10 @@ impl Request {
         self.only_seen == Some(true) && is_auto && self.text.is_none() && self.vector.is_none()
     }
 
-    fn check_rules(&self) -> Result<(), Refusal> {
+    fn check_rules(&self) -> Result<(), ApiError> {
         for (at, Keyed(Boost { factor, .. })) in self.boost.iter().flatten().enumerate() {
             if !(MAX_FACTOR.recip()..=MAX_FACTOR).contains(factor) {
-                refuse!(
+                api_bail!(
                     InvalidRequest,
                     "boost[{at}].factor must be from 1e-9 to 1e9, not {factor}"
                 );
@@ -227,35 +227,35 @@ impl Request {
             (has_direction && !reads_content, "text and vector need the strategy auto or model"),
         ];
         match faults.into_iter().find(|&(is_fault, _)| is_fault) {
-            Some((_, fault)) => refuse!(InvalidRequest, "{fault}"),
+            Some((_, fault)) => api_bail!(InvalidRequest, "{fault}"),
             None => Ok(()),
         }
     }
 }
 
 impl TryFrom<Value> for Name {
-    type Error = Refusal;
+    type Error = ApiError;
 
-    fn try_from(value: Value) -> Result<Self, Refusal> {
+    fn try_from(value: Value) -> Result<Self, ApiError> {
         name_from(&value, "an id").map(Self)
     }
 }
 
-impl From<String> for Interaction {
+impl From<String> for HistoryItem {
     fn from(id: String) -> Self {
         Self { id, weight: 1.0, time: None }
     }
 }
 
-impl TryFrom<Value> for Interaction {
-    type Error = Refusal;
+impl TryFrom<Value> for HistoryItem {
+    type Error = ApiError;
 
-    fn try_from(value: Value) -> Result<Self, Refusal> {
+    fn try_from(value: Value) -> Result<Self, ApiError> {
         let Some(object) = value.as_object() else { return Ok(name_from(&value, "an id")?.into()) };
         if let Some(unknown) =
             object.keys().find(|key| !["id", "weight", "time"].contains(&key.as_str()))
         {
-            refuse!(
+            api_bail!(
                 InvalidRequest,
                 "unknown field {}, expected id, weight or time",
                 quoted(unknown)
@@ -276,9 +276,9 @@ impl PartialSchema for Name {
     }
 }
 
-impl ToSchema for Interaction {}
+impl ToSchema for HistoryItem {}
 
-impl PartialSchema for Interaction {
+impl PartialSchema for HistoryItem {
     fn schema() -> RefOr<Schema> {
         let time = SchemaType::from_iter([Type::String, Type::Number, Type::Null]);
         let detailed = (ObjectBuilder::new().property("id", Name::schema()).required("id"))

@@ -3,7 +3,7 @@
 use nextup_index::kernel::prefetch;
 use rustc_hash::FxHashMap;
 
-use crate::behavior::Pairs;
+use crate::behavior::CovisitTable;
 
 const ROUTES: usize = 8;
 /// The rows that a history of twenty items reaches.
@@ -49,7 +49,7 @@ pub struct Reached {
 
 impl Reached {
     /// With the pairs of the lead item, whose two directions are routes of their own.
-    pub fn around(lead: u32, pairs: &Pairs) -> Self {
+    pub fn around(lead: u32, pairs: &CovisitTable) -> Self {
         let places = FxHashMap::with_capacity_and_hasher(USUAL_ROWS, Default::default());
         let mut reached = Self { places, rows: Vec::with_capacity(USUAL_ROWS) };
         for pair in pairs.of(lead) {
@@ -60,7 +60,7 @@ impl Reached {
         reached
     }
 
-    pub fn follow(&mut self, Starts(starts): &Starts, pairs: &Pairs) {
+    pub fn follow(&mut self, Starts(starts): &Starts, pairs: &CovisitTable) {
         for (at, (row, weights)) in starts.iter().enumerate() {
             if let Some(&(next, _)) = starts.get(at + 1) {
                 prefetch(pairs.of(next));

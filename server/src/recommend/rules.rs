@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::catalog::item::elements;
 use crate::filter::{Cell, Column, Filter};
-use crate::live::View;
+use crate::serving::Overlay;
 use crate::store::RowSet;
 
 /// What a score of 0 counts as, so that a boost moves it too.
@@ -55,9 +55,9 @@ impl Rules {
     }
 
     /// Takes the rows of the groups that have filled up out of all further searches.
-    pub fn close_full_groups(&mut self, view: &View) {
+    pub fn close_full_groups(&mut self, overlay: &Overlay) {
         if let Some(groups) = self.groups.as_mut().filter(|groups| !groups.newly_full.is_empty()) {
-            let full = view.select(&Filter::one_of(std::mem::take(&mut groups.newly_full)));
+            let full = overlay.select(&Filter::one_of(std::mem::take(&mut groups.newly_full)));
             self.open = std::mem::take(&mut self.open).without(&full);
         }
     }
@@ -85,8 +85,8 @@ impl Groups {
     }
 
     /// An item with a list is in several groups, and one without the attribute is in none.
-    pub fn of(&self, view: &View, row: u32) -> Result<Vec<Cell>> {
-        let fields = view.item(row)?.into_object();
+    pub fn of(&self, overlay: &Overlay, row: u32) -> Result<Vec<Cell>> {
+        let fields = overlay.item(row)?.into_object();
         let values = fields.get(&self.attribute).into_iter().flat_map(elements);
         let column = Column::named(&self.attribute);
         let mut cells = Vec::from_iter(values.filter_map(|value| column.identity(value)));

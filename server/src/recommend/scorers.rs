@@ -7,10 +7,10 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::Scene;
-use super::history::{Entry, RECENCY, combine, faded, mean_vector};
-use super::ranking::Wish;
-use crate::behavior::{Pair, Pairs};
+use super::ScoringContext;
+use super::history::{HistoryEntry, RECENCY, combine, faded, mean_vector};
+use super::ranking::ResolvedQuery;
+use crate::behavior::{Covisit, CovisitTable};
 use crate::store::RowSet;
 
 /// What the `negative` items weigh together, where a history weighs 1.
@@ -18,7 +18,7 @@ pub const AVERSION: f64 = -0.5;
 
 /// How much of a score each signal accounts for.
 #[derive(Clone, Copy, Default, Serialize, ToSchema)]
-pub struct Shares {
+pub struct Contributions {
     pub content: f32,
     pub behavior: f32,
     pub popularity: f32,
@@ -41,7 +41,7 @@ pub trait Scorer {
         score
     }
 
-    fn shares(&self, row: u32) -> Shares;
+    fn shares(&self, row: u32) -> Contributions;
 
     /// How strongly behavior leads from a history's item to the row.
     fn link(&self, _from: u32, _row: u32) -> f32 {
@@ -51,7 +51,7 @@ pub trait Scorer {
 
 /// The model's own score for one query vector.
 pub struct Content<'a> {
-    scene: Scene<'a>,
+    context: ScoringContext<'a>,
     query: Vec<f32>,
     prepared: Vec<f32>,
     exact: bool,
@@ -59,28 +59,31 @@ pub struct Content<'a> {
 
 impl<'a> Content<'a> {
     /// `None` if the wish gives no direction.
-    pub fn new(scene: Scene<'a>, wish: &Wish) -> Result<Option<Self>> {
-        let (view, metric) = (scene.view, scene.view.generation().index.metric());
-        let with_vector = wish.history.entries.iter().filter(|e| view.vector(e.row).is_some());
-        let history = mean_vector(view, &faded(with_vector.copied(), RECENCY));
-        let negative = mean_vector(view, &wish.negative);
+    pub fn new(context: ScoringContext<'a>, wish: &ResolvedQuery) -> Result<Option<Self>> {
+        let (overlay, metric) = (context.overlay, context.overlay.generation().index.metric());
+        let with_vector = wish.history.entries.iter().filter(|e| overlay.vector(e.row).is_some());
+        let history = mean_vector(overlay, &faded(with_vector.copied(), RECENCY));
+        let negative = mean_vector(overlay, &wish.negative);
         let wanted = history.iter().chain(&wish.directions).map(|part| (&part[..], 1.0));
         let parts = Vec::from_iter(wanted.chain(negative.as_deref().map(|part| (part, AVERSION))));
         let Some(query) = combine(metric, &parts) else { return Ok(None) };
         let mut prepared = vec![0.0; query.len()];
         metric.prepare(&query, &mut prepared)?;
-        Ok(Some(Self { scene, query, prepared, exact: wish.exact }))
+        Ok(Some(Self { context, query, prepared, exact: wish.exact }))
     }
 }
 
 impl Scorer for Content<'_> {
     fn scores(&self, rows: &[u32]) -> Result<Vec<Hit>> {
-        each(rows, |row| Some(Kernel::best().dot(&self.prepared, self.scene.view.vector(row)?)))
+        each(rows, |row| {
+            Some(Kernel::best().dot(&self.prepared, self.context.overlay.vector(row)?))
+        })
     }
 
     fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {
-        let effort = if self.exact { Effort::Exact } else { self.scene.effort(open) };
-        let hits = self.scene.view.search(&self.query, count, effort, |row| open.contains(row))?;
+        let effort = if self.exact { Effort::Exact } else { self.context.effort(open) };
+        let hits =
+            self.context.overlay.search(&self.query, count, effort, |row| open.contains(row))?;
         Ok(hits.iter().map(|hit| hit.row).collect())
     }
 
@@ -88,27 +91,27 @@ impl Scorer for Content<'_> {
         self.exact
     }
 
-    fn shares(&self, _: u32) -> Shares {
-        Shares { content: 1.0, ..Shares::default() }
+    fn shares(&self, _: u32) -> Contributions {
+        Contributions { content: 1.0, ..Contributions::default() }
     }
 }
 
 /// The sum of the pairs that lead from the history to a row.
 pub struct Linked<'a> {
-    pairs: &'a Pairs,
-    strength: fn(&Pair) -> f32,
+    pairs: &'a CovisitTable,
+    strength: fn(&Covisit) -> f32,
     sums: FxHashMap<u32, f32>,
 }
 
 impl<'a> Linked<'a> {
-    pub fn in_sequence(scene: Scene<'a>, wish: &Wish) -> Self {
+    pub fn in_sequence(context: ScoringContext<'a>, wish: &ResolvedQuery) -> Self {
         let entries = faded(wish.history.entries.iter().copied(), RECENCY);
-        Self::new(&scene.behavior.sequences, Pair::strength, &entries, wish)
+        Self::new(&context.behavior.sequences, Covisit::strength, &entries, wish)
     }
 
     /// A log without baskets still shows what is met close together.
-    pub fn together(scene: Scene<'a>, wish: &Wish) -> Self {
-        let behavior = scene.behavior;
+    pub fn together(context: ScoringContext<'a>, wish: &ResolvedQuery) -> Self {
+        let behavior = context.behavior;
         let pairs =
             if behavior.baskets.is_empty() { &behavior.sequences } else { &behavior.baskets };
         // In the order of rows, the sums do not depend on the history's, not even by rounding.
@@ -117,10 +120,15 @@ impl<'a> Linked<'a> {
         Self::new(pairs, |pair| pair.forward + pair.backward, &entries, wish)
     }
 
-    fn new(pairs: &'a Pairs, strength: fn(&Pair) -> f32, entries: &[Entry], wish: &Wish) -> Self {
-        let averse = wish.negative.iter().map(|entry| Entry { weight: AVERSION, ..*entry });
+    fn new(
+        pairs: &'a CovisitTable,
+        strength: fn(&Covisit) -> f32,
+        entries: &[HistoryEntry],
+        wish: &ResolvedQuery,
+    ) -> Self {
+        let averse = wish.negative.iter().map(|entry| HistoryEntry { weight: AVERSION, ..*entry });
         let mut sums = FxHashMap::<u32, f32>::default();
-        for Entry { row, weight } in entries.iter().copied().chain(averse) {
+        for HistoryEntry { row, weight } in entries.iter().copied().chain(averse) {
             for pair in pairs.of(row) {
                 *sums.entry(pair.row).or_default() += weight as f32 * strength(pair);
             }
@@ -152,8 +160,8 @@ impl Scorer for Linked<'_> {
         true
     }
 
-    fn shares(&self, _: u32) -> Shares {
-        Shares { behavior: 1.0, ..Shares::default() }
+    fn shares(&self, _: u32) -> Contributions {
+        Contributions { behavior: 1.0, ..Contributions::default() }
     }
 
     fn link(&self, from: u32, row: u32) -> f32 {
@@ -161,30 +169,30 @@ impl Scorer for Linked<'_> {
     }
 }
 
-pub struct Popular<'a>(pub Scene<'a>);
+pub struct Popular<'a>(pub ScoringContext<'a>);
 
 impl Scorer for Popular<'_> {
     fn scores(&self, rows: &[u32]) -> Result<Vec<Hit>> {
-        let score = self.0.view.trend().scorer();
+        let score = self.0.overlay.trend().scorer();
         each(rows, |row| Some(score(row, self.0.behavior.popularity(row))))
     }
 
     fn candidates(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {
-        let Scene { view, behavior, .. } = self.0;
-        let unvisited = view.shuffled_rows().filter(|&row| open.contains(row));
+        let ScoringContext { overlay, behavior, .. } = self.0;
+        let unvisited = overlay.shuffled_rows().filter(|&row| open.contains(row));
         let unvisited = unvisited.filter(|&row| behavior.popularity(row).count == 0.0);
         let visited = behavior.popular_rows.iter().copied().filter(|&row| open.contains(row));
-        let (trend, score) = (view.trend(), view.trend().scorer());
-        let stirred = trend.rows().filter(|&row| open.contains(row));
-        let stirred = stirred.map(|row| Hit { row, score: score(row, behavior.popularity(row)) });
-        Ok(best(count, stirred)
+        let (trend, score) = (overlay.trend(), overlay.trend().scorer());
+        let trending = trend.rows().filter(|&row| open.contains(row));
+        let trending = trending.map(|row| Hit { row, score: score(row, behavior.popularity(row)) });
+        Ok(best(count, trending)
             .map(|hit| hit.row)
             .chain(visited.chain(unvisited).take(count))
             .collect())
     }
 
-    fn shares(&self, _: u32) -> Shares {
-        Shares { popularity: 1.0, ..Shares::default() }
+    fn shares(&self, _: u32) -> Contributions {
+        Contributions { popularity: 1.0, ..Contributions::default() }
     }
 }
 

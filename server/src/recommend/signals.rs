@@ -7,8 +7,10 @@ use nextup_index::kernel::Kernel;
 use nextup_index::{Effort, Hit};
 use nextup_model::ranker::{FEATURES, Features};
 
-use super::Scene;
-use super::history::{Entry, History, PERSISTENCE, RECENCY, faded, mean_vector, with_length};
+use super::ScoringContext;
+use super::history::{
+    History, HistoryEntry, PERSISTENCE, RECENCY, faded, mean_vector, with_length,
+};
 use super::routes::{Reached, Route, Starts, Strengths};
 use super::scorers::best;
 use crate::store::RowSet;
@@ -43,7 +45,7 @@ const DEEPEST: f32 = 3.0;
 const PAIR_GAIN: f32 = 20.0;
 
 pub struct Signals<'a> {
-    scene: Scene<'a>,
+    context: ScoringContext<'a>,
     lead: u32,
     /// Queries that give a cosine, or an inner product on that scale. The strongest item's is first.
     items: Vec<Option<Vec<f32>>>,
@@ -52,15 +54,15 @@ pub struct Signals<'a> {
     /// The unseen rows closest to `recent`. No rule narrows them, so none changes a row's score.
     lookalikes: Vec<Hit>,
     reached: Reached,
-    context: [f32; 4],
+    about: [f32; 4],
     /// Whether any of the liked items has events.
     pub is_known: bool,
 }
 
 impl<'a> Signals<'a> {
     /// `None` if nothing in the history is liked.
-    pub fn new(scene: Scene<'a>, history: &History) -> Result<Option<Self>> {
-        let Scene { view, behavior, blend, .. } = scene;
+    pub fn new(context: ScoringContext<'a>, history: &History) -> Result<Option<Self>> {
+        let ScoringContext { overlay, behavior, blend, .. } = context;
         let [mut recent, lasting] = [RECENCY, PERSISTENCE].map(|decay| relative(history, decay));
         // With equal weights the lead item is the latest.
         recent.sort_by(|a, b| b.weight.total_cmp(&a.weight));
@@ -68,19 +70,19 @@ impl<'a> Signals<'a> {
         let query = |vector: &[f32]| with_length(vector, blend.vector_length.recip());
         let strongest = recent.iter().take(COMPARED_ITEMS);
         let mut signals = Self {
-            scene,
+            context,
             lead: lead.row,
-            items: strongest.map(|entry| view.vector(entry.row).and_then(query)).collect(),
-            recent: mean_vector(view, &recent).as_deref().and_then(query),
-            lasting: mean_vector(view, &lasting).as_deref().and_then(query),
+            items: strongest.map(|entry| overlay.vector(entry.row).and_then(query)).collect(),
+            recent: mean_vector(overlay, &recent).as_deref().and_then(query),
+            lasting: mean_vector(overlay, &lasting).as_deref().and_then(query),
             lookalikes: Vec::new(),
             reached: Reached::around(lead.row, &behavior.sequences),
-            context: [0.0; 4],
+            about: [0.0; 4],
             is_known: recent.iter().any(|entry| behavior.popularity(entry.row).count > 0.0),
         };
         let likeness = recent.get(1).map_or(0.0, |second| signals.content(second.row)[0]);
         let of_lead = behavior.popularity(lead.row);
-        signals.context =
+        signals.about =
             [of_lead.count.ln_1p(), of_lead.late.ln_1p(), (recent.len() as f32).ln(), likeness];
 
         let mut starts = Starts::default();
@@ -100,9 +102,9 @@ impl<'a> Signals<'a> {
             best(STEPPING_STONES, hits).for_each(|hit| stones.add(beyond, hit.row, hit.score));
         }
         if let Some(recent) = &signals.recent {
-            let ef = view.generation().manifest.summary.ef;
+            let ef = overlay.generation().manifest.summary.ef;
             let count = (ef / 2).clamp(LOOKALIKES, MOST_LOOKALIKES);
-            signals.lookalikes = view.search(recent, count, Effort::Auto { ef }, unseen)?;
+            signals.lookalikes = overlay.search(recent, count, Effort::Auto { ef }, unseen)?;
             for hit in signals.lookalikes.iter().take(STEPPING_STONES) {
                 stones.add(Route::Lookalikes, hit.row, hit.score.clamp(0.0, 2.0).powi(3));
             }
@@ -113,7 +115,7 @@ impl<'a> Signals<'a> {
 
     /// Whether there is more to say about the row than its popularity.
     pub fn bear_on(&self, row: u32) -> bool {
-        self.recent.is_some() && self.scene.view.vector(row).is_some()
+        self.recent.is_some() && self.context.overlay.vector(row).is_some()
             || self.reached.get(row).is_some()
     }
 
@@ -123,10 +125,10 @@ impl<'a> Signals<'a> {
         if let Some(routes) = self.reached.get(row) {
             features[feature::BEHAVIOR].copy_from_slice(&routes.map(compressed));
         }
-        let of_row = self.scene.behavior.popularity(row);
+        let of_row = self.context.behavior.popularity(row);
         let counts = [of_row.count, of_row.late, of_row.decayed];
         features[feature::POPULARITY].copy_from_slice(&counts.map(f32::ln_1p));
-        features[feature::CONTEXT].copy_from_slice(&self.context);
+        features[feature::CONTEXT].copy_from_slice(&self.about);
         features
     }
 
@@ -138,7 +140,7 @@ impl<'a> Signals<'a> {
         open: &RowSet,
         query: Option<&[f32]>,
     ) -> Result<Vec<u32>> {
-        let Scene { view, behavior, .. } = self.scene;
+        let ScoringContext { overlay, behavior, .. } = self.context;
         let (nearest, further) = self.lookalikes.split_at(LOOKALIKES.min(self.lookalikes.len()));
         let mut rows =
             Vec::from_iter(nearest.iter().map(|hit| hit.row).filter(|&row| open.contains(row)));
@@ -151,8 +153,8 @@ impl<'a> Signals<'a> {
         // The history's own items are no lookalikes, and need a search if they may be returned.
         let misses_some = rows.len() < times(6) || open.contains(self.lead);
         if let Some(query) = query.or(self.recent.as_deref().filter(|_| misses_some)) {
-            let hits =
-                view.search(query, times(6), self.scene.effort(open), |row| open.contains(row))?;
+            let hits = overlay
+                .search(query, times(6), self.context.effort(open), |row| open.contains(row))?;
             rows.extend(hits.iter().map(|hit| hit.row));
         }
         let reached = self.reached.iter().filter(|(row, _)| open.contains(*row));
@@ -164,7 +166,7 @@ impl<'a> Signals<'a> {
     }
 
     fn content(&self, row: u32) -> [f32; 5] {
-        let (Some(vector), kernel) = (self.scene.view.vector(row), Kernel::best()) else {
+        let (Some(vector), kernel) = (self.context.overlay.vector(row), Kernel::best()) else {
             return [0.0; 5];
         };
         let score =
@@ -182,7 +184,7 @@ pub fn compressed(strength: f32) -> f32 {
 }
 
 /// The likes, faded, with the strongest at 1: only the ratios of a history's weights matter.
-fn relative(history: &History, decay: f64) -> Vec<Entry> {
+fn relative(history: &History, decay: f64) -> Vec<HistoryEntry> {
     let mut entries = faded(history.likes(), decay);
     let strongest = entries.iter().fold(f64::MIN_POSITIVE, |most, entry| most.max(entry.weight));
     entries.iter_mut().for_each(|entry| entry.weight /= strongest);

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use nextup_index::{Effort, Hit};
-use nextup_model::{Model, Taste};
+use nextup_model::{Model, UserEmbedding};
 use rustc_hash::FxHashMap;
 
-use super::Scene;
+use super::ScoringContext;
 use super::history::{combine, mean_vector};
-use super::ranking::Wish;
+use super::ranking::ResolvedQuery;
 use super::request::Strategy;
-use super::scorers::{AVERSION, Linked, Popular, Scorer, Shares};
+use super::scorers::{AVERSION, Contributions, Linked, Popular, Scorer};
 use super::signals::compressed;
 use crate::store::RowSet;
 
@@ -19,9 +19,9 @@ const MATCHED_PLACES: usize = 64;
 const MOST_SCANNED_NUMBERS: usize = 1 << 21;
 
 pub struct Trained<'a> {
-    scene: Scene<'a>,
+    context: ScoringContext<'a>,
     model: Model<'a>,
-    taste: Taste,
+    user_embedding: UserEmbedding,
     exact: bool,
     /// A link may round different scores to one, so rows are ranked before it, unless a boost is to
     /// multiply the final score.
@@ -35,17 +35,21 @@ pub struct Trained<'a> {
 
 impl<'a> Trained<'a> {
     /// `None` if the wish gives the model nothing to go on.
-    pub fn new(scene: Scene<'a>, wish: &Wish, is_boosted: bool) -> Result<Option<Self>> {
-        let Some(taste) = steered(scene, wish) else { return Ok(None) };
+    pub fn new(
+        context: ScoringContext<'a>,
+        wish: &ResolvedQuery,
+        is_boosted: bool,
+    ) -> Result<Option<Self>> {
+        let Some(user_embedding) = steered(context, wish) else { return Ok(None) };
         let is_auto = wish.strategy == Strategy::Auto;
         let mut trained = Self {
-            scene,
-            model: scene.model(),
-            taste,
+            context,
+            model: context.model(),
+            user_embedding,
             exact: wish.exact,
             is_boosted,
-            linked: Linked::in_sequence(scene, wish),
-            behavior_weight: if is_auto { scene.blend.behavior_weight } else { 0.0 },
+            linked: Linked::in_sequence(context, wish),
+            behavior_weight: if is_auto { context.blend.behavior_weight } else { 0.0 },
             stand_ins: FxHashMap::default(),
         };
         if is_auto && trained.model.bundle.item().is_some() {
@@ -56,7 +60,7 @@ impl<'a> Trained<'a> {
 
     /// For each row that the model can score, its raw score and the strength of its pairs.
     pub fn evidence(&self, rows: &[u32]) -> Result<Vec<(u32, f32, f32)>> {
-        let scored = self.model.raw_scores(&self.taste, self.scene.view, rows)?;
+        let scored = self.model.raw_scores(&self.user_embedding, self.context.overlay, rows)?;
         Ok(scored.into_iter().map(|(row, raw)| (row, raw, self.strength(row))).collect())
     }
 
@@ -67,13 +71,13 @@ impl<'a> Trained<'a> {
     /// An item in the nth place by behavior goes just behind the model's nth. The scales of the two
     /// are unrelated, but their places compare. No rule narrows either list.
     fn match_places(&self, seen: &RowSet) -> Result<FxHashMap<u32, f32>> {
-        let view = self.scene.view;
+        let overlay = self.context.overlay;
         let by_behavior = self.linked.best(MATCHED_PLACES, |row| !seen.contains(row));
-        let lacks_vector = |row: u32| view.vector(row).is_none();
+        let lacks_vector = |row: u32| overlay.vector(row).is_none();
         if !by_behavior.iter().any(|&row| lacks_vector(row)) {
             return Ok(FxHashMap::default());
         }
-        let by_model = self.retrieve(MATCHED_PLACES, &view.existing_rows().without(seen))?;
+        let by_model = self.retrieve(MATCHED_PLACES, &overlay.existing_rows().without(seen))?;
         let mut raw = Vec::from_iter(self.blended(&by_model)?.into_iter().map(|hit| hit.score));
         raw.sort_by(|a, b| b.total_cmp(a));
         let last = raw.last().copied().unwrap_or(0.0);
@@ -87,22 +91,23 @@ impl<'a> Trained<'a> {
 
     /// Each row once: the best `count` for each query, or without any, of behavior and popularity.
     fn retrieve(&self, count: usize, open: &RowSet) -> Result<Vec<u32>> {
-        let (view, mut rows) = (self.scene.view, Vec::new());
+        let (overlay, mut rows) = (self.context.overlay, Vec::new());
         let is_small = open.count() * self.model.dim <= MOST_SCANNED_NUMBERS;
         let effort =
-            if is_small || self.is_exact() { Effort::Exact } else { self.scene.effort(open) };
-        for query in &self.taste.queries {
-            let query = view.generation().index_query(query);
+            if is_small || self.is_exact() { Effort::Exact } else { self.context.effort(open) };
+        for query in &self.user_embedding.queries {
+            let query = overlay.generation().index_query(query);
             rows.extend(
-                view.search(&query, count, effort, |row| open.contains(row))?
+                overlay
+                    .search(&query, count, effort, |row| open.contains(row))?
                     .iter()
                     .map(|hit| hit.row),
             );
         }
-        if self.taste.queries.is_empty() {
+        if self.user_embedding.queries.is_empty() {
             rows = [
                 self.linked.candidates(count, open)?,
-                Popular(self.scene).candidates(count, open)?,
+                Popular(self.context).candidates(count, open)?,
             ]
             .concat();
         }
@@ -136,7 +141,7 @@ impl Scorer for Trained<'_> {
         let mut rows =
             self.retrieve(depth.max(self.model.ranked_candidates().unwrap_or(0)), open)?;
         if is_blended {
-            let is_scored = |row| open.contains(row) && self.scene.view.vector(row).is_some();
+            let is_scored = |row| open.contains(row) && self.context.overlay.vector(row).is_some();
             rows.extend(self.linked.best(2 * depth, is_scored));
         }
         rows.extend(self.stand_ins.keys().filter(|&&row| open.contains(row)));
@@ -147,11 +152,11 @@ impl Scorer for Trained<'_> {
         self.exact && self.behavior_weight == 0.0 && !self.model.bundle.has_ranker()
     }
 
-    fn shares(&self, row: u32) -> Shares {
+    fn shares(&self, row: u32) -> Contributions {
         let raw = self.evidence(&[row]).ok().and_then(|scored| Some(scored.first()?.1));
         let added = self.behavior_weight * self.strength(row);
         let behavior = raw.map_or(1.0, |raw| added / (added + raw.abs()).max(f32::MIN_POSITIVE));
-        Shares { content: 1.0 - behavior, behavior, popularity: 0.0 }
+        Contributions { content: 1.0 - behavior, behavior, popularity: 0.0 }
     }
 
     fn link(&self, from: u32, row: u32) -> f32 {
@@ -160,24 +165,27 @@ impl Scorer for Trained<'_> {
 }
 
 /// The wish's taste, with its `text`, `vector` and `negative` mixed into each query.
-fn steered(scene: Scene, wish: &Wish) -> Option<Taste> {
-    let (model, metric) = (scene.model(), scene.view.generation().index.metric());
-    let negative = mean_vector(scene.view, &wish.negative);
+fn steered(context: ScoringContext, wish: &ResolvedQuery) -> Option<UserEmbedding> {
+    let (model, metric) = (context.model(), context.overlay.generation().index.metric());
+    let negative = mean_vector(context.overlay, &wish.negative);
     if wish.directions.is_empty() && negative.is_none() {
-        return wish.taste.clone();
+        return wish.user_embedding.clone();
     }
     let steer = |query: Option<&Vec<f32>>| {
         let wanted = query.into_iter().chain(&wish.directions).map(|part| (&part[..], 1.0));
         let unwanted = negative.as_ref().map(|part| (&part[..model.dim], AVERSION));
         combine(metric, &Vec::from_iter(wanted.chain(unwanted))).map(|query| model.as_scored(query))
     };
-    match wish.taste.clone() {
-        Some(mut taste) => {
-            taste.queries =
-                taste.queries.iter().map(|query| steer(Some(query))).collect::<Option<_>>()?;
-            Some(taste)
+    match wish.user_embedding.clone() {
+        Some(mut user_embedding) => {
+            user_embedding.queries = user_embedding
+                .queries
+                .iter()
+                .map(|query| steer(Some(query)))
+                .collect::<Option<_>>()?;
+            Some(user_embedding)
         }
         None if wish.directions.is_empty() => None,
-        None => Some(model.taste_for(&steer(None)?)),
+        None => Some(model.embedding_of(&steer(None)?)),
     }
 }

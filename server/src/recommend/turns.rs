@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
-use crate::budget::PARALLEL_TASTES;
-use crate::refusal::{Code, Refusal, refuse};
+use crate::budget::PARALLEL_USER_EMBEDDINGS;
+use crate::error::{ApiError, ErrorCode, api_bail};
 
 /// For each search that can run at once, the requests that may be under way.
 const ADMITTED_EACH: usize = 128;
@@ -21,15 +21,15 @@ const CROWD_EACH: usize = 32;
 /// for the async runtime to wake.
 const HANDED_EACH: usize = 4;
 
-pub struct Turns {
+pub struct AdmissionControl {
     parallel: usize,
     threads: ThreadPool,
     admitted: Arc<Semaphore>,
     searches: Arc<Semaphore>,
-    tastes: Arc<Semaphore>,
+    user_embeddings: Arc<Semaphore>,
 }
 
-impl Turns {
+impl AdmissionControl {
     pub fn new(parallel_searches: usize) -> Result<Self> {
         let of = |permits| Arc::new(Semaphore::new(permits));
         let threads = ThreadPoolBuilder::new()
@@ -41,15 +41,15 @@ impl Turns {
             threads: threads.panic_handler(drop).build()?,
             admitted: of(parallel_searches * ADMITTED_EACH),
             searches: of(parallel_searches * HANDED_EACH),
-            tastes: of(PARALLEL_TASTES),
+            user_embeddings: of(PARALLEL_USER_EMBEDDINGS),
         })
     }
 
     /// To be held until the request is answered.
-    pub fn admit(&self) -> Result<OwnedSemaphorePermit, Refusal> {
+    pub fn admit(&self) -> Result<OwnedSemaphorePermit, ApiError> {
         let admission = self.admitted.clone().try_acquire_owned();
         admission.map_err(|_| {
-            Code::Overloaded.because("too many requests are waiting; try again shortly")
+            ErrorCode::Overloaded.because("too many requests are waiting; try again shortly")
         })
     }
 
@@ -74,7 +74,7 @@ impl Turns {
     }
 
     pub async fn at_user_tower(&self) -> Result<OwnedSemaphorePermit> {
-        self.wait_for(&self.tastes).await
+        self.wait_for(&self.user_embeddings).await
     }
 
     async fn wait_for(&self, turns: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
@@ -84,7 +84,10 @@ impl Turns {
                 return Ok(turn?);
             }
             if self.admitted.available_permits() < self.parallel * (ADMITTED_EACH - CROWD_EACH) {
-                refuse!(Overloaded, "the request waited too long for its turn; try again shortly");
+                api_bail!(
+                    Overloaded,
+                    "the request waited too long for its turn; try again shortly"
+                );
             }
         }
     }
@@ -102,7 +105,7 @@ mod tests {
     #[tokio::test]
     async fn no_more_searches_run_than_there_is_room_for_and_a_panic_fails_only_its_own() {
         static RUNNING: AtomicUsize = AtomicUsize::new(0);
-        let turns = Turns::new(2).unwrap();
+        let turns = AdmissionControl::new(2).unwrap();
         for _ in 0..3 * HANDED_EACH {
             assert!(turns.search::<()>(|| panic!("a fault")).await.is_err());
         }

@@ -21,7 +21,7 @@ pub struct DataDir {
 
 /// What only one process may do at a time.
 #[derive(Clone, Copy)]
-pub enum Role {
+pub enum LockKind {
     Server,
     /// Starts workers.
     Supervisor,
@@ -161,14 +161,14 @@ impl DataDir {
         self.generations().join(format!("{id}.partial"))
     }
 
-    pub fn try_lock(&self, role: Role) -> Result<Option<Lock>> {
+    pub fn try_lock(&self, role: LockKind) -> Result<Option<Lock>> {
         let name = match role {
-            Role::Server => "server",
-            Role::Supervisor => "supervisor",
-            Role::Worker => "worker",
-            Role::Importer => "importer",
-            Role::Migrator => "migrator",
-            Role::Fetcher => "fetcher",
+            LockKind::Server => "server",
+            LockKind::Supervisor => "supervisor",
+            LockKind::Worker => "worker",
+            LockKind::Importer => "importer",
+            LockKind::Migrator => "migrator",
+            LockKind::Fetcher => "fetcher",
         };
         let path = self.path.join("locks").join(name);
         let failed = || format!("cannot lock {}", path.display());
@@ -180,7 +180,7 @@ impl DataDir {
         }
     }
 
-    pub async fn lock(&self, role: Role) -> Result<Lock> {
+    pub async fn lock(&self, role: LockKind) -> Result<Lock> {
         loop {
             if let Some(lock) = self.try_lock(role)? {
                 return Ok(lock);
@@ -190,6 +190,6 @@ impl DataDir {
     }
 
     pub fn has_server(&self) -> Result<bool> {
-        Ok(self.try_lock(Role::Server)?.is_none())
+        Ok(self.try_lock(LockKind::Server)?.is_none())
     }
 }

@@ -18,7 +18,7 @@ pub struct Members {
 }
 
 #[derive(Clone, Copy)]
-pub enum Part {
+pub enum MemberRole {
     Replica,
     Worker,
 }
@@ -28,7 +28,7 @@ pub enum Part {
 pub struct Position {
     pub generation: i64,
     pub revision: i64,
-    pub activity: i64,
+    pub event_offset: i64,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -41,7 +41,7 @@ pub struct Member {
     pub revision: Option<i64>,
     pub seen_at: Timestamp,
     #[serde(skip)]
-    activity: Option<i64>,
+    event_offset: Option<i64>,
 }
 
 impl Members {
@@ -50,7 +50,7 @@ impl Members {
         Self { database: database.clone(), dir: dir.clone() }
     }
 
-    pub async fn announce(&self, part: Part, position: Option<Position>) -> Result<()> {
+    pub async fn announce(&self, part: MemberRole, position: Option<Position>) -> Result<()> {
         if !self.database.is_shared() {
             return Ok(());
         }
@@ -60,14 +60,14 @@ impl Members {
         (announcement.bind(self.dir.id()?).bind(part.name()).bind(self.dir.name()?))
             .bind(position.map(|at| at.generation))
             .bind(position.map(|at| at.revision))
-            .bind(position.map(|at| at.activity))
+            .bind(position.map(|at| at.event_offset))
             .execute(&self.database)
             .await
             .map(drop)
     }
 
     /// Also forgets those that have long been silent.
-    pub async fn leave(&self, part: Part) -> Result<()> {
+    pub async fn leave(&self, part: MemberRole) -> Result<()> {
         if self.database.is_shared() {
             let leaving = sql("DELETE FROM members WHERE (data_dir = $1 AND role = $2)
                 OR seen_at < (SELECT now FROM clock) - $3");
@@ -77,18 +77,18 @@ impl Members {
         Ok(())
     }
 
-    pub async fn list(&self, part: Part) -> Result<Vec<Member>> {
+    pub async fn list(&self, part: MemberRole) -> Result<Vec<Member>> {
         if !self.database.is_shared() {
             return Ok(Vec::new());
         }
         let rows = sql("SELECT name, generation, revision, activity, seen_at FROM members, clock
             WHERE role = $1 AND seen_at > now - $2 ORDER BY name");
         let rows = rows.bind(part.name()).bind(SILENCE).all(&self.database).await?;
-        let member = |(name, generation, revision, activity, seen_at)| Member {
+        let member = |(name, generation, revision, event_offset, seen_at)| Member {
             name,
             generation,
             revision,
-            activity,
+            event_offset,
             seen_at: timestamp(seen_at),
         };
         Ok(rows.into_iter().map(member).collect())
@@ -100,12 +100,12 @@ impl Member {
         Some(Position {
             generation: self.generation?,
             revision: self.revision?,
-            activity: self.activity?,
+            event_offset: self.event_offset?,
         })
     }
 }
 
-impl Part {
+impl MemberRole {
     fn name(self) -> &'static str {
         match self {
             Self::Replica => "replica",

@@ -13,16 +13,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 pub use array::ArrayWriter;
-pub use data_dir::{DataDir, Lock, Role};
+pub use data_dir::{DataDir, Lock, LockKind};
 pub use database::{
     Database, DatabaseUrl, On, Param, Sql, Transaction, now_millis, sql, timestamp,
 };
-pub use members::{Member, Members, Part, Position};
+pub use members::{Member, MemberRole, Members, Position};
 pub use objects::{NoSuchObject, ObjectUrl, Objects};
 pub use row_set::RowSet;
 pub use strings::{Strings, StringsWriter};
 
-use crate::refusal::Code;
+use crate::error::ErrorCode;
 
 const PAUSE_IN_OUTAGE: Duration = Duration::from_secs(1);
 
@@ -35,11 +35,13 @@ pub async fn blocking<T: Send + 'static>(
 
 /// Whether the database or the object store is away, and the same call may work later.
 pub fn is_outage(error: &anyhow::Error) -> bool {
-    Code::of(error) == Code::Unavailable
+    ErrorCode::of(error) == ErrorCode::Unavailable
 }
 
 /// Repeats `step`, which must be safe to repeat, for as long as an outage lasts.
-pub async fn outlast<T, F: Future<Output = Result<T>>>(mut step: impl FnMut() -> F) -> Result<T> {
+pub async fn retry_in_outage<T, F: Future<Output = Result<T>>>(
+    mut step: impl FnMut() -> F,
+) -> Result<T> {
     loop {
         match step().await {
             Err(error) if is_outage(&error) => {}

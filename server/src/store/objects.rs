@@ -20,7 +20,7 @@ use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWriteExt};
 use url::Url;
 
 use super::files::AtPath;
-use crate::refusal::Code;
+use crate::error::ErrorCode;
 
 /// S3 takes no smaller part, and no more of them.
 const PART_BYTES: u64 = 5 << 20;
@@ -187,7 +187,7 @@ impl Objects {
             _ => {}
         }
         outcome.map_err(|error| match error {
-            Error::Generic { .. } => Code::Unavailable
+            Error::Generic { .. } => ErrorCode::Unavailable
                 .because(format!("the object store {url} cannot be used; the log says why"))
                 .into(),
             Error::NotFound { .. } if error.to_string().contains("NoSuchBucket") => {

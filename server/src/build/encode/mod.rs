@@ -14,13 +14,13 @@ use bytesize::MIB;
 use nextup_index::IndexWriter;
 use nextup_model::{Bundle, Device, DeviceRequest};
 
-use self::read::{Chunk, Reader};
-use self::write::Writer;
-use super::share::Sharing;
-use super::{Build, Checkpoint, SameVectors, create_index};
+use self::read::{Chunk, ChunkReader};
+use self::write::ChunkWriter;
+use super::distribute::DistributedEncoding;
+use super::{Build, Checkpoint, ReusableVectors, create_index};
+use crate::error::{api_bail, quoted};
 use crate::generation::{self, Items, index_dim};
-use crate::inference::{Encoded, Loaded, Prepared};
-use crate::refusal::{quoted, refuse};
+use crate::inference::{Encoded, JobModel, PreparedChunk};
 
 /// Enough for sorting by length to pay, and seconds of work to lose.
 pub const MOST_CHUNK_ITEMS: usize = 1024;
@@ -34,12 +34,12 @@ pub fn run(
     checkpoint: &mut Checkpoint,
     bundle: &Bundle,
     items: &Items,
-    same: Option<&SameVectors>,
+    same: Option<&ReusableVectors>,
 ) -> Result<IndexWriter> {
     let (stored, gpu) = (generation::stored_in(&build.folder, bundle)?, build.gpu_for(bundle)?);
     let device = gpu.as_ref().map_or(Device::Cpu, |share| Device::Cuda(share.gpu.info.ordinal));
     build.progress.update(|report| report.device = Some(device.to_string()));
-    let mut model = Loaded::new(bundle, &stored, gpu, &build.budget)?;
+    let mut model = JobModel::new(bundle, &stored, gpu, &build.budget)?;
     let no_row = match model.load_items()? {
         None if bundle.encodes_items() => None,
         None => Some("the table has no row for it".to_owned()),
@@ -58,9 +58,9 @@ pub fn run(
     (checkpoint.dim, checkpoint.device) = (index_dim(bundle, model.dim), device.to_string());
 
     let index = create_index(&build.index_folder(), bundle, items.rows(), checkpoint.dim)?;
-    let reader = Reader {
+    let reader = ChunkReader {
         build,
-        recipe: checkpoint.recipe()?,
+        settings: checkpoint.settings()?,
         bundle,
         items,
         stored: &stored,
@@ -71,19 +71,19 @@ pub fn run(
         most_bytes: build.budget.split().job.chunk_bytes / CHUNKS_IN_FLIGHT,
     };
     let exchange = build.exchange.as_ref().filter(|_| no_row.is_none());
-    let mut sharing = exchange.map(|exchange| Sharing {
+    let mut sharing = exchange.map(|exchange| DistributedEncoding {
         build,
         exchange,
         model: &mut model,
         width: checkpoint.dim,
     });
-    sharing.as_ref().map(Sharing::resume).transpose()?;
+    sharing.as_ref().map(DistributedEncoding::resume).transpose()?;
     let output_at_start = build.runtime.block_on(build.output.latest())?;
     // Chunks on their way through the object store would keep a GPU waiting, and gain nothing alone.
     sharing.take_if(|sharing| sharing.model.is_on_gpu() && !build.has_other_workers);
     sharing.as_mut().map(|sharing| sharing.encode(reader.unencoded())).transpose()?;
     let mut writer =
-        Writer { build, items, index, output_at_start, is_proven: checkpoint.proven_model };
+        ChunkWriter { build, items, index, output_at_start, is_proven: checkpoint.proven_model };
 
     let has_stored = std::thread::scope(|scope| {
         let ((read, to_run), (encoded, to_write)) = (sync_channel(0), sync_channel(0));
@@ -101,7 +101,7 @@ pub fn run(
             "the table has a vector for no item: its ids are like {theirs}, the catalogue's like {ours}"
         );
         if no_row.is_some() {
-            refuse!(Model, "{mismatch}");
+            api_bail!(Model, "{mismatch}");
         }
         build.progress.warn(mismatch);
     }
@@ -110,9 +110,9 @@ pub fn run(
 
 fn run_model(
     build: &Build,
-    model: &mut Loaded,
+    model: &mut JobModel,
     rows: u32,
-    chunks: Receiver<(Chunk, Prepared)>,
+    chunks: Receiver<(Chunk, PreparedChunk)>,
     encoded: SyncSender<(Chunk, Vec<Encoded>)>,
 ) -> Result<()> {
     let mut has_encoded = false;
@@ -131,7 +131,7 @@ fn run_model(
     Ok(())
 }
 
-fn report_model(build: &Build, model: &Loaded) {
+fn report_model(build: &Build, model: &JobModel) {
     let stats = model.stats();
     build.report_gpu_memory();
     build.progress.update(|report| {

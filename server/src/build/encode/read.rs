@@ -8,17 +8,17 @@ use anyhow::Result;
 use nextup_index::mapped::MappedMut;
 use nextup_model::Bundle;
 
-use crate::build::{Build, SameVectors};
-use crate::generation::{self, Items, ModelInput, Recipe};
-use crate::inference::{Prepared, Preparer, Stored};
+use crate::build::{Build, ReusableVectors};
+use crate::generation::{self, BuildSettings, Items, ModelInput};
+use crate::inference::{CachedVector, PreparedChunk, Preparer};
 
-pub struct Reader<'a> {
+pub struct ChunkReader<'a> {
     pub build: &'a Build,
-    pub recipe: &'a Recipe,
+    pub settings: &'a BuildSettings,
     pub bundle: &'a Bundle,
     pub items: &'a Items,
-    pub stored: &'a nextup_model::Stored,
-    pub same: Option<&'a SameVectors>,
+    pub stored: &'a nextup_model::BundleTables,
+    pub same: Option<&'a ReusableVectors>,
     /// Set if an item that the bundle's table lacks gets no vector. It says why.
     pub no_row: Option<&'a str>,
     pub preparer: Preparer,
@@ -33,39 +33,41 @@ pub struct Chunk {
     pub from_table: Vec<(u32, Vec<f32>)>,
     /// Those whose vectors come from the model, each with its key.
     pub rows: Vec<(u32, u128)>,
-    pub known: HashMap<u128, Stored>,
+    pub known: HashMap<u128, CachedVector>,
     /// The other keys, each once, in the order of the model's inputs.
     pub new_keys: Vec<u128>,
 }
 
-enum Source {
+enum VectorSource {
     /// The active generation has the vector.
     Inherited,
     Table(Vec<f32>),
     Model,
 }
 
-impl Reader<'_> {
+impl ChunkReader<'_> {
     /// The inputs of the items whose vectors come from the model.
     pub fn unencoded(&self) -> impl Iterator<Item = Result<ModelInput>> {
         let input = |row| {
             let (input, source) = self.look_up(row)?;
-            Ok(matches!(source, Source::Model).then_some(input))
+            Ok(matches!(source, VectorSource::Model).then_some(input))
         };
         (0..self.items.rows()).map(input).filter_map(Result::transpose)
     }
 
-    fn look_up(&self, row: u32) -> Result<(ModelInput, Source)> {
-        let input = self.recipe.input(self.bundle, self.items.item(row)?);
+    fn look_up(&self, row: u32) -> Result<(ModelInput, VectorSource)> {
+        let input = self.settings.input(self.bundle, self.items.item(row)?);
         let source = match self.same.and_then(|same| same.row_of(self.items.id(row), input.key)) {
-            Some(_) => Source::Inherited,
-            None => self.stored.item(input.names())?.map_or(Source::Model, Source::Table),
+            Some(_) => VectorSource::Inherited,
+            None => {
+                self.stored.item(input.names())?.map_or(VectorSource::Model, VectorSource::Table)
+            }
         };
         Ok((input, source))
     }
 
     /// Also writes each row's key. Returns whether the bundle's table has any of the items.
-    pub fn run(&self, chunks: SyncSender<(Chunk, Prepared)>) -> Result<bool> {
+    pub fn run(&self, chunks: SyncSender<(Chunk, PreparedChunk)>) -> Result<bool> {
         let (Self { build: Build { folder, progress, .. }, items, .. }, mut has_stored) =
             (self, false);
         let mut keys =
@@ -84,15 +86,15 @@ impl Reader<'_> {
             }
             (keys[row as usize], chunk.span.end) = (input.key, row + 1);
             match (source, self.no_row) {
-                (Source::Inherited, _) => progress.update(|report| report.items_reused += 1),
-                (Source::Table(vector), _) => {
+                (VectorSource::Inherited, _) => progress.update(|report| report.items_reused += 1),
+                (VectorSource::Table(vector), _) => {
                     chunk.from_table.push((row, vector));
                     (has_stored, bytes) = (true, bytes + more);
                 }
-                (Source::Model, Some(reason)) => {
+                (VectorSource::Model, Some(reason)) => {
                     progress.update(|report| report.list_unencoded(items.id(row), reason))
                 }
-                (Source::Model, None) => {
+                (VectorSource::Model, None) => {
                     chunk.rows.push((row, input.key));
                     texts.push(input.text);
                     bytes += more;
@@ -103,7 +105,7 @@ impl Reader<'_> {
         Ok(keys.finish().map(|_| has_stored)?)
     }
 
-    fn finish(&self, mut chunk: Chunk, texts: Vec<String>) -> Result<(Chunk, Prepared)> {
+    fn finish(&self, mut chunk: Chunk, texts: Vec<String>) -> Result<(Chunk, PreparedChunk)> {
         let keys = Vec::from_iter(chunk.rows.iter().map(|&(_, key)| key));
         chunk.known = self.build.runtime.block_on(self.build.output.get(&keys))?;
         let mut seen = HashSet::<u128>::from_iter(chunk.known.keys().copied());

@@ -8,11 +8,11 @@ use nextup_index::IndexWriter;
 
 use super::read::Chunk;
 use crate::build::Build;
+use crate::error::{api_bail, quoted};
 use crate::generation::Items;
-use crate::inference::{Encoded, Stored};
-use crate::refusal::{quoted, refuse};
+use crate::inference::{CachedVector, Encoded};
 
-pub struct Writer<'a> {
+pub struct ChunkWriter<'a> {
     pub build: &'a Build,
     pub items: &'a Items,
     pub index: IndexWriter,
@@ -22,7 +22,7 @@ pub struct Writer<'a> {
     pub is_proven: bool,
 }
 
-impl Writer<'_> {
+impl ChunkWriter<'_> {
     pub fn run(&mut self, chunks: Receiver<(Chunk, Vec<Encoded>)>) -> Result<()> {
         chunks.into_iter().try_for_each(|(chunk, encoded)| self.write(&chunk, &encoded))
     }
@@ -36,7 +36,9 @@ impl Writer<'_> {
         let encoded = HashMap::<_, _>::from_iter(encoded());
         let from_table = chunk.from_table.iter().map(|(row, vector)| (*row, Ok(vector), true));
         let from_model = chunk.rows.iter().map(|(row, key)| match chunk.known.get(key) {
-            Some(Stored { number, vector }) => (*row, Ok(vector), *number > self.output_at_start),
+            Some(CachedVector { number, vector }) => {
+                (*row, Ok(vector), *number > self.output_at_start)
+            }
             None => (*row, encoded[key].as_ref(), true),
         });
         let (mut computed, mut reused, mut failures) = (0, 0, Vec::new());
@@ -63,7 +65,7 @@ impl Writer<'_> {
             self.build.progress.update(|report| report.list_unencoded(self.items.id(*row), reason));
         }
         match failures.first() {
-            Some((row, reason)) if !(self.is_proven || self.build.force) => refuse!(
+            Some((row, reason)) if !(self.is_proven || self.build.force) => api_bail!(
                 UnencodableItems,
                 "item {} cannot be encoded: {reason}. To go on without such items, re-index with --force",
                 quoted(self.items.id(*row))

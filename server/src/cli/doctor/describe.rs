@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use nextup_model::{EncoderStats, ItemTower};
 
 use super::examine::Examination;
-use crate::inference::Probe;
+use crate::inference::ModelTrial;
 
 type Line = (&'static str, Option<String>);
 
@@ -62,7 +62,7 @@ fn shape(found: &Examination) -> String {
     kind + &found.probe.as_ref().map(|probe| format!(", {} wide", probe.dim)).unwrap_or_default()
 }
 
-fn of_runs(Probe { encoder, graphs, cases, tokens_per_second, .. }: &Probe) -> [Line; 4] {
+fn of_runs(ModelTrial { encoder, graphs, cases, tokens_per_second, .. }: &ModelTrial) -> [Line; 4] {
     let batches = encoder.map(|stats| {
         let (limit, longest) =
             (ByteSize(stats.batch_limit_bytes), ByteSize(stats.longest_input_bytes));

@@ -6,7 +6,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
-use nextup_model::{DeviceRequest, Error, GpuFault, ItemTower, ModelSource, Overflow, Placement};
+use nextup_model::{
+    DeviceRequest, Error, GpuFault, ItemTower, ModelSource, NodePlacement, Overflow,
+};
 use rustix::fs::{Access, access};
 use serde::Serialize;
 
@@ -14,7 +16,7 @@ use crate::budget::{Budget, PeakMemory, process};
 use crate::cli::output::Meter;
 use crate::generation::archive::Archive;
 use crate::generation::registry::active_in;
-use crate::inference::{self, Chosen, DeviceChoice, ModelChoice, Probe, WorkerGpu};
+use crate::inference::{self, Chosen, DeviceChoice, ModelChoice, ModelTrial, WorkerGpu};
 use crate::jobs::WorkerSettings;
 use crate::store::{Database, blocking};
 
@@ -44,10 +46,10 @@ pub struct Examination {
     pub model_bytes: u64,
     pub item: Option<ItemTower>,
     #[serde(flatten)]
-    pub placement: Option<Placement>,
+    pub placement: Option<NodePlacement>,
     /// `None` after a fault of the GPU.
     #[serde(flatten)]
-    pub probe: Option<Probe>,
+    pub probe: Option<ModelTrial>,
     pub overflow: Option<Overflow>,
     /// The most that the process held on the card while it worked as a job does.
     pub gpu_bytes: Option<u64>,
@@ -65,7 +67,7 @@ fn as_text<S: serde::Serializer>(fault: &Option<GpuFault>, to: S) -> Result<S::O
 }
 
 impl Examination {
-    pub fn passed(&self) -> Result<&Probe> {
+    pub fn passed(&self) -> Result<&ModelTrial> {
         self.gpu_fault.clone().map_or(Ok(()), |fault| Err(Error::Gpu(fault)))?;
         self.probe.as_ref().context("the model was not run")
     }

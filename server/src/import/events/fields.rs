@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use super::ImportedEvents;
 use crate::catalog::{Attributes, EVENT_FIELDS, Event, usual_name};
+use crate::error::quoted;
 use crate::import::formats::Typing;
 use crate::import::spelling::{
     Convention, Evidence, ambiguous_amount, amount, date, date_in_digits, name_without_apostrophe,
 };
-use crate::refusal::quoted;
 
 /// How databases and data frames write a missing value. As a user, it would join all guests.
 const NULLS: [&str; 5] = ["NULL", "\\N", "NaN", "nan", "NaT"];

@@ -16,11 +16,11 @@ use tokio::runtime::Handle;
 
 use self::fields::Mapping;
 use self::reader::EventReader;
-use self::spool::Gathering;
-use super::formats::Reading;
-use super::{Files, OnProgress, apply};
+use self::spool::EventSorter;
+use super::formats::ReadContext;
+use super::{Files, OnImportProgress, apply};
 use crate::catalog::{Catalog, Events};
-use crate::refusal::quoted;
+use crate::error::quoted;
 use crate::store::{DataDir, Database, blocking};
 
 #[derive(Clone, Default)]
@@ -58,7 +58,7 @@ impl EventImport {
         self,
         database: &Database,
         dir: &DataDir,
-        progress: OnProgress,
+        progress: OnImportProgress,
     ) -> Result<ImportedEvents> {
         let _lock = apply::take_turn(database, dir, &progress).await?;
         let (folder, dry_run) = (tempfile::tempdir_in(dir.imports())?, self.files.dry_run);
@@ -79,14 +79,15 @@ impl EventImport {
         &self,
         database: &Database,
         folder: &Path,
-        progress: &OnProgress,
+        progress: &OnImportProgress,
     ) -> Result<ImportedEvents> {
         let mut imported =
             ImportedEvents { dry_run: self.files.dry_run, ..ImportedEvents::default() };
-        let mut gathering = Gathering::create(folder)?;
+        let mut gathering = EventSorter::create(folder)?;
         for (number, file) in (0..).zip(&self.files.paths) {
             let is_header = |names: &[&str]| self.fields.are_among(names);
-            let reading = Reading { files: &self.files, is_header: &is_header, folder, progress };
+            let reading =
+                ReadContext { files: &self.files, is_header: &is_header, folder, progress };
             let mut reader = EventReader {
                 files: &self.files,
                 kept_from: self.kept_from,

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 
 use super::ImportedEvents;
 use super::fields::Mapping;
-use super::spool::Gathering;
+use super::spool::EventSorter;
 use crate::catalog::Attributes;
 use crate::import::Files;
 use crate::import::formats::Row;
@@ -25,7 +25,7 @@ pub struct EventReader<'a> {
     pub kept_from: Option<Timestamp>,
     pub folder: &'a Path,
     pub mapping: Mapping<'a>,
-    pub gathering: &'a mut Gathering,
+    pub gathering: &'a mut EventSorter,
     pub imported: &'a mut ImportedEvents,
     pub order: Evidence,
     pub waiting: Option<BufWriter<File>>,

@@ -13,8 +13,8 @@ use bytemuck::{Pod, Zeroable};
 use nextup_index::mapped::MappedMut;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::catalog::{EARLIEST, Event, NumberedEvent, Place, StoredEvent};
-use crate::import::{OnProgress, Phase};
+use crate::catalog::{EARLIEST, Event, EventPosition, NumberedEvent, StoredEvent};
+use crate::import::{OnImportProgress, Phase};
 use crate::store::files::AtPath;
 use crate::store::{ArrayWriter, Strings, StringsWriter};
 
@@ -22,7 +22,7 @@ const NAMES_PER_QUERY: usize = 250;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct Key {
+struct SortKey {
     /// The start of the user's id, which sorts as the id does, and a hash of all of it.
     user: [u64; 3],
     item: u64,
@@ -32,14 +32,14 @@ struct Key {
     row: u32,
 }
 
-pub struct Gathering {
+pub struct EventSorter {
     events: StringsWriter,
-    keys: ArrayWriter<Key>,
+    keys: ArrayWriter<SortKey>,
 }
 
-pub struct Gathered {
+pub struct SortedEvents {
     events: Strings,
-    keys: MappedMut<Key>,
+    keys: MappedMut<SortKey>,
 }
 
 #[derive(Default)]
@@ -49,7 +49,7 @@ pub struct Unknown {
     pub example: Option<String>,
 }
 
-impl Gathering {
+impl EventSorter {
     pub fn create(folder: &Path) -> Result<Self> {
         let events = StringsWriter::create(&folder.join("events"))?;
         Ok(Self { events, keys: ArrayWriter::create(&folder.join("keys"))? })
@@ -61,7 +61,7 @@ impl Gathering {
             u64::from_be_bytes(std::array::from_fn(|n| *user.get(at + n).unwrap_or(&0)))
         };
         self.events.push(&serde_json::to_string(event)?)?;
-        self.keys.push(Key {
+        self.keys.push(SortKey {
             user: [word(0), word(8), xxh3_64(user)],
             item: xxh3_64(event.item.as_bytes()),
             digest: event.digest(),
@@ -71,12 +71,12 @@ impl Gathering {
         })
     }
 
-    pub fn finish(self) -> Result<Gathered> {
-        Ok(Gathered { events: self.events.finish()?, keys: self.keys.finish()? })
+    pub fn finish(self) -> Result<SortedEvents> {
+        Ok(SortedEvents { events: self.events.finish()?, keys: self.keys.finish()? })
     }
 }
 
-impl Gathered {
+impl SortedEvents {
     /// `known_among` is asked about each item once.
     pub fn unknown_items(
         &mut self,
@@ -90,8 +90,9 @@ impl Gathered {
             if some.is_empty() {
                 return Ok(unknown);
             }
-            let name =
-                |run: &&[Key]| Ok(serde_json::from_str::<Event>(self.events.get(run[0].row))?.item);
+            let name = |run: &&[SortKey]| {
+                Ok(serde_json::from_str::<Event>(self.events.get(run[0].row))?.item)
+            };
             let names: Vec<String> = some.iter().map(name).collect::<Result<_>>()?;
             let known = known_among(&names)?;
             for (name, run) in names.into_iter().zip(some).filter(|(name, _)| !known.contains(name))
@@ -104,7 +105,12 @@ impl Gathered {
     }
 
     /// Writes one event a line, syncs the file, and returns the number of users.
-    pub fn spool(mut self, path: &Path, first_arrival: i64, progress: &OnProgress) -> Result<u64> {
+    pub fn spool(
+        mut self,
+        path: &Path,
+        first_arrival: i64,
+        progress: &OnImportProgress,
+    ) -> Result<u64> {
         let (total, mut done, mut users) = (self.keys.len() as u64, 0, 0);
         let mut spool = BufWriter::new(File::create_new(path).at(path)?);
         self.keys.sort_unstable_by_key(|key| (key.user, key.row));
@@ -117,7 +123,7 @@ impl Gathered {
             }
             history.sort_unstable_by_key(|key| (key.digest, key.row));
             for identical in history.chunk_by(|a, b| (a.digest, a.file) == (b.digest, b.file)) {
-                for (occurrence, &Key { moment, row, .. }) in identical.iter().enumerate() {
+                for (occurrence, &SortKey { moment, row, .. }) in identical.iter().enumerate() {
                     let (arrival, event) = (first_arrival + i64::from(row), self.events.get(row));
                     writeln!(spool, "[{moment},{arrival},{occurrence},{event}]").at(path)?;
                 }
@@ -135,7 +141,7 @@ impl Gathered {
 pub fn parse_line(line: &str) -> Result<NumberedEvent> {
     let (moment, arrival, occurrence, event) = serde_json::from_str(line)?;
     Ok(NumberedEvent {
-        stored: StoredEvent { event, place: Place { moment, arrival } },
+        stored: StoredEvent { event, place: EventPosition { moment, arrival } },
         occurrence,
     })
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::header::{MOST_ROWS_ABOVE, Table, note_rows_above};
 use super::input::Input;
-use super::{NOT_UTF8, Reading, Take};
+use super::{NOT_UTF8, OnRow, ReadContext};
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES};
 use crate::catalog::without_type;
 
@@ -25,7 +25,7 @@ struct Layout {
     offset: usize,
 }
 
-pub fn read(mut input: Input, reading: &Reading, take: Take) -> Result<()> {
+pub fn read(mut input: Input, reading: &ReadContext, take: OnRow) -> Result<()> {
     let Layout { delimiter, quoting, line, offset } = layout(&input.preview, reading);
     io::copy(&mut input.content.by_ref().take(offset as u64), &mut io::sink())?;
     let mut table = Table::new(reading.files.columns.as_deref(), take)?;
@@ -36,7 +36,7 @@ pub fn read(mut input: Input, reading: &Reading, take: Take) -> Result<()> {
     };
     let strict = Strict {
         text: input.content,
-        place: Place { delimiter, quoting, line, record_line: line, ..Place::default() },
+        place: CsvState { delimiter, quoting, line, record_line: line, ..CsvState::default() },
     };
     let mut builder = csv::ReaderBuilder::new();
     builder.delimiter(delimiter).quoting(quoting).has_headers(false).flexible(true);
@@ -54,7 +54,7 @@ pub fn read(mut input: Input, reading: &Reading, take: Take) -> Result<()> {
 
 /// The delimiter is one under which a header is found, or the first line has as many cells as
 /// `--columns` names. Of those, it gives the earliest header, and then the most cells.
-fn layout(preview: &[u8], reading: &Reading) -> Layout {
+fn layout(preview: &[u8], reading: &ReadContext) -> Layout {
     let (mut lines, mut offset, mut line) = (Vec::new(), 0, 1);
     for text in preview.split_inclusive(|byte| b"\r\n".contains(byte)) {
         if lines.len() < MOST_ROWS_ABOVE && !text.trim_ascii().is_empty() {
@@ -116,7 +116,7 @@ fn rough_cells(line: &str, delimiter: &str, quoting: bool) -> Vec<String> {
 /// Hands over no more than one record a read, so it knows the line of the record just parsed.
 struct Strict {
     text: Box<dyn BufRead>,
-    place: Place,
+    place: CsvState,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -132,7 +132,7 @@ enum Within {
 }
 
 #[derive(Default)]
-struct Place {
+struct CsvState {
     delimiter: u8,
     quoting: bool,
     within: Within,
@@ -173,7 +173,7 @@ impl Read for Strict {
     }
 }
 
-impl Place {
+impl CsvState {
     fn ends_record(&mut self, byte: u8) -> io::Result<bool> {
         let is_break = byte == b'\r' || byte == b'\n';
         if self.record_bytes == 0 && !is_break {

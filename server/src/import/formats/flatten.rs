@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::catalog::Attributes;
 use crate::catalog::item::MAX_NAME_BYTES;
-use crate::refusal::quoted;
+use crate::error::quoted;
 
 /// Nested objects get dotted names, and the values of objects in a list form lists.
 pub fn flatten(object: Attributes) -> Result<Attributes> {

@@ -5,14 +5,14 @@ use std::collections::HashSet;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::{Reading, Row, Take, Typing};
+use super::{OnRow, ReadContext, Row, Typing};
 use crate::catalog::Attributes;
-use crate::refusal::quoted;
+use crate::error::quoted;
 
 /// How far down a header is looked for.
 pub const MOST_ROWS_ABOVE: usize = 20;
 
-impl Reading<'_> {
+impl ReadContext<'_> {
     /// Which of a table's first rows is its header, if any has the columns that are needed. A title
     /// or a note above it may well have a cell such as "ID", but is then shorter.
     pub fn find_header(&self, rows: &[Vec<String>]) -> Option<usize> {
@@ -30,12 +30,12 @@ impl Reading<'_> {
 
 pub struct Table<'a> {
     names: Option<Vec<String>>,
-    take: Take<'a>,
+    take: OnRow<'a>,
 }
 
 impl<'a> Table<'a> {
     /// Without `columns`, the first row that is pushed is the header.
-    pub fn new(columns: Option<&[String]>, take: Take<'a>) -> Result<Self> {
+    pub fn new(columns: Option<&[String]>, take: OnRow<'a>) -> Result<Self> {
         let names = columns.map(|names| header(names.iter().map(String::as_str)));
         Ok(Self { names: names.transpose()?, take })
     }

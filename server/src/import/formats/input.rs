@@ -13,7 +13,7 @@ use flate2::bufread::MultiGzDecoder;
 
 use super::NOT_UTF8;
 use crate::catalog::item::MAX_ITEM_BYTES;
-use crate::import::{OnProgress, Phase};
+use crate::import::{OnImportProgress, Phase};
 
 const STDIN: &str = "-";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -41,7 +41,7 @@ pub fn check(path: &Path) -> Result<()> {
     }
 }
 
-pub fn open(path: &Path, progress: &OnProgress) -> io::Result<Input> {
+pub fn open(path: &Path, progress: &OnImportProgress) -> io::Result<Input> {
     let (source, size): (Box<dyn Read>, _) = if path == Path::new(STDIN) {
         (Box::new(io::stdin()), None)
     } else {

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::flatten::flatten;
 use super::input::Input;
-use super::{NOT_UTF8, Row, Take, Typing};
+use super::{NOT_UTF8, OnRow, Row, Typing};
 use crate::catalog::item::{MAX_ITEM_BYTES, parse_object};
 
 /// The keys under which APIs give their lists.
@@ -20,7 +20,7 @@ pub fn is_json(preview: &[u8]) -> bool {
     matches!(tokens(preview)[..], [b'{', ..] | [b'[', b'{' | b']', ..])
 }
 
-pub fn read(input: Input, take: Take) -> Result<()> {
+pub fn read(input: Input, take: OnRow) -> Result<()> {
     let start = tokens(&input.preview);
     let mut lines =
         input.preview.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
@@ -36,10 +36,12 @@ pub fn read(input: Input, take: Take) -> Result<()> {
         return input.for_each_line(1, |line, json| take(row(line, json)));
     }
 
-    let place = Place::default();
-    let mut parser =
-        serde_json::Deserializer::from_reader(Tracked { content: input.content, place: &place });
-    let mut rows = Rows { place: &place, take, failure: None };
+    let place = TextPosition::default();
+    let mut parser = serde_json::Deserializer::from_reader(PositionReader {
+        content: input.content,
+        place: &place,
+    });
+    let mut rows = RowVisitor { place: &place, take, failure: None };
     let outcome = if is_list {
         (&mut rows).deserialize(&mut parser).and_then(|()| parser.end())
     } else {
@@ -73,21 +75,21 @@ fn row(line: u64, json: Result<&str>) -> Row {
 }
 
 #[derive(Default)]
-struct Place {
+struct TextPosition {
     breaks: Cell<u64>,
     /// Since the last row ended.
     bytes: Cell<usize>,
 }
 
 /// The parser reads no further than it must, so this knows its line and bounds a row.
-struct Tracked<'a> {
+struct PositionReader<'a> {
     content: Box<dyn BufRead>,
-    place: &'a Place,
+    place: &'a TextPosition,
 }
 
-impl Read for Tracked<'_> {
+impl Read for PositionReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (read, Place { breaks, bytes }) = (self.content.read(buffer)?, self.place);
+        let (read, TextPosition { breaks, bytes }) = (self.content.read(buffer)?, self.place);
         breaks.set(breaks.get() + line_breaks(&buffer[..read]));
         bytes.set(bytes.get() + read);
         // Room for the indentation.
@@ -105,14 +107,14 @@ fn line_breaks(text: &[u8]) -> u64 {
 }
 
 /// Passes on each element of a list, or of the list that is an object's first value.
-struct Rows<'a> {
-    place: &'a Place,
-    take: Take<'a>,
+struct RowVisitor<'a> {
+    place: &'a TextPosition,
+    take: OnRow<'a>,
     /// What `take` failed with, which serde's errors cannot carry.
     failure: Option<anyhow::Error>,
 }
 
-impl Rows<'_> {
+impl RowVisitor<'_> {
     fn push<E: serde::de::Error>(&mut self, json: &RawValue) -> Result<(), E> {
         self.place.bytes.set(0);
         let line = self.place.breaks.get() + 1 - line_breaks(json.get().as_bytes());
@@ -121,7 +123,7 @@ impl Rows<'_> {
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Rows<'_> {
+impl<'de> DeserializeSeed<'de> for &mut RowVisitor<'_> {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
@@ -129,7 +131,7 @@ impl<'de> DeserializeSeed<'de> for &mut Rows<'_> {
     }
 }
 
-impl<'de> Visitor<'de> for &mut Rows<'_> {
+impl<'de> Visitor<'de> for &mut RowVisitor<'_> {
     type Value = ();
 
     fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
@@ -148,7 +150,7 @@ impl<'de> Visitor<'de> for &mut Rows<'_> {
         while let Some((key, IgnoredAny)) = object.next_entry::<String, _>()? {
             tracing::warn!(
                 "{} stands beside the list, and is left out",
-                crate::refusal::quoted(&key)
+                crate::error::quoted(&key)
             );
         }
         Ok(())

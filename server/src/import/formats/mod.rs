@@ -14,7 +14,7 @@ use anyhow::{Result, bail};
 pub use input::check;
 
 use self::input::Input;
-use super::{Files, OnProgress};
+use super::{Files, OnImportProgress};
 use crate::catalog::Attributes;
 
 const NOT_UTF8: &str = "the text is not UTF-8; name its encoding, such as --encoding windows-1252";
@@ -39,19 +39,19 @@ pub enum Typing {
     Exact,
 }
 
-pub type Take<'a> = &'a mut dyn FnMut(Row) -> Result<()>;
+pub type OnRow<'a> = &'a mut dyn FnMut(Row) -> Result<()>;
 
-pub struct Reading<'a> {
+pub struct ReadContext<'a> {
     pub files: &'a Files,
     /// Whether these names are those of a header: they have the columns that the import needs.
     pub is_header: &'a dyn Fn(&[&str]) -> bool,
     /// For copies of the input that can be read in any order.
     pub folder: &'a Path,
-    pub progress: &'a OnProgress,
+    pub progress: &'a OnImportProgress,
 }
 
-impl Reading<'_> {
-    pub fn rows(&self, path: &Path, take: Take) -> Result<()> {
+impl ReadContext<'_> {
+    pub fn rows(&self, path: &Path, take: OnRow) -> Result<()> {
         let bytes = input::open(path, self.progress)?;
         let is_workbook = bytes.preview.starts_with(b"PK\x03\x04");
         if self.files.sheet.is_some() && !is_workbook {
@@ -70,7 +70,7 @@ impl Reading<'_> {
         }
     }
 
-    fn text(&self, input: Input, take: Take) -> Result<()> {
+    fn text(&self, input: Input, take: OnRow) -> Result<()> {
         if !json::is_json(&input.preview) {
             return delimited::read(input, self, take);
         }

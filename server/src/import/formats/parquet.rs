@@ -14,9 +14,9 @@ use parquet::record::{Field, Row as Record};
 use serde_json::Value;
 
 use super::flatten::flatten;
-use super::{Row, Take, Typing, too_large};
+use super::{OnRow, Row, Typing, too_large};
 use crate::catalog::Attributes;
-use crate::refusal::quoted;
+use crate::error::quoted;
 
 /// Each column is read this many values ahead.
 const BATCH: usize = 32;
@@ -27,7 +27,7 @@ const PAGES_HELD: u64 = 3;
 const LAST_SECOND: i64 = 253_402_207_200;
 const DAMAGED: &str = "it is not a Parquet file that can be read";
 
-pub fn read(file: File, memory_bytes: u64, take: Take) -> Result<()> {
+pub fn read(file: File, memory_bytes: u64, take: OnRow) -> Result<()> {
     let reader = guarded(|| SerializedFileReader::new(file))?;
     let schema = reader.metadata().file_metadata().schema_descr_ptr();
     let mut nanoseconds = Vec::new();

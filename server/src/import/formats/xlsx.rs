@@ -8,15 +8,15 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::header::{MOST_ROWS_ABOVE, Table, note_rows_above};
 use super::input::check_expansion;
-use super::{Reading, Take, too_large};
+use super::{OnRow, ReadContext, too_large};
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES};
-use crate::refusal::quoted;
+use crate::error::quoted;
 
 /// A shared string has four tags, and takes this much for each beside its text.
 const BYTES_PER_TAG: u64 = 12;
 const NO_WORKBOOK: &str = "this is no xlsx workbook that can be read; unpack an archive first";
 
-pub fn read(mut file: File, reading: &Reading, take: Take) -> Result<()> {
+pub fn read(mut file: File, reading: &ReadContext, take: OnRow) -> Result<()> {
     check_sizes(&file, reading.files.memory_bytes)?;
     file.rewind()?;
     let mut workbook = Xlsx::new(BufReader::new(file)).context(NO_WORKBOOK)?;

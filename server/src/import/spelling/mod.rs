@@ -7,7 +7,7 @@ mod dates;
 pub use amounts::{Amount, amount};
 pub use dates::{date, date_in_digits};
 
-use crate::refusal::quoted;
+use crate::error::quoted;
 
 /// A decimal point or comma; the day or the month first.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -17,7 +17,7 @@ use sqlx::migrate::MigrateError;
 
 use self::postgres::Postgres;
 use self::sqlite::Sqlite;
-use super::{DataDir, Role};
+use super::{DataDir, LockKind};
 
 /// For the write lock, or for a connection.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -27,7 +27,7 @@ pub struct Database {
     engine: Engine,
     installation: Arc<str>,
     /// Whether reads wait out an outage.
-    is_patient: bool,
+    retries_reads: bool,
 }
 
 #[derive(Clone)]
@@ -48,7 +48,7 @@ impl Database {
     /// Opens the data dir's database, making or migrating it as needed.
     pub async fn open(dir: &DataDir) -> Result<Self> {
         dir.create()?;
-        let _lock = dir.lock(Role::Migrator).await?;
+        let _lock = dir.lock(LockKind::Migrator).await?;
         dir.require_engine()?;
         let mut database = Self::over(match dir.database_url() {
             Some(url) => Engine::Postgres(Postgres::open(url).await?),
@@ -71,18 +71,18 @@ impl Database {
 
     /// A local database of things that can be computed again: a power cut may undo its last writes.
     pub async fn open_cache(dir: &DataDir, path: &Path, schema: &'static str) -> Result<Self> {
-        let _lock = dir.lock(Role::Migrator).await?;
+        let _lock = dir.lock(LockKind::Migrator).await?;
         let failed = || format!("cannot open {}, a cache that is safe to delete", path.display());
         Ok(Self::over(Engine::Sqlite(Sqlite::open_cache(path, schema).await.with_context(failed)?)))
     }
 
     fn over(engine: Engine) -> Self {
-        Self { engine, installation: "".into(), is_patient: false }
+        Self { engine, installation: "".into(), retries_reads: false }
     }
 
     /// The same database for a job, which would rather wait than lose the work of a stage.
-    pub fn patient(&self) -> Self {
-        Self { is_patient: true, ..self.clone() }
+    pub fn retrying(&self) -> Self {
+        Self { retries_reads: true, ..self.clone() }
     }
 
     /// Tells this database from all others.

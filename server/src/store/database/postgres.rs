@@ -16,7 +16,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use super::{LONGEST_WAIT, migrated};
-use crate::refusal::Code;
+use crate::error::ErrorCode;
 
 static MIGRATIONS: Migrator = sqlx::migrate!("./migrations/postgres");
 
@@ -79,8 +79,9 @@ impl Postgres {
     pub async fn open(url: &DatabaseUrl) -> Result<Arc<Self>> {
         let migrating = async {
             let connecting = timeout(TIME_TO_OPEN, url.options.connect());
-            let mut connection =
-                connecting.await.map_err(|_| Code::Unavailable.because("it does not answer"))??;
+            let mut connection = connecting
+                .await
+                .map_err(|_| ErrorCode::Unavailable.because("it does not answer"))??;
             require_utf8(&mut connection).await?;
             migrated(MIGRATIONS.run(&mut connection).await)?;
             anyhow::Ok(connection.close().await?)
@@ -153,7 +154,7 @@ impl Postgres {
     fn explain(&self, error: sqlx::Error) -> anyhow::Error {
         if state_of(&error) == LOCK_NOT_AVAILABLE {
             let detail = "another program has held the database's write lock for 30 s";
-            return Code::Overloaded.because(detail).into();
+            return ErrorCode::Overloaded.because(detail).into();
         }
         if !is_away(&error) {
             return error.into();
@@ -193,7 +194,8 @@ impl Postgres {
         turns: &Arc<Semaphore>,
     ) -> Result<(PoolConnection<sqlx::Postgres>, OwnedSemaphorePermit)> {
         let turn = timeout(LONGEST_WAIT, turns.clone().acquire_owned()).await.map_err(|_| {
-            Code::Overloaded.because("too many requests wait for the database; try again shortly")
+            ErrorCode::Overloaded
+                .because("too many requests wait for the database; try again shortly")
         })??;
         let probe = self.is_down().then(|| self.probe.clone().try_lock_owned()).transpose();
         let probe = probe.map_err(|_| unreachable())?;
@@ -218,13 +220,13 @@ fn is_away(error: &sqlx::Error) -> bool {
 
 fn as_outage(error: anyhow::Error) -> anyhow::Error {
     match error.chain().filter_map(|cause| cause.downcast_ref()).find(|cause| is_away(cause)) {
-        Some(cause) => Code::Unavailable.because(cause).into(),
+        Some(cause) => ErrorCode::Unavailable.because(cause).into(),
         None => error,
     }
 }
 
 fn unreachable() -> anyhow::Error {
-    Code::Unavailable.because("the database cannot be reached; try again shortly").into()
+    ErrorCode::Unavailable.because("the database cannot be reached; try again shortly").into()
 }
 
 async fn require_utf8(connection: &mut PgConnection) -> Result<()> {

@@ -9,11 +9,14 @@ use sqlx::sqlite::{SqliteArguments, SqliteRow};
 use sqlx::{Arguments, AssertSqlSafe, FromRow, PgConnection, SqliteConnection};
 
 use super::{Database, Engine, Open, Transaction};
-use crate::store::outlast;
+use crate::store::retry_in_outage;
 
 /// What both engines' rows can be read as.
-pub trait Row: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin {}
-impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> Row for T {}
+pub trait SqlRow:
+    for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin
+{
+}
+impl<T: for<'r> FromRow<'r, SqliteRow> + for<'r> FromRow<'r, PgRow> + Send + Unpin> SqlRow for T {}
 
 /// A NULL has a type too, since PostgreSQL keeps the types of a prepared statement.
 #[derive(Clone)]
@@ -120,7 +123,7 @@ impl<'a> Sql<'a> {
         }
     }
 
-    pub async fn all<T: Row>(self, on: impl Into<On<'_>>) -> Result<Vec<T>> {
+    pub async fn all<T: SqlRow>(self, on: impl Into<On<'_>>) -> Result<Vec<T>> {
         match on.into() {
             On::Transaction(Transaction(Open::Sqlite(open))) => Ok(self.read_in_file(open).await?),
             On::Transaction(Transaction(Open::Postgres(transaction))) => {
@@ -129,35 +132,35 @@ impl<'a> Sql<'a> {
             On::Database(Database { engine: Engine::Sqlite(file), .. }) => {
                 Ok(self.read_in_file(&mut *file.readers.acquire().await?).await?)
             }
-            On::Database(Database { engine: Engine::Postgres(server), is_patient, .. }) => {
+            On::Database(Database { engine: Engine::Postgres(server), retries_reads, .. }) => {
                 let read = || async {
                     let mut reader = server.read().await?;
                     server.answer(self.read_on_server(&mut reader.connection)).await
                 };
-                if *is_patient { outlast(read).await } else { read().await }
+                if *retries_reads { retry_in_outage(read).await } else { read().await }
             }
         }
     }
 
-    pub async fn optional<T: Row>(self, on: impl Into<On<'_>>) -> Result<Option<T>> {
+    pub async fn optional<T: SqlRow>(self, on: impl Into<On<'_>>) -> Result<Option<T>> {
         Ok(self.all(on).await?.into_iter().next())
     }
 
-    pub async fn one<T: Row>(self, on: impl Into<On<'_>>) -> Result<T> {
+    pub async fn one<T: SqlRow>(self, on: impl Into<On<'_>>) -> Result<T> {
         self.optional(on).await?.context("a query gave no row")
     }
 
     /// The only column of each row.
     pub async fn values<T>(self, on: impl Into<On<'_>>) -> Result<Vec<T>>
     where
-        (T,): Row,
+        (T,): SqlRow,
     {
         Ok(self.all(on).await?.into_iter().map(|(value,)| value).collect())
     }
 
     pub async fn value<T>(self, on: impl Into<On<'_>>) -> Result<T>
     where
-        (T,): Row,
+        (T,): SqlRow,
     {
         self.one(on).await.map(|(value,)| value)
     }
@@ -168,7 +171,7 @@ impl<'a> Sql<'a> {
         Ok(query.persistent(self.is_kept).execute(connection).await?.rows_affected())
     }
 
-    async fn read_in_file<T: Row>(
+    async fn read_in_file<T: SqlRow>(
         &self,
         connection: &mut SqliteConnection,
     ) -> sqlx::Result<Vec<T>> {
@@ -184,7 +187,10 @@ impl<'a> Sql<'a> {
         Ok(query.persistent(self.is_kept).execute(connection).await?.rows_affected())
     }
 
-    async fn read_on_server<T: Row>(&self, connection: &mut PgConnection) -> sqlx::Result<Vec<T>> {
+    async fn read_on_server<T: SqlRow>(
+        &self,
+        connection: &mut PgConnection,
+    ) -> sqlx::Result<Vec<T>> {
         let query = sqlx::query_as_with(self.numbered(), arguments!(PgArguments, &self.params));
         query.persistent(self.is_kept).fetch_all(connection).await
     }

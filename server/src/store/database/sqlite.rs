@@ -9,7 +9,7 @@ use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, Sq
 use sqlx::{ConnectOptions, Connection, SqlitePool, pool::PoolOptions};
 
 use super::{LONGEST_WAIT, migrated};
-use crate::refusal::refuse;
+use crate::error::api_bail;
 
 static MIGRATIONS: Migrator = sqlx::migrate!("./migrations/sqlite");
 
@@ -59,13 +59,13 @@ impl Sqlite {
             match self.writer.begin_with("BEGIN IMMEDIATE").await {
                 Err(error) if is_busy(&error) && started.elapsed() < LONGEST_WAIT => {}
                 Err(error) if is_busy(&error) => {
-                    refuse!(
+                    api_bail!(
                         Overloaded,
                         "another program has held the database's write lock for 30 s"
                     )
                 }
                 Err(sqlx::Error::PoolTimedOut) => {
-                    refuse!(Overloaded, "too many writes are waiting; try again shortly")
+                    api_bail!(Overloaded, "too many writes are waiting; try again shortly")
                 }
                 outcome => return Ok(outcome?),
             }

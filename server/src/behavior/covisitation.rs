@@ -1,0 +1,172 @@
+//! For each item, the items that users most often meet close to it.
+//!
+//! Pairs are never listed. One item at a time, the steps around its visits are summed in an array
+//! by row, and only the strongest are written.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use bytemuck::{Pod, Zeroable};
+use nextup_index::mapped::{Mapped, MappedMut};
+use nextup_index::{Hit, Top};
+
+use super::Popularity;
+use super::postings::{Posting, Postings};
+use crate::store::ArrayWriter;
+
+const KEPT: usize = 100;
+const SEQUENCE_REACH: usize = 10;
+const FADING: f32 = 0.7;
+const BACKWARD_SHARE: f32 = 0.5;
+/// Lines of one basket count as a pair if they are no more steps apart than this.
+const BASKET_REACH: usize = 100;
+/// Lines that were added one after the other say most of each other. Distant ones count this much.
+const DISTANT_LINE: f32 = 0.25;
+/// Added to both counts, so that one chance meeting of two rare items is not a certainty.
+const SMOOTHING: f32 = 3.0;
+
+#[derive(Clone, Copy, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Covisit {
+    pub row: u32,
+    /// How strongly `row` comes after the item, or shares its baskets.
+    pub forward: f32,
+    /// How strongly it comes before.
+    pub backward: f32,
+}
+
+impl Covisit {
+    /// As a sign of what comes next.
+    pub fn strength(&self) -> f32 {
+        self.forward + BACKWARD_SHARE * self.backward
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Relation {
+    Sequence,
+    Basket,
+}
+
+pub struct CovisitTable {
+    ends: Mapped<u64>,
+    pairs: Mapped<Covisit>,
+}
+
+impl CovisitTable {
+    pub(super) fn open(folder: &Path, relation: Relation, rows: usize) -> Result<Self> {
+        let ends = Mapped::<u64>::open(&relation.path(folder, "ends"), rows)?;
+        let count = ends.last().copied().unwrap_or(0) as usize;
+        Ok(Self { pairs: Mapped::open(&relation.path(folder, "pairs"), count)?, ends })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pairs.is_empty()
+    }
+
+    /// The strongest first.
+    pub fn of(&self, row: u32) -> &[Covisit] {
+        let end_of = |row: u32| self.ends.get(row as usize).map(|&end| end as usize);
+        let start = row.checked_sub(1).and_then(end_of).unwrap_or(0);
+        end_of(row).and_then(|end| self.pairs.get(start..end)).unwrap_or_default()
+    }
+}
+
+pub fn most_bytes(items: u64, events: u64) -> u64 {
+    (items * KEPT as u64 * 2).min(events * SEQUENCE_REACH as u64 * 2) * size_of::<Covisit>() as u64
+}
+
+impl Relation {
+    fn path(self, folder: &Path, extension: &str) -> PathBuf {
+        let stem = if self == Self::Sequence { "sequences" } else { "baskets" };
+        folder.join(stem).with_extension(extension)
+    }
+
+    /// Tells `meet` of each row near the visit: how much it counts, and whether it comes before.
+    fn around(self, Posting { history, at, share }: Posting, mut meet: impl FnMut(u32, f32, bool)) {
+        let own = history[at];
+        let reach = match self {
+            Self::Sequence => SEQUENCE_REACH,
+            Self::Basket if own.basket == 0 => 0,
+            Self::Basket => BASKET_REACH,
+        };
+        let first = at.saturating_sub(reach);
+        for (near, other) in (first..=at + reach).zip(&history[first..]) {
+            if other.row == own.row || !other.is_liked() {
+                continue;
+            }
+            let weight = || share * (own.weight * other.weight).sqrt();
+            match self {
+                Self::Sequence => {
+                    meet(other.row, weight() * FADING.powi(near.abs_diff(at) as i32 - 1), near < at)
+                }
+                Self::Basket if other.basket == own.basket => {
+                    let nearness = DISTANT_LINE + (1.0 - DISTANT_LINE) / near.abs_diff(at) as f32;
+                    meet(other.row, weight() * nearness, false)
+                }
+                Self::Basket => {}
+            }
+        }
+    }
+}
+
+/// About the share of an item's baskets that hold the other, discounted as far as chance explains
+/// it. It is squared, so that in a cart one close companion outweighs many loose ones.
+fn companionship(met: f32, by_chance: f32, own_count: f32, other_count: f32) -> f32 {
+    let beyond_chance = met * (met / (met + by_chance));
+    (beyond_chance / (own_count.powf(0.85) * other_count.powf(0.125))).powi(2)
+}
+
+pub fn write(
+    folder: &Path,
+    relation: Relation,
+    postings: &Postings,
+    popularity: &[Popularity],
+    progress: &dyn Fn(f64),
+) -> Result<()> {
+    let rows = postings.rows();
+    let mut sums = MappedMut::<[f32; 2]>::scratch(folder, rows as usize)?;
+    let mut met = MappedMut::<u32>::scratch(folder, rows as usize)?;
+    let mut ends = ArrayWriter::create(&relation.path(folder, "ends"))?;
+    let mut pairs = ArrayWriter::create(&relation.path(folder, "pairs"))?;
+    let (sums, met) = (&mut *sums, &mut *met);
+    let smoothed = |row: u32| popularity[row as usize].count + SMOOTHING;
+    let all_likes = popularity.iter().map(|of_row| f64::from(of_row.count)).sum::<f64>() as f32;
+    for from in 0..rows {
+        let mut count = 0;
+        for posting in postings.to(from) {
+            relation.around(posting, |row, weight, is_before| {
+                let sum = &mut sums[row as usize];
+                if *sum == [0.0; 2] && weight > 0.0 {
+                    met[count] = row;
+                    count += 1;
+                }
+                sum[usize::from(is_before)] += weight;
+            });
+        }
+        let all_met: f32 = met[..count].iter().map(|&row| sums[row as usize][0]).sum();
+        let pair = |row: u32| match relation {
+            Relation::Sequence => {
+                let divisor = smoothed(from).sqrt() * smoothed(row).sqrt().sqrt();
+                let [forward, backward] = sums[row as usize].map(|sum| sum / divisor);
+                Covisit { row, forward, backward }
+            }
+            Relation::Basket => {
+                let by_chance = all_met * (popularity[row as usize].count / all_likes);
+                let forward =
+                    companionship(sums[row as usize][0], by_chance, smoothed(from), smoothed(row));
+                Covisit { row, forward, backward: 0.0 }
+            }
+        };
+        let mut top = Top::new(KEPT);
+        met[..count].iter().for_each(|&row| top.offer(Hit { row, score: pair(row).strength() }));
+        top.into_best_first().iter().try_for_each(|hit| pairs.push(pair(hit.row)))?;
+        ends.push(pairs.written() as u64)?;
+        met[..count].iter().for_each(|&row| sums[row as usize] = [0.0; 2]);
+        if from % 1024 == 0 {
+            progress(f64::from(from) / f64::from(rows));
+        }
+    }
+    ends.finish()?;
+    pairs.finish().map(drop)
+}

@@ -1,0 +1,179 @@
+//! Every user's history as rows of one generation, in files that last as long as a job.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use bytemuck::{Pod, Zeroable};
+use nextup_index::mapped::{Mapped, MappedMut};
+
+use crate::store::{ArrayWriter, files};
+
+pub const NO_TIME: i64 = i64::MIN;
+const STEPS: &str = "steps";
+const USERS: &str = "users";
+const TIME_SAMPLE: usize = 50_000;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct HistoryEvent {
+    /// Unix milliseconds, or [`NO_TIME`].
+    pub time: i64,
+    /// A hash of the basket's name, or 0.
+    pub basket: u64,
+    pub row: u32,
+    /// Never 0.
+    pub weight: f32,
+}
+
+impl HistoryEvent {
+    pub fn is_liked(&self) -> bool {
+        self.weight > 0.0
+    }
+}
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct User {
+    /// A hash of the user's id.
+    hash: u64,
+    start: u64,
+}
+
+pub struct HistoryFile {
+    folder: PathBuf,
+    rows: u32,
+    steps: Mapped<HistoryEvent>,
+    users: Mapped<User>,
+}
+
+pub struct HistoryWriter {
+    folder: PathBuf,
+    steps: ArrayWriter<HistoryEvent>,
+    users: ArrayWriter<User>,
+    user: Option<u64>,
+}
+
+impl HistoryWriter {
+    pub fn create(folder: &Path) -> Result<Self> {
+        files::recreate_folder(folder)?;
+        let steps = ArrayWriter::create(&folder.join(STEPS))?;
+        let users = ArrayWriter::create(&folder.join(USERS))?;
+        Ok(Self { folder: folder.to_owned(), steps, users, user: None })
+    }
+
+    /// A user's steps must come together, oldest first.
+    pub fn push(&mut self, user: u64, step: HistoryEvent) -> Result<()> {
+        ensure!(self.steps.written() < u32::MAX as usize, "there are over four billion events");
+        if self.user.replace(user) != Some(user) {
+            self.users.push(User { hash: user, start: self.steps.written() as u64 })?;
+        }
+        self.steps.push(step)
+    }
+
+    /// `rows` is the generation's number of rows.
+    pub fn finish(self, rows: u32) -> Result<HistoryFile> {
+        self.steps.finish()?.finish()?;
+        self.users.finish()?.finish()?;
+        files::sync(&self.folder)?;
+        HistoryFile::open(&self.folder, rows)
+    }
+}
+
+impl HistoryFile {
+    pub fn open(folder: &Path, rows: u32) -> Result<Self> {
+        let steps = Mapped::open_any_length(&folder.join(STEPS))?;
+        let users = Mapped::open_any_length(&folder.join(USERS))?;
+        Ok(Self { folder: folder.to_owned(), rows, steps, users })
+    }
+
+    pub fn whole(&self) -> Result<Histories<'_>> {
+        Histories::of(self, |user| self.steps_of(user).len())
+    }
+
+    /// The same log in other rows, without the steps that `translate` has no row for.
+    pub fn translated(
+        &self,
+        name: &str,
+        rows: u32,
+        translate: impl Fn(u32) -> Option<u32>,
+    ) -> Result<Self> {
+        let mut writer = HistoryWriter::create(&self.folder.join(name))?;
+        for (user, User { hash, .. }) in (0..).zip(self.users.iter()) {
+            for step in self.steps_of(user) {
+                translate(step.row)
+                    .map(|row| writer.push(*hash, HistoryEvent { row, ..*step }))
+                    .transpose()?;
+            }
+        }
+        writer.finish(rows)
+    }
+
+    fn steps_of(&self, user: u32) -> &[HistoryEvent] {
+        let start = |user: u32| {
+            self.users.get(user as usize).map_or(self.steps.len(), |u| u.start as usize)
+        };
+        self.steps.get(start(user)..start(user + 1)).unwrap_or_default()
+    }
+}
+
+/// The start of each user's history. Whoever is given a part has no way to the rest of the log,
+/// which is what keeps held-out events out of tables and tuning.
+pub struct Histories<'a> {
+    log: &'a HistoryFile,
+    lengths: MappedMut<u32>,
+}
+
+impl<'a> Histories<'a> {
+    fn of(log: &'a HistoryFile, length: impl Fn(u32) -> usize) -> Result<Self> {
+        let mut lengths = MappedMut::scratch(&log.folder, log.users.len())?;
+        (0..).zip(lengths.iter_mut()).for_each(|(user, slot)| *slot = length(user) as u32);
+        Ok(Self { log, lengths })
+    }
+
+    /// `keep` says how many of a user's steps stay.
+    pub fn narrowed(&self, keep: impl Fn(u32, &[HistoryEvent]) -> usize) -> Result<Self> {
+        Self::of(self.log, |user| keep(user, self.steps(user)).min(self.steps(user).len()))
+    }
+
+    /// Where scratch files go.
+    pub fn folder(&self) -> &Path {
+        &self.log.folder
+    }
+
+    pub fn rows(&self) -> u32 {
+        self.log.rows
+    }
+
+    pub fn users(&self) -> std::ops::Range<u32> {
+        0..self.lengths.len() as u32
+    }
+
+    /// For drawing users at random, in the same way every time.
+    pub fn hash(&self, user: u32) -> u64 {
+        self.log.users[user as usize].hash
+    }
+
+    pub fn steps(&self, user: u32) -> &'a [HistoryEvent] {
+        &self.log.steps_of(user)[..self.lengths[user as usize] as usize]
+    }
+
+    pub fn count(&self) -> usize {
+        self.lengths.iter().map(|&length| length as usize).sum()
+    }
+
+    /// About the time that `share` of the timed steps come before. `None` if none has a time.
+    pub fn time_at(&self, share: f64) -> Option<i64> {
+        self.time_among(share, |_| true)
+    }
+
+    /// The same among the steps that `counts` takes.
+    pub fn time_among(&self, share: f64, counts: impl Fn(&HistoryEvent) -> bool) -> Option<i64> {
+        let times = || {
+            let steps = self.users().flat_map(|user| self.steps(user));
+            steps.filter(|step| counts(step)).map(|step| step.time).filter(|&time| time != NO_TIME)
+        };
+        let mut sample = Vec::from_iter(times().step_by(times().count() / TIME_SAMPLE + 1));
+        sample.sort_unstable();
+        sample.get((share * sample.len() as f64) as usize).or(sample.last()).copied()
+    }
+}

@@ -1,0 +1,36 @@
+//! Removes the events that are older than the retention allows.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use crate::catalog::events::{Events, PAGE_EVENTS, select, stored};
+use crate::store::sql;
+
+/// Events that one query looks through for old ones.
+const EXPIRY_WINDOW: i64 = 100_000;
+
+impl Events {
+    /// Removes the events that have a time before `cutoff`.
+    pub async fn expire(&self, cutoff: Timestamp) -> Result<u64> {
+        let (mut after, mut expired) = (String::new(), 0);
+        loop {
+            let last = sql("SELECT MAX(user_id) FROM
+                (SELECT user_id FROM events WHERE user_id > $1 ORDER BY user_id LIMIT $2) AS next");
+            let last: Option<String> =
+                last.bind(&after).bind(EXPIRY_WINDOW).value(&self.database).await?;
+            let Some(last) = last else { break };
+            loop {
+                let old = select("user_id > $1 AND user_id <= $2 AND time < $3", PAGE_EVENTS);
+                let old = old.bind(&after).bind(&last).bind(cutoff.as_millisecond());
+                match Vec::from_iter(old.all(&self.database).await?.into_iter().map(stored)) {
+                    page if page.is_empty() => break,
+                    page => expired += self.remove(page, None).await?,
+                }
+            }
+            after = last;
+        }
+        self.expire_event_log(cutoff.as_millisecond()).await?;
+        self.forget_merges(cutoff).await?;
+        Ok(expired)
+    }
+}

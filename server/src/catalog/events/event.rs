@@ -1,0 +1,130 @@
+//! An event: something that a user did with an item.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::catalog::Attributes;
+use crate::catalog::item::name_from;
+use crate::catalog::time::instant;
+use crate::error::{ApiError, api_bail, quoted};
+
+const MAX_WEIGHT: f64 = 1e6;
+pub const EVENT_FIELDS: [&str; 8] =
+    ["user", "item", "time", "type", "weight", "basket", "id", "recommendation_id"];
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    pub user: String,
+    /// An id or an alias, which the catalogue need not have yet.
+    pub item: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time: Option<Timestamp>,
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weight: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub basket: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recommendation_id: Option<String>,
+}
+
+impl Event {
+    pub fn from_object(object: &Attributes) -> Result<Self, ApiError> {
+        if let Some(unknown) = object.keys().find(|key| !EVENT_FIELDS.contains(&key.as_str())) {
+            let (unknown, known) = (quoted(unknown), EVENT_FIELDS.join(", "));
+            api_bail!(InvalidRequest, "unknown field {unknown}, expected {known}");
+        }
+        Self::from_values(EVENT_FIELDS.map(|field| object.get(field)))
+    }
+
+    /// The values are in the order of [`EVENT_FIELDS`].
+    pub fn from_values(values: [Option<&Value>; 8]) -> Result<Self, ApiError> {
+        let [user, item, time, kind, weight, basket, id, recommendation_id] =
+            values.map(|value| value.filter(|value| !value.is_null()));
+        let name = |value: Option<&Value>, what| value.map(|v| name_from(v, what)).transpose();
+        Ok(Self {
+            user: name_from(user.unwrap_or(&Value::Null), "user")?,
+            item: name_from(item.unwrap_or(&Value::Null), "item")?,
+            time: time.map(instant).transpose()?,
+            kind: name(kind, "type")?,
+            weight: weight.map(weight_from).transpose()?,
+            basket: name(basket, "basket")?,
+            id: name(id, "id")?,
+            recommendation_id: name(recommendation_id, "recommendation_id")?,
+        })
+    }
+
+    /// A hash of all but the user. It is stored, so it must never change.
+    pub fn digest(&self) -> i64 {
+        let mut hasher = Xxh3Default::new();
+        let names = [&self.kind, &self.basket, &self.id, &self.recommendation_id];
+        for name in [&*self.item].into_iter().chain(names.map(|n| n.as_deref().unwrap_or(""))) {
+            hasher.update(name.as_bytes());
+            hasher.update(&[0]);
+        }
+        hasher.update(&self.time.map_or(i64::MIN, |time| time.as_millisecond()).to_le_bytes());
+        hasher.update(&(self.weight.unwrap_or(1.0) + 0.0).to_le_bytes());
+        hasher.digest().cast_signed()
+    }
+}
+
+/// Negative for a dislike, and 0 for an impression, which is neither history nor seen.
+pub fn weight_from(value: &Value) -> Result<f64, ApiError> {
+    match value.as_f64() {
+        Some(weight) if weight.abs() <= MAX_WEIGHT => Ok(weight),
+        _ => {
+            let found = quoted(&value.as_str().map_or_else(|| value.to_string(), String::from));
+            api_bail!(
+                InvalidRequest,
+                "weight must be a number from -{MAX_WEIGHT} to {MAX_WEIGHT}, not {found}"
+            )
+        }
+    }
+}
+
+/// What each type of event weighs. A type that is not named weighs 1.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EventWeights(BTreeMap<String, f64>);
+
+impl EventWeights {
+    /// The event's own weight times its type's. If either is a dislike, so is the product.
+    pub fn of(&self, event: &Event) -> f32 {
+        self.of_parts(event.kind.as_deref(), event.weight)
+    }
+
+    pub fn of_parts(&self, kind: Option<&str>, own: Option<f64>) -> f32 {
+        let (of_type, own) =
+            (kind.and_then(|kind| self.0.get(kind)).unwrap_or(&1.0), own.unwrap_or(1.0));
+        (own * of_type).copysign(own.min(*of_type)) as f32
+    }
+
+    pub fn types(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+}
+
+impl FromStr for EventWeights {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> anyhow::Result<Self> {
+        let mut weights = BTreeMap::new();
+        for part in text.split(',').filter(|part| !part.trim().is_empty()) {
+            let pair = part.rsplit_once('=').map(|(kind, weight)| (kind.trim(), weight.trim()));
+            let pair = pair.and_then(|(kind, weight)| Some((kind, weight.parse::<f64>().ok()?)));
+            let (kind, weight) = pair.context("expected TYPE=WEIGHT, as in view=1,purchase=5")?;
+            let earlier = weights.insert(kind.to_owned(), weight_from(&weight.into())?);
+            ensure!(earlier.is_none(), "the type {} is named twice", quoted(kind));
+        }
+        Ok(Self(weights))
+    }
+}

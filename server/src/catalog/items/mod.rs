@@ -1,0 +1,12 @@
+//! Items: their attributes and text, and the table that stores them.
+
+mod html;
+pub mod item;
+mod table;
+mod text;
+mod write;
+
+pub use item::{Attributes, Item, StoredItem};
+pub use table::{Catalog, CatalogState, PAGE_ITEMS, Record, no_such_item};
+pub use text::{TextFields, usual_name, without_type};
+pub use write::{Written, delete_within, put_within};

@@ -1,0 +1,143 @@
+//! Reads the stored items.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+
+use crate::error::{ApiError, ErrorCode, api_bail, quoted};
+use crate::store::{Database, On, sql};
+
+pub const PAGE_ITEMS: u32 = 1000;
+/// A page ends with the item that takes it past this size.
+const PAGE_BYTES: i64 = 512 << 10;
+
+#[derive(Clone)]
+pub struct Catalog {
+    pub(super) database: Database,
+}
+
+#[derive(Clone, Copy, Debug, sqlx::FromRow)]
+pub struct CatalogState {
+    /// That of the latest write.
+    pub revision: i64,
+    pub items: i64,
+    pub events: i64,
+    /// How many events the log of activity has had.
+    #[sqlx(rename = "activity")]
+    pub event_offset: i64,
+}
+
+/// An item as it was last written.
+#[derive(sqlx::FromRow)]
+pub struct Record {
+    pub position: i64,
+    pub id: String,
+    pub revision: i64,
+    /// `None` if it was deleted.
+    pub json: Option<String>,
+}
+
+impl Catalog {
+    pub fn new(database: &Database) -> Self {
+        Self { database: database.clone() }
+    }
+
+    pub async fn state(&self) -> Result<CatalogState> {
+        sql("SELECT revision, items, events, activity FROM state").one(&self.database).await
+    }
+
+    /// The item that has this id or alias, as JSON.
+    pub async fn get(&self, name: &str) -> Result<Option<String>> {
+        find((&self.database).into(), name).await
+    }
+
+    /// The next items in order of arrival.
+    pub async fn items_after(&self, position: i64, limit: u32) -> Result<Vec<Record>> {
+        self.page("position", "AND digest IS NOT NULL", position, limit).await
+    }
+
+    /// The next writes, deletions among them, in the order in which they were committed.
+    pub async fn changes_after(&self, revision: i64) -> Result<Vec<Record>> {
+        self.page("revision", "", revision, PAGE_ITEMS).await
+    }
+
+    /// How many items stand as they did at `revision`, and how many were written or deleted since.
+    pub async fn count_around(&self, revision: i64) -> Result<(i64, i64)> {
+        let counts = sql("SELECT (SELECT COUNT(*) FROM items WHERE revision <= $1)
+                  - (SELECT COUNT(*) FROM items WHERE revision <= $1 AND digest IS NULL),
+                    (SELECT COUNT(*) FROM items WHERE revision > $1)");
+        counts.bind(revision).one(&self.database).await
+    }
+
+    /// The mean size of an item, from the first ones.
+    pub async fn mean_item_bytes(&self) -> Result<Option<f64>> {
+        let mean = sql("SELECT CAST(AVG(size) AS DOUBLE PRECISION)
+            FROM (SELECT size FROM items WHERE digest IS NOT NULL LIMIT 20000) AS first");
+        mean.value(&self.database).await
+    }
+
+    /// Those of `names` that are an item's id or alias.
+    pub async fn known_among(&self, names: &[String]) -> Result<HashSet<String>> {
+        let known = sql("SELECT id FROM items WHERE digest IS NOT NULL AND id IN").list(names);
+        let known = known.push(" UNION SELECT alias FROM aliases WHERE alias IN").list(names);
+        Ok(known.values(&self.database).await?.into_iter().collect())
+    }
+
+    /// Refuses a name that no item has ever had. `field` says in the message where it stood.
+    pub async fn require_attribute(&self, field: &str, name: &str) -> Result<()> {
+        if !self.has_had_attribute(name).await? {
+            let (name, known) = (quoted(name), self.sample_of_attributes().await?);
+            api_bail!(
+                InvalidRequest,
+                "{field} names the attribute {name}, which no item has had; they have {known:?}"
+            );
+        }
+        Ok(())
+    }
+
+    pub async fn has_had_attribute(&self, name: &str) -> Result<bool> {
+        let known = sql("SELECT EXISTS (SELECT 1 FROM attribute_names WHERE name = $1)");
+        known.bind(name).value(&self.database).await
+    }
+
+    /// Some of the attributes' names, for a message.
+    pub async fn sample_of_attributes(&self) -> Result<Vec<String>> {
+        let names = sql("SELECT name FROM attribute_names ORDER BY name LIMIT 30");
+        names.values(&self.database).await
+    }
+
+    async fn page(
+        &self,
+        key: &'static str,
+        condition: &'static str,
+        after: i64,
+        limit: u32,
+    ) -> Result<Vec<Record>> {
+        let page = format!(
+            "SELECT position, id, revision, json FROM items WHERE {key} > $1 {condition} AND {key} <= (
+                 SELECT MAX(key) FROM (
+                     SELECT key, SUM(size) OVER (ORDER BY key) - size AS bytes_before FROM (
+                         SELECT {key} AS key, size FROM items WHERE {key} > $1 {condition}
+                         ORDER BY {key} LIMIT $2
+                     ) AS next
+                 ) AS sized WHERE bytes_before < $3
+             ) ORDER BY {key}"
+        );
+        sql(page).bind(after).bind(limit).bind(PAGE_BYTES).all(&self.database).await
+    }
+}
+
+pub fn no_such_item(name: &str) -> ApiError {
+    ErrorCode::NotFound.because(format!("no item has the id or alias {}", quoted(name)))
+}
+
+/// An id wins over an alias, and of items that share an alias the earliest wins.
+pub(super) async fn find(on: On<'_>, name: &str) -> Result<Option<String>> {
+    let found = sql(
+        "SELECT COALESCE(
+             (SELECT json FROM items WHERE id = $1),
+             (SELECT json FROM aliases JOIN items ON id = item WHERE alias = $1 ORDER BY position LIMIT 1)
+         )",
+    );
+    found.bind(name).value(on).await
+}

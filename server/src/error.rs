@@ -1,0 +1,73 @@
+//! Errors that a caller can act on. Any other error is Nextup's or the machine's fault.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+/// These names are API: they are the `code` of a problem and of a job's error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorCode {
+    InvalidRequest,
+    Unauthorized,
+    Forbidden,
+    NotFound,
+    MethodNotAllowed,
+    Conflict,
+    TooLarge,
+    Overloaded,
+    Timeout,
+    NotReady,
+    Unavailable,
+    MemoryBudget,
+    Model,
+    Catalog,
+    UnencodableItems,
+    IntegrityCheck,
+    QualityCheck,
+    WorkerCrashed,
+    Internal,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[error("{detail}")]
+pub struct ApiError {
+    pub code: ErrorCode,
+    pub detail: String,
+}
+
+impl ErrorCode {
+    pub fn of(error: &anyhow::Error) -> Self {
+        match error.downcast_ref::<ApiError>() {
+            Some(api_error) => api_error.code,
+            None if matches!(error.downcast_ref(), Some(nextup_model::Error::Request(_))) => {
+                Self::InvalidRequest
+            }
+            None if error.is::<nextup_model::Error>() => Self::Model,
+            None => Self::Internal,
+        }
+    }
+
+    pub fn because(self, detail: impl ToString) -> ApiError {
+        ApiError { code: self, detail: detail.to_string() }
+    }
+}
+
+impl From<anyhow::Error> for ApiError {
+    fn from(error: anyhow::Error) -> Self {
+        ErrorCode::of(&error).because(format!("{error:#}"))
+    }
+}
+
+/// Returns early with a [`ApiError`].
+macro_rules! api_bail {
+    ($code:ident, $($detail:tt)+) => {
+        return Err($crate::error::ErrorCode::$code.because(format!($($detail)+)).into())
+    };
+}
+pub(crate) use api_bail;
+
+/// Quotes a user's text for a message: escaped, and cut if it is long.
+pub fn quoted(text: &str) -> String {
+    let shown = &text[..text.floor_char_boundary(80)];
+    format!("{shown:?}{}", if shown.len() < text.len() { "…" } else { "" })
+}

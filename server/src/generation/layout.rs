@@ -1,0 +1,11 @@
+//! The names of a generation's files and folders.
+
+pub const MANIFEST: &str = "generation.json";
+pub const MODEL: &str = "model";
+pub const NAMES: &str = "names.u64";
+pub const ITEMS: &str = "items";
+pub const INDEX: &str = "index";
+pub const BEHAVIOR: &str = "behavior";
+pub const WHITENING: &str = "index/whitening.f32";
+/// For each row, the key of what the model was given.
+pub const INPUT_KEYS: &str = "index/inputs.u128";

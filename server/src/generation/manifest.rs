@@ -1,0 +1,101 @@
+//! `generation.json`: what a generation was built from, and what was measured about it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use nextup_index::Metric;
+use nextup_model::{ModelSource, Precision};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::{
+    Blend, BuildSettings, Checksums, Comparison, FitPoint, MANIFEST, PrecisionSetting, Tuning,
+};
+use crate::catalog::EventWeights;
+use crate::store::files::{self, AtPath};
+
+pub const FORMAT: u32 = 2;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u32,
+    pub revision: i64,
+    #[serde(rename = "recipe")]
+    pub settings: BuildSettings,
+    pub summary: Summary,
+    pub blend: Blend,
+    /// `None` if the vectors are not whitened.
+    pub whitened_at: Option<FitPoint>,
+    /// `None` if the blend has the default weights.
+    pub tuned_at: Option<FitPoint>,
+    /// The time from which the ages of its events count, if they have times.
+    #[serde(default)]
+    pub popular_at: Option<i64>,
+    /// How far the log of activity had come when its events were read.
+    #[serde(default, rename = "activity")]
+    pub event_offset: i64,
+    pub checksums: Checksums,
+}
+
+/// What lists of generations show.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Summary {
+    #[schema(value_type = String)]
+    pub model: ModelSource,
+    #[schema(value_type = Option<String>)]
+    pub precision: Option<Precision>,
+    /// Where the items were encoded.
+    pub device: String,
+    pub items: u32,
+    pub items_without_vector: u32,
+    pub dim: usize,
+    #[schema(value_type = String)]
+    pub metric: Metric,
+    /// The beam that searches use, and the recall@10 that the check stage measured with it.
+    pub ef: usize,
+    pub recall: f64,
+    pub disk_bytes: u64,
+    pub whitened: bool,
+    /// Those that were stored when it was built.
+    pub events: u64,
+    #[serde(default)]
+    #[schema(value_type = std::collections::BTreeMap<String, f64>)]
+    pub event_weights: EventWeights,
+    pub popular_half_life_seconds: Option<f64>,
+    pub tuning: Tuning,
+    /// With the generation that was active, if that has other settings.
+    pub comparison: Option<Comparison>,
+}
+
+/// Unlike damage, this is no reason to replace a generation.
+#[derive(Debug, thiserror::Error)]
+#[error("{} has format {format}, which needs a newer Nextup; this one reads up to {FORMAT}", path.display())]
+pub struct NewerFormat {
+    path: PathBuf,
+    format: u32,
+}
+
+impl Manifest {
+    pub fn read(folder: &Path) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+
+        let path = folder.join(MANIFEST);
+        let json = std::fs::read(&path).at(&path)?;
+        let Version { format } = serde_json::from_slice(&json).at(&path)?;
+        ensure!(format <= FORMAT, NewerFormat { path, format });
+        serde_json::from_slice(&json).at(&path)
+    }
+
+    /// In format 1, int8 is what `auto` took on a CPU. Any other precision may have been asked for.
+    pub fn precision_setting(&self) -> PrecisionSetting {
+        let asked_for = self.summary.precision.filter(|&precision| precision != Precision::Int8);
+        self.settings.precision.or(asked_for.map(PrecisionSetting::Fixed)).unwrap_or_default()
+    }
+
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        files::write_atomically(&folder.join(MANIFEST), &serde_json::to_vec_pretty(self)?)
+    }
+}

@@ -1,0 +1,84 @@
+//! The settings that a generation is built with, and what they make of an item.
+
+use nextup_model::{Bundle, ModelSource, Precision};
+use serde::{Deserialize, Serialize};
+
+use crate::behavior::EventRules;
+use crate::catalog::{Item, TextFields};
+
+/// How items become vectors, beside the bundle itself, and how events count.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BuildSettings {
+    /// Where the bundle came from, pinned to a revision.
+    pub model: ModelSource,
+    pub fingerprint: String,
+    /// Format 1 does not say.
+    #[serde(default)]
+    pub precision: Option<PrecisionSetting>,
+    /// When a job first took up this bundle, in Unix milliseconds.
+    pub known_since: i64,
+    pub text_fields: TextFields,
+    /// Whether whitening is wanted. It also takes a text encoder, and enough items.
+    pub whitening: bool,
+    pub events: EventRules,
+}
+
+/// What `--precision` said.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PrecisionSetting {
+    /// The precision follows the device.
+    #[default]
+    Auto,
+    #[serde(untagged)]
+    Fixed(Precision),
+}
+
+impl PrecisionSetting {
+    pub fn fixed(self) -> Option<Precision> {
+        match self {
+            Self::Auto => None,
+            Self::Fixed(precision) => Some(precision),
+        }
+    }
+}
+
+/// What a model is given for an item, and a hash of that and of the model.
+pub struct ModelInput {
+    pub key: u128,
+    /// For a table, the item's id and aliases, with NUL between.
+    pub names: String,
+    /// For a text encoder, the item's text. For an item graph, the fields that it reads, as JSON.
+    pub text: String,
+}
+
+impl ModelInput {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.split('\0')
+    }
+}
+
+impl BuildSettings {
+    /// Whether both make the same vectors of the same items.
+    pub fn has_space_of(&self, other: &Self) -> bool {
+        (&self.fingerprint, &self.text_fields, self.whitening)
+            == (&other.fingerprint, &other.text_fields, other.whitening)
+    }
+
+    pub fn input(&self, bundle: &Bundle, item: Item) -> ModelInput {
+        let names = bundle
+            .has_item_table()
+            .then(|| item.aliases().fold(item.id.clone(), |names, alias| names + "\0" + alias));
+        let text = match bundle.text() {
+            Some(spec) => spec.clip(&self.text_fields.text_of(&item)).to_owned(),
+            None if bundle.encodes_items() => {
+                serde_json::Value::from(bundle.item_input(item.into_object())).to_string()
+            }
+            None => String::new(),
+        };
+        let (names, mut hasher) =
+            (names.unwrap_or_default(), xxhash_rust::xxh3::Xxh3Default::new());
+        [&self.fingerprint, &names, &text].iter().for_each(|part| hasher.update(part.as_bytes()));
+        ModelInput { key: hasher.digest128(), names, text }
+    }
+}

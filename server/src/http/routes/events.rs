@@ -1,0 +1,156 @@
+//! The routes for events and users.
+
+use axum::body::Body;
+use axum::extract::State;
+use utoipa::ToSchema;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::shapes;
+use crate::budget::Reservation;
+use crate::catalog::item::{count_values, parse_object};
+use crate::catalog::{Added, Event, EventPosition, PAGE_EVENTS};
+use crate::error::{ApiError, ErrorCode, api_bail};
+use crate::http::body::{
+    self, MAX_BODY_BYTES, Paging, PagingParams, PathOf, QueryOf, VALUE_BYTES, read_json, respond,
+};
+use crate::http::{Answer, App};
+use crate::recommend::Name;
+
+/// One transaction holds them all, and other writers wait for it.
+const MAX_EVENTS: usize = 10_000;
+/// An event of ordinary size: as a row, parsed, and as JSON.
+const EVENT_BYTES: u64 = 2 << 10;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Merge {
+    from: Name,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Merged {
+    id: String,
+    events_merged: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Erased {
+    id: String,
+    deleted: bool,
+    events_deleted: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct UserEvents {
+    id: String,
+    events: Vec<Event>,
+    next_cursor: Option<String>,
+}
+
+/// Store events
+///
+/// All are stored or none.
+#[utoipa::path(
+    post,
+    path = "/v1/events",
+    tag = "Events",
+    request_body = Vec<shapes::NewEvent>,
+    responses((status = 200, description = "What became of them", body = Added)),
+)]
+pub async fn add_events(State(service): App, body: Body) -> Answer {
+    let mut memory = service.reserve()?;
+    let bytes = body::read(body, MAX_BODY_BYTES, &mut memory).await?;
+    let events = parse_events(&bytes, &mut memory)?;
+    respond(&service.events.add(events, &service.recommender.event_weights()).await?, memory)
+}
+
+/// A user's events, oldest first
+#[utoipa::path(
+    get,
+    path = "/v1/users/{id}",
+    tag = "Events",
+    params(("id" = String, Path, description = "The user", example = "u-17"), PagingParams),
+    responses((status = 200, description = "A page", body = UserEvents)),
+)]
+pub async fn get_user(
+    State(service): App,
+    user: PathOf<String>,
+    paging: QueryOf<Paging<String>>,
+) -> Answer {
+    let (user, paging, mut memory) = (user?.0, paging?.0, service.reserve()?);
+    let limit = paging.limit(2 * PAGE_EVENTS)?;
+    memory.grow(u64::from(limit) * EVENT_BYTES)?;
+    let after = paging.cursor.as_deref().map_or(Ok(EventPosition::START), place_of)?;
+    let mut page = service.events.of_user_after(&user, after, limit + 1).await?;
+    let has_more = page.len() > limit as usize;
+    page.truncate(limit as usize);
+    let last = page.last().filter(|_| has_more);
+    let cursor = last.map(|last| format!("{}_{}", last.place.moment, last.place.arrival));
+    let events = page.into_iter().map(|stored| stored.event).collect();
+    respond(&UserEvents { id: user, events, next_cursor: cursor }, memory)
+}
+
+/// Erase a user
+///
+/// The events go at once, and no later import brings them back.
+#[utoipa::path(
+    delete,
+    path = "/v1/users/{id}",
+    tag = "Events",
+    params(("id" = String, Path, description = "The user", example = "u-17")),
+    responses((status = 200, description = "They are gone", body = Erased)),
+)]
+pub async fn erase_user(State(service): App, user: PathOf<String>) -> Answer {
+    let (user, mut memory) = (user?.0, service.reserve()?);
+    memory.grow(u64::from(PAGE_EVENTS) * EVENT_BYTES / 4)?;
+    let erased = service.events.take_from(&user, None).await?;
+    respond(&Erased { id: user, deleted: true, events_deleted: erased }, memory)
+}
+
+/// Give a visitor's events to a user who has logged in
+///
+/// It keeps their order, and is safe to repeat.
+#[utoipa::path(
+    post,
+    path = "/v1/users/{id}/merge",
+    tag = "Events",
+    params(("id" = String, Path, description = "The user", example = "u-17")),
+    request_body(content = Merge, example = json!({"from": "visitor-8c1f"})),
+    responses((status = 200, description = "They have moved", body = Merged)),
+)]
+pub async fn merge_user(State(service): App, user: PathOf<String>, body: Body) -> Answer {
+    let (Name(user), mut memory) = (json!(user?.0).try_into()?, service.reserve()?);
+    let Merge { from: Name(from) } = read_json(body, &mut memory).await?;
+    memory.grow(u64::from(PAGE_EVENTS) * EVENT_BYTES / 4)?;
+    let moved = if from == user { 0 } else { service.events.take_from(&from, Some(&user)).await? };
+    respond(&Merged { id: user, events_merged: moved }, memory)
+}
+
+fn parse_events(bytes: &[u8], memory: &mut Reservation) -> Result<Vec<Event>, ApiError> {
+    if bytes.trim_ascii_start().starts_with(b"{") {
+        api_bail!(InvalidRequest, "the body must be an array of events, even for one");
+    }
+    memory.grow((bytes.len() * 2 + count_values(bytes) * VALUE_BYTES / 2) as u64)?;
+    let elements: Vec<&RawValue> = body::parse(bytes)?;
+    if elements.len() > MAX_EVENTS {
+        api_bail!(TooLarge, "the array has {} events, and may have {MAX_EVENTS}", elements.len());
+    }
+
+    let parse = |(at, json): (usize, &RawValue)| {
+        let event = parse_object(json.get()).and_then(|object| Event::from_object(&object));
+        event.map_err(|api_error| api_error.code.because(format!("[{at}]: {api_error}")))
+    };
+    elements.into_iter().enumerate().map(parse).collect()
+}
+
+fn place_of(cursor: &str) -> Result<EventPosition, ApiError> {
+    let place = cursor.split_once('_').and_then(|(moment, arrival)| {
+        Some(EventPosition { moment: moment.parse().ok()?, arrival: arrival.parse().ok()? })
+    });
+    place.ok_or_else(|| {
+        ErrorCode::InvalidRequest.because("cursor must be a next_cursor of this route")
+    })
+}

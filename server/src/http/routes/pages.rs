@@ -1,0 +1,59 @@
+//! The console and the page of the API, both built into the program.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use axum::http::Uri;
+use axum::http::header::{
+    CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::response::{IntoResponse, Redirect, Response};
+use include_dir::{Dir, include_dir};
+use utoipa_swagger_ui::Config;
+
+use crate::http::problem::no_route;
+
+static CONSOLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/server/assets/console");
+
+/// Only items' pictures come from elsewhere.
+const CONSOLE_POLICY: &str = "default-src 'self'; img-src * data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'";
+const API_PAGE_POLICY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
+
+pub async fn console(uri: Uri) -> Response {
+    let name = uri.path().strip_prefix("/console/").unwrap_or("index.html");
+    match CONSOLE.get_file(name) {
+        Some(file) => page(name, file.contents().into(), CONSOLE_POLICY),
+        None => no_route(uri).await.into_response(),
+    }
+}
+
+/// All links are relative, so that the pages also work under a proxy's prefix.
+pub async fn api_page(uri: Uri) -> Response {
+    let name = match uri.path().strip_prefix("/docs/") {
+        Some("") => "index.html",
+        Some(name) => name,
+        None => return Redirect::permanent("docs/").into_response(),
+    };
+    let config = Config::new(["../openapi.json"]).validator_url("none").use_base_layout();
+    match utoipa_swagger_ui::serve(name, Arc::new(config)).ok().flatten() {
+        Some(file) if name == "index.html" => {
+            let html = String::from_utf8_lossy(&file.bytes).replace(">Swagger UI<", ">Nextup API<");
+            page(name, html.into_bytes().into(), API_PAGE_POLICY)
+        }
+        Some(file) => page(name, file.bytes, API_PAGE_POLICY),
+        None => no_route(uri).await.into_response(),
+    }
+}
+
+fn page(name: &str, bytes: Cow<'static, [u8]>, policy: &str) -> Response {
+    let kind = mime_guess::from_path(name).first_or_octet_stream();
+    let charset = if kind.type_() == "text" { "; charset=utf-8" } else { "" };
+    let headers = [
+        (CONTENT_TYPE, &*format!("{kind}{charset}")),
+        (CONTENT_SECURITY_POLICY, policy),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "no-referrer"),
+        (CACHE_CONTROL, "no-cache"),
+    ];
+    (headers, bytes).into_response()
+}

@@ -1,0 +1,198 @@
+//! The routes that recommend.
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use utoipa::{IntoParams, ToSchema};
+
+use super::shapes;
+use crate::budget::Reservation;
+use crate::catalog::no_such_item;
+use crate::error::{ErrorCode, api_bail};
+use crate::http::body::{PathOf, QueryOf, parse_json, read_json, respond, respond_with};
+use crate::http::{Answer, App, Service};
+use crate::recommend::{Found, Name, Request, Response, Strategy};
+
+const MAX_BATCH: usize = 1000;
+const MAX_FOUND: usize = 100;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Similar {
+    #[param(minimum = 1, maximum = 1000, default = 10)]
+    limit: Option<usize>,
+    #[param(maximum = 10_000)]
+    offset: Option<usize>,
+    /// As JSON.
+    filter: Option<String>,
+    /// Attributes to return, separated by commas.
+    fields: Option<String>,
+    strategy: Option<Strategy>,
+    fallback: Option<bool>,
+    /// A kept generation, by id or label.
+    generation: Option<String>,
+    /// The widget's name, for the report of clicks.
+    placement: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Search {
+    /// Words that an item's id and values must all contain, in any case.
+    #[param(example = "blue mug")]
+    q: Option<String>,
+    #[param(minimum = 1, maximum = 100, default = 20)]
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Batch {
+    /// Up to 1,000, each a `RecommendRequest`.
+    #[schema(value_type = Vec<Value>)]
+    requests: Vec<Box<RawValue>>,
+}
+
+/// A page of recommendations
+#[utoipa::path(
+    post,
+    path = "/v1/recommend",
+    tag = "Recommend",
+    request_body(content = Request, examples(
+        ("For you" = (value = json!({"history": ["mug-1"], "limit": 5, "fields": ["title"]}))),
+        ("Together" = (value = json!({"history": ["mug-1"], "strategy": "together", "fallback": false}))),
+        ("Buy again" = (value = json!({"user": "u-17", "only_seen": true}))),
+        ("Trending" = (value = json!({"strategy": "popular", "filter": {"price": {"$lte": 20}}}))),
+    )),
+    responses((status = 200, description = "The page", body = Response)),
+)]
+pub async fn recommend(State(service): App, headers: HeaderMap, body: Body) -> Answer {
+    let mut memory = service.reserve()?;
+    let request = read_json(body, &mut memory).await?;
+    let (mut response, memory) = service.recommend(request, &headers, memory).await?;
+    service.recommender.count_as_served(&mut response);
+    respond(&response, memory)
+}
+
+/// Several pages at once
+///
+/// The requests take their turns one after another, and each fails by itself.
+#[utoipa::path(
+    post,
+    path = "/v1/recommend/batch",
+    tag = "Recommend",
+    request_body(content = Batch, example = json!({"requests": [{"history": ["mug-1"]}, {"user": "u-17"}]})),
+    responses((status = 200, description = "The pages", body = shapes::BatchResponse)),
+)]
+pub async fn recommend_batch(State(service): App, headers: HeaderMap, body: Body) -> Answer {
+    let mut memory = service.reserve()?;
+    let Batch { requests } = read_json(body, &mut memory).await?;
+    if requests.len() > MAX_BATCH {
+        api_bail!(TooLarge, "requests has {} entries, and may have {MAX_BATCH}", requests.len());
+    }
+    service.metrics.batch_size.observe(requests.len() as f64);
+    let mut json = br#"{"responses":["#.to_vec();
+    for (at, request) in requests.iter().enumerate() {
+        let answer = async {
+            let request = parse_json(request.get().as_bytes())?;
+            service.recommend(request, &headers, service.reserve()?).await
+        };
+        let text = match answer.await {
+            Ok((mut response, _memory)) => {
+                service.recommender.count_as_served(&mut response);
+                serde_json::to_vec(&response).map_err(anyhow::Error::from)?
+            }
+            Err(problem) => json!({"error": problem.details()}).to_string().into_bytes(),
+        };
+        memory.grow(text.len() as u64 * 2)?;
+        json.extend((at > 0).then_some(b','));
+        json.extend(text);
+    }
+    json.extend(b"]}");
+    Ok(respond_with(json, memory))
+}
+
+/// Items like one item
+#[utoipa::path(
+    get,
+    path = "/v1/items/{id}/similar",
+    tag = "Recommend",
+    params(("id" = String, Path, description = "An id or an alias", example = "mug-1"), Similar),
+    responses((status = 200, description = "The page", body = Response)),
+)]
+pub async fn similar(
+    State(service): App,
+    headers: HeaderMap,
+    id: PathOf<String>,
+    query: QueryOf<Similar>,
+) -> Answer {
+    let (id, Similar { limit, offset, filter, fields, strategy, fallback, generation, placement }) =
+        (id?.0, query?.0);
+    let filter = filter.as_deref().map(serde_json::from_str).transpose();
+    let request = Request {
+        history: Some(vec![id.into()]),
+        filter: filter.map_err(|error| {
+            ErrorCode::InvalidRequest.because(format!("filter is not valid JSON: {error}"))
+        })?,
+        fields: fields.map(|fields| fields.split(',').map(|name| name.trim().to_owned()).collect()),
+        generation: generation.map(Name),
+        limit,
+        placement: placement.map(|name| Value::from(name).try_into()).transpose()?,
+        offset,
+        strategy,
+        fallback,
+        ..Request::default()
+    };
+    let (mut response, memory) = service.recommend(request, &headers, service.reserve()?).await?;
+    if let Some(id) = response.unknown_items.first() {
+        return Err(no_such_item(id).into());
+    }
+    service.recommender.count_as_served(&mut response);
+    respond(&response, memory)
+}
+
+/// Find items by their words
+///
+/// It scans the catalogue for a moment, the popular items first. For a shop's search box, use `text`.
+#[utoipa::path(
+    get,
+    path = "/v1/search",
+    tag = "Items",
+    params(Search),
+    responses((status = 200, description = "The items", body = Found)),
+)]
+pub async fn search(State(service): App, query: QueryOf<Search>) -> Answer {
+    let Search { q, limit } = query?.0;
+    let limit = limit.unwrap_or(20);
+    if !(1..=MAX_FOUND).contains(&limit) {
+        api_bail!(InvalidRequest, "limit must be from 1 to {MAX_FOUND}, not {limit}");
+    }
+    service.require_ready().await?;
+    let (found, memory) =
+        service.recommender.look_up(q.unwrap_or_default(), limit, service.reserve()?).await?;
+    respond(&found, memory)
+}
+
+impl Service {
+    async fn recommend(
+        &self,
+        request: Request,
+        headers: &HeaderMap,
+        memory: Reservation,
+    ) -> Answer<(Response, Reservation)> {
+        self.supervisor.count_request();
+        if request.user.is_some() {
+            self.keys.check_for_users(headers)?;
+        }
+        if request.generation.is_none() && self.manager.active().is_none() {
+            request.check()?;
+            self.require_ready().await?;
+        }
+        Ok(self.recommender.recommend(request, memory).await?)
+    }
+}

@@ -1,0 +1,360 @@
+//! A generation with the changes since it laid over it. Rows past the generation's are new items.
+
+mod cells;
+mod fresh;
+mod spill;
+mod trend;
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use bytemuck::{Pod, Zeroable};
+use nextup_index::kernel::Kernel;
+use nextup_index::mapped::MappedMut;
+use nextup_index::{Effort, Hit, Top};
+
+use self::cells::{Cells, Span};
+use self::fresh::FreshVectors;
+use self::spill::{Extent, NameIndex, Spill, grow};
+use self::trend::Trend;
+use crate::catalog::{EventDelta, EventWeights, Item, Record};
+use crate::filter::{Filter, cells_of};
+use crate::generation::{Generation, ModelInput};
+use crate::store::{RowSet, now_millis};
+
+const DELETED: u8 = 1;
+/// The generation's vector for the row gives way to a fresh one, or to none.
+const SUPERSEDED: u8 = 2;
+/// The model has yet to see the row's current input.
+const PENDING: u8 = 4;
+/// Pending, and past the cap on fresh vectors: only a re-index will encode it.
+const WAITING: u8 = 8;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Change {
+    /// That of the row's current input.
+    key: u128,
+    json: Extent,
+    cells: Span,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Counts {
+    pub changed: i64,
+    pub pending: i64,
+    pub waiting: i64,
+    pub without_vector: i64,
+}
+
+pub struct Overlay {
+    generation: Arc<Generation>,
+    folder: PathBuf,
+    revision: i64,
+    rows: u32,
+    /// By row, like `changes`. Both stay empty until the first change.
+    flags: MappedMut<u8>,
+    changes: MappedMut<Change>,
+    changed: RowSet,
+    deleted: RowSet,
+    spill: Spill,
+    cells: Cells,
+    new_ids: NameIndex,
+    aliases: NameIndex,
+    fresh: FreshVectors,
+    /// Pending rows that have room among the fresh vectors, with the revision that made them so.
+    unencoded: BTreeMap<u32, i64>,
+    counts: Counts,
+    trend: Trend,
+}
+
+impl Overlay {
+    /// `folder` takes the nameless files that hold the changes.
+    pub fn new(generation: Arc<Generation>, folder: &Path) -> Result<Self> {
+        let index = &generation.index;
+        let expected = if generation.bundle.item().is_some() { index.rows() } else { 0 };
+        let without_vector = i64::from(expected) - i64::from(index.rows_with_vector());
+        Ok(Self {
+            folder: folder.to_owned(),
+            revision: generation.manifest.revision,
+            rows: index.rows(),
+            flags: MappedMut::scratch(folder, 0)?,
+            changes: MappedMut::scratch(folder, 0)?,
+            changed: RowSet::default(),
+            deleted: RowSet::default(),
+            spill: Spill::new(folder)?,
+            cells: Cells::new(folder),
+            new_ids: NameIndex::new(folder)?,
+            aliases: NameIndex::new(folder)?,
+            fresh: FreshVectors::new(folder, index.dim())?,
+            unencoded: BTreeMap::new(),
+            counts: Counts { without_vector, ..Counts::default() },
+            trend: Trend::new(&generation.manifest),
+            generation,
+        })
+    }
+
+    pub fn generation(&self) -> &Generation {
+        &self.generation
+    }
+
+    pub fn revision(&self) -> i64 {
+        self.revision
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.counts
+    }
+
+    /// Deleted items keep their rows.
+    pub fn rows(&self) -> u32 {
+        self.rows
+    }
+
+    pub fn existing_rows(&self) -> RowSet {
+        RowSet::first(self.rows).without(&self.deleted)
+    }
+
+    /// The rows whose current attributes pass. Deleted ones may be among them.
+    pub fn select(&self, filter: &Filter) -> RowSet {
+        let (mut rows, changes) = (self.generation.columns.select(filter), &*self.changes);
+        for row in self.changed.iter() {
+            rows.set(row, filter.holds_for(self.cells.read(changes[row as usize].cells)));
+        }
+        rows
+    }
+
+    /// The row of the item that has this id or alias.
+    pub fn resolve(&self, name: &str) -> Option<u32> {
+        let has_alias = |row| {
+            !self.is(row, DELETED)
+                && self.item(row).is_ok_and(|item| item.aliases().any(|a| a == name))
+        };
+        (self.row_of_id(name).filter(|&row| !self.is(row, DELETED))).or_else(|| {
+            let stored = self.generation.items.row_of_alias(name, has_alias);
+            stored.into_iter().chain(self.aliases.find(name, has_alias)).min()
+        })
+    }
+
+    pub fn id(&self, row: u32) -> Result<String> {
+        let items = &self.generation.items;
+        Ok(if row < items.rows() { items.id(row).to_owned() } else { self.item(row)?.id })
+    }
+
+    pub fn item(&self, row: u32) -> Result<Item> {
+        Item::from_stored(&self.json(row)?)
+    }
+
+    pub fn json(&self, row: u32) -> Result<Cow<'_, str>> {
+        Ok(match self.change(row) {
+            Some(change) => Cow::Owned(self.spill.read(change.json)?),
+            None => Cow::Borrowed(self.generation.items.json(row)),
+        })
+    }
+
+    /// An edited item keeps its earlier vector until it is encoded again.
+    pub fn vector(&self, row: u32) -> Option<&[f32]> {
+        if self.is(row, DELETED | SUPERSEDED) {
+            self.fresh.vector(row)
+        } else {
+            self.generation.index.vector(row)
+        }
+    }
+
+    /// The vector without its bias, for comparing items with each other.
+    pub fn direction(&self, row: u32) -> Option<&[f32]> {
+        self.vector(row)?.get(..self.generation.dim())
+    }
+
+    /// The best `k` items among those that `allowed` takes.
+    pub fn search(
+        &self,
+        query: &[f32],
+        k: usize,
+        effort: Effort,
+        allowed: impl Fn(u32) -> bool,
+    ) -> Result<Vec<Hit>, nextup_index::Error> {
+        let index = &self.generation.index;
+        let current = |row| !self.is(row, DELETED | SUPERSEDED) && allowed(row);
+        let mut top = Top::new(k);
+        index.search(query, k, effort, current)?.into_iter().for_each(|hit| top.offer(hit));
+
+        let (kernel, mut prepared) = (Kernel::best(), vec![0.0; index.dim()]);
+        index.metric().prepare(query, &mut prepared)?;
+        for (row, vector) in self.fresh.vectors().filter(|&(row, _)| allowed(row)) {
+            top.offer(Hit { row, score: kernel.dot(&prepared, vector) });
+        }
+        Ok(top.into_best_first())
+    }
+
+    /// Every item, in an order that does not follow the catalogue's. New ones come last.
+    pub fn shuffled_rows(&self) -> impl Iterator<Item = u32> {
+        let items = &self.generation.items;
+        items.shuffled_rows().chain(items.rows()..self.rows).filter(|&row| !self.is(row, DELETED))
+    }
+
+    /// Applies the next write. After an error it can be applied again.
+    pub fn apply(&mut self, record: &Record) -> Result<()> {
+        let known = self.row_of_id(&record.id);
+        let row = known.unwrap_or(self.rows);
+        let len = self.rows.max(row + 1) as usize;
+        grow(&mut self.flags, len, &self.folder)?;
+        grow(&mut self.changes, len, &self.folder)?;
+        match (&record.json, known) {
+            (Some(json), _) => self.put(row, json, record.revision)?,
+            (None, Some(row)) => self.update(row, |overlay| {
+                overlay.fresh.dismiss(row);
+                DELETED
+            }),
+            (None, None) => {}
+        }
+        self.revision = record.revision;
+        Ok(())
+    }
+
+    pub fn trend(&self) -> &Trend {
+        &self.trend
+    }
+
+    /// Counts an event that is newer than the generation.
+    pub fn add_event(
+        &mut self,
+        EventDelta(item, kind, weight, time): &EventDelta,
+        weights: &EventWeights,
+    ) {
+        let weight = weights.of_parts(kind.as_deref(), *weight);
+        if weight > 0.0 {
+            let item = self.resolve(item).ok_or(item.as_str());
+            self.trend.add(item, weight, time.map(|time| time.min(now_millis())));
+        }
+    }
+
+    pub fn skip_to(&mut self, revision: i64) {
+        self.revision = revision;
+    }
+
+    /// Rows to encode next, the latest first: a single write should not wait behind an import.
+    pub fn unencoded_rows(&self) -> Vec<u32> {
+        let mut rows: Vec<u32> = self.unencoded.keys().copied().collect();
+        rows.sort_by_key(|row| std::cmp::Reverse(self.unencoded[row]));
+        rows
+    }
+
+    pub fn input(&self, row: u32) -> Result<ModelInput> {
+        Ok(self.generation.manifest.settings.input(&self.generation.bundle, self.item(row)?))
+    }
+
+    /// Takes the model's answer for the input with this key, unless the item has changed since.
+    /// `None` means that the model has no vector for it.
+    pub fn supply(&mut self, row: u32, key: u128, vector: Option<&[f32]>) {
+        if !self.unencoded.contains_key(&row)
+            || self.change(row).is_none_or(|change| change.key != key)
+        {
+            return;
+        }
+        let index = &self.generation.index;
+        let mut prepared = vec![0.0; index.dim()];
+        let vector = vector.and_then(|vector| self.generation.in_space(vector).ok());
+        let usable =
+            vector.is_some_and(|vector| index.metric().prepare(&vector, &mut prepared).is_ok());
+        self.update(row, |overlay| {
+            if usable {
+                overlay.fresh.fill(row, &prepared)
+            } else {
+                overlay.fresh.dismiss(row)
+            }
+            SUPERSEDED
+        });
+    }
+
+    /// Leaves a pending row to the next re-index.
+    pub fn defer(&mut self, row: u32) {
+        if self.unencoded.contains_key(&row) {
+            self.update(row, |overlay| overlay.flags[row as usize] | WAITING);
+        }
+    }
+
+    fn put(&mut self, row: u32, json: &str, revision: i64) -> Result<()> {
+        let (item, earlier) = (Item::from_stored(json)?, self.change(row));
+        let Generation { manifest, bundle, .. } = &*self.generation;
+        let (key, needs_vector) =
+            (manifest.settings.input(bundle, item.clone()).key, bundle.item().is_some());
+        let cells = self
+            .cells
+            .write(&cells_of(&item), earlier.map(|change| change.cells).unwrap_or_default())?;
+        let json = self.spill.write(json, earlier.map(|change| change.json).unwrap_or_default())?;
+        self.changes[row as usize] = Change { key, json, cells };
+        self.changed.insert(row);
+        item.aliases().try_for_each(|alias| self.aliases.add(alias, row))?;
+        item.aliases().chain([&*item.id]).for_each(|name| self.trend.adopt(name, row));
+        if row == self.rows {
+            self.new_ids.add(&item.id, row)?;
+            self.flags[row as usize] = DELETED;
+            self.rows += 1;
+        }
+        self.counts.changed += i64::from(earlier.is_none());
+
+        if !needs_vector || self.generation.input_keys.get(row as usize) == Some(&key) {
+            self.update(row, |overlay| {
+                overlay.fresh.dismiss(row);
+                0
+            });
+        } else if self.is(row, DELETED) || earlier.is_none_or(|change| change.key != key) {
+            self.update(row, |overlay| {
+                let waiting = if overlay.fresh.admit(row) { 0 } else { WAITING };
+                overlay.flags[row as usize] & SUPERSEDED | PENDING | waiting
+            });
+            if !self.is(row, WAITING) {
+                self.unencoded.insert(row, revision);
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives the row the flags that `change` returns, and keeps the counts in step.
+    fn update(&mut self, row: u32, change: impl FnOnce(&mut Self) -> u8) {
+        self.count(row, -1);
+        self.unencoded.remove(&row);
+        self.flags[row as usize] = change(self);
+        self.deleted.set(row, self.is(row, DELETED));
+        self.count(row, 1);
+    }
+
+    fn count(&mut self, row: u32, step: i64) {
+        let without_vector = self.generation.bundle.item().is_some()
+            && !self.is(row, DELETED | PENDING)
+            && self.vector(row).is_none();
+        self.counts.without_vector += step * i64::from(without_vector);
+        self.counts.pending += step * i64::from(self.is(row, PENDING));
+        self.counts.waiting += step * i64::from(self.is(row, WAITING));
+    }
+
+    fn row_of_id(&self, id: &str) -> Option<u32> {
+        let has_id = |row| row < self.rows && self.item(row).is_ok_and(|item| item.id == id);
+        self.generation.items.row_of_id(id).or_else(|| self.new_ids.find(id, has_id))
+    }
+
+    fn change(&self, row: u32) -> Option<Change> {
+        self.changes.get(row as usize).copied().filter(|change| change.json.is_used())
+    }
+
+    #[inline]
+    fn is(&self, row: u32, any_of: u8) -> bool {
+        self.flags.get(row as usize).is_some_and(|flags| flags & any_of != 0)
+    }
+}
+
+impl nextup_model::Rows for Overlay {
+    fn vector(&self, row: u32) -> Option<&[f32]> {
+        self.vector(row)
+    }
+
+    fn fields(&self, row: u32) -> nextup_model::Result<nextup_model::Fields> {
+        self.item(row)
+            .map(Item::into_object)
+            .map_err(|error| nextup_model::Error::Rows(error.into()))
+    }
+}

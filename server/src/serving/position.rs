@@ -1,0 +1,126 @@
+//! How a command learns that the running servers have taken up what the command wrote.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::Searcher;
+use crate::catalog::{Catalog, CatalogState};
+use crate::generation::registry::Registry;
+use crate::store::files::AtPath;
+use crate::store::{DataDir, Database, Member, MemberRole, Members, Position};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Changes that a server follows in a fraction of a second.
+const MOST_LEAD: i64 = 6000;
+const STANDSTILL: Duration = Duration::from_secs(3);
+
+impl Searcher {
+    pub fn position(&self) -> Position {
+        Position {
+            generation: self.generation.id,
+            revision: self.revision(),
+            event_offset: self.event_offset(),
+        }
+    }
+}
+
+/// For the commands of this data dir. Those elsewhere read the members.
+pub fn announce(position: Position, dir: &DataDir) -> Result<()> {
+    if announced(dir) == Some(position) {
+        return Ok(());
+    }
+    let (path, Position { generation, revision, event_offset }) = (dir.server_position(), position);
+    let file = File::options().write(true).create(true).truncate(false).open(&path).at(&path)?;
+    file.write_all_at(format!("{generation:20} {revision:20} {event_offset:20}").as_bytes(), 0)
+        .at(&path)
+}
+
+fn announced(dir: &DataDir) -> Option<Position> {
+    let text = fs::read_to_string(dir.server_position()).ok()?;
+    let mut numbers = text.split_whitespace().map(|number| number.parse().ok());
+    Some(Position {
+        generation: numbers.next()??,
+        revision: numbers.next()??,
+        event_offset: numbers.next()??,
+    })
+}
+
+/// One for each running server, which has none until it serves a generation.
+async fn positions(database: &Database, dir: &DataDir) -> Result<Vec<Option<Position>>> {
+    let replicas = Members::new(database, dir).list(MemberRole::Replica).await?;
+    let own = dir.has_server()?.then(|| announced(dir));
+    Ok(replicas.iter().map(Member::position).chain(own).collect())
+}
+
+/// Returns once the running servers answer with everything that is committed by now.
+pub async fn wait_for_server(database: &Database, dir: &DataDir) -> Result<()> {
+    let CatalogState { revision, event_offset, .. } = Catalog::new(database).state().await?;
+    let started = Instant::now();
+    while let Some(active) = Registry::new(database, dir).pointer().await?.active_generation {
+        let is_there = |at: Position| {
+            at.generation == active && at.revision >= revision && at.event_offset >= event_offset
+        };
+        if positions(database, dir).await?.into_iter().all(|at| at.is_some_and(is_there)) {
+            break;
+        }
+        if started.elapsed() > PATIENCE {
+            tracing::warn!(
+                "the change is stored, but a server has not taken it up yet; see its log"
+            );
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    Ok(())
+}
+
+/// A server answers a write only once it has followed all earlier ones, so an import must not get
+/// far ahead of it. Waits for the servers to come near `revision`. False if one does not follow.
+pub async fn let_server_catch_up(
+    database: &Database,
+    dir: &DataDir,
+    revision: i64,
+) -> Result<bool> {
+    let started = Instant::now();
+    while positions(database, dir)
+        .await?
+        .iter()
+        .flatten()
+        .any(|at| at.revision + MOST_LEAD < revision)
+    {
+        if started.elapsed() > STANDSTILL {
+            return Ok(false);
+        }
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    Ok(true)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::timeout;
+
+    use super::*;
+    use crate::store::LockKind;
+
+    #[tokio::test]
+    async fn an_import_waits_only_for_a_running_server_that_is_far_behind() {
+        let folder = tempfile::tempdir().unwrap();
+        let dir = DataDir::new(folder.path()).unwrap();
+        let database = Database::open(&dir).await.unwrap();
+        let announce = |revision| {
+            announce(Position { generation: 1, revision, event_offset: 0 }, &dir).unwrap()
+        };
+        announce(0);
+        assert!(let_server_catch_up(&database, &dir, MOST_LEAD + 1).await.unwrap());
+
+        let _server = dir.lock(LockKind::Server).await.unwrap();
+        let mut waiting = std::pin::pin!(let_server_catch_up(&database, &dir, MOST_LEAD + 1));
+        assert!(timeout(Duration::ZERO, &mut waiting).await.is_err());
+        announce(1);
+        assert!(waiting.await.unwrap());
+    }
+}
