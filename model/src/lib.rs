@@ -1,40 +1,56 @@
 //! Models: where they come from, what their files declare, and running them in bounded memory.
 //!
-//! Every source becomes a [`Bundle`]. What it has on file is [`BundleTables`], its graphs run in a
-//! [`TextEncoder`] or in [`Towers`], and a [`Model`] scores with them.
+//! Every source becomes a [`Bundle`], which has three parts: an [`ItemEncoder`], perhaps a
+//! [`UserEncoder`], and perhaps a [`Reranker`]. Its files of vectors are [`BundleTables`], and its
+//! graphs load as a [`LoadedModel`]. A [`Model`] joins these to score items for a user.
 
 mod batch;
 mod bundle;
+mod cases;
 mod error;
 mod hub;
+mod item_encoder;
 mod mapping;
 mod onnx;
 mod pooling;
 mod precision;
+mod predicates;
 pub mod ranker;
+mod reranker;
 mod runtime;
 mod scoring;
 mod stored;
 mod text;
 mod tower;
 mod transformer;
+mod user_encoder;
+mod user_features;
+mod vector_space;
 
 pub use batch::EncoderStats;
 pub use bundle::{
     Bundle, Copying, Fetch, ItemTower, ModelSource, ScoreKind, TextOverrides, TextSpec,
 };
+pub use cases::Replayed;
 pub use error::{Error, GpuFault, Result};
 pub use hub::DownloadProgress;
+pub use item_encoder::{
+    ItemBatch, ItemContent, ItemEncoder, ItemInput, LoadedModel, Preprocessor, Workload,
+};
 pub use pooling::Pooling;
 pub use precision::Precision;
+pub use reranker::Reranker;
 pub use runtime::{
-    CUDA_HOST_BYTES, Device, DeviceRequest, Gpu, GpuInfo, GpuQuota, Limits, NodePlacement, OnFault,
-    disable_telemetry, runtime_description,
+    CUDA_HOST_BYTES, Device, DeviceRequest, Gpu, GpuInfo, GpuQuota, HostBytes, HostMemory, Limits,
+    NodePlacement, OnFault, disable_telemetry, runtime_description,
 };
-pub use scoring::{Model, PendingEmbedding, Replayed, Rows, UserEmbedding, UserFeatures};
+pub use scoring::{Model, Rows, UserEmbedding};
 pub use stored::{BundleTables, NameKey, NamePositions};
-pub use text::{Overflow, PromptKind, TextEncoder, TextTokenizer, Tokenized};
+pub use text::{Overflow, PromptKind, TextEncoder};
 pub use tower::Towers;
+pub use user_encoder::{PendingEmbedding, UserEncoder};
+pub use user_features::UserFeatures;
+pub use vector_space::VectorSpace;
 
 /// The fields of an item or a user, in their given order.
 pub type Fields = serde_json::Map<String, serde_json::Value>;

@@ -45,7 +45,11 @@ fn bundle(folder: &TempDir, overrides: TextOverrides) -> Result<Bundle> {
 }
 
 fn load(bundle: &Bundle, host_bytes: u64) -> Result<TextEncoder> {
-    TextEncoder::load(bundle, bundle.text().unwrap(), &Limits { host_bytes, threads: 1, gpu: None })
+    TextEncoder::load(
+        bundle,
+        bundle.item_encoder().text_settings().unwrap(),
+        &Limits { host_bytes, threads: 1, gpu: None },
+    )
 }
 
 fn encoder(folder: &TempDir) -> TextEncoder {
@@ -58,7 +62,7 @@ fn weights(encoder: &mut TextEncoder, text: &str, role: PromptKind) -> Vec<(&'st
     WORDS.into_iter().zip(vectors).filter(|&(_, weight)| weight != 0.0).collect()
 }
 
-fn refusal(folder: &TempDir) -> String {
+fn rejection(folder: &TempDir) -> String {
     bundle(folder, TextOverrides::default()).unwrap_err().to_string()
 }
 
@@ -120,29 +124,29 @@ fn a_prompt_can_stay_out_of_the_pooling() {
 #[test]
 fn what_the_files_leave_out_takes_a_setting() {
     let bare = folder(&[("tokenizer_config.json", json!({"model_max_length": 1e30}))]);
-    assert!(refusal(&bare).contains("--pooling"));
+    assert!(rejection(&bare).contains("--pooling"));
 
     let pooling = TextOverrides { pooling: Some(Pooling::Cls), ..Default::default() };
     assert!(bundle(&bare, pooling.clone()).unwrap_err().to_string().contains("--max-tokens"));
 
     let complete = bundle(&bare, TextOverrides { max_tokens: Some(12), ..pooling }).unwrap();
-    let spec = complete.text().unwrap();
+    let spec = complete.item_encoder().text_settings().unwrap();
     assert_eq!((spec.pooling, spec.max_tokens), (Pooling::Cls, 12));
 }
 
 #[test]
 fn what_cannot_be_reproduced_is_refused_by_name() {
     let joined = declared(json!({"pooling_mode": ["cls", "mean"]}), json!({}));
-    assert!(refusal(&joined).contains("cls and mean"));
+    assert!(rejection(&joined).contains("cls and mean"));
 
     let dense = mean_pooled();
     let modules = json!([{"type": "sentence_transformers.models.Dense", "path": "2_Dense"}]);
     fs::write(dense.path().join("modules.json"), modules.to_string()).unwrap();
-    assert!(refusal(&dense).contains("models.Dense"));
+    assert!(rejection(&dense).contains("models.Dense"));
 
     let untokenized = mean_pooled();
     fs::remove_file(untokenized.path().join("tokenizer.json")).unwrap();
-    assert!(refusal(&untokenized).contains("tokenizer.json"));
+    assert!(rejection(&untokenized).contains("tokenizer.json"));
 }
 
 #[test]
@@ -189,7 +193,15 @@ fn a_graph_at_the_top_comes_before_the_weights_and_those_before_a_graph_in_onnx(
     }
     fs::create_dir(at("onnx")).unwrap();
     fs::copy(at("model.onnx"), at("onnx/model_quantized.onnx")).unwrap();
-    let graph = || bundle(&folder, TextOverrides::default()).unwrap().text().unwrap().graph.clone();
+    let graph = || {
+        bundle(&folder, TextOverrides::default())
+            .unwrap()
+            .item_encoder()
+            .text_settings()
+            .unwrap()
+            .graph
+            .clone()
+    };
 
     assert_eq!(graph(), "model.onnx");
     fs::remove_file(at("model.onnx")).unwrap();
@@ -212,7 +224,7 @@ fn weights_that_are_cut_short_or_of_other_sizes_are_refused_by_name() {
     ] {
         fs::write(at("config.json"), config.replacen(old, new, 1)).unwrap();
         fs::write(at("model.safetensors"), &weights[..bytes]).unwrap();
-        assert!(refusal(&folder).contains(words), "{}", refusal(&folder));
+        assert!(rejection(&folder).contains(words), "{}", rejection(&folder));
     }
 }
 

@@ -17,7 +17,7 @@ pub enum Checks {
     WhileCheap,
 }
 
-/// Places among so many inputs, which are sorted by length: one at random, and both ends of many.
+/// Which of the inputs, sorted by length, to check: a random one, and of many also the first and last.
 pub fn sample(inputs: usize) -> Vec<usize> {
     match inputs {
         0 => Vec::new(),
@@ -57,7 +57,7 @@ pub struct GpuCheck {
 
 #[derive(Default)]
 pub struct Run {
-    /// Sorted by place.
+    /// Sorted by index.
     pub done: IndexedOutputs,
     pub checked: u64,
     pub largest_error: f32,
@@ -74,17 +74,17 @@ impl GpuCheck {
         self.run = Run { done, ..Run::default() };
     }
 
-    pub fn has_failed_on(&self, place: usize) -> bool {
-        self.position(place).is_some_and(|at| self.run.done[at].1.is_err())
+    pub fn has_failed_on(&self, index: usize) -> bool {
+        self.position(index).is_some_and(|at| self.run.done[at].1.is_err())
     }
 
-    fn position(&self, place: usize) -> Option<usize> {
-        self.run.done.binary_search_by_key(&place, |&(at, _)| at).ok()
+    fn position(&self, index: usize) -> Option<usize> {
+        self.run.done.binary_search_by_key(&index, |&(at, _)| at).ok()
     }
 
     /// Where either device has failed on an input, the CPU's outcome replaces the GPU's.
-    pub fn with(&mut self, place: usize, on_cpu: Output) -> Result<(), String> {
-        let Some(at) = self.position(place) else { return Ok(()) };
+    pub fn compare(&mut self, index: usize, on_cpu: Output) -> Result<(), String> {
+        let Some(at) = self.position(index) else { return Ok(()) };
         let advice = match self.precision {
             Precision::Fp32 => "",
             _ => ". If the card is sound, try --precision fp32",
@@ -122,9 +122,9 @@ mod tests {
     use crate::Error;
 
     fn agrees(precision: Precision, found: &[f32], expected: &[f32]) -> bool {
-        let mut comparison = GpuCheck::new(precision);
-        comparison.begin(vec![(7, Ok(found.to_vec()))]);
-        comparison.with(7, Ok(expected.to_vec())).is_ok()
+        let mut check = GpuCheck::new(precision);
+        check.begin(vec![(7, Ok(found.to_vec()))]);
+        check.compare(7, Ok(expected.to_vec())).is_ok()
     }
 
     #[test]
@@ -143,21 +143,21 @@ mod tests {
     #[test]
     fn the_cpu_stands_in_for_rare_failures_and_many_condemn_the_gpu() {
         let failure = |input| Err(Error::NotFinite { input });
-        let mut comparison = GpuCheck::new(Precision::Fp16);
+        let mut check = GpuCheck::new(Precision::Fp16);
         // The allowance comes from the runs before, since this one alone is too small for it.
-        comparison.begin((0..100).map(|at| (at, Ok(vec![1.0]))).collect());
+        check.begin((0..100).map(|at| (at, Ok(vec![1.0]))).collect());
         let done = (0..6).map(|at| (at, if at < 4 { failure(at) } else { Ok(vec![1.0]) }));
-        comparison.begin(done.rev().collect());
+        check.begin(done.rev().collect());
         // An input that both fail on is at fault itself, and so is one that only the CPU refuses.
-        for place in [0, 5] {
-            comparison.with(place, failure(place)).unwrap();
-            assert!(comparison.has_failed_on(place));
+        for index in [0, 5] {
+            check.compare(index, failure(index)).unwrap();
+            assert!(check.has_failed_on(index));
         }
-        for place in [1, 2] {
-            comparison.with(place, Ok(vec![2.0])).unwrap();
-            assert_eq!(comparison.run.done[place].1.as_ref().unwrap(), &[2.0]);
+        for index in [1, 2] {
+            check.compare(index, Ok(vec![2.0])).unwrap();
+            assert_eq!(check.run.done[index].1.as_ref().unwrap(), &[2.0]);
         }
-        assert!(comparison.with(3, Ok(vec![2.0])).unwrap_err().contains("NaN"));
+        assert!(check.compare(3, Ok(vec![2.0])).unwrap_err().contains("NaN"));
     }
 
     #[test]

@@ -27,7 +27,7 @@ impl BatchCost {
     pub fn calibrate(graph: &impl Batched, session: &mut CappedSession) -> Result<Self> {
         shrink(graph, session)?;
         let (weights, max_tokens) = (session.held_bytes()?, graph.longest());
-        let room = session.cap().saturating_sub(weights);
+        let available = session.cap().saturating_sub(weights);
         let fastest_tokens = match session.spec().device() {
             Device::Cpu => {
                 FASTEST_CPU_TOKENS.min(FASTEST_THREAD_TOKENS * session.spec().threads.max(1))
@@ -38,12 +38,12 @@ impl BatchCost {
         let (inputs, length) = (SHORT_PROBE.0, SHORT_PROBE.1.min(max_tokens));
         let short = measure(graph, session, inputs, length, weights)?;
         let per_token = (short / (inputs * length) as f64).max(1.0);
-        let mut cost = Self { per_token, per_token_pair: 0.0, limit: room };
+        let mut cost = Self { per_token, per_token_pair: 0.0, limit: available };
         // Each length predicts the next, so that a model that cannot fit is refused with the
         // figure that it needs, rather than by running out.
         let doublings = std::iter::successors(Some(LONG_PROBE_TOKENS), |n| n.checked_mul(2));
         for length in doublings.take_while(|&length| length < max_tokens).chain([max_tokens]) {
-            if cost.bytes(1, length) > room {
+            if cost.bytes(1, length) > available {
                 break;
             }
             let beyond_layers =
@@ -51,10 +51,10 @@ impl BatchCost {
             cost.per_token_pair = cost.per_token_pair.max(beyond_layers / (length as f64).powi(2));
         }
         let longest = cost.bytes(1, max_tokens);
-        if longest > room {
-            return Err(session.shortfall(longest - room));
+        if longest > available {
+            return Err(session.shortfall(longest - available));
         }
-        cost.limit = room.min(cost.bytes(fastest_tokens / length, length).max(longest));
+        cost.limit = available.min(cost.bytes(fastest_tokens / length, length).max(longest));
         Ok(cost)
     }
 
@@ -77,7 +77,7 @@ impl BatchCost {
         self.limit = self.limit.min(self.bytes(inputs, length) / 2);
     }
 
-    pub fn lift_limit(&mut self) {
+    pub fn remove_limit(&mut self) {
         self.limit = u64::MAX;
     }
 }
@@ -90,7 +90,7 @@ fn measure(
     length: usize,
     weights: u64,
 ) -> Result<f64> {
-    let input = graph.filler(length);
+    let input = graph.dummy_input(length);
     match graph.run(&mut session.session, &vec![&input; count], RunOptions::new()?) {
         Err(Error::OutOfMemory(_)) => {
             return Err(session.shortfall(session.cap().saturating_sub(weights)));

@@ -27,8 +27,8 @@ pub trait Batched: Send + Sync {
 
     fn longest(&self) -> usize;
 
-    /// For probing: memory depends on an input's length alone.
-    fn filler(&self, length: usize) -> Self::Input;
+    /// A dummy input, for measuring: memory depends on an input's length alone.
+    fn dummy_input(&self, length: usize) -> Self::Input;
 
     /// A bound on a batch of inputs of this length, for the memory that its arena does not count.
     fn most_inputs(&self, length: usize) -> usize;
@@ -43,22 +43,22 @@ pub trait Batched: Send + Sync {
         options: RunOptions,
     ) -> Result<Vec<f32>>;
 
-    /// What to tell the user if the graph cannot run fillers.
+    /// What to tell the user if the graph cannot run dummy inputs.
     fn cannot_run(&self, count: usize, length: usize, cause: &str) -> Error;
 }
 
 /// An input's numbers, or the error that is its fault.
 pub type Output = Result<Vec<f32>>;
-/// An input, behind its place among the caller's.
+/// An input, with its index among the caller's.
 type Indexed<'a, G> = (usize, &'a <G as Batched>::Input);
-/// Outputs, each behind its input's place.
+/// Outputs, each with its input's index.
 type IndexedOutputs = Vec<(usize, Output)>;
 
 /// The sizes that were derived for a graph from its limits, and how it has fared.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EncoderStats {
-    /// The sessions that run side by side, each with an arena of its own.
+    /// The size of the session pool: sessions that run side by side, each with an arena of its own.
     #[serde(rename = "lanes")]
     pub sessions: usize,
     pub arena_cap_bytes: u64,
@@ -78,7 +78,7 @@ pub struct EncoderStats {
 
 /// Gives the arena's idle regions back, which ONNX Runtime does only at the end of a run.
 fn shrink(graph: &impl Batched, session: &mut CappedSession) -> Result<()> {
-    let (options, input) = (session.shrinking_run()?, graph.filler(graph.longest().min(2)));
+    let (options, input) = (session.shrinking_run()?, graph.dummy_input(graph.longest().min(2)));
     // Once for the peak, and once for what is left.
     session.held_bytes()?;
     graph.run(&mut session.session, &[&input], options)?;

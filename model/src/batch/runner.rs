@@ -22,47 +22,48 @@ pub struct Runner<G> {
     pub cpu: PooledSession<G>,
     /// The threads of one session meet after every operator, and all wait for any one that has lost
     /// its core. Sessions with a thread each never wait, at the price of a copy of the weights.
-    pub more_cpu: Vec<PooledSession<G>>,
+    pub more_on_cpu: Vec<PooledSession<G>>,
     gpu: Option<OnGpu<G>>,
 }
 
 struct OnGpu<G> {
     pooled: PooledSession<G>,
-    share: GpuQuota,
-    comparison: GpuCheck,
+    quota: GpuQuota,
+    check: GpuCheck,
     checks: Checks,
     next_check: Instant,
 }
 
 impl<G: Batched> Runner<G> {
-    pub fn new(cpu: PooledSession<G>, more_cpu: Vec<PooledSession<G>>) -> Self {
-        Self { cpu, more_cpu, gpu: None }
+    pub fn new(cpu: PooledSession<G>, more_on_cpu: Vec<PooledSession<G>>) -> Self {
+        Self { cpu, more_on_cpu, gpu: None }
     }
 
     /// Moves the graph to the GPU, if `open` succeeds and a full batch there gives the CPU's results.
     pub fn add_gpu(
         &mut self,
-        share: &GpuQuota,
+        quota: &GpuQuota,
         precision: Precision,
         checks: Checks,
         open: impl Fn() -> Result<PooledSession<G>>,
     ) -> Result<()> {
         let mut try_once = || {
-            let (mark, share, next_check) = (share.gpu.mark()?, share.clone(), Instant::now());
-            let comparison = GpuCheck::new(precision);
-            let mut gpu = OnGpu { pooled: open()?, share, comparison, checks, next_check };
+            let (snapshot, quota, next_check) =
+                (quota.gpu.snapshot()?, quota.clone(), Instant::now());
+            let check = GpuCheck::new(precision);
+            let mut gpu = OnGpu { pooled: open()?, quota, check, checks, next_check };
             gpu.try_out(&mut self.cpu)?;
-            gpu.share.gpu.measure_since(mark)?;
+            gpu.quota.gpu.measure_since(snapshot)?;
             Result::<_>::Ok(gpu)
         };
         let mut tried = || {
-            share.fault().map_or(Ok(()), |fault| Err(fault.clone()))?;
+            quota.fault().map_or(Ok(()), |fault| Err(fault.clone()))?;
             // The kernels that the first try has loaded stay, so a second gets a cap that holds.
-            Some(try_once()?).filter(|_| !share.gpu.is_overdrawn()).map_or_else(&mut try_once, Ok)
+            Some(try_once()?).filter(|_| !quota.gpu.is_over_budget()).map_or_else(&mut try_once, Ok)
         };
         match tried() {
             Ok(gpu) => self.gpu = Some(gpu),
-            Err(error) => leave_gpu(share, error)?,
+            Err(error) => leave_gpu(quota, error)?,
         }
         Ok(())
     }
@@ -74,7 +75,7 @@ impl<G: Batched> Runner<G> {
     /// Limits are those of one session, and counts those of all that do the work.
     pub fn stats(&self) -> EncoderStats {
         let first = self.gpu_session().unwrap_or(&self.cpu).stats;
-        self.more_cpu.iter().map(|pooled| pooled.stats).fold(first, |sum, pooled| EncoderStats {
+        self.more_on_cpu.iter().map(|pooled| pooled.stats).fold(first, |sum, pooled| EncoderStats {
             sessions: sum.sessions + 1,
             largest_batch: sum.largest_batch.max(pooled.largest_batch),
             batches: sum.batches + pooled.batches,
@@ -86,9 +87,11 @@ impl<G: Batched> Runner<G> {
     }
 
     /// From now on, only running out of memory bounds a batch.
-    pub fn lift_limit(&mut self) {
+    pub fn remove_limit(&mut self) {
         let gpu = self.gpu.iter_mut().map(|gpu| &mut gpu.pooled);
-        gpu.chain([&mut self.cpu]).chain(&mut self.more_cpu).for_each(|of| of.cost.lift_limit());
+        gpu.chain([&mut self.cpu])
+            .chain(&mut self.more_on_cpu)
+            .for_each(|of| of.cost.remove_limit());
     }
 
     /// Puts each input's outcome in its place in `outputs`.
@@ -114,7 +117,7 @@ impl<G: Batched> Runner<G> {
 
     /// Gives back the memory of the CPU's batches. A GPU's would only have to be allocated again.
     pub fn shrink(&self) -> Result<()> {
-        self.more_cpu.iter().chain([&self.cpu]).try_for_each(PooledSession::shrink)
+        self.more_on_cpu.iter().chain([&self.cpu]).try_for_each(PooledSession::shrink)
     }
 
     /// `None` if the CPU is to do it.
@@ -128,7 +131,7 @@ impl<G: Batched> Runner<G> {
             Err(error) if !matches!(error, Error::Canceled) => error,
             outcome => return outcome.map(Some),
         };
-        leave_gpu(&gpu.share, error)?;
+        leave_gpu(&gpu.quota, error)?;
         self.gpu = None;
         Ok(None)
     }
@@ -141,7 +144,7 @@ impl<G: Batched> Runner<G> {
     ) -> Result<IndexedOutputs> {
         let waiting = &Mutex::new(inputs);
         let done = std::thread::scope(|scope| {
-            let others = self.more_cpu.iter_mut();
+            let others = self.more_on_cpu.iter_mut();
             let others = Vec::from_iter(
                 others.map(|pooled| scope.spawn(move || pooled.drain(waiting, &mut |_| true))),
             );
@@ -156,10 +159,10 @@ impl<G: Batched> Runner<G> {
 }
 
 /// Records the fault, and returns it unless the CPU is to take over.
-fn leave_gpu(share: &GpuQuota, error: Error) -> Result<()> {
-    let is_news = share.fault().is_none();
-    let fault = share.record(share.gpu.info.fault(error));
-    match share.on_fault {
+fn leave_gpu(quota: &GpuQuota, error: Error) -> Result<()> {
+    let is_news = quota.fault().is_none();
+    let fault = quota.record(quota.gpu.info.fault(error));
+    match quota.on_fault {
         OnFault::Fail => return Err(fault.into()),
         OnFault::UseCpu if is_news => tracing::warn!("the CPU takes over: {fault}"),
         OnFault::UseCpu => {}
@@ -173,7 +176,7 @@ impl<G: Batched> OnGpu<G> {
     fn try_out(&mut self, cpu: &mut PooledSession<G>) -> Result<()> {
         let (graph, stats) = (&self.pooled.graph, self.pooled.stats);
         let length = TRIAL_LENGTH.min(graph.longest());
-        let (full, padded) = (graph.filler(length), graph.filler(length.div_ceil(2)));
+        let (full, padded) = (graph.dummy_input(length), graph.dummy_input(length.div_ceil(2)));
         let mut inputs = Vec::from_iter((1..self.pooled.batch_size(length)).map(|at| (at, &full)));
         inputs.push((0, &padded));
         let ends =
@@ -190,7 +193,7 @@ impl<G: Batched> OnGpu<G> {
         inputs: &[Indexed<G>],
         left: &mut dyn FnMut(usize) -> bool,
     ) -> Result<IndexedOutputs> {
-        self.share.fault().map_or(Ok(()), |fault| Err(fault.clone()))?;
+        self.quota.fault().map_or(Ok(()), |fault| Err(fault.clone()))?;
         let started = Instant::now();
         let is_due = self.checks == Checks::EveryRun || started >= self.next_check;
         let sampled = sample(if is_due { inputs.len() } else { 0 });
@@ -215,22 +218,22 @@ impl<G: Batched> OnGpu<G> {
             let done = self.pooled.drain(&Mutex::new(inputs), left);
             (done, checking.map(|thread| thread.join().unwrap_or_else(|why| resume_unwind(why))))
         });
-        self.comparison.begin(done?);
+        self.check.begin(done?);
         self.compare(expected.transpose()?.unwrap_or_default())?;
-        let failed = inputs.iter().filter(|&&(place, _)| self.comparison.has_failed_on(place));
+        let failed = inputs.iter().filter(|&&(index, _)| self.check.has_failed_on(index));
         for some in Vec::from_iter(failed.copied()).chunks(FAILURES_AT_ONCE) {
             self.compare(cpu.run(some)?)?;
         }
-        let (stats, run) = (&mut self.pooled.stats, std::mem::take(&mut self.comparison.run));
+        let (stats, run) = (&mut self.pooled.stats, std::mem::take(&mut self.check.run));
         stats.checked_inputs += run.checked;
         stats.largest_error = stats.largest_error.max(run.largest_error);
         Ok(run.done)
     }
 
     fn compare(&mut self, on_cpu: IndexedOutputs) -> Result<(), GpuFault> {
-        let Self { comparison, share, .. } = self;
-        let compared = on_cpu.into_iter().try_for_each(|(at, output)| comparison.with(at, output));
-        let gpu = &share.gpu.info;
+        let Self { check, quota, .. } = self;
+        let compared = on_cpu.into_iter().try_for_each(|(at, output)| check.compare(at, output));
+        let gpu = &quota.gpu.info;
         compared.map_err(|how| GpuFault::Wrong(format!("{gpu} computes wrongly: {how}")))
     }
 }

@@ -4,8 +4,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::manifest::{ScoreKind, TextSpec};
+use super::manifest::ScoreKind;
 use super::repository::Repository;
+use super::text_spec::TextSpec;
 use crate::{Pooling, Precision, Result};
 
 pub const TOKENIZER: &str = "tokenizer.json";

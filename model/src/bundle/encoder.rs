@@ -5,8 +5,9 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use super::declarations::{Declarations, EXPORT_ADVICE, Module, TOKENIZER, TextOverrides};
-use super::manifest::{BundleManifest, FORMAT, Score, TextSpec};
+use super::manifest::{BundleManifest, FORMAT, Score};
 use super::repository::Repository;
+use super::text_spec::TextSpec;
 use super::towers::ItemTower;
 use crate::onnx::GraphFile;
 use crate::transformer::{self, Config, Dense, Transformer};
@@ -32,7 +33,7 @@ pub struct Fetch<'a> {
 pub fn read(repository: &Repository, wanted: &Fetch) -> Result<(BundleManifest, Option<TempDir>)> {
     let declarations = Declarations::read(repository)?;
     let score = declarations.score().map_err(|detail| repository.invalid(detail))?;
-    let transformer = covered(repository, &declarations, wanted)?;
+    let transformer = buildable(repository, &declarations, wanted)?;
     let folders: &[_] = if transformer.is_ok() { &[""] } else { &["", "onnx/"] };
     let (spec, folder) = match (shipped_graph(repository, wanted, folders), transformer) {
         (Some((file, precision)), _) => {
@@ -42,14 +43,14 @@ pub fn read(repository: &Repository, wanted: &Fetch) -> Result<(BundleManifest, 
             let (spec, folder) = build(repository, &declarations, wanted, &transformer)?;
             (spec, Some(folder))
         }
-        (_, Err(not_covered)) => return Err(no_graph(repository, wanted, &not_covered)),
+        (_, Err(obstacle)) => return Err(no_graph(repository, wanted, &obstacle)),
     };
     let (item, score) = (Some(ItemTower::Text(spec)), Score { kind: score, ..Score::default() });
     Ok((BundleManifest { format: FORMAT, item, score, ..BundleManifest::default() }, folder))
 }
 
 /// The inner error says why no graph can be built. No weights are downloaded yet.
-fn covered(
+fn buildable(
     repository: &Repository,
     declarations: &Declarations,
     wanted: &Fetch,
@@ -172,13 +173,13 @@ fn shipped_graph(
     graph_names(wanted).flat_map(places).find(|(file, _)| repository.has(file))
 }
 
-fn no_graph(repository: &Repository, wanted: &Fetch, not_covered: &str) -> Error {
+fn no_graph(repository: &Repository, wanted: &Fetch, obstacle: &str) -> Error {
     let others =
         Vec::from_iter(repository.files.iter().filter(|file| file.ends_with(".onnx")).cloned());
     repository.invalid(match &others[..] {
         [] => format!(
             "it has no bundle.toml and no ONNX graph, and none can be built from its weights: \
-             {not_covered}. {EXPORT_ADVICE}"
+             {obstacle}. {EXPORT_ADVICE}"
         ),
         _ => format!(
             "it has {} but none of {}. Choose another --precision, or rename the graph",

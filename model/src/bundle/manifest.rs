@@ -6,9 +6,8 @@ use std::path::{Component, Path};
 
 use serde::{Deserialize, Serialize};
 
-use super::rules;
 use super::towers::{GraphSpec, ItemTower, TableSpec, UserTower};
-use crate::{Error, Pooling, Precision, Result};
+use crate::{Error, Result};
 
 pub const MANIFEST: &str = "bundle.toml";
 pub const FORMAT: u32 = 1;
@@ -24,45 +23,9 @@ pub struct BundleManifest {
     pub item: Option<ItemTower>,
     #[serde(default)]
     pub user: UserTower,
-    pub ranker: Option<GraphSpec>,
+    #[serde(rename = "ranker")]
+    pub reranker: Option<GraphSpec>,
     pub score: Score,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TextSpec {
-    pub graph: String,
-    /// The same network in operators that suit a GPU. Unset fields stay out of the fingerprint.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub cuda_graph: Option<String>,
-    /// Whether Nextup built the graphs from the model's weights.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub built: bool,
-    /// Files that hold the graph's weights outside it.
-    #[serde(default)]
-    pub external_data: Vec<String>,
-    pub tokenizer: String,
-    pub precision: Precision,
-    pub pooling: Pooling,
-    /// Whether the prompt's tokens count in the pooling.
-    #[serde(default = "yes")]
-    pub pool_prompt: bool,
-    #[serde(default)]
-    pub normalize: bool,
-    /// The length limit, with the prompt and special tokens.
-    pub max_tokens: usize,
-    #[serde(default)]
-    pub pad_id: u32,
-    #[serde(default)]
-    pub lowercase: bool,
-    #[serde(default)]
-    pub item_prompt: String,
-    #[serde(default)]
-    pub query_prompt: String,
-}
-
-fn yes() -> bool {
-    true
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,13 +64,8 @@ pub enum ScoreKind {
     Dot,
 }
 
-impl TextSpec {
-    pub(crate) fn weight_files(&self) -> impl Iterator<Item = &String> {
-        std::iter::once(&self.graph).chain(&self.external_data)
-    }
-}
-
 impl BundleManifest {
+    /// Checks the syntax only. `rules::check` checks that the parts fit together.
     pub fn read(folder: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {
@@ -122,12 +80,7 @@ impl BundleManifest {
             let detail = format!("it has format {format}, but this version reads format {FORMAT}");
             return Err(Error::invalid(&path, detail));
         }
-        let manifest: Self = toml::from_str(&text).map_err(invalid)?;
-        rules::check(&manifest).map_err(|fault| Error::invalid(&path, fault))?;
-        if let Some(file) = manifest.files().find(|file| !stays_inside(file)) {
-            return Err(Error::invalid(&path, format!("{file} is outside the bundle's folder")));
-        }
-        Ok(manifest)
+        toml::from_str(&text).map_err(invalid)
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
@@ -154,7 +107,7 @@ impl BundleManifest {
     }
 
     pub fn graphs(&self) -> impl Iterator<Item = &GraphSpec> {
-        self.item_graph().into_iter().chain(self.user_graph()).chain(&self.ranker)
+        self.item_graph().into_iter().chain(self.user_graph()).chain(&self.reranker)
     }
 
     pub fn item_table(&self) -> Option<&TableSpec> {
@@ -176,7 +129,7 @@ impl BundleManifest {
         self.item_table().into_iter().chain(self.user_table())
     }
 
-    /// Each once, however many parts name it.
+    /// Every file that the manifest names, once each.
     pub fn files(&self) -> impl Iterator<Item = &String> {
         let mut files = BTreeSet::from_iter(self.cases.iter().chain(&self.user_fields));
         files.extend(self.tables().flat_map(TableSpec::files));

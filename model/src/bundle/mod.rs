@@ -1,4 +1,4 @@
-//! A bundle: a model's files and a manifest that says all there is to know about using them.
+//! A bundle: a model's files and the manifest that says how to use them.
 
 mod declarations;
 mod encoder;
@@ -6,6 +6,7 @@ mod manifest;
 mod repository;
 mod rules;
 mod source;
+mod text_spec;
 mod towers;
 
 use std::fs::{self, File};
@@ -16,11 +17,12 @@ use std::sync::Arc;
 pub use declarations::TextOverrides;
 pub use encoder::Fetch;
 use manifest::{BundleManifest, MANIFEST};
-pub use manifest::{Link, ScoreKind, TextSpec};
+pub use manifest::{Link, ScoreKind};
 use repository::Repository;
 pub use rules::MOST_STEPS;
 pub use source::ModelSource;
 use tempfile::TempDir;
+pub use text_spec::TextSpec;
 pub use towers::*;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -32,7 +34,7 @@ use crate::{Error, Result};
 pub struct Bundle {
     folder: PathBuf,
     manifest: BundleManifest,
-    /// The folder of graphs that were just built. It goes with the last clone.
+    /// The folder of graphs that were just built. It is removed with the last clone.
     temporary: Option<Arc<TempDir>>,
 }
 
@@ -46,7 +48,9 @@ pub enum Copying {
 impl Bundle {
     /// Opens a folder that has a `bundle.toml`.
     pub fn open(folder: &Path) -> Result<Self> {
-        Self::new(folder, BundleManifest::read(folder)?)
+        let manifest = BundleManifest::read(folder)?;
+        rules::check(&manifest).map_err(|fault| Error::invalid(&folder.join(MANIFEST), fault))?;
+        Self::new(folder, manifest)
     }
 
     /// Finds, downloads or builds a model. Also returns the source, pinned to the revision used.
@@ -102,7 +106,7 @@ impl Bundle {
         Ok(())
     }
 
-    /// Settings that change the vectors leave the reference cases behind.
+    /// Drops the reference cases if the settings change the vectors.
     pub fn with_overrides(mut self, overrides: &TextOverrides) -> Self {
         if let Some(ItemTower::Text(spec)) = &mut self.manifest.item {
             let declared = spec.clone();
@@ -120,48 +124,9 @@ impl Bundle {
         &self.folder
     }
 
-    /// `None` if the bundle is only a ranker.
-    pub fn item(&self) -> Option<&ItemTower> {
+    /// The manifest's `[item]` table, for showing to a user. Code asks [`Bundle::item_encoder`].
+    pub fn declared_item_tower(&self) -> Option<&ItemTower> {
         self.manifest.item.as_ref()
-    }
-
-    pub fn text(&self) -> Option<&TextSpec> {
-        match self.item() {
-            Some(ItemTower::Text(spec)) => Some(spec),
-            _ => None,
-        }
-    }
-
-    /// Whether it computes vectors for items, rather than only looking them up.
-    pub fn encodes_items(&self) -> bool {
-        matches!(self.item(), Some(ItemTower::Text(_) | ItemTower::Onnx(_)))
-    }
-
-    pub fn has_item_table(&self) -> bool {
-        self.manifest.item_table().is_some()
-    }
-
-    /// Whether an item's bias follows its vector, as one more number.
-    pub fn has_item_bias(&self) -> bool {
-        self.manifest.item_table().is_some_and(|table| table.bias.is_some())
-    }
-
-    /// Whether scoring a request takes a graph: a user tower or a ranker.
-    pub fn scores_by_graph(&self) -> bool {
-        self.manifest.user_graph().is_some() || self.has_ranker()
-    }
-
-    pub fn has_ranker(&self) -> bool {
-        self.manifest.ranker.is_some()
-    }
-
-    pub fn needs_runtime(&self) -> bool {
-        self.encodes_items() || self.scores_by_graph()
-    }
-
-    pub fn takes_text(&self) -> bool {
-        self.text().is_some()
-            || self.manifest.item_graph().is_some_and(|spec| spec.query_tokens.is_some())
     }
 
     pub fn reads_user_field(&self, name: &str) -> bool {
@@ -178,16 +143,6 @@ impl Bundle {
     /// In Unix seconds.
     pub fn trained_until(&self) -> Option<i64> {
         self.manifest.trained_until
-    }
-
-    /// Whether the bundle has a score of its own for a user, and not just vectors for items.
-    pub fn is_trained(&self) -> bool {
-        let BundleManifest { user, ranker, score, trained_until, .. } = &self.manifest;
-        !matches!(user, UserTower::Mean {})
-            || ranker.is_some()
-            || trained_until.is_some()
-            || self.has_item_bias()
-            || (score.scale, score.link) != (1.0, Link::None)
     }
 
     pub fn score(&self) -> ScoreKind {

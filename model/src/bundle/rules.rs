@@ -1,6 +1,6 @@
 //! Checks that the parts of a manifest fit together, before any graph is loaded.
 
-use super::manifest::{BundleManifest, ScoreKind};
+use super::manifest::{BundleManifest, ScoreKind, stays_inside};
 use super::towers::{Axis, GraphSpec, InputSource, InputSpec, ItemTower, UserTower};
 
 pub const MOST_STEPS: usize = 10_000;
@@ -11,19 +11,19 @@ const MOST_CANDIDATES: usize = 10_000;
 enum TowerKind {
     Item,
     User,
-    Ranker,
+    Reranker,
 }
 
 pub fn check(manifest: &BundleManifest) -> Result<(), String> {
-    let BundleManifest { item, user, ranker, score, .. } = manifest;
+    let BundleManifest { item, user, reranker, score, .. } = manifest;
     let is_mean = matches!(user, UserTower::Mean {});
     let has_bias = manifest.tables().any(|table| table.bias.is_some());
     let stored_bias = manifest.item_graph().and_then(|spec| spec.stored.as_ref()?.bias.as_ref());
     first_fault([
-        (item.is_none() && ranker.is_none(), "it needs an [item] tower or a [ranker]"),
+        (item.is_none() && reranker.is_none(), "it needs an [item] tower or a [ranker]"),
         (item.is_none() && !is_mean, "a [user] tower needs an [item] tower"),
         (
-            matches!(item, Some(ItemTower::Text(_))) && (!is_mean || ranker.is_some()),
+            matches!(item, Some(ItemTower::Text(_))) && (!is_mean || reranker.is_some()),
             "an [item] of kind text takes no [user] tower and no [ranker]; use kind onnx",
         ),
         (has_bias && score.kind != ScoreKind::Dot, "a bias needs a [score] of kind dot"),
@@ -33,7 +33,7 @@ pub fn check(manifest: &BundleManifest) -> Result<(), String> {
     let parts = [
         ("item", TowerKind::Item, manifest.item_graph()),
         ("user", TowerKind::User, manifest.user_graph()),
-        ("ranker", TowerKind::Ranker, ranker.as_ref()),
+        ("ranker", TowerKind::Reranker, reranker.as_ref()),
     ];
     for (title, part, spec) in parts {
         let Some(spec) = spec else { continue };
@@ -43,7 +43,10 @@ pub fn check(manifest: &BundleManifest) -> Result<(), String> {
                 .map_err(|fault| format!("[{title}.inputs] {name}, a {}, {fault}", input.source))?;
         }
     }
-    Ok(())
+    match manifest.files().find(|file| !stays_inside(file)) {
+        Some(file) => Err(format!("{file} is outside the bundle's folder")),
+        None => Ok(()),
+    }
 }
 
 fn check_graph(part: TowerKind, spec: &GraphSpec) -> Result<(), String> {
@@ -58,7 +61,7 @@ fn check_graph(part: TowerKind, spec: &GraphSpec) -> Result<(), String> {
         (part != TowerKind::Item && spec.query_tokens.is_some(), "takes no query_tokens"),
         (part != TowerKind::User && spec.history.is_some(), "takes no history"),
         (part != TowerKind::User && spec.state.is_some(), "takes no state"),
-        (part != TowerKind::Ranker && spec.candidates.is_some(), "takes no candidates"),
+        (part != TowerKind::Reranker && spec.candidates.is_some(), "takes no candidates"),
         (
             spec.tokens.is_some() && !spec.reads(InputSource::TokenIds),
             "has tokens, but no token-ids",
@@ -92,9 +95,9 @@ fn check_input(
     let is_available = match source {
         ItemField => part != TowerKind::User,
         UserField => part != TowerKind::Item,
-        ItemVector | ItemBias | UserVector | UserState => part == TowerKind::Ranker,
+        ItemVector | ItemBias | UserVector | UserState => part == TowerKind::Reranker,
         _ if is_of_history => part == TowerKind::User,
-        _ => part != TowerKind::Ranker,
+        _ => part != TowerKind::Reranker,
     };
     let is_field = matches!(source, HistoryField | ItemField | UserField);
     let has_field_keys = input.name.is_some() || input.vocabulary.is_some() || input.missing != 0.0;

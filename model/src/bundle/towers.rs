@@ -1,10 +1,10 @@
-//! The parts of a manifest for towers and rankers. docs/reference/bundles.md defines them.
+//! The parts of a manifest for towers and rerankers. docs/reference/bundles.md defines them.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::TextSpec;
+use super::text_spec::TextSpec;
 
 /// Where an item's vector comes from.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::cuda::{Context, CudaDevice};
 use super::install::Wheel;
+use super::library::{environment, own_library};
 use super::provider::cuda_provider;
 use crate::{Error, GpuFault};
 
@@ -36,14 +37,14 @@ pub struct GpuInfo {
 }
 
 impl GpuInfo {
-    /// Refuses a card or a driver that the wheel is known not to run on. Of a library that the user
-    /// names nothing is known, and its first run shows.
+    /// Refuses a card or a driver that the wheel is known not to run on. A library that the user
+    /// names is not checked here: its first run shows whether it works.
     pub fn find(ordinal: u32) -> Result<Self, GpuFault> {
         let device = CudaDevice::find(ordinal)?;
         let name = in_nvml(&device).and_then(|card| card.name().ok());
         let info = Self { ordinal, name: name.unwrap_or_else(|| format!("GPU {ordinal}")), device };
         let CudaDevice { driver_version, capability, .. } = info.device;
-        match wheel_lacks(driver_version, capability).filter(|_| super::own_library().is_none()) {
+        match wheel_lacks(driver_version, capability).filter(|_| own_library().is_none()) {
             Some(lack) => Err(GpuFault::Failing(format!(
                 "{info} is not supported: ONNX Runtime's wheel {lack}. To use it, set \
                  ORT_DYLIB_PATH to a build for it"
@@ -54,10 +55,10 @@ impl GpuInfo {
 
     /// Installs and loads the runtime's GPU build. A process has one build, whichever comes first.
     pub fn load_runtime(&self) -> Result<(), GpuFault> {
-        super::environment(Wheel::Gpu).map(drop).map_err(|error| self.fault(error))
+        environment(Wheel::Gpu).map(drop).map_err(|error| self.fault(error))
     }
 
-    /// Puts an error of a run on this GPU down to the GPU.
+    /// Turns the error of a run on this GPU into a fault of the GPU.
     pub(crate) fn fault(&self, error: Error) -> GpuFault {
         match error {
             Error::Gpu(fault) => fault,
@@ -102,11 +103,11 @@ pub struct Gpu {
     budget: u64,
     /// Where the budget came from, for a message.
     budget_origin: String,
-    account: Mutex<Account>,
+    ledger: Mutex<MemoryLedger>,
 }
 
 #[derive(Default)]
-struct Account {
+struct MemoryLedger {
     /// What no arena counts: the context, kernels and library handles.
     overhead: u64,
     arenas: HashMap<u64, Arena>,
@@ -121,12 +122,12 @@ struct Arena {
 }
 
 /// The state before something that may change the overhead.
-pub(crate) struct Mark {
+pub(crate) struct MemorySnapshot {
     free: u64,
     held: u64,
 }
 
-impl Account {
+impl MemoryLedger {
     fn in_arenas(&self) -> u64 {
         self.arenas.values().map(|arena| arena.held).sum()
     }
@@ -163,9 +164,9 @@ impl Gpu {
             true => (budget / 2, format!("a server and a job have half each; {budget_origin}")),
             false => (budget, budget_origin),
         };
-        let account = Mutex::new(Account { overhead, ..Account::default() });
-        let gpu = Self { info, context, budget, budget_origin, account };
-        if gpu.room() == 0 {
+        let ledger = Mutex::new(MemoryLedger { overhead, ..MemoryLedger::default() });
+        let gpu = Self { info, context, budget, budget_origin, ledger };
+        if gpu.arena_bytes() == 0 {
             return Err(gpu.too_small(overhead + gpu.margin() + MIB - budget));
         }
         gpu.try_provider().map_err(|error| gpu.info.fault(error))?;
@@ -173,8 +174,8 @@ impl Gpu {
     }
 
     fn try_provider(&self) -> crate::Result<()> {
-        let builder = ort::session::Session::builder(&super::environment(Wheel::Gpu)?)?;
-        builder.with_execution_providers([cuda_provider(self.info.ordinal, self.room())])?;
+        let builder = ort::session::Session::builder(&environment(Wheel::Gpu)?)?;
+        builder.with_execution_providers([cuda_provider(self.info.ordinal, self.arena_bytes())])?;
         Ok(())
     }
 
@@ -189,13 +190,13 @@ impl Gpu {
 
     /// All that this process holds on the card.
     pub fn held_bytes(&self) -> u64 {
-        let (measured, mut account) = (process_bytes(&self.info.device), self.account.lock());
-        account.peak = account.peak.max(measured.unwrap_or(0));
-        measured.unwrap_or(account.held())
+        let (measured, mut ledger) = (process_bytes(&self.info.device), self.ledger.lock());
+        ledger.peak = ledger.peak.max(measured.unwrap_or(0));
+        measured.unwrap_or(ledger.held())
     }
 
     pub fn peak_bytes(&self) -> u64 {
-        self.held_bytes().max(self.account.lock().peak)
+        self.held_bytes().max(self.ledger.lock().peak)
     }
 
     fn margin(&self) -> u64 {
@@ -203,14 +204,14 @@ impl Gpu {
     }
 
     /// What all arenas together may take.
-    pub(crate) fn room(&self) -> u64 {
-        self.budget.saturating_sub(self.account.lock().overhead + self.margin())
+    pub(crate) fn arena_bytes(&self) -> u64 {
+        self.budget.saturating_sub(self.ledger.lock().overhead + self.margin())
     }
 
     /// Whether the overhead has outgrown the margin since the arenas got their caps.
-    pub(crate) fn is_overdrawn(&self) -> bool {
-        let account = self.account.lock();
-        account.overhead + account.arenas.values().map(|arena| arena.cap).sum::<u64>() > self.budget
+    pub(crate) fn is_over_budget(&self) -> bool {
+        let ledger = self.ledger.lock();
+        ledger.overhead + ledger.arenas.values().map(|arena| arena.cap).sum::<u64>() > self.budget
     }
 
     pub(crate) fn too_small(&self, missing: u64) -> GpuFault {
@@ -224,37 +225,37 @@ impl Gpu {
         ))
     }
 
-    /// The cap of an arena that wants this fraction of the room, beside those that exist.
+    /// The cap of an arena that wants this fraction of all arenas' bytes, given those that exist.
     pub(crate) fn cap_for(&self, fraction: f64, replacing: Option<&ArenaEntry>) -> u64 {
-        let (room, account) = (self.room(), self.account.lock());
-        let others = account.arenas.iter().filter(|(id, _)| replacing.is_none_or(|r| r.id != **id));
-        let left = room.saturating_sub(others.map(|(_, arena)| arena.cap).sum());
-        left.min((room as f64 * fraction) as u64)
+        let (arena_bytes, ledger) = (self.arena_bytes(), self.ledger.lock());
+        let others = ledger.arenas.iter().filter(|(id, _)| replacing.is_none_or(|r| r.id != **id));
+        let left = arena_bytes.saturating_sub(others.map(|(_, arena)| arena.cap).sum());
+        left.min((arena_bytes as f64 * fraction) as u64)
     }
 
     pub(crate) fn add_arena(self: &Arc<Self>, cap: u64) -> ArenaEntry {
-        let mut account = self.account.lock();
-        account.arenas_made += 1;
-        let id = account.arenas_made;
-        account.arenas.insert(id, Arena { cap, held: 0 });
+        let mut ledger = self.ledger.lock();
+        ledger.arenas_made += 1;
+        let id = ledger.arenas_made;
+        ledger.arenas.insert(id, Arena { cap, held: 0 });
         ArenaEntry { gpu: self.clone(), id, before_release: None }
     }
 
-    pub(crate) fn mark(&self) -> Result<Mark, GpuFault> {
-        Ok(Mark { free: self.context.memory()?.0, held: self.account.lock().held() })
+    pub(crate) fn snapshot(&self) -> Result<MemorySnapshot, GpuFault> {
+        Ok(MemorySnapshot { free: self.context.memory()?.0, held: self.ledger.lock().held() })
     }
 
     /// Sets the overhead to all that the process holds beside its arenas. In a container NVML knows
     /// it by another process id, and then the fall in free memory stands in. That counts other
     /// programs too, so it is taken only around the short steps that change the overhead.
-    pub(crate) fn measure_since(&self, mark: Mark) -> Result<(), GpuFault> {
+    pub(crate) fn measure_since(&self, snapshot: MemorySnapshot) -> Result<(), GpuFault> {
         let held = match process_bytes(&self.info.device) {
             Some(bytes) => bytes,
-            None => (mark.held + mark.free).saturating_sub(self.context.memory()?.0),
+            None => (snapshot.held + snapshot.free).saturating_sub(self.context.memory()?.0),
         };
-        let mut account = self.account.lock();
-        account.overhead = held.saturating_sub(account.in_arenas());
-        account.held();
+        let mut ledger = self.ledger.lock();
+        ledger.overhead = held.saturating_sub(ledger.in_arenas());
+        ledger.held();
         Ok(())
     }
 }
@@ -267,33 +268,33 @@ fn process_bytes(device: &CudaDevice) -> Option<u64> {
     }
 }
 
-/// One session's arena in the account. It must be dropped after the session.
+/// One session's arena in the ledger. It must be dropped after the session.
 pub(crate) struct ArenaEntry {
     pub gpu: Arc<Gpu>,
     id: u64,
-    before_release: Option<Mark>,
+    before_release: Option<MemorySnapshot>,
 }
 
 impl ArenaEntry {
     pub fn holds(&self, bytes: u64) {
-        let mut account = self.gpu.account.lock();
-        account.arenas.entry(self.id).and_modify(|arena| arena.held = bytes);
-        account.held();
+        let mut ledger = self.gpu.ledger.lock();
+        ledger.arenas.entry(self.id).and_modify(|arena| arena.held = bytes);
+        ledger.held();
     }
 
     /// The session takes its library handles with it, and they leave the overhead. False if the
     /// context is lost, as it is after a kernel's error.
     pub fn prepare_release(&mut self) -> bool {
-        self.before_release = self.gpu.mark().ok();
+        self.before_release = self.gpu.snapshot().ok();
         self.before_release.is_some()
     }
 }
 
 impl Drop for ArenaEntry {
     fn drop(&mut self) {
-        self.gpu.account.lock().arenas.remove(&self.id);
+        self.gpu.ledger.lock().arenas.remove(&self.id);
         // A card that no longer answers has failed a run too, which is where that is reported.
-        _ = self.before_release.take().map(|mark| self.gpu.measure_since(mark));
+        _ = self.before_release.take().map(|snapshot| self.gpu.measure_since(snapshot));
     }
 }
 

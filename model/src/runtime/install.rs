@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::cache_folder;
 use crate::{Error, Result};
 
 const VERSION: &str = "1.32.0";
@@ -16,7 +15,13 @@ pub enum Wheel {
     Gpu,
 }
 
-/// The folder that holds the wheel. It appears whole or not at all, whoever else is starting.
+/// Where ONNX Runtime is installed, and other things that can be made again.
+pub fn cache_folder() -> Result<PathBuf> {
+    let missing = || Error::invalid("~".as_ref(), "there is no cache folder; set XDG_CACHE_HOME");
+    Ok(dirs::cache_dir().ok_or_else(missing)?.join("nextup"))
+}
+
+/// The folder that holds the wheel. It appears atomically, even if other processes install it too.
 pub fn ensure(wheel: Wheel) -> Result<PathBuf> {
     let (package, extras, size) = match wheel {
         Wheel::Cpu => ("onnxruntime", "", "25 MB"),

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use super::Gpu;
+use super::{Device, Gpu};
 use crate::GpuFault;
 
 const MIB: u64 = 1 << 20;
@@ -20,6 +20,42 @@ pub struct Limits {
     pub threads: usize,
     /// With it, graphs run there. They are loaded on the CPU too, which checks the GPU's results.
     pub gpu: Option<GpuQuota>,
+}
+
+/// The least `host_bytes` with which a model loads, by what it is loaded for.
+#[derive(Clone, Copy, Debug)]
+pub struct HostMemory {
+    /// A server can do without an item graph.
+    pub to_serve: HostBytes,
+    /// A job can do without it if the bundle has an item table too.
+    pub to_build: HostBytes,
+    pub all_graphs: HostBytes,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct HostBytes {
+    pub on_cpu: u64,
+    pub on_gpu: u64,
+}
+
+impl HostMemory {
+    /// For a model of one graph, which is always loaded.
+    pub(crate) fn always(bytes: HostBytes) -> Self {
+        Self { to_serve: bytes, to_build: bytes, all_graphs: bytes }
+    }
+}
+
+impl HostBytes {
+    pub fn on(self, gpu: bool) -> u64 {
+        if gpu { self.on_gpu } else { self.on_cpu }
+    }
+}
+
+impl Device {
+    /// Where graphs run that are loaded with this quota.
+    pub fn of(quota: Option<&GpuQuota>) -> Self {
+        quota.map_or(Self::Cpu, |quota| Self::Cuda(quota.gpu.info.ordinal))
+    }
 }
 
 /// One model's part of a GPU. When any of its graphs finds a fault, all of them leave the GPU.
@@ -56,14 +92,14 @@ impl GpuQuota {
     }
 
     pub(crate) fn capped_at(&self, bytes: u64) -> Self {
-        let fraction = self.fraction.min(bytes as f64 / self.gpu.room().max(1) as f64);
+        let fraction = self.fraction.min(bytes as f64 / self.gpu.arena_bytes().max(1) as f64);
         Self { fraction, ..self.clone() }
     }
 
     /// For one of several `graphs`: its `own` weights, and an equal part of what `all` leave.
     pub(crate) fn for_graph(&self, own: u64, all: u64, graphs: u64) -> Self {
-        let room = self.gpu.room().max(1) as f64;
-        let spare = (room * self.fraction - all as f64).max(0.0) / graphs as f64;
-        Self { fraction: ((own as f64 + spare) / room).min(self.fraction), ..self.clone() }
+        let arena_bytes = self.gpu.arena_bytes().max(1) as f64;
+        let spare = (arena_bytes * self.fraction - all as f64).max(0.0) / graphs as f64;
+        Self { fraction: ((own as f64 + spare) / arena_bytes).min(self.fraction), ..self.clone() }
     }
 }

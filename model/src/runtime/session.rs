@@ -8,6 +8,7 @@ use ort::session::{RunOptions, Session};
 
 use super::gpu::ArenaEntry;
 use super::install::Wheel;
+use super::library::environment;
 use super::provider::cuda_provider;
 use super::trace::{NodePlacement, placement_in};
 use super::{GpuQuota, arena};
@@ -39,13 +40,13 @@ pub struct CappedSession {
 
 impl SessionSpec {
     pub fn device(&self) -> Device {
-        self.gpu.as_ref().map_or(Device::Cpu, |share| Device::Cuda(share.gpu.info.ordinal))
+        Device::of(self.gpu.as_ref())
     }
 
     /// The error for a cap of `cap` that is `missing` bytes too low.
     fn shortfall(&self, cap: u64, missing: u64) -> Error {
         match &self.gpu {
-            Some(share) => share.gpu.too_small((missing as f64 / share.fraction) as u64).into(),
+            Some(quota) => quota.gpu.too_small((missing as f64 / quota.fraction) as u64).into(),
             None => Error::TooLittleMemory { needed: cap + missing, allowed: cap },
         }
     }
@@ -58,17 +59,17 @@ impl CappedSession {
         spec: &SessionSpec,
         first_run: impl Fn(&mut Session) -> Result<()>,
     ) -> Result<Self> {
-        let Some(share) = &spec.gpu else { return Self::create(spec, spec.host_bytes, None) };
+        let Some(quota) = &spec.gpu else { return Self::create(spec, spec.host_bytes, None) };
         let open = |cap| {
-            let mark = share.gpu.mark()?;
+            let snapshot = quota.gpu.snapshot()?;
             let mut opened = Self::create(spec, cap, None)?;
             let ran = first_run(&mut opened.session);
             opened.held_bytes()?;
-            share.gpu.measure_since(mark)?;
+            quota.gpu.measure_since(snapshot)?;
             ran.map(|()| opened)
         };
-        let first = open(share.gpu.cap_for(share.fraction, None))?;
-        let cap = share.gpu.cap_for(share.fraction, first.on_gpu.as_ref());
+        let first = open(quota.gpu.cap_for(quota.fraction, None))?;
+        let cap = quota.gpu.cap_for(quota.fraction, first.on_gpu.as_ref());
         if cap >= first.cap {
             return Ok(first);
         }
@@ -83,7 +84,7 @@ impl CappedSession {
         run: impl FnOnce(&mut Session) -> Result<()>,
     ) -> Result<NodePlacement> {
         let folder = tempfile::tempdir().map_err(Error::io(&std::env::temp_dir()))?;
-        let on_gpu = spec.gpu.as_ref().map(|share| share.gpu.cap_for(share.fraction, None));
+        let on_gpu = spec.gpu.as_ref().map(|quota| quota.gpu.cap_for(quota.fraction, None));
         let profile = folder.path().join("run");
         let mut traced = Self::create(spec, on_gpu.unwrap_or(spec.host_bytes), Some(&profile))?;
         run(&mut traced.session)?;
@@ -94,7 +95,7 @@ impl CappedSession {
         if spec.gpu.is_some() && cap <= spec.weight_bytes {
             return Err(spec.shortfall(cap, spec.weight_bytes + 1 - cap));
         }
-        let environment = super::environment(Wheel::Cpu)?;
+        let environment = environment(Wheel::Cpu)?;
         let session = arena::with_cpu_arena(&environment, spec.host_bytes, || {
             let mut builder = Session::builder(&environment)?
                 .with_env_allocators()?
@@ -112,7 +113,7 @@ impl CappedSession {
             }
             commit(builder, spec)
         })?;
-        let on_gpu = spec.gpu.as_ref().map(|share| share.gpu.add_arena(cap));
+        let on_gpu = spec.gpu.as_ref().map(|quota| quota.gpu.add_arena(cap));
         Ok(Self { session, on_gpu, spec: spec.clone(), cap })
     }
 
@@ -124,7 +125,7 @@ impl CappedSession {
         self.cap
     }
 
-    /// What the arena on the device holds. This also brings the GPU's account up to date.
+    /// What the arena on the device holds. This also brings the GPU's ledger up to date.
     pub fn held_bytes(&self) -> Result<u64> {
         let bytes = arena::held_bytes(&self.session, self.spec.device())?;
         self.on_gpu.iter().for_each(|entry| entry.holds(bytes));

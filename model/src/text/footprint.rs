@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::tokens::tokenizer_bytes;
 use crate::onnx::GraphFile;
 use crate::runtime::{GPU_SESSION_BYTES, RUNTIME_BYTES, SessionSpec};
-use crate::{Bundle, Result, TextSpec};
+use crate::{Bundle, HostBytes, Result, TextSpec};
 
 /// Room to calibrate in, before the model's own needs are known: for inputs of up to 256 tokens.
 /// Attention makes it four times that at 512, beyond which models differ too much to guess.
@@ -55,6 +55,14 @@ impl Footprint {
     pub fn fixed_bytes(&self, on_gpu: bool) -> u64 {
         self.outside_arena
             + u64::from(on_gpu) * (self.gpu_host_weights + self.gpu_host_arena_bytes())
+    }
+
+    /// The whole, with a CPU arena of this size.
+    pub fn with_arena(&self, bytes: u64) -> HostBytes {
+        HostBytes {
+            on_cpu: self.fixed_bytes(false) + bytes,
+            on_gpu: self.fixed_bytes(true) + bytes,
+        }
     }
 
     pub fn gpu_host_arena_bytes(&self) -> u64 {

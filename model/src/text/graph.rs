@@ -68,7 +68,7 @@ impl TextGraph {
         let is_pooled = output == POOLED || spec.pooling == Pooling::Graph;
         let batching = Batching::of(file);
         let mut graph = Self { spec: spec.clone(), feeds, output, is_pooled, batching, dim: 0 };
-        let probe = graph.filler(spec.max_tokens.min(8));
+        let probe = graph.dummy_input(spec.max_tokens.min(8));
         graph.dim = graph.run(session, &[&probe], RunOptions::new()?)?.len();
         Ok(graph)
     }
@@ -134,7 +134,7 @@ impl Batched for TextGraph {
         self.spec.max_tokens
     }
 
-    fn filler(&self, length: usize) -> TokenIds {
+    fn dummy_input(&self, length: usize) -> TokenIds {
         TokenIds { ids: vec![0; length], unpooled: 0 }
     }
 

@@ -16,26 +16,26 @@ pub(crate) use self::tokens::{clip, load_tokenizer, tokenizer_bytes};
 use crate::batch::{Checks, Output, PooledSession, Runner};
 use crate::onnx::GraphFile;
 use crate::runtime::SessionSpec;
-use crate::{Bundle, EncoderStats, Error, GpuQuota, Limits, Result, TextSpec};
+use crate::{Bundle, EncoderStats, Error, GpuQuota, HostBytes, Limits, Result, TextSpec};
 
 /// What a further session takes outside its arena: its nodes, its kernels and a thread.
 const SESSION_BYTES: u64 = 8 << 20;
-/// Fewer are encoded in the time that loading the model again takes.
+/// For fewer texts, loading another session takes longer than it saves.
 const TEXTS_PER_SESSION: usize = 128;
 
 pub struct TextEncoder {
     tokenizer: Arc<TextTokenizer>,
     runner: Runner<TextGraph>,
-    least_host_bytes: u64,
+    least_host_bytes: HostBytes,
     threads: usize,
 }
 
 impl TextEncoder {
     /// The least `host_bytes` with which loading is tried. A model whose longest input is costly
     /// turns out to need more, and `load` then says how much.
-    pub fn minimum_host_bytes(bundle: &Bundle, spec: &TextSpec, on_gpu: bool) -> Result<u64> {
+    pub fn minimum_host_bytes(bundle: &Bundle, spec: &TextSpec) -> Result<HostBytes> {
         let footprint = Footprint::of(bundle, spec)?;
-        Ok(footprint.fixed_bytes(on_gpu) + footprint.least_arena_bytes(!footprint.can_stay_mapped))
+        Ok(footprint.with_arena(footprint.least_arena_bytes(!footprint.can_stay_mapped)))
     }
 
     /// Loads the model and runs the longest input that it allows, so that a limit too small for
@@ -59,22 +59,23 @@ impl TextEncoder {
             true => 0,
             false => cpu.session.lock().held_bytes()?,
         };
-        let least_host_bytes = fixed + least_arena.max(weights + cpu.stats.longest_input_bytes);
+        let least_host_bytes =
+            footprint.with_arena(least_arena.max(weights + cpu.stats.longest_input_bytes));
 
         let mut runner = Runner::new(cpu, Vec::new());
-        if let Some(share) = &limits.gpu {
-            let (session, file) = on_gpu(bundle, &footprint, &runner.cpu.graph, share)?;
+        if let Some(quota) = &limits.gpu {
+            let (session, file) = on_gpu(bundle, &footprint, &runner.cpu.graph, quota)?;
             let open =
                 || PooledSession::open(&session, |on| TextGraph::bind(spec, &file, &session, on));
-            runner.add_gpu(share, file.precision, Checks::EveryRun, open)?;
+            runner.add_gpu(quota, file.precision, Checks::EveryRun, open)?;
         }
         Ok(Self { tokenizer, runner, least_host_bytes, threads: limits.threads })
     }
 
-    /// On a CPU, loads the model again in as many sessions as fit and as chunks of so many `texts` keep
-    /// busy, up to one a thread. That makes a single text slower.
-    pub fn spread(self, texts: usize) -> Result<Self> {
-        if self.runner.gpu_session().is_some() || !self.runner.more_cpu.is_empty() {
+    /// On a CPU, reloads the model as a pool of sessions: at most one a thread, and no more than fit
+    /// or than chunks of `texts` texts keep busy. Chunks get faster, and a single text slower.
+    pub fn into_pool(self, texts: usize) -> Result<Self> {
+        if self.runner.gpu_session().is_some() || !self.runner.more_on_cpu.is_empty() {
             return Ok(self);
         }
         let PooledSession { graph, session, stats, .. } = &self.runner.cpu;
@@ -102,7 +103,7 @@ impl TextEncoder {
     }
 
     /// The least `host_bytes` with which this model loads, now that it has been measured.
-    pub fn least_host_bytes(&self) -> u64 {
+    pub fn least_host_bytes(&self) -> HostBytes {
         self.least_host_bytes
     }
 
@@ -123,11 +124,11 @@ impl TextEncoder {
     pub fn encode(
         &mut self,
         texts: &[impl AsRef<str>],
-        role: PromptKind,
+        kind: PromptKind,
         progress: impl FnMut(usize) -> bool,
     ) -> Result<Vec<f32>> {
         let vectors =
-            self.encode_each(self.tokenizer.tokenize(texts, role, self.threads), progress)?;
+            self.encode_each(self.tokenizer.tokenize(texts, kind, self.threads), progress)?;
         Ok(vectors.into_iter().collect::<Result<Vec<_>>>()?.concat())
     }
 
@@ -179,7 +180,7 @@ fn on_gpu(
     bundle: &Bundle,
     footprint: &Footprint,
     on_cpu: &TextGraph,
-    share: &GpuQuota,
+    quota: &GpuQuota,
 ) -> Result<(SessionSpec, GraphFile)> {
     let spec = &on_cpu.spec;
     let graph = bundle.folder().join(spec.cuda_graph.as_ref().unwrap_or(&spec.graph));
@@ -188,7 +189,7 @@ fn on_gpu(
         graph,
         suffix: on_cpu.pooling_suffix(&file),
         weight_bytes: file.file_bytes + file.external_bytes,
-        gpu: Some(share.clone()),
+        gpu: Some(quota.clone()),
         ..footprint.on_cpu(footprint.gpu_host_arena_bytes(), 1, true)
     };
     Ok((session, file))

@@ -28,7 +28,7 @@ impl TextEncoder {
         let arena = limits.host_bytes.saturating_sub(footprint.fixed_bytes(limits.gpu.is_some()));
         let cpu = open_on_cpu(spec, &footprint, arena, limits)?;
         let (session, file) = match &limits.gpu {
-            Some(share) => on_gpu(bundle, &footprint, &cpu.graph, share)?,
+            Some(quota) => on_gpu(bundle, &footprint, &cpu.graph, quota)?,
             None => (cpu.session.lock().spec().clone(), footprint.graph),
         };
         drop(cpu);
@@ -42,9 +42,9 @@ impl TextEncoder {
         let weights = working.session.lock().spec().weight_bytes;
         let arena = weights + TEXTS_THAT_FIT * roomy.stats().longest_input_bytes;
         let tight = match &limits.gpu {
-            Some(share) => Limits { gpu: Some(share.capped_at(arena)), ..limits.clone() },
+            Some(quota) => Limits { gpu: Some(quota.capped_at(arena)), ..limits.clone() },
             None => {
-                let host_bytes = limits.host_bytes.min(roomy.least_host_bytes() + arena);
+                let host_bytes = limits.host_bytes.min(roomy.least_host_bytes().on_cpu + arena);
                 Limits { host_bytes, ..limits.clone() }
             }
         };
@@ -59,7 +59,7 @@ impl TextEncoder {
             ["red ", "green ", "blue ", "thing "].map(|word| word.repeat(spec.max_tokens));
         let texts = Vec::from_iter(distinct.iter().cycle().take(count.max(DISTINCT_TEXTS)));
         let planned = self.encode(&distinct, PromptKind::Item, |_| true)?;
-        self.runner.lift_limit();
+        self.runner.remove_limit();
         let split = self.encode(&texts, PromptKind::Item, |_| true)?;
 
         let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();

@@ -18,8 +18,8 @@ fn default_model(precision: Precision) -> Bundle {
 }
 
 fn load(bundle: &Bundle, spare_bytes: u64, threads: usize) -> TextEncoder {
-    let spec = bundle.text().unwrap();
-    let host_bytes = TextEncoder::minimum_host_bytes(bundle, spec, false).unwrap() + spare_bytes;
+    let spec = bundle.item_encoder().text_settings().unwrap();
+    let host_bytes = TextEncoder::minimum_host_bytes(bundle, spec).unwrap().on_cpu + spare_bytes;
     TextEncoder::load(bundle, spec, &Limits { host_bytes, threads, gpu: None }).unwrap()
 }
 
@@ -41,7 +41,7 @@ fn a_batch_that_overflows_the_arena_is_split_and_gives_the_same_vectors() {
 
     let planned = encode(&mut encoder, &texts);
     assert_eq!(encoder.stats().split_batches, 0, "calibration should have kept batches inside");
-    encoder.runner.lift_limit();
+    encoder.runner.remove_limit();
     assert_close(&encode(&mut encoder, &texts), &planned);
     assert!(encoder.stats().split_batches > 0, "the cap did not bind");
 }
@@ -50,24 +50,24 @@ fn a_batch_that_overflows_the_arena_is_split_and_gives_the_same_vectors() {
 fn sessions_share_the_cap_give_the_same_vectors_and_all_stop_when_canceled() {
     let bundle = default_model(Precision::Fp32);
     let texts = Vec::from_iter((0..150).map(|n| format!("part {n} ").repeat(n % 9 + 1)));
-    let mut single = load(&bundle, 0, 3).spread(1024).unwrap();
+    let mut single = load(&bundle, 0, 3).into_pool(1024).unwrap();
     assert_eq!(single.stats().sessions, 1);
     assert!(!single.runner.cpu.session.lock().spec().packs_weights);
     let expected = encode(&mut single, &texts);
 
-    let roomy = load(&bundle, 300 << 20, 3).spread(2 * TEXTS_PER_SESSION - 1).unwrap();
+    let roomy = load(&bundle, 300 << 20, 3).into_pool(2 * TEXTS_PER_SESSION - 1).unwrap();
     assert_eq!(roomy.stats().sessions, 1);
     assert!(roomy.runner.cpu.session.lock().spec().packs_weights);
     let cap = roomy.stats().arena_cap_bytes;
-    let mut spread = roomy.spread(1024).unwrap();
-    assert_close(&encode(&mut spread, &texts), &expected);
-    assert_eq!(spread.stats().sessions, 3);
-    assert!(spread.stats().arena_cap_bytes * 3 < cap);
-    assert!(spread.runner.more_cpu.iter().any(|pooled| pooled.stats.batches > 0));
+    let mut pool = roomy.into_pool(1024).unwrap();
+    assert_close(&encode(&mut pool, &texts), &expected);
+    assert_eq!(pool.stats().sessions, 3);
+    assert!(pool.stats().arena_cap_bytes * 3 < cap);
+    assert!(pool.runner.more_on_cpu.iter().any(|pooled| pooled.stats.batches > 0));
 
-    let (before, many) = (spread.stats().batches, vec!["word ".repeat(250); 200]);
-    assert!(matches!(spread.encode(&many, PromptKind::Item, |_| false), Err(Error::Canceled)));
-    assert!(spread.stats().batches - before < 100);
+    let (before, many) = (pool.stats().batches, vec!["word ".repeat(250); 200]);
+    assert!(matches!(pool.encode(&many, PromptKind::Item, |_| false), Err(Error::Canceled)));
+    assert!(pool.stats().batches - before < 100);
 }
 
 #[test]
@@ -90,7 +90,8 @@ fn an_int8_vector_is_the_same_to_the_bit_whatever_shares_its_batch() {
 fn tokenizing_by_word_gives_the_ids_of_the_whole_text() {
     let overrides = TextOverrides { max_tokens: Some(24), ..TextOverrides::default() };
     let bundle = fetch(&ModelSource::default(), Precision::Int8, overrides);
-    let tokens = TextTokenizer::load(&bundle, bundle.text().unwrap()).unwrap();
+    let tokens =
+        TextTokenizer::load(&bundle, bundle.item_encoder().text_settings().unwrap()).unwrap();
     assert!(tokens.frame.is_some());
     let long = "x".repeat(101);
     let pieces = [
@@ -123,7 +124,10 @@ fn tokenizing_by_word_gives_the_ids_of_the_whole_text() {
         |length| String::from_iter((0..length).map(|_| *pieces.choose(&mut rng).unwrap()));
     let texts = Vec::from_iter((0..600).map(|n| text(n % 30)));
     for (text, input) in texts.iter().zip(tokens.tokenize(&texts, PromptKind::Item, 2).0) {
-        let whole = tokens.tokenizer.encode(bundle.text().unwrap().clip(text), true).unwrap();
+        let whole = tokens
+            .tokenizer
+            .encode(bundle.item_encoder().text_settings().unwrap().clip(text), true)
+            .unwrap();
         assert_eq!(input.unwrap().ids, whole.get_ids(), "{text:?}");
     }
 }
@@ -144,7 +148,8 @@ fn pooling_that_is_added_to_a_graph_gives_what_the_host_pools() {
             pooled.graph.run(session, &inputs.each_ref(), options).unwrap()
         };
 
-        let (on_host, spec) = (load(&bundle, 0, 1).runner.cpu, bundle.text().unwrap());
+        let (on_host, spec) =
+            (load(&bundle, 0, 1).runner.cpu, bundle.item_encoder().text_settings().unwrap());
         let file = Footprint::of(&bundle, spec).unwrap().graph;
         let suffix = on_host.graph.pooling_suffix(&file);
         let session = SessionSpec { suffix, ..on_host.session.lock().spec().clone() };

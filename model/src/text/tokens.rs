@@ -33,7 +33,7 @@ pub enum PromptKind {
 }
 
 /// For each text its tokens, or why it has none.
-pub struct Tokenized(pub(super) Vec<Result<TokenIds, String>>);
+pub struct Tokenized(pub(crate) Vec<Result<TokenIds, String>>);
 
 pub struct TextTokenizer {
     pub(super) tokenizer: Tokenizer,
@@ -120,13 +120,13 @@ impl TextTokenizer {
     pub fn tokenize(
         &self,
         texts: &[impl AsRef<str>],
-        role: PromptKind,
+        kind: PromptKind,
         threads: usize,
     ) -> Tokenized {
         let texts = Vec::from_iter(texts.iter().map(AsRef::as_ref));
         let all = |texts: &[&str]| {
             let mut words = WordCache::default();
-            Vec::from_iter(texts.iter().map(|text| self.input(text, role, &mut words)))
+            Vec::from_iter(texts.iter().map(|text| self.input(text, kind, &mut words)))
         };
         let share = texts.len().div_ceil(threads.clamp(1, MOST_THREADS)).max(FEWEST_TEXTS_A_THREAD);
         let (own, others) = texts.split_at(share.min(texts.len()));
@@ -142,11 +142,11 @@ impl TextTokenizer {
     fn input(
         &self,
         text: &str,
-        role: PromptKind,
+        kind: PromptKind,
         words: &mut WordCache,
     ) -> Result<TokenIds, String> {
         let Self { tokenizer, frame, spec } = self;
-        let prompt = match role {
+        let prompt = match kind {
             PromptKind::Item => &spec.item_prompt,
             PromptKind::Query => &spec.query_prompt,
         };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ort::session::{RunOptions, Session};
 use ort::value::{DynValue, TensorElementType};
 
-use super::example::{HistoryStep, InputSources, TowerInput};
+use super::input::{HistoryStep, InputSources, TowerInput};
 use super::recipe::Token;
 use crate::batch::{Batched, Batching};
 use crate::bundle::{Axis, GraphSpec, InputSource, InputSpec, Side};
@@ -14,7 +14,7 @@ use crate::onnx::GraphFile;
 use crate::runtime::{floats, tensor};
 use crate::{Bundle, Error, Fields, Result};
 
-/// The input tensors of one batch, which lie outside the arena. One long example may be more.
+/// The input tensors of one batch, which lie outside the arena. One long input may be more.
 pub const INPUT_BYTES: usize = 2 << 20;
 
 /// The widths of the vectors and of the state that a graph is fed.
@@ -72,7 +72,7 @@ impl BoundGraph {
         let mut graph =
             Self { spec: spec.clone(), path, shapes, widths, batching, elements, outputs };
         let (length, options) = (graph.longest().min(2), RunOptions::new()?);
-        let probed = graph.outputs_for(session, &[&graph.filler(length)], &options);
+        let probed = graph.outputs_for(session, &[&graph.dummy_input(length)], &options);
         graph.shapes = match probed {
             Err(Error::Inference(cause)) => return Err(graph.cannot_run(1, length, &cause)),
             outcome => outcome?.into_iter().map(|(shape, _)| shape).collect(),
@@ -80,8 +80,8 @@ impl BoundGraph {
         Ok(graph)
     }
 
-    /// The heap that an example of so many steps takes at most.
-    pub fn example_bytes(&self, steps: usize) -> usize {
+    /// The heap that an input of so many steps takes at most.
+    pub fn input_bytes(&self, steps: usize) -> usize {
         let tokens = self.spec.tokens.as_ref().map_or(0, |recipe| recipe.max_tokens);
         let cells = |input: &InputSpec| {
             let length = match input.source.axis() {
@@ -120,9 +120,9 @@ impl BoundGraph {
         let longest =
             |of: fn(&TowerInput) -> usize| batch.iter().map(|e| of(e)).fold(1, usize::max);
         let length = axis.map(|axis| match axis {
-            Axis::Tokens => longest(|example| example.tokens),
+            Axis::Tokens => longest(|member| member.tokens),
             Axis::Steps if history.is_some_and(|history| history.fixed) => self.most_steps(),
-            Axis::Steps => longest(|example| example.steps),
+            Axis::Steps => longest(|member| member.steps),
         });
         let pad = match input.source {
             InputSource::TokenIds => self.spec.tokens.as_ref().map_or(0.0, |r| r.pad_id.into()),
@@ -133,8 +133,8 @@ impl BoundGraph {
         let shape =
             Vec::from_iter([Some(batch.len()), length, self.width(input)].into_iter().flatten());
         let each: usize = shape[1..].iter().product();
-        let numbers = batch.iter().flat_map(|example| {
-            let cells = &example.cells[at];
+        let numbers = batch.iter().flat_map(|member| {
+            let cells = &member.cells[at];
             let before = if is_left { each.saturating_sub(cells.len()) } else { 0 };
             repeat_n(pad, before).chain(cells.iter().copied()).chain(repeat_n(pad, each)).take(each)
         });
@@ -175,10 +175,10 @@ impl BoundGraph {
 impl Batched for BoundGraph {
     type Input = TowerInput;
 
-    fn length(&self, example: &TowerInput) -> usize {
+    fn length(&self, member: &TowerInput) -> usize {
         match self.varying_axis() {
-            Some(Axis::Tokens) => example.tokens.max(1),
-            Some(Axis::Steps) => example.steps.max(1),
+            Some(Axis::Tokens) => member.tokens.max(1),
+            Some(Axis::Steps) => member.steps.max(1),
             None => 1,
         }
     }
@@ -191,7 +191,7 @@ impl Batched for BoundGraph {
         }
     }
 
-    fn filler(&self, length: usize) -> TowerInput {
+    fn dummy_input(&self, length: usize) -> TowerInput {
         let (tokens, steps) = match self.varying_axis() {
             Some(Axis::Tokens) => (length, self.most_steps()),
             Some(Axis::Steps) => (0, length),
@@ -207,13 +207,13 @@ impl Batched for BoundGraph {
             user_state: &state,
             ..InputSources::default()
         };
-        sources.example(&self.spec, None)
+        sources.tower_input(&self.spec, None)
     }
 
     fn most_inputs(&self, length: usize) -> usize {
         let outputs: i64 = self.shapes.iter().map(|shape| shape.iter().product::<i64>()).sum();
         let longest_bytes =
-            self.example_bytes(self.most_steps()) + outputs as usize * size_of::<f64>();
+            self.input_bytes(self.most_steps()) + outputs as usize * size_of::<f64>();
         INPUT_BYTES * self.longest() / longest_bytes / length.max(1)
     }
 
@@ -221,7 +221,7 @@ impl Batched for BoundGraph {
         self.batching
     }
 
-    /// For each example its first output, and then its state.
+    /// For each input its first output, and then its state.
     fn run(
         &self,
         session: &mut Session,

@@ -1,7 +1,7 @@
-//! A bundle's ONNX towers and ranker, loaded within a stated number of bytes and shared by threads.
+//! A bundle's ONNX towers and reranker, loaded within a stated number of bytes and shared by threads.
 
-mod example;
 mod graph;
+mod input;
 mod memory_plan;
 mod recipe;
 
@@ -12,8 +12,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokenizers::Tokenizer;
 
-pub(crate) use self::example::{HistoryStep, InputSources, TowerInput};
 use self::graph::{BoundGraph, Widths};
+pub(crate) use self::input::{HistoryStep, InputSources, TowerInput};
 use self::memory_plan::MemoryPlan;
 use self::recipe::Token;
 pub(crate) use self::recipe::{attributes, text_of};
@@ -22,14 +22,16 @@ use crate::bundle::{GraphSpec, TokenRecipe};
 use crate::onnx::GraphFile;
 use crate::runtime::SessionSpec;
 use crate::text::load_tokenizer;
-use crate::{Bundle, EncoderStats, Error, Fields, Limits, Result};
+use crate::{Bundle, EncoderStats, Error, Fields, HostMemory, Limits, Result};
+
+const QUEUED_BYTES_PER_CALL: usize = 1 << 20;
 
 pub struct Towers {
     pub(crate) user: Option<Tower>,
-    pub(crate) ranker: Option<Tower>,
+    pub(crate) reranker: Option<Tower>,
     /// It may be far larger than the rest, and is loaded when an item first needs it.
     item: Mutex<Option<Arc<Tower>>>,
-    has_room_for_items: bool,
+    fits_item_graph: bool,
     dim: usize,
     limits: Limits,
     plan: MemoryPlan,
@@ -43,12 +45,12 @@ pub(crate) struct Tower {
 }
 
 impl Towers {
-    /// The least `host_bytes` with which loading is tried. `load` may find that it takes more.
-    pub fn minimum_host_bytes(bundle: &Bundle, with_items: bool, on_gpu: bool) -> Result<u64> {
-        Ok(MemoryPlan::for_graphs(bundle, with_items, on_gpu)?.least_bytes(0))
+    /// An estimate from the files. `load` may find that the graphs take more.
+    pub(crate) fn estimate_memory(bundle: &Bundle) -> Result<HostMemory> {
+        memory_plan::host_memory(bundle, 0, 0)
     }
 
-    /// Loads the user tower and the ranker, and keeps room for the item graph if there is enough.
+    /// Loads the user tower and the reranker, and keeps room for the item graph if there is enough.
     /// `dim` is the width of the items' vectors. Without it, the item graph is loaded to find out.
     pub fn load(bundle: &Bundle, dim: Option<usize>, limits: &Limits) -> Result<Self> {
         match Self::load_parts(bundle, dim, true, limits) {
@@ -65,19 +67,16 @@ impl Towers {
         with_items: bool,
         limits: &Limits,
     ) -> Result<Self> {
-        let (manifest, plan) =
-            (bundle.manifest(), MemoryPlan::for_graphs(bundle, with_items, limits.gpu.is_some())?);
-        if plan.least_bytes(0) > limits.host_bytes {
-            return Err(Error::TooLittleMemory {
-                needed: plan.least_bytes(0),
-                allowed: limits.host_bytes,
-            });
+        let (manifest, plan) = (bundle.manifest(), MemoryPlan::for_graphs(bundle, with_items)?);
+        let (needed, allowed) = (plan.least_bytes(0).on(limits.gpu.is_some()), limits.host_bytes);
+        if needed > allowed {
+            return Err(Error::TooLittleMemory { needed, allowed });
         }
         let mut towers = Self {
             user: None,
-            ranker: None,
+            reranker: None,
             item: Mutex::default(),
-            has_room_for_items: with_items,
+            fits_item_graph: with_items,
             dim: dim.unwrap_or(0),
             limits: limits.clone(),
             plan,
@@ -93,11 +92,11 @@ impl Towers {
             user.require_shape(fits, &format!("[B, {dim}] or [B, queries, {dim}]"))?;
             towers.user = Some(user);
         }
-        if let Some(spec) = &manifest.ranker {
+        if let Some(spec) = &manifest.reranker {
             let state = towers.user.as_ref().map_or(0, Tower::state_width);
-            let ranker = towers.open(bundle, spec, Checks::WhileCheap, state, item.as_deref())?;
-            ranker.require_shape(matches!(ranker.shape(), [] | [1]), "[B]")?;
-            towers.ranker = Some(ranker);
+            let reranker = towers.open(bundle, spec, Checks::WhileCheap, state, item.as_deref())?;
+            reranker.require_shape(matches!(reranker.shape(), [] | [1]), "[B]")?;
+            towers.reranker = Some(reranker);
         }
         Ok(towers)
     }
@@ -107,18 +106,13 @@ impl Towers {
         self.dim
     }
 
-    /// Loads the item graph now. `bundle` may be any copy of the one that was loaded.
-    pub fn load_items(&self, bundle: &Bundle) -> Result<()> {
-        self.item(bundle).map(drop)
-    }
-
-    /// For each graph that is loaded, by the name of its part.
-    pub fn stats(&self) -> Vec<(&'static str, EncoderStats)> {
+    /// For each graph that is loaded, by the name of its table in `bundle.toml`.
+    pub(crate) fn stats(&self) -> Vec<(&'static str, EncoderStats)> {
         let item = self.item.lock().clone();
         let parts = [
             ("item", item.as_deref()),
             ("user", self.user.as_ref()),
-            ("ranker", self.ranker.as_ref()),
+            ("ranker", self.reranker.as_ref()),
         ];
         parts
             .into_iter()
@@ -126,21 +120,21 @@ impl Towers {
             .collect()
     }
 
-    /// The least `host_bytes` with which the graphs load, now that they have been measured.
-    pub fn least_host_bytes(&self, bundle: &Bundle, with_items: bool) -> Result<u64> {
-        let item = self.item.lock().clone().filter(|_| with_items);
-        let towers = item.as_deref().into_iter().chain(&self.user).chain(&self.ranker);
-        let longest = towers.map(|tower| tower.runner.lock().cpu.stats.longest_input_bytes);
-        let activations = longest.max().unwrap_or(0);
-        Ok(MemoryPlan::for_graphs(bundle, with_items, self.limits.gpu.is_some())?
-            .least_bytes(activations))
+    /// The estimate, corrected by what the loaded graphs took for their longest inputs.
+    pub(crate) fn measured_memory(&self, bundle: &Bundle) -> Result<HostMemory> {
+        let longest = |tower: &Tower| tower.runner.lock().cpu.stats.longest_input_bytes;
+        let scoring = self.user.iter().chain(&self.reranker).map(longest).max().unwrap_or(0);
+        let item = self.item.lock().clone().map_or(0, |tower| longest(&tower));
+        memory_plan::host_memory(bundle, scoring, scoring.max(item))
     }
 
+    /// The item graph, loaded on first use. `bundle` may be any copy of the one that was loaded.
     pub(crate) fn item(&self, bundle: &Bundle) -> Result<Arc<Tower>> {
         let spec = bundle.manifest().item_graph();
         let spec = spec.ok_or_else(|| Error::invalid(bundle.folder(), "it has no item graph"))?;
-        if !self.has_room_for_items {
-            let (allowed, needed) = (self.limits.host_bytes, self.least_host_bytes(bundle, true)?);
+        if !self.fits_item_graph {
+            let needed = self.measured_memory(bundle)?.all_graphs.on(self.limits.gpu.is_some());
+            let allowed = self.limits.host_bytes;
             return Err(Error::TooLittleMemory { needed: needed.max(allowed + 1), allowed });
         }
         let mut loaded = self.item.lock();
@@ -178,7 +172,7 @@ impl Towers {
             }
         }
         let widths = Widths { dim: self.dim, state };
-        let mut others = item.into_iter().chain(&self.user).chain(&self.ranker);
+        let mut others = item.into_iter().chain(&self.user).chain(&self.reranker);
         let shared = others.find(|tower| tower.spec().graph == spec.graph);
         let on_cpu = self.plan.on_cpu(bundle, &spec.graph, &self.limits);
         let file = GraphFile::read(&on_cpu.graph)?;
@@ -193,10 +187,10 @@ impl Towers {
         let cpu = pooled(shared.as_ref().map(|runner| &runner.cpu), &on_cpu);
         let cpu = cpu.map_err(|error| self.plan.for_whole(error, &self.limits))?;
         let (graph, mut runner) = (cpu.graph.clone(), Runner::new(cpu, Vec::new()));
-        if let Some(share) = &self.limits.gpu {
+        if let Some(quota) = &self.limits.gpu {
             let shared = shared.as_ref().and_then(|runner| runner.gpu_session());
-            let open = || pooled(shared, &self.plan.on_gpu(&on_cpu, share));
-            runner.add_gpu(share, file.precision, checks, open)?;
+            let open = || pooled(shared, &self.plan.on_gpu(&on_cpu, quota));
+            runner.add_gpu(quota, file.precision, checks, open)?;
         }
         Ok(Tower { graph, runner: Mutex::new(runner), queue: BatchQueue::new() })
     }
@@ -211,13 +205,18 @@ impl Tower {
         self.graph.shapes.get(1).map_or(0, |shape| shape.iter().product::<i64>() as usize)
     }
 
-    pub fn example_bytes(&self, steps: usize) -> usize {
-        self.graph.example_bytes(steps)
+    /// How many inputs without a history one caller should queue at once.
+    pub fn inputs_per_call(&self) -> usize {
+        (QUEUED_BYTES_PER_CALL / self.input_bytes(0)).max(1)
     }
 
-    /// Runs the examples along with those of other threads that are waiting.
-    pub fn run(&self, examples: Vec<TowerInput>) -> Result<Vec<Output>> {
-        let answer = self.queue.submit(examples, |jobs| {
+    pub fn input_bytes(&self, steps: usize) -> usize {
+        self.graph.input_bytes(steps)
+    }
+
+    /// Runs the inputs along with those of other threads that are waiting.
+    pub fn run(&self, rows: Vec<TowerInput>) -> Result<Vec<Output>> {
+        let answer = self.queue.submit(rows, |jobs| {
             let counts = Vec::from_iter(jobs.iter().map(Vec::len));
             let inputs = Vec::from_iter(jobs.into_iter().flatten().enumerate());
             let mut outputs = Vec::from_iter(inputs.iter().map(|_| Ok(Vec::new())));

@@ -1,4 +1,4 @@
-//! Turns items into tokens by a recipe.
+//! Turns items into tokens by a token recipe.
 
 use std::borrow::Cow;
 
@@ -29,14 +29,14 @@ impl TokenRecipe {
     ) -> Result<Vec<Token>> {
         let frame =
             |ids: &[u32]| Vec::from_iter(ids.iter().map(|&id| Token { id, kind: 0, item: 0 }));
-        let (mut tokens, plan) = (frame(&self.prefix), self.max_tokens - self.suffix.len());
+        let (mut tokens, limit) = (frame(&self.prefix), self.max_tokens - self.suffix.len());
         let mut item = 0;
-        while tokens.len() < plan
+        while tokens.len() < limit
             && let Some(fields) = items.next().transpose()?
         {
             item += 1;
             for group in &self.groups {
-                let end = plan.min(tokens.len().saturating_add(group.max_tokens.unwrap_or(plan)));
+                let end = limit.min(tokens.len().saturating_add(group.max_tokens.unwrap_or(limit)));
                 for piece in &group.pieces {
                     let left = end - tokens.len();
                     let ids = piece.content.ids(tokenizer, &fields, left)?;

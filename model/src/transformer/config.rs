@@ -68,7 +68,7 @@ pub struct LayerNames {
 }
 
 impl Config {
-    /// The error says what is not covered.
+    /// The error says what is not supported.
     pub fn parse(json: &Value) -> Result<Self, String> {
         let family = &json["model_type"];
         if Family::deserialize(family).is_err() {

@@ -6,16 +6,16 @@ mod checkpoint;
 mod config;
 mod cpu;
 mod cuda;
+mod dense;
 mod network;
 mod weights;
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
-
 use self::checkpoint::Safetensors;
 pub use self::config::Config;
+pub use self::dense::Dense;
 use self::network::Network;
 pub use self::weights::WEIGHTS;
 use self::weights::WeightFile;
@@ -29,46 +29,6 @@ pub struct Transformer {
     pub config: Config,
     pub weights: PathBuf,
     pub dense: Vec<Dense>,
-}
-
-/// A dense module of sentence-transformers, which follows the pooling.
-pub struct Dense {
-    weights: PathBuf,
-    outputs: usize,
-    has_bias: bool,
-    /// The ONNX operator.
-    activation: &'static str,
-}
-
-impl Dense {
-    /// The error says what is not covered.
-    pub fn new(config: &Value, weights: PathBuf) -> Result<Self, String> {
-        let class = config["activation_function"].as_str().unwrap_or("torch.nn.Tanh");
-        let activation = match class.strip_prefix("torch.").and_then(|of| of.rsplit('.').next()) {
-            Some("Identity") => "Identity",
-            Some("Tanh") => "Tanh",
-            Some("ReLU") => "Relu",
-            Some("Sigmoid") => "Sigmoid",
-            Some("GELU") => "Gelu",
-            _ => return Err(format!("a dense module ends in {class}")),
-        };
-        let takes_vectors = ["module_input_name", "module_output_name"]
-            .iter()
-            .all(|name| config[name].as_str().is_none_or(|name| name == "sentence_embedding"));
-        if config["use_residual"] == true || !takes_vectors {
-            return Err(
-                "a dense module has a residual, or does not work on the text's vector".into()
-            );
-        }
-        let outputs =
-            config["out_features"].as_u64().ok_or("a dense module has no out_features")?;
-        Ok(Self {
-            weights,
-            outputs: outputs as usize,
-            has_bias: config["bias"] != false,
-            activation,
-        })
-    }
 }
 
 impl Transformer {

@@ -3,9 +3,9 @@
 
 use std::cell::RefCell;
 
-use super::Dense;
 use super::checkpoint::{Safetensors, WeightMatrix};
 use super::config::{Activation, Config, Family, bias_bucket};
+use super::dense::Dense;
 use super::weights::WeightFile;
 use crate::onnx::{Builder, DataType, attribute};
 use crate::pooling::{POOLED, add_pooling};

@@ -29,7 +29,10 @@ pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     checkpoint.half_life_seconds =
         Behavior::write(&folder, &log.whole()?, rules.half_life, &progress)?;
     checkpoint.popular_at = latest_time(&log.whole()?);
-    if events == 0 && checkpoint.rows as usize > FEW_ROWS && build.bundle()?.item().is_none() {
+    if events == 0
+        && checkpoint.rows as usize > FEW_ROWS
+        && !build.bundle()?.vector_space().has_vectors()
+    {
         let advice = "import events, or send candidates, a narrow filter or exact";
         build.progress.warn(format!(
             "with no item tower and no events, the ranker's candidates are arbitrary; {advice}"
@@ -86,7 +89,9 @@ pub fn read_log(
         let mut page = build.runtime.block_on(build.events.after(last.as_ref()))?;
         // A trained model finds a user's stored row by the hash, which an erased user must not have.
         let mut users = Vec::from_iter(
-            page.iter().filter(|_| bundle.is_trained()).map(|stored| &*stored.event.user),
+            page.iter()
+                .filter(|_| bundle.user_encoder().is_some())
+                .map(|stored| &*stored.event.user),
         );
         users.dedup();
         let erased = build.runtime.block_on(build.events.erased_among(&users))?;

@@ -25,12 +25,9 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let in_catalog = build.runtime.block_on(build.catalog.count_around(checkpoint.revision))?;
     let listed = build.progress.report().items_without_vector;
     let bundle = build.bundle()?;
-    check_counts(
-        &items,
-        &index,
-        in_catalog,
-        if bundle.item().is_some() { listed } else { items.rows() },
-    )?;
+    let space = bundle.vector_space();
+    let without_vector = listed + (items.rows() - space.expected_vectors(items.rows()));
+    check_counts(&items, &index, in_catalog, without_vector)?;
     if bundle.has_cases() {
         replay_cases(build, &bundle)?;
     }
@@ -38,7 +35,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
 
     let mut manifest = build.manifest_of(checkpoint)?;
     let log = HistoryFile::open(&build.log_folder(), items.rows())?;
-    let tuning = if bundle.is_trained() && bundle.item().is_some() {
+    let tuning = if bundle.user_encoder().is_some() && space.has_vectors() {
         let overlay = build.overlay_with(manifest.clone())?;
         index.tune_on(
             &build.with_subject(&overlay, |subject| probes(subject, &log.whole()?))?,

@@ -30,7 +30,7 @@ pub fn sweep(
         kept.iter().filter_map(|entry| Generation::open(entry.id, &dir.generation(entry.id)).ok());
     let (built, mut key_sets, mut of_changes) =
         (Manifest::read(&build.folder)?.settings, Vec::new(), HashSet::new());
-    for generation in opened.filter(|opened| opened.bundle.encodes_items()) {
+    for generation in opened.filter(|opened| opened.bundle.item_encoder().computes_vectors()) {
         let settings = &generation.manifest.settings;
         // Under the new settings, the changed items' keys are in the new generation.
         if (&settings.fingerprint, &settings.text_fields)

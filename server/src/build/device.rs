@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use anyhow::Result;
-use nextup_model::{Bundle, DeviceRequest, Error, GpuFault, GpuQuota, Towers};
+use nextup_model::{Bundle, DeviceRequest, Error, GpuFault, GpuQuota, Workload};
 
 use super::{Build, Checkpoint, Stage};
 use crate::budget::process;
 use crate::evaluate::Subject;
 use crate::generation;
-use crate::inference::{DeviceChoice, PassedOver, gpu_not_used, limits_for_scoring};
+use crate::inference::{DeviceChoice, GpuSkipped, gpu_not_used, limits_for_scoring};
 use crate::serving::Overlay;
 
 impl Build {
@@ -26,7 +26,7 @@ impl Build {
             return;
         }
         choice.warning().into_iter().for_each(|warning| self.progress.warn(warning));
-        if choice.passed_over == Some(PassedOver::ByFault) {
+        if choice.skipped == Some(GpuSkipped::ByFault) {
             self.progress.update(|report| report.gpu_fault = Some(choice.reason.clone()));
         }
     }
@@ -34,18 +34,17 @@ impl Build {
     /// `None` is the CPU.
     pub(super) fn gpu_for(&self, bundle: &Bundle) -> Result<Option<GpuQuota>> {
         let choice = self.find_device()?.for_bundle(bundle, &self.budget)?;
-        if bundle.needs_runtime() {
+        if bundle.workload() != Workload::Lookup {
             tracing::info!("running the model on {} ({})", choice.device(), choice.reason);
         }
         // The prepare stage has said what the settings leave out, but perhaps on another machine.
-        if choice.passed_over == Some(PassedOver::ByFault) {
+        if choice.skipped == Some(GpuSkipped::ByFault) {
             self.report_device(&choice);
         }
-        // A server with a user tower or a ranker has half of the GPU budget.
         let active = (self.active.as_ref())
             .and_then(|folder| Bundle::open(&folder.join(generation::MODEL)).ok());
-        let is_shared = active.iter().chain([bundle]).any(Bundle::scores_by_graph);
-        Ok(self.gpu.open(&choice, &self.budget, is_shared)?)
+        let served = Vec::from_iter(active.iter().chain([bundle]));
+        Ok(self.gpu.open(&choice, &self.budget, &served)?)
     }
 
     pub(super) fn report_gpu_memory(&self) {
@@ -83,7 +82,7 @@ impl Build {
         let Ok(bundle) = Bundle::open(&generation.join(generation::MODEL)) else { return Ok(()) };
         let runs_graphs = match checkpoint.stage {
             Stage::Encode => true,
-            Stage::Tune | Stage::Check | Stage::Evaluate => bundle.scores_by_graph(),
+            Stage::Tune | Stage::Check | Stage::Evaluate => bundle.workload() == Workload::Scoring,
             _ => false,
         };
         if !runs_graphs || self.find_device()?.for_bundle(&bundle, &self.budget)?.gpu.is_none() {
@@ -125,14 +124,14 @@ impl Build {
         work: impl FnOnce(Subject) -> Result<T> + Send,
     ) -> Result<T> {
         let generation = overlay.generation();
-        if !generation.bundle.scores_by_graph() {
+        if generation.bundle.workload() != Workload::Scoring {
             return work(Subject { overlay, towers: None });
         }
         process::trim_heap();
         let limits = limits_for_scoring(self.gpu_for(&generation.bundle)?, &self.budget);
-        let towers = Towers::load(&generation.bundle, Some(generation.dim()), &limits)?;
+        let loaded = generation.bundle.load(Some(generation.dim()), &limits)?;
         let threads = self.budget.split().serving.parallel_searches;
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
-        pool.install(|| work(Subject { overlay, towers: Some(&towers) }))
+        pool.install(|| work(Subject { overlay, towers: loaded.towers() }))
     }
 }

@@ -14,7 +14,7 @@ use super::encode::MOST_CHUNK_ITEMS;
 use super::exchange::{ChunkId, Exchange, KeyedInput};
 use crate::budget::Budget;
 use crate::generation::{self, ModelInput};
-use crate::inference::{DeviceChoice, JobModel, WorkerGpu, gpu_not_used};
+use crate::inference::{DeviceChoice, JobModel, WorkerGpu, gpu_not_used, keyed_vectors};
 
 const POLL: Duration = Duration::from_millis(100);
 /// Another worker gets this long for a chunk, beside a few times what the job's own worker takes.
@@ -27,7 +27,7 @@ const SHARE_OF_STAGE: f64 = 0.95;
 pub struct DistributedEncoding<'a, 'm> {
     pub build: &'a Build,
     pub exchange: &'a Exchange,
-    pub model: &'a mut JobModel<'m>,
+    pub model: &'a JobModel<'m>,
     pub width: usize,
 }
 
@@ -38,7 +38,7 @@ impl DistributedEncoding<'_, '_> {
     }
 
     /// Offers the inputs that have no vector yet, and works on them along with whoever helps.
-    pub fn encode(&mut self, inputs: impl Iterator<Item = Result<ModelInput>>) -> Result<()> {
+    pub fn encode(&self, inputs: impl Iterator<Item = Result<ModelInput>>) -> Result<()> {
         let Self { build: Build { runtime, output, progress, .. }, exchange, .. } = *self;
         let (chunks, items) = self.offer(inputs)?;
         let note_progress = || {
@@ -138,12 +138,8 @@ pub fn help(
     let help_on = |choice: DeviceChoice| {
         tracing::info!("running the model on {} ({})", choice.device(), choice.reason);
         let stored = generation::stored_in(folder, &bundle)?;
-        let model = JobModel::new(
-            &bundle,
-            &stored,
-            gpu.open(&choice, budget, bundle.scores_by_graph())?,
-            budget,
-        )?;
+        let model =
+            JobModel::new(&bundle, &stored, gpu.open(&choice, budget, &[&bundle])?, budget)?;
         encode_offered(exchange, model, budget)
     };
     let outcome = help_on(DeviceChoice::find(device)?.for_bundle(&bundle, budget)?);
@@ -156,9 +152,9 @@ pub fn help(
     help_on(DeviceChoice::after_fault(fault))
 }
 
-fn encode_offered(exchange: &Exchange, mut model: JobModel, budget: &Budget) -> Result<u64> {
+fn encode_offered(exchange: &Exchange, model: JobModel, budget: &Budget) -> Result<u64> {
     let runtime = Handle::current();
-    if let Some(needs) = model.load_items()? {
+    if let Some(needs) = model.load_item_graph()? {
         return Err(budget.too_small(needs).into());
     }
     let (mut done, mut idle_since) = (0, Instant::now());
@@ -166,7 +162,7 @@ fn encode_offered(exchange: &Exchange, mut model: JobModel, budget: &Budget) -> 
         match runtime.block_on(exchange.claim())? {
             Some((chunk, inputs)) => {
                 encode_chunk(
-                    &mut model,
+                    &model,
                     inputs,
                     async |vectors| exchange.deliver(chunk, vectors).await,
                     &runtime,
@@ -181,16 +177,12 @@ fn encode_offered(exchange: &Exchange, mut model: JobModel, budget: &Budget) -> 
 
 /// An item that the model fails on is left out, for the encode stage to report.
 fn encode_chunk(
-    model: &mut JobModel,
+    model: &JobModel,
     inputs: Vec<KeyedInput>,
     keep: impl AsyncFnOnce(&[(u128, &[f32])]) -> Result<()>,
     runtime: &Handle,
 ) -> Result<()> {
     let (keys, texts): (Vec<u128>, _) = inputs.into_iter().unzip();
     let encoded = model.encode(model.preparer().prepare(texts), |_| ())?;
-    let made = keys
-        .into_iter()
-        .zip(&encoded)
-        .filter_map(|(key, vector)| Some((key, vector.as_deref().ok()?)));
-    runtime.block_on(keep(&Vec::from_iter(made)))
+    runtime.block_on(keep(&keyed_vectors(&keys, &encoded)))
 }

@@ -41,7 +41,8 @@ impl ReusableVectors {
         whitened_at: Option<FitPoint>,
     ) -> Option<Self> {
         // A table's rows are as quickly read from the table.
-        let (folder, active) = build.predecessor().filter(|_| !bundle.has_item_table())?;
+        let (folder, active) =
+            build.predecessor().filter(|_| bundle.item_encoder().table().is_none())?;
         let is_same = active.settings.has_space_of(checkpoint.settings().ok()?)
             && active.whitened_at == whitened_at
             && active.checksums.verify_part(folder, generation::INDEX).is_ok();

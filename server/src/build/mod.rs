@@ -22,7 +22,7 @@ pub use check::quality_verdict;
 pub use distribute::help;
 pub use exchange::Exchange;
 use nextup_index::{BuildOptions, Index, IndexWriter, Metric};
-use nextup_model::{Bundle, Copying, DeviceRequest, ScoreKind};
+use nextup_model::{Bundle, Copying, DeviceRequest, ScoreKind, Workload};
 pub use progress::{Progress, Report, Stage};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
@@ -101,7 +101,8 @@ impl Build {
     /// False if the process must end before the next, since ONNX Runtime and CUDA cannot be unloaded.
     pub fn advance(&self, checkpoint: &mut Checkpoint) -> Result<bool> {
         let has_run = self.minding_gpu(checkpoint, |checkpoint| self.run_stage(checkpoint))?;
-        Ok(has_run && !(checkpoint.stage == Stage::Graph && self.bundle()?.needs_runtime()))
+        Ok(has_run
+            && !(checkpoint.stage == Stage::Graph && self.bundle()?.workload() != Workload::Lookup))
     }
 
     fn run_stage(&self, checkpoint: &mut Checkpoint) -> Result<()> {
@@ -232,7 +233,7 @@ impl Build {
         let (settings, bundle) = (checkpoint.settings()?.clone(), self.bundle()?);
         let summary = Summary {
             model: settings.model.clone(),
-            precision: bundle.text().map(|spec| spec.precision),
+            precision: inference::precision_of(&bundle),
             device: checkpoint.device.clone(),
             items: checkpoint.rows,
             items_without_vector: self.progress.report().items_without_vector,
@@ -291,7 +292,7 @@ impl Checkpoint {
 }
 
 fn metric(bundle: &Bundle) -> Metric {
-    match bundle.score() {
+    match bundle.vector_space().score {
         ScoreKind::Cosine => Metric::Cosine,
         ScoreKind::Dot => Metric::Dot,
     }

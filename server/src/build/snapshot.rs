@@ -16,7 +16,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     checkpoint.output_at_snapshot = runtime.block_on(build.output.latest())?;
     let state = runtime.block_on(catalog.state())?;
     let fields = &checkpoint.settings()?.text_fields;
-    let mut lacks_text = build.bundle()?.text().is_some();
+    let mut lacks_text = build.bundle()?.item_encoder().text_settings().is_some();
     if lacks_text && state.items > 0 {
         runtime.block_on(check_fields(build, fields))?;
     }

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use nextup_index::{IndexWriter, Whitening};
-use nextup_model::{Bundle, ScoreKind};
+use nextup_model::Bundle;
 
 use super::{Build, Checkpoint};
 use crate::generation::{BuildSettings, FitPoint, WHITENING};
@@ -13,10 +13,7 @@ const FEWEST_ITEMS: usize = 100;
 const SAMPLE: usize = 50_000;
 
 pub fn is_wanted(settings: &BuildSettings, bundle: &Bundle) -> bool {
-    settings.whitening
-        && bundle.text().is_some()
-        && bundle.score() == ScoreKind::Cosine
-        && !bundle.is_trained()
+    settings.whitening && bundle.vector_space().may_be_whitened
 }
 
 /// `inherited` is what [`inherit`] returned.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bytesize::ByteSize;
 use clap::Args;
-use nextup_model::{ItemTower, ModelSource};
+use nextup_model::ModelSource;
 use serde::Serialize;
 
 use super::doctor::{Depth, examine};
@@ -99,8 +99,6 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
         + build_bytes
         + encoder_output_bytes
         + generations * generation_bytes;
-    let is_built = matches!(&found.item, Some(ItemTower::Text(spec)) if spec.built);
-    let mapped_bytes = u64::from(is_built) * found.model_bytes;
     let free_bytes = files::free_bytes(dir.path());
     let plan = Plan {
         items,
@@ -111,7 +109,12 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
         smallest_budget_bytes,
         memory: budget.split(),
         gpu_budget_bytes: budget.gpu_bytes,
-        working_set_bytes: generation::working_set_bytes(items, dim) + table_bytes + mapped_bytes,
+        working_set_bytes: generation::working_set_bytes(
+            items,
+            dim,
+            table_bytes,
+            found.mapped_model_bytes,
+        ),
         disk: Disk {
             total_bytes,
             catalog_bytes,

@@ -31,7 +31,7 @@ pub struct Manifest {
     /// The time from which the ages of its events count, if they have times.
     #[serde(default)]
     pub popular_at: Option<i64>,
-    /// How far the log of activity had come when its events were read.
+    /// How far the event log had come when its events were read.
     #[serde(default, rename = "activity")]
     pub event_offset: i64,
     pub checksums: Checksums,

@@ -25,20 +25,24 @@ pub use manifest::{FORMAT, Manifest, NewerFormat, Summary};
 pub use names::BundleNames;
 use nextup_index::mapped::Mapped;
 use nextup_index::{Index, Whitening};
-use nextup_model::{Bundle, BundleTables, Model, Towers};
+use nextup_model::{Bundle, BundleTables, Model, Towers, VectorSpace};
 pub use settings::{BuildSettings, ModelInput, PrecisionSetting};
 
 use crate::behavior::Behavior;
 
-/// For estimates: the JSON of a value with its name, and where more bytes only mean longer texts.
+/// For estimates: the JSON of one attribute value, with its name.
 const USUAL_VALUE_BYTES: u64 = 16;
+/// Larger items have longer texts, not more values.
 const USUAL_MOST_VALUES: u64 = 30;
+
 pub struct Generation {
     pub id: i64,
     pub folder: PathBuf,
     pub manifest: Manifest,
     pub bundle: Bundle,
     pub stored: BundleTables,
+    /// How the model's vectors lie in `index`.
+    pub space: VectorSpace,
     pub items: Items,
     pub index: Index,
     pub input_keys: Mapped<u128>,
@@ -66,6 +70,7 @@ impl Generation {
             id,
             folder: folder.to_owned(),
             stored: stored_in(folder, &bundle)?,
+            space: bundle.vector_space(),
             bundle,
             input_keys: Mapped::open(&folder.join(INPUT_KEYS), rows as usize)?,
             columns: Columns::open(&folder.join(ITEMS), rows)?,
@@ -77,9 +82,9 @@ impl Generation {
         })
     }
 
-    /// The width of the model's vectors. The index may be wider: see [`index_dim`].
+    /// The width of the model's vectors. The index may be wider.
     pub fn dim(&self) -> usize {
-        self.index.dim() - usize::from(self.bundle.has_item_bias() || self.bundle.item().is_none())
+        self.space.model_dim(self.index.dim())
     }
 
     pub fn model<'a>(&'a self, towers: Option<&'a Towers>) -> Model<'a> {
@@ -88,7 +93,7 @@ impl Generation {
 
     /// One of the model's queries, as the index takes it.
     pub fn index_query(&self, query: &[f32]) -> Vec<f32> {
-        query.iter().copied().chain(self.bundle.has_item_bias().then_some(1.0)).collect()
+        self.space.index_query(query)
     }
 
     /// The model cannot have trained on events after this, in Unix milliseconds.
@@ -97,7 +102,7 @@ impl Generation {
         declared.unwrap_or(self.manifest.settings.known_since)
     }
 
-    /// What one of the model's own vectors is in the space of the index.
+    /// One of the model's own vectors as the index holds it: whitened, if the index is.
     pub fn in_space(&self, vector: &[f32]) -> Result<Vec<f32>, nextup_index::Error> {
         let mut vector = vector.to_vec();
         self.whitening.as_ref().map(|whitening| whitening.apply(&mut vector)).transpose()?;
@@ -105,10 +110,9 @@ impl Generation {
     }
 
     pub fn working_set_bytes(&self) -> u64 {
-        let is_mapped = self.bundle.text().is_some_and(|spec| spec.built);
-        working_set_bytes(self.index.rows().into(), self.index.dim())
-            + self.manifest.checksums.bytes_of(BEHAVIOR)
-            + u64::from(is_mapped) * self.manifest.checksums.bytes_of(MODEL)
+        let bytes_of = |part| self.manifest.checksums.bytes_of(part);
+        let mapped = self.bundle.item_encoder().mapped_bytes(bytes_of(MODEL));
+        working_set_bytes(self.index.rows().into(), self.index.dim(), bytes_of(BEHAVIOR), mapped)
     }
 }
 
@@ -117,14 +121,12 @@ pub fn stored_in(folder: &Path, bundle: &Bundle) -> Result<BundleTables> {
     Ok(BundleTables::open(bundle, Arc::new(BundleNames::open(&folder.join(NAMES))?))?)
 }
 
-/// A bias is one more column, against a constant 1 in the query. A bundle that is only a ranker has
-/// an index of one column and no vectors.
-pub fn index_dim(bundle: &Bundle, dim: usize) -> usize {
-    (dim + usize::from(bundle.has_item_bias())).max(1)
+/// The page cache with which requests never wait for the disk.
+pub fn working_set_bytes(items: u64, dim: usize, behavior_bytes: u64, mapped_model: u64) -> u64 {
+    index_and_id_bytes(items, dim) + behavior_bytes + mapped_model
 }
 
-/// The page cache with which searches never wait for the disk: the whole index, and the ids.
-pub fn working_set_bytes(items: u64, dim: usize) -> u64 {
+fn index_and_id_bytes(items: u64, dim: usize) -> u64 {
     nextup_index::file_bytes(items, dim).0 + items * items::USUAL_ID_BYTES
 }
 
@@ -132,6 +134,6 @@ pub fn working_set_bytes(items: u64, dim: usize) -> u64 {
 pub fn disk_bytes(items: u64, dim: usize, item_bytes: u64) -> u64 {
     let column_bytes =
         (item_bytes / USUAL_VALUE_BYTES).min(USUAL_MOST_VALUES) * columns::BYTES_PER_VALUE;
-    working_set_bytes(items, dim)
+    index_and_id_bytes(items, dim)
         + items * (item_bytes + column_bytes + 8 + size_of::<u128>() as u64)
 }

@@ -1,6 +1,6 @@
 //! The settings that a generation is built with, and what they make of an item.
 
-use nextup_model::{Bundle, ModelSource, Precision};
+use nextup_model::{Bundle, Fields, ItemContent, ItemInput, ModelSource, Precision};
 use serde::{Deserialize, Serialize};
 
 use crate::behavior::EventRules;
@@ -66,19 +66,29 @@ impl BuildSettings {
     }
 
     pub fn input(&self, bundle: &Bundle, item: Item) -> ModelInput {
-        let names = bundle
-            .has_item_table()
-            .then(|| item.aliases().fold(item.id.clone(), |names, alias| names + "\0" + alias));
-        let text = match bundle.text() {
-            Some(spec) => spec.clip(&self.text_fields.text_of(&item)).to_owned(),
-            None if bundle.encodes_items() => {
-                serde_json::Value::from(bundle.item_input(item.into_object())).to_string()
-            }
-            None => String::new(),
-        };
-        let (names, mut hasher) =
-            (names.unwrap_or_default(), xxhash_rust::xxh3::Xxh3Default::new());
+        let content = CatalogItem { item: &item, text_fields: &self.text_fields };
+        let ItemInput { names, content: text } = bundle.item_encoder().input(&content);
+        let mut hasher = xxhash_rust::xxh3::Xxh3Default::new();
         [&self.fingerprint, &names, &text].iter().for_each(|part| hasher.update(part.as_bytes()));
         ModelInput { key: hasher.digest128(), names, text }
+    }
+}
+
+struct CatalogItem<'a> {
+    item: &'a Item,
+    text_fields: &'a TextFields,
+}
+
+impl ItemContent for CatalogItem<'_> {
+    fn names(&self) -> String {
+        self.item.aliases().fold(self.item.id.clone(), |names, alias| names + "\0" + alias)
+    }
+
+    fn text(&self) -> String {
+        self.text_fields.text_of(self.item)
+    }
+
+    fn fields(&self) -> Fields {
+        self.item.clone().into_object()
     }
 }

@@ -9,13 +9,13 @@ use nextup_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::device::{DeviceChoice, PassedOver};
+use super::device::{DeviceChoice, GpuSkipped, precision_of};
 use super::needs::has_no_room_for_cuda;
 use crate::budget::Budget;
 use crate::catalog::TextFields;
 use crate::generation::{self, Manifest, PrecisionSetting};
 
-/// What the user has said about the model. Whatever is unsaid is inherited.
+/// What the user has set about the model. Whatever is unset is inherited.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ModelChoice {
@@ -69,14 +69,14 @@ impl ModelChoice {
         Ok(chosen)
     }
 
-    /// Says so if some of these settings have no effect on `bundle`.
+    /// A warning, if some of these settings have no effect on `bundle`.
     fn unused_by(&self, bundle: &Bundle) -> Option<String> {
         let precision = self.fixed_precision();
-        let said = precision.is_some()
+        let asked = precision.is_some()
             || self.text_fields.is_some()
             || self.overrides != TextOverrides::default();
-        match (bundle.text(), precision) {
-            (None, _) if said => {
+        match (bundle.item_encoder().text_settings(), precision) {
+            (None, _) if asked => {
                 Some("this bundle has no use for the settings of a text encoder".into())
             }
             (Some(spec), Some(wanted)) if wanted != spec.precision => {
@@ -89,7 +89,7 @@ impl ModelChoice {
     /// Whether a generation with these build settings and this bundle is what these settings ask for.
     pub fn describes(&self, settings: &generation::BuildSettings, bundle: &Bundle) -> bool {
         self.model.as_ref().is_none_or(|model| model.covers(&settings.model))
-            && bundle.text().is_none_or(|spec| {
+            && bundle.item_encoder().text_settings().is_none_or(|spec| {
                 self.fixed_precision().is_none_or(|precision| precision == spec.precision)
                     && self.overrides.clone().or(settings_of(spec)) == settings_of(spec)
                     && self.whitening.is_none_or(|whitening| whitening == settings.whitening)
@@ -108,12 +108,12 @@ impl ModelChoice {
 impl Resolution<'_> {
     /// The precision may follow the device, and the model decides whether `auto` keeps its GPU.
     fn with_device(&self, found: DeviceChoice, budget: &Budget) -> Result<Chosen> {
-        let is_hopeless = found.may_leave_gpu() && has_no_room_for_cuda(budget);
-        let tried = if is_hopeless { Device::Cpu } else { found.device() };
+        let lacks_memory = found.may_leave_gpu() && has_no_room_for_cuda(budget);
+        let tried = if lacks_memory { Device::Cpu } else { found.device() };
         let chosen = match self.for_device(tried, &found) {
-            Err(error) if found.may_leave_gpu() && !is_hopeless => {
+            Err(error) if found.may_leave_gpu() && !lacks_memory => {
                 let reason = format!("its version of the model is not to be had: {error}");
-                let on_cpu = DeviceChoice::passing_over(PassedOver::BySettings, reason);
+                let on_cpu = DeviceChoice::skipping_gpu(GpuSkipped::BySettings, reason);
                 return self.for_device(Device::Cpu, &on_cpu);
             }
             chosen => chosen?,
@@ -163,7 +163,8 @@ impl Resolution<'_> {
         })
     }
 
-    /// The active model from its source again, where its own copy cannot be what is wanted.
+    /// Fetches the active model from its source again, if the generation's copy does not fit the
+    /// settings or the device.
     fn replacement(
         &self,
         (manifest, bundle): &(Manifest, Bundle),
@@ -171,18 +172,18 @@ impl Resolution<'_> {
         device: Device,
         warnings: &mut Vec<String>,
     ) -> Result<Option<(Bundle, ModelSource)>> {
-        let Some(spec) = bundle.text() else { return Ok(None) };
-        let (source, said) = (&manifest.settings.model, self.choice);
+        let Some(spec) = bundle.item_encoder().text_settings() else { return Ok(None) };
+        let (source, asked) = (&manifest.settings.model, self.choice);
         let fetch = || {
             self.fetch(
                 source,
                 device,
                 precision.fixed(),
-                said.overrides.clone().or(settings_of(spec)),
+                asked.overrides.clone().or(settings_of(spec)),
             )
         };
-        let repools = spec.built && said.overrides.pooling.is_some_and(|new| new != spec.pooling);
-        if repools || said.fixed_precision().is_some_and(|wanted| wanted != spec.precision) {
+        let repools = spec.built && asked.overrides.pooling.is_some_and(|new| new != spec.pooling);
+        if repools || asked.fixed_precision().is_some_and(|wanted| wanted != spec.precision) {
             return fetch().map(Some);
         }
         let suits_device = match device {
@@ -232,10 +233,6 @@ impl Resolution<'_> {
         let (scratch, progress) = (self.scratch, self.progress.clone());
         Ok(Bundle::fetch(source, Fetch { device, precision, overrides, scratch, progress })?)
     }
-}
-
-fn precision_of(bundle: &Bundle) -> Option<Precision> {
-    bundle.text().map(|spec| spec.precision)
 }
 
 fn settings_of(spec: &TextSpec) -> TextOverrides {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use bytesize::MIB;
-use nextup_model::{Bundle, Device, DeviceRequest, Error, GpuFault, GpuInfo, Precision};
+use nextup_model::{Bundle, Device, DeviceRequest, Error, GpuFault, GpuInfo, Precision, Workload};
 
 use super::needs::{needs, needs_of_all_graphs_on_gpu};
 use crate::budget::Budget;
@@ -12,12 +12,12 @@ pub struct DeviceChoice {
     pub request: DeviceRequest,
     pub gpu: Option<GpuInfo>,
     pub reason: String,
-    pub passed_over: Option<PassedOver>,
+    pub skipped: Option<GpuSkipped>,
 }
 
 /// Why there is a GPU that is not used.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum PassedOver {
+pub enum GpuSkipped {
     /// The settings or the model leave it out.
     BySettings,
     /// Something is wrong with it.
@@ -27,7 +27,7 @@ pub enum PassedOver {
 impl DeviceChoice {
     /// A request for CUDA gets CUDA or an error.
     pub fn find(request: DeviceRequest) -> Result<Self, Error> {
-        let on_cpu = |reason| Self { request, gpu: None, reason, passed_over: None };
+        let on_cpu = |reason| Self { request, gpu: None, reason, skipped: None };
         let found = match request {
             DeviceRequest::Cpu => return Ok(on_cpu("as requested".into())),
             DeviceRequest::Cuda(ordinal) => Ok(GpuInfo::find(ordinal)?),
@@ -42,18 +42,18 @@ impl DeviceChoice {
 
     /// The CPU, where `auto` has given up its GPU.
     pub fn after_fault(fault: impl ToString) -> Self {
-        Self::passing_over(PassedOver::ByFault, fault.to_string())
+        Self::skipping_gpu(GpuSkipped::ByFault, fault.to_string())
     }
 
-    pub(super) fn passing_over(why: PassedOver, reason: String) -> Self {
-        Self { request: DeviceRequest::Auto, gpu: None, reason, passed_over: Some(why) }
+    pub(super) fn skipping_gpu(why: GpuSkipped, reason: String) -> Self {
+        Self { request: DeviceRequest::Auto, gpu: None, reason, skipped: Some(why) }
     }
 
     /// `auto` keeps its GPU only if the model gains by it and the budget has room for it.
     pub fn for_bundle(self, bundle: &Bundle, budget: &Budget) -> Result<Self> {
-        if !bundle.needs_runtime() {
+        if bundle.workload() == Workload::Lookup {
             let reason = "a table runs no model".into();
-            return Ok(Self { gpu: None, reason, passed_over: None, ..self });
+            return Ok(Self { gpu: None, reason, skipped: None, ..self });
         }
         let Some(gpu) = &self.gpu else { return Ok(self) };
         if self.request != DeviceRequest::Auto {
@@ -65,14 +65,14 @@ impl DeviceChoice {
             format!(
                 "the budget has no room for CUDA; --memory-budget {smallest}MiB would use {gpu}"
             )
-        } else if bundle.text().is_some_and(|spec| spec.precision == Precision::Int8) {
+        } else if precision_of(bundle) == Some(Precision::Int8) {
             format!(
                 "the model is int8, which {gpu} would leave to the CPU; --precision fp32 uses it"
             )
         } else {
             return Ok(self);
         };
-        Ok(Self::passing_over(PassedOver::BySettings, reason))
+        Ok(Self::skipping_gpu(GpuSkipped::BySettings, reason))
     }
 
     /// Whether it is `auto` with a GPU that it may give up.
@@ -85,8 +85,13 @@ impl DeviceChoice {
     }
 
     pub fn warning(&self) -> Option<String> {
-        self.passed_over.map(|_| gpu_not_used(&self.reason))
+        self.skipped.map(|_| gpu_not_used(&self.reason))
     }
+}
+
+/// `None` unless the bundle is a text encoder.
+pub fn precision_of(bundle: &Bundle) -> Option<Precision> {
+    bundle.item_encoder().text_settings().map(|spec| spec.precision)
 }
 
 pub fn gpu_not_used(reason: impl std::fmt::Display) -> String {

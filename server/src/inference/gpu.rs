@@ -3,9 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use nextup_model::{Bundle, DeviceRequest, Error, Gpu, GpuFault, GpuInfo, GpuQuota, OnFault};
+use nextup_model::{
+    Bundle, DeviceRequest, Error, Gpu, GpuFault, GpuInfo, GpuQuota, OnFault, Workload,
+};
 
-use super::device::{DeviceChoice, PassedOver, gpu_not_used};
+use super::device::{DeviceChoice, GpuSkipped, gpu_not_used};
 use crate::budget::{Budget, process};
 use crate::error::ErrorCode;
 
@@ -14,26 +16,28 @@ use crate::error::ErrorCode;
 pub struct WorkerGpu(OnceLock<GpuQuota>);
 
 impl WorkerGpu {
-    /// Opens the chosen GPU, unless it is open. It `is_shared` if a server runs a model on it too.
+    /// Opens the chosen GPU, unless it is open. `served` are the bundles that a server runs or will
+    /// run: if one of them scores on the GPU, the server has half of its budget.
     pub fn open(
         &self,
         choice: &DeviceChoice,
         budget: &Budget,
-        is_shared: bool,
+        served: &[&Bundle],
     ) -> Result<Option<GpuQuota>, Error> {
         let Some(info) = &choice.gpu else { return Ok(None) };
         if self.0.get().is_none() {
-            let gpu = Gpu::open(info.clone(), budget.gpu_bytes, is_shared)?;
+            let with_server = served.iter().any(|bundle| bundle.workload() == Workload::Scoring);
+            let gpu = Gpu::open(info.clone(), budget.gpu_bytes, with_server)?;
             self.0.get_or_init(|| GpuQuota::new(gpu, 1.0, OnFault::Fail));
         }
         Ok(self.0.get().cloned())
     }
 
     pub fn get(&self) -> Option<&Gpu> {
-        self.0.get().map(|share| &*share.gpu)
+        self.0.get().map(|quota| &*quota.gpu)
     }
 
-    /// What the GPU did to work that ended so. A fault counts even where the work went on.
+    /// The GPU's fault behind `outcome`, if any. A fault counts even where the work went on.
     pub fn fault<T>(&self, request: DeviceRequest, outcome: &Result<T>) -> Option<GpuFault> {
         if let Some(fault) = self.0.get().and_then(GpuQuota::fault) {
             return Some(fault.clone());
@@ -51,13 +55,13 @@ impl WorkerGpu {
     }
 }
 
-/// The GPU of a server, which runs user towers and rankers on it. A fault holds until a restart.
+/// The GPU of a server, which runs user towers and rerankers on it. A fault holds until a restart.
 #[derive(Default)]
 pub struct ServerGpu {
     pub request: DeviceRequest,
     gpu: OnceLock<Arc<Gpu>>,
     /// What a trial has found. It becomes the fault when a model wants the GPU.
-    doubt: OnceLock<String>,
+    trial_fault: OnceLock<String>,
     fault: OnceLock<String>,
     held_before_opening: OnceLock<u64>,
 }
@@ -68,21 +72,22 @@ impl ServerGpu {
     }
 
     pub fn choose(&self, bundle: &Bundle, budget: &Budget) -> Result<Option<GpuInfo>> {
-        let choice = match self.fault.get().or(self.doubt.get()) {
-            _ if !bundle.scores_by_graph() && !matches!(self.request, DeviceRequest::Cuda(_)) => {
+        let scores = bundle.workload() == Workload::Scoring;
+        let choice = match self.fault.get().or(self.trial_fault.get()) {
+            _ if !scores && !matches!(self.request, DeviceRequest::Cuda(_)) => {
                 return Ok(None);
             }
             Some(fault) => DeviceChoice::after_fault(fault),
             None => DeviceChoice::find(self.request)?,
         };
-        if !bundle.scores_by_graph() {
-            // A process has one build of ONNX Runtime, so that of a GPU that is asked for comes first.
+        if !scores {
+            // A process has one build of ONNX Runtime, so `--device cuda` loads the GPU build now.
             choice.gpu.iter().try_for_each(GpuInfo::load_runtime).map_err(Error::Gpu)?;
             return Ok(None);
         }
         let choice = choice.for_bundle(bundle, budget)?;
         tracing::info!("scoring on {} ({})", choice.device(), choice.reason);
-        if choice.passed_over == Some(PassedOver::ByFault) {
+        if choice.skipped == Some(GpuSkipped::ByFault) {
             self.avoid(choice.reason);
         }
         Ok(choice.gpu)
@@ -107,7 +112,7 @@ impl ServerGpu {
     }
 
     pub fn distrust(&self, fault: String) {
-        self.doubt.get_or_init(|| fault);
+        self.trial_fault.get_or_init(|| fault);
     }
 
     pub fn avoid(&self, fault: String) {

@@ -1,19 +1,23 @@
-//! Models: choosing one and its device, loading it within the budget, and keeping what it computed.
+//! Models: choosing one and its device, loading it within the budget, and caching what it computed.
 
+mod cache;
 mod choice;
 mod device;
+mod encoded;
 mod gpu;
-mod loaded;
+mod job_model;
 mod needs;
-mod output;
-mod probe;
+mod resident;
 mod serving;
+mod trial;
 
+pub use cache::{CachedVector, EncoderOutput};
 pub use choice::{Chosen, ModelChoice};
-pub use device::{DeviceChoice, PassedOver, gpu_not_used};
+pub use device::{DeviceChoice, GpuSkipped, gpu_not_used, precision_of};
+pub use encoded::{Encoded, keyed_vectors};
 pub use gpu::WorkerGpu;
-pub use loaded::{Encoded, JobModel, PreparedChunk, Preparer};
+pub use job_model::{JobModel, Preparer};
 pub use needs::{limits_for_scoring, needs, require_servable};
-pub use output::{CachedVector, EncoderOutput};
-pub use probe::{ModelTrial, overflow, placement, probe};
-pub use serving::{LoadedGraphs, ServingModel, Usage};
+pub use resident::{LoadedGraphs, Usage};
+pub use serving::ServingModel;
+pub use trial::{ModelTrial, overflow, placement, try_model};

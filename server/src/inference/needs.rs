@@ -2,24 +2,40 @@
 
 use anyhow::Result;
 use nextup_model::{
-    Bundle, CUDA_HOST_BYTES, Gpu, GpuQuota, Limits, Precision, TextEncoder, Towers,
+    Bundle, CUDA_HOST_BYTES, Gpu, GpuQuota, HostBytes, HostMemory, Limits, Precision, Workload,
 };
 
 use crate::budget::{Budget, ModelNeeds};
 use crate::generation::Generation;
 
-/// A server can do without an item graph, and so can a job that has stored rows.
+/// A shipped int8 graph stands for the fp32 one that a GPU would get: four times as large, and
+/// held in four copies.
+const GPU_GROWTH_OF_SHIPPED_INT8: u64 = 12;
+
 pub fn needs(bundle: &Bundle, on_gpu: bool) -> Result<ModelNeeds> {
-    needs_with(bundle, on_gpu, false, !bundle.has_item_table())
+    Ok(needs_from(bundle.estimate_memory()?, bundle.workload(), on_gpu))
 }
 
-/// With these, using a GPU costs no graph its place.
+pub fn needs_from(memory: HostMemory, workload: Workload, on_gpu: bool) -> ModelNeeds {
+    ModelNeeds {
+        serving_bytes: with_cuda(memory.to_serve, on_gpu && workload == Workload::Scoring),
+        job_bytes: with_cuda(memory.to_build, on_gpu),
+    }
+}
+
+/// With these, CUDA's libraries push no graph out of the budget.
 pub fn needs_of_all_graphs_on_gpu(bundle: &Bundle) -> Result<ModelNeeds> {
-    let needs = needs_with(bundle, true, bundle.scores_by_graph(), true)?;
-    // A GPU would get the fp32 graph, which is four times as large and is held in four copies.
-    let is_stand_in =
-        bundle.text().is_some_and(|spec| spec.precision == Precision::Int8 && !spec.built);
-    Ok(needs.measured(needs.job_bytes + u64::from(is_stand_in) * 12 * bundle.bytes()?))
+    let (memory, workload) = (bundle.estimate_memory()?, bundle.workload());
+    let to_serve = if workload == Workload::Scoring { memory.all_graphs } else { memory.to_serve };
+    let all = HostMemory { to_serve, to_build: memory.all_graphs, ..memory };
+    let needs = needs_from(all, workload, true);
+    let growth = match bundle.item_encoder().text_settings() {
+        Some(spec) if spec.precision == Precision::Int8 && !spec.built => {
+            GPU_GROWTH_OF_SHIPPED_INT8 * bundle.bytes()?
+        }
+        _ => 0,
+    };
+    Ok(needs.measured(needs.job_bytes + growth))
 }
 
 /// Whether the budget is too small for CUDA with any model.
@@ -27,24 +43,8 @@ pub fn has_no_room_for_cuda(budget: &Budget) -> bool {
     budget.split().job.model_bytes <= CUDA_HOST_BYTES
 }
 
-/// A server runs only bundles with a user tower or a ranker on a GPU.
-fn needs_with(
-    bundle: &Bundle,
-    on_gpu: bool,
-    server_encodes: bool,
-    job_encodes: bool,
-) -> Result<ModelNeeds> {
-    let bytes = |on_gpu: bool, with_items| {
-        let model = match bundle.text() {
-            Some(spec) => TextEncoder::minimum_host_bytes(bundle, spec, on_gpu)?,
-            None => Towers::minimum_host_bytes(bundle, with_items, on_gpu)?,
-        };
-        anyhow::Ok(model + u64::from(on_gpu) * CUDA_HOST_BYTES)
-    };
-    Ok(ModelNeeds {
-        serving_bytes: bytes(on_gpu && bundle.scores_by_graph(), server_encodes)?,
-        job_bytes: bytes(on_gpu, job_encodes)?,
-    })
+fn with_cuda(bytes: HostBytes, on_gpu: bool) -> u64 {
+    if on_gpu { bytes.on_gpu + CUDA_HOST_BYTES } else { bytes.on_cpu }
 }
 
 pub fn require_servable(generation: &Generation, budget: &Budget) -> Result<()> {
@@ -65,7 +65,7 @@ pub fn limits_for_job(gpu: Option<GpuQuota>, budget: &Budget) -> Limits {
     }
 }
 
-/// What user towers and rankers get, in a server and in a job that evaluates them.
+/// What user towers and rerankers get, in a server and in a job that evaluates them.
 pub fn limits_for_scoring(gpu: Option<GpuQuota>, budget: &Budget) -> Limits {
     Limits {
         host_bytes: budget.split().serving.model_bytes.saturating_sub(cuda_bytes()),

@@ -5,15 +5,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use nextup_model::{
-    DeviceRequest, Error, Gpu, GpuFault, GpuQuota, Limits, OnFault, PromptKind, TextEncoder, Towers,
+    DeviceRequest, Error, Gpu, GpuFault, GpuQuota, ItemBatch, Limits, LoadedModel, OnFault,
+    Workload,
 };
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::device::gpu_not_used;
+use super::encoded::{Encoded, with_reasons};
 use super::gpu::ServerGpu;
-use super::loaded::{Encoded, encode_by_graph, encode_texts};
 use super::needs::{cuda_bytes, limits_for_scoring};
+use super::resident::{LoadedGraphs, Usage};
 use crate::budget::{Budget, ModelNeeds, process};
 use crate::error::{ErrorCode, api_bail};
 use crate::generation::Generation;
@@ -29,42 +31,6 @@ pub struct ServingModel {
     halves: Arc<Semaphore>,
     loading: Arc<tokio::sync::Mutex<()>>,
     usage: Mutex<Usage>,
-}
-
-/// What the models have done since the process began, and what they hold now.
-#[derive(Clone, Copy, Default)]
-pub struct Usage {
-    pub batches: u64,
-    pub split_batches: u64,
-    pub tokens: u64,
-    pub largest_batch: usize,
-    pub reserved_bytes: u64,
-    pub gpu_bytes: Option<u64>,
-}
-
-/// Its memory comes back when the last request that uses it has ended.
-pub struct LoadedGraphs {
-    fingerprint: String,
-    graphs: Graphs,
-    share: Option<GpuQuota>,
-    halves: OwnedSemaphorePermit,
-    /// Its batches, split batches and tokens that are in the usage already.
-    counted: Mutex<[u64; 3]>,
-}
-
-enum Graphs {
-    /// Callers take turns in the order in which they came.
-    Text(Arc<tokio::sync::Mutex<TextEncoder>>),
-    Towers(Box<Towers>),
-}
-
-impl LoadedGraphs {
-    pub fn towers(&self) -> Option<&Towers> {
-        match &self.graphs {
-            Graphs::Towers(towers) => Some(towers),
-            Graphs::Text(_) => None,
-        }
-    }
 }
 
 impl ServingModel {
@@ -86,26 +52,7 @@ impl ServingModel {
         let halves = u64::from(HALVES) - self.halves.available_permits() as u64;
         usage.reserved_bytes = self.budget.split().serving.model_bytes * halves / u64::from(HALVES);
         usage.gpu_bytes = self.gpu.held_bytes();
-        for held in models {
-            let graphs = match &held.graphs {
-                Graphs::Towers(towers) => {
-                    Vec::from_iter(towers.stats().into_iter().map(|(_, stats)| stats))
-                }
-                Graphs::Text(encoder) => {
-                    Vec::from_iter(encoder.try_lock().map(|encoder| encoder.stats()))
-                }
-            };
-            let mut counted = held.counted.lock();
-            let Usage { batches, split_batches, tokens, largest_batch, .. } = &mut *usage;
-            for (at, total) in [batches, split_batches, tokens].into_iter().enumerate() {
-                let done: u64 =
-                    graphs.iter().map(|of| [of.batches, of.split_batches, of.tokens][at]).sum();
-                *total += done.saturating_sub(counted[at]);
-                counted[at] = counted[at].max(done);
-            }
-            *largest_batch =
-                graphs.iter().map(|of| of.largest_batch).fold(*largest_batch, usize::max);
-        }
+        models.iter().for_each(|model| model.count_into(&mut usage));
         *usage
     }
 
@@ -116,23 +63,23 @@ impl ServingModel {
 
     /// Why a model that should run on the GPU does not.
     pub fn problem(&self) -> Option<String> {
-        self.keep_faults();
+        self.collect_faults();
         self.gpu.fault().map(gpu_not_used)
     }
 
-    /// What one model has found holds for those after it.
-    fn keep_faults(&self) {
+    /// A fault that one model has met keeps later models off the GPU too.
+    fn collect_faults(&self) {
         let held = self.held.lock().clone();
-        let faults = held.iter().filter_map(|held| held.share.as_ref()?.fault());
+        let faults = held.iter().filter_map(|held| held.gpu.as_ref()?.fault());
         faults.for_each(|fault| self.gpu.avoid(fault.to_string()));
     }
 
-    /// The user tower and the ranker, if the generation has either.
+    /// The user tower and the reranker, if the generation has either.
     pub async fn for_scoring(
         self: &Arc<Self>,
         generation: &Arc<Generation>,
     ) -> Result<Option<Arc<LoadedGraphs>>> {
-        if !generation.bundle.scores_by_graph() {
+        if generation.bundle.workload() != Workload::Scoring {
             return Ok(None);
         }
         self.get(generation).await.map(Some)
@@ -143,19 +90,16 @@ impl ServingModel {
         generation: &Arc<Generation>,
         text: String,
     ) -> Result<Vec<f32>> {
-        if !generation.bundle.takes_text() {
+        if !generation.bundle.item_encoder().encodes_queries() {
             api_bail!(
                 InvalidRequest,
                 "text needs a text encoder, and the model has none; use history or vector"
             );
         }
-        let encode = move |graphs: Encoder| {
-            Ok(match graphs {
-                Encoder::Text(encoder) => encoder.encode(&[text], PromptKind::Query, |_| true),
-                Encoder::Graph(model) => model.encode_query(&text),
-            })
-        };
-        match self.with_encoder(generation, encode).await? {
+        let loaded = self.get(generation).await?;
+        let encoding = loaded
+            .encode(generation.clone(), move |loaded, model| loaded.encode_query(model, &text));
+        match encoding.await? {
             Err(error) if error.input_at_fault().is_some() => {
                 api_bail!(InvalidRequest, "text: {error}")
             }
@@ -170,52 +114,27 @@ impl ServingModel {
         generation: &Arc<Generation>,
         texts: Vec<String>,
     ) -> Result<Option<Vec<Encoded>>> {
-        let encode = move |graphs: Encoder| match graphs {
-            Encoder::Text(encoder) => encode_texts(
-                encoder,
-                encoder.tokenizer().tokenize(&texts, PromptKind::Item, 1),
-                |_| (),
-            ),
-            Encoder::Graph(model) => encode_by_graph(model, &texts, |_| ()),
-        };
-        match self.with_encoder(generation, encode).await {
-            Err(error) if matches!(error.downcast_ref(), Some(Error::TooLittleMemory { .. })) => {
-                Ok(None)
-            }
-            outcome => outcome.map(Some),
+        let encoding = self.get(generation).await?.encode(generation.clone(), |loaded, model| {
+            loaded.encode_items(model, ItemBatch::Contents(texts), &mut |_| ())
+        });
+        match encoding.await? {
+            Err(Error::TooLittleMemory { .. }) => Ok(None),
+            outcome => Ok(Some(with_reasons(outcome?))),
         }
-    }
-
-    /// Runs `work` off the async runtime.
-    async fn with_encoder<T: Send + 'static>(
-        self: &Arc<Self>,
-        generation: &Arc<Generation>,
-        work: impl FnOnce(Encoder) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (held, generation) = (self.get(generation).await?, generation.clone());
-        let turn = match &held.graphs {
-            Graphs::Text(encoder) => Some(encoder.clone().lock_owned().await),
-            Graphs::Towers(_) => None,
-        };
-        blocking(move || match turn {
-            Some(mut encoder) => work(Encoder::Text(&mut encoder)),
-            None => work(Encoder::Graph(generation.model(held.towers()))),
-        })
-        .await
     }
 
     async fn get(self: &Arc<Self>, generation: &Arc<Generation>) -> Result<Arc<LoadedGraphs>> {
         if let Some(held) = self.find(generation) {
             return Ok(held);
         }
-        let (turn, shelf, generation) =
+        let (turn, this, generation) =
             (self.loading.clone().lock_owned().await, self.clone(), generation.clone());
         // A task of its own, so that a caller who gives up does not take the load with it.
         let loading = tokio::spawn(async move {
             let _turn = turn;
-            match shelf.find(&generation) {
+            match this.find(&generation) {
                 Some(held) => Ok(held),
-                None => shelf.load(generation).await,
+                None => this.load(generation).await,
             }
         });
         loading.await?
@@ -254,21 +173,19 @@ impl ServingModel {
         gpu: Option<Arc<Gpu>>,
         whole: Limits,
     ) -> Result<Arc<LoadedGraphs>> {
-        let bundle = &generation.bundle;
-        let least = match bundle.text() {
-            Some(spec) => TextEncoder::minimum_host_bytes(bundle, spec, false)?,
-            None => Towers::minimum_host_bytes(bundle, true, gpu.is_some())?,
-        };
+        let (estimating, on_gpu) = (generation.clone(), gpu.is_some());
+        let memory = blocking(move || Ok(estimating.bundle.estimate_memory()?)).await?;
+        let least = memory.all_graphs.on(on_gpu);
         let mut counts = (1..=HALVES).skip(usize::from(least > whole.host_bytes / 2));
         loop {
             let count = counts.next().context("the model has no share left to try")?;
             let fraction = f64::from(count) / f64::from(HALVES);
-            let share = gpu.clone().map(|gpu| GpuQuota::new(gpu, fraction, OnFault::UseCpu));
+            let quota = gpu.clone().map(|gpu| GpuQuota::new(gpu, fraction, OnFault::UseCpu));
             let host_bytes = whole.host_bytes * u64::from(count) / u64::from(HALVES);
-            let limits = Limits { host_bytes, threads: whole.threads, gpu: share.clone() };
+            let limits = Limits { host_bytes, threads: whole.threads, gpu: quota.clone() };
             let (halves, loading) = (self.make_room(count).await?, generation.clone());
             let loaded = blocking(move || Ok(load(&loading, &limits))).await?;
-            let graphs = match (loaded, share.as_ref().and_then(GpuQuota::fault)) {
+            let graphs = match (loaded, quota.as_ref().and_then(GpuQuota::fault)) {
                 (Err(Error::TooLittleMemory { .. }), _) | (_, Some(GpuFault::Full(_)))
                     if count < HALVES =>
                 {
@@ -282,21 +199,14 @@ impl ServingModel {
                 }
                 (loaded, _) => loaded?,
             };
-            let fingerprint = generation.manifest.settings.fingerprint.clone();
-            let held = Arc::new(LoadedGraphs {
-                fingerprint,
-                graphs,
-                share,
-                halves,
-                counted: Mutex::default(),
-            });
+            let held = Arc::new(LoadedGraphs::new(generation, graphs, quota, halves));
             self.held.lock().push(held.clone());
             return Ok(held);
         }
     }
 
     async fn gpu_for(&self, generation: &Arc<Generation>) -> Result<Option<Arc<Gpu>>> {
-        self.keep_faults();
+        self.collect_faults();
         let (gpu, generation, budget) = (self.gpu.clone(), generation.clone(), self.budget);
         let (gpu, info) =
             blocking(move || Ok((gpu.clone(), gpu.choose(&generation.bundle, &budget)?))).await?;
@@ -321,22 +231,11 @@ impl ServingModel {
     }
 }
 
-enum Encoder<'a> {
-    Text(&'a mut TextEncoder),
-    Graph(nextup_model::Model<'a>),
-}
-
-fn load(generation: &Generation, limits: &Limits) -> Result<Graphs, Error> {
-    let bundle = &generation.bundle;
+fn load(generation: &Generation, limits: &Limits) -> Result<Box<dyn LoadedModel>, Error> {
     process::trim_heap();
-    let graphs = match bundle.text() {
-        Some(spec) => TextEncoder::load(bundle, spec, limits)
-            .map(|encoder| Graphs::Text(Arc::new(encoder.into()))),
-        None => Towers::load(bundle, Some(generation.dim()), limits)
-            .map(|towers| Graphs::Towers(towers.into())),
-    };
+    let loaded = generation.bundle.load(Some(generation.dim()), limits);
     process::trim_heap();
-    graphs
+    loaded
 }
 
 fn too_small(budget: &Budget, needed: u64) -> anyhow::Error {

@@ -12,15 +12,15 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use anyhow::Result;
 use bytesize::MIB;
 use nextup_index::IndexWriter;
-use nextup_model::{Bundle, Device, DeviceRequest};
+use nextup_model::{Bundle, Device, DeviceRequest, ItemBatch};
 
 use self::read::{Chunk, ChunkReader};
 use self::write::ChunkWriter;
 use super::distribute::DistributedEncoding;
 use super::{Build, Checkpoint, ReusableVectors, create_index};
 use crate::error::{api_bail, quoted};
-use crate::generation::{self, Items, index_dim};
-use crate::inference::{Encoded, JobModel, PreparedChunk};
+use crate::generation::{self, Items};
+use crate::inference::{Encoded, JobModel};
 
 /// Enough for sorting by length to pay, and seconds of work to lose.
 pub const MOST_CHUNK_ITEMS: usize = 1024;
@@ -37,11 +37,11 @@ pub fn run(
     same: Option<&ReusableVectors>,
 ) -> Result<IndexWriter> {
     let (stored, gpu) = (generation::stored_in(&build.folder, bundle)?, build.gpu_for(bundle)?);
-    let device = gpu.as_ref().map_or(Device::Cpu, |share| Device::Cuda(share.gpu.info.ordinal));
+    let device = Device::of(gpu.as_ref());
     build.progress.update(|report| report.device = Some(device.to_string()));
-    let mut model = JobModel::new(bundle, &stored, gpu, &build.budget)?;
-    let no_row = match model.load_items()? {
-        None if bundle.encodes_items() => None,
+    let model = JobModel::new(bundle, &stored, gpu, &build.budget)?;
+    let no_row = match model.load_item_graph()? {
+        None if bundle.item_encoder().computes_vectors() => None,
         None => Some("the table has no row for it".to_owned()),
         // The CPU may have room for it.
         Some(needs) if model.is_on_gpu() && build.device == DeviceRequest::Auto => {
@@ -55,7 +55,7 @@ pub fn run(
     if !checkpoint.proven_model {
         model.replay_cases()?;
     }
-    (checkpoint.dim, checkpoint.device) = (index_dim(bundle, model.dim), device.to_string());
+    (checkpoint.dim, checkpoint.device) = (model.index_dim(), device.to_string());
 
     let index = create_index(&build.index_folder(), bundle, items.rows(), checkpoint.dim)?;
     let reader = ChunkReader {
@@ -74,14 +74,14 @@ pub fn run(
     let mut sharing = exchange.map(|exchange| DistributedEncoding {
         build,
         exchange,
-        model: &mut model,
+        model: &model,
         width: checkpoint.dim,
     });
     sharing.as_ref().map(DistributedEncoding::resume).transpose()?;
     let output_at_start = build.runtime.block_on(build.output.latest())?;
     // Chunks on their way through the object store would keep a GPU waiting, and gain nothing alone.
     sharing.take_if(|sharing| sharing.model.is_on_gpu() && !build.has_other_workers);
-    sharing.as_mut().map(|sharing| sharing.encode(reader.unencoded())).transpose()?;
+    sharing.as_ref().map(|sharing| sharing.encode(reader.unencoded())).transpose()?;
     let mut writer =
         ChunkWriter { build, items, index, output_at_start, is_proven: checkpoint.proven_model };
 
@@ -90,12 +90,12 @@ pub fn run(
         let reading = scope.spawn(|| reader.run(read));
         let writing = scope.spawn(|| writer.run(to_write));
         // Each ends when its neighbour has, so any one's error ends all three.
-        let ran = run_model(build, &mut model, items.rows(), to_run, encoded);
+        let ran = run_model(build, &model, items.rows(), to_run, encoded);
         let written = writing.join().unwrap_or_else(|why| resume_unwind(why));
         ran.and(written).and(reading.join().unwrap_or_else(|why| resume_unwind(why)))
     })?;
     report_model(build, &model);
-    if bundle.has_item_table() && !has_stored {
+    if stored.item_shape().is_some() && !has_stored {
         let (theirs, ours) = (quoted(&bundle.first_item_id()?), quoted(items.id(0)));
         let mismatch = format!(
             "the table has a vector for no item: its ids are like {theirs}, the catalogue's like {ours}"
@@ -110,9 +110,9 @@ pub fn run(
 
 fn run_model(
     build: &Build,
-    model: &mut JobModel,
+    model: &JobModel,
     rows: u32,
-    chunks: Receiver<(Chunk, PreparedChunk)>,
+    chunks: Receiver<(Chunk, ItemBatch)>,
     encoded: SyncSender<(Chunk, Vec<Encoded>)>,
 ) -> Result<()> {
     let mut has_encoded = false;

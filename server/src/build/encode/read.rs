@@ -6,11 +6,11 @@ use std::sync::mpsc::SyncSender;
 
 use anyhow::Result;
 use nextup_index::mapped::MappedMut;
-use nextup_model::Bundle;
+use nextup_model::{Bundle, ItemBatch};
 
 use crate::build::{Build, ReusableVectors};
 use crate::generation::{self, BuildSettings, Items, ModelInput};
-use crate::inference::{CachedVector, PreparedChunk, Preparer};
+use crate::inference::{CachedVector, Preparer};
 
 pub struct ChunkReader<'a> {
     pub build: &'a Build,
@@ -67,13 +67,13 @@ impl ChunkReader<'_> {
     }
 
     /// Also writes each row's key. Returns whether the bundle's table has any of the items.
-    pub fn run(&self, chunks: SyncSender<(Chunk, PreparedChunk)>) -> Result<bool> {
+    pub fn run(&self, chunks: SyncSender<(Chunk, ItemBatch)>) -> Result<bool> {
         let (Self { build: Build { folder, progress, .. }, items, .. }, mut has_stored) =
             (self, false);
         let mut keys =
             MappedMut::create(&folder.join(generation::INPUT_KEYS), items.rows() as usize)?;
         let (mut chunk, mut texts, mut bytes) = (Chunk::default(), Vec::new(), 0);
-        for row in (0..items.rows()).filter(|_| self.bundle.item().is_some()) {
+        for row in 0..self.bundle.vector_space().expected_vectors(items.rows()) {
             let (input, source) = self.look_up(row)?;
             let more = self.preparer.chunk_bytes(&input);
             if texts.len() == self.most_items || (bytes > 0 && bytes + more > self.most_bytes) {
@@ -105,7 +105,7 @@ impl ChunkReader<'_> {
         Ok(keys.finish().map(|_| has_stored)?)
     }
 
-    fn finish(&self, mut chunk: Chunk, texts: Vec<String>) -> Result<(Chunk, PreparedChunk)> {
+    fn finish(&self, mut chunk: Chunk, texts: Vec<String>) -> Result<(Chunk, ItemBatch)> {
         let keys = Vec::from_iter(chunk.rows.iter().map(|&(_, key)| key));
         chunk.known = self.build.runtime.block_on(self.build.output.get(&keys))?;
         let mut seen = HashSet::<u128>::from_iter(chunk.known.keys().copied());

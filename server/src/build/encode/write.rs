@@ -10,7 +10,7 @@ use super::read::Chunk;
 use crate::build::Build;
 use crate::error::{api_bail, quoted};
 use crate::generation::Items;
-use crate::inference::{CachedVector, Encoded};
+use crate::inference::{CachedVector, Encoded, keyed_vectors};
 
 pub struct ChunkWriter<'a> {
     pub build: &'a Build,
@@ -29,11 +29,9 @@ impl ChunkWriter<'_> {
 
     fn write(&mut self, chunk: &Chunk, encoded: &[Encoded]) -> Result<()> {
         let Build { runtime, output, progress, .. } = self.build;
-        let encoded = || chunk.new_keys.iter().copied().zip(encoded);
-        let made = encoded().filter_map(|(key, vector)| Some((key, vector.as_deref().ok()?)));
-        runtime.block_on(output.put(&Vec::from_iter(made)))?;
+        runtime.block_on(output.put(&keyed_vectors(&chunk.new_keys, encoded)))?;
 
-        let encoded = HashMap::<_, _>::from_iter(encoded());
+        let encoded = HashMap::<_, _>::from_iter(chunk.new_keys.iter().zip(encoded));
         let from_table = chunk.from_table.iter().map(|(row, vector)| (*row, Ok(vector), true));
         let from_model = chunk.rows.iter().map(|(row, key)| match chunk.known.get(key) {
             Some(CachedVector { number, vector }) => {

@@ -1,7 +1,7 @@
 //! What `nextup doctor` prints for a person.
 
 use bytesize::ByteSize;
-use nextup_model::{EncoderStats, ItemTower};
+use nextup_model::EncoderStats;
 
 use super::examine::Examination;
 use crate::inference::ModelTrial;
@@ -10,7 +10,7 @@ type Line = (&'static str, Option<String>);
 
 pub fn describe(found: &Examination) -> String {
     let (peak, share) = (ByteSize(found.peak_memory_bytes), ByteSize(found.job_share_bytes));
-    let smallest = found.probe.as_ref().map(|probe| ByteSize(probe.smallest_budget_bytes));
+    let smallest = found.trial.as_ref().map(|trial| ByteSize(trial.smallest_budget_bytes));
     let smallest = smallest.map(|bytes| format!("; the smallest that works is {bytes}"));
     let gpu = found.gpu_bytes.zip(found.gpu_budget_bytes);
     let overflow = found.overflow.map(|overflow| {
@@ -28,7 +28,7 @@ pub fn describe(found: &Examination) -> String {
         ("device", Some(format!("{} ({})", found.device, found.device_reason))),
         ("model", Some(format!("{} ({})", found.model, shape(found)))),
     ];
-    lines.extend(found.probe.iter().flat_map(of_runs));
+    lines.extend(found.trial.iter().flat_map(of_runs));
     for (provider, kinds) in found.placement.iter().flat_map(|placement| &placement.operators) {
         let kinds = Vec::from_iter(kinds.clone()).join(", ");
         lines.push(("provider", Some(format!("{provider} runs {kinds}"))));
@@ -50,16 +50,8 @@ pub fn describe(found: &Examination) -> String {
 }
 
 fn shape(found: &Examination) -> String {
-    let rows = found.probe.as_ref().and_then(|probe| probe.rows).unwrap_or(0);
-    let kind = match &found.item {
-        Some(ItemTower::Text(spec)) => {
-            format!("{}, {} pooling, {} tokens", spec.precision, spec.pooling, spec.max_tokens)
-        }
-        Some(ItemTower::Table(_)) => format!("a table of {rows} rows"),
-        Some(ItemTower::Onnx(_)) => format!("an item graph and {rows} stored rows"),
-        None => "a ranker alone".into(),
-    };
-    kind + &found.probe.as_ref().map(|probe| format!(", {} wide", probe.dim)).unwrap_or_default()
+    let width = found.trial.as_ref().map(|trial| format!(", {} wide", trial.dim));
+    format!("{}{}", found.item_encoder, width.unwrap_or_default())
 }
 
 fn of_runs(ModelTrial { encoder, graphs, cases, tokens_per_second, .. }: &ModelTrial) -> [Line; 4] {

@@ -45,11 +45,17 @@ pub struct Examination {
     pub model: ModelSource,
     pub model_bytes: u64,
     pub item: Option<ItemTower>,
+    /// A few words on the item encoder.
+    #[serde(skip)]
+    pub item_encoder: String,
+    /// The part of the model that is computed from the page cache.
+    #[serde(skip)]
+    pub mapped_model_bytes: u64,
     #[serde(flatten)]
     pub placement: Option<NodePlacement>,
     /// `None` after a fault of the GPU.
     #[serde(flatten)]
-    pub probe: Option<ModelTrial>,
+    pub trial: Option<ModelTrial>,
     pub overflow: Option<Overflow>,
     /// The most that the process held on the card while it worked as a job does.
     pub gpu_bytes: Option<u64>,
@@ -69,7 +75,7 @@ fn as_text<S: serde::Serializer>(fault: &Option<GpuFault>, to: S) -> Result<S::O
 impl Examination {
     pub fn passed(&self) -> Result<&ModelTrial> {
         self.gpu_fault.clone().map_or(Ok(()), |fault| Err(Error::Gpu(fault)))?;
-        self.probe.as_ref().context("the model was not run")
+        self.trial.as_ref().context("the model was not run")
     }
 }
 
@@ -141,6 +147,7 @@ impl Examiner {
         let Self { choice, active, scratch, budget, .. } = self;
         let downloading = Meter::new().for_downloads();
         let chosen = choice.resolve(active.as_deref(), device, budget, scratch, downloading)?;
+        let (encoder, model_bytes) = (chosen.bundle.item_encoder(), chosen.bundle.bytes()?);
         let mut found = Examination {
             version: env!("CARGO_PKG_VERSION"),
             runtime: None,
@@ -148,10 +155,12 @@ impl Examiner {
             device: chosen.device.device().to_string(),
             device_reason: chosen.device.reason.clone(),
             model: chosen.source.clone(),
-            model_bytes: chosen.bundle.bytes()?,
-            item: chosen.bundle.item().cloned(),
+            model_bytes,
+            item: chosen.bundle.declared_item_tower().cloned(),
+            item_encoder: String::new(),
+            mapped_model_bytes: encoder.mapped_bytes(model_bytes),
             placement: None,
-            probe: None,
+            trial: None,
             overflow: None,
             gpu_bytes: None,
             gpu_budget_bytes: None,
@@ -168,6 +177,8 @@ impl Examiner {
             outcome?;
         }
         found.gpu_bytes = found.gpu_bytes.or(gpu.get().map(|gpu| gpu.peak_bytes()));
+        let rows = found.trial.as_ref().and_then(|trial| trial.rows);
+        found.item_encoder = encoder.describe(rows.unwrap_or(0));
         found.gpu_budget_bytes = gpu.get().map(|gpu| gpu.budget_bytes());
         (found.runtime, found.peak_memory_bytes) =
             (nextup_model::runtime_description(), self.peak.bytes());
@@ -176,20 +187,22 @@ impl Examiner {
 
     fn run(&self, chosen: &Chosen, gpu: &WorkerGpu, found: &mut Examination) -> Result<()> {
         let (bundle, budget) = (&chosen.bundle, &self.budget);
-        let share = gpu.open(&chosen.device, budget, bundle.scores_by_graph())?;
+        let quota = gpu.open(&chosen.device, budget, &[bundle])?;
         let stresses = match self.depth {
             Depth::Trial => false,
-            Depth::StressOnGpu => share.is_some() && bundle.text().is_some(),
+            Depth::StressOnGpu => {
+                quota.is_some() && bundle.item_encoder().text_settings().is_some()
+            }
             Depth::Stress => true,
         };
-        budget.require(inference::needs(bundle, share.is_some())?)?;
-        // This takes no right results, so it comes first. The probe meets any error again.
-        let placement = stresses.then(|| inference::placement(bundle, share.clone(), budget));
+        budget.require(inference::needs(bundle, quota.is_some())?)?;
+        // Tracing works even on a GPU that computes wrongly, so it comes first. Its error can wait.
+        let placement = stresses.then(|| inference::placement(bundle, quota.clone(), budget));
         let placed = placement.transpose().map(|placement| found.placement = placement);
-        let probe = found.probe.insert(inference::probe(bundle, share.clone(), budget)?);
+        let trial = found.trial.insert(inference::try_model(bundle, quota.clone(), budget)?);
         placed?;
         found.gpu_bytes = gpu.get().map(|gpu| gpu.peak_bytes());
-        found.warnings.extend(probe.budget_for_item_graph_bytes.map(|bytes| {
+        found.warnings.extend(trial.budget_for_item_graph_bytes.map(|bytes| {
             format!(
                 "only stored rows are served: the item graph takes a budget of {}",
                 ByteSize(bytes)
@@ -197,13 +210,13 @@ impl Examiner {
         }));
         let on_cpu = found.placement.iter().flat_map(|placement| &placement.computed_on_cpu);
         let on_cpu = Vec::from_iter(on_cpu.cloned()).join(", ");
-        if share.is_some() && !on_cpu.is_empty() {
+        if quota.is_some() && !on_cpu.is_empty() {
             found
                 .warnings
                 .push(format!("the GPU leaves these to the CPU, which is slow: {on_cpu}"));
         }
         found.overflow =
-            stresses.then(|| inference::overflow(bundle, share, budget)).transpose()?;
+            stresses.then(|| inference::overflow(bundle, quota, budget)).transpose()?;
         Ok(())
     }
 }

@@ -23,7 +23,7 @@ pub struct HistoryStep<'a> {
     pub fields: Fields,
 }
 
-/// Whatever the sources of one tower may draw on.
+/// The data that a tower's inputs can be bound to.
 #[derive(Default)]
 pub struct InputSources<'a> {
     pub tokens: &'a [Token],
@@ -37,18 +37,18 @@ pub struct InputSources<'a> {
 }
 
 impl InputSources<'_> {
-    /// Without `stored`, no token is known.
-    pub fn example(&self, spec: &GraphSpec, stored: Option<&BundleTables>) -> TowerInput {
-        let cells = spec.inputs.values().map(|input| self.cells(input, stored)).collect();
+    /// Without `tables`, no vocabulary knows any token.
+    pub fn tower_input(&self, spec: &GraphSpec, tables: Option<&BundleTables>) -> TowerInput {
+        let cells = spec.inputs.values().map(|input| self.cells(input, tables)).collect();
         TowerInput { cells, tokens: self.tokens.len(), steps: self.steps.len() }
     }
 
-    fn cells(&self, input: &InputSpec, stored: Option<&BundleTables>) -> Vec<f64> {
+    fn cells(&self, input: &InputSpec, tables: Option<&BundleTables>) -> Vec<f64> {
         let of_tokens =
             |part: fn(&Token) -> u32| self.tokens.iter().map(|t| part(t).into()).collect();
         let widen = |numbers: &[f32]| Vec::from_iter(numbers.iter().map(|&x| f64::from(x)));
         let name = input.name.as_deref().unwrap_or_default();
-        let field = |fields: Option<&Fields>| input.cells(fields.and_then(|f| f.get(name)), stored);
+        let field = |fields: Option<&Fields>| input.cells(fields.and_then(|f| f.get(name)), tables);
         match input.source {
             InputSource::TokenIds => of_tokens(|token| token.id),
             InputSource::TokenMask => of_tokens(|_| 1),
@@ -68,7 +68,7 @@ impl InputSources<'_> {
             InputSource::UserField => {
                 match self.user_features.and_then(|user_features| user_features.user) {
                     Some(user) if name == "id" && input.vocabulary.is_some() => {
-                        input.padded([input.token(user, stored)].into_iter())
+                        input.padded([input.token(user, tables)].into_iter())
                     }
                     _ => field(self.user_features.map(|user_features| &user_features.fields)),
                 }
@@ -82,7 +82,7 @@ impl InputSources<'_> {
 }
 
 impl InputSpec {
-    /// An item's odd value counts as missing, but a caller can mend theirs.
+    /// An item's odd value counts as missing, but a request's is an error, since its sender can fix it.
     pub(crate) fn check_context(&self, name: &str, value: &Value) -> Result<()> {
         let (fits, expected): (fn(&Value) -> bool, _) = match self.vocabulary {
             Some(_) => (|value| !value.is_object() && !value.is_array(), "a token"),
@@ -96,19 +96,19 @@ impl InputSpec {
         Err(Error::Request(format!("context.{name} must be {expected}{or_list}")))
     }
 
-    fn cells(&self, value: Option<&Value>, stored: Option<&BundleTables>) -> Vec<f64> {
+    fn cells(&self, value: Option<&Value>, tables: Option<&BundleTables>) -> Vec<f64> {
         let cell = |value: &Value| match (value, &self.vocabulary) {
             (Value::Null, _) => self.missing,
-            (_, Some(_)) => self.token(hash(&text_of(value)), stored),
+            (_, Some(_)) => self.token(hash(&text_of(value)), tables),
             (_, None) => number(value).unwrap_or(self.missing),
         };
         let values = value.map(elements).filter(|values| !values.is_empty());
         self.padded(values.unwrap_or(&[Value::Null]).iter().map(cell))
     }
 
-    fn token(&self, token: u64, stored: Option<&BundleTables>) -> f64 {
-        let known = stored.zip(self.vocabulary.as_ref());
-        let line = known.and_then(|(stored, vocabulary)| stored.token(vocabulary, token));
+    fn token(&self, token: u64, tables: Option<&BundleTables>) -> f64 {
+        let known = tables.zip(self.vocabulary.as_ref());
+        let line = known.and_then(|(tables, vocabulary)| tables.token(vocabulary, token));
         line.map_or(self.missing, |line| line as f64)
     }
 

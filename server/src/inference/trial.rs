@@ -15,7 +15,7 @@ use super::JobModel;
 use super::needs::limits_for_job;
 use crate::budget::{Budget, process};
 use crate::error::api_bail;
-use crate::generation::{BundleNames, index_dim};
+use crate::generation::BundleNames;
 
 const WORDS: [&str; 8] = ["red", "wool", "scarf", "steel", "kettle", "garden", "chair", "violin"];
 const CPU_TEXTS: usize = 64;
@@ -31,30 +31,26 @@ pub struct ModelTrial {
     /// The rows of a table.
     pub rows: Option<u64>,
     pub encoder: Option<EncoderStats>,
-    /// Those of the user tower and the ranker.
+    /// Those of the user tower and the reranker.
     pub graphs: BTreeMap<&'static str, EncoderStats>,
     pub cases: Replayed,
     pub tokens_per_second: Option<f64>,
 }
 
-pub fn probe(bundle: &Bundle, gpu: Option<GpuQuota>, budget: &Budget) -> Result<ModelTrial> {
+pub fn try_model(bundle: &Bundle, gpu: Option<GpuQuota>, budget: &Budget) -> Result<ModelTrial> {
     let folder = tempfile::tempdir()?;
     let stored = BundleTables::open(
         bundle,
         Arc::new(BundleNames::write(&folder.path().join("names"), bundle)?),
     )?;
-    let mut loaded = JobModel::new(bundle, &stored, gpu, budget)?;
-    if index_dim(bundle, loaded.dim) > nextup_index::MAX_DIM {
-        api_bail!(
-            Model,
-            "{}",
-            nextup_index::Error::UnsupportedWidth(index_dim(bundle, loaded.dim))
-        );
+    let loaded = JobModel::new(bundle, &stored, gpu, budget)?;
+    if loaded.index_dim() > nextup_index::MAX_DIM {
+        api_bail!(Model, "{}", nextup_index::Error::UnsupportedWidth(loaded.index_dim()));
     }
-    let (with_items, mut tokens_per_second) = (loaded.load_items()?, None);
-    if let Some(spec) = bundle.text() {
+    let (with_items, mut tokens_per_second) = (loaded.load_item_graph()?, None);
+    if let Some(spec) = bundle.item_encoder().text_settings() {
         // A GPU's texts must fit where a job's chunks do.
-        let fitting = budget.split().job.chunk_bytes as usize / (loaded.dim * 4 + 1024);
+        let fitting = budget.split().job.chunk_bytes as usize / (loaded.dim() * 4 + 1024);
         let count = if loaded.is_on_gpu() { GPU_TEXTS.min(fitting) } else { CPU_TEXTS };
         let texts = loaded.preparer().prepare(sample_texts(spec, count));
         let started = Instant::now();
@@ -67,7 +63,7 @@ pub fn probe(bundle: &Bundle, gpu: Option<GpuQuota>, budget: &Budget) -> Result<
     let cases = loaded.replay_cases()?;
     let mut graphs = BTreeMap::from_iter(loaded.stats());
     Ok(ModelTrial {
-        dim: loaded.dim,
+        dim: loaded.dim(),
         smallest_budget_bytes: budget.smallest(loaded.needs),
         budget_for_item_graph_bytes: with_items.map(|needs| budget.smallest(needs)),
         rows: stored.item_shape().map(|(rows, _)| rows),
@@ -100,6 +96,8 @@ pub fn overflow(bundle: &Bundle, gpu: Option<GpuQuota>, budget: &Budget) -> Resu
 }
 
 fn text_spec(bundle: &Bundle) -> Result<&TextSpec> {
-    let Some(spec) = bundle.text() else { api_bail!(Model, "--stress takes a text encoder") };
+    let Some(spec) = bundle.item_encoder().text_settings() else {
+        api_bail!(Model, "--stress takes a text encoder")
+    };
     Ok(spec)
 }

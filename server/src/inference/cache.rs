@@ -1,5 +1,5 @@
-//! Every vector that an encoder has made, under the key of the model and the text. The server and
-//! the worker share it, so neither encodes what the other has.
+//! A cache of the vectors that an encoder has made, keyed by the model and the input. The server
+//! and the worker share it, so neither encodes what the other has.
 
 use std::collections::HashMap;
 

@@ -3,10 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Model, Rows};
 use crate::stored::for_each_line;
 use crate::tower::text_of;
-use crate::{Error, Fields, PromptKind, Result, TextEncoder};
+use crate::{Error, Fields, ItemBatch, ItemContent, LoadedModel, Model, Result, Rows};
 
 const TOLERANCE: f32 = 1e-3;
 
@@ -30,6 +29,22 @@ pub struct Replayed {
     pub skipped: usize,
 }
 
+struct CaseItem<'a>(&'a Fields);
+
+impl ItemContent for CaseItem<'_> {
+    fn names(&self) -> String {
+        self.0.get("id").map(text_of).unwrap_or_default().into_owned()
+    }
+
+    fn text(&self) -> String {
+        self.0.get("text").map(text_of).unwrap_or_default().into_owned()
+    }
+
+    fn fields(&self) -> Fields {
+        self.0.clone()
+    }
+}
+
 /// The history's items, and then the candidates.
 struct CaseItems(Vec<(Fields, Option<Vec<f32>>)>);
 
@@ -44,8 +59,8 @@ impl Rows for CaseItems {
 }
 
 impl Model<'_> {
-    /// Fails at the first case that scores differently. A text bundle needs its `encoder`.
-    pub fn replay_cases(&self, mut encoder: Option<&mut TextEncoder>) -> Result<Replayed> {
+    /// Fails at the first case that scores differently.
+    pub fn replay_cases(&self, loaded: &dyn LoadedModel) -> Result<Replayed> {
         let mut replayed = Replayed::default();
         let Some(file) = &self.bundle.manifest().cases else { return Ok(replayed) };
         let path = self.bundle.folder().join(file);
@@ -55,7 +70,7 @@ impl Model<'_> {
             }
             let case =
                 serde_json::from_str(line).map_err(|error| Error::at_line(&path, number, error))?;
-            match self.replay(case, encoder.as_deref_mut()) {
+            match self.replay(case, loaded) {
                 Ok(()) => replayed.passed += 1,
                 Err(Error::TooLittleMemory { .. }) => replayed.skipped += 1,
                 Err(error) => return Err(Error::at_line(&path, number, error)),
@@ -65,7 +80,7 @@ impl Model<'_> {
         Ok(replayed)
     }
 
-    fn replay(&self, case: ReferenceCase, mut encoder: Option<&mut TextEncoder>) -> Result<()> {
+    fn replay(&self, case: ReferenceCase, loaded: &dyn LoadedModel) -> Result<()> {
         let ReferenceCase { history, user, context, text, candidates, scores } = case;
         let fault = |detail: String| Err(Error::Request(detail));
         if scores.is_empty() || scores.len() != candidates.len() {
@@ -77,7 +92,7 @@ impl Model<'_> {
         }
         let (seen, mut items) = (history.len() as u32, CaseItems(Vec::new()));
         for fields in history.into_iter().chain(candidates) {
-            let vector = self.vector_for(&fields, encoder.as_deref_mut())?;
+            let vector = self.vector_for(&fields, loaded)?;
             items.0.push((fields, vector.map(|vector| self.as_scored(vector))));
         }
         // An item that the history repeats has one row, as in a catalogue.
@@ -86,14 +101,9 @@ impl Model<'_> {
             |row| (0..row).find(|&other| id_of(other) == id_of(row) && id_of(row).is_some());
         let latest_first = (0..seen).rev().map(|row| (first_row(row).unwrap_or(row), 1.0));
         let user_features = self.user_features(user.as_ref().map(text_of).as_deref(), &context)?;
-        let user_embedding = match (text, encoder) {
-            (Some(text), Some(encoder)) => {
-                Some(self.embedding_of(&encoder.encode(&[text], PromptKind::Query, |_| true)?))
-            }
-            (Some(text), None) => Some(self.embedding_of(&self.encode_query(&text)?)),
-            (None, _) => {
-                self.user_embedding(self.prepare(user_features, &items, latest_first)?)?
-            }
+        let user_embedding = match text {
+            Some(text) => Some(self.embedding_of(&loaded.encode_query(*self, &text)?)),
+            None => self.user_embedding(self.prepare(user_features, &items, latest_first)?)?,
         };
         let Some(user_embedding) = user_embedding else {
             return fault("the case gives the user tower nothing to go on".into());
@@ -116,22 +126,15 @@ impl Model<'_> {
         Ok(())
     }
 
-    fn vector_for(
-        &self,
-        fields: &Fields,
-        encoder: Option<&mut TextEncoder>,
-    ) -> Result<Option<Vec<f32>>> {
-        let field = |name| fields.get(name).map(text_of).unwrap_or_default();
-        match (self.stored.item([&*field("id")].into_iter())?, encoder) {
-            (Some(stored), _) => Ok(Some(stored)),
-            (None, Some(encoder)) => {
-                encoder.encode(&[field("text")], PromptKind::Item, |_| true).map(Some)
+    fn vector_for(&self, fields: &Fields, loaded: &dyn LoadedModel) -> Result<Option<Vec<f32>>> {
+        let encoder = self.bundle.item_encoder();
+        let input = encoder.input(&CaseItem(fields));
+        match self.stored.item([&*input.names].into_iter())? {
+            None if encoder.computes_vectors() => {
+                let batch = ItemBatch::Contents(vec![input.content]);
+                loaded.encode_items(*self, batch, &mut |_| ())?.pop().transpose()
             }
-            (None, None) if self.bundle.manifest().item_graph().is_none() => Ok(None),
-            (None, None) => {
-                let input = self.bundle.item_input(fields.clone());
-                self.encode_items([input].into_iter(), |_| ())?.pop().transpose()
-            }
+            stored => Ok(stored),
         }
     }
 }

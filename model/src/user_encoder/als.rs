@@ -4,23 +4,40 @@ use std::collections::BTreeMap;
 
 use nalgebra::{DMatrix, DVector};
 
-use super::history::WeightedRow;
-use super::{Model, Rows};
+use super::interface::{History, PendingEmbedding, UserEncoder, stored_row};
 use crate::bundle::{AlsSpec, MOST_STEPS};
-use crate::{Error, Result};
+use crate::scoring::history::WeightedRow;
+use crate::{Error, Model, Result, Rows, UserFeatures};
 
 /// An entry of the map of confidences.
 const EVENT_BYTES: usize = 40;
 
-pub fn working_bytes(dim: usize, events: usize) -> usize {
-    dim * dim * (size_of::<f32>() + size_of::<f64>()) + events.min(MOST_STEPS) * EVENT_BYTES
+impl UserEncoder for AlsSpec {
+    fn prepare(
+        &self,
+        model: &Model,
+        user: UserFeatures,
+        items: &dyn Rows,
+        history: History,
+    ) -> Result<PendingEmbedding> {
+        let events = history.filter(|&(row, _)| items.vector(row).is_some());
+        let numbers = match fold_in(model, self, items, events)? {
+            None => stored_row(model, &user)?,
+            folded => folded,
+        };
+        Ok(PendingEmbedding::done(model, user, numbers))
+    }
+
+    fn working_bytes(&self, &Model { dim, .. }: &Model, events: usize) -> usize {
+        dim * dim * (size_of::<f32>() + size_of::<f64>()) + events.min(MOST_STEPS) * EVENT_BYTES
+    }
 }
 
 /// The user's factors. `None` if nothing in the history is liked.
-pub fn fold_in(
+fn fold_in(
     model: &Model,
     spec: &AlsSpec,
-    items: &impl Rows,
+    items: &dyn Rows,
     latest_first: impl Iterator<Item = WeightedRow>,
 ) -> Result<Option<Vec<f32>>> {
     let (dim, mut confidences) = (model.dim, BTreeMap::<u32, f64>::new());
