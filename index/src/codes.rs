@@ -173,7 +173,7 @@ impl<'a> Codes<'a> {
 
     /// A number that the row's true score does not exceed.
     #[inline]
-    pub fn ceiling(&self, query: &QuantizedQuery, row: u32) -> f32 {
+    pub fn upper_bound(&self, query: &QuantizedQuery, row: u32) -> f32 {
         let product = self.kernel.dot_codes(&query.code, self.code(row)) as f32;
         query.offset + self.scale(row) * (product * query.scale + query.slack)
     }

@@ -24,7 +24,7 @@ pub fn set_neighbors(edges: &mut [u32], row: u32, neighbors: &[u32]) {
 
 /// `row` and the later rows that have the same vector. Only the first of them is in the graph.
 #[inline]
-pub fn with_twins(duplicates: &[u32], row: u32) -> impl Iterator<Item = u32> {
+pub fn with_duplicates(duplicates: &[u32], row: u32) -> impl Iterator<Item = u32> {
     // Requiring a later row ends the chain at `NO_ROW`, and on a cycle in a damaged file.
     std::iter::successors(Some(row), |&row| {
         duplicates

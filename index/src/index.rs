@@ -16,7 +16,7 @@ use crate::walk::Walker;
 
 /// Rows that a scan scores in the time that a walk, jumping about in memory, scores one.
 const WALK_COST: usize = 3;
-/// Rows that a walk scores for each place in its beam, at least.
+/// Rows that a walk scores for each slot of its beam, at least.
 const VISITS_PER_EF: usize = 8;
 /// Bounds the working memory of a walk to 3 MiB, beside one bit a row.
 const MAX_VISITS: usize = 120_000;
@@ -105,7 +105,7 @@ impl Index {
         let plan = match effort {
             Effort::Exact => None,
             Effort::Graph { ef } => Some((beam_for(k, ef), usize::MAX)),
-            Effort::Auto { ef } => self.plan_walk(beam_for(k, ef), self.share_passing(&filter)),
+            Effort::Auto { ef } => self.plan_walk(beam_for(k, ef), self.selectivity(&filter)),
             Effort::Among { ef, rows } => {
                 self.plan_walk(beam_for(k, ef), (rows as f64 / f64::from(self.rows())).min(1.0))
             }
@@ -128,7 +128,7 @@ impl Index {
         Scan { query, codes: self.codes(), vectors: &self.vectors, top: Top::new(k) }
     }
 
-    fn share_passing(&self, filter: &impl RowFilter) -> f64 {
+    fn selectivity(&self, filter: &impl RowFilter) -> f64 {
         // The golden ratio spreads the sample so that it cannot fall in step with a pattern.
         let sampled =
             |n: u32| (u64::from(n.wrapping_mul(0x9E37_79B9)) * u64::from(self.rows())) >> 32;
@@ -154,13 +154,13 @@ impl Index {
         filter: &impl RowFilter,
     ) -> Option<Vec<Hit>> {
         let estimator = Estimator::new(&self.header.quantizer, &self.sketches, &self.nodes, query);
-        let goal =
+        let target =
             Walk { query, estimator, vectors: &self.vectors, duplicates: &self.duplicates, filter };
         let idle = || IDLE_WALKERS.lock();
         let mut walker = idle().pop().unwrap_or_default();
-        let found = walker.walk(&self.edges, &self.entries, &goal, beam, max_visits);
+        let found = walker.walk(&self.edges, &self.entries, &target, beam, max_visits);
         idle().push(walker);
-        found.map(|found| goal.rescore(&found, k))
+        found.map(|found| target.rescore(&found, k))
     }
 
     fn codes(&self) -> Codes<'_> {

@@ -36,8 +36,8 @@ impl<T: Pod> Mapped<T> {
 
     pub fn open_any_length(path: &Path) -> Result<Self> {
         let file = File::open(path).map_err(Error::io(path))?;
-        // SAFETY: finished files are never written or truncated, only unlinked, and a mapping
-        // outlives an unlink.
+        // SAFETY: this crate never writes or truncates a finished file, and a mapping outlives an
+        // unlink. If another program truncates it, reading raises SIGBUS.
         let map = unsafe { Mmap::map(&file) }.map_err(Error::io(path))?;
         if !map.len().is_multiple_of(size_of::<T>()) {
             return Err(Error::corrupt(path, "it ends in the middle of an element"));
@@ -85,6 +85,15 @@ impl<T: Pod> MappedMut<T> {
     /// An array in a nameless file in `folder`, which is gone once dropped or after a crash.
     pub fn scratch(folder: &Path, len: usize) -> Result<Self> {
         Self::over(&tempfile::tempfile_in(folder).map_err(Error::io(folder))?, folder, len)
+    }
+
+    /// An array in anonymous memory, for when no file can be made. Unlike the others, it counts
+    /// against a memory budget.
+    pub fn in_memory(len: usize) -> Result<Self> {
+        let path = PathBuf::from("memory");
+        let map =
+            MmapMut::map_anon(len.saturating_mul(size_of::<T>())).map_err(Error::io(&path))?;
+        Ok(Self { map, path, element: PhantomData })
     }
 
     fn over(file: &File, path: &Path, len: usize) -> Result<Self> {

@@ -9,7 +9,7 @@ use crate::kernel::{Kernel, prefetch};
 use crate::mapped::row_of;
 use crate::sketch::Estimator;
 use crate::top::{Hit, Top};
-use crate::walk::Goal;
+use crate::walk::WalkTarget;
 
 const LISTED_AT_ONCE: usize = 1024;
 const RESCORED_AT_ONCE: usize = 512;
@@ -31,7 +31,7 @@ pub struct Scan<'a> {
 impl Scan<'_> {
     /// The rows that pass are listed first, without a branch, so that their codes can be loaded ahead.
     pub fn offer_all(&mut self, rows: u32, filter: impl RowFilter) {
-        let (mut listed, mut contenders) = ([0; LISTED_AT_ONCE], Vec::new());
+        let (mut listed, mut candidates) = ([0; LISTED_AT_ONCE], Vec::new());
         for start in (0..rows).step_by(LISTED_AT_ONCE) {
             let (mut count, threshold) = (0, self.top.threshold());
             for row in start..rows.min(start.saturating_add(LISTED_AT_ONCE as u32)) {
@@ -43,22 +43,23 @@ impl Scan<'_> {
                 if let Some(&ahead) = listed[..count].get(at + LOOKAHEAD) {
                     self.codes.prefetch(ahead);
                 }
-                let ceiling = self.codes.has(row).then(|| self.codes.ceiling(&self.query, row));
-                contenders.extend(
-                    ceiling.filter(|&score| score >= threshold).map(|score| Hit { row, score }),
+                let upper_bound =
+                    self.codes.has(row).then(|| self.codes.upper_bound(&self.query, row));
+                candidates.extend(
+                    upper_bound.filter(|&score| score >= threshold).map(|score| Hit { row, score }),
                 );
             }
-            if contenders.len() >= RESCORED_AT_ONCE {
-                self.rescore(&mut contenders);
+            if candidates.len() >= RESCORED_AT_ONCE {
+                self.rescore(&mut candidates);
             }
         }
-        self.rescore(&mut contenders);
+        self.rescore(&mut candidates);
     }
 
-    /// Takes the highest ceilings first, after which most of the others have no chance.
-    fn rescore(&mut self, contenders: &mut Vec<Hit>) {
+    /// Takes the highest upper bounds first, after which most of the others have no chance.
+    fn rescore(&mut self, candidates: &mut Vec<Hit>) {
         let vector = |row| row_of(self.vectors, self.query.vector.len(), row);
-        let mut best_first = BinaryHeap::from(std::mem::take(contenders));
+        let mut best_first = BinaryHeap::from(std::mem::take(candidates));
         while let Some(Hit { row, .. }) =
             best_first.pop().filter(|hit| hit.score >= self.top.threshold())
         {
@@ -72,7 +73,7 @@ impl Scan<'_> {
     #[inline]
     pub fn offer(&mut self, row: u32, is_wanted: impl RowFilter) {
         let Self { query, codes, vectors, top } = self;
-        if codes.has(row) && codes.ceiling(query, row) >= top.threshold() && is_wanted(row) {
+        if codes.has(row) && codes.upper_bound(query, row) >= top.threshold() && is_wanted(row) {
             let vector = row_of(vectors, query.vector.len(), row);
             top.offer(Hit { row, score: codes.kernel.dot(&query.vector, vector) });
         }
@@ -93,7 +94,7 @@ impl<F: RowFilter> Walk<'_, F> {
         let (mut top, kernel) = (Top::new(k), Kernel::best());
         let contender = |hit: &Hit, top: &Top| {
             let node = self.estimator.node(hit.row);
-            (self.estimator.ceiling(node, hit.score) >= top.threshold())
+            (self.estimator.upper_bound(node, hit.score) >= top.threshold())
                 .then(|| (node.row, row_of(self.vectors, self.query.len(), node.row)))
         };
         for (at, hit) in found.iter().enumerate() {
@@ -104,19 +105,19 @@ impl<F: RowFilter> Walk<'_, F> {
             }
             let score = kernel.dot(self.query, vector);
             if score >= top.threshold() {
-                self.passing_twins(row).for_each(|row| top.offer(Hit { row, score }));
+                self.passing_duplicates(row).for_each(|row| top.offer(Hit { row, score }));
             }
         }
         top.into_best_first()
     }
 
     #[inline]
-    fn passing_twins(&self, row: u32) -> impl Iterator<Item = u32> {
-        graph::with_twins(self.duplicates, row).filter(|&row| (self.filter)(row))
+    fn passing_duplicates(&self, row: u32) -> impl Iterator<Item = u32> {
+        graph::with_duplicates(self.duplicates, row).filter(|&row| (self.filter)(row))
     }
 }
 
-impl<F: RowFilter> Goal for Walk<'_, F> {
+impl<F: RowFilter> WalkTarget for Walk<'_, F> {
     #[inline]
     fn prefetch(&self, node: u32) {
         self.estimator.prefetch(node);
@@ -131,6 +132,6 @@ impl<F: RowFilter> Goal for Walk<'_, F> {
     fn accepts(&self, node: u32) -> bool {
         let row = self.estimator.node(node).row;
         (row as usize) < self.duplicates.len()
-            && ((self.filter)(row) || self.passing_twins(row).next().is_some())
+            && ((self.filter)(row) || self.passing_duplicates(row).next().is_some())
     }
 }

@@ -18,9 +18,9 @@ const NORMAL_STEP: f32 = 0.335;
 /// The usual error of a number in steps, from rounding and from clipping.
 const STEP_ERROR: f32 = 0.33;
 /// How many standard errors an estimate may be too low by, and its row still be rescored.
-const DOUBT: f32 = 3.5;
+const RESCORE_MARGIN: f32 = 3.5;
 /// The most steps that a number loses by clipping.
-const MOST_CLIPPED: f32 = 4.0;
+const MAX_CLIPPED: f32 = 4.0;
 
 /// A point of the graph. Both parts come in with one cache miss.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -35,7 +35,7 @@ pub fn sketch_width(dim: usize) -> usize {
 }
 
 /// Writes the sketch of `vector` over zeros, and returns its scale.
-pub fn draw(quantizer: &Quantizer, vector: &[f32], sketch: &mut [i8]) -> f32 {
+pub fn encode(quantizer: &Quantizer, vector: &[f32], sketch: &mut [i8]) -> f32 {
     let columns = vector.iter().zip(&quantizer.center).zip(&quantizer.spread);
     let numbers = Vec::from_iter(columns.map(|((x, center), spread)| (x - center) / spread));
     if !has_nibbles(numbers.len()) {
@@ -46,7 +46,7 @@ pub fn draw(quantizer: &Quantizer, vector: &[f32], sketch: &mut [i8]) -> f32 {
     let error = |&step: &f32| lane_sum(&numbers, |x| (x - step * level(x, step)).powi(2));
     // The first step clips the largest numbers, which costs too much if they are far out.
     let (normal, peak) = (NORMAL_STEP * (square / numbers.len() as f32).sqrt(), peak(&numbers));
-    let steps = [normal.max(peak / (MIDDLE + MOST_CLIPPED)), peak / MIDDLE];
+    let steps = [normal.max(peak / (MIDDLE + MAX_CLIPPED)), peak / MIDDLE];
     let [fine, coarse] = steps.map(|step| step.max(f32::MIN_POSITIVE));
     let step = if error(&fine) <= error(&coarse) { fine } else { coarse };
     for (block, numbers) in sketch.chunks_mut(BLOCK).zip(numbers.chunks(NIBBLES)) {
@@ -90,7 +90,7 @@ impl<'a> Estimator<'a> {
         let (middle, usual_level) = if has_nibbles(dim) { (MIDDLE, 4.0) } else { (0.0, 64.0) };
         let error = (STEP_ERROR * fit.code_length).hypot(usual_level * fit.error_length);
         // Errors do not cancel if one column decides, such as a tag or a bias.
-        let clipped = if has_nibbles(dim) { MOST_CLIPPED * peak(&weighted) } else { 0.0 };
+        let clipped = if has_nibbles(dim) { MAX_CLIPPED * peak(&weighted) } else { 0.0 };
         Self {
             sketches,
             nodes,
@@ -101,7 +101,7 @@ impl<'a> Estimator<'a> {
             code,
             scale: fit.scale,
             offset: quantizer.offset(query),
-            margin: clipped.hypot(DOUBT * error * fit.scale),
+            margin: clipped.hypot(RESCORE_MARGIN * error * fit.scale),
         }
     }
 
@@ -131,7 +131,7 @@ impl<'a> Estimator<'a> {
 
     /// A number that the node's true score is very unlikely to exceed.
     #[inline]
-    pub fn ceiling(&self, node: Node, estimate: f32) -> f32 {
+    pub fn upper_bound(&self, node: Node, estimate: f32) -> f32 {
         self.offset + estimate + node.scale * self.margin
     }
 }
@@ -143,7 +143,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_true_score_is_nearly_always_under_the_ceiling_and_never_far() {
+    fn the_true_score_is_nearly_always_under_the_upper_bound_and_never_far() {
         let mut rng = StdRng::seed_from_u64(1);
         for dim in [1, 48, 128, 129, 384, 1000] {
             // A column that dwarfs the others, as some encoders have, and a few numbers far out.
@@ -158,13 +158,13 @@ mod tests {
             let (mut under, mut gaps, mut sizes) = (0, 0.0, 0.0);
             for (vector, query) in vectors.iter().zip(vectors.iter().rev()) {
                 let mut sketch = vec![0; sketch_width(dim)];
-                let nodes = [Node { row: 0, scale: draw(&quantizer, vector, &mut sketch) }];
+                let nodes = [Node { row: 0, scale: encode(&quantizer, vector, &mut sketch) }];
                 let gap_for = |query: &[f32]| {
                     let estimator = Estimator::new(&quantizer, &sketch, &nodes, query);
-                    estimator.ceiling(nodes[0], estimator.estimate(0))
+                    estimator.upper_bound(nodes[0], estimator.estimate(0))
                         - Kernel::best().dot(query, vector)
                 };
-                // The ceiling may be far only where that column decides, and is clipped.
+                // The upper bound may be far only where that column decides, and is clipped.
                 let damping = if has_nibbles(dim) { 400.0 } else { 1.0 };
                 let even = [&[query[0] / damping], &query[1..]].concat();
                 under += usize::from(gap_for(query) >= 0.0 && gap_for(&even) >= 0.0);

@@ -11,7 +11,7 @@ use crate::top::Hit;
 const LOOKAHEAD: usize = 8;
 
 /// What a walk looks for.
-pub trait Goal {
+pub trait WalkTarget {
     fn prefetch(&self, node: u32);
 
     /// Higher is better.
@@ -66,7 +66,7 @@ impl Walker {
         &mut self,
         edges: &[u32],
         entries: &[u32],
-        goal: &impl Goal,
+        target: &impl WalkTarget,
         ef: usize,
         max_visits: usize,
     ) -> Option<Vec<Hit>> {
@@ -90,17 +90,17 @@ impl Walker {
             }
             let Some(&node) = self.trail.get(scored) else { break };
             while fetched < self.trail.len().min(scored + LOOKAHEAD) {
-                goal.prefetch(self.trail[fetched]);
+                target.prefetch(self.trail[fetched]);
                 fetched += 1;
             }
             scored += 1;
-            let key = ScoredNode::new(goal.score(node), node);
+            let key = ScoredNode::new(target.score(node), node);
             if key > threshold {
                 if self.frontier.peek().is_none_or(|&best| key > best) {
                     prefetch(graph::slots(edges, node));
                 }
                 self.frontier.push(key);
-                if goal.accepts(node) {
+                if target.accepts(node) {
                     threshold = self.admit(key, ef);
                 }
             }

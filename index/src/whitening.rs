@@ -14,7 +14,7 @@ use crate::{Metric, Result};
 /// Of the largest singular value. Smaller components are noise, and are not raised further.
 const FLOOR: f32 = 0.02;
 /// Vectors that differ by less than this differ only by rounding.
-const LEAST_SPREAD: f32 = 1e-4;
+const MIN_SPREAD: f32 = 1e-4;
 const BLOCK_ROWS: usize = 256;
 
 /// The mean, and then the rows of a symmetric matrix.
@@ -45,7 +45,7 @@ impl Whitening {
             return Ok(None);
         };
         let largest = eigen.eigenvalues.max().max(0.0).sqrt();
-        if largest < LEAST_SPREAD {
+        if largest < MIN_SPREAD {
             return Ok(None);
         }
         let gain = |variance: f32| (variance.max(0.0).sqrt() / largest).max(FLOOR).powf(-0.5);

@@ -5,7 +5,7 @@
 
 use std::path::Path;
 
-use super::BuildOptions;
+use super::options::BuildOptions;
 use super::space::{Nearest, Space};
 use crate::Result;
 use crate::graph::{self, DEGREE};
@@ -34,11 +34,11 @@ pub fn link_unreached(
         }
         options.report(1.0)?;
         // A walk from the entry points meets reached nodes only.
-        let goal = Nearest { space, to: space.point(node) };
-        let near = walker.walk(edges, entries, &goal, EF, usize::MAX).unwrap_or_default();
+        let target = Nearest { space, to: space.point(node) };
+        let near = walker.walk(edges, entries, &target, EF, usize::MAX).unwrap_or_default();
         let with_room = near.iter().find(|hit| graph::neighbors(edges, hit.row).count() < DEGREE);
         if let Some(host) = with_room.or(near.first()) {
-            // The edge that gives way is rerouted through the node, so nothing is cut off. The
+            // The edge that is replaced is rerouted through the node, so nothing is cut off. The
             // node's own edges can go: nothing was reached through them yet.
             if let Some(displaced) = add_edge(edges, host.row, node) {
                 add_edge(edges, node, displaced);

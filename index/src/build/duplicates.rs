@@ -3,7 +3,8 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{IndexWriter, collect_rows};
+use super::row_list::collect_rows;
+use super::writer::IndexWriter;
 use crate::mapped::MappedMut;
 use crate::{NO_ROW, Result, files, row_table};
 

@@ -2,7 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{BuildOptions, IndexWriter};
+use super::options::BuildOptions;
+use super::writer::IndexWriter;
 use crate::Result;
 use crate::codes::{ABSENT, CodeError, Quantizer, code_width};
 use crate::files;
@@ -42,7 +43,7 @@ impl IndexWriter {
         let mut nodes = self.file::<Node>(files::NODES, rows.len())?.on_huge_pages();
         (sketches.par_chunks_mut(width).zip(&mut *nodes).zip(rows)).for_each(
             |((sketch, node), &row)| {
-                *node = Node { row, scale: sketch::draw(quantizer, self.vector(row), sketch) };
+                *node = Node { row, scale: sketch::encode(quantizer, self.vector(row), sketch) };
             },
         );
         sketches.finish()?;

@@ -28,7 +28,7 @@ pub fn rows_per_entry(rows: usize) -> usize {
     M.pow(entry_layer(rows).into())
 }
 
-/// The points that `hnsw_rs` holds are places in one table of codes, not vectors.
+/// The points that `hnsw_rs` holds are positions in one table of codes, not vectors.
 struct MemberDistance<'a>(&'a PartitionCodes<'a>);
 
 impl Distance<Member> for MemberDistance<'_> {
@@ -38,7 +38,7 @@ impl Distance<Member> for MemberDistance<'_> {
     }
 }
 
-/// Adds the graph of `rows` to `edges` and returns its entry points. `report` hears how many more
+/// Adds the graph of `rows` to `edges` and returns its entry points. `report` is told how many more
 /// rows are in. Doing it again, whole or after a part, does no harm.
 pub fn merge_partition(
     space: &Space,

@@ -10,9 +10,11 @@ use rayon::prelude::*;
 
 use super::duplicates::DistinctRows;
 use super::freeze::{merge, rows_per_entry};
+use super::options::BuildOptions;
 use super::partition::Partition;
+use super::refine;
+use super::row_list::collect_rows;
 use super::space::Space;
-use super::{BuildOptions, collect_rows, refine};
 use crate::graph::{self, DEGREE};
 use crate::mapped::MappedMut;
 use crate::{Index, NO_ROW, Result};
@@ -21,7 +23,7 @@ use crate::{Index, NO_ROW, Result};
 const NODES_PER_CHANGE: usize = 5;
 /// Nodes that are linked in together cannot find each other until the second pass.
 const NEW_NODES_PER_STEP: usize = 64;
-const MENDED_PER_STEP: usize = 4096;
+const REPAIRED_PER_STEP: usize = 4096;
 
 pub struct InheritedGraph<'a> {
     earlier: &'a Index,
@@ -79,8 +81,8 @@ impl<'a> InheritedGraph<'a> {
         let has_gap = |&before: &u32| self.lost_neighbors(before).next().is_some();
         let gaps =
             collect_rows(folder, || self.kept_nodes().map(|(before, _)| before).filter(has_gap))?;
-        for step in gaps.chunks(MENDED_PER_STEP) {
-            self.mend(space, step, edges);
+        for step in gaps.chunks(REPAIRED_PER_STEP) {
+            self.repair_edges(space, step, edges);
             options.report(0.1)?;
         }
 
@@ -88,7 +90,7 @@ impl<'a> InheritedGraph<'a> {
             Vec::from_iter(self.earlier.entries.iter().filter_map(|&e| self.successor(e)));
         entries.extend(entries.is_empty().then_some(0));
         let new = self.kept as u32..space.rows() as u32;
-        // What is left around these is too little to mend from.
+        // What is left around these is too little to repair their edges from.
         let is_cut_off = |&&before: &&u32| {
             self.lost_neighbors(before).count() > self.kept_neighbors(before).count()
         };
@@ -112,7 +114,7 @@ impl<'a> InheritedGraph<'a> {
     }
 
     /// Gives each of these earlier nodes edges to where its lost neighbours led.
-    fn mend(&self, space: &Space, nodes: &[u32], edges: &mut [u32]) {
+    fn repair_edges(&self, space: &Space, nodes: &[u32], edges: &mut [u32]) {
         let bridges = nodes.par_iter().map(|&before| {
             let node = self.successors[before as usize];
             let beyond = self.lost_neighbors(before).flat_map(|lost| self.kept_neighbors(lost));

@@ -5,8 +5,9 @@ use std::path::Path;
 use rand::prelude::*;
 use rayon::prelude::*;
 
+use super::options::BuildOptions;
+use super::row_list::collect_rows;
 use super::space::{Centroid, Space};
-use super::{BuildOptions, collect_rows};
 use crate::mapped::MappedMut;
 use crate::{Hit, Result, Top};
 
@@ -16,8 +17,8 @@ const OVERLAP: f64 = 0.4;
 /// Clusters come out uneven, so they aim at this share of the capacity.
 const FILL: f64 = 0.65;
 /// Partitions of about this size stay in the processor's cache while they are built.
-const QUICKEST_SIZE: f64 = 6000.0;
-const MOST_CLUSTERS: usize = 1024;
+const FASTEST_SIZE: f64 = 6000.0;
+const MAX_CLUSTERS: usize = 1024;
 const SAMPLE_PER_CLUSTER: usize = 128;
 const ROUNDS: usize = 10;
 
@@ -67,9 +68,9 @@ fn divide(
     capacity: usize,
     rng: &mut StdRng,
 ) -> Result<Vec<Partition>> {
-    let wanted = rows.len() as f64 * (1.0 + OVERLAP) / (capacity as f64 * FILL).min(QUICKEST_SIZE);
+    let wanted = rows.len() as f64 * (1.0 + OVERLAP) / (capacity as f64 * FILL).min(FASTEST_SIZE);
     // The centroids and their sample must fit where a partition will.
-    let count = (wanted.ceil() as usize).min(MOST_CLUSTERS).min(capacity / 8);
+    let count = (wanted.ceil() as usize).min(MAX_CLUSTERS).min(capacity / 8);
     let sample: Vec<u32> =
         (0..count * SAMPLE_PER_CLUSTER).filter_map(|_| rows.choose(rng).copied()).collect();
     let centroids = k_means(space, &sample, count);

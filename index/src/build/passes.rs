@@ -7,9 +7,10 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use super::checkpoint::BuildCheckpoint;
+use super::options::BuildOptions;
 use super::partition::Partition;
 use super::space::Space;
-use super::{BuildOptions, freeze, refine};
+use super::{freeze, refine};
 use crate::Result;
 use crate::mapped::MappedMut;
 

@@ -38,9 +38,9 @@ fn missing_neighbors(
     edges: &[u32],
 ) -> Vec<Vec<u32>> {
     let search = |walker: &mut Walker, node: &u32| {
-        let goal = Nearest { space, to: space.point(*node) };
+        let target = Nearest { space, to: space.point(*node) };
         let start = entries.unwrap_or(std::slice::from_ref(node));
-        let near = walker.walk(edges, start, &goal, EF, usize::MAX).unwrap_or_default();
+        let near = walker.walk(edges, start, &target, EF, usize::MAX).unwrap_or_default();
         uncovered(space, edges, *node, near.iter().map(|hit| (-hit.score, hit.row)))
     };
     nodes.par_iter().with_min_len(16).map_init(Walker::default, search).collect()

@@ -11,7 +11,7 @@ use crate::codes::{Codes, code_width, quantize};
 use crate::files::Metric;
 use crate::kernel::prefetch;
 use crate::mapped::{MappedMut, row_of};
-use crate::walk::Goal;
+use crate::walk::WalkTarget;
 
 #[derive(Clone, Copy)]
 pub struct Point<'a> {
@@ -142,13 +142,13 @@ impl PartitionCodes<'_> {
     }
 }
 
-/// The goal of a walk towards a point.
+/// Leads a walk towards a point.
 pub struct Nearest<'a> {
     pub space: &'a Space<'a>,
     pub to: Point<'a>,
 }
 
-impl Goal for Nearest<'_> {
+impl WalkTarget for Nearest<'_> {
     fn prefetch(&self, row: u32) {
         self.space.codes.prefetch(row);
         prefetch(row_of(&self.space.extras, 1, row));

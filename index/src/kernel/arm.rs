@@ -3,7 +3,7 @@ use std::arch::{asm, is_aarch64_feature_detected};
 
 use bytemuck::cast;
 
-use super::{BLOCK, Kernel, dot_floats};
+use super::portable::{BLOCK, Kernel, dot_floats};
 
 pub fn available() -> Option<Kernel> {
     let neon = Kernel {

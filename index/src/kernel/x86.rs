@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{BLOCK, Kernel};
+use super::portable::{BLOCK, Kernel, dot_floats};
 
 pub fn available() -> impl Iterator<Item = Kernel> {
     let avx2 = is_x86_feature_detected!("avx2");
@@ -85,7 +85,7 @@ fn dot_nibbles_avx2(code: &[[[i8; BLOCK]; 2]], nibbles: &[[i8; BLOCK]]) -> i32 {
 
 #[target_feature(enable = "avx2")]
 fn dot_floats_avx2(a: &[f32], b: &[f32]) -> f32 {
-    super::dot_floats(a, b)
+    dot_floats(a, b)
 }
 
 #[inline]
