@@ -160,6 +160,20 @@ fn a_vector_that_is_not_finite_names_its_text() {
 }
 
 #[test]
+fn a_text_that_makes_the_graph_fail_takes_no_other_with_it() {
+    let folder = mean_pooled();
+    let path = folder.path().join("tokenizer.json");
+    let mut tokenizer: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    tokenizer["model"]["vocab"]["beyond"] = 99.into();
+    fs::write(path, tokenizer.to_string()).unwrap();
+
+    let mut encoder = encoder(&folder);
+    let texts = encoder.tokenizer().tokenize(&["red", "beyond", "blue"], PromptKind::Item, 1);
+    let outcomes = encoder.encode_each(texts, |_| true).unwrap();
+    assert!(matches!(outcomes[..], [Ok(_), Err(Error::Rejected { input: 1, .. }), Ok(_)]));
+}
+
+#[test]
 fn too_little_memory_is_refused_with_a_figure_that_works() {
     let folder = mean_pooled();
     let bundle = bundle(&folder, TextOverrides::default()).unwrap();

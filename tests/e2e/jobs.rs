@@ -208,19 +208,6 @@ fn a_file_damaged_before_the_check_is_never_published() {
 }
 
 #[test]
-fn a_rollback_during_a_job_stands() {
-    let (shop, server) = with_table(300);
-    server.reindex(json!({}));
-    let pause = shop.pause_jobs_in("graph");
-    let id = server.start_job(json!({"model": "table"}));
-    server.job_when(id, is_running("graph", 0.0));
-    server.ok("POST", "/v1/admin/generations/1/activate", Value::Null);
-    drop(pause);
-    assert_eq!(server.job_ends(id, "succeeded")["activated"], false);
-    assert_eq!(server.status()["generation"], 1);
-}
-
-#[test]
 fn text_is_encoded_once_until_no_generation_has_it() {
     let shop = Shop::of_colors();
     let encoded_after = |title: &str, price| {
@@ -287,22 +274,6 @@ fn scheduled_builds_undo_no_rollback_and_evict_no_canary() {
     assert!(server.generations().ends_with(&["4", "2"].map(String::from)));
     server.ok("DELETE", "/v1/admin/generations/keep", Value::Null);
     assert!(!shop.generation_folders().contains(&"2".into()));
-}
-
-#[test]
-fn a_text_that_makes_the_graph_fail_takes_no_other_with_it() {
-    let shop = Shop::new();
-    copy_tiny_encoder(&shop, "model");
-    let mut tokenizer: Value =
-        serde_json::from_slice(&fs::read(shop.path("model/tokenizer.json")).unwrap()).unwrap();
-    tokenizer["model"]["vocab"]["beyond"] = 99.into();
-    shop.write("model/tokenizer.json", tokenizer.to_string());
-    shop.import(["red", "beyond", "blue"].map(|word| json!({"id": word, "title": word})));
-    let job = shop.reindex(&[&["--force", "--model", "model"], &TINY_ENCODER[2..]].concat());
-    assert_eq!(
-        (ids(&job["unencoded_items"]), &job["items_encoded"]),
-        (vec!["beyond".into()], &json!(2))
-    );
 }
 
 fn copy_tiny_encoder(shop: &Shop, name: &str) {

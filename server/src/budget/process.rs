@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use procfs_core::FromRead;
+use procfs_core::process::Status;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The container's limit, or else the machine's RAM.
@@ -19,12 +21,8 @@ pub fn machine_bytes() -> Option<u64> {
 
 /// `RssAnon + RssShmem`: what the kernel cannot reclaim. `None` where there is no `/proc`.
 pub fn held_bytes(pid: u32) -> Option<u64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kib = |name: &str| {
-        let value = status.lines().find_map(|line| line.strip_prefix(name))?;
-        value.split_whitespace().next()?.parse::<u64>().ok()
-    };
-    Some((kib("RssAnon:")? + kib("RssShmem:")?) * 1024)
+    let status = Status::from_file(format!("/proc/{pid}/status")).ok()?;
+    Some((status.rssanon? + status.rssshmem?) * 1024)
 }
 
 /// Whether files in `folder` live in RAM, where mapping them counts against the budget.

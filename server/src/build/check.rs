@@ -6,7 +6,8 @@ use anyhow::Result;
 use nextup_index::Index;
 use nextup_model::Bundle;
 
-use super::{Build, Checkpoint};
+use super::checkpoint::Checkpoint;
+use super::state::Build;
 use crate::behavior::HistoryFile;
 use crate::error::{ApiError, ErrorCode, api_bail, quoted};
 use crate::evaluate::{CommonItems, compare, probes};
@@ -19,11 +20,12 @@ const TARGET_RECALL: f64 = 0.99;
 const LEAST_RECALL: f64 = 0.95;
 
 pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
-    checkpoint.checksums.verify(&build.folder)?;
-    build.progress.advance(0.2);
+    checkpoint.checksums.verify(&build.job.folder)?;
+    build.job.progress.advance(0.2);
     let (items, index) = (build.items()?, Index::open(&build.index_folder())?);
-    let in_catalog = build.runtime.block_on(build.catalog.count_around(checkpoint.revision))?;
-    let listed = build.progress.report().items_without_vector;
+    let in_catalog =
+        build.job.runtime.block_on(build.job.catalog.count_around(checkpoint.revision))?;
+    let listed = build.job.progress.report().items_without_vector;
     let bundle = build.bundle()?;
     let space = bundle.vector_space();
     let without_vector = listed + (items.rows() - space.expected_vectors(items.rows()));
@@ -31,41 +33,41 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     if bundle.has_cases() {
         replay_cases(build, &bundle)?;
     }
-    build.progress.advance(0.3);
+    build.job.progress.advance(0.3);
 
     let mut manifest = build.manifest_of(checkpoint)?;
-    let log = HistoryFile::open(&build.log_folder(), items.rows())?;
+    let histories = HistoryFile::open(&build.job.history_folder(), items.rows())?;
     let tuning = if bundle.user_encoder().is_some() && space.has_vectors() {
         let overlay = build.overlay_with(manifest.clone())?;
         index.tune_on(
-            &build.with_subject(&overlay, |subject| probes(subject, &log.whole()?))?,
+            &build.job.with_subject(&overlay, |subject| probes(subject, &histories.whole()?))?,
             TARGET_RECALL,
         )?
     } else {
         index.tune(TARGET_RECALL)?
     };
-    build.progress.update(|report| report.recall = Some(tuning.recall));
+    build.job.progress.update(|report| report.recall = Some(tuning.recall));
     if listed > 0 {
-        build.progress.warn(format!(
+        build.job.progress.warn(format!(
             "{listed} of {} items have no vector; see unencoded_items",
             items.rows()
         ));
     }
-    build.progress.advance(0.5);
+    build.job.progress.advance(0.5);
 
     (manifest.summary.ef, manifest.summary.recall) = (tuning.ef, tuning.recall);
-    manifest.summary.comparison = compare_with_active(build, &manifest, &log)?;
-    build.progress.update(|report| report.comparison.clone_from(&manifest.summary.comparison));
-    manifest.write(&build.folder)
+    manifest.summary.comparison = compare_with_active(build, &manifest, &histories)?;
+    build.job.progress.update(|report| report.comparison.clone_from(&manifest.summary.comparison));
+    manifest.write(&build.job.folder)
 }
 
 fn replay_cases(build: &Build, bundle: &Bundle) -> Result<()> {
-    let stored = generation::stored_in(&build.folder, bundle)?;
-    let cases =
-        JobModel::new(bundle, &stored, build.gpu_for(bundle)?, &build.budget)?.replay_cases()?;
-    build.progress.update(|report| report.cases = Some(cases));
+    let stored = generation::stored_in(&build.job.folder, bundle)?;
+    let cases = JobModel::new(bundle, &stored, build.job.gpu_for(bundle)?, &build.job.budget)?
+        .replay_cases()?;
+    build.job.progress.update(|report| report.cases = Some(cases));
     if cases.skipped > 0 {
-        build.progress.warn(format!(
+        build.job.progress.warn(format!(
             "{} reference cases were skipped, since the budget has no room for the item graph",
             cases.skipped
         ));
@@ -77,25 +79,25 @@ fn replay_cases(build: &Build, bundle: &Bundle) -> Result<()> {
 fn compare_with_active(
     build: &Build,
     manifest: &Manifest,
-    log: &HistoryFile,
+    histories: &HistoryFile,
 ) -> Result<Option<Comparison>> {
-    let active = build.active.as_ref().and_then(|folder| Generation::open(0, folder).ok());
+    let active = build.job.active.as_ref().and_then(|folder| Generation::open(0, folder).ok());
     let Some(active) = active.filter(|active| {
         !active.manifest.settings.has_space_of(&manifest.settings)
-            && require_servable(active, &build.budget).is_ok()
+            && require_servable(active, &build.job.budget).is_ok()
     }) else {
         return Ok(None);
     };
     let (old, new) =
-        (Overlay::new(Arc::new(active), &build.folder)?, build.overlay_with(manifest.clone())?);
+        (Overlay::new(Arc::new(active), &build.job.folder)?, build.overlay_with(manifest.clone())?);
 
     let half_life = manifest.settings.events.half_life;
     // One after the other, since the budget may hold only one model.
     let gains = |overlay: &Overlay, shared: CommonItems, start: f64| {
-        let progress = |done| build.progress.advance(start + 0.25 * done);
-        build.with_subject(overlay, |subject| shared.gains(subject, half_life, &progress))
+        let progress = |done| build.job.progress.advance(start + 0.25 * done);
+        build.job.with_subject(overlay, |subject| shared.gains(subject, half_life, &progress))
     };
-    let [in_old, in_new] = CommonItems::by_both(&old, &new, log)?;
+    let [in_old, in_new] = CommonItems::by_both(&old, &new, histories)?;
     Ok(Some(compare(&gains(&old, in_old, 0.5)?, &gains(&new, in_new, 0.75)?)))
 }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use nextup_index::mapped::MappedMut;
 use nextup_index::row_table;
 
-use super::Build;
+use super::state::Build;
 use crate::catalog::Item;
 use crate::generation::registry::GenerationRecord;
 use crate::generation::{Generation, Manifest};
@@ -15,21 +15,22 @@ use crate::store::DataDir;
 /// Many times what servers encode between two jobs.
 const MOST_CHANGED_KEYS: usize = 100_000;
 
-/// Removes old deletions, and encoder output up to number `latest_output`, that `kept` can spare.
+/// Removes the item tombstones, and the cached vectors up to number `latest_cached`, that none of
+/// `kept` needs.
 pub fn sweep(
     build: &Build,
     dir: &DataDir,
     kept: &[GenerationRecord],
-    latest_output: i64,
+    latest_cached: i64,
 ) -> Result<()> {
     if let Some(oldest) = kept.iter().map(|entry| entry.revision).min() {
-        build.runtime.block_on(build.catalog.forget_deletions(oldest))?;
+        build.job.runtime.block_on(build.job.catalog.forget_deletions(oldest))?;
     }
     // One that does not open cannot be served either, so it has no use for its vectors.
     let opened =
         kept.iter().filter_map(|entry| Generation::open(entry.id, &dir.generation(entry.id)).ok());
     let (built, mut key_sets, mut of_changes) =
-        (Manifest::read(&build.folder)?.settings, Vec::new(), HashSet::new());
+        (Manifest::read(&build.job.folder)?.settings, Vec::new(), HashSet::new());
     for generation in opened.filter(|opened| opened.bundle.item_encoder().computes_vectors()) {
         let settings = &generation.manifest.settings;
         // Under the new settings, the changed items' keys are in the new generation.
@@ -39,7 +40,7 @@ pub fn sweep(
             add_keys_of_changes(build, &generation, &mut of_changes)?;
         }
         let keys = generation.input_keys;
-        let mut slots = MappedMut::scratch(&build.folder, row_table::slots_for(keys.len()))?;
+        let mut slots = MappedMut::scratch(&build.job.folder, row_table::slots_for(keys.len()))?;
         for (row, &key) in (0..).zip(keys.iter()) {
             row_table::insert(&mut slots, (key >> 64) as u64, row, |other| {
                 keys[other as usize] == key
@@ -54,10 +55,10 @@ pub fn sweep(
                     .is_some()
             })
     };
-    build.runtime.block_on(build.output.sweep(latest_output, is_used))
+    build.job.runtime.block_on(build.cache.sweep(latest_cached, is_used))
 }
 
-/// The keys of the texts that are new since `generation`, whose vectors serving it takes.
+/// The keys of the texts that are new since `generation`, whose vectors are needed to serve it.
 fn add_keys_of_changes(
     build: &Build,
     generation: &Generation,
@@ -66,7 +67,7 @@ fn add_keys_of_changes(
     let Generation { manifest, bundle, items, input_keys, .. } = generation;
     let mut revision = manifest.revision;
     while keys.len() < MOST_CHANGED_KEYS {
-        let page = build.runtime.block_on(build.catalog.changes_after(revision))?;
+        let page = build.job.runtime.block_on(build.job.catalog.changes_after(revision))?;
         let Some(last) = page.last() else { break };
         revision = last.revision;
         for json in page.iter().flat_map(|record| &record.json) {

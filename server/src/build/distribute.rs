@@ -1,4 +1,4 @@
-//! Several workers encode one job's items. It only fills the job's own store of encoder output, so
+//! Several workers encode one job's items. It only fills the job's own vector cache, so
 //! whatever goes wrong here, the encode stage then finds the vector missing and makes it itself.
 
 use std::collections::HashSet;
@@ -9,16 +9,18 @@ use anyhow::Result;
 use nextup_model::{Bundle, DeviceRequest, Error};
 use tokio::runtime::Handle;
 
-use super::Build;
-use super::encode::MOST_CHUNK_ITEMS;
 use super::exchange::{ChunkId, Exchange, KeyedInput};
+use super::job::JobContext;
+use super::state::Build;
 use crate::budget::Budget;
 use crate::generation::{self, ModelInput};
-use crate::inference::{DeviceChoice, JobModel, WorkerGpu, gpu_not_used, keyed_vectors};
+use crate::inference::{
+    DeviceChoice, Encoded, JobModel, MOST_CHUNK_ITEMS, WorkerGpu, gpu_not_used, keyed_vectors,
+};
 
 const POLL: Duration = Duration::from_millis(100);
 /// Another worker gets this long for a chunk, beside a few times what the job's own worker takes.
-const PATIENCE: Duration = Duration::from_secs(2);
+const GRACE_PERIOD: Duration = Duration::from_secs(2);
 /// A helper leaves when nothing has been on offer for so long.
 const LONGEST_IDLE: Duration = Duration::from_secs(2);
 /// The rest of the stage copies the vectors into the index.
@@ -34,12 +36,16 @@ pub struct DistributedEncoding<'a, 'm> {
 impl DistributedEncoding<'_, '_> {
     /// Takes in what was encoded before the job came to this worker.
     pub fn resume(&self) -> Result<()> {
-        self.absorb(self.build.runtime.block_on(self.exchange.delivered(true))?)
+        self.add_to_cache(self.build.job.runtime.block_on(self.exchange.delivered(true))?)
     }
 
     /// Offers the inputs that have no vector yet, and works on them along with whoever helps.
     pub fn encode(&self, inputs: impl Iterator<Item = Result<ModelInput>>) -> Result<()> {
-        let Self { build: Build { runtime, output, progress, .. }, exchange, .. } = *self;
+        let Self {
+            build: Build { job: JobContext { runtime, progress, .. }, cache, .. },
+            exchange,
+            ..
+        } = *self;
         let (chunks, items) = self.offer(inputs)?;
         let note_progress = || {
             let workers = runtime.block_on(exchange.done_by_worker())?;
@@ -54,31 +60,26 @@ impl DistributedEncoding<'_, '_> {
         let mut slowest = Duration::ZERO;
         while let Some((chunk, inputs)) = runtime.block_on(exchange.claim())? {
             let started = Instant::now();
-            encode_chunk(
-                self.model,
-                inputs,
-                async |vectors| {
-                    // Delivering may wait out an outage, which says nothing of a chunk's cost.
-                    slowest = slowest.max(started.elapsed());
-                    output.put(vectors).await?;
-                    exchange.deliver(chunk, vectors).await
-                },
-                runtime,
-            )?;
+            let (keys, encoded) = encode_chunk(self.model, inputs)?;
+            // Delivering may wait out an outage, which says nothing of a chunk's cost.
+            slowest = slowest.max(started.elapsed());
+            let vectors = keyed_vectors(&keys, &encoded);
+            runtime.block_on(cache.put(&vectors))?;
+            runtime.block_on(exchange.deliver(chunk, &vectors))?;
             note_progress()?;
         }
-        let deadline = Instant::now() + PATIENCE + slowest * 3;
+        let deadline = Instant::now() + GRACE_PERIOD + slowest * 3;
         while note_progress()? < chunks && Instant::now() < deadline {
             std::thread::sleep(POLL);
         }
-        self.absorb(runtime.block_on(exchange.delivered(false))?)?;
+        self.add_to_cache(runtime.block_on(exchange.delivered(false))?)?;
         progress.update(|report| report.items_encoded = 0);
         Ok(())
     }
 
     /// Returns how many chunks and items it offered. Less than a chunk is not worth sharing.
     fn offer(&self, mut inputs: impl Iterator<Item = Result<ModelInput>>) -> Result<(i64, i64)> {
-        let Build { runtime, output, .. } = self.build;
+        let Build { job: JobContext { runtime, .. }, cache, .. } = self.build;
         let (mut chunk, mut bytes, mut chunks, mut items) = (Vec::<KeyedInput>::new(), 0, 0, 0);
         let preparer = self.model.preparer();
         let mut send = |chunk: Vec<KeyedInput>, is_full: bool| {
@@ -95,7 +96,7 @@ impl DistributedEncoding<'_, '_> {
             }
             let keys = Vec::from_iter(some.iter().map(|input| input.key));
             let mut known =
-                HashSet::<u128>::from_iter(runtime.block_on(output.get(&keys))?.into_keys());
+                HashSet::<u128>::from_iter(runtime.block_on(cache.get(&keys))?.into_keys());
             for input in some.into_iter().filter(|input| known.insert(input.key)) {
                 let more = preparer.chunk_bytes(&input);
                 if chunk.len() == MOST_CHUNK_ITEMS || bytes + more > Budget::LEAST_CHUNK_BYTES {
@@ -110,14 +111,14 @@ impl DistributedEncoding<'_, '_> {
         Ok((chunks, items))
     }
 
-    fn absorb(&self, chunks: Vec<ChunkId>) -> Result<()> {
-        let Build { runtime, output, .. } = self.build;
+    fn add_to_cache(&self, chunks: Vec<ChunkId>) -> Result<()> {
+        let Build { job: JobContext { runtime, .. }, cache, .. } = self.build;
         for chunk in chunks {
             match runtime.block_on(self.exchange.vectors(chunk, self.width)) {
                 Ok(vectors) => {
                     let vectors =
                         Vec::from_iter(vectors.iter().map(|(key, vector)| (*key, &vector[..])));
-                    runtime.block_on(output.put(&vectors))?;
+                    runtime.block_on(cache.put(&vectors))?;
                 }
                 Err(error) => tracing::warn!("chunk {} is encoded again: {error:#}", chunk.number),
             }
@@ -161,12 +162,8 @@ fn encode_offered(exchange: &Exchange, model: JobModel, budget: &Budget) -> Resu
     while idle_since.elapsed() < LONGEST_IDLE {
         match runtime.block_on(exchange.claim())? {
             Some((chunk, inputs)) => {
-                encode_chunk(
-                    &model,
-                    inputs,
-                    async |vectors| exchange.deliver(chunk, vectors).await,
-                    &runtime,
-                )?;
+                let (keys, encoded) = encode_chunk(&model, inputs)?;
+                runtime.block_on(exchange.deliver(chunk, &keyed_vectors(&keys, &encoded)))?;
                 (done, idle_since) = (done + 1, Instant::now());
             }
             None => std::thread::sleep(POLL),
@@ -175,14 +172,8 @@ fn encode_offered(exchange: &Exchange, model: JobModel, budget: &Budget) -> Resu
     Ok(done)
 }
 
-/// An item that the model fails on is left out, for the encode stage to report.
-fn encode_chunk(
-    model: &JobModel,
-    inputs: Vec<KeyedInput>,
-    keep: impl AsyncFnOnce(&[(u128, &[f32])]) -> Result<()>,
-    runtime: &Handle,
-) -> Result<()> {
-    let (keys, texts): (Vec<u128>, _) = inputs.into_iter().unzip();
-    let encoded = model.encode(model.preparer().prepare(texts), |_| ())?;
-    runtime.block_on(keep(&keyed_vectors(&keys, &encoded)))
+/// An item that the model fails on is not delivered, so the encode stage meets it and reports it.
+fn encode_chunk(model: &JobModel, inputs: Vec<KeyedInput>) -> Result<(Vec<u128>, Vec<Encoded>)> {
+    let (keys, texts) = inputs.into_iter().unzip();
+    Ok((keys, model.encode(model.preparer().prepare(texts), |_| ())?))
 }

@@ -4,9 +4,17 @@
 use anyhow::{Result, ensure};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::generation::archive::{Archive, folder_of};
-use crate::store::{Database, Objects, retry_in_outage, sql};
+use crate::generation::archive::folder_of;
+use crate::store::{Cluster, Database, Objects, retry_in_outage, sql};
 
+/// The chunks of all jobs. It takes several machines and an object store.
+#[derive(Clone)]
+pub struct ChunkQueue {
+    cluster: Cluster,
+    objects: Objects,
+}
+
+/// One worker's access to the chunks of one attempt at a job.
 #[derive(Clone)]
 pub struct Exchange {
     database: Database,
@@ -25,33 +33,32 @@ pub struct ChunkId {
     pub number: i64,
 }
 
-impl Exchange {
-    /// `None` unless there are both a database server and an object store.
-    pub fn new(
-        database: &Database,
-        archive: &Archive,
-        job: i64,
-        attempt: i64,
-        worker: String,
-    ) -> Option<Self> {
-        let objects = archive.objects().filter(|_| database.is_shared())?.clone();
-        Some(Self { database: database.retrying(), objects, job, attempt, worker })
+impl ChunkQueue {
+    pub fn new(cluster: &Cluster, objects: &Objects) -> Self {
+        Self { cluster: cluster.clone(), objects: objects.clone() }
+    }
+
+    pub fn exchange(&self, job: i64, attempt: i64) -> Result<Exchange> {
+        let (database, worker) = (self.cluster.database().retrying(), self.cluster.own_name()?);
+        Ok(Exchange { database, objects: self.objects.clone(), job, attempt, worker })
     }
 
     /// The job and the attempt that have chunks for any worker to take.
-    pub async fn on_offer(database: &Database) -> Result<Option<(i64, i64)>> {
+    pub async fn on_offer(&self) -> Result<Option<(i64, i64)>> {
         let offer = sql("SELECT id, attempt FROM jobs, clock WHERE status = 'running' AND leased AND lease_until > now
             AND EXISTS (SELECT 1 FROM chunks WHERE job = id AND chunks.attempt = jobs.attempt AND chunks.status = 'open')");
-        offer.optional(database).await
+        offer.optional(self.cluster.database()).await
     }
 
-    pub async fn forget_finished(database: &Database) -> Result<()> {
+    pub async fn forget_finished(&self) -> Result<()> {
         let finished = sql(
             "DELETE FROM chunks WHERE job NOT IN (SELECT id FROM jobs WHERE status = 'running')",
         );
-        finished.execute(database).await.map(drop)
+        finished.execute(self.cluster.database()).await.map(drop)
     }
+}
 
+impl Exchange {
     pub async fn offer(&self, number: i64, inputs: &[KeyedInput]) -> Result<()> {
         self.put(ChunkId { attempt: self.attempt, number }, "in", serde_json::to_vec(inputs)?)
             .await?;

@@ -7,26 +7,29 @@ use nextup_index::mapped::Mapped;
 use nextup_index::{Index, IndexWriter};
 use nextup_model::Bundle;
 
-use super::{Build, Checkpoint};
+use super::checkpoint::Checkpoint;
+use super::state::Build;
 use crate::generation::{self, FitPoint, Generation, Items, Manifest};
 
 /// The active generation, where its vectors are the ones that this job would arrive at.
 pub struct ReusableVectors(Generation);
 
 impl Build {
-    pub(super) fn predecessor(&self) -> Option<(&Path, Manifest)> {
-        self.active.as_deref().zip(self.active_manifest()).filter(|_| !self.full)
+    /// The active generation, unless a full build is asked for.
+    pub(super) fn inheritable(&self) -> Option<(&Path, Manifest)> {
+        self.job.active.as_deref().zip(self.active_manifest()).filter(|_| !self.full)
     }
 
     /// Whether fewer than a fifth of the items have changed since.
-    pub(super) fn is_recent(&self, origin: FitPoint) -> Result<bool> {
-        let (_, changed) = self.runtime.block_on(self.catalog.count_around(origin.revision))?;
-        Ok(changed * 5 < origin.items.into())
+    pub(super) fn is_recent(&self, fit_point: FitPoint) -> Result<bool> {
+        let (_, changed) =
+            self.job.runtime.block_on(self.job.catalog.count_around(fit_point.revision))?;
+        Ok(changed * 5 < fit_point.items.into())
     }
 
-    /// `None` if it is damaged, since the damage would then outlive it.
+    /// `None` if it is damaged, since the damage would then pass to the new generation.
     pub(super) fn earlier_index(&self) -> Option<Index> {
-        let (folder, manifest) = self.predecessor()?;
+        let (folder, manifest) = self.inheritable()?;
         manifest.checksums.verify_part(folder, generation::INDEX).ok()?;
         Index::open(&folder.join(generation::INDEX)).ok()
     }
@@ -42,7 +45,7 @@ impl ReusableVectors {
     ) -> Option<Self> {
         // A table's rows are as quickly read from the table.
         let (folder, active) =
-            build.predecessor().filter(|_| bundle.item_encoder().table().is_none())?;
+            build.inheritable().filter(|_| bundle.item_encoder().table().is_none())?;
         let is_same = active.settings.has_space_of(checkpoint.settings().ok()?)
             && active.whitened_at == whitened_at
             && active.checksums.verify_part(folder, generation::INDEX).is_ok();

@@ -5,15 +5,17 @@
 
 use anyhow::Result;
 
-use super::{Build, Checkpoint};
+use super::checkpoint::Checkpoint;
+use super::job::JobContext;
+use super::state::Build;
 use crate::catalog::{Item, PAGE_ITEMS, TextFields};
 use crate::error::{api_bail, quoted};
 use crate::generation::{self, ColumnsWriter, ItemsWriter};
 use crate::store::files;
 
 pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
-    let Build { catalog, runtime, progress, .. } = build;
-    checkpoint.output_at_snapshot = runtime.block_on(build.output.latest())?;
+    let JobContext { catalog, runtime, progress, .. } = &build.job;
+    checkpoint.cached_at_snapshot = runtime.block_on(build.cache.latest())?;
     let state = runtime.block_on(catalog.state())?;
     let fields = &checkpoint.settings()?.text_fields;
     let mut lacks_text = build.bundle()?.item_encoder().text_settings().is_some();
@@ -21,7 +23,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
         runtime.block_on(check_fields(build, fields))?;
     }
 
-    let folder = build.folder.join(generation::ITEMS);
+    let folder = build.job.folder.join(generation::ITEMS);
     files::recreate_folder(&folder)?;
     let (mut writer, mut position, mut rows) = (ItemsWriter::create(&folder)?, 0, 0);
     let mut columns = ColumnsWriter::create(&folder)?;
@@ -52,13 +54,14 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     columns.finish(&folder)?;
     progress.update(|report| report.items = rows);
     (checkpoint.revision, checkpoint.rows) = (state.revision, rows);
-    checkpoint.checksums.seal(&build.folder, generation::ITEMS)
+    checkpoint.checksums.seal(&build.job.folder, generation::ITEMS)
 }
 
 async fn check_fields(build: &Build, fields: &TextFields) -> Result<()> {
     for field in &fields.0 {
-        if !build.catalog.has_had_attribute(field).await? {
-            let (field, attributes) = (quoted(field), build.catalog.sample_of_attributes().await?);
+        if !build.job.catalog.has_had_attribute(field).await? {
+            let (field, attributes) =
+                (quoted(field), build.job.catalog.sample_of_attributes().await?);
             api_bail!(
                 Catalog,
                 "--text-fields names {field}, which no item has; they have {attributes:?}"

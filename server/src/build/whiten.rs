@@ -4,9 +4,9 @@ use anyhow::Result;
 use nextup_index::{IndexWriter, Whitening};
 use nextup_model::Bundle;
 
-use super::{Build, Checkpoint};
+use super::checkpoint::Checkpoint;
+use super::state::Build;
 use crate::generation::{BuildSettings, FitPoint, WHITENING};
-use crate::store::files::AtPath;
 
 /// Fewer items than this, or than the vectors are wide, do not show how vectors are spread.
 const FEWEST_ITEMS: usize = 100;
@@ -23,36 +23,36 @@ pub fn run(
     writer: &mut IndexWriter,
     inherited: Option<FitPoint>,
 ) -> Result<()> {
-    let (path, dim) = (build.folder.join(WHITENING), checkpoint.dim);
+    let (path, dim) = (build.job.folder.join(WHITENING), checkpoint.dim);
     let count = writer.rows_with_vector() as usize;
     let whitening = match inherited {
-        Some(origin) => Some((Whitening::open(&path, dim)?, origin)),
+        Some(fit_point) => Some((Whitening::open(&path, dim)?, fit_point)),
         None if count < dim.max(FEWEST_ITEMS) => None,
         None => {
             let sample = Vec::from_iter(writer.vectors().step_by(count.div_ceil(SAMPLE)));
-            Whitening::fit(&path, dim, &sample)?.zip(Some(checkpoint.origin()))
+            Whitening::fit(&path, dim, &sample)?.zip(Some(checkpoint.fit_point()))
         }
     };
-    if let Some((whitening, origin)) = whitening {
+    if let Some((whitening, fit_point)) = whitening {
         writer.whiten(&whitening)?;
-        checkpoint.whitened_at = Some(origin);
-        checkpoint.checksums.seal(&build.folder, WHITENING)?;
+        checkpoint.whitened_at = Some(fit_point);
+        checkpoint.checksums.seal(&build.job.folder, WHITENING)?;
     }
     Ok(())
 }
 
-/// Copies the active generation's transform, if it is intact and will do.
+/// Copies the active generation's transform, if it is intact and still fits.
 pub fn inherit(build: &Build, checkpoint: &Checkpoint) -> Result<Option<FitPoint>> {
-    if let Some((folder, active)) = build.predecessor()
-        && let Some(origin) = active.whitened_at
+    if let Some((folder, active)) = build.inheritable()
+        && let Some(fit_point) = active.whitened_at
         && active.settings.has_space_of(checkpoint.settings()?)
-        && build.is_recent(origin)?
+        && build.is_recent(fit_point)?
         && active.checksums.verify_part(folder, WHITENING).is_ok()
     {
-        let path = build.folder.join(WHITENING);
-        std::fs::create_dir_all(build.index_folder()).at(&path)?;
-        std::fs::copy(folder.join(WHITENING), &path).at(&path)?;
-        return Ok(Some(origin));
+        let path = build.job.folder.join(WHITENING);
+        fs_err::create_dir_all(build.index_folder())?;
+        fs_err::copy(folder.join(WHITENING), &path)?;
+        return Ok(Some(fit_point));
     }
     Ok(None)
 }

@@ -13,14 +13,14 @@ use super::settings::Settings;
 use crate::catalog::time::date;
 use crate::evaluate::{Accuracy, Evaluation, Method, Protocol, Scores, Split, Task};
 use crate::generation::registry::Registry;
-use crate::jobs::JobRequest;
+use crate::jobs::EvaluateRequest;
 
 #[derive(Args)]
 pub struct Evaluate {
     /// A kept generation, by id or label [default: the active one]
     #[arg(long, value_name = "G")]
     generation: Option<String>,
-    /// What is to be foretold
+    /// What is to be predicted
     #[arg(long, default_value = "next-item")]
     task: Task,
     /// Which events are held out [default: leave-one-out, or time for baskets]
@@ -74,10 +74,9 @@ pub async fn run(settings: &Settings, output: Output, arguments: Evaluate) -> Re
             .active_generation
             .context("there is no generation yet; run `nextup reindex`")?,
     };
-    let request = JobRequest {
-        evaluation: Some((id, Protocol { task, split, cutoff, k, max_users })),
+    let request = EvaluateRequest {
+        evaluation: (id, Protocol { task, split, cutoff, k, max_users }),
         events: settings.event_choice(),
-        ..JobRequest::default()
     };
     let job = job::run(settings, &database, &request).await?;
     job::require_success(&job)?;

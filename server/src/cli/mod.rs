@@ -1,6 +1,7 @@
 //! The command line: parse, call, print.
 
 mod backup;
+mod config;
 mod demo;
 mod doctor;
 mod evaluate;
@@ -99,10 +100,10 @@ pub fn run() -> ExitCode {
 }
 
 fn parse() -> Result<Cli> {
-    let mut command = settings::spread(Cli::command());
+    let mut command = config::with_environment(Cli::command());
     let mut cli = Cli::from_arg_matches(&command.clone().get_matches())?;
     if let Some(path) = &cli.settings.config {
-        command = settings::with_config(command, path)?;
+        command = config::with_file(command, path)?;
         let from_file = |error: clap::Error| {
             let message = error.to_string();
             let cause = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
@@ -163,6 +164,11 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
 fn completions(shell: clap_complete::Shell) -> Result<()> {
     // The generator panics if it cannot write.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut settings::spread(Cli::command()), "nextup", &mut script);
+    clap_complete::generate(
+        shell,
+        &mut config::with_environment(Cli::command()),
+        "nextup",
+        &mut script,
+    );
     Ok(std::io::stdout().write_all(&script)?)
 }

@@ -12,7 +12,7 @@ use crate::build::Report;
 use crate::generation::RankerKind;
 use crate::generation::registry::Registry;
 use crate::inference;
-use crate::jobs::{Job, JobRequest, Status};
+use crate::jobs::{Job, ReindexRequest, Status};
 use crate::serving::wait_for_server;
 
 #[derive(Args)]
@@ -39,7 +39,7 @@ pub async fn run(
     let dir = settings.dir()?;
     let database = open_complete(&dir).await?;
     settings.expire_events(&database).await?;
-    let request = JobRequest {
+    let request = ReindexRequest {
         choice: settings.choice(),
         events: settings.event_choice(),
         device: settings.device,
@@ -47,7 +47,7 @@ pub async fn run(
         activate: !no_activate,
         force,
         full,
-        ..JobRequest::default()
+        ..ReindexRequest::default()
     };
     let job = job::run(settings, &database, &request).await?;
     wait_for_server(&database, &dir).await?;

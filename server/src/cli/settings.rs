@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use bytesize::ByteSize;
 use clap::builder::BoolishValueParser;
-use clap::{ArgAction, Args, Command};
+use clap::{ArgAction, Args};
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use nextup_model::{DeviceRequest, ModelSource, Pooling, TextOverrides};
 use serde_json::Value;
@@ -22,11 +22,9 @@ use crate::http::Origin;
 use crate::inference::ModelChoice;
 use crate::jobs::WorkerSettings;
 use crate::recommend::Policy;
-use crate::store::files::AtPath;
 use crate::store::{DataDir, Database};
 
-const HEADING: &str = "Settings (each is also NEXTUP_<NAME>, or a key in --config)";
-const SECRETS: [&str; 3] = ["admin_key", "api_key", "database_url"];
+pub const HEADING: &str = "Settings (each is also NEXTUP_<NAME>, or a key in --config)";
 /// A lease is renewed several times within it, each time by a write.
 const SHORTEST_LEASE: Duration = Duration::from_secs(2);
 
@@ -222,56 +220,6 @@ impl Settings {
             checked(&self.api_key, "NEXTUP_API_KEY")?,
         ))
     }
-}
-
-fn is_setting(argument: &clap::Arg) -> bool {
-    argument.get_help_heading() == Some(HEADING)
-}
-
-/// Lets every setting follow any command, and come from the environment.
-pub fn spread(command: Command) -> Command {
-    command.mut_args(|argument| {
-        let variable = format!("NEXTUP_{}", argument.get_id().as_str().to_uppercase());
-        if is_setting(&argument) {
-            argument.global(true).env(variable).hide_env(true)
-        } else {
-            argument
-        }
-    })
-}
-
-/// Makes the file's values the defaults, so that they pass through the flags' own parsers.
-pub fn with_config(mut command: Command, path: &Path) -> Result<Command> {
-    let text = std::fs::read_to_string(path).at(path).context("cannot read --config")?;
-    // The error's own display quotes the line, which may hold a key.
-    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| {
-        let line = error.span().map_or(1, |span| text[..span.start].split('\n').count());
-        anyhow::anyhow!("{}: line {line}: {}", path.display(), error.message())
-    })?;
-    for (key, value) in table {
-        let id = key.replace('-', "_");
-        let known = command
-            .get_arguments()
-            .filter(|argument| is_setting(argument) && argument.get_id() != "config");
-        let known: Vec<_> = known.map(|argument| argument.get_id().to_string()).collect();
-        if !known.contains(&id) {
-            bail!("{}: unknown key {key}; the keys are {}", path.display(), known.join(", "));
-        }
-        let plain =
-            |value: &toml::Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        let value = match &value {
-            toml::Value::Array(list) => Vec::from_iter(list.iter().map(plain)).join(","),
-            toml::Value::Table(table) if id == "event_weights" => {
-                Vec::from_iter(table.iter().map(|(kind, weight)| format!("{kind}={weight}")))
-                    .join(",")
-            }
-            other => plain(other),
-        };
-        command = command.mut_arg(&id, |argument| {
-            argument.default_value(value).hide_default_value(SECRETS.contains(&&*id))
-        });
-    }
-    Ok(command)
 }
 
 fn address(text: &str) -> Result<SocketAddr> {

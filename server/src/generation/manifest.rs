@@ -83,7 +83,7 @@ impl Manifest {
         }
 
         let path = folder.join(MANIFEST);
-        let json = std::fs::read(&path).at(&path)?;
+        let json = fs_err::read(&path)?;
         let Version { format } = serde_json::from_slice(&json).at(&path)?;
         ensure!(format <= FORMAT, NewerFormat { path, format });
         serde_json::from_slice(&json).at(&path)

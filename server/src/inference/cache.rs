@@ -20,9 +20,9 @@ pub struct CachedVector {
 }
 
 #[derive(Clone)]
-pub struct EncoderOutput(Database);
+pub struct VectorCache(Database);
 
-impl EncoderOutput {
+impl VectorCache {
     pub async fn open(dir: &DataDir) -> Result<Self> {
         Ok(Self(Database::open_cache(dir, &dir.encoder_output(), SCHEMA).await?))
     }

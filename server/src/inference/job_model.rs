@@ -11,6 +11,9 @@ use super::needs::{cuda_bytes, limits_for_job, needs, needs_from};
 use crate::budget::{Budget, ModelNeeds, process};
 use crate::generation::ModelInput;
 
+/// Enough for sorting by length to pay, and only seconds of work to lose in a crash.
+pub const MOST_CHUNK_ITEMS: usize = 1024;
+
 pub struct JobModel<'a> {
     bundle: &'a Bundle,
     stored: &'a BundleTables,

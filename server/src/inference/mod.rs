@@ -11,12 +11,12 @@ mod resident;
 mod serving;
 mod trial;
 
-pub use cache::{CachedVector, EncoderOutput};
+pub use cache::{CachedVector, VectorCache, VectorCache as EncoderOutput};
 pub use choice::{Chosen, ModelChoice};
 pub use device::{DeviceChoice, GpuSkipped, gpu_not_used, precision_of};
 pub use encoded::{Encoded, keyed_vectors};
 pub use gpu::WorkerGpu;
-pub use job_model::{JobModel, Preparer};
+pub use job_model::{JobModel, MOST_CHUNK_ITEMS, Preparer};
 pub use needs::{limits_for_scoring, needs, require_servable};
 pub use resident::{LoadedGraphs, Usage};
 pub use serving::ServingModel;

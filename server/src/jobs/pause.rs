@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use crate::build::Stage;
-use crate::store::DataDir;
+use super::running::RunningJob;
 
-/// Waits for as long as the data dir has a file such as `pause-graph`.
-pub async fn at_end_of(stage: Stage, dir: &DataDir) {
-    let file = dir.path().join(format!("pause-{stage}"));
-    while file.exists() {
-        tokio::time::sleep(Duration::from_millis(10)).await;
+impl RunningJob<'_> {
+    /// Waits for as long as the data dir has a file for the current stage, such as `pause-graph`.
+    pub async fn pause_if_asked(&self) {
+        let file = self.settings.dir.path().join(format!("pause-{}", self.progress.report().stage));
+        while file.exists() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
     }
 }

@@ -7,38 +7,31 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use nextup_model::DeviceRequest;
 use tokio::process::Command;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use super::worker::remove_garbage;
-use super::{Queue, worker_priority};
-use crate::budget::{Budget, process};
+use super::queue::Queue;
+use super::settings::WorkerSettings;
+use super::stores::Stores;
+use super::worker_priority;
+use crate::budget::process;
 use crate::generation::archive::Archive;
-use crate::store::{DataDir, Database, LockKind, MemberRole, Members, is_outage};
+use crate::store::{Cluster, Database, LockKind, MemberRole, is_outage, retry_in_outage};
 
 const PAUSE_AFTER_CRASH: Duration = Duration::from_millis(500);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(3);
 const ANNOUNCE_EVERY: Duration = Duration::from_secs(1);
 const TIME_TO_HAND_OVER: Duration = Duration::from_secs(3);
 const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(3);
-/// After one worker has starved, those that start in this time keep their share of the cores.
-const TIME_WITH_A_SHARE: Duration = Duration::from_secs(600);
-
-#[derive(Clone)]
-pub struct WorkerSettings {
-    pub dir: DataDir,
-    pub budget: Budget,
-    pub device: DeviceRequest,
-    pub lease_time: Duration,
-    pub logs_json: bool,
-}
+/// After one worker has starved, those that start within this time stay out of the idle class.
+const TIME_OUT_OF_IDLE_CLASS: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
 pub struct Supervisor {
     settings: WorkerSettings,
     database: Database,
+    cluster: Option<Cluster>,
     /// Read once: after an upgrade in place, the kernel reports the path as deleted.
     program: PathBuf,
     /// 0 while there is no worker.
@@ -50,15 +43,16 @@ impl Supervisor {
     pub fn new(database: &Database, settings: WorkerSettings) -> Result<Self> {
         let program = std::env::current_exe().context("cannot find the nextup program")?;
         let (worker_pid, requests) = Default::default();
-        Ok(Self { settings, database: database.clone(), program, worker_pid, requests })
+        let cluster = Cluster::of(database, &settings.dir);
+        Ok(Self { settings, database: database.clone(), cluster, program, worker_pid, requests })
     }
 
-    /// The worker gives way while requests are many.
+    /// While requests are many, the worker's priority is lowered.
     pub fn count_request(&self) {
         self.requests.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// Whether this one runs, or another.
+    /// Whether any supervisor does: this one, or that of another process.
     pub fn runs_in_this_data_dir(&self) -> Result<bool> {
         Ok(self.settings.dir.try_lock(LockKind::Supervisor)?.is_none())
     }
@@ -69,30 +63,31 @@ impl Supervisor {
 
     /// Takes jobs until `stop`, as a worker that other machines know of.
     pub async fn run(&self, stop: &CancellationToken) -> Result<()> {
-        let members = Members::new(&self.database, &self.settings.dir);
+        let Some(cluster) = &self.cluster else { return self.supervise(stop).await };
         let announcing = async {
             loop {
                 // An outage is logged where it is found.
-                _ = members.announce(MemberRole::Worker, None).await;
+                _ = cluster.announce(MemberRole::Worker, None).await;
                 tokio::time::sleep(ANNOUNCE_EVERY).await;
             }
         };
         let outcome = tokio::select! { outcome = self.supervise(stop) => outcome, never = announcing => never };
-        _ = members.leave(MemberRole::Worker).await;
+        _ = cluster.leave(MemberRole::Worker).await;
         outcome
     }
 
     /// Takes jobs until `stop`, once there is no worker anywhere.
     pub async fn stand_in(&self, stop: &CancellationToken) -> Result<()> {
-        let members = Members::new(&self.database.retrying(), &self.settings.dir);
-        let vacancy = async {
-            while !members.list(MemberRole::Worker).await?.is_empty() {
+        let no_workers = async {
+            while let Some(cluster) = &self.cluster
+                && !retry_in_outage(|| cluster.list(MemberRole::Worker)).await?.is_empty()
+            {
                 tokio::time::sleep(ANNOUNCE_EVERY).await;
             }
             Archive::new(&self.database, &self.settings.dir)?.check().await
         };
-        match stop.run_until_cancelled(vacancy).await {
-            Some(vacant) => self.supervise(vacant.map(|()| stop)?).await,
+        match stop.run_until_cancelled(no_workers).await {
+            Some(checked) => self.supervise(checked.map(|()| stop)?).await,
             None => Ok(()),
         }
     }
@@ -121,10 +116,10 @@ impl Supervisor {
             stop.run_until_cancelled(tokio::time::sleep(pause)).await;
         }
         let Some(_lock) = dir.try_lock(LockKind::Worker)? else { return Ok(()) };
-        let archive = Archive::new(&self.database, dir)?;
+        let stores = Stores::new(&self.database, dir)?;
         // A store that is silent must not hold up the end. The next worker cleans up too.
-        let patience = archive.objects().map_or(Duration::MAX, |_| TIME_TO_CLEAN_UP);
-        match timeout(patience, remove_garbage(&self.database, &archive)).await {
+        let limit = stores.archive.objects().map_or(Duration::MAX, |_| TIME_TO_CLEAN_UP);
+        match timeout(limit, stores.remove_garbage()).await {
             Ok(Err(error)) if !is_outage(&error) => Err(error),
             _ => Ok(()),
         }
@@ -149,43 +144,24 @@ impl Supervisor {
         let mut child = spawned
             .with_context(|| format!("cannot start {} as a worker", self.program.display()))?;
         // The worker ends when this pipe closes, which it does however this process ends.
-        let (mut lifeline, pid) = (child.stdin.take(), child.id().unwrap_or(0));
+        let (mut stdin, pid) = (child.stdin.take(), child.id().unwrap_or(0));
         self.worker_pid.store(pid, Ordering::Relaxed);
-        let gives_way = starved_at.is_none_or(|at| at.elapsed() > TIME_WITH_A_SHARE);
+        let may_idle = starved_at.is_none_or(|at| at.elapsed() > TIME_OUT_OF_IDLE_CLASS);
         let running = async {
             tokio::select! {
                 status = child.wait() => return status,
-                () = worker_priority::keep_for_requests(pid, &self.requests), if gives_way => {}
+                () = worker_priority::lower_while_busy(pid, &self.requests), if may_idle => {}
             }
             tracing::info!("the cores are always busy, so a new worker takes a share of them");
-            (*starved_at, lifeline) = (Some(Instant::now()), None);
+            (*starved_at, stdin) = (Some(Instant::now()), None);
             child.wait().await
         };
         let ended = stop.run_until_cancelled(running).await.transpose()?;
         self.worker_pid.store(0, Ordering::Relaxed);
-        drop(lifeline);
+        drop(stdin);
         if ended.is_none() && timeout(TIME_TO_HAND_OVER, child.wait()).await.is_err() {
             child.kill().await?;
         }
         Ok(ended.filter(|status| !status.success()).map(|status| format!("ended with {status}")))
-    }
-}
-
-impl WorkerSettings {
-    /// Gives a child these settings, whatever the parent's flags, environment and file said.
-    pub fn pass_to(&self, command: &mut Command) {
-        command.arg("--data-dir").arg(self.dir.path());
-        command.args(["--memory-budget", &format!("{}B", self.budget.host_bytes)]);
-        command.args(self.budget.gpu_bytes.map(|bytes| format!("--gpu-memory-budget={bytes}B")));
-        command.args(["--device", &self.device.to_string()]);
-        command.arg(format!("--lease-time={}ms", self.lease_time.as_millis()));
-        command.args(["--log-format", if self.logs_json { "json" } else { "text" }]);
-        for inherited in ["CONFIG", "ADMIN_KEY", "API_KEY", "DATABASE_URL", "OBJECT_STORE"] {
-            command.env_remove(format!("NEXTUP_{inherited}"));
-        }
-        // Other users can read a process's arguments, but not its environment.
-        command
-            .envs(self.dir.database_url().map(|url| ("NEXTUP_DATABASE_URL", url.with_password())));
-        command.envs(self.dir.object_store().map(|url| ("NEXTUP_OBJECT_STORE", url.to_string())));
     }
 }

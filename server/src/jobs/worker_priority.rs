@@ -1,4 +1,4 @@
-//! Has the worker leave the cores to a busy server, but not for ever.
+//! Lowers the worker's priority while the server is busy, but does not let it starve.
 //!
 //! A thread that is merely nice keeps a core until the scheduler's next tick, which costs a request
 //! several milliseconds. One of the idle class leaves at once, but gets nothing of cores that are
@@ -9,12 +9,14 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use procfs_core::FromRead;
+use procfs_core::process::Stat;
 use tokio::time::sleep;
 
 use crate::budget::process;
 
 const TICK: Duration = Duration::from_millis(250);
-/// In a tick.
+/// In one tick.
 const REQUESTS_WHEN_BUSY: u32 = 25;
 /// A worker is starved if it gets under a twentieth of the time that it asks for in so many ticks.
 const TICKS_TO_STARVE: u32 = 12;
@@ -22,15 +24,8 @@ const LEAST_SHARE: f64 = 0.05;
 /// The unit of times in `/proc`.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
-/// A line of `/proc`, for a process or a thread.
-struct Stat {
-    name: String,
-    wants_a_core: bool,
-    time_on_cores: Duration,
-}
-
 /// `requests` is counted up by the server. Returns once the worker is starved.
-pub async fn keep_for_requests(worker: u32, requests: &AtomicU32) {
+pub async fn lower_while_busy(worker: u32, requests: &AtomicU32) {
     loop {
         requests.store(0, Relaxed);
         sleep(TICK).await;
@@ -38,7 +33,10 @@ pub async fn keep_for_requests(worker: u32, requests: &AtomicU32) {
             break;
         }
     }
-    let time_on_cores = || Stat::read(&format!("/proc/{worker}")).map(|stat| stat.time_on_cores);
+    let time_on_cores = || {
+        let stat = stat_in(&format!("/proc/{worker}"))?;
+        Some(CLOCK_TICK * u32::try_from(stat.utime + stat.stime).ok()?)
+    };
     loop {
         let (before, mut asked) = (time_on_cores().unwrap_or_default(), Duration::ZERO);
         for _ in 0..TICKS_TO_STARVE {
@@ -52,29 +50,21 @@ pub async fn keep_for_requests(worker: u32, requests: &AtomicU32) {
     }
 }
 
-/// Returns how many of those threads want a core. The main thread and those of SQL are spared,
-/// since they hold the database's lock while they report progress.
+/// Moves the worker's threads to the idle class, and returns how many of them want a core. The
+/// main thread and those of SQL are spared, since they hold the database's lock while they
+/// report progress.
 fn make_idle(worker: u32) -> u32 {
     let threads = fs::read_dir(format!("/proc/{worker}/task")).into_iter().flatten().flatten();
     let ids = threads.filter_map(|thread| thread.file_name().to_str()?.parse().ok());
     let wants_a_core = |&id: &u32| {
-        let stat = Stat::read(&format!("/proc/{worker}/task/{id}"));
-        stat.filter(|stat| id != worker && !stat.name.starts_with("sqlx"))
-            .is_some_and(|stat| process::run_only_when_idle(id) && stat.wants_a_core)
+        let stat = stat_in(&format!("/proc/{worker}/task/{id}"));
+        stat.filter(|stat| id != worker && !stat.comm.starts_with("sqlx"))
+            .is_some_and(|stat| process::run_only_when_idle(id) && stat.state == 'R')
     };
     ids.filter(wants_a_core).count() as u32
 }
 
-impl Stat {
-    fn read(folder: &str) -> Option<Self> {
-        let line = fs::read_to_string(format!("{folder}/stat")).ok()?;
-        let (name, rest) = line.split_once('(')?.1.rsplit_once(") ")?;
-        let fields = Vec::from_iter(rest.split(' '));
-        let time = |at: usize| Some(CLOCK_TICK * fields.get(at)?.parse().ok()?);
-        Some(Self {
-            name: name.to_owned(),
-            wants_a_core: rest.starts_with('R'),
-            time_on_cores: time(11)? + time(12)?,
-        })
-    }
+/// `folder` is that of a process or a thread in `/proc`.
+fn stat_in(folder: &str) -> Option<Stat> {
+    Stat::from_file(format!("{folder}/stat")).ok()
 }

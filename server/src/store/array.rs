@@ -1,18 +1,15 @@
 //! Writes an array whose length is not known beforehand, and then maps it.
 
-use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::marker::PhantomData;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use bytemuck::Pod;
+use fs_err::File;
 use nextup_index::mapped::MappedMut;
 
-use super::files::AtPath;
-
 pub struct ArrayWriter<T> {
-    path: PathBuf,
     file: BufWriter<File>,
     written: usize,
     element: PhantomData<T>,
@@ -20,8 +17,8 @@ pub struct ArrayWriter<T> {
 
 impl<T: Pod> ArrayWriter<T> {
     pub fn create(path: &Path) -> Result<Self> {
-        let file = BufWriter::with_capacity(128 << 10, File::create_new(path).at(path)?);
-        Ok(Self { path: path.to_owned(), file, written: 0, element: PhantomData })
+        let file = BufWriter::with_capacity(128 << 10, File::create_new(path)?);
+        Ok(Self { file, written: 0, element: PhantomData })
     }
 
     pub fn written(&self) -> usize {
@@ -34,11 +31,11 @@ impl<T: Pod> ArrayWriter<T> {
 
     pub fn extend(&mut self, elements: &[T]) -> Result<()> {
         self.written += elements.len();
-        self.file.write_all(bytemuck::cast_slice(elements)).at(&self.path)
+        Ok(self.file.write_all(bytemuck::cast_slice(elements))?)
     }
 
     pub fn finish(mut self) -> Result<MappedMut<T>> {
-        self.file.flush().at(&self.path)?;
-        Ok(MappedMut::reopen(&self.path, self.written)?)
+        self.file.flush()?;
+        Ok(MappedMut::reopen(self.file.get_ref().path(), self.written)?)
     }
 }

@@ -1,12 +1,13 @@
 //! The layout of a data dir, and the locks that keep its processes apart.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::TryLockError;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use fs_err::{self as fs, File};
 
-use super::files::{self, AtPath};
+use super::files;
 use super::{DatabaseUrl, ObjectUrl};
 
 const MEMBERSHIP: &str = "database.id";
@@ -64,12 +65,12 @@ impl DataDir {
         self.database_url.is_some() || self.database().exists()
     }
 
-    /// Tells this data dir from the others that share its database. An embedded one has none.
+    /// Identifies this data dir among those that share its database. Empty with SQLite.
     pub fn id(&self) -> Result<String> {
         Ok(self.membership()?.map(|(_, id)| id).unwrap_or_default())
     }
 
-    /// What people know it by among those: the host's name, and the start of the id.
+    /// What users know it by: the host's name, and the start of the id.
     pub fn name(&self) -> Result<String> {
         Ok(format!("{}/{:.6}", rustix::system::uname().nodename().to_string_lossy(), self.id()?))
     }
@@ -107,7 +108,7 @@ impl DataDir {
 
     fn membership(&self) -> Result<Option<(String, String)>> {
         let path = self.path.join(MEMBERSHIP);
-        let line = path.exists().then(|| fs::read_to_string(&path).at(&path)).transpose()?;
+        let line = path.exists().then(|| fs::read_to_string(&path)).transpose()?;
         Ok(line.and_then(|line| line.split_once(' ').map(|(of, id)| (of.into(), id.into()))))
     }
 
@@ -126,6 +127,7 @@ impl DataDir {
         self.path.join("nextup.db")
     }
 
+    /// The cache of encoded vectors.
     pub fn encoder_output(&self) -> PathBuf {
         self.path.join("encoded.db")
     }
@@ -161,8 +163,8 @@ impl DataDir {
         self.generations().join(format!("{id}.partial"))
     }
 
-    pub fn try_lock(&self, role: LockKind) -> Result<Option<Lock>> {
-        let name = match role {
+    pub fn try_lock(&self, kind: LockKind) -> Result<Option<Lock>> {
+        let name = match kind {
             LockKind::Server => "server",
             LockKind::Supervisor => "supervisor",
             LockKind::Worker => "worker",
@@ -180,9 +182,9 @@ impl DataDir {
         }
     }
 
-    pub async fn lock(&self, role: LockKind) -> Result<Lock> {
+    pub async fn lock(&self, kind: LockKind) -> Result<Lock> {
         loop {
-            if let Some(lock) = self.try_lock(role)? {
+            if let Some(lock) = self.try_lock(kind)? {
                 return Ok(lock);
             }
             tokio::time::sleep(Duration::from_millis(20)).await;

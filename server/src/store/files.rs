@@ -1,11 +1,12 @@
 //! File operations whose errors name the file, and whose results survive a power cut.
 
-use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use fs_err::{self as fs, File};
 
+/// Names the file in an error that `fs_err` does not see, such as a parser's.
 pub trait AtPath<T> {
     fn at(self, path: &Path) -> Result<T>;
 }
@@ -18,7 +19,7 @@ impl<T, E: std::error::Error + Send + Sync + 'static> AtPath<T> for Result<T, E>
 
 /// Syncs a file, or a folder's list of names.
 pub fn sync(path: &Path) -> Result<()> {
-    File::open(path).and_then(|file| file.sync_all()).at(path)
+    Ok(File::open(path)?.sync_all()?)
 }
 
 /// The file appears whole or not at all, with mode 0600.
@@ -33,18 +34,17 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
 pub fn remove_folder(path: &Path) -> Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-        outcome => outcome.at(path),
+        outcome => Ok(outcome?),
     }
 }
 
 pub fn recreate_folder(path: &Path) -> Result<()> {
     remove_folder(path)?;
-    fs::create_dir_all(path).at(path)
+    Ok(fs::create_dir_all(path)?)
 }
 
 pub fn children(folder: &Path) -> Result<Vec<PathBuf>> {
-    let entries = fs::read_dir(folder).at(folder)?;
-    entries.map(|entry| Ok(entry.at(folder)?.path())).collect()
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
 }
 
 /// The bytes that this user may still write to the disk that holds, or would hold, `path`.

@@ -49,14 +49,14 @@ impl Objects {
         let opened = || -> Result<(Arc<dyn ObjectStore>, Key)> {
             if url.0.scheme() == "file" {
                 let path = url.0.to_file_path().map_err(|()| anyhow!("expected file:///FOLDER"))?;
-                std::fs::create_dir_all(&path)?;
+                fs_err::create_dir_all(&path)?;
                 let store = LocalFileSystem::new_with_prefix(path)?;
                 return Ok((
                     Arc::new(store.with_automatic_cleanup(true).with_fsync(true)),
                     Key::default(),
                 ));
             }
-            // These ride out a dropped connection. Callers outlast an outage.
+            // These retries cover a dropped connection. Callers wait out a longer outage.
             let backoff =
                 BackoffConfig { max_backoff: Duration::from_secs(2), ..Default::default() };
             let retry =
@@ -119,7 +119,7 @@ impl Objects {
         sent
     }
 
-    /// Goes on from the end of what `path` holds already.
+    /// Resumes at the end of what `path` holds already.
     pub async fn download(&self, name: &str, size: u64, path: &Path) -> Result<()> {
         let mut file = File::options().append(true).create(true).open(path).await.at(path)?;
         let start = file.seek(std::io::SeekFrom::End(0)).await.at(path)?;
@@ -178,7 +178,7 @@ impl Objects {
         self.root.parts().chain(name.split('/').map(Into::into)).collect()
     }
 
-    /// The crate names the faults that will not pass, and calls all others generic.
+    /// `object_store` has a variant for each permanent fault, so a generic error is an outage.
     fn answer<T>(&self, outcome: object_store::Result<T>) -> Result<T> {
         let (url, is_down) = (&self.url, matches!(outcome, Err(Error::Generic { .. })));
         match (&outcome, self.is_down.swap(is_down, Relaxed)) {

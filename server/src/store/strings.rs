@@ -1,13 +1,11 @@
 //! A column of strings in two mapped files: their bytes, and where each one ends.
 
-use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use fs_err::File;
 use nextup_index::mapped::Mapped;
-
-use super::files::AtPath;
 
 pub struct Strings {
     bytes: Mapped<u8>,
@@ -46,7 +44,7 @@ impl StringsWriter {
     pub fn create(stem: &Path) -> Result<Self> {
         let create =
             |extension| File::create_new(stem.with_extension(extension)).map(BufWriter::new);
-        let (bytes, ends) = (create("utf8").at(stem)?, create("ends").at(stem)?);
+        let (bytes, ends) = (create("utf8")?, create("ends")?);
         Ok(Self { stem: stem.to_owned(), bytes, ends, end: 0, rows: 0 })
     }
 
@@ -54,12 +52,12 @@ impl StringsWriter {
         ensure!(self.rows < u32::MAX / 2, "there are more than two billion rows");
         self.rows += 1;
         self.end += text.len() as u64;
-        self.bytes.write_all(text.as_bytes()).at(&self.stem)?;
-        self.ends.write_all(&self.end.to_le_bytes()).at(&self.stem)
+        self.bytes.write_all(text.as_bytes())?;
+        Ok(self.ends.write_all(&self.end.to_le_bytes())?)
     }
 
     pub fn finish(mut self) -> Result<Strings> {
-        self.bytes.flush().and_then(|()| self.ends.flush()).at(&self.stem)?;
+        self.bytes.flush().and_then(|()| self.ends.flush())?;
         Strings::open(&self.stem)
     }
 }

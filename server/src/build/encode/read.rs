@@ -8,7 +8,9 @@ use anyhow::Result;
 use nextup_index::mapped::MappedMut;
 use nextup_model::{Bundle, ItemBatch};
 
-use crate::build::{Build, ReusableVectors};
+use crate::build::inherit::ReusableVectors;
+use crate::build::job::JobContext;
+use crate::build::state::Build;
 use crate::generation::{self, BuildSettings, Items, ModelInput};
 use crate::inference::{CachedVector, Preparer};
 
@@ -18,7 +20,7 @@ pub struct ChunkReader<'a> {
     pub bundle: &'a Bundle,
     pub items: &'a Items,
     pub stored: &'a nextup_model::BundleTables,
-    pub same: Option<&'a ReusableVectors>,
+    pub reusable: Option<&'a ReusableVectors>,
     /// Set if an item that the bundle's table lacks gets no vector. It says why.
     pub no_row: Option<&'a str>,
     pub preparer: Preparer,
@@ -57,7 +59,10 @@ impl ChunkReader<'_> {
 
     fn look_up(&self, row: u32) -> Result<(ModelInput, VectorSource)> {
         let input = self.settings.input(self.bundle, self.items.item(row)?);
-        let source = match self.same.and_then(|same| same.row_of(self.items.id(row), input.key)) {
+        let source = match self
+            .reusable
+            .and_then(|reusable| reusable.row_of(self.items.id(row), input.key))
+        {
             Some(_) => VectorSource::Inherited,
             None => {
                 self.stored.item(input.names())?.map_or(VectorSource::Model, VectorSource::Table)
@@ -68,8 +73,8 @@ impl ChunkReader<'_> {
 
     /// Also writes each row's key. Returns whether the bundle's table has any of the items.
     pub fn run(&self, chunks: SyncSender<(Chunk, ItemBatch)>) -> Result<bool> {
-        let (Self { build: Build { folder, progress, .. }, items, .. }, mut has_stored) =
-            (self, false);
+        let JobContext { folder, progress, .. } = &self.build.job;
+        let (items, mut has_stored) = (self.items, false);
         let mut keys =
             MappedMut::create(&folder.join(generation::INPUT_KEYS), items.rows() as usize)?;
         let (mut chunk, mut texts, mut bytes) = (Chunk::default(), Vec::new(), 0);
@@ -107,7 +112,7 @@ impl ChunkReader<'_> {
 
     fn finish(&self, mut chunk: Chunk, texts: Vec<String>) -> Result<(Chunk, ItemBatch)> {
         let keys = Vec::from_iter(chunk.rows.iter().map(|&(_, key)| key));
-        chunk.known = self.build.runtime.block_on(self.build.output.get(&keys))?;
+        chunk.known = self.build.job.runtime.block_on(self.build.cache.get(&keys))?;
         let mut seen = HashSet::<u128>::from_iter(chunk.known.keys().copied());
         let new_texts;
         (chunk.new_keys, new_texts) =

@@ -7,7 +7,8 @@ use anyhow::Result;
 use nextup_index::IndexWriter;
 
 use super::read::Chunk;
-use crate::build::Build;
+use crate::build::job::JobContext;
+use crate::build::state::Build;
 use crate::error::{api_bail, quoted};
 use crate::generation::Items;
 use crate::inference::{CachedVector, Encoded, keyed_vectors};
@@ -16,8 +17,8 @@ pub struct ChunkWriter<'a> {
     pub build: &'a Build,
     pub items: &'a Items,
     pub index: IndexWriter,
-    /// Encoder output after this number is this stage's own work.
-    pub output_at_start: i64,
+    /// Cached vectors after this number are this stage's own work.
+    pub cached_at_start: i64,
     /// Whether the model is the one being served.
     pub is_proven: bool,
 }
@@ -28,14 +29,14 @@ impl ChunkWriter<'_> {
     }
 
     fn write(&mut self, chunk: &Chunk, encoded: &[Encoded]) -> Result<()> {
-        let Build { runtime, output, progress, .. } = self.build;
-        runtime.block_on(output.put(&keyed_vectors(&chunk.new_keys, encoded)))?;
+        let Build { job: JobContext { runtime, progress, .. }, cache, .. } = self.build;
+        runtime.block_on(cache.put(&keyed_vectors(&chunk.new_keys, encoded)))?;
 
         let encoded = HashMap::<_, _>::from_iter(chunk.new_keys.iter().zip(encoded));
         let from_table = chunk.from_table.iter().map(|(row, vector)| (*row, Ok(vector), true));
         let from_model = chunk.rows.iter().map(|(row, key)| match chunk.known.get(key) {
             Some(CachedVector { number, vector }) => {
-                (*row, Ok(vector), *number > self.output_at_start)
+                (*row, Ok(vector), *number > self.cached_at_start)
             }
             None => (*row, encoded[key].as_ref(), true),
         });
@@ -60,7 +61,10 @@ impl ChunkWriter<'_> {
     /// A model that has not been served and fails on an item is more likely at fault than the item.
     fn tolerate(&self, failures: &[(u32, String)]) -> Result<()> {
         for (row, reason) in failures {
-            self.build.progress.update(|report| report.list_unencoded(self.items.id(*row), reason));
+            self.build
+                .job
+                .progress
+                .update(|report| report.list_unencoded(self.items.id(*row), reason));
         }
         match failures.first() {
             Some((row, reason)) if !(self.is_proven || self.build.force) => api_bail!(

@@ -1,7 +1,6 @@
-//! PostgreSQL: one writer at a time over all machines, and quick refusals while it is away.
+//! PostgreSQL: one writer at a time over all machines, and quick errors while it is down.
 
 use std::borrow::Cow;
-use std::str::FromStr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,23 +9,24 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use sqlx::migrate::Migrator;
 use sqlx::pool::PoolConnection;
-use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
+use sqlx::postgres::PgPoolOptions;
 use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
 use tokio::sync::{Mutex, OwnedMutexGuard, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{sleep, timeout};
 
-use super::{LONGEST_WAIT, migrated};
+use super::common::{LONGEST_WAIT, migrated};
+use super::url::DatabaseUrl;
 use crate::error::ErrorCode;
 
 static MIGRATIONS: Migrator = sqlx::migrate!("./migrations/postgres");
 
 const READERS: usize = 4;
-/// A connection goes back to the pool a moment after its turn has ended.
+/// A connection goes back to the pool a moment after its permit does.
 const CONNECTIONS: u32 = READERS as u32 + 2;
 /// A server that gives no sign of life for so long counts as down.
-const PATIENCE: Duration = Duration::from_secs(5);
-const PATIENCE_IN_OUTAGE: Duration = Duration::from_secs(1);
-const LOOK_FOR_LIFE_EVERY: Duration = Duration::from_secs(2);
+const SILENCE_LIMIT: Duration = Duration::from_secs(5);
+const SILENCE_LIMIT_IN_OUTAGE: Duration = Duration::from_secs(1);
+const CHECK_ALIVE_EVERY: Duration = Duration::from_secs(2);
 /// Connecting goes on without the caller, so that a slow server is reached in the end.
 const TIME_TO_CONNECT: Duration = Duration::from_secs(10);
 const TIME_TO_OPEN: Duration = Duration::from_secs(15);
@@ -42,20 +42,13 @@ const SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'; SET lock
 const BEGIN: &str =
     "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(121381962872176)";
 const LOCK_NOT_AVAILABLE: &str = "55P03";
-/// The starts of the states for a lost connection, a shutdown, too many connections, a session that
+/// The SQLSTATE prefixes for a lost connection, a shutdown, too many connections, a session that
 /// was cut off, and a server that has become a standby.
-const AWAY: [&str; 5] = ["08", "57P", "53300", "25P03", "25006"];
-
-/// It may hold a password, so it is shown without one.
-#[derive(Clone)]
-pub struct DatabaseUrl {
-    text: String,
-    options: PgConnectOptions,
-}
+const OUTAGE_STATES: [&str; 5] = ["08", "57P", "53300", "25P03", "25006"];
 
 pub struct Postgres {
     pool: PgPool,
-    /// With turns of its own, a pool that times out means a server that is away, not a busy one.
+    /// Callers queue for these, so a pool that times out means a server that is down, not a busy one.
     readers: Arc<Semaphore>,
     writer: Arc<Semaphore>,
     is_down: Arc<AtomicBool>,
@@ -65,13 +58,13 @@ pub struct Postgres {
 
 pub struct Reader {
     pub connection: PoolConnection<sqlx::Postgres>,
-    _turn: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 pub struct Transaction {
     pub open: sqlx::Transaction<'static, sqlx::Postgres>,
     pub server: Arc<Postgres>,
-    _turn: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl Postgres {
@@ -121,14 +114,14 @@ impl Postgres {
     }
 
     pub async fn read(&self) -> Result<Reader> {
-        let (connection, _turn) = self.connect(&self.readers).await?;
-        Ok(Reader { connection, _turn })
+        let (connection, _permit) = self.connect(&self.readers).await?;
+        Ok(Reader { connection, _permit })
     }
 
     pub async fn write(self: &Arc<Self>) -> Result<Transaction> {
-        let (connection, _turn) = self.connect(&self.writer).await?;
+        let (connection, _permit) = self.connect(&self.writer).await?;
         let begin = sqlx::Transaction::begin(connection, Some(sqlx::SqlStr::from_static(BEGIN)));
-        Ok(Transaction { open: self.answer(begin).await?, server: self.clone(), _turn })
+        Ok(Transaction { open: self.answer(begin).await?, server: self.clone(), _permit })
     }
 
     /// Awaits the server's answer, and tells an outage from a fault.
@@ -144,7 +137,7 @@ impl Postgres {
     /// A query on a dead connection looks like a slow one, except that others get no answer either.
     async fn falls_silent(&self) {
         loop {
-            sleep(LOOK_FOR_LIFE_EVERY).await;
+            sleep(CHECK_ALIVE_EVERY).await;
             if self.acquire(None).await.is_err() {
                 return;
             }
@@ -156,7 +149,7 @@ impl Postgres {
             let detail = "another program has held the database's write lock for 30 s";
             return ErrorCode::Overloaded.because(detail).into();
         }
-        if !is_away(&error) {
+        if !means_outage(&error) {
             return error.into();
         }
         if !self.is_down.swap(true, Relaxed) {
@@ -174,7 +167,7 @@ impl Postgres {
         probe: Option<OwnedMutexGuard<()>>,
     ) -> sqlx::Result<PoolConnection<sqlx::Postgres>> {
         let (pool, is_down) = (self.pool.clone(), self.is_down.clone());
-        let patience = if probe.is_some() { PATIENCE_IN_OUTAGE } else { PATIENCE };
+        let limit = if probe.is_some() { SILENCE_LIMIT_IN_OUTAGE } else { SILENCE_LIMIT };
         let acquiring = tokio::spawn(async move {
             let _probe = probe;
             let connection = pool.acquire().await?;
@@ -183,7 +176,7 @@ impl Postgres {
             }
             Ok(connection)
         });
-        match timeout(patience, acquiring).await {
+        match timeout(limit, acquiring).await {
             Ok(Ok(acquired)) => acquired,
             _ => Err(sqlx::Error::PoolTimedOut),
         }
@@ -191,15 +184,16 @@ impl Postgres {
 
     async fn connect(
         &self,
-        turns: &Arc<Semaphore>,
+        permits: &Arc<Semaphore>,
     ) -> Result<(PoolConnection<sqlx::Postgres>, OwnedSemaphorePermit)> {
-        let turn = timeout(LONGEST_WAIT, turns.clone().acquire_owned()).await.map_err(|_| {
-            ErrorCode::Overloaded
-                .because("too many requests wait for the database; try again shortly")
-        })??;
+        let permit =
+            timeout(LONGEST_WAIT, permits.clone().acquire_owned()).await.map_err(|_| {
+                ErrorCode::Overloaded
+                    .because("too many requests wait for the database; try again shortly")
+            })??;
         let probe = self.is_down().then(|| self.probe.clone().try_lock_owned()).transpose();
         let probe = probe.map_err(|_| unreachable())?;
-        Ok((self.acquire(probe).await.map_err(|error| self.explain(error))?, turn))
+        Ok((self.acquire(probe).await.map_err(|error| self.explain(error))?, permit))
     }
 }
 
@@ -213,13 +207,13 @@ fn state_of(error: &sqlx::Error) -> Cow<'_, str> {
     error.as_database_error().and_then(|error| error.code()).unwrap_or_default()
 }
 
-fn is_away(error: &sqlx::Error) -> bool {
+fn means_outage(error: &sqlx::Error) -> bool {
     matches!(error, sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut)
-        || AWAY.iter().any(|start| state_of(error).starts_with(start))
+        || OUTAGE_STATES.iter().any(|start| state_of(error).starts_with(start))
 }
 
 fn as_outage(error: anyhow::Error) -> anyhow::Error {
-    match error.chain().filter_map(|cause| cause.downcast_ref()).find(|cause| is_away(cause)) {
+    match error.chain().filter_map(|cause| cause.downcast_ref()).find(|cause| means_outage(cause)) {
         Some(cause) => ErrorCode::Unavailable.because(cause).into(),
         None => error,
     }
@@ -236,38 +230,4 @@ async fn require_utf8(connection: &mut PgConnection) -> Result<()> {
         "its encoding is {encoding}, which cannot hold all text; create it with ENCODING 'UTF8'"
     );
     Ok(())
-}
-
-impl DatabaseUrl {
-    pub fn with_password(&self) -> &str {
-        &self.text
-    }
-}
-
-impl FromStr for DatabaseUrl {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        ensure!(
-            text.starts_with("postgres://") || text.starts_with("postgresql://"),
-            "expected postgres://USER:PASSWORD@HOST/DATABASE; leave it out for SQLite"
-        );
-        let options = PgConnectOptions::from_str(text)?.disable_statement_logging();
-        // PgBouncer refuses this setting, which is only for floats that are sent as text.
-        let options = options.extra_float_digits(None);
-        let name = options.get_application_name().unwrap_or("nextup").to_owned();
-        Ok(Self { text: text.to_owned(), options: options.application_name(&name) })
-    }
-}
-
-impl std::fmt::Display for DatabaseUrl {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (options, user) = (&self.options, self.options.get_username());
-        let (host, port) = (options.get_host(), options.get_port());
-        write!(
-            formatter,
-            "postgres://{user}@{host}:{port}/{}",
-            options.get_database().unwrap_or(user)
-        )
-    }
 }

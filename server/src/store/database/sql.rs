@@ -8,7 +8,7 @@ use sqlx::postgres::{PgArguments, PgRow};
 use sqlx::sqlite::{SqliteArguments, SqliteRow};
 use sqlx::{Arguments, AssertSqlSafe, FromRow, PgConnection, SqliteConnection};
 
-use super::{Database, Engine, Open, Transaction};
+use super::handle::{Database, Engine, Open, Transaction};
 use crate::store::retry_in_outage;
 
 /// What both engines' rows can be read as.

@@ -4,11 +4,12 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use backon::{ConstantBuilder, Retryable};
 use sqlx::migrate::Migrator;
 use sqlx::sqlite::{SqliteAutoVacuum, SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{ConnectOptions, Connection, SqlitePool, pool::PoolOptions};
 
-use super::{LONGEST_WAIT, migrated};
+use super::common::{LONGEST_WAIT, migrated};
 use crate::error::api_bail;
 
 static MIGRATIONS: Migrator = sqlx::migrate!("./migrations/sqlite");
@@ -55,20 +56,19 @@ impl Sqlite {
 
     pub async fn write(&self) -> Result<sqlx::Transaction<'static, sqlx::Sqlite>> {
         let started = Instant::now();
-        loop {
-            match self.writer.begin_with("BEGIN IMMEDIATE").await {
-                Err(error) if is_busy(&error) && started.elapsed() < LONGEST_WAIT => {}
-                Err(error) if is_busy(&error) => {
-                    api_bail!(
-                        Overloaded,
-                        "another program has held the database's write lock for 30 s"
-                    )
-                }
-                Err(sqlx::Error::PoolTimedOut) => {
-                    api_bail!(Overloaded, "too many writes are waiting; try again shortly")
-                }
-                outcome => return Ok(outcome?),
+        let begun = (|| self.writer.begin_with("BEGIN IMMEDIATE"))
+            .retry(ConstantBuilder::new().without_max_times())
+            .when(|error| is_busy(error) && started.elapsed() < LONGEST_WAIT)
+            // SQLite has waited already, and a further pause could miss the lock.
+            .sleep(|_| std::future::ready(()));
+        match begun.await {
+            Err(error) if is_busy(&error) => {
+                api_bail!(Overloaded, "another program has held the database's write lock for 30 s")
             }
+            Err(sqlx::Error::PoolTimedOut) => {
+                api_bail!(Overloaded, "too many writes are waiting; try again shortly")
+            }
+            outcome => Ok(outcome?),
         }
     }
 

@@ -4,8 +4,9 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
-use super::{Job, JobKind, JobRequest, Status};
-use crate::build::{Checkpoint, Report};
+use super::job::{Job, JobKind, Status};
+use super::request::Request;
+use crate::build::Report;
 use crate::error::{ErrorCode, api_bail, quoted};
 use crate::generation::registry::check_label;
 use crate::store::{Database, On, now_millis, sql, timestamp};
@@ -22,6 +23,7 @@ pub struct Queue {
 pub(super) struct JobRow {
     pub id: i64,
     status: String,
+    evaluates: bool,
     pub request: String,
     pub attempt: i64,
     pub activations_at_start: Option<i64>,
@@ -46,14 +48,15 @@ impl Queue {
 
     /// Queues a job, or joins an identical one that has not started. Replicas come to the same
     /// conclusion at once, so an automatic request joins any re-index that is under way.
-    pub async fn submit(&self, request: &JobRequest) -> Result<Job> {
-        request.label.as_deref().map(check_label).transpose()?;
-        let json = serde_json::to_string(request)?;
+    pub async fn submit(&self, request: impl Into<Request>) -> Result<Job> {
+        let request: Request = request.into();
+        request.label().map(check_label).transpose()?;
+        let json = serde_json::to_string(&request)?;
         let mut transaction = self.database.write().await?;
         let identical = sql("SELECT * FROM jobs WHERE status = 'queued' AND request = $1
             OR $2 AND status IN ('queued', 'running') AND NOT evaluates AND generation IS NULL");
         if let Some(row) =
-            identical.bind(&json).bind(request.automatic).optional(&mut transaction).await?
+            identical.bind(&json).bind(request.is_automatic()).optional(&mut transaction).await?
         {
             return JobRow::into_job(row);
         }
@@ -62,10 +65,10 @@ impl Queue {
                     EXISTS (SELECT 1 FROM generations WHERE label = $1)
                     OR EXISTS (SELECT 1 FROM jobs WHERE status IN ('queued', 'running') AND label = $1)",
         )
-        .bind(request.label.as_ref())
+        .bind(request.label())
         .one(&mut transaction)
         .await?;
-        if let Some(label) = request.label.as_deref().filter(|_| label_is_taken) {
+        if let Some(label) = request.label().filter(|_| label_is_taken) {
             api_bail!(
                 Conflict,
                 "the label {} is taken; choose another, or delete that generation",
@@ -80,9 +83,9 @@ impl Queue {
         );
         let row: JobRow = row
             .bind(&json)
-            .bind(request.label.as_ref())
+            .bind(request.label())
             .bind(now_millis())
-            .bind(request.evaluation.is_some())
+            .bind(request.kind() == JobKind::Evaluate)
             .one(&mut transaction)
             .await?;
         sql("DELETE FROM jobs WHERE id <= $1 AND finished_at IS NOT NULL")
@@ -104,13 +107,13 @@ impl Queue {
         rows.into_iter().map(JobRow::into_job).collect()
     }
 
-    /// Of those that re-index.
+    /// The latest re-index.
     pub async fn latest(&self) -> Result<Option<Job>> {
         let row = sql("SELECT * FROM jobs WHERE NOT evaluates ORDER BY id DESC LIMIT 1");
         row.optional(&self.database).await?.map(JobRow::into_job).transpose()
     }
 
-    /// Of those that re-index and have run.
+    /// The latest re-index that has started.
     pub async fn latest_started(&self) -> Result<Option<Job>> {
         let row = sql(
             "SELECT * FROM jobs WHERE NOT evaluates AND started_at IS NOT NULL ORDER BY id DESC LIMIT 1",
@@ -147,17 +150,16 @@ impl Queue {
         }
     }
 
-    pub(super) async fn plan_of(&self, id: i64) -> Result<(JobRequest, Checkpoint)> {
-        let row: JobRow =
-            sql("SELECT * FROM jobs WHERE id = $1").bind(id).one(&self.database).await?;
-        Ok((serde_json::from_str(&row.request)?, serde_json::from_str(&row.checkpoint)?))
+    pub(super) async fn row(&self, id: i64) -> Result<JobRow> {
+        sql("SELECT * FROM jobs WHERE id = $1").bind(id).one(&self.database).await
     }
 
-    pub(super) async fn last_successful_report(&self) -> Result<Option<Report>> {
+    pub(super) async fn last_successful_report(&self, kind: JobKind) -> Result<Option<Report>> {
         let row = sql(
-            "SELECT * FROM jobs WHERE status = 'succeeded' AND NOT evaluates ORDER BY id DESC LIMIT 1",
+            "SELECT * FROM jobs WHERE status = 'succeeded' AND evaluates = $1 ORDER BY id DESC LIMIT 1",
         );
-        let row: Option<JobRow> = row.optional(&self.database).await?;
+        let row: Option<JobRow> =
+            row.bind(kind == JobKind::Evaluate).optional(&self.database).await?;
         Ok(row.map(JobRow::into_job).transpose()?.map(|job| job.report))
     }
 }
@@ -170,8 +172,13 @@ async fn get(on: impl Into<On<'_>>, id: i64) -> Result<Job> {
 }
 
 impl JobRow {
+    pub fn request(&self) -> Result<Request> {
+        let kind = if self.evaluates { JobKind::Evaluate } else { JobKind::Reindex };
+        Request::from_json(kind, &self.request)
+    }
+
     fn into_job(self) -> Result<Job> {
-        let JobRequest { label, automatic, evaluation, .. } = serde_json::from_str(&self.request)?;
+        let request = self.request()?;
         let status: Result<_, serde::de::value::Error> =
             Status::deserialize(self.status.into_deserializer());
         let (status, mut report) = (status?, serde_json::from_str::<Report>(&self.report)?);
@@ -180,14 +187,14 @@ impl JobRow {
         }
         Ok(Job {
             id: self.id,
-            kind: evaluation.map_or(JobKind::Reindex, |_| JobKind::Evaluate),
+            kind: request.kind(),
             status,
             progress: if status == Status::Succeeded { 1.0 } else { self.progress },
             generation: self.generation,
             activated: self.activated,
             error: self.error.as_deref().map(serde_json::from_str).transpose()?,
-            label,
-            automatic,
+            label: request.label().map(String::from),
+            automatic: request.is_automatic(),
             crashes: self.crashes,
             report,
             created_at: timestamp(self.created_at),
@@ -196,3 +203,6 @@ impl JobRow {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;

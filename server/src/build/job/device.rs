@@ -1,27 +1,25 @@
-//! Where a job runs a bundle's graphs, and what it does when its GPU fails it.
-
-use std::path::Path;
+//! Where a job runs a bundle's graphs, and how it gives up a GPU that fails.
 
 use anyhow::Result;
 use nextup_model::{Bundle, DeviceRequest, Error, GpuFault, GpuQuota, Workload};
 
-use super::{Build, Checkpoint, Stage};
+use super::context::JobContext;
 use crate::budget::process;
 use crate::evaluate::Subject;
 use crate::generation;
 use crate::inference::{DeviceChoice, GpuSkipped, gpu_not_used, limits_for_scoring};
 use crate::serving::Overlay;
 
-impl Build {
+impl JobContext {
     /// A job that has given up its GPU stays on the CPU.
-    pub(super) fn find_device(&self) -> Result<DeviceChoice> {
+    pub fn find_device(&self) -> Result<DeviceChoice> {
         match self.progress.report().gpu_fault {
             Some(fault) => Ok(DeviceChoice::after_fault(fault)),
             None => Ok(DeviceChoice::find(self.device)?),
         }
     }
 
-    pub(super) fn report_device(&self, choice: &DeviceChoice) {
+    pub fn report_device(&self, choice: &DeviceChoice) {
         if self.progress.report().gpu_fault.is_some() {
             return;
         }
@@ -32,7 +30,7 @@ impl Build {
     }
 
     /// `None` is the CPU.
-    pub(super) fn gpu_for(&self, bundle: &Bundle) -> Result<Option<GpuQuota>> {
+    pub fn gpu_for(&self, bundle: &Bundle) -> Result<Option<GpuQuota>> {
         let choice = self.find_device()?.for_bundle(bundle, &self.budget)?;
         if bundle.workload() != Workload::Lookup {
             tracing::info!("running the model on {} ({})", choice.device(), choice.reason);
@@ -47,7 +45,7 @@ impl Build {
         Ok(self.gpu.open(&choice, &self.budget, &served)?)
     }
 
-    pub(super) fn report_gpu_memory(&self) {
+    pub fn report_gpu_memory(&self) {
         let Some(gpu) = self.gpu.get() else { return };
         let peak = gpu.peak_bytes();
         self.progress.update(|report| {
@@ -56,58 +54,23 @@ impl Build {
         });
     }
 
-    /// Runs a stage. False if the GPU has failed it, and the checkpoint is where the CPU goes on.
-    pub(super) fn minding_gpu(
-        &self,
-        checkpoint: &mut Checkpoint,
-        stage: impl FnOnce(&mut Checkpoint) -> Result<()>,
-    ) -> Result<bool> {
-        let before = checkpoint.clone();
-        let outcome = stage(checkpoint);
+    /// The GPU's fault during the work that ended in `outcome`, if it had one.
+    pub fn gpu_fault<T>(&self, outcome: &Result<T>) -> Option<GpuFault> {
         self.report_gpu_memory();
-        let Some(fault) = self.gpu.fault(self.device, &outcome) else {
-            return outcome.map(|()| true);
-        };
-        *checkpoint = before;
-        self.give_up_gpu(fault, checkpoint).map(|()| false)
+        self.gpu.fault(self.device, outcome)
     }
 
-    /// A fault that ends the process cannot be caught. Call this after crashes without progress.
-    /// `generation` is the folder of the one that is built or evaluated.
-    pub fn blame_gpu_for_crashes(
-        &self,
-        generation: &Path,
-        checkpoint: &mut Checkpoint,
-    ) -> Result<()> {
-        let Ok(bundle) = Bundle::open(&generation.join(generation::MODEL)) else { return Ok(()) };
-        let runs_graphs = match checkpoint.stage {
-            Stage::Encode => true,
-            Stage::Tune | Stage::Check | Stage::Evaluate => bundle.workload() == Workload::Scoring,
-            _ => false,
-        };
-        if !runs_graphs || self.find_device()?.for_bundle(&bundle, &self.budget)?.gpu.is_none() {
-            return Ok(());
-        }
-        let fault = format!("the worker keeps crashing on it, in the {} stage", checkpoint.stage);
-        self.give_up_gpu(GpuFault::Failing(fault), checkpoint)
+    /// A fault that ends the process cannot be caught. So after repeated crashes in a stage that
+    /// runs `bundle`'s graphs, the GPU is blamed, if there is one.
+    pub fn gpu_fault_behind_crashes(&self, bundle: &Bundle) -> Result<Option<GpuFault>> {
+        let choice = self.find_device()?.for_bundle(bundle, &self.budget)?;
+        let stage = self.progress.report().stage;
+        let fault = format!("the worker keeps crashing on it, in the {stage} stage");
+        Ok(choice.gpu.map(|_| GpuFault::Failing(fault)))
     }
 
-    /// Only a sample of the GPU's vectors was checked, so none of them is kept. The job starts
-    /// again, which also lets the precision follow the device.
-    fn give_up_gpu(&self, fault: GpuFault, checkpoint: &mut Checkpoint) -> Result<()> {
-        let is_wrong = matches!(fault, GpuFault::Wrong(_));
-        if checkpoint.stage == Stage::Encode || (is_wrong && checkpoint.device.starts_with("cuda"))
-        {
-            self.runtime.block_on(async {
-                self.output.forget_after(checkpoint.output_at_snapshot).await?;
-                match &self.exchange {
-                    Some(exchange) => exchange.retract().await,
-                    None => Ok(()),
-                }
-            })?;
-            *checkpoint =
-                Checkpoint { made_in: checkpoint.made_in.clone(), ..Checkpoint::default() };
-        }
+    /// From now on the job runs on the CPU, or fails if it was told to use CUDA.
+    pub fn give_up_gpu(&self, fault: GpuFault) -> Result<()> {
         self.progress.update(|report| report.gpu_fault = Some(fault.to_string()));
         if self.device != DeviceRequest::Auto {
             return Err(Error::Gpu(fault).into());
@@ -116,9 +79,9 @@ impl Build {
         Ok(())
     }
 
-    /// Runs `work` with the user tower and the ranker, in the memory that a server has for them and
+    /// Runs `work` with the user tower and the reranker, in the memory that a server has for them and
     /// for its searches.
-    pub(super) fn with_subject<T: Send>(
+    pub fn with_subject<T: Send>(
         &self,
         overlay: &Overlay,
         work: impl FnOnce(Subject) -> Result<T> + Send,

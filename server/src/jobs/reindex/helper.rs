@@ -4,32 +4,27 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Queue, WorkerSettings};
-use crate::build::{self, Exchange};
-use crate::generation::archive::Archive;
+use super::request::ReindexRequest;
+use crate::build::{self, Checkpoint};
 use crate::generation::{MODEL, NAMES};
-use crate::store::{Database, blocking, files};
+use crate::jobs::queue::Queue;
+use crate::jobs::settings::WorkerSettings;
+use crate::jobs::stores::Stores;
+use crate::store::{Database, blocking, files, retry_in_outage};
 
 const POLL: Duration = Duration::from_secs(1);
 
-/// After true, the process must end, since it has loaded a model.
-pub async fn help_if_wanted(
-    settings: &WorkerSettings,
-    database: &Database,
-    archive: &Archive,
-) -> Result<bool> {
-    if !database.is_shared() || archive.objects().is_none() {
-        return Ok(false);
-    }
-    let Some(offer @ (job, attempt)) = Exchange::on_offer(database).await? else {
-        return Ok(false);
-    };
-    let (request, checkpoint) = Queue::new(database).plan_of(job).await?;
+/// True if it has helped. The process must then end, since it has loaded a model.
+pub async fn help_if_wanted(settings: &WorkerSettings, stores: &Stores) -> Result<bool> {
+    let Stores { database, archive, chunks: Some(chunks), .. } = stores else { return Ok(false) };
+    let Some(offer @ (job, attempt)) = chunks.on_offer().await? else { return Ok(false) };
+    let row = Queue::new(database).row(job).await?;
+    let request: ReindexRequest = serde_json::from_str(&row.request)?;
+    let checkpoint: Checkpoint = serde_json::from_str(&row.checkpoint)?;
     let folder = settings.dir.generation(job).with_extension("helping");
     let helping = async {
-        let exchange = Exchange::new(database, archive, job, attempt, settings.dir.name()?);
-        let (exchange, files) =
-            exchange.zip(checkpoint.files).context("its model is in no store")?;
+        let exchange = chunks.exchange(job, attempt)?;
+        let files = checkpoint.files.context("its model is in no store")?;
         tracing::info!("helping to encode job {job}");
         archive.restore(job, &files.only(&[MODEL, NAMES]), &folder).await?;
         let (folder, device, budget) =
@@ -41,7 +36,7 @@ pub async fn help_if_wanted(
             Ok(chunks) => tracing::info!("encoded {chunks} chunks of job {job}"),
             Err(error) => {
                 tracing::warn!("cannot help with job {job}: {error:#}");
-                while Exchange::on_offer(&database.retrying()).await? == Some(offer) {
+                while retry_in_outage(|| chunks.on_offer()).await? == Some(offer) {
                     tokio::time::sleep(POLL).await;
                 }
             }

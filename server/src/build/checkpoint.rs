@@ -1,0 +1,85 @@
+//! The stages of a re-index, and what it has stored of those that are finished.
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::job::{PlannedStage, Stage};
+use crate::generation::{Blend, BuildSettings, Checksums, FitPoint, Tuning};
+
+/// In the order in which they run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ReindexStage {
+    #[default]
+    Prepare,
+    Snapshot,
+    Encode,
+    Graph,
+    Behavior,
+    Tune,
+    Check,
+    Publish,
+    Clean,
+}
+
+/// One for each [`ReindexStage`], in the same order.
+pub const REINDEX_STAGES: [PlannedStage; ReindexStage::Clean as usize + 1] = [
+    PlannedStage::new(Stage::Prepare, 0.02, 0.0),
+    PlannedStage::new(Stage::Snapshot, 0.03, 1e-5),
+    PlannedStage::new(Stage::Encode, 0.5, 2e-3),
+    PlannedStage::new(Stage::Graph, 0.28, 5e-4),
+    PlannedStage::new(Stage::Behavior, 0.04, 2e-5),
+    PlannedStage::new(Stage::Tune, 0.06, 2e-5),
+    PlannedStage::new(Stage::Check, 0.05, 2e-5),
+    PlannedStage::new(Stage::Publish, 0.01, 0.0),
+    PlannedStage::new(Stage::Clean, 0.01, 2e-6),
+];
+
+impl From<ReindexStage> for Stage {
+    fn from(stage: ReindexStage) -> Self {
+        REINDEX_STAGES[stage as usize].stage
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Checkpoint {
+    /// The first stage that is not finished.
+    pub stage: ReindexStage,
+    /// The id of the data dir that has the files.
+    pub made_in: String,
+    /// The files that the object store has too.
+    pub files: Option<Checksums>,
+    #[serde(rename = "recipe")]
+    pub(super) settings: Option<BuildSettings>,
+    /// Whether the model is the one being served, so that an item it fails on is the item's fault.
+    pub(super) proven_model: bool,
+    pub(super) device: String,
+    pub(super) revision: i64,
+    /// Cached vectors after this number may belong to items that the snapshot lacks.
+    #[serde(rename = "output_at_snapshot")]
+    pub cached_at_snapshot: i64,
+    pub(super) rows: u32,
+    pub(super) dim: usize,
+    pub(super) whitened_at: Option<FitPoint>,
+    pub(super) events: u64,
+    pub(super) half_life_seconds: Option<f64>,
+    pub(super) popular_at: Option<i64>,
+    #[serde(rename = "activity")]
+    pub(super) event_offset: i64,
+    pub(super) blend: Option<Blend>,
+    pub(super) tuned_at: Option<FitPoint>,
+    pub(super) tuning: Tuning,
+    pub(super) checksums: Checksums,
+}
+
+impl Checkpoint {
+    /// The catalogue and the events that this job has read.
+    pub(super) fn fit_point(&self) -> FitPoint {
+        FitPoint { revision: self.revision, items: self.rows, events: self.events }
+    }
+
+    pub(super) fn settings(&self) -> Result<&BuildSettings> {
+        self.settings.as_ref().context("the job's checkpoint has no model")
+    }
+}

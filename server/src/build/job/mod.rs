@@ -1,0 +1,13 @@
+//! What every kind of job works with: its resources, its device, the events, and its report.
+
+mod context;
+mod device;
+mod histories;
+mod progress;
+mod report;
+mod stage;
+
+pub use context::JobContext;
+pub use progress::Progress;
+pub use report::Report;
+pub use stage::{PlannedStage, Stage};

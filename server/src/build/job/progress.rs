@@ -1,0 +1,144 @@
+//! Keeps a running job's report, and works out its progress and its ETA.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use super::report::Report;
+use super::stage::{PlannedStage, Stage};
+
+#[derive(Clone)]
+pub struct Progress(Arc<Mutex<ProgressState>>);
+
+struct ProgressState {
+    plan: &'static [PlannedStage],
+    report: Report,
+    /// The last successful job's, whose pace predicts this one's.
+    previous: Option<Report>,
+    /// The stage's seconds are counted up to here.
+    counted_until: Instant,
+    /// When the stage's pace began to be measured, and how far it had come by then.
+    paced_from: Option<(Instant, f64)>,
+}
+
+impl Progress {
+    pub fn new(
+        plan: &'static [PlannedStage],
+        mut report: Report,
+        previous: Option<Report>,
+    ) -> Self {
+        // A job that has not started has the default report, whatever its kind.
+        let planned = plan.iter().find(|planned| planned.stage == report.stage).or(plan.first());
+        report.stage = planned.map_or(report.stage, |planned| planned.stage);
+        Self(Arc::new(Mutex::new(ProgressState {
+            plan,
+            report,
+            previous,
+            counted_until: Instant::now(),
+            paced_from: None,
+        })))
+    }
+
+    pub fn enter(&self, stage: Stage) {
+        let mut state = self.0.lock();
+        state.count_time();
+        (state.report.stage, state.report.stage_progress, state.paced_from) = (stage, 0.0, None);
+    }
+
+    /// `share` is how much of the stage is done.
+    pub fn advance(&self, share: f64) {
+        let mut state = self.0.lock();
+        state.report.stage_progress = share.clamp(state.report.stage_progress, 1.0);
+        if share > 0.0 && state.paced_from.is_none() {
+            state.paced_from = Some((Instant::now(), share));
+        }
+    }
+
+    /// The work so far says nothing about the pace of what follows.
+    pub fn restart_pace(&self) {
+        self.0.lock().paced_from = None;
+    }
+
+    pub fn update(&self, change: impl FnOnce(&mut Report)) {
+        change(&mut self.0.lock().report);
+    }
+
+    pub fn warn(&self, warning: String) {
+        tracing::warn!("{warning}");
+        self.update(|report| {
+            report.warnings.retain(|earlier| *earlier != warning);
+            report.warnings.push(warning);
+        });
+    }
+
+    pub fn report(&self) -> Report {
+        let mut state = self.0.lock();
+        state.count_time();
+        Report {
+            overall_progress: state.overall_progress(),
+            eta_seconds: state.seconds_left().map(f64::ceil),
+            ..state.report.clone()
+        }
+    }
+}
+
+impl ProgressState {
+    fn count_time(&mut self) {
+        let since = std::mem::replace(&mut self.counted_until, Instant::now());
+        let seconds = self.report.stage_seconds.entry(self.report.stage).or_default();
+        *seconds = ((*seconds + since.elapsed().as_secs_f64()) * 1e4).round() / 1e4;
+    }
+
+    /// The stages that are done, and the current one with those after it.
+    fn split_plan(&self) -> (&[PlannedStage], &[PlannedStage]) {
+        let current = self.plan.iter().position(|planned| planned.stage == self.report.stage);
+        self.plan.split_at(current.unwrap_or(0))
+    }
+
+    fn overall_progress(&self) -> f64 {
+        let (done, rest) = self.split_plan();
+        let current = rest.first().map(|planned| planned.weight * self.report.stage_progress);
+        done.iter().map(|planned| planned.weight).chain(current).sum::<f64>().min(1.0)
+    }
+
+    fn seconds_left(&self) -> Option<f64> {
+        let Report { stage: current, stage_progress: done, items, .. } = self.report;
+        let expected = |&PlannedStage { stage, seconds_per_item, .. }: &PlannedStage| {
+            let previous = self.previous.as_ref();
+            let measured = previous
+                .and_then(|job| Some(job.stage_seconds.get(&stage)? / f64::from(job.items.max(1))));
+            let whole = measured.unwrap_or(seconds_per_item) * f64::from(items);
+            match self.paced_from {
+                _ if stage != current => whole,
+                Some((since, from)) if done > from => {
+                    since.elapsed().as_secs_f64() * (1.0 - done) / (done - from)
+                }
+                _ => whole * (1.0 - done),
+            }
+        };
+        (items > 0).then(|| self.split_plan().1.iter().map(expected).sum())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PLAN: [PlannedStage; 2] =
+        [PlannedStage::new(Stage::Encode, 0.75, 2.0), PlannedStage::new(Stage::Check, 0.25, 1.0)];
+
+    #[test]
+    fn progress_and_the_eta_follow_the_plan_of_the_jobs_kind() {
+        let progress = Progress::new(&PLAN, Report { items: 10, ..Report::default() }, None);
+        let state = || {
+            let report = progress.report();
+            (report.stage, report.overall_progress, report.eta_seconds)
+        };
+        assert_eq!(state(), (Stage::Encode, 0.0, Some(30.0)));
+        progress.advance(0.5);
+        assert_eq!(state(), (Stage::Encode, 0.375, Some(20.0)));
+        progress.enter(Stage::Check);
+        assert_eq!(state(), (Stage::Check, 0.75, Some(10.0)));
+    }
+}

@@ -1,0 +1,56 @@
+//! The first stage: settles the model, the device and the build settings, and copies the model.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use nextup_model::Copying;
+
+use super::checkpoint::Checkpoint;
+use super::state::Build;
+use crate::generation::{self, BuildSettings, BundleNames};
+use crate::inference::{self, Chosen};
+use crate::store::{files, now_millis};
+
+pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
+    let folder = &build.job.folder;
+    files::recreate_folder(folder)?;
+    files::sync(folder.parent().unwrap_or(folder))?;
+    let (chosen, active) = (choose_model(build)?, build.active_manifest());
+    if let Some((active_folder, manifest)) = build.job.active.as_ref().zip(active.as_ref())
+        && chosen.copying == Copying::HardLinks
+    {
+        let damaged = "the active generation's copy of the model is damaged; pass --model";
+        manifest.checksums.verify_part(active_folder, generation::MODEL).context(damaged)?;
+    }
+    let bundle = chosen.bundle.copy_to(&folder.join(generation::MODEL), chosen.copying)?;
+
+    let (fingerprint, inherited) = (bundle.fingerprint()?, active.map(|active| active.settings));
+    let proven = inherited.as_ref().filter(|settings| settings.fingerprint == fingerprint);
+    let whitening = inherited.as_ref().is_none_or(|settings| settings.whitening);
+    checkpoint.proven_model = proven.is_some();
+    checkpoint.settings = Some(BuildSettings {
+        model: chosen.source,
+        fingerprint,
+        precision: Some(chosen.precision),
+        known_since: proven.map_or_else(now_millis, |settings| settings.known_since),
+        text_fields: chosen.text_fields,
+        whitening: build.choice.whitening.unwrap_or(whitening),
+        events: build.event_choice.over(inherited.map(|old| old.events).unwrap_or_default()),
+    });
+    BundleNames::write(&folder.join(generation::NAMES), &bundle)?;
+    checkpoint.checksums.seal(folder, generation::NAMES)?;
+    checkpoint.checksums.seal(folder, generation::MODEL)
+}
+
+/// This may download the model, and build its graphs in the job's folder.
+fn choose_model(Build { job, choice, .. }: &Build) -> Result<Chosen> {
+    let progress = job.progress.clone();
+    let downloading =
+        Arc::new(move |done, total: u64| progress.advance(done as f64 / total.max(1) as f64));
+    let (active, device) = (job.active.as_deref(), job.find_device()?);
+    let chosen = choice.resolve(active, device, &job.budget, &job.folder, downloading)?;
+    job.budget.require(inference::needs(&chosen.bundle, chosen.device.gpu.is_some())?)?;
+    chosen.warnings.iter().for_each(|warning| job.progress.warn(warning.clone()));
+    job.report_device(&chosen.device);
+    Ok(chosen)
+}

@@ -1,0 +1,49 @@
+//! Runs the stages of a re-index, up to the one that publishes.
+
+use anyhow::Result;
+use nextup_model::Workload;
+
+use super::checkpoint::{Checkpoint, ReindexStage};
+use super::state::Build;
+use super::{behavior, check, encode, gpu_fault, graph, prepare, snapshot};
+use crate::generation::{self, Checksums};
+use crate::store::files;
+
+impl Build {
+    /// Runs the checkpoint's stage, and moves the checkpoint on to the next.
+    ///
+    /// False if the process must end first, since ONNX Runtime and CUDA cannot be unloaded.
+    pub fn advance(&self, checkpoint: &mut Checkpoint) -> Result<bool> {
+        let mut after = checkpoint.clone();
+        let outcome = self.run_stage(&mut after);
+        if let Some(fault) = self.job.gpu_fault(&outcome) {
+            return gpu_fault::fall_back(self, fault, checkpoint).map(|()| false);
+        }
+        *checkpoint = outcome.map(|()| after)?;
+        Ok(checkpoint.stage != ReindexStage::Graph || self.bundle()?.workload() == Workload::Lookup)
+    }
+
+    fn run_stage(&self, checkpoint: &mut Checkpoint) -> Result<()> {
+        use ReindexStage::*;
+        let (outcome, next) = match checkpoint.stage {
+            Prepare => (prepare::run(self, checkpoint), Snapshot),
+            Snapshot => (snapshot::run(self, checkpoint), Encode),
+            Encode => (encode::run(self, checkpoint), Graph),
+            Graph => (graph::run(self, checkpoint), Behavior),
+            Behavior => (behavior::build_tables(self, checkpoint), Tune),
+            Tune => (behavior::tune(self, checkpoint), Check),
+            Check => (check::run(self, checkpoint), Publish),
+            Publish | Clean => return Ok(()),
+        };
+        outcome?;
+        checkpoint.stage = next;
+        files::sync(&self.job.folder)
+    }
+
+    /// What another machine needs to go on from the checkpoint, or to serve its generation.
+    pub fn files(&self, checkpoint: &Checkpoint) -> Result<Checksums> {
+        let mut files = checkpoint.checksums.clone();
+        let rest = if checkpoint.stage < ReindexStage::Publish { "" } else { generation::MANIFEST };
+        files.seal(&self.job.folder, rest).map(|()| files)
+    }
+}

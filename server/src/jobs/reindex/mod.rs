@@ -1,0 +1,10 @@
+//! The job that builds a generation. `build/` has its stages and its checkpoint.
+
+mod helper;
+mod publish;
+mod request;
+mod runner;
+
+pub use helper::help_if_wanted;
+pub use request::ReindexRequest;
+pub use runner::run;

@@ -1,0 +1,22 @@
+//! What a re-index is asked to do.
+
+use nextup_model::DeviceRequest;
+use serde::{Deserialize, Serialize};
+
+use crate::behavior::EventChoice;
+use crate::inference::ModelChoice;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReindexRequest {
+    pub choice: ModelChoice,
+    pub events: EventChoice,
+    /// By default the worker's own.
+    pub device: Option<DeviceRequest>,
+    pub label: Option<String>,
+    pub activate: bool,
+    pub force: bool,
+    pub full: bool,
+    /// Nobody asked for it: the server queued it by itself.
+    pub automatic: bool,
+}
