@@ -1,30 +1,23 @@
-//! A set of rows, at one bit a row.
+//! A set of rows, at one bit a row. It grows as rows are inserted.
+
+use fixedbitset::FixedBitSet;
 
 #[derive(Clone, Debug, Default)]
-pub struct RowSet {
-    /// Rows past the last word are not in the set.
-    words: Vec<u64>,
-}
+pub struct RowSet(FixedBitSet);
 
 impl RowSet {
     /// The rows from 0 up to `rows`.
     pub fn first(rows: u32) -> Self {
-        let mut words = vec![u64::MAX; rows.div_ceil(64) as usize];
-        if let Some(last) = words.last_mut() {
-            *last >>= (64 - rows % 64) % 64;
-        }
-        Self { words }
+        let mut bits = FixedBitSet::with_capacity(rows as usize);
+        bits.insert_range(..);
+        Self(bits)
     }
 
     /// The rows of the lists that are under `rows`.
     pub fn among<'a>(rows: u32, lists: impl Iterator<Item = &'a [u32]>) -> Self {
-        let mut words = vec![0u64; rows.div_ceil(64) as usize];
-        for list in lists {
-            for &row in list.iter().filter(|&&row| row < rows) {
-                words[row as usize / 64] |= 1 << (row % 64);
-            }
-        }
-        Self { words }
+        let mut bits = FixedBitSet::with_capacity(rows as usize);
+        lists.flatten().filter(|&&row| row < rows).for_each(|&row| bits.insert(row as usize));
+        Self(bits)
     }
 
     /// The most that a set of so many rows takes.
@@ -34,22 +27,18 @@ impl RowSet {
 
     #[inline]
     pub fn contains(&self, row: u32) -> bool {
-        self.words.get(row as usize / 64).is_some_and(|word| word >> (row % 64) & 1 == 1)
+        self.0.contains(row as usize)
     }
 
     #[inline]
     pub fn insert(&mut self, row: u32) {
-        let at = row as usize / 64;
-        if at >= self.words.len() {
-            self.words.resize(at + 1, 0);
-        }
-        self.words[at] |= 1 << (row % 64);
+        self.0.grow_and_insert(row as usize);
     }
 
     #[inline]
     pub fn remove(&mut self, row: u32) {
-        if let Some(word) = self.words.get_mut(row as usize / 64) {
-            *word &= !(1 << (row % 64));
+        if self.contains(row) {
+            self.0.remove(row as usize);
         }
     }
 
@@ -58,31 +47,26 @@ impl RowSet {
     }
 
     pub fn count(&self) -> usize {
-        self.words.iter().map(|word| word.count_ones() as usize).sum()
+        self.0.count_ones(..)
     }
 
     pub fn and(mut self, other: &Self) -> Self {
-        self.words.truncate(other.words.len());
-        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= other);
+        self.0.intersect_with(&other.0);
         self
     }
 
     pub fn or(mut self, other: &Self) -> Self {
-        self.words.resize(self.words.len().max(other.words.len()), 0);
-        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
+        self.0.union_with(&other.0);
         self
     }
 
     pub fn without(mut self, other: &Self) -> Self {
-        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= !other);
+        self.0.difference_with(&other.0);
         self
     }
 
     pub fn iter(&self) -> impl Iterator<Item = u32> {
-        (0..).zip(&self.words).flat_map(|(at, &word): (u32, _)| {
-            let rest = std::iter::successors(Some(word), |&word| Some(word & word.wrapping_sub(1)));
-            rest.take_while(|&word| word != 0).map(move |word| at * 64 + word.trailing_zeros())
-        })
+        self.0.ones().map(|row| row as u32)
     }
 }
 
@@ -91,5 +75,22 @@ impl FromIterator<u32> for RowSet {
         let mut set = Self::default();
         rows.into_iter().for_each(|row| set.insert(row));
         set
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sets_of_different_lengths_combine_and_growing_adds_no_row() {
+        let (mut first, far) = (RowSet::first(3), RowSet::from_iter([1, 700]));
+        let rows = |set: RowSet| Vec::from_iter(set.iter());
+        assert_eq!(rows(first.clone().or(&far)), [0, 1, 2, 700]);
+        assert_eq!(rows(far.clone().and(&first)), [1]);
+        assert_eq!(rows(far.without(&first)), [700]);
+        first.remove(900);
+        first.insert(40);
+        assert_eq!((first.count(), rows(first)), (4, vec![0, 1, 2, 40]));
     }
 }
