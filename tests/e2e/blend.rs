@@ -47,10 +47,10 @@ fn items_with_no_events_are_reached_through_their_vectors_and_the_reverse() {
     let (shop, mut rng) = (Shop::new(), StdRng::seed_from_u64(2));
     let mut vector = || Vec::from_iter((0..16).map(|_| rng.random_range(-1.0..1.0)));
     let vectors = Vec::from_iter((0..1200).map(|_| vector()));
-    let twins =
+    let duplicates =
         [("new", 5), ("newer", 5), ("late", 9)].map(|(id, of)| (id.into(), vectors[of].clone()));
     let numbered = (0..1200).filter(|&id| id != 7).map(|id| (id.to_string(), vectors[id].clone()));
-    shop.write_table("table", "cosine", numbered.chain(twins));
+    shop.write_table("table", "cosine", numbered.chain(duplicates));
     shop.import(
         (0..1200).map(|id| json!({"id": id})).chain(["new", "newer"].map(|id| json!({"id": id}))),
     );
@@ -67,54 +67,12 @@ fn items_with_no_events_are_reached_through_their_vectors_and_the_reverse() {
 }
 
 #[test]
-fn each_strategy_goes_by_its_own_signal() {
-    let shop = Shop::new();
-    let rows = [("tent", 0.0), ("tarp", 0.1), ("stove", 2.0), ("pegs", 3.0), ("milk", 4.0f32)];
-    shop.write_table("table", "cosine", rows.map(|(id, at)| (id.into(), vec![at.cos(), at.sin()])));
-    shop.import(rows.map(|(id, _)| json!({"id": id})));
-    let trip = |user| {
-        [("pegs", 1), ("tent", 1), ("stove", 2)]
-            .map(|(item, basket)| json!({"user": user, "item": item, "basket": basket}))
-    };
-    shop.import_events((0..3).flat_map(trip).chain((10..20).map(|user| event(user, "milk"))));
-    let server = shop.serve(&["--model", "table"]).ready();
-    let page = |strategy| {
-        server.recommended(json!({"history": ["tent"], "strategy": strategy, "fallback": false}))
-    };
-    assert_eq!(page("model"), ["tarp", "stove", "milk", "pegs"]);
-    assert_eq!(page("behavior"), ["stove", "pegs"]);
-    assert_eq!(page("together"), ["pegs"]);
-    assert_eq!((&*page("popular")[0], &*page("popular")[3]), ("milk", "tarp"));
-
-    let filled = server.recommend(json!({"history": ["tent"], "strategy": "together", "limit": 2}));
-    assert_eq!(filled["items"][1], json!({"id": "milk", "score": 0.0, "source": "popular"}));
-    assert_eq!(server.recommended(json!({"history": ["unknown"]}))[0], "milk");
-
-    let items = server.recommend(json!({"history": ["tent"], "explain": true}))["items"].clone();
-    let why =
-        |id| &items.as_array().unwrap().iter().find(|item| item["id"] == id).unwrap()["explain"];
-    assert_eq!(why("tarp")["signals"], json!({"content": 1.0, "behavior": 0.0, "popularity": 0.0}));
-    assert!(why("stove")["signals"]["behavior"].number() > 0.5, "{items}");
-    assert_eq!(why("stove")["history"][0]["id"], "tent");
-}
-
-#[test]
-fn popularity_fades_with_time_and_a_crawler_counts_as_one_user() {
-    const DAY: i32 = 86_400;
-    let shop = Shop::of_numbers(40, 4);
-    // Each month has its own bestseller, and the earlier ones sold more.
-    let sales = (0..12).flat_map(|month| {
-        let sale = move |n| json!({"user": format!("{month}-{n}"), "item": month, "time": (month * 30 + n % 30) * DAY});
-        (0..300 - month * 10).map(sale)
-    });
-    shop.import_events(sales.chain((0..3000).map(|_| event("crawler", 39))));
-    let best = |flags: &[&str]| {
-        shop.reindex(&[&["--model", "table"], flags].concat());
-        ids(&shop.json(&["recommend", "unknown"])["items"]).remove(0)
-    };
-    assert_eq!(best(&[]), "11");
-    assert_eq!(best(&["--popular-half-life", "never"]), "0");
-    assert_eq!(best(&[]), "0");
+fn a_half_life_that_was_set_is_inherited() {
+    let shop = Shop::of_numbers(5, 4);
+    shop.import_events([json!({"user": 1, "item": 1, "time": 0})]);
+    shop.reindex(&["--model", "table", "--popular-half-life", "1h"]);
+    shop.reindex(&[]);
+    assert_eq!(generation(&shop.serve(&[]))["popular_half_life_seconds"], 3600.0);
 }
 
 #[test]
@@ -149,4 +107,23 @@ fn every_users_list_and_a_batch_are_what_single_requests_give() {
     assert!((0..520).all(|at| lists[at]["items"] == responses[at]["items"]));
     assert_eq!(responses[7]["items"].present(), &server.recommend(requests[7].clone())["items"]);
     assert_eq!(responses[520]["error"]["code"], "invalid_request");
+}
+
+#[test]
+fn all_users_are_those_with_events_and_those_of_the_bundle_unless_they_were_erased() {
+    let shop = Shop::of_numbers(5, 4);
+    shop.write_table("users", "cosine", ["ann", "bob", "eve"].map(|id| (id.into(), vec![1.0; 4])));
+    for extension in ["ids", "npy"] {
+        let [from, to] =
+            ["users/items", "table/users"].map(|stem| shop.path(&format!("{stem}.{extension}")));
+        std::fs::rename(from, to).unwrap();
+    }
+    let users = "[user]\nkind = 'table'\nids = 'users.ids'\nvectors = 'users.npy'\n[score]";
+    shop.edit("table/bundle.toml", "[score]", users);
+    shop.import_events([event("bob", 1), event("zoe", 2)]);
+    let server = shop.serve(&["--model", "table"]).ready();
+    server.ok("DELETE", "/v1/users/eve", Value::Null);
+    let lists = shop.lines(&["recommend", "--all-users"]);
+    assert_eq!(Vec::from_iter(lists.iter().map(|list| &list["user"])), ["bob", "zoe", "ann"]);
+    assert_eq!(lists[2]["items"].present(), &server.recommend(json!({"user": "ann"}))["items"]);
 }

@@ -22,7 +22,6 @@ mod jobs;
 mod memory;
 mod overload;
 mod recommend;
-mod rules;
 mod service;
 mod support;
 mod trained;

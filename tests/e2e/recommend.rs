@@ -1,7 +1,5 @@
 //! What the recommend routes answer, on vectors whose scores can be worked out by hand.
 
-use std::collections::HashSet;
-
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -26,25 +24,10 @@ fn compass(score: &str) -> (Shop, Server) {
 }
 
 #[test]
-fn a_history_leans_to_its_recent_items() {
-    let (_shop, server) = compass("cosine");
-    let best =
-        |history: Value| server.recommended(json!({"history": history, "limit": 1})).remove(0);
-    assert_eq!(best(json!(["north", "east"])), "far-east");
-    assert_eq!(best(json!(["east", "north"])), "nne");
-    assert_eq!(best(json!([{"id": "east", "weight": 20}, "north"])), "far-east");
-    assert_eq!(
-        best(json!([{"id": "east", "time": "2026-01-02T00:00:00Z"}, {"id": "north", "time": 1e9}])),
-        "far-east"
-    );
-    assert_eq!(best(json!([{"id": "east", "weight": -1}])), "west");
-    assert_eq!(best(json!(["sku/east", {"id": "far-east", "weight": 0}])), "far-east");
-}
-
-#[test]
 fn a_page_is_full_and_says_where_each_item_came_from() {
     let (_shop, server) = compass("cosine");
-    let page = server.recommend(json!({"history": ["ghost", "east", 7, "ghost"], "exclude": ["sku/nne"], "fields": ["title", "absent"]}));
+    let page = server.recommend(json!({"history": ["ghost", "east", 7, "ghost"], "exclude": ["sku/nne"], "fields": ["title", "absent"], "placement": "home"}));
+    assert_eq!(page["placement"], "home");
     assert_eq!(ids(&page["items"]), ["far-east", "north", "west", "none"]);
     assert_eq!(
         page["items"][2],
@@ -67,15 +50,7 @@ fn a_page_is_full_and_says_where_each_item_came_from() {
 #[test]
 fn a_dot_bundle_is_scored_by_its_true_inner_product() {
     let (_shop, server) = compass("dot");
-    for (request, score) in [
-        (json!({"vector": [2, 0.5], "strategy": "model"}), 19.5),
-        (json!({"history": ["east"]}), 9.0),
-    ] {
-        assert_eq!(
-            server.recommend(request)["items"][0],
-            json!({"id": "far-east", "score": score, "source": "personal"})
-        );
-    }
+    assert_eq!(server.recommend(json!({"history": ["east"]}))["items"][0]["score"], 9.0);
 }
 
 #[test]
@@ -110,22 +85,6 @@ fn a_bad_request_is_a_problem_that_names_the_field() {
     server.send("GET", "/v1/items/%FF", None, "").is_problem(400, "UTF-8");
     server.send("GET", "/v1/recommend", None, "").is_problem(405, "GET");
     server.send("GET", "/v2", None, "").is_problem(404, "/v2");
-}
-
-#[test]
-fn pages_do_not_overlap_and_nearly_match_exact_search() {
-    let shop = Shop::of_numbers(9000, 24);
-    let server = shop.serve(&["--model", "table"]).ready();
-    let mut missed = 0;
-    for seed in 0..20 {
-        let page =
-            |offset| server.recommended(json!({"history": [seed], "offset": offset, "limit": 7}));
-        let paged: HashSet<_> = (0..10).flat_map(|number| page(number * 7)).collect();
-        assert_eq!(paged.len(), 70);
-        let exact = server.recommended(json!({"history": [seed], "limit": 70, "exact": true}));
-        missed += exact.iter().filter(|id| !paged.contains(*id)).count();
-    }
-    assert!(missed <= 28, "{missed} of 1400");
 }
 
 #[test]

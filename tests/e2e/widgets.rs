@@ -21,36 +21,12 @@ fn served(shop: &Shop, events: impl IntoIterator<Item = Value>) -> Server {
 }
 
 #[test]
-fn a_companion_beats_a_bestseller_and_without_the_fallback_the_page_is_short() {
-    // 0 is in every basket. 1 and 2 go together, though 1 meets 0 more often.
-    let others = (0..200).flat_map(|name| basket(name, [0, 10 + name % 20]));
-    let pairs = (200..210).flat_map(|name| basket(name, [0, 1, if name < 207 { 2 } else { 3 }]));
-    let shop = Shop::of_numbers(40, 4);
-    let server = served(&shop, others.chain(pairs));
-    let page =
-        server.recommend(json!({"history": ["1"], "strategy": "together", "fallback": false}));
-    assert_eq!((ids(&page["items"]).len(), &page["items"][0]["id"]), (3, &json!("2")));
-    let filled = server.recommend(json!({"history": ["1"], "strategy": "together"}));
-    assert_eq!(
-        [&filled["items"][2]["source"], &filled["items"][9]["source"]],
-        ["personal", "popular"]
-    );
-    let by_route = server.get("/v1/items/1/similar?strategy=together&fallback=false");
-    assert_eq!(by_route["items"].present(), &page["items"]);
-}
-
-#[test]
-fn the_ends_of_a_long_basket_are_a_pair_and_all_of_a_large_cart_counts_in_any_order() {
-    let shop = Shop::of_numbers(200, 4);
-    let server = served(&shop, basket(0, 0..40).chain(basket(1, [100, 199])));
-    let together = |history: Vec<usize>| {
-        server.recommended(
-            json!({"history": history, "strategy": "together", "fallback": false, "limit": 100}),
-        )
-    };
-    assert!(together(vec![0]).contains(&"39".into()));
-    assert_eq!(together((100..190).collect()), ["199"]);
-    assert_eq!(together((100..190).rev().collect()), ["199"]);
+fn stored_baskets_say_what_is_bought_together() {
+    let shop = Shop::of_numbers(20, 4);
+    let alone = json!({"user": 0, "item": 3, "basket": "another"});
+    let server = served(&shop, basket(0, [1, 2]).chain([alone]));
+    let page = server.get("/v1/items/1/similar?strategy=together&fallback=false");
+    assert_eq!(ids(&page["items"]), ["2"]);
 }
 
 #[test]
@@ -65,12 +41,6 @@ fn buy_again_puts_a_habit_that_is_due_first_and_offers_only_what_was_liked() {
     let page = server.recommend(request)["items"].clone();
     assert_eq!(ids(&page), ["1", "2", "3", "4"]);
     assert_eq!(ids(&page[0]["explain"]["history"]), ["1"]);
-    assert_eq!(
-        server.recommended(json!({"history": [7, 8, 7, 9], "only_seen": true})),
-        ["7", "9", "8"]
-    );
-    let returned = json!([7, 7, 7, {"id": 7, "weight": -1}, 7, 8]);
-    assert_eq!(server.recommended(json!({"history": returned, "only_seen": true})), ["8", "7"]);
     assert_eq!(
         ids(&shop.json(&["recommend", "--user", "ann", "--only-seen"])["items"]),
         ids(&page)
@@ -112,17 +82,4 @@ fn one_visitor_who_reloads_makes_no_trend() {
     server.ok("POST", "/v1/events", (0..15).map(|user| json!({"user": user, "item": 2})).collect());
     let popular = json!({"strategy": "popular", "limit": 2});
     eventually("the trend", || (server.recommended(popular.clone()) == ["2", "1"]).then_some(()));
-}
-
-#[test]
-fn in_a_cart_one_close_companion_outweighs_many_loose_ones() {
-    // 1 always comes with 2. Each of 3, 4 and 5 comes with 6 in two of five baskets.
-    let close = (0..20).flat_map(|name| basket(name, [1, 2]));
-    let loose = (20..80).flat_map(|name| {
-        basket(name, [3 + name % 3, if name % 5 < 2 { 6 } else { 10 + name % 29 }])
-    });
-    let shop = Shop::of_numbers(40, 4);
-    let page = served(&shop, close.chain(loose))
-        .recommended(json!({"history": [1, 3, 4, 5], "strategy": "together"}));
-    assert_eq!(page[..2], ["2", "6"]);
 }

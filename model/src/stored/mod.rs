@@ -90,6 +90,25 @@ impl BundleTables {
         self.positions.find([table.ids, name]).map(|row| table.read(row)).transpose()
     }
 
+    /// Gives the id of each user that has a row in the user table or stored fields, once.
+    pub fn for_each_user<E: From<Error>>(
+        &self,
+        bundle: &Bundle,
+        mut take: impl FnMut(&str) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let table = self.users.as_ref().map(|table| table.ids);
+        let fields = self.user_fields.as_ref().map(|fields| fields.name);
+        bundle.for_each_name(|[list, user], _, _, id| {
+            let is_in_table =
+                || table.is_some_and(|ids| self.positions.find([ids, user]).is_some());
+            if Some(list) == table || Some(list) == fields && !is_in_table() {
+                take(id)
+            } else {
+                Ok(())
+            }
+        })
+    }
+
     /// At most `count` rows, from all over the user table.
     pub(crate) fn some_users(&self, count: usize) -> Result<Vec<Vec<f32>>> {
         let Some(table) = &self.users else { return Ok(Vec::new()) };

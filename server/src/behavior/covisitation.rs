@@ -24,6 +24,8 @@ const BASKET_REACH: usize = 100;
 const DISTANT_LINE: f32 = 0.25;
 /// Added to both counts, so that one chance meeting of two rare items is not a certainty.
 const SMOOTHING: f32 = 3.0;
+/// Brings the strength of a rare co-visit to where the logarithm bends.
+const RARE_COVISIT_GAIN: f32 = 20.0;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -64,12 +66,21 @@ impl CovisitTable {
         self.pairs.is_empty()
     }
 
+    pub fn between(&self, from: u32, to: u32) -> Option<&Covisit> {
+        self.of(from).iter().find(|covisit| covisit.row == to)
+    }
+
     /// The strongest first.
     pub fn of(&self, row: u32) -> &[Covisit] {
         let end_of = |row: u32| self.ends.get(row as usize).map(|&end| end as usize);
         let start = row.checked_sub(1).and_then(end_of).unwrap_or(0);
         end_of(row).and_then(|end| self.pairs.get(start..end)).unwrap_or_default()
     }
+}
+
+/// A strength as a feature.
+pub fn log_strength(strength: f32) -> f32 {
+    (RARE_COVISIT_GAIN * strength).ln_1p()
 }
 
 pub fn most_bytes(items: u64, events: u64) -> u64 {

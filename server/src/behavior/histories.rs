@@ -9,7 +9,7 @@ use nextup_index::mapped::{Mapped, MappedMut};
 use crate::store::{ArrayWriter, files};
 
 pub const NO_TIME: i64 = i64::MIN;
-const STEPS: &str = "steps";
+const EVENTS: &str = "steps";
 const USERS: &str = "users";
 const TIME_SAMPLE: usize = 50_000;
 
@@ -42,13 +42,13 @@ struct User {
 pub struct HistoryFile {
     folder: PathBuf,
     rows: u32,
-    steps: Mapped<HistoryEvent>,
+    events: Mapped<HistoryEvent>,
     users: Mapped<User>,
 }
 
 pub struct HistoryWriter {
     folder: PathBuf,
-    steps: ArrayWriter<HistoryEvent>,
+    events: ArrayWriter<HistoryEvent>,
     users: ArrayWriter<User>,
     user: Option<u64>,
 }
@@ -56,23 +56,23 @@ pub struct HistoryWriter {
 impl HistoryWriter {
     pub fn create(folder: &Path) -> Result<Self> {
         files::recreate_folder(folder)?;
-        let steps = ArrayWriter::create(&folder.join(STEPS))?;
+        let events = ArrayWriter::create(&folder.join(EVENTS))?;
         let users = ArrayWriter::create(&folder.join(USERS))?;
-        Ok(Self { folder: folder.to_owned(), steps, users, user: None })
+        Ok(Self { folder: folder.to_owned(), events, users, user: None })
     }
 
     /// A user's steps must come together, oldest first.
-    pub fn push(&mut self, user: u64, step: HistoryEvent) -> Result<()> {
-        ensure!(self.steps.written() < u32::MAX as usize, "there are over four billion events");
+    pub fn push(&mut self, user: u64, event: HistoryEvent) -> Result<()> {
+        ensure!(self.events.written() < u32::MAX as usize, "there are over four billion events");
         if self.user.replace(user) != Some(user) {
-            self.users.push(User { hash: user, start: self.steps.written() as u64 })?;
+            self.users.push(User { hash: user, start: self.events.written() as u64 })?;
         }
-        self.steps.push(step)
+        self.events.push(event)
     }
 
     /// `rows` is the generation's number of rows.
     pub fn finish(self, rows: u32) -> Result<HistoryFile> {
-        self.steps.finish()?.finish()?;
+        self.events.finish()?.finish()?;
         self.users.finish()?.finish()?;
         files::sync(&self.folder)?;
         HistoryFile::open(&self.folder, rows)
@@ -81,13 +81,13 @@ impl HistoryWriter {
 
 impl HistoryFile {
     pub fn open(folder: &Path, rows: u32) -> Result<Self> {
-        let steps = Mapped::open_any_length(&folder.join(STEPS))?;
+        let events = Mapped::open_any_length(&folder.join(EVENTS))?;
         let users = Mapped::open_any_length(&folder.join(USERS))?;
-        Ok(Self { folder: folder.to_owned(), rows, steps, users })
+        Ok(Self { folder: folder.to_owned(), rows, events, users })
     }
 
     pub fn whole(&self) -> Result<Histories<'_>> {
-        Histories::of(self, |user| self.steps_of(user).len())
+        Histories::of(self, |user| self.events_of(user).len())
     }
 
     /// The same log in other rows, without the steps that `translate` has no row for.
@@ -99,20 +99,20 @@ impl HistoryFile {
     ) -> Result<Self> {
         let mut writer = HistoryWriter::create(&self.folder.join(name))?;
         for (user, User { hash, .. }) in (0..).zip(self.users.iter()) {
-            for step in self.steps_of(user) {
-                translate(step.row)
-                    .map(|row| writer.push(*hash, HistoryEvent { row, ..*step }))
+            for event in self.events_of(user) {
+                translate(event.row)
+                    .map(|row| writer.push(*hash, HistoryEvent { row, ..*event }))
                     .transpose()?;
             }
         }
         writer.finish(rows)
     }
 
-    fn steps_of(&self, user: u32) -> &[HistoryEvent] {
+    fn events_of(&self, user: u32) -> &[HistoryEvent] {
         let start = |user: u32| {
-            self.users.get(user as usize).map_or(self.steps.len(), |u| u.start as usize)
+            self.users.get(user as usize).map_or(self.events.len(), |u| u.start as usize)
         };
-        self.steps.get(start(user)..start(user + 1)).unwrap_or_default()
+        self.events.get(start(user)..start(user + 1)).unwrap_or_default()
     }
 }
 
@@ -132,7 +132,7 @@ impl<'a> Histories<'a> {
 
     /// `keep` says how many of a user's steps stay.
     pub fn narrowed(&self, keep: impl Fn(u32, &[HistoryEvent]) -> usize) -> Result<Self> {
-        Self::of(self.log, |user| keep(user, self.steps(user)).min(self.steps(user).len()))
+        Self::of(self.log, |user| keep(user, self.events(user)).min(self.events(user).len()))
     }
 
     /// Where scratch files go.
@@ -153,8 +153,8 @@ impl<'a> Histories<'a> {
         self.log.users[user as usize].hash
     }
 
-    pub fn steps(&self, user: u32) -> &'a [HistoryEvent] {
-        &self.log.steps_of(user)[..self.lengths[user as usize] as usize]
+    pub fn events(&self, user: u32) -> &'a [HistoryEvent] {
+        &self.log.events_of(user)[..self.lengths[user as usize] as usize]
     }
 
     pub fn count(&self) -> usize {
@@ -169,8 +169,11 @@ impl<'a> Histories<'a> {
     /// The same among the steps that `counts` takes.
     pub fn time_among(&self, share: f64, counts: impl Fn(&HistoryEvent) -> bool) -> Option<i64> {
         let times = || {
-            let steps = self.users().flat_map(|user| self.steps(user));
-            steps.filter(|step| counts(step)).map(|step| step.time).filter(|&time| time != NO_TIME)
+            let events = self.users().flat_map(|user| self.events(user));
+            events
+                .filter(|event| counts(event))
+                .map(|event| event.time)
+                .filter(|&time| time != NO_TIME)
         };
         let mut sample = Vec::from_iter(times().step_by(times().count() / TIME_SAMPLE + 1));
         sample.sort_unstable();

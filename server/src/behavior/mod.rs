@@ -2,6 +2,7 @@
 //! These tables name no user. All that they are built from and in is mapped files.
 
 mod covisitation;
+mod decay;
 mod histories;
 mod popularity;
 mod postings;
@@ -9,7 +10,7 @@ mod postings;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-pub use covisitation::{Covisit, CovisitTable};
+pub use covisitation::{Covisit, CovisitTable, log_strength};
 pub use histories::{Histories, HistoryEvent, HistoryFile, HistoryWriter, NO_TIME};
 use nextup_index::mapped::Mapped;
 pub use popularity::{HalfLife, Popularity, USUAL_HALF_LIFE, latest_time};

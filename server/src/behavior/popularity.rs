@@ -8,6 +8,7 @@ use nextup_index::Hit;
 use nextup_index::mapped::MappedMut;
 use serde::{Deserialize, Serialize};
 
+use super::decay::{Decay, latest_times};
 use super::postings::{Posting, Postings, share_of};
 use super::{Histories, HistoryEvent, NO_TIME};
 use crate::store::{ArrayWriter, now_millis};
@@ -29,7 +30,7 @@ const SURPRISE: f64 = 0.1;
 #[repr(C)]
 pub struct Popularity {
     pub count: f32,
-    /// Each event is halved for every half-life of its age. One with no time is not.
+    /// Each event counts by its [`Decay`].
     pub decayed: f32,
     /// Each event is halved for every later one of its user. That shows a trend without times.
     pub late: f32,
@@ -67,10 +68,9 @@ pub fn write(
     postings: &Postings,
     half_life: Option<f64>,
 ) -> Result<MappedMut<Popularity>> {
-    let (latest, mut order) = (
-        latest_time(postings.histories).unwrap_or_else(now_millis),
-        ArrayWriter::create(&folder.join(ORDER))?,
-    );
+    let times = latest_times(liked(postings.histories).map(|(event, _)| event.time));
+    let (decay, mut order) =
+        (Decay::new(&times, half_life), ArrayWriter::create(&folder.join(ORDER))?);
     let mut table =
         MappedMut::<Popularity>::create(&folder.join(BY_ROW), postings.rows() as usize)?;
     for (row, slot) in (0..).zip(table.iter_mut()) {
@@ -78,7 +78,7 @@ pub fn write(
         for Posting { history, at, share } in postings.to(row) {
             let weight = f64::from(history[at].weight * share);
             sums[0] += weight;
-            sums[1] += weight * decay(history[at].time, latest, half_life);
+            sums[1] += weight * decay.share(history[at].time);
             sums[2] += weight * 0.5f64.powi((history.len() - 1 - at).min(64) as i32);
         }
         let [count, decayed, late] = sums.map(|sum| sum as f32);
@@ -95,46 +95,40 @@ pub fn write(
 /// Ages count from the latest event, so an old log works as it did in its day.
 pub fn latest_time(histories: &Histories) -> Option<i64> {
     let past = NO_TIME + 1..=now_millis();
-    liked(histories).map(|(step, _)| step.time).filter(|time| past.contains(time)).max()
-}
-
-fn decay(time: i64, now: i64, half_life: Option<f64>) -> f64 {
-    match half_life.filter(|_| time != NO_TIME && time < now) {
-        Some(seconds) => ((time - now) as f64 / 1000.0 / seconds).exp2(),
-        None => 1.0,
-    }
+    liked(histories).map(|(event, _)| event.time).filter(|time| past.contains(time)).max()
 }
 
 fn liked<'a>(histories: &'a Histories) -> impl Iterator<Item = (&'a HistoryEvent, f64)> {
-    histories.users().map(|user| histories.steps(user)).flat_map(|history| {
+    histories.users().map(|user| histories.events(user)).flat_map(|history| {
         let share = f64::from(share_of(history));
-        history.iter().filter(|step| step.is_liked()).map(move |step| (step, share))
+        history.iter().filter(|event| event.is_liked()).map(move |event| (event, share))
     })
 }
 
 /// The half-life under which the events from `cutoff` on are likeliest, given the earlier ones.
 fn tune(histories: &Histories, cutoff: i64) -> Result<Option<f64>> {
-    let latest = || liked(histories).filter(|(step, _)| step.time >= cutoff);
-    let earlier = || liked(histories).filter(|(step, _)| step.time < cutoff);
-    let count = |steps: &mut dyn Iterator<Item = (&HistoryEvent, f64)>| {
-        steps.map(|(_, share)| share).sum::<f64>()
+    let latest = || liked(histories).filter(|(event, _)| event.time >= cutoff);
+    let earlier = || liked(histories).filter(|(event, _)| event.time < cutoff);
+    let count = |events: &mut dyn Iterator<Item = (&HistoryEvent, f64)>| {
+        events.map(|(_, share)| share).sum::<f64>()
     };
-    let timed_earlier = count(&mut earlier().filter(|(step, _)| step.time != NO_TIME));
+    let timed_earlier = count(&mut earlier().filter(|(event, _)| event.time != NO_TIME));
     if count(&mut latest()).min(timed_earlier) < FEWEST_LATEST {
         return Ok(Some(USUAL_HALF_LIFE));
     }
     let mut sums = MappedMut::<f64>::scratch(histories.folder(), histories.rows() as usize)?;
-    let mut best = (f64::MIN, None);
+    let (times, mut best) =
+        (latest_times(earlier().map(|(event, _)| event.time)), (f64::MIN, None));
     for half_life in [None].into_iter().chain(HALF_LIVES.map(Some)) {
+        let decay = Decay::new(&times, half_life);
         sums.fill(0.0);
-        for (step, share) in earlier() {
-            sums[step.row as usize] +=
-                f64::from(step.weight) * share * decay(step.time, cutoff, half_life);
+        for (event, share) in earlier() {
+            sums[event.row as usize] += f64::from(event.weight) * share * decay.share(event.time);
         }
         let total = sums.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         let chance =
             |row: u32| (1.0 - SURPRISE) * sums[row as usize] / total + SURPRISE / sums.len() as f64;
-        let likelihood = latest().map(|(step, share)| share * chance(step.row).ln()).sum();
+        let likelihood = latest().map(|(event, share)| share * chance(event.row).ln()).sum();
         if likelihood > best.0 {
             best = (likelihood, half_life);
         }

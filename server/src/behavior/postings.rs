@@ -36,8 +36,9 @@ impl<'a> Postings<'a> {
     pub fn of(histories: &'a Histories<'a>) -> Result<Self> {
         let liked = || {
             histories.users().flat_map(|user| {
-                let steps = (0..).zip(histories.steps(user)).filter(|(_, step)| step.is_liked());
-                steps.map(move |(at, step)| (step.row as usize, EventRef { user, at }))
+                let events =
+                    (0..).zip(histories.events(user)).filter(|(_, event)| event.is_liked());
+                events.map(move |(at, event)| (event.row as usize, EventRef { user, at }))
             })
         };
         let count = liked().count();
@@ -62,7 +63,7 @@ impl<'a> Postings<'a> {
         let start = row.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
         let places = &self.places[start as usize..self.ends[row as usize] as usize];
         places.chunk_by(|a, b| a.user == b.user).flat_map(|of_user| {
-            let history = self.histories.steps(of_user[0].user);
+            let history = self.histories.events(of_user[0].user);
             let share = share_of(history) * (FULL_REPEATS / of_user.len() as f32).min(1.0);
             of_user.iter().map(move |place| Posting { history, at: place.at as usize, share })
         })

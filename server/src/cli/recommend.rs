@@ -12,10 +12,12 @@ use super::output::{Output, plain};
 use super::settings::Settings;
 use crate::budget::{Ledger, ModelNeeds};
 use crate::catalog::item::elements;
-use crate::catalog::{Events, no_such_item};
+use crate::catalog::{EventPosition, Events, PAGE_EVENTS, no_such_item};
+use crate::generation::Generation;
 use crate::metrics::Metrics;
 use crate::recommend::{Name, Recommended, Recommender, Request, Response, Source, Strategy};
 use crate::serving::{GenerationManager, Searcher};
+use crate::store::blocking;
 
 #[derive(Args)]
 pub struct Recommend {
@@ -145,7 +147,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
 
     if all_users {
         let answer = async |user| answer(Request { user: Some(user), ..request.clone() }).await;
-        for_all_users(&Events::new(&database), answer).await?;
+        for_all_users(&Events::new(&database), searcher.generation.clone(), answer).await?;
         return recommender.placements.store().await;
     }
     let response = answer(request).await?;
@@ -154,21 +156,44 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
     output.print(&response, || table(&searcher, &response.items))
 }
 
+/// The users that have events, and then those that only the model's bundle stores.
 async fn for_all_users(
     events: &Events,
+    generation: Arc<Generation>,
     answer: impl AsyncFn(Name) -> Result<Response>,
 ) -> Result<()> {
-    let (mut stdout, mut users) =
-        (BufWriter::new(std::io::stdout()), events.users_after("").await?);
-    if users.is_empty() {
-        bail!("no user has stored events; see `nextup import events`, or name one with --user");
-    }
+    let (mut stdout, mut has_written) = (BufWriter::new(std::io::stdout()), false);
+    let mut write = async |user: String| {
+        let response = answer(Name(user.clone())).await?;
+        has_written = true;
+        anyhow::Ok(writeln!(stdout, "{}", serde_json::to_string(&UsersList { user, response })?)?)
+    };
+    let mut users = events.users_after("").await?;
     while let Some(last) = users.last().cloned() {
         for user in users {
-            let response = answer(Name(user.clone())).await?;
-            writeln!(stdout, "{}", serde_json::to_string(&UsersList { user, response })?)?;
+            write(user).await?;
         }
         users = events.users_after(&last).await?;
+    }
+
+    let (sender, mut stored) = tokio::sync::mpsc::channel(PAGE_EVENTS as usize);
+    let reading = blocking(move || {
+        let send = |user: &str| anyhow::Ok(sender.blocking_send(user.to_owned())?);
+        generation.stored.for_each_user(&generation.bundle, send)
+    });
+    let writing = async move {
+        while let Some(user) = stored.recv().await {
+            let has_events =
+                !events.of_user_after(&user, EventPosition::START, 1).await?.is_empty();
+            if !has_events && events.erased_among(&[&user]).await?.is_empty() {
+                write(user).await?;
+            }
+        }
+        Ok(())
+    };
+    tokio::try_join!(writing, reading)?;
+    if !has_written {
+        bail!("no user has stored events; see `nextup import events`, or name one with --user");
     }
     Ok(stdout.flush()?)
 }

@@ -6,11 +6,11 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::holdout::{Case, sample};
+use super::holdout::{Case, interactions, sample};
 use super::metrics::{CASES_AT_ONCE, page};
 use super::{Accuracy, Method, OnProgress, Scores, Task};
 use crate::behavior::{Behavior, Histories, HistoryEvent};
-use crate::recommend::{Habits, History, Interaction, ResolvedQuery, ScoringContext};
+use crate::recommend::{History, Repurchases, ResolvedQuery, ScoringContext};
 use crate::store::RowSet;
 
 /// The rest of a larger basket is not asked for.
@@ -29,7 +29,7 @@ pub struct Basket<'a> {
 /// Up to `most` of the baskets from `cutoff` on that the task can be set for, drawn at random.
 pub fn since<'a>(whole: &Histories<'a>, task: Task, cutoff: i64, most: usize) -> Vec<Basket<'a>> {
     let basket = |(user, start, length): (u32, usize, usize)| {
-        let (earlier, rest) = whole.steps(user).split_at(start);
+        let (earlier, rest) = whole.events(user).split_at(start);
         let seed = xxh3_64_with_seed(&rest[0].basket.to_le_bytes(), whole.hash(user));
         Basket {
             case: Case::at(whole, user, start),
@@ -39,7 +39,7 @@ pub fn since<'a>(whole: &Histories<'a>, task: Task, cutoff: i64, most: usize) ->
         }
     };
     let all = whole.users().flat_map(|user| {
-        let runs = whole.steps(user).chunk_by(|a, b| a.basket == b.basket);
+        let runs = whole.events(user).chunk_by(|a, b| a.basket == b.basket);
         runs.scan(0, move |start, run| {
             Some((user, std::mem::replace(start, *start + run.len()), run.len()))
         })
@@ -50,7 +50,7 @@ pub fn since<'a>(whole: &Histories<'a>, task: Task, cutoff: i64, most: usize) ->
             && match task {
                 Task::NextBasket => {
                     !basket.rows().is_empty()
-                        && basket.earlier.iter().any(|step| step.basket != 0 && step.is_liked())
+                        && basket.earlier.iter().any(|event| event.basket != 0 && event.is_liked())
                 }
                 _ => basket.rows().len() > 1,
             }
@@ -62,7 +62,7 @@ pub fn since<'a>(whole: &Histories<'a>, task: Task, cutoff: i64, most: usize) ->
 }
 
 pub fn scores(
-    context: ScoringContext,
+    scoring: ScoringContext,
     baskets: &[Basket],
     task: Task,
     method: Method,
@@ -70,33 +70,33 @@ pub fn scores(
     progress: OnProgress,
 ) -> Result<Scores> {
     let (rows, mut recommended, mut found) =
-        (context.overlay.existing_rows(), RowSet::default(), Vec::new());
-    let bestsellers = bestsellers(context.behavior, k + MOST_LINES);
+        (scoring.overlay.existing_rows(), RowSet::default(), Vec::new());
+    let bestsellers = bestsellers(scoring.behavior, k + MOST_LINES);
     let ask = |basket: &Basket| match task {
         _ if method == Method::Bestsellers => {
             let (wanted, own) = (basket.wanted(task), basket.rows());
-            let is_open = |row: &u32| wanted.contains(row) || !own.contains(row);
-            Ok(bestsellers.iter().copied().filter(is_open).take(k).collect())
+            let is_eligible = |row: &u32| wanted.contains(row) || !own.contains(row);
+            Ok(bestsellers.iter().copied().filter(is_eligible).take(k).collect())
         }
-        Task::NextBasket => basket.foretell(context, rows.clone(), method, k),
-        _ => basket.complete(context, rows.clone(), method, k),
+        Task::NextBasket => basket.predict_next(scoring, rows.clone(), method, k),
+        _ => basket.complete(scoring, rows.clone(), method, k),
     };
     for some in baskets.chunks(CASES_AT_ONCE) {
         for (basket, page) in some.iter().zip(some.par_iter().map(ask).collect::<Result<Vec<_>>>()?)
         {
             let wanted = basket.wanted(task);
-            let places =
-                (0..).zip(&page).filter(|(_, row)| wanted.contains(row)).map(|(place, _)| place);
-            found.push(Accuracy::of_page(&Vec::from_iter(places), wanted.len(), k));
+            let ranks =
+                (0..).zip(&page).filter(|(_, row)| wanted.contains(row)).map(|(rank, _)| rank);
+            found.push(Accuracy::of_page(&Vec::from_iter(ranks), wanted.len(), k));
             page.into_iter().for_each(|row| recommended.insert(row));
         }
         progress(found.len() as f64 / baskets.len() as f64);
     }
     let cold =
-        found.iter().zip(baskets).filter(|(_, basket)| basket.is_cold(task, context.behavior));
+        found.iter().zip(baskets).filter(|(_, basket)| basket.is_cold(task, scoring.behavior));
     Ok(Scores {
         all: Accuracy::mean(found.iter().copied()).unwrap_or_default(),
-        coverage: recommended.count() as f64 / f64::from(context.overlay.rows()),
+        coverage: recommended.count() as f64 / f64::from(scoring.overlay.rows()),
         cold: Accuracy::mean(cold.map(|(accuracy, _)| *accuracy)),
     })
 }
@@ -107,8 +107,9 @@ impl Basket<'_> {
     }
 
     fn rows(&self) -> Vec<u32> {
-        let mut rows =
-            Vec::from_iter(self.lines.iter().filter(|step| step.is_liked()).map(|step| step.row));
+        let mut rows = Vec::from_iter(
+            self.lines.iter().filter(|event| event.is_liked()).map(|event| event.row),
+        );
         rows.sort_unstable();
         rows.dedup();
         rows
@@ -126,58 +127,59 @@ impl Basket<'_> {
 
     fn complete(
         &self,
-        context: ScoringContext,
+        scoring: ScoringContext,
         rows: RowSet,
         method: Method,
         k: usize,
     ) -> Result<Vec<u32>> {
         let hidden = self.wanted(Task::BasketCompletion)[0];
-        let others = Vec::from_iter(self.lines.iter().copied().filter(|step| step.row != hidden));
-        let mut wish = self.case.after(&others).wish(context, method.strategy())?;
+        let others = Vec::from_iter(self.lines.iter().copied().filter(|event| event.row != hidden));
+        let mut query = self.case.after(&others).query(scoring, method.strategy())?;
         if method == Method::Together {
-            wish.history = History::remembering(
-                others.len(),
-                interactions(&others).map(Interaction::weighted),
-            );
+            query.history = History::new(others.len(), interactions(&others));
         }
-        page(context, &wish, rows.without(&wish.history.seen), k)
+        page(scoring, &query, rows.without(&query.history.seen), k)
     }
 
-    fn foretell(
+    fn predict_next(
         &self,
-        context: ScoringContext,
+        scoring: ScoringContext,
         rows: RowSet,
         method: Method,
         k: usize,
     ) -> Result<Vec<u32>> {
-        let wish = self.case.wish(context, method.strategy())?;
-        let rows = rows.without(&wish.history.disliked);
+        let query = self.case.query(scoring, method.strategy())?;
+        let rows = rows.without(&query.history.disliked);
         match method {
             Method::OnlySeen => {
-                let habits = Some(Habits::at(self.lines[0].time, interactions(self.earlier)));
-                let bought = rows.and(&wish.history.seen);
-                page(context, &ResolvedQuery { habits, ..ResolvedQuery::default() }, bought, k)
+                let repurchases =
+                    Some(Repurchases::at(self.lines[0].time, interactions(self.earlier)));
+                let bought = rows.and(&query.history.seen);
+                page(scoring, &ResolvedQuery { repurchases, ..ResolvedQuery::default() }, bought, k)
             }
             Method::MostRecent => Ok(self.bought(&rows, k, |_, age| (0, age))),
             Method::MostFrequent => {
                 Ok(self.bought(&rows, k, |count, age| (usize::MAX - count, age)))
             }
-            _ => page(context, &wish, rows, k),
+            _ => page(scoring, &query, rows, k),
         }
     }
 
     /// The `k` earlier items with the least keys, given each one's count and the events since its last.
     fn bought(
         &self,
-        open: &RowSet,
+        eligible: &RowSet,
         k: usize,
         key: impl Fn(usize, usize) -> (usize, usize),
     ) -> Vec<u32> {
         let mut items = FxHashMap::<u32, (usize, usize)>::default();
-        let likes =
-            self.earlier.iter().rev().filter(|step| step.is_liked() && open.contains(step.row));
-        for (age, step) in likes.take(LATEST_EVENTS).enumerate() {
-            items.entry(step.row).or_insert((0, age)).0 += 1;
+        let likes = self
+            .earlier
+            .iter()
+            .rev()
+            .filter(|event| event.is_liked() && eligible.contains(event.row));
+        for (age, event) in likes.take(LATEST_EVENTS).enumerate() {
+            items.entry(event.row).or_insert((0, age)).0 += 1;
         }
         let mut items = Vec::from_iter(items);
         items.sort_unstable_by_key(|&(_, (count, age))| key(count, age));
@@ -192,12 +194,4 @@ fn bestsellers(behavior: &Behavior, count: usize) -> Vec<u32> {
         .iter()
         .for_each(|&row| top.offer(Hit { row, score: behavior.popularity(row).count }));
     top.into_best_first().iter().map(|hit| hit.row).collect()
-}
-
-fn interactions(steps: &[HistoryEvent]) -> impl Iterator<Item = Interaction> {
-    steps.iter().rev().map(|step| Interaction {
-        row: step.row,
-        weight: step.weight.into(),
-        time: step.time,
-    })
 }

@@ -3,10 +3,11 @@
 use anyhow::Result;
 
 use super::holdout::{Case, sample, without_last_like};
-use super::metrics::{ndcg, ranks};
-use super::{OnProgress, SEEN_ELSEWHERE, Subject, tune};
+use super::metrics::{ndcg, paired, ranks};
+use super::subject::{OnProgress, SEEN_ELSEWHERE, Subject};
+use super::tune::tune;
 use crate::behavior::{Behavior, HalfLife, HistoryFile};
-use crate::generation::{Comparison, Figures, Outcome};
+use crate::generation::{Comparison, Outcome};
 use crate::recommend::Strategy;
 use crate::serving::Overlay;
 use crate::store::RowSet;
@@ -16,33 +17,32 @@ const MOST_USERS: usize = 20_000;
 /// Where each takes a run of a user tower or a ranker.
 const MOST_USERS_OF_GRAPHS: usize = 4000;
 const K: usize = 10;
-/// Standard errors to each side of a 95% interval.
-const CONFIDENCE: f64 = 1.96;
 
 /// The items that both generations have, and their events, in the rows of one of them.
 pub struct CommonItems {
     rows: RowSet,
-    log: HistoryFile,
+    file: HistoryFile,
     most_users: usize,
 }
 
 impl CommonItems {
     /// For `old` and for `new`. `log` is in the rows of `new`.
-    pub fn by_both(old: &Overlay, new: &Overlay, log: &HistoryFile) -> Result<[Self; 2]> {
+    pub fn by_both(old: &Overlay, new: &Overlay, file: &HistoryFile) -> Result<[Self; 2]> {
         let row_in = |to: &Overlay, from: &Overlay, row| {
             to.generation().items.row_of_id(from.generation().items.id(row))
         };
         let shared = |own: &Overlay, other| {
             RowSet::from_iter((0..own.rows()).filter(|&row| row_in(other, own, row).is_some()))
         };
-        let in_old = log.translated("old", old.rows(), |row| row_in(old, new, row))?;
-        let in_new = log.translated("new", new.rows(), |row| row_in(old, new, row).map(|_| row))?;
+        let in_old = file.translated("old", old.rows(), |row| row_in(old, new, row))?;
+        let in_new =
+            file.translated("new", new.rows(), |row| row_in(old, new, row).map(|_| row))?;
         let has_graphs =
             [old, new].iter().any(|overlay| overlay.generation().bundle.scores_by_graph());
         let most_users = if has_graphs { MOST_USERS_OF_GRAPHS } else { MOST_USERS };
         Ok([
-            Self { rows: shared(old, new), log: in_old, most_users },
-            Self { rows: shared(new, old), log: in_new, most_users },
+            Self { rows: shared(old, new), file: in_old, most_users },
+            Self { rows: shared(new, old), file: in_new, most_users },
         ])
     }
 
@@ -53,7 +53,7 @@ impl CommonItems {
         half_life: HalfLife,
         progress: OnProgress,
     ) -> Result<Vec<f64>> {
-        let (whole, is_asked) = (self.log.whole()?, |hash: u64| hash & 1 == 1);
+        let (whole, is_asked) = (self.file.whole()?, |hash: u64| hash & 1 == 1);
         let has_case =
             |&user: &u32| is_asked(whole.hash(user)) && Case::last_of(&whole, user).is_some();
         let users =
@@ -67,11 +67,11 @@ impl CommonItems {
         })?;
         let behavior = Behavior::temporary(&known, half_life)?;
         let cases = Vec::from_iter(users.iter().filter_map(|&user| Case::last_of(&whole, user)));
-        let context = subject.context(&behavior, &blend);
-        let ranks = ranks(context, &self.rows, &cases, Strategy::Auto, K, &|done| {
+        let scoring = subject.scoring(&behavior, &blend);
+        let ranks = ranks(scoring, &self.rows, &cases, Strategy::Auto, K, &|done| {
             progress(0.7 + 0.3 * done)
         })?;
-        Ok(ranks.places.into_iter().map(ndcg).collect())
+        Ok(ranks.ranks.into_iter().map(ndcg).collect())
     }
 }
 
@@ -86,27 +86,4 @@ pub fn compare(before: &[f64], after: &[f64]) -> Comparison {
     let figures = paired(before, after);
     let outcome = if figures.interval[1] < 0.0 { Outcome::Worse } else { Outcome::Passed };
     Comparison { outcome, users, figures: Some(figures), note: SEEN_ELSEWHERE.into() }
-}
-
-pub fn paired(before: &[f64], after: &[f64]) -> Figures {
-    let count = after.len() as f64;
-    let [old_ndcg, new_ndcg] = [before, after].map(|gains| gains.iter().sum::<f64>() / count);
-    let change = new_ndcg - old_ndcg;
-    let squares: f64 =
-        before.iter().zip(after).map(|(old, new)| (new - old - change).powi(2)).sum();
-    let margin = CONFIDENCE * (squares / (count - 1.0) / count).sqrt();
-    Figures { old_ndcg, new_ndcg, interval: [change - margin, change + margin] }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_interval_goes_by_each_users_own_change() {
-        let steady = paired(&[0.25, 1.0, 0.5, 0.75], &[0.0, 0.75, 0.25, 0.5]);
-        assert_eq!(steady.interval, [-0.25, -0.25]);
-        let [low, high] = paired(&[0.0, 0.0, 1.0, 1.0], &[1.0, 1.0, 0.0, 0.0]).interval;
-        assert!(low == -high && (high - 1.96 / 3.0f64.sqrt()).abs() < 1e-12);
-    }
 }

@@ -5,7 +5,9 @@ use std::collections::BinaryHeap;
 use anyhow::Result;
 
 use crate::behavior::{Behavior, Histories, HistoryEvent};
-use crate::recommend::{History, ResolvedQuery, ScoringContext, Strategy};
+use crate::recommend::{
+    History, Interaction, ResolvedQuery, ScoringContext, Strategy, latest_opinions,
+};
 
 /// It points into the mapped log, so it is no larger for a longer history.
 #[derive(Clone, Copy)]
@@ -17,15 +19,15 @@ pub struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    pub fn at(part: &Histories<'a>, user: u32, at: usize) -> Self {
-        let steps = part.steps(user);
-        Self { user: part.hash(user), before: &steps[..at], next: &steps[at] }
+    pub fn at(histories: &Histories<'a>, user: u32, at: usize) -> Self {
+        let events = histories.events(user);
+        Self { user: histories.hash(user), before: &events[..at], next: &events[at] }
     }
 
     /// The user's last like, if another comes before it.
-    pub fn last_of(part: &Histories<'a>, user: u32) -> Option<Self> {
-        let mut likes = likes_from_end(part.steps(user));
-        likes.next().zip(likes.next()).map(|(last, _)| Self::at(part, user, last))
+    pub fn last_of(histories: &Histories<'a>, user: u32) -> Option<Self> {
+        let mut likes = likes_from_end(histories.events(user));
+        likes.next().zip(likes.next()).map(|(last, _)| Self::at(histories, user, last))
     }
 
     /// The same user and held-out event, after another history.
@@ -37,19 +39,19 @@ impl<'a> Case<'a> {
     }
 
     pub fn history(&self) -> History {
-        History::remembering(0, self.latest_first())
+        History::new(0, interactions(self.before))
     }
 
     /// What a request for this user comes to. Only `auto` has the fallback, so that the other
     /// strategies stand alone.
-    pub fn wish(&self, context: ScoringContext, strategy: Strategy) -> Result<ResolvedQuery> {
-        let (model, mut user_embedding) = (context.model(), None);
+    pub fn query(&self, scoring: ScoringContext, strategy: Strategy) -> Result<ResolvedQuery> {
+        let (model, mut user_embedding) = (scoring.model(), None);
         if model.bundle.is_trained() && strategy.asks_model() {
             let user_features = model.user_features_by_hash(self.user)?;
             user_embedding = model.user_embedding(model.prepare(
                 user_features,
-                context.overlay,
-                self.latest_first(),
+                scoring.overlay,
+                interactions(self.before).map(Interaction::weighted),
             )?)?;
         }
         let fallback = strategy == Strategy::Auto;
@@ -62,25 +64,28 @@ impl<'a> Case<'a> {
         })
     }
 
-    fn latest_first(&self) -> impl Iterator<Item = (u32, f64)> {
-        self.before.iter().rev().map(|step| (step.row, step.weight.into()))
-    }
-
     pub fn is_cold(&self, behavior: &Behavior) -> bool {
         behavior.popularity(self.next.row).count == 0.0
     }
 }
 
+/// Those of the events that count, the latest first.
+pub fn interactions(events: &[HistoryEvent]) -> impl Iterator<Item = Interaction> {
+    latest_opinions(events.iter().rev().map(|&HistoryEvent { row, weight, time, .. }| {
+        Interaction { row, weight: weight.into(), time }
+    }))
+}
+
 /// Where the likes stand, the latest first. Only a like is ever asked for.
-pub fn likes_from_end(steps: &[HistoryEvent]) -> impl Iterator<Item = usize> {
-    (0..steps.len()).rev().filter(|&at| steps[at].is_liked())
+pub fn likes_from_end(events: &[HistoryEvent]) -> impl Iterator<Item = usize> {
+    (0..events.len()).rev().filter(|&at| events[at].is_liked())
 }
 
 /// `users` are in order. The others keep all their events.
-pub fn without_last_like<'a>(part: &Histories<'a>, users: &[u32]) -> Result<Histories<'a>> {
-    part.narrowed(|user, steps| {
-        let last = users.binary_search(&user).ok().and_then(|_| likes_from_end(steps).next());
-        last.unwrap_or(steps.len())
+pub fn without_last_like<'a>(histories: &Histories<'a>, users: &[u32]) -> Result<Histories<'a>> {
+    histories.narrowed(|user, events| {
+        let last = users.binary_search(&user).ok().and_then(|_| likes_from_end(events).next());
+        last.unwrap_or(events.len())
     })
 }
 

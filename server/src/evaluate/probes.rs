@@ -14,25 +14,27 @@ use crate::behavior::Histories;
 use crate::recommend::Strategy;
 
 const USER_EMBEDDINGS: usize = 300;
-const LONGEST_MADE_UP: usize = 8;
+const LONGEST_SYNTHETIC: usize = 8;
 
 /// From real histories, from random ones where those are too few, and from stored users.
-pub fn probes(subject: Subject, log: &Histories) -> Result<Vec<Probe>> {
+pub fn probes(subject: Subject, file: &Histories) -> Result<Vec<Probe>> {
     let (overlay, generation) = (subject.overlay, subject.overlay.generation());
-    let context = subject.context(&generation.behavior, &generation.manifest.blend);
-    let (model, case) = (context.model(), |user| Case::last_of(log, user));
-    let users = sample(log.users().filter(|&user| case(user).is_some()), USER_EMBEDDINGS, |user| {
-        log.hash(user)
-    });
+    let scoring = subject.scoring(&generation.behavior, &generation.manifest.blend);
+    let (model, case) = (scoring.model(), |user| Case::last_of(file, user));
+    let users =
+        sample(file.users().filter(|&user| case(user).is_some()), USER_EMBEDDINGS, |user| {
+            file.hash(user)
+        });
     let real = users.par_iter().filter_map(|&user| case(user));
-    let real = real.map(|case| Ok(case.wish(context, Strategy::Model)?.user_embedding));
-    let made_up = (users.len()..USER_EMBEDDINGS).into_par_iter().map(|seed| {
+    let real = real.map(|case| Ok(case.query(scoring, Strategy::Model)?.user_embedding));
+    let synthetic = (users.len()..USER_EMBEDDINGS).into_par_iter().map(|seed| {
         let mut rng = StdRng::seed_from_u64(seed as u64);
         let history =
-            (0..=seed % LONGEST_MADE_UP).map(|_| (rng.random_range(0..overlay.rows()), 1.0));
+            (0..=seed % LONGEST_SYNTHETIC).map(|_| (rng.random_range(0..overlay.rows()), 1.0));
         Ok(model.user_embedding(model.prepare(UserFeatures::default(), overlay, history)?)?)
     });
-    let user_embeddings: Vec<Option<UserEmbedding>> = real.chain(made_up).collect::<Result<_>>()?;
+    let user_embeddings: Vec<Option<UserEmbedding>> =
+        real.chain(synthetic).collect::<Result<_>>()?;
     let user_embeddings =
         user_embeddings.into_iter().flatten().chain(model.stored_user_embeddings(USER_EMBEDDINGS)?);
     let queries =

@@ -1,8 +1,8 @@
 //! How a generation weighs the signals, and what was measured about that.
 
 use nextup_index::{Index, Metric};
-use nextup_model::ranker::Ranker;
-use serde::{Deserialize, Serialize};
+use nextup_model::ranker::StoredRanker;
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 const LENGTH_SAMPLE: u32 = 1000;
@@ -12,9 +12,26 @@ pub struct Blend {
     /// Of a typical item's vector. Dividing by it puts inner products on the scale of cosines.
     pub vector_length: f32,
     /// `None` stands for the default weights.
-    pub ranker: Option<Ranker>,
+    #[serde(default, deserialize_with = "with_feature_names")]
+    pub ranker: Option<StoredRanker>,
     /// For a trained model, which has no `ranker`: what behavior adds to its score.
     pub behavior_weight: f32,
+}
+
+/// Migrates the rankers of format 1, which stored no names and all read the same features.
+fn with_feature_names<'de, D: Deserializer<'de>>(
+    json: D,
+) -> Result<Option<StoredRanker>, D::Error> {
+    let names = "similarity_to_lead similarity_to_runner_up similarity_to_recent \
+        similarity_to_lasting greatest_similarity covisits_after_lead covisits_before_lead \
+        covisits_of_runner_up covisits_of_recent covisits_of_lasting covisits_of_neighbours \
+        two_hops_from_recent two_hops_from_lasting count late_count decayed_count lead_count \
+        lead_late_count history_length lead_to_runner_up";
+    let mut ranker = Option::<StoredRanker>::deserialize(json)?;
+    if let Some(unnamed) = ranker.as_mut().filter(|ranker| ranker.features.is_empty()) {
+        unnamed.features = names.split_whitespace().map(String::from).collect();
+    }
+    Ok(ranker)
 }
 
 impl Blend {

@@ -18,7 +18,7 @@ use crate::serving::Overlay;
 use crate::store::RowSet;
 
 /// Writes wait for a scan.
-const PATIENCE: Duration = Duration::from_millis(150);
+const TIME_LIMIT: Duration = Duration::from_millis(150);
 const MOST_QUERY_BYTES: usize = 200;
 const MOST_WORDS: usize = 10;
 /// What each of a word's two patterns may take to search with, and about what it takes itself.
@@ -49,19 +49,19 @@ pub fn find(
     let sets = (2 + 2 * MAX_DEPTH as u64) * RowSet::bytes_for(overlay.rows());
     let _working = memory.beside(sets + (words.len() * 4 * PATTERN_BYTES) as u64)?;
     let words: Vec<Word> = words.into_iter().map(Word::new).collect::<Result<_>>()?;
-    let (mut open, named, started) =
+    let (mut eligible, named, started) =
         (filters.passing(overlay), overlay.resolve(query.trim()), Instant::now());
     let popular = overlay.generation().behavior.popular_rows.iter().copied();
     let mut found = Found { items: Vec::new(), complete: true };
     for row in named.into_iter().chain(popular).chain(overlay.shuffled_rows()) {
         let is_named = Some(row) == named && found.items.is_empty();
-        if is_named || open.contains(row) && has_all(overlay, row, &words)? {
+        if is_named || eligible.contains(row) && has_all(overlay, row, &words)? {
             let json = overlay.json(row)?.into_owned();
             memory.grow(json.len() as u64 * 3)?;
             found.items.push(RawValue::from_string(json)?);
         }
-        open.remove(row);
-        if found.items.len() == limit || started.elapsed() > PATIENCE {
+        eligible.remove(row);
+        if found.items.len() == limit || started.elapsed() > TIME_LIMIT {
             found.complete = found.items.len() == limit;
             break;
         }

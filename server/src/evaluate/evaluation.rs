@@ -1,0 +1,186 @@
+//! `nextup evaluate`: splits the histories, and scores each method on the held-out part.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::baskets::{self, Basket};
+use super::holdout::{Case, likes_from_end, sample};
+use super::metrics::{self, Scores};
+use super::protocol::{Method, Protocol, Split, Task};
+use super::subject::{OnProgress, SEEN_ELSEWHERE, Subject};
+use super::tune::tune;
+use crate::behavior::{Behavior, HalfLife, Histories, HistoryFile};
+use crate::error::api_bail;
+use crate::generation::Tuning;
+use crate::store::timestamp;
+
+/// By default, a split by time holds out this share of the events.
+const LATEST_SHARE: f64 = 0.1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Evaluation {
+    pub generation: i64,
+    #[serde(default)]
+    pub task: Task,
+    pub split: Split,
+    pub cutoff: Option<Timestamp>,
+    pub k: usize,
+    /// In a task on baskets, the baskets that were asked for.
+    pub users: usize,
+    /// Those whose held-out item has no event in the tables.
+    pub cold_users: usize,
+    pub events_in_tables: usize,
+    pub tuning: Tuning,
+    pub strategies: BTreeMap<Method, Scores>,
+    pub note: String,
+}
+
+/// What tuning may read, what the tables are built from, and what is asked.
+struct HoldOut<'a> {
+    for_tuning: Histories<'a>,
+    for_tables: Histories<'a>,
+    questions: Questions<'a>,
+}
+
+enum Questions<'a> {
+    Items(Vec<Case<'a>>),
+    Baskets(Vec<Basket<'a>>),
+}
+
+pub fn evaluate(
+    subject: Subject,
+    file: &HistoryFile,
+    half_life: HalfLife,
+    protocol: Protocol,
+    progress: OnProgress,
+) -> Result<Evaluation> {
+    let Protocol { task, split, k, max_users, .. } = protocol;
+    let whole = file.whole()?;
+    // Orders may come nightly, long after the views that fill the end of the log.
+    let usual =
+        whole.time_among(1.0 - LATEST_SHARE, |event| task == Task::NextItem || event.basket != 0);
+    let cutoff = match (split, usual) {
+        (Split::LeaveOneOut, _) => None,
+        (Split::Time, Some(usual)) => Some(protocol.cutoff.unwrap_or(timestamp(usual))),
+        (Split::Time, None) if task != Task::NextItem => {
+            api_bail!(Catalog, "no event has both a time and a basket; see --basket-field")
+        }
+        (Split::Time, None) => api_bail!(Catalog, "no event has a time to split by"),
+    };
+    let HoldOut { for_tuning, for_tables, questions } = match cutoff {
+        Some(cutoff) => split_at(&whole, task, cutoff.as_millisecond(), max_users)?,
+        None => leave_one_out(&whole, max_users)?,
+    };
+    match &questions {
+        Questions::Items(cases) if cases.is_empty() => {
+            let wanted = if cutoff.is_some() {
+                "two events, the last after the cutoff"
+            } else {
+                "three events"
+            };
+            api_bail!(
+                Catalog,
+                "no user has {wanted}, on items of the generation; see `nextup import events`"
+            );
+        }
+        Questions::Baskets(baskets) if baskets.is_empty() => {
+            let wanted = if task == Task::NextBasket {
+                "follows another of its user"
+            } else {
+                "has two items"
+            };
+            api_bail!(
+                Catalog,
+                "no basket from {} on {wanted}; try an earlier --cutoff",
+                cutoff.unwrap_or_default()
+            );
+        }
+        _ => {}
+    }
+    let (blend, tuning) =
+        tune(subject, &for_tuning, half_life, &|_| true, &|done| progress(0.5 * done))?;
+    let behavior = Behavior::temporary(&for_tables, half_life)?;
+    let (overlay, scoring) = (subject.overlay, subject.scoring(&behavior, &blend));
+
+    let mut strategies = BTreeMap::new();
+    let (rows, share) = (overlay.existing_rows(), 0.5 / task.methods().len() as f64);
+    for &method in task.methods() {
+        let start = 0.5 + share * strategies.len() as f64;
+        let progress = &|done| progress(start + share * done);
+        let scores = match &questions {
+            Questions::Items(cases) => {
+                metrics::ranks(scoring, &rows, cases, method.strategy(), k, progress)?
+                    .scores(scoring, cases)
+            }
+            Questions::Baskets(baskets) => {
+                baskets::scores(scoring, baskets, task, method, k, progress)?
+            }
+        };
+        strategies.insert(method, scores);
+    }
+    let (users, cold_users) = match &questions {
+        Questions::Items(cases) => {
+            (cases.len(), cases.iter().filter(|case| case.is_cold(&behavior)).count())
+        }
+        Questions::Baskets(baskets) => {
+            (baskets.len(), baskets.iter().filter(|basket| basket.is_cold(task, &behavior)).count())
+        }
+    };
+    Ok(Evaluation {
+        generation: overlay.generation().id,
+        split,
+        cutoff,
+        k,
+        task,
+        users,
+        cold_users,
+        events_in_tables: for_tables.count(),
+        tuning,
+        strategies,
+        note: SEEN_ELSEWHERE.into(),
+    })
+}
+
+/// Users with three events are asked for their last. The tables lack their last two.
+fn leave_one_out<'a>(whole: &Histories<'a>, max_users: usize) -> Result<HoldOut<'a>> {
+    let is_asked = |user| likes_from_end(whole.events(user)).nth(2).is_some();
+    let without_last = |count: usize| {
+        whole.narrowed(|user, events| {
+            likes_from_end(events).nth(count - 1).filter(|_| is_asked(user)).unwrap_or(events.len())
+        })
+    };
+    let users =
+        sample(whole.users().filter(|&user| is_asked(user)), max_users, |user| whole.hash(user));
+    let cases = users.into_iter().filter_map(|user| Case::last_of(whole, user)).collect();
+    Ok(HoldOut {
+        for_tuning: without_last(1)?,
+        for_tables: without_last(2)?,
+        questions: Questions::Items(cases),
+    })
+}
+
+/// Users are asked for their last event, or their baskets, from `cutoff` on. The tables end before that,
+/// while a history runs on, as it does for a server between two jobs.
+fn split_at<'a>(
+    whole: &Histories<'a>,
+    task: Task,
+    cutoff: i64,
+    max_users: usize,
+) -> Result<HoldOut<'a>> {
+    let before = || {
+        whole.narrowed(|_, events| events.iter().take_while(|event| event.time < cutoff).count())
+    };
+    let case = |user| Case::last_of(whole, user).filter(|case| case.next.time >= cutoff);
+    let questions = if task == Task::NextItem {
+        let users = sample(whole.users().filter(|&user| case(user).is_some()), max_users, |user| {
+            whole.hash(user)
+        });
+        Questions::Items(users.into_iter().filter_map(case).collect())
+    } else {
+        Questions::Baskets(baskets::since(whole, task, cutoff, max_users))
+    };
+    Ok(HoldOut { for_tuning: before()?, for_tables: before()?, questions })
+}

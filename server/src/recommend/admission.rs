@@ -1,0 +1,123 @@
+//! Admits requests while they can be answered soon, and sheds the rest at once.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+
+use crate::budget::PARALLEL_USER_EMBEDDINGS;
+use crate::error::{ApiError, ErrorCode, api_bail};
+
+/// For each search that can run at once, the requests that may be under way.
+const ADMITTED_EACH: usize = 128;
+/// A request that has waited so long gives up, if more than this many are under way for each search.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const OVERLOAD_EACH: usize = 32;
+
+/// Each search thread has a short queue, so that it never waits for the async runtime to wake.
+const QUEUED_EACH: usize = 4;
+
+pub struct AdmissionControl {
+    parallel: usize,
+    threads: ThreadPool,
+    admitted: Arc<Semaphore>,
+    searches: Arc<Semaphore>,
+    user_embeddings: Arc<Semaphore>,
+}
+
+impl AdmissionControl {
+    pub fn new(parallel_searches: usize) -> Result<Self> {
+        let of = |permits| Arc::new(Semaphore::new(permits));
+        let threads = ThreadPoolBuilder::new()
+            .num_threads(parallel_searches)
+            .thread_name(|_| "search".into());
+        Ok(Self {
+            parallel: parallel_searches,
+            // Without a handler, one search's panic would end the process.
+            threads: threads.panic_handler(drop).build()?,
+            admitted: of(parallel_searches * ADMITTED_EACH),
+            searches: of(parallel_searches * QUEUED_EACH),
+            user_embeddings: of(PARALLEL_USER_EMBEDDINGS),
+        })
+    }
+
+    /// To be held until the request is answered.
+    pub fn admit(&self) -> Result<OwnedSemaphorePermit, ApiError> {
+        let admission = self.admitted.clone().try_acquire_owned();
+        admission.map_err(|_| {
+            ErrorCode::Overloaded.because("too many requests are waiting; try again shortly")
+        })
+    }
+
+    /// How many are, and how many may be.
+    pub fn admitted(&self) -> (usize, usize) {
+        let most = self.parallel * ADMITTED_EACH;
+        (most - self.admitted.available_permits(), most)
+    }
+
+    pub async fn search<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (permit, (answer, answered)) =
+            (self.wait_for(&self.searches).await?, oneshot::channel());
+        self.threads.spawn_fifo(move || {
+            let _permit = permit;
+            if !answer.is_closed() {
+                _ = answer.send(work());
+            }
+        });
+        answered.await.context("the search failed")?
+    }
+
+    pub async fn at_user_tower(&self) -> Result<OwnedSemaphorePermit> {
+        self.wait_for(&self.user_embeddings).await
+    }
+
+    async fn wait_for(&self, permits: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
+        let mut waiting = pin!(permits.clone().acquire_owned());
+        loop {
+            if let Ok(permit) = tokio::time::timeout(LONGEST_WAIT, &mut waiting).await {
+                return Ok(permit?);
+            }
+            if self.admitted.available_permits() < self.parallel * (ADMITTED_EACH - OVERLOAD_EACH) {
+                api_bail!(
+                    Overloaded,
+                    "the request waited too long for its turn; try again shortly"
+                );
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::SeqCst;
+
+    use futures_util::StreamExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn no_more_searches_run_than_there_is_room_for_and_a_panic_fails_only_its_own() {
+        static RUNNING: AtomicUsize = AtomicUsize::new(0);
+        let admission = AdmissionControl::new(2).unwrap();
+        for _ in 0..3 * QUEUED_EACH {
+            assert!(admission.search::<()>(|| panic!("a fault")).await.is_err());
+        }
+        let search = |_| {
+            admission.search(|| {
+                let others = RUNNING.fetch_add(1, SeqCst);
+                std::thread::sleep(Duration::from_millis(2));
+                RUNNING.fetch_sub(1, SeqCst);
+                Ok(others)
+            })
+        };
+        let all = futures_util::stream::iter(0..40).map(search).buffer_unordered(40);
+        assert!(all.all(async |others| others.unwrap() < 2).await);
+    }
+}

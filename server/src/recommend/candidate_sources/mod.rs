@@ -1,0 +1,18 @@
+//! Step 2: each source proposes candidates, and has features to say about any row.
+//!
+//! The sources in `signals` make up the blend. Each of the others is a strategy by itself.
+
+mod covisit_sum;
+mod popular;
+mod repurchase;
+pub mod signals;
+mod similarity;
+mod source;
+mod trained_model;
+
+pub use covisit_sum::CovisitSum;
+pub use popular::Popular;
+pub use repurchase::Repurchase;
+pub use similarity::Similarity;
+pub use source::{Feature, FeatureKind, FeatureWriter, Sources};
+pub use trained_model::TrainedModel;

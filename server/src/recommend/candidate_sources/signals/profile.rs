@@ -1,0 +1,101 @@
+//! What is known of a user, worked out once for all signals.
+
+use anyhow::Result;
+use nextup_index::{Effort, Hit};
+
+use crate::recommend::candidate_sources::source::Wanted;
+use crate::recommend::context::ScoringContext;
+use crate::recommend::query::{
+    History, LASTING_DECAY, RECENT_DECAY, ResolvedQuery, WeightedRow, faded, mean_vector,
+};
+use crate::recommend::vectors::{add_scaled, with_length};
+
+pub const USUAL_NEIGHBOURS: usize = 64;
+/// A wide beam has found more at no cost, and they spare a mild filter a search of its own.
+const MOST_NEIGHBOURS: usize = 128;
+/// How many times the usual candidates a filter may call for.
+const MOST_DEPTH: f32 = 3.0;
+/// In logits for a cosine of 1. A history speaks through behavior too, so text counts double.
+const VECTOR_WEIGHT: f32 = 16.0;
+const UNWANTED_WEIGHT: f32 = -8.0;
+
+pub struct Profile<'a> {
+    pub scoring: ScoringContext<'a>,
+    pub history: &'a History,
+    /// The like that weighs most. With equal weights it is the latest.
+    pub lead: u32,
+    /// The likes by the user's recent interest, from the lead down. The lead weighs 1.
+    pub recent: Vec<WeightedRow>,
+    /// The likes by the lasting interest, the latest first. The strongest weighs 1.
+    pub lasting: Vec<WeightedRow>,
+    /// The mean of `recent`, as a query.
+    pub recent_query: Option<Vec<f32>>,
+    /// The unseen rows nearest to that. No rule narrows them, so none changes a row's score.
+    pub neighbours: Vec<Hit>,
+    /// The dislikes and the `negative` items.
+    pub unwanted: Vec<WeightedRow>,
+    /// Towards `text` and `vector`, and away from what is unwanted, in logits.
+    pub steering: Option<Vec<f32>>,
+}
+
+impl<'a> Profile<'a> {
+    /// `None` if nothing in the history is liked.
+    pub fn new(scoring: ScoringContext<'a>, query: &'a ResolvedQuery) -> Result<Option<Self>> {
+        let (overlay, history) = (scoring.overlay, &query.history);
+        let [mut recent, lasting] = [RECENT_DECAY, LASTING_DECAY].map(|by| relative(history, by));
+        recent.sort_by(|a, b| b.weight.total_cmp(&a.weight));
+        let Some(lead) = recent.first().map(|lead| lead.row) else { return Ok(None) };
+
+        let scaled =
+            |vector: &Vec<f32>, by: f32| with_length(vector, by / scoring.blend.vector_length);
+        let recent_query = mean_vector(overlay, &recent).and_then(|mean| scaled(&mean, 1.0));
+        let ef = overlay.generation().manifest.summary.ef;
+        let count = (ef / 2).clamp(USUAL_NEIGHBOURS, MOST_NEIGHBOURS);
+        let search = |query| {
+            overlay.search(query, count, Effort::Auto { ef }, |row| !history.seen.contains(row))
+        };
+        let neighbours = recent_query.as_deref().map(search).transpose()?.unwrap_or_default();
+
+        let unwanted = [faded(history.dislikes(), LASTING_DECAY), query.negative.clone()].concat();
+        let towards = query.vectors.iter().filter_map(|vector| scaled(vector, VECTOR_WEIGHT));
+        let away = mean_vector(overlay, &unwanted).and_then(|mean| scaled(&mean, UNWANTED_WEIGHT));
+        let steering = towards.chain(away).reduce(|sum, part| add_scaled(&sum, &part, 1.0));
+        Ok(Some(Self {
+            scoring,
+            history,
+            lead,
+            recent,
+            lasting,
+            recent_query,
+            neighbours,
+            unwanted,
+            steering,
+        }))
+    }
+
+    /// A vector as a query whose inner products are on the scale of cosines.
+    pub fn as_query(&self, vector: &[f32]) -> Option<Vec<f32>> {
+        with_length(vector, self.scoring.blend.vector_length.recip())
+    }
+
+    pub fn has_item_with_events(&self) -> bool {
+        self.recent.iter().any(|entry| self.scoring.behavior.popularity(entry.row).count > 0.0)
+    }
+
+    /// How many candidates a signal gives that usually gives `factor` for each wanted row.
+    pub fn quota(&self, Wanted { count, eligible, .. }: Wanted, factor: usize) -> usize {
+        let nearest = &self.neighbours[..USUAL_NEIGHBOURS.min(self.neighbours.len())];
+        let left = nearest.iter().filter(|hit| eligible.contains(hit.row)).count();
+        // The fewer of the history's neighbours the rules leave, the less any one signal tells.
+        let depth = (nearest.len() as f32 / (left + 1) as f32).sqrt().clamp(1.0, MOST_DEPTH);
+        ((count as f32 * depth) as usize * factor).min(count * 2 + factor * 100)
+    }
+}
+
+/// The likes, faded, with the strongest at 1: only the ratios of a history's weights matter.
+fn relative(history: &History, decay: f64) -> Vec<WeightedRow> {
+    let mut entries = faded(history.likes(), decay);
+    let strongest = entries.iter().fold(f64::MIN_POSITIVE, |most, entry| most.max(entry.weight));
+    entries.iter_mut().for_each(|entry| entry.weight /= strongest);
+    entries
+}

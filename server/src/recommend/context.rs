@@ -1,0 +1,45 @@
+//! What rows are scored with.
+
+use nextup_index::{Effort, Hit};
+use nextup_model::{Model, Towers};
+
+use crate::behavior::Behavior;
+use crate::generation::Blend;
+use crate::serving::Overlay;
+use crate::store::RowSet;
+
+/// A server uses the generation's own tables and blend. An evaluation brings others, which lack
+/// its held-out events.
+#[derive(Clone, Copy)]
+pub struct ScoringContext<'a> {
+    pub overlay: &'a Overlay,
+    pub towers: Option<&'a Towers>,
+    pub behavior: &'a Behavior,
+    pub blend: &'a Blend,
+}
+
+impl<'a> ScoringContext<'a> {
+    pub fn of(overlay: &'a Overlay, towers: Option<&'a Towers>) -> Self {
+        let generation = overlay.generation();
+        Self { overlay, towers, behavior: &generation.behavior, blend: &generation.manifest.blend }
+    }
+
+    pub fn model(self) -> Model<'a> {
+        self.overlay.generation().model(self.towers)
+    }
+
+    /// The `count` rows of `eligible` that are nearest to `query`.
+    pub fn nearest(
+        self,
+        query: &[f32],
+        count: usize,
+        eligible: &RowSet,
+        is_exact: bool,
+    ) -> Result<impl Iterator<Item = u32> + use<>, nextup_index::Error> {
+        let ef = self.overlay.generation().manifest.summary.ef;
+        let effort =
+            if is_exact { Effort::Exact } else { Effort::Among { ef, rows: eligible.count() } };
+        let hits = self.overlay.search(query, count, effort, |row| eligible.contains(row))?;
+        Ok(hits.into_iter().map(|hit: Hit| hit.row))
+    }
+}

@@ -1,0 +1,60 @@
+//! Why an item was recommended.
+
+use anyhow::Result;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::behavior::log_strength;
+use crate::recommend::features::FeatureTable;
+use crate::recommend::query::{History, RECENT_DECAY, faded};
+use crate::recommend::ranker::Contributions;
+use crate::recommend::strategy::ListPlan;
+use crate::recommend::vectors::Direction;
+use crate::serving::Overlay;
+
+const MOST_CAUSES: usize = 3;
+
+#[derive(Serialize, ToSchema)]
+pub struct Explanation {
+    /// Their absolute values add up to 1. A negative one spoke against the item.
+    pub signals: Contributions,
+    pub history: Vec<Cause>,
+    /// The product of the boosts that apply.
+    pub boost: f32,
+}
+
+/// An item of the history that speaks for the recommended one.
+#[derive(Serialize, ToSchema)]
+pub struct Cause {
+    pub id: String,
+    /// The cosine of the two.
+    pub content: f32,
+    /// How strongly users go from the one to the other.
+    pub behavior: f32,
+}
+
+pub fn explain(
+    overlay: &Overlay,
+    history: &History,
+    ListPlan { sources, ranker, .. }: &ListPlan,
+    row: u32,
+    boost: f32,
+) -> Result<Explanation> {
+    let features = FeatureTable::of(sources, vec![row])?;
+    let signals = ranker.contributions(&Vec::from_iter(sources.features()), features.values());
+    let (direction, mut causes) = (Direction::of(overlay, row), Vec::new());
+    for like in faded(history.likes(), RECENT_DECAY.sqrt()) {
+        let content = Direction::of(overlay, like.row).cosine(direction);
+        let behavior = sources.covisitation(like.row, row);
+        let support =
+            signals.content.abs() * content + signals.behavior.abs() * log_strength(behavior);
+        if support > 0.0 && causes.iter().all(|&(_, earlier, _, _)| earlier != like.row) {
+            causes.push((like.weight * f64::from(support), like.row, content, behavior));
+        }
+    }
+    causes.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let cause =
+        |&(_, row, content, behavior)| Ok(Cause { id: overlay.id(row)?, content, behavior });
+    let history = causes.iter().take(MOST_CAUSES).map(cause).collect::<Result<_>>()?;
+    Ok(Explanation { signals, history, boost })
+}

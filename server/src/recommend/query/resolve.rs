@@ -1,0 +1,181 @@
+//! Turns the ids, filters and vectors of a request into rows and vectors of a generation.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use nextup_model::UserEmbedding;
+
+use super::filters::Filters;
+use super::history::{History, Interaction, WeightedRow, latest_opinions};
+use super::repurchases::Repurchases;
+use super::request::{HistoryItem, Name, Request, Strategy};
+use super::stored_events::StoredEvents;
+use crate::behavior::NO_TIME;
+use crate::budget::Reservation;
+use crate::error::{ErrorCode, api_bail};
+use crate::serving::Overlay;
+use crate::store::{RowSet, now_millis};
+
+/// The row sets that any request holds: seen, disliked, eligible, and those being made, some with
+/// room to grow.
+const USUAL_ROW_SETS: usize = 8;
+/// The rest of a long `negative` is only kept off the page.
+const STEERING_NEGATIVES: usize = 64;
+
+/// A request, with all that had to be awaited for it.
+pub struct Query {
+    pub request: Request,
+    pub filters: Filters,
+    pub stored_events: StoredEvents,
+    /// The encoded `text`.
+    pub text: Option<Vec<f32>>,
+    pub user_embedding: Option<UserEmbedding>,
+}
+
+/// What a request is after, in rows and vectors.
+#[derive(Default)]
+pub struct ResolvedQuery {
+    pub history: History,
+    /// For buying again, where they take the place of the strategy.
+    pub repurchases: Option<Repurchases>,
+    /// What a trained model makes of the user and the history.
+    pub user_embedding: Option<UserEmbedding>,
+    /// Those of `text` and `vector`, in the generation's space.
+    pub vectors: Vec<Vec<f32>>,
+    pub negative: Vec<WeightedRow>,
+    pub strategy: Strategy,
+    pub exact: bool,
+    pub fallback: bool,
+}
+
+/// Finds rows by name, and lists the names that have none.
+pub struct Resolver<'a> {
+    overlay: &'a Overlay,
+    listed: HashSet<&'a str>,
+    pub unknown: Vec<String>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(overlay: &'a Overlay) -> Self {
+        Self { overlay, listed: HashSet::new(), unknown: Vec::new() }
+    }
+
+    fn row(&mut self, name: &'a str) -> Option<u32> {
+        let row = self.overlay.resolve(name);
+        if row.is_none() && self.listed.insert(name) {
+            self.unknown.push(name.to_owned());
+        }
+        row
+    }
+
+    fn rows(&mut self, names: &'a [Name]) -> Vec<u32> {
+        names.iter().filter_map(|name| self.row(&name.0)).collect()
+    }
+}
+
+impl Query {
+    /// Also gives the rows that may be returned.
+    pub fn resolve<'a>(
+        &'a self,
+        resolver: &mut Resolver<'a>,
+        memory: &mut Reservation,
+    ) -> Result<(ResolvedQuery, RowSet)> {
+        let (request, overlay) = (&self.request, resolver.overlay);
+        let row_sets = USUAL_ROW_SETS + self.filters.row_sets();
+        memory.grow(row_sets as u64 * RowSet::bytes_for(overlay.rows()))?;
+
+        let strategy = request.strategy.unwrap_or_default();
+        // A basket has no order, so none of its items is too old to count.
+        let basket = request.history.as_ref().filter(|_| strategy == Strategy::Together);
+        let history = History::new(basket.map_or(0, Vec::len), self.interactions(resolver));
+        let repurchases = if request.asks_repurchases() && self.text.is_none() {
+            memory.grow(Repurchases::bytes_for(self.most_interactions()))?;
+            Some(Repurchases::at(now_millis(), self.interactions(resolver)))
+        } else {
+            None
+        };
+        let negative = resolver.rows(request.negative.as_deref().unwrap_or_default());
+        let mut eligible = self.eligible(&history, resolver);
+        negative.iter().for_each(|&row| eligible.remove(row));
+
+        let steering = negative.iter().rev().take(STEERING_NEGATIVES);
+        let ranks_given = request.candidates.is_some() && overlay.generation().bundle.has_ranker();
+        let query = ResolvedQuery {
+            history,
+            repurchases,
+            user_embedding: self.user_embedding.clone(),
+            vectors: self.vectors(overlay)?,
+            negative: steering.map(|&row| WeightedRow { row, weight: 1.0 }).collect(),
+            strategy,
+            exact: request.exact == Some(true) || ranks_given,
+            fallback: request.fallback.unwrap_or(true),
+        };
+        Ok((query, eligible))
+    }
+
+    pub fn most_interactions(&self) -> usize {
+        self.request.history.as_ref().map_or(0, Vec::len) + self.stored_events.count()
+    }
+
+    /// Those that count, the latest first: the request's history, and then the user's stored events.
+    pub fn interactions<'a>(
+        &'a self,
+        resolver: &mut Resolver<'a>,
+    ) -> impl Iterator<Item = Interaction> + use<'a> {
+        let given = self.request.history.iter().flatten();
+        let mut known: Vec<(u32, &HistoryItem)> =
+            given.filter_map(|given| Some((resolver.row(&given.id)?, given))).collect();
+        known.retain(|(_, given)| given.weight != 0.0);
+        if known.iter().all(|(_, given)| given.time.is_some()) {
+            known.sort_by_key(|(_, given)| given.time);
+        }
+        let overlay = resolver.overlay;
+        let stored = self.stored_events.latest_first().filter_map(|(item, (weight, time))| {
+            Some(Interaction { row: overlay.resolve(item)?, weight: weight.into(), time })
+        });
+        let given = known.into_iter().rev().map(|(row, given)| Interaction {
+            row,
+            weight: given.weight,
+            time: given.time.map_or(NO_TIME, |time| time.as_millisecond()),
+        });
+        latest_opinions(given.chain(stored))
+    }
+
+    fn eligible<'a>(&'a self, history: &History, resolver: &mut Resolver<'a>) -> RowSet {
+        let (request, overlay) = (&self.request, resolver.overlay);
+        let mut rows = self.filters.passing(overlay);
+        if let Some(candidates) = &request.candidates {
+            rows = rows.and(&resolver.rows(candidates).into_iter().collect());
+        }
+        if request.only_seen == Some(true) {
+            rows = rows.and(&history.seen).without(&history.disliked);
+        } else {
+            let all_seen = request.exclude_seen.unwrap_or(true);
+            rows = rows.without(if all_seen { &history.seen } else { &history.disliked });
+        }
+        let excluded = request.exclude.iter().flatten().filter_map(|name| overlay.resolve(&name.0));
+        excluded.for_each(|row| rows.remove(row));
+        rows
+    }
+
+    fn vectors(&self, overlay: &Overlay) -> Result<Vec<Vec<f32>>> {
+        let generation = overlay.generation();
+        if let Some(vector) = &self.request.vector {
+            let checked =
+                generation.index.metric().prepare(vector, &mut vec![0.0; generation.dim()]);
+            checked
+                .map_err(|error| ErrorCode::InvalidRequest.because(format!("vector: {error}")))?;
+            if vector.iter().all(|&x| x == 0.0) {
+                api_bail!(
+                    InvalidRequest,
+                    "vector is all zeros, so every item would score the same"
+                );
+            }
+        }
+        self.text
+            .iter()
+            .chain(&self.request.vector)
+            .map(|raw| Ok(generation.in_space(raw)?))
+            .collect()
+    }
+}

@@ -1,0 +1,240 @@
+//! Admits a request, awaits all that it needs, and hands it to the pipeline on a search thread.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use nextup_model::{Towers, UserEmbedding};
+use serde_json::Value;
+
+use super::admission::AdmissionControl;
+use super::context::ScoringContext;
+use super::lookup::{self, Found};
+use super::page::{Response, Source};
+use super::pipeline;
+use super::query::{Filters, Interaction, Name, Query, Request, Resolver, StoredEvents};
+use crate::budget::{Reservation, ServingShare};
+use crate::catalog::{Catalog, EventWeights, Events, Placements};
+use crate::error::{ErrorCode, api_bail};
+use crate::inference::LoadedGraphs;
+use crate::metrics::{Metrics, RequestStage};
+use crate::serving::{GenerationManager, Searcher};
+use crate::store::{Database, RowSet, blocking, is_outage};
+
+/// The settings that bear on every request.
+#[derive(Clone, Default)]
+pub struct Policy {
+    pub filter: Option<Value>,
+    /// By default those that the generation was built with.
+    pub event_weights: Option<EventWeights>,
+}
+
+pub struct Recommender {
+    manager: Arc<GenerationManager>,
+    catalog: Catalog,
+    events: Events,
+    policy: Policy,
+    admission: AdmissionControl,
+    metrics: Arc<Metrics>,
+    pub placements: Placements,
+}
+
+impl Recommender {
+    pub fn new(
+        manager: Arc<GenerationManager>,
+        database: &Database,
+        policy: Policy,
+        share: ServingShare,
+        metrics: Arc<Metrics>,
+    ) -> Result<Self> {
+        Ok(Self {
+            manager,
+            catalog: Catalog::new(database),
+            events: Events::new(database),
+            policy,
+            admission: AdmissionControl::new(share.parallel_searches)?,
+            metrics,
+            placements: Placements::new(database),
+        })
+    }
+
+    /// A misspelt attribute in the standing filter would empty every page.
+    pub async fn check_policy(&self) -> Result<()> {
+        let request = Request { filter: self.policy.filter.clone(), ..Request::default() };
+        if self.catalog.state().await?.items > 0 {
+            for name in Filters::parse(&request, None)?.attributes {
+                self.catalog.require_attribute("--filter", &name).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// How many requests are under way, and how many may be.
+    pub fn queue(&self) -> (usize, usize) {
+        self.admission.admitted()
+    }
+
+    /// The weights of the settings, or else those of the active generation.
+    pub fn event_weights(&self) -> EventWeights {
+        let built_with =
+            || Some(self.manager.active()?.generation.manifest.settings.events.weights.clone());
+        self.policy.event_weights.clone().or_else(built_with).unwrap_or_default()
+    }
+
+    /// Gives the response its id. This writes nothing to the database.
+    pub fn count_as_served(&self, response: &mut Response) {
+        let Response { items, placement, generation, unknown_items, .. } = &*response;
+        let popular = items.iter().filter(|item| item.source == Source::Popular).count();
+        self.metrics.count_page(
+            items.len() - popular,
+            popular,
+            response.uses_fallback,
+            unknown_items.len(),
+        );
+        response.recommendation_id =
+            self.placements.serve(placement.as_deref(), *generation, !items.is_empty());
+    }
+
+    /// The items that have all of these words.
+    pub async fn look_up(
+        &self,
+        words: String,
+        limit: usize,
+        mut memory: Reservation,
+    ) -> Result<(Found, Reservation)> {
+        let (_permit, searcher) = (self.admission.admit()?, self.active()?);
+        let filters = Filters::parse(&Request::default(), self.policy.filter.as_ref())?;
+        let work = move || {
+            Ok((lookup::find(&searcher.overlay(), &filters, &words, limit, &mut memory)?, memory))
+        };
+        self.admission.search(work).await
+    }
+
+    /// `memory` grows by the size of the answer, and comes back to be held until that is sent.
+    pub async fn recommend(
+        &self,
+        mut request: Request,
+        mut memory: Reservation,
+    ) -> Result<(Response, Reservation)> {
+        request.check()?;
+        let _permit = self.admission.admit()?;
+        let filters = Filters::parse(&request, self.policy.filter.as_ref())?;
+        let searcher = match &request.generation {
+            Some(name) => self.manager.named(&name.0).await?,
+            None => self.active()?,
+        };
+        self.check_attributes(&request, &filters, &searcher).await?;
+        let stored_events = self.stored_events(&request, &searcher, &mut memory).await?;
+        let text = self.encode_text(&mut request, &searcher).await?;
+        let asks_trained_model = searcher.generation.bundle.is_trained()
+            && request.strategy.unwrap_or_default().asks_model()
+            && (text.is_some() || !request.asks_repurchases());
+        let mut query = Query { request, filters, stored_events, text, user_embedding: None };
+        let mut graphs = None;
+        if asks_trained_model {
+            let _timer = self.metrics.stage(RequestStage::Model).start_timer();
+            let user = self.unless_erased(query.request.user.as_ref()).await?;
+            // Off the search threads, so that many requests can meet in one batch.
+            let permit = self.admission.at_user_tower().await?;
+            let loaded = self.manager.model.for_scoring(&searcher.generation).await?;
+            let searcher = searcher.clone();
+            (query, graphs, memory) = blocking(move || {
+                let (_permit, towers) = (permit, loaded.as_deref().and_then(LoadedGraphs::towers));
+                query.user_embedding =
+                    embed_user(&searcher, towers, user.as_deref(), &query, &memory)?;
+                Ok((query, loaded, memory))
+            })
+            .await?;
+        }
+        let (metrics, queued_at) = (self.metrics.clone(), Instant::now());
+        let search = move || {
+            metrics.stage(RequestStage::Queue).observe(queued_at.elapsed().as_secs_f64());
+            let _timer = metrics.stage(RequestStage::Search).start_timer();
+            let overlay = searcher.overlay();
+            let scoring =
+                ScoringContext::of(&overlay, graphs.as_deref().and_then(LoadedGraphs::towers));
+            Ok((pipeline::answer(scoring, &query, &mut memory)?, memory))
+        };
+        self.admission.search(search).await
+    }
+
+    /// This only catches misspellings, which is no reason to fail in an outage.
+    async fn check_attributes(
+        &self,
+        request: &Request,
+        filters: &Filters,
+        searcher: &Searcher,
+    ) -> Result<()> {
+        for name in filters.attributes.iter().filter(|name| !searcher.generation.columns.has(name))
+        {
+            let field =
+                if request.group_by.as_ref() == Some(name) { "group_by" } else { "a filter" };
+            match self.catalog.require_attribute(field, name).await {
+                Err(error) if is_outage(&error) => break,
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn stored_events(
+        &self,
+        request: &Request,
+        searcher: &Searcher,
+        memory: &mut Reservation,
+    ) -> Result<StoredEvents> {
+        let Some(Name(user)) = &request.user else { return Ok(StoredEvents::default()) };
+        let _timer = self.metrics.stage(RequestStage::History).start_timer();
+        let built_with = &searcher.generation.manifest.settings.events.weights;
+        let weights = self.policy.event_weights.as_ref().unwrap_or(built_with);
+        StoredEvents::read(&self.events, user, request.event_types.as_deref(), weights, memory)
+            .await
+    }
+
+    async fn encode_text(
+        &self,
+        request: &mut Request,
+        searcher: &Searcher,
+    ) -> Result<Option<Vec<f32>>> {
+        let generation = &searcher.generation;
+        if generation.bundle.has_ranker() && (request.text.is_some() || request.vector.is_some()) {
+            api_bail!(InvalidRequest, "the model's ranker takes no text and no vector");
+        }
+        let Some(text) = request.text.take() else { return Ok(None) };
+        let _timer = self.metrics.stage(RequestStage::Text).start_timer();
+        self.manager.model.encode_query(generation, text).await.map(Some)
+    }
+
+    fn active(&self) -> Result<Arc<Searcher>> {
+        Ok(self
+            .manager
+            .active()
+            .ok_or_else(|| ErrorCode::NotReady.because("there is no generation yet"))?)
+    }
+
+    /// What a bundle stores about an erased user is never used again.
+    async fn unless_erased(&self, user: Option<&Name>) -> Result<Option<String>> {
+        let Some(Name(user)) = user else { return Ok(None) };
+        Ok(self.events.erased_among(&[user]).await?.is_empty().then(|| user.clone()))
+    }
+}
+
+/// This blocks. Writes wait only while the history is read, not while a graph runs.
+fn embed_user(
+    searcher: &Searcher,
+    towers: Option<&Towers>,
+    user: Option<&str>,
+    query: &Query,
+    memory: &Reservation,
+) -> Result<Option<UserEmbedding>> {
+    let model = searcher.generation.model(towers);
+    let user_features = model.user_features(user, &query.request.context)?;
+    let overlay = searcher.overlay();
+    let row_sets = 4 * RowSet::bytes_for(overlay.rows());
+    let _working =
+        memory.beside(model.user_embedding_bytes(query.most_interactions()) + row_sets)?;
+    let history = query.interactions(&mut Resolver::new(&overlay)).map(Interaction::weighted);
+    let prepared = model.prepare(user_features, &*overlay, history)?;
+    drop(overlay);
+    Ok(model.user_embedding(prepared)?)
+}

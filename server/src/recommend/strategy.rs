@@ -1,0 +1,106 @@
+//! Which sources and which ranker a query gets.
+
+use anyhow::Result;
+
+use super::candidate_sources::signals::{self, Profile};
+use super::candidate_sources::{
+    CovisitSum, Popular, Repurchase, Similarity, Sources, TrainedModel,
+};
+use super::context::ScoringContext;
+use super::query::{ResolvedQuery, Strategy};
+use super::ranker::{BlendRanker, Ranker, SingleFeature, TrainedRanker};
+
+/// How one list of a page is made.
+pub struct ListPlan<'a> {
+    pub sources: Sources<'a>,
+    pub ranker: Box<dyn Ranker + 'a>,
+    /// A boost lifts a lower score as much as it would this one.
+    pub least_score: f32,
+    pub is_personal: bool,
+}
+
+impl<'a> ListPlan<'a> {
+    /// `None` if the strategy has nothing to go on.
+    pub fn personal(
+        scoring: ScoringContext<'a>,
+        query: &'a ResolvedQuery,
+        is_boosted: bool,
+    ) -> Result<Option<Self>> {
+        let (behavior, strategy) = (scoring.behavior, query.strategy);
+        let single = |sources| Some(Self::new(sources, SingleFeature));
+        let covisits = |sum| single(Sources::only(CovisitSum::FEATURES, sum));
+        if let Some(repurchases) = &query.repurchases {
+            return Ok(single(Sources::only(
+                Repurchase::FEATURES,
+                Repurchase { behavior, repurchases },
+            )));
+        }
+        Ok(match strategy {
+            Strategy::Popular => None,
+            Strategy::Behavior => covisits(CovisitSum::in_sequence(behavior, query)),
+            Strategy::Together => covisits(CovisitSum::together(behavior, query)),
+            _ if scoring.model().bundle.is_trained() => {
+                match Self::trained(scoring, query, is_boosted)? {
+                    None if strategy == Strategy::Auto => {
+                        covisits(CovisitSum::in_sequence(behavior, query))
+                    }
+                    plan => plan,
+                }
+            }
+            Strategy::Auto if !behavior.is_empty() => match Profile::new(scoring, query)? {
+                Some(profile) => Some(Self::blend(profile)?),
+                // Knowing only what someone dislikes, popular items are the better guess.
+                None if query.vectors.is_empty() => None,
+                None => Self::similarity(scoring, query)?,
+            },
+            Strategy::Auto | Strategy::Model => Self::similarity(scoring, query)?,
+        })
+    }
+
+    /// The strategy `popular`, or the fallback. `None` if the query wants neither.
+    pub fn popular(
+        scoring: ScoringContext<'a>,
+        query: &ResolvedQuery,
+        is_boosted: bool,
+    ) -> Option<Self> {
+        let is_fallback = query.strategy != Strategy::Popular;
+        if is_fallback && !query.fallback {
+            return None;
+        }
+        // Asked for by name, the list is the same whatever the history.
+        let dislikes = query.history.dislikes().filter(|_| is_fallback);
+        let unwanted = query.negative.iter().copied().chain(dislikes).map(|entry| entry.row);
+        let source = Popular::new(scoring, unwanted);
+        let least_score = if is_boosted { source.least_score() } else { 0.0 };
+        let plan = Self::new(Sources::only(Popular::FEATURES, source), SingleFeature);
+        Some(Self { least_score, is_personal: false, ..plan })
+    }
+
+    fn new(sources: Sources<'a>, ranker: impl Ranker + 'a) -> Self {
+        Self { sources, ranker: Box::new(ranker), least_score: 0.0, is_personal: true }
+    }
+
+    fn blend(profile: Profile<'a>) -> Result<Self> {
+        // What the ranker learnt from items with events says little about a history of new ones.
+        let stored =
+            profile.scoring.blend.ranker.as_ref().filter(|_| profile.has_item_with_events());
+        Ok(Self::new(signals::open(profile)?, BlendRanker::new(stored)?))
+    }
+
+    fn similarity(scoring: ScoringContext<'a>, query: &ResolvedQuery) -> Result<Option<Self>> {
+        let plan = |source| Self::new(Sources::only(Similarity::FEATURES, source), SingleFeature);
+        Ok(Similarity::new(scoring, query)?.map(plan))
+    }
+
+    fn trained(
+        scoring: ScoringContext<'a>,
+        query: &ResolvedQuery,
+        is_boosted: bool,
+    ) -> Result<Option<Self>> {
+        Ok(TrainedModel::new(scoring, query)?.map(|source| {
+            let (model, behavior_weight) = (scoring.model(), source.behavior_weight);
+            let ranker = TrainedRanker { model, behavior_weight, is_boosted };
+            Self::new(Sources::only(TrainedModel::FEATURES, source), ranker)
+        }))
+    }
+}
