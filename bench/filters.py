@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import Client, Json, Nextup, add_common_options, machine, recall_at_10
-from logs import events_file, rows_by_user
+from logs import AS_IN_PAPERS, events_file, rows_by_user
 from synthetic import write_data_set
 
 SHARES = (0.001, 0.01, 0.05, 0.2, 0.5)
@@ -41,7 +41,7 @@ def run(options: argparse.Namespace, folder: Path) -> Json:
         model = ["--model", str(data / "table")]
     nextup = Nextup(options.binary, folder / "data", options.budget)
     nextup.run("import", "items", data / "items.jsonl")
-    nextup.run("import", "events", events_file(data))
+    nextup.run("import", "events", events_file(data), *AS_IN_PAPERS)
     nextup.run("reindex", *model)
     distances = add_attributes(nextup, folder / "ranked.jsonl")
     nextup.run("reindex")

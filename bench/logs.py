@@ -6,6 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 
 Row = dict[str, str]
+# Published results count every rating as a like.
+AS_IN_PAPERS = ("--rating-field", "none")
 
 
 def events_file(folder: Path) -> Path:

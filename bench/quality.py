@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from harness import Client, Json, Nextup, add_common_options, machine, measured
-from logs import Row, events_file, rows_by_user
+from logs import AS_IN_PAPERS, Row, events_file, rows_by_user
 
 BATCH = 100
 FEWEST_EVENTS = 3
@@ -47,7 +47,7 @@ def run(nextup: Nextup, data: Path, scratch: Path) -> Json:
     users = list(rows_by_user(events_file(data)).values())
     write_without_last_two(scratch / "known.csv", users)
     nextup.run("import", "items", data / "items.jsonl")
-    nextup.run("import", "events", scratch / "known.csv")
+    nextup.run("import", "events", scratch / "known.csv", *AS_IN_PAPERS)
     with measured(figures, "index") as phase:
         job = nextup.run("reindex")
         phase |= {"stage_seconds": job["stage_seconds"], "tuning": job["tuning"]}
@@ -55,7 +55,7 @@ def run(nextup: Nextup, data: Path, scratch: Path) -> Json:
     with nextup.serve() as address, measured(figures, "http") as phase:
         phase |= accuracy(Client(address), histories)
 
-    nextup.run("import", "events", events_file(data))
+    nextup.run("import", "events", events_file(data), *AS_IN_PAPERS)
     with measured(figures, "evaluate") as phase:
         phase |= nextup.run("evaluate")
     return figures

@@ -23,19 +23,23 @@ fn owners(shop: &Shop) -> Vec<String> {
 #[test]
 fn tonights_import_does_not_undo_an_erasure_and_later_events_count() {
     let shop = Shop::of_colors();
-    shop.import_events(log());
+    let in_tokyo = |hours_ago: i64| {
+        let time = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(9 - hours_ago);
+        json!({"user": "ann@example.com", "item": "red", "time": time.strftime("%F %T").to_string()})
+    };
+    shop.import_events(log().into_iter().chain([in_tokyo(5)]));
     let server = shop.serve(&[]).ready();
-    assert_eq!(server.ok("DELETE", "/v1/users/ann@example.com", Value::Null)["events_deleted"], 2);
-    let imported = shop.import_events(log());
-    assert_eq!([&imported["added"], &imported["erased"], &imported["duplicates"]], [0, 2, 2]);
+    assert_eq!(server.ok("DELETE", "/v1/users/ann@example.com", Value::Null)["events_deleted"], 3);
+    let imported = shop.import_events(log().into_iter().chain([in_tokyo(1)]));
+    assert_eq!([&imported["added"], &imported["erased"], &imported["duplicates"]], [0, 3, 2]);
     let late = json!([log()[0], {"user": "ann@example.com", "item": "blue"}]);
     assert_eq!(
         server.ok("POST", "/v1/events", late),
         json!({"added": 1, "duplicates": 0, "erased": 1})
     );
     assert_eq!(owners(&shop), ["ann@example.com blue", "bob red", "visitor blue"]);
-    let markers = shop.text(&["export", "departures"]);
-    assert!(markers.contains("user_sha256") && !markers.contains("ann"), "{markers}");
+    let tombstones = shop.text(&["export", "departures"]);
+    assert!(tombstones.contains("user_sha256") && !tombstones.contains("ann"), "{tombstones}");
 }
 
 #[test]
@@ -57,15 +61,15 @@ fn tonights_import_does_not_undo_a_merge_and_erasing_the_user_covers_the_visitor
 }
 
 #[test]
-fn the_markers_move_to_another_installation_whole_or_not_at_all() {
+fn the_tombstones_move_to_another_installation_whole_or_not_at_all() {
     let (old, new) = (Shop::of_colors(), Shop::of_colors());
     old.serve(&[]).ready().ok("DELETE", "/v1/users/ann@example.com", Value::Null);
-    let markers = old.text(&["export", "departures"]);
-    new.write("bad.jsonl", format!("{markers}{{\"user\": \"bob\"}}\n"));
+    let tombstones = old.text(&["export", "departures"]);
+    new.write("bad.jsonl", format!("{tombstones}{{\"user\": \"bob\"}}\n"));
     new.refuses(&["import", "departures", "bad.jsonl"], &["line 2", "nothing was imported"]);
     new.write("long.jsonl", format!("{{\"user_sha256\": \"{}\"}}", "0".repeat(10_000)));
     new.refuses(&["import", "departures", "long.jsonl"], &["line 1", "EOF"]);
-    new.write("saved.jsonl", format!("\u{feff}{}\r\n\r\n", markers.trim()));
+    new.write("saved.jsonl", format!("\u{feff}{}\r\n\r\n", tombstones.trim()));
     assert_eq!(new.json(&["import", "departures", "saved.jsonl"]), json!({"rows": 1, "added": 1}));
     assert_eq!(new.import_events(log())["erased"], 2);
 }

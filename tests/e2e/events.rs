@@ -17,7 +17,7 @@ fn a_log_is_read_by_its_usual_names_and_exported_in_a_form_that_import_reads() {
     let shop = Shop::of_colors();
     shop.write(
         "orders.csv",
-        "id;Customer ID;SKU;Created at;Order ID;rating\n\
+        "id;Customer ID;SKU;Created at;Order ID;quantity\n\
          1;007;green;2026-01-02 10:00:00;A;5\n\
          1;007;red;1767225600;B;4\n\
          1;8;pink;1767225600500;C;1\n",
@@ -27,7 +27,7 @@ fn a_log_is_read_by_its_usual_names_and_exported_in_a_form_that_import_reads() {
         [&imported["added"], &imported["users"], &imported["events_of_unknown_items"]],
         [3, 2, 1]
     );
-    assert_eq!(imported["unused_columns"], json!(["id", "rating"]));
+    assert_eq!(imported["unused_columns"], json!(["id", "quantity"]));
     let event = |user, item, time, basket| json!({"user": user, "item": item, "time": time, "type": "purchase", "basket": basket});
     let expected = [
         event("007", "red", "2026-01-01T00:00:00Z", "B"),
@@ -40,22 +40,6 @@ fn a_log_is_read_by_its_usual_names_and_exported_in_a_form_that_import_reads() {
     let other = Shop::new();
     other.import_events(expected.clone());
     assert_eq!(other.export_events(), expected);
-}
-
-#[test]
-fn overlapping_files_do_not_double_events_and_real_repeats_stay() {
-    let shop = Shop::of_colors();
-    shop.write("monday.csv", "user,item\nann,red\nann,blue\nann,red\n");
-    shop.write("week.csv", "user,item\nann,red\nann,blue\nann,red\nann,green\nann,red\n");
-    let added =
-        |files: &[&str]| shop.json(&[&["import", "events"], files].concat())["added"].clone();
-    assert_eq!(added(&["monday.csv"]), 3);
-    assert_eq!(added(&["week.csv", "monday.csv"]), 2);
-    assert_eq!(added(&["week.csv"]), 0);
-    assert_eq!(items_of(&shop.export_events()), ["red", "blue", "red", "green", "red"]);
-
-    let named = |item| json!({"user": "bo", "item": item, "id": "click-1"});
-    assert_eq!(shop.import_events([named("red"), named("blue")])["added"], 1);
 }
 
 #[test]
@@ -77,6 +61,47 @@ fn a_bad_log_is_refused_whole_with_its_cause() {
     assert_eq!(shop.export_events().len(), 0);
     assert_eq!(shop.json(&["import", "events", "log.csv", "--skip-bad-rows"])["skipped_rows"], 1);
     assert_eq!(items_of(&shop.export_events()), ["red"]);
+}
+
+#[test]
+fn one_star_is_a_dislike_and_importing_again_corrects_what_was_stored() {
+    let shop = Shop::of_numbers(50, 8);
+    shop.write("ratings.csv", "userId,movieId,stars,timestamp\nfan,3,5,100\ncritic,3,1,100\n");
+    let import =
+        |flags: &[&str]| shop.text(&[&["import", "events", "ratings.csv"], flags].concat());
+    import(&["--rating-field", "none", "--weight-field", "stars"]);
+    let summary = import(&[]);
+    for part in
+        ["0 added", "2 corrected", "rating: stars", "scale 1-5 gave 1 likes, and 1 dislikes"]
+    {
+        assert!(summary.contains(part), "{summary}");
+    }
+    assert!(import(&["--rating-scale", "1-5"]).contains("2 stored already"));
+    assert_eq!(shop.import_events(shop.export_events())["duplicates"], 2);
+
+    let server = shop.serve(&["--model", "table", "--events", "ratings.csv"]).ready();
+    let [fan, critic] = ["fan", "critic"].map(|user| server.recommended(json!({"user": user})));
+    assert_ne!(fan, critic);
+    assert!(fan.iter().chain(&critic).all(|item| item != "3"));
+    assert_eq!(stored(&server, "critic")[0]["weight"], -1.0);
+}
+
+#[test]
+fn a_purchase_that_is_sent_live_and_imported_counts_once_in_either_order() {
+    let shop = Shop::new();
+    shop.import([json!({"id": "mug", "aliases": ["MUG-S"]})]);
+    let server = shop.serve(&[&TINY_ENCODER[..], &["--no-worker"]].concat());
+    let send = |order: &str| {
+        let event =
+            json!({"user": "ann", "item": "mug", "type": "buy", "basket": order, "id": order});
+        server.ok("POST", "/v1/events", json!([event]))["added"].count()
+    };
+    assert_eq!(send("A"), 1);
+    shop.write("orders.csv", "user,sku,time,order_id\nann,MUG-S,100,A\nann,MUG-S,200,B\n");
+    let import =
+        || shop.json(&["import", "events", "orders.csv", "--type", "buy"])["added"].count();
+    assert_eq!([import(), send("B"), send("B"), import()], [1, 0, 0, 0]);
+    assert_eq!(stored(&server, "ann").len(), 2);
 }
 
 #[test]

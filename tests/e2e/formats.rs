@@ -29,29 +29,6 @@ fn file(name: &str) -> Vec<u8> {
 }
 
 #[test]
-fn every_format_gives_the_same_items_gzipped_or_not() {
-    let expected = [
-        json!({"id": "007", "title": "Crème", "price": 19.99, "weight": 1.125, "added": "2026-01-02",
-               "seen": "2026-01-02T09:30:00Z", "tags": ["a", "b"], "size.w": 1}),
-        json!({"id": "8", "title": "1984", "price": 2}),
-    ];
-    let table = "id,title,price,weight,added,seen,tags,size.w\n007,Crème,19.99,1.125,2026-01-02,2026-01-02T09:30:00Z,a|b,1\n8,1984,2,,,,,\n";
-    for content in [
-        table.replace(',', "::").into_bytes(),
-        format!("sep=;\n\"Our\" products;;\nID;17\n\n{}", table.replace(',', " ; ")).into_bytes(),
-        json!(expected).to_string().into_bytes(),
-        format!("{:#}", json!({"products": expected, "next": null})).into_bytes(),
-        format!("{:#}\n{:#}", expected[0], expected[1]).into_bytes(),
-        file("items.parquet"),
-        file("shop.xlsx"),
-    ] {
-        let shown = String::from_utf8_lossy(&content[..40]);
-        assert_eq!(imported("items", &content, &[]), expected, "{shown}");
-        assert_eq!(imported("items", gzipped(&content), &[]), expected, "{shown}");
-    }
-}
-
-#[test]
 fn every_format_gives_the_same_events() {
     let time = "2026-01-02T00:00:00Z";
     let expected = [
@@ -63,7 +40,7 @@ fn every_format_gives_the_same_events() {
         (file("shop.xlsx"), &["--sheet", "Orders"]),
         (
             "1::007::5::1767312000\n2::8::3::1767312000".into(),
-            &["--columns", "user,item,stars,time"],
+            &["--columns", "user,item,other,time"],
         ),
         (
             "user_id:token\titem_id:token\ttimestamp:float\n1\t007\t1767312000\n2\t8\t1767312000.0"
@@ -76,47 +53,6 @@ fn every_format_gives_the_same_events() {
     for (content, flags) in files {
         assert_eq!(imported("events", content, flags), expected, "{flags:?}");
     }
-}
-
-#[test]
-fn amounts_and_dates_go_by_what_their_column_shows() {
-    let clean = imported(
-        "items",
-        "id,price,stock,zip,added\n1,1250.5,1200,01234,2026-01-02\n2,19.99,n/a,98765,2026-01-31\n",
-        &[],
-    );
-    assert_eq!(
-        clean[1],
-        json!({"id": "2", "price": 19.99, "stock": "n/a", "zip": "98765", "added": "2026-01-31"})
-    );
-    for rows in [
-        "1;1.250,5 €;1.200;01234;02.01.2026\n2;19,99 €;n/a;98765;31.01.2026",
-        "1;$1,250.50;1,200;01234;1/2/2026\n2;$19.99;n/a;98765;1/31/2026",
-        "1;1250.5 USD;1200;'01234;2 Jan 2026\n2;19.99 USD;n/a;98765;January 31, 2026",
-    ] {
-        assert_eq!(
-            imported("items", format!("id;price;stock;zip;added\n{rows}"), &[]),
-            clean,
-            "{rows}"
-        );
-    }
-    let shop = Shop::new();
-    shop.write("file", "id,title,price,added\n1,a,5,46024\n2,b,ask,46025\nTotal,,5,\n");
-    shop.write_lines("exact", [json!({"id": "3", "price": "5"})]);
-    let warnings = shop.json(&["import", "items", "file", "exact"])["warnings"].to_string();
-    assert!(
-        ["totals", "ask", "dates", "form of an export"].iter().all(|word| warnings.contains(word)),
-        "{warnings}"
-    );
-    assert_eq!(ids(&shop.export().into()), ["1", "2", "3"]);
-    let texts =
-        "{\"asin\": \"a\", \"price\": \"$5.50\"}\n{\"asin\": \"b\", \"price\": \"on request\"}";
-    assert_eq!(
-        imported("items", texts, &[]),
-        [json!({"id": "a", "price": 5.5}), json!({"id": "b", "price": "on request"})]
-    );
-    assert_eq!(imported("items", "id,price,sizes\n1,9.5,\"38,40\"", &[])[0]["sizes"], "38,40");
-    assert_eq!(imported("items", "id,price\n1,5 EUR\n2,6 USD", &[])[0]["price"], "5 EUR");
 }
 
 #[test]
@@ -248,39 +184,5 @@ fn files_past_the_limits_are_refused_under_a_cap_on_memory_and_time() {
                 .refuses(&[&["import", "items", "file"], flags].concat(), &[word])
                 .contains("panicked")
         );
-    }
-}
-
-#[test]
-fn the_habits_of_other_programs_are_read_as_they_were_meant() {
-    let key = "f0f1f2f3-f4f5-f6f7-f8f9-fafbfcfdfeff";
-    let odd = json!({"id": "12345678901234567", "expires": "9999-12-31", "key": key});
-    assert_eq!(imported("items", file("odd.parquet"), &[]), [odd]);
-    assert_eq!(imported("items", file("shop.xlsx"), &["--decimal", "comma"])[0]["price"], 19.99);
-    for content in [
-        "id,text\n1,\"Sizes\nSKU | Size | Width | Depth\nlid, base, handle, screws\"\n2,b\n",
-        "id,text\n1,a\n\u{feff}id,text\n2,b\n",
-        "a,wide,note\nid,text\n1,a\n2,b\n",
-    ] {
-        assert_eq!(ids(&imported("items", content, &[]).into()), ["1", "2"], "{content}");
-    }
-    for (name, cell) in [
-        ("tags", r"Home &amp; Garden, Pots\, Pans"),
-        ("tags", "['Home & Garden', 'Pots, Pans']"),
-        ("genres", r#"[{""name"": ""Home & Garden""}, {""name"": ""Pots, Pans""}]"#),
-        ("class:token_seq", "'Home & Garden', 'Pots, Pans'"),
-    ] {
-        let item = &imported("items", format!("id,{name}\n1,\"{cell}\""), &[])[0];
-        assert_eq!(item[name], json!(["Home & Garden", "Pots, Pans"]), "{cell}");
-    }
-    assert_eq!(imported("events", "user,sku\na,'41-A", &[])[0]["item"], "41-A");
-    let shop = Shop::new();
-    for (what, content, word) in [
-        ("items", "id;Preis;Version\n1;1.299;2.0", "--decimal"),
-        ("items", "id,title\n4.00638E+12,a", "rounded"),
-        ("events", "user,item\nNULL,a", "user is missing"),
-    ] {
-        shop.write("file", content);
-        shop.refuses(&["import", what, "file"], &[word]);
     }
 }

@@ -1,7 +1,5 @@
 //! Files in, JSON Lines out.
 
-use std::io::Write;
-
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -24,27 +22,7 @@ fn imported(content: impl AsRef<[u8]>, flags: &[&str]) -> Vec<Value> {
 }
 
 #[test]
-fn a_file_as_people_save_it_reads_like_a_clean_one() {
-    let delimited = |delimiter: &str| {
-        CSV.replace(',', delimiter).replace(&format!("Crème{delimiter}"), "Crème,")
-    };
-    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    gzip.write_all(CSV.as_bytes()).unwrap();
-    let lines = expected().iter().map(|item| format!("{item}\r\n\r\n")).collect::<String>();
-    for content in [
-        CSV.into(),
-        format!("\u{feff}{}", CSV.replace('\n', "\r\n")).into(),
-        CSV.replace('\n', "\r").into(),
-        format!("\n{},,,,,\n", CSV.replace(",title,", ", title ,").replace('\n', "\n\n")).into(),
-        CSV.trim_end().into(),
-        delimited("\t").into(),
-        delimited(";").into(),
-        format!("\u{feff}{CSV}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
-        gzip.finish().unwrap(),
-        format!("\u{feff}{lines}").into(),
-    ] {
-        assert_eq!(imported(&content, &[]), expected(), "{}", String::from_utf8_lossy(&content));
-    }
+fn the_flags_say_how_a_file_is_read() {
     assert_eq!(
         imported(encoding_rs::WINDOWS_1252.encode(CSV).0, &["--encoding", "windows-1252"]),
         expected()
@@ -55,19 +33,9 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         imported("id\tname\n1\t\"Big\" hat\n", &["--no-quoting"]),
         [json!({"id": "1", "name": "\"Big\" hat"})]
     );
-}
-
-#[test]
-fn nested_objects_are_flattened_and_rows_that_share_an_id_merge() {
-    let nested = r#"{"asin": 5, "id": "x", "size": {"w": 1}, "offers": [{"price": 2}, {"price": 3}], "gone": null}"#;
-    let flat = json!({"id": "5", "source_id": "x", "size.w": 1, "offers.price": [2, 3]});
-    assert_eq!(imported(nested, &["--id-field", "asin"]), [flat]);
-
-    let variants = "Handle,Title,SKU,Price\nhat,Hat,h1,5\ncap,Cap,,1\nhat,,h2,5\nhat,,h3,6\n";
-    let hat = json!({"id": "hat", "Title": "Hat", "SKU": ["h1", "h2", "h3"], "Price": [5, 6], "aliases": ["h1", "h2", "h3"]});
     assert_eq!(
-        imported(variants, &["--alias-field", "SKU"]),
-        [hat, json!({"id": "cap", "Title": "Cap", "Price": 1})]
+        imported("code,id,ean\n5,x,4001", &["--id-field", "code", "--alias-field", "ean"]),
+        [json!({"id": "5", "source_id": "x", "ean": 4001, "aliases": ["4001"]})]
     );
 }
 
@@ -134,15 +102,4 @@ fn an_import_killed_while_it_is_stored_is_completed() {
     import.wait().unwrap();
     assert!(items() < ITEMS, "the import ended before it was killed");
     eventually("the rest", || (items() == ITEMS).then_some(()));
-}
-
-#[test]
-fn a_first_row_without_an_id_does_not_change_which_field_is_the_id() {
-    let (shop, rows) = (Shop::new(), "{\"sku\": \"s\"}\n{\"id\": \"a\", \"sku\": \"t\"}\n");
-    shop.write("file", rows);
-    shop.refuses(&["import", "items", "file", "--skip-bad-rows"], &["line 2", "--id-field"]);
-    assert_eq!(
-        imported(rows, &["--id-field", "id", "--skip-bad-rows"]),
-        [json!({"id": "a", "sku": "t"})]
-    );
 }

@@ -32,14 +32,23 @@ pub fn date(text: &str) -> Option<Timestamp> {
     if !matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, ..]) {
         return None;
     }
-    // Databases and Shopify put a space before the offset.
-    let text = text.strip_suffix(" UTC").unwrap_or(text).replace(" +", "+").replace(" -", "-");
+    let text = join_offset(text.strip_suffix(" UTC").unwrap_or(text));
     let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
     // The usual "never" is a day past the last instant.
     text.parse()
         .ok()
         .or_else(in_utc)
         .or_else(|| text.starts_with("9999-12-31").then_some(Timestamp::MAX))
+}
+
+/// Whether text that [`date`] reads says which zone it is in.
+pub fn has_offset(text: &str) -> bool {
+    text.ends_with(" UTC") || join_offset(text).parse::<Timestamp>().is_ok()
+}
+
+/// Databases and Shopify put a space before the offset.
+fn join_offset(text: &str) -> String {
+    text.replace(" +", "+").replace(" -", "-")
 }
 
 /// Such as `now`, `now-3d` or `now+12h`.

@@ -15,7 +15,7 @@ pub enum ExportCommand {
     Items,
     /// Every event, by user and oldest first, in a form that import reads back
     Events,
-    /// The markers of erased and merged users, which keep an import from undoing either
+    /// The tombstones of erased and merged users, which keep an import from undoing either
     Departures,
 }
 

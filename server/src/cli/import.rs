@@ -1,4 +1,4 @@
-//! `nextup import items` and `nextup import events`.
+//! `nextup import`.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,8 +14,8 @@ use crate::budget::ModelNeeds;
 use crate::catalog::Written;
 use crate::import::spelling::Convention;
 use crate::import::{
-    self, EventFields, EventImport, Files, Import, Imported, ImportedEvents, OnImportProgress,
-    Phase,
+    self, EventFields, EventImport, Files, Import, ImportedEvents, ImportedItems, OnImportProgress,
+    Phase, RatingField, RatingScale,
 };
 use crate::serving::wait_for_server;
 use crate::store::{DataDir, Database};
@@ -43,7 +43,7 @@ pub enum ImportCommand {
         #[command(flatten)]
         files: FileArguments,
     },
-    /// Add the markers of erased and merged users that `export departures` wrote, after their events
+    /// Add the tombstones of erased and merged users that `export departures` wrote, after their events
     Departures {
         /// `-` is standard input
         file: PathBuf,
@@ -101,6 +101,12 @@ pub struct FieldArguments {
     /// Negative is a dislike, and 0 an impression [default: weight]
     #[arg(long, value_name = "F")]
     weight_field: Option<String>,
+    /// Low ratings become dislikes, and high ones likes; `none` ignores them [default: rating, or another usual name]
+    #[arg(long, value_name = "F|none")]
+    rating_field: Option<RatingField>,
+    /// The lowest and the highest rating [default: what each file's ratings show]
+    #[arg(long, value_name = "1-5", allow_hyphen_values = true)]
+    rating_scale: Option<RatingScale>,
     /// What the lines of one order share [default: basket, or another usual name]
     #[arg(long, value_name = "F")]
     basket_field: Option<String>,
@@ -162,8 +168,8 @@ pub async fn open_complete(dir: &DataDir) -> Result<Database> {
     Ok(database)
 }
 
-pub fn describe_items(imported: &Imported) -> String {
-    let Imported { rows, items, written: Written { added, replaced, unchanged, .. }, .. } =
+pub fn describe_items(imported: &ImportedItems) -> String {
+    let ImportedItems { rows, items, written: Written { added, replaced, unchanged, .. }, .. } =
         imported;
     let stored = format!("{added} added, {replaced} replaced, {unchanged} unchanged");
     let outcome = outcome(imported.skipped_rows, imported.dry_run, stored);
@@ -195,6 +201,9 @@ pub fn describe_items(imported: &Imported) -> String {
 pub fn describe_events(imported: &ImportedEvents) -> String {
     let ImportedEvents { rows, users, added, duplicates, unused_columns, .. } = imported;
     let mut stored = format!("{added} added, {duplicates} stored already");
+    if imported.corrected > 0 {
+        stored += &format!(", {} corrected", imported.corrected);
+    }
     for (count, reason) in [
         (imported.erased, "their users were erased"),
         (imported.expired, "they are past --event-retention"),
@@ -211,7 +220,17 @@ pub fn describe_events(imported: &ImportedEvents) -> String {
     let unused =
         (!unused_columns.is_empty()).then(|| format!("not used: {}", unused_columns.join(", ")));
     let fields = Vec::from_iter(used.chain(unused)).join("; ");
-    plain(&format!("{rows} events of {users} users{outcome} ({fields})"))
+    let mut summary = format!("{rows} events of {users} users{outcome} ({fields})");
+    for ratings in &imported.ratings {
+        let (scale, likes, dislikes) = (&ratings.scale, ratings.likes, ratings.dislikes);
+        summary += &format!(
+            ". Ratings on the scale {scale} gave {likes} likes, and {dislikes} dislikes below its middle"
+        );
+    }
+    if imported.corrected > 0 {
+        summary += ". Run `nextup reindex --full` to learn from the corrected events";
+    }
+    plain(&summary)
 }
 
 fn outcome(skipped_rows: u64, dry_run: bool, stored: String) -> String {
@@ -287,6 +306,8 @@ impl From<FieldArguments> for EventFields {
             weight: arguments.weight_field,
             basket: arguments.basket_field,
             id: arguments.id_field,
+            rating: arguments.rating_field.unwrap_or_default(),
+            rating_scale: arguments.rating_scale,
             fixed_kind: arguments.kind,
         }
     }

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+use super::files::STDIN;
 use crate::catalog::item::name_from;
 use crate::catalog::{Events, PAGE_EVENTS, UserTombstone};
 use crate::store::files::AtPath;
@@ -21,8 +22,8 @@ pub async fn import_tombstones(
 ) -> Result<(u64, u64)> {
     // A copy, since a pipe can be read only once.
     let mut copy = tempfile::tempfile_in(dir.path()).at(dir.path())?;
-    let source = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
-    let file = std::fs::File::open(source).at(path)?;
+    let source = if path == Path::new(STDIN) { Path::new("/dev/stdin") } else { path };
+    let file = fs_err::File::open(source)?;
     std::io::copy(
         &mut encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file),
         &mut copy,

@@ -1,4 +1,4 @@
-//! How often each widget was served and clicked. Responses are counted in memory, and the sums are
+//! How often each placement was served and clicked. Responses are counted in memory, and the sums are
 //! stored now and then.
 
 use std::collections::{BTreeMap, HashMap};
@@ -25,8 +25,8 @@ const CONFIDENCE: f64 = 1.96;
 
 pub struct Placements {
     database: Database,
-    tally: Mutex<PendingCounts>,
-    /// So that a report holds all that was served before it was asked for.
+    pending: Mutex<PendingCounts>,
+    /// Held while storing, so that a report includes all that was served before it was asked for.
     storing: tokio::sync::Mutex<()>,
 }
 
@@ -66,50 +66,51 @@ pub struct Rate {
 
 impl Placements {
     pub fn new(database: &Database) -> Self {
-        Self { database: database.clone(), tally: Mutex::default(), storing: Default::default() }
+        Self { database: database.clone(), pending: Mutex::default(), storing: Default::default() }
     }
 
     /// The id for a response. One with no items cannot be clicked, and is not counted.
     pub fn serve(&self, name: Option<&str>, generation: i64, has_items: bool) -> String {
-        let mut tally = self.tally.lock();
-        let code = name.map_or(UNNAMED.0, |name| tally.admit(name));
-        let slot = CountKey { day: today(), code, generation };
-        *tally.served.entry(slot).or_default() += i64::from(has_items);
-        drop(tally);
-        slot.new_id(self.database.installation())
+        let mut pending = self.pending.lock();
+        let code = name.map_or(UNNAMED.0, |name| pending.code_for(name));
+        let key = CountKey { day: today(), code, generation };
+        *pending.served.entry(key).or_default() += i64::from(has_items);
+        drop(pending);
+        key.new_id(self.database.installation())
     }
 
     /// Adds what was served since the last call to the sums. After a failure it is still counted.
     pub async fn store(&self) -> Result<()> {
         let _storing = self.storing.lock().await;
         let (served, names) = {
-            let tally = self.tally.lock();
-            (tally.served.clone(), tally.in_use.clone())
+            let pending = self.pending.lock();
+            (pending.served.clone(), pending.in_use.clone())
         };
         if served.is_empty() {
             return Ok(());
         }
         let mut transaction = self.database.write().await?;
         let mut in_use = in_use(&mut transaction).await?;
-        for (slot, &count) in served.iter().filter(|(_, count)| **count > 0) {
-            slot.add(&mut transaction, count, 0).await?;
-            let has_room = in_use.len() < MOST_PLACEMENTS || in_use.contains_key(&slot.code);
-            if let Some(name) = names.get(&slot.code).filter(|_| has_room) {
-                let note = sql("INSERT INTO placements (code, name, last_day) VALUES ($1, $2, $3)
+        for (key, &count) in served.iter().filter(|(_, count)| **count > 0) {
+            key.add(&mut transaction, count, 0).await?;
+            let has_room = in_use.len() < MOST_PLACEMENTS || in_use.contains_key(&key.code);
+            if let Some(name) = names.get(&key.code).filter(|_| has_room) {
+                let upsert =
+                    sql("INSERT INTO placements (code, name, last_day) VALUES ($1, $2, $3)
                     ON CONFLICT (code) DO UPDATE SET name = $2, last_day = $3");
-                note.bind(slot.code).bind(name).bind(slot.day).execute(&mut transaction).await?;
-                in_use.insert(slot.code, name.clone());
+                upsert.bind(key.code).bind(name).bind(key.day).execute(&mut transaction).await?;
+                in_use.insert(key.code, name.clone());
             }
         }
         forget_old(&mut transaction).await?;
         transaction.commit().await?;
 
-        let PendingCounts { served: since, in_use: known } = &mut *self.tally.lock();
-        since.retain(|slot, count| {
-            *count -= served.get(slot).unwrap_or(&0);
+        let PendingCounts { served: since, in_use: known } = &mut *self.pending.lock();
+        since.retain(|key, count| {
+            *count -= served.get(key).unwrap_or(&0);
             *count > 0
         });
-        known.retain(|code, _| since.keys().any(|slot| slot.code == *code));
+        known.retain(|code, _| since.keys().any(|key| key.code == *code));
         known.extend(in_use);
         Ok(())
     }
@@ -146,7 +147,7 @@ impl Placements {
 }
 
 impl PendingCounts {
-    fn admit(&mut self, name: &str) -> i64 {
+    fn code_for(&mut self, name: &str) -> i64 {
         let code = (xxh3_64(name.as_bytes()) >> 40).max(2) as i64;
         if self.in_use.len() < MOST_PLACEMENTS {
             self.in_use.entry(code).or_insert_with(|| name.to_owned());

@@ -1,11 +1,11 @@
-//! A recommendation's id, which says where it was shown, so that a click on it needs no record of it.
+//! A recommendation's id holds its day, placement and generation, so responses need not be stored.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::catalog::events::ROWS;
+use crate::catalog::events::write::ROWS_PER_STATEMENT;
 use crate::store::{Transaction, now_millis, sql};
 
 /// A response counts as clicked if that happens within so many days.
@@ -16,14 +16,14 @@ const FIELD: u128 = 0xff_ffff;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct CountKey {
     pub day: i64,
-    /// The placement's, of 24 bits.
+    /// A 24-bit hash of the placement's name.
     pub code: i64,
     pub generation: i64,
 }
 
 impl CountKey {
     /// 32 hexadecimal digits: 4 of the day, 6 each of the code and the generation, 12 at random and
-    /// 4 of a check, by which other programs' ids are told apart.
+    /// 4 of a checksum, which rules out the ids of other installations.
     pub fn new_id(self, installation: &str) -> String {
         let fields =
             (self.day as u128) << 48 | (self.code as u128) << 24 | self.generation as u128 & FIELD;
@@ -67,21 +67,20 @@ pub(in crate::catalog) async fn credit(
 ) -> Result<()> {
     // Another machine's clock may be a little ahead.
     let days = today() - DAYS_TO_CLICK..=today() + 1;
-    let slot = |id: &str| CountKey::of_id(id, installation).filter(|slot| days.contains(&slot.day));
-    let ours = Vec::from_iter(ids.iter().copied().filter(|id| slot(id).is_some()));
+    let key = |id: &str| CountKey::of_id(id, installation).filter(|key| days.contains(&key.day));
+    let ours = Vec::from_iter(ids.iter().copied().filter(|id| key(id).is_some()));
     let mut clicked = BTreeMap::<CountKey, i64>::new();
-    for ids in ours.chunks(ROWS) {
+    for ids in ours.chunks(ROWS_PER_STATEMENT) {
         let new = sql("INSERT INTO clicks (recommendation_id) VALUES")
             .rows(ids.iter().map(|&id| [id.into()]));
         let new =
             new.push(" ON CONFLICT DO NOTHING RETURNING recommendation_id").kept_if(ids.len() == 1);
-        for slot in new.values::<String>(&mut *transaction).await?.iter().filter_map(|id| slot(id))
-        {
-            *clicked.entry(slot).or_default() += 1;
+        for key in new.values::<String>(&mut *transaction).await?.iter().filter_map(|id| key(id)) {
+            *clicked.entry(key).or_default() += 1;
         }
     }
-    for (slot, count) in clicked {
-        slot.add(transaction, 0, count).await?;
+    for (key, count) in clicked {
+        key.add(transaction, 0, count).await?;
     }
     Ok(())
 }
@@ -91,10 +90,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_id_gives_its_slot_back_only_to_its_own_installation_and_only_as_it_was_written() {
-        let slot = CountKey { day: 20_813, code: 0xff_fffe, generation: 70_000 };
-        let ids = [(); 8].map(|()| slot.new_id("ours"));
-        assert!(ids.iter().all(|id| CountKey::of_id(id, "ours") == Some(slot)));
+    fn an_id_gives_its_key_back_only_to_its_own_installation_and_only_as_it_was_written() {
+        let key = CountKey { day: 20_813, code: 0xff_fffe, generation: 70_000 };
+        let ids = [(); 8].map(|()| key.new_id("ours"));
+        assert!(ids.iter().all(|id| CountKey::of_id(id, "ours") == Some(key)));
         assert!(ids.iter().any(|id| CountKey::of_id(id, "theirs").is_none()));
         for other in [ids[0].to_uppercase(), format!("+{}", ids[0]), ids[0][1..].into(), "é".into()]
         {

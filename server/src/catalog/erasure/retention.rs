@@ -3,10 +3,11 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use crate::catalog::events::{Events, PAGE_EVENTS, select, stored};
+use crate::catalog::events::table::{read, select};
+use crate::catalog::{Events, PAGE_EVENTS};
 use crate::store::sql;
 
-/// Events that one query looks through for old ones.
+/// How many events one query scans for old ones.
 const EXPIRY_WINDOW: i64 = 100_000;
 
 impl Events {
@@ -22,9 +23,9 @@ impl Events {
             loop {
                 let old = select("user_id > $1 AND user_id <= $2 AND time < $3", PAGE_EVENTS);
                 let old = old.bind(&after).bind(&last).bind(cutoff.as_millisecond());
-                match Vec::from_iter(old.all(&self.database).await?.into_iter().map(stored)) {
+                match read(old, &self.database).await? {
                     page if page.is_empty() => break,
-                    page => expired += self.remove(page, None).await?,
+                    page => expired += self.take_page(page, None).await?,
                 }
             }
             after = last;

@@ -1,9 +1,5 @@
 //! An event: something that a user did with an item.
 
-use std::collections::BTreeMap;
-use std::str::FromStr;
-
-use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -15,7 +11,7 @@ use crate::catalog::item::name_from;
 use crate::catalog::time::instant;
 use crate::error::{ApiError, api_bail, quoted};
 
-const MAX_WEIGHT: f64 = 1e6;
+pub const MAX_WEIGHT: f64 = 1e6;
 pub const EVENT_FIELDS: [&str; 8] =
     ["user", "item", "time", "type", "weight", "basket", "id", "recommendation_id"];
 
@@ -66,6 +62,11 @@ impl Event {
 
     /// A hash of all but the user. It is stored, so it must never change.
     pub fn digest(&self) -> i64 {
+        self.digest_with(self.weight)
+    }
+
+    /// The digest that the event would have with another weight.
+    pub fn digest_with(&self, weight: Option<f64>) -> i64 {
         let mut hasher = Xxh3Default::new();
         let names = [&self.kind, &self.basket, &self.id, &self.recommendation_id];
         for name in [&*self.item].into_iter().chain(names.map(|n| n.as_deref().unwrap_or(""))) {
@@ -73,7 +74,7 @@ impl Event {
             hasher.update(&[0]);
         }
         hasher.update(&self.time.map_or(i64::MIN, |time| time.as_millisecond()).to_le_bytes());
-        hasher.update(&(self.weight.unwrap_or(1.0) + 0.0).to_le_bytes());
+        hasher.update(&(weight.unwrap_or(1.0) + 0.0).to_le_bytes());
         hasher.digest().cast_signed()
     }
 }
@@ -89,42 +90,5 @@ pub fn weight_from(value: &Value) -> Result<f64, ApiError> {
                 "weight must be a number from -{MAX_WEIGHT} to {MAX_WEIGHT}, not {found}"
             )
         }
-    }
-}
-
-/// What each type of event weighs. A type that is not named weighs 1.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct EventWeights(BTreeMap<String, f64>);
-
-impl EventWeights {
-    /// The event's own weight times its type's. If either is a dislike, so is the product.
-    pub fn of(&self, event: &Event) -> f32 {
-        self.of_parts(event.kind.as_deref(), event.weight)
-    }
-
-    pub fn of_parts(&self, kind: Option<&str>, own: Option<f64>) -> f32 {
-        let (of_type, own) =
-            (kind.and_then(|kind| self.0.get(kind)).unwrap_or(&1.0), own.unwrap_or(1.0));
-        (own * of_type).copysign(own.min(*of_type)) as f32
-    }
-
-    pub fn types(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
-    }
-}
-
-impl FromStr for EventWeights {
-    type Err = anyhow::Error;
-
-    fn from_str(text: &str) -> anyhow::Result<Self> {
-        let mut weights = BTreeMap::new();
-        for part in text.split(',').filter(|part| !part.trim().is_empty()) {
-            let pair = part.rsplit_once('=').map(|(kind, weight)| (kind.trim(), weight.trim()));
-            let pair = pair.and_then(|(kind, weight)| Some((kind, weight.parse::<f64>().ok()?)));
-            let (kind, weight) = pair.context("expected TYPE=WEIGHT, as in view=1,purchase=5")?;
-            let earlier = weights.insert(kind.to_owned(), weight_from(&weight.into())?);
-            ensure!(earlier.is_none(), "the type {} is named twice", quoted(kind));
-        }
-        Ok(Self(weights))
     }
 }

@@ -15,14 +15,14 @@ const EVENTS_PER_PAGE: i64 = 1000;
 #[derive(Serialize, Deserialize)]
 pub struct EventDelta<T = String>(pub T, pub Option<T>, pub Option<f64>, pub Option<i64>);
 
-pub(in crate::catalog) async fn record(
-    transaction: &mut Transaction,
-    events: &[&Event],
-) -> Result<()> {
-    if events.is_empty() {
-        return Ok(());
-    }
-    let count = events.len() as i64;
+/// An offset that the log has not reached, and that the next [`append`] reaches.
+pub async fn next_offset(transaction: &mut Transaction) -> Result<i64> {
+    sql("SELECT activity + 1 FROM state").value(transaction).await
+}
+
+/// The offset moves on even with no events, so that later snapshots hold what the transaction stored.
+pub async fn append(transaction: &mut Transaction, events: &[&Event]) -> Result<()> {
+    let count = events.len().max(1) as i64;
     let last = sql("UPDATE state SET activity = activity + $1 RETURNING activity");
     let last: i64 = last.bind(count).value(&mut *transaction).await?;
     let mut number = last - count;
@@ -43,7 +43,7 @@ pub(in crate::catalog) async fn record(
 }
 
 impl Events {
-    /// The next events after `number`, and the number of their last. `latest` is the state's.
+    /// The next events after the offset `number`, up to `latest`, and the offset that they reach.
     pub async fn event_log_after(
         &self,
         number: i64,

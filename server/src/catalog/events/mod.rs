@@ -1,11 +1,17 @@
 //! Events: the table that stores them by user, and the log that servers follow.
 
+pub(super) mod baskets;
 mod event;
-mod event_log;
-mod table;
+pub(super) mod event_log;
+pub(super) mod ratings;
+mod snapshot;
+pub(super) mod table;
+mod weights;
+pub(super) mod write;
 
-pub use event::{EVENT_FIELDS, Event, EventWeights, weight_from};
+pub use event::{EVENT_FIELDS, Event, MAX_WEIGHT, weight_from};
 pub use event_log::EventDelta;
-pub(super) use event_log::record;
-pub use table::{EARLIEST, EventPosition, Events, NumberedEvent, PAGE_EVENTS, StoredEvent};
-pub(super) use table::{ROWS, insert, number, select, stored, take_arrivals};
+pub use snapshot::EventSnapshot;
+pub use table::{EARLIEST, EventPosition, Events, PAGE_EVENTS, StoredEvent};
+pub use weights::EventWeights;
+pub use write::{EventRow, ImportedEvent, RatedRow};

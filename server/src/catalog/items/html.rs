@@ -6,7 +6,7 @@ use html5gum::{DefaultEmitter, Token, Tokenizer};
 
 const SIGNS_OF_TAGS: [&str; 8] = ["</", "/>", "<br", "<BR", "<p>", "<P>", "<li>", "<img "];
 const HIDDEN: [&[u8]; 2] = [b"script", b"style"];
-/// Any other tag parts words.
+/// Any other tag separates words.
 const INLINE: [&[u8]; 10] =
     [b"a", b"b", b"i", b"u", b"em", b"strong", b"span", b"font", b"sub", b"sup"];
 

@@ -7,6 +7,7 @@ mod text;
 mod write;
 
 pub use item::{Attributes, Item, StoredItem};
+pub(super) use table::resolve_aliases;
 pub use table::{Catalog, CatalogState, PAGE_ITEMS, Record, no_such_item};
 pub use text::{TextFields, usual_name, without_type};
 pub use write::{Written, delete_within, put_within};

@@ -1,13 +1,14 @@
 //! Reads the stored items.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
 use crate::error::{ApiError, ErrorCode, api_bail, quoted};
-use crate::store::{Database, On, sql};
+use crate::store::{Database, On, Transaction, sql};
 
 pub const PAGE_ITEMS: u32 = 1000;
+const NAMES_PER_QUERY: usize = 250;
 /// A page ends with the item that takes it past this size.
 const PAGE_BYTES: i64 = 512 << 10;
 
@@ -18,11 +19,11 @@ pub struct Catalog {
 
 #[derive(Clone, Copy, Debug, sqlx::FromRow)]
 pub struct CatalogState {
-    /// That of the latest write.
+    /// The revision of the latest write to an item.
     pub revision: i64,
     pub items: i64,
     pub events: i64,
-    /// How many events the log of activity has had.
+    /// How far the event log has come.
     #[sqlx(rename = "activity")]
     pub event_offset: i64,
 }
@@ -140,4 +141,23 @@ pub(super) async fn find(on: On<'_>, name: &str) -> Result<Option<String>> {
          )",
     );
     found.bind(name).value(on).await
+}
+
+/// For each of `names` that is an alias, the id of the item that [`find`] gives.
+pub async fn resolve_aliases(
+    transaction: &mut Transaction,
+    names: &[&str],
+) -> Result<HashMap<String, String>> {
+    let mut ids = HashMap::new();
+    for names in names.chunks(NAMES_PER_QUERY) {
+        let found = sql("SELECT column1, (SELECT id FROM aliases JOIN items ON id = item
+            WHERE alias = column1 ORDER BY position LIMIT 1) FROM (VALUES");
+        let found = found.rows(names.iter().map(|&name| [name.into()])).push(
+            ") AS names
+            WHERE NOT EXISTS (SELECT 1 FROM items WHERE id = column1 AND digest IS NOT NULL)",
+        );
+        let found: Vec<(String, Option<String>)> = found.all(&mut *transaction).await?;
+        ids.extend(found.into_iter().filter_map(|(alias, id)| Some((alias, id?))));
+    }
+    Ok(ids)
 }

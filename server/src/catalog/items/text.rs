@@ -1,4 +1,4 @@
-//! The text by which an encoder knows an item.
+//! The text of an item that an encoder reads.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -6,8 +6,8 @@ use serde_json::Value;
 use super::html;
 use super::item::{Item, elements};
 
-/// Title, brand, categories and description, each under its spellings from the most telling on.
-const USUAL: [&[&str]; 4] = [
+/// Title, brand, categories and description, each with its usual names, the best first.
+const USUAL_NAMES: [&[&str]; 4] = [
     &[
         "title",
         "name",
@@ -65,7 +65,7 @@ impl TextFields {
         if !self.0.is_empty() {
             return self.0.iter().filter_map(|field| names.clone().find(|n| n == field)).collect();
         }
-        USUAL.iter().filter_map(|spellings| usual_name(spellings, names.clone())).collect()
+        USUAL_NAMES.iter().filter_map(|spellings| usual_name(spellings, names.clone())).collect()
     }
 }
 

@@ -14,8 +14,8 @@ use super::{Attributes, Catalog, Item, StoredItem, no_such_item};
 use crate::error::{api_bail, quoted};
 use crate::store::{Param, Transaction, sql};
 
-/// Rows in one statement, well within the limit on its parameters.
-const ROWS: usize = 250;
+/// Well within the limit on a statement's parameters.
+const ROWS_PER_STATEMENT: usize = 250;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, ToSchema)]
 pub struct Written {
@@ -88,7 +88,7 @@ impl Catalog {
 /// [`Catalog::put`] as part of a larger write transaction.
 pub async fn put_within(transaction: &mut Transaction, items: &[StoredItem]) -> Result<Written> {
     let mut written = Written::default();
-    for items in items.chunks(ROWS) {
+    for items in items.chunks(ROWS_PER_STATEMENT) {
         written += put_rows(transaction, items).await?;
     }
     Ok(written)
@@ -153,7 +153,7 @@ async fn record_names(transaction: &mut Transaction, items: &[&StoredItem]) -> R
         let item = Item::from_stored(&stored.json)?;
         aliases.extend(item.aliases().map(|alias| vec![alias.to_owned(), item.id.clone()]));
         names.extend(item.attributes.into_iter().map(|(name, _)| vec![name]));
-        if left == 0 || aliases.len() + names.len() > ROWS * 4 {
+        if left == 0 || aliases.len() + names.len() > ROWS_PER_STATEMENT * 4 {
             insert_new(transaction, "aliases (alias, item)", std::mem::take(&mut aliases)).await?;
             insert_new(transaction, "attribute_names (name)", std::mem::take(&mut names)).await?;
         }
@@ -166,7 +166,7 @@ async fn insert_new(
     table: &'static str,
     rows: BTreeSet<Vec<String>>,
 ) -> Result<()> {
-    for rows in Vec::from_iter(rows).chunks(ROWS) {
+    for rows in Vec::from_iter(rows).chunks(ROWS_PER_STATEMENT) {
         let rows = rows.iter().map(|cells| cells.iter().map(Param::from));
         let insert = sql(format!("INSERT INTO {table} VALUES")).rows(rows);
         insert.push(" ON CONFLICT DO NOTHING").execute(&mut *transaction).await?;

@@ -7,31 +7,42 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
-use jiff::Timestamp;
+use anyhow::{Context, Result, anyhow, bail};
 
-use super::ImportedEvents;
-use super::fields::Mapping;
-use super::spool::EventSorter;
+use super::mapping::{ColumnMapping, ParsedRow};
+use super::ratings::RatingCounts;
+use super::sort::EventSorter;
+use super::{EventImport, ImportedEvents, RatingScale};
 use crate::catalog::Attributes;
-use crate::import::Files;
-use crate::import::formats::Row;
+use crate::error::quoted;
+use crate::import::formats::{Row, Typing};
 use crate::import::spelling::{Convention, Evidence, ambiguous_date};
 
 pub struct EventReader<'a> {
-    pub files: &'a Files,
-    pub file: &'a Path,
-    pub number: u32,
-    pub kept_from: Option<Timestamp>,
-    pub folder: &'a Path,
-    pub mapping: Mapping<'a>,
-    pub gathering: &'a mut EventSorter,
-    pub imported: &'a mut ImportedEvents,
-    pub order: Evidence,
-    pub waiting: Option<BufWriter<File>>,
+    import: &'a EventImport,
+    file: &'a Path,
+    folder: &'a Path,
+    sorter: &'a mut EventSorter,
+    imported: &'a mut ImportedEvents,
+    mapping: ColumnMapping<'a>,
+    order: Evidence,
+    waiting: Option<BufWriter<File>>,
+    ratings: RatingCounts,
 }
 
-impl EventReader<'_> {
+impl<'a> EventReader<'a> {
+    pub fn new(
+        import: &'a EventImport,
+        file: &'a Path,
+        folder: &'a Path,
+        sorter: &'a mut EventSorter,
+        imported: &'a mut ImportedEvents,
+    ) -> Self {
+        let mapping = ColumnMapping::new(&import.fields);
+        let (order, waiting, ratings) = Default::default();
+        Self { import, file, folder, sorter, imported, mapping, order, waiting, ratings }
+    }
+
     pub fn take(&mut self, Row { line, typing, values }: Row) -> Result<()> {
         let values = match values {
             Ok(values) => values,
@@ -42,8 +53,8 @@ impl EventReader<'_> {
             self.mapping.observe_time(&values, line, &mut self.order);
         }
         if self.date_order().is_some() || self.order.ambiguous().is_none() {
-            self.release()?;
-            return self.store(line, values);
+            self.push_waiting()?;
+            return self.push(line, values, typing == Typing::ExportedEvent);
         }
         let waiting = match &mut self.waiting {
             Some(waiting) => waiting,
@@ -56,36 +67,62 @@ impl EventReader<'_> {
         if let Some((line, cell)) = self.order.ambiguous().filter(|_| self.waiting.is_some()) {
             bail!("line {line}: {}", ambiguous_date(cell));
         }
-        self.mapping.report(self.imported)
+        self.mapping.report(self.imported)?;
+        self.sorter.end_file(self.rating_scale()?);
+        Ok(())
+    }
+
+    fn rating_scale(&self) -> Result<Option<RatingScale>> {
+        match (self.mapping.rating_column(), self.import.fields.rating_scale) {
+            (None, _) => Ok(None),
+            (Some(_), Some(given)) => Ok(Some(given)),
+            (Some(column), None) => self.ratings.scale().map_err(|doubt| {
+                anyhow!(
+                    "the scale of the ratings in {} is unclear: {doubt}. Give it to `nextup import \
+                     events` as in --rating-scale 1-5, or ignore them with --rating-field none",
+                    quoted(column)
+                )
+            }),
+        }
     }
 
     fn date_order(&self) -> Option<Convention> {
-        self.files.date_order.or(self.order.convention())
+        self.import.files.date_order.or(self.order.convention())
     }
 
-    fn release(&mut self) -> Result<()> {
+    fn push_waiting(&mut self) -> Result<()> {
         let Some(waiting) = self.waiting.take() else { return Ok(()) };
         let mut file = waiting.into_inner()?;
         file.rewind()?;
         BufReader::new(file).lines().try_for_each(|json| {
             let (line, values) = serde_json::from_str(&json?)?;
-            self.store(line, values)
+            self.push(line, values, false)
         })
     }
 
-    fn store(&mut self, line: u64, values: Attributes) -> Result<()> {
-        match self.mapping.event(values, self.date_order(), self.files.decimal) {
-            Ok(event) if event.time.is_some_and(|time| Some(time) < self.kept_from) => {
-                self.imported.rows += 1;
-                self.imported.expired += 1;
-                Ok(())
-            }
-            Ok(event) => self.gathering.push(&event, self.number).map(|()| self.imported.rows += 1),
-            Err(error) => self.skip(line, &error),
+    fn push(&mut self, line: u64, values: Attributes, is_exported: bool) -> Result<()> {
+        let row = match self.parse(values) {
+            Ok(row) => row,
+            Err(error) => return self.skip(line, &error),
+        };
+        self.imported.rows += 1;
+        row.rating.into_iter().for_each(|rating| self.ratings.add(rating));
+        if row.event.time.zip(self.import.kept_from).is_some_and(|(time, from)| time < from) {
+            self.imported.expired += 1;
+            return Ok(());
         }
+        self.sorter.push(&row, is_exported)
+    }
+
+    fn parse(&self, values: Attributes) -> Result<ParsedRow> {
+        let row = self.mapping.parse(values, self.date_order(), self.import.files.decimal)?;
+        if let Some((scale, rating)) = self.import.fields.rating_scale.zip(row.rating) {
+            scale.check(rating)?;
+        }
+        Ok(row)
     }
 
     fn skip(&mut self, line: u64, error: &anyhow::Error) -> Result<()> {
-        self.files.skip(self.file, line, error).map(|()| self.imported.skipped_rows += 1)
+        self.import.files.skip(self.file, line, error).map(|()| self.imported.skipped_rows += 1)
     }
 }

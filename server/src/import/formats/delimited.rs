@@ -1,7 +1,7 @@
 //! CSV and its relatives, read strictly.
 //!
 //! The `csv` crate finds a reading for any bytes: a quote that is never closed swallows the rest of
-//! the file into one cell. [`Strict`] stands before it, refuses such input, and bounds a record.
+//! the file into one cell. [`StrictCsv`] stands before it, refuses such input, and bounds a record.
 
 use std::cmp::Reverse;
 use std::io::{self, BufRead, Read};
@@ -9,8 +9,8 @@ use std::io::{self, BufRead, Read};
 use anyhow::{Context, Result, anyhow};
 
 use super::header::{MOST_ROWS_ABOVE, Table, note_rows_above};
-use super::input::Input;
-use super::{NOT_UTF8, OnRow, ReadContext};
+use super::input::{Input, NOT_UTF8};
+use super::{OnRow, ReadContext};
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES};
 use crate::catalog::without_type;
 
@@ -25,25 +25,25 @@ struct Layout {
     offset: usize,
 }
 
-pub fn read(mut input: Input, reading: &ReadContext, take: OnRow) -> Result<()> {
-    let Layout { delimiter, quoting, line, offset } = layout(&input.preview, reading);
+pub fn read(mut input: Input, context: &ReadContext, take: OnRow) -> Result<()> {
+    let Layout { delimiter, quoting, line, offset } = layout(&input.preview, context);
     io::copy(&mut input.content.by_ref().take(offset as u64), &mut io::sink())?;
-    let mut table = Table::new(reading.files.columns.as_deref(), take)?;
+    let mut table = Table::new(context.files.columns.as_deref(), take)?;
     let &[delimiter] = delimiter.as_bytes() else {
         return input.for_each_line(line, |line, text| {
             table.push(line, text.map(|text| text.splitn(MAX_ITEM_VALUES, delimiter).collect()))
         });
     };
-    let strict = Strict {
+    let strict = StrictCsv {
         text: input.content,
-        place: CsvState { delimiter, quoting, line, record_line: line, ..CsvState::default() },
+        state: CsvState { delimiter, quoting, line, record_line: line, ..CsvState::default() },
     };
     let mut builder = csv::ReaderBuilder::new();
     builder.delimiter(delimiter).quoting(quoting).has_headers(false).flexible(true);
     let (mut reader, mut record) = (builder.from_reader(strict), csv::ByteRecord::new());
     loop {
         let more = reader.read_byte_record(&mut record);
-        let line = reader.get_ref().place.record_line;
+        let line = reader.get_ref().state.record_line;
         if !more.with_context(|| format!("line {line}"))? {
             return Ok(());
         }
@@ -54,7 +54,7 @@ pub fn read(mut input: Input, reading: &ReadContext, take: OnRow) -> Result<()> 
 
 /// The delimiter is one under which a header is found, or the first line has as many cells as
 /// `--columns` names. Of those, it gives the earliest header, and then the most cells.
-fn layout(preview: &[u8], reading: &ReadContext) -> Layout {
+fn layout(preview: &[u8], context: &ReadContext) -> Layout {
     let (mut lines, mut offset, mut line) = (Vec::new(), 0, 1);
     for text in preview.split_inclusive(|byte| b"\r\n".contains(byte)) {
         if lines.len() < MOST_ROWS_ABOVE && !text.trim_ascii().is_empty() {
@@ -63,12 +63,12 @@ fn layout(preview: &[u8], reading: &ReadContext) -> Layout {
         offset += text.len();
         line += u64::from(!(text.ends_with(b"\r") && preview.get(offset) == Some(&b'\n')));
     }
-    let quoting = !reading.files.no_quoting;
+    let quoting = !context.files.no_quoting;
     // Below a line that may be the header, one that starts within quotes is part of a cell.
     let (mut is_below, mut is_in_quotes) = (false, false);
     lines.retain(|(.., text)| {
         let may_be_header = |delimiter: &&str| {
-            reading.find_header(&[rough_cells(text, delimiter, quoting)]).is_some()
+            context.find_header(&[rough_cells(text, delimiter, quoting)]).is_some()
         };
         is_below = is_below || DELIMITERS.iter().any(may_be_header);
         let toggles = is_below && quoting && text.matches('"').count() % 2 == 1;
@@ -78,9 +78,9 @@ fn layout(preview: &[u8], reading: &ReadContext) -> Layout {
     let try_with = |delimiter: &'static str| {
         let rows =
             Vec::from_iter(lines.iter().map(|(.., text)| rough_cells(text, delimiter, quoting)));
-        let header = match &reading.files.columns {
+        let header = match &context.files.columns {
             Some(names) => rows.first().is_some_and(|row| row.len() == names.len()).then_some(0),
-            None => reading.find_header(&rows),
+            None => context.find_header(&rows),
         };
         (header, rows.into_iter().nth(header.unwrap_or(0)).unwrap_or_default(), delimiter)
     };
@@ -114,9 +114,9 @@ fn rough_cells(line: &str, delimiter: &str, quoting: bool) -> Vec<String> {
 }
 
 /// Hands over no more than one record a read, so it knows the line of the record just parsed.
-struct Strict {
+struct StrictCsv {
     text: Box<dyn BufRead>,
-    place: CsvState,
+    state: CsvState,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -143,12 +143,12 @@ struct CsvState {
     record_cells: usize,
 }
 
-impl Read for Strict {
+impl Read for StrictCsv {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (mut written, mut ended) = (0, buffer.is_empty());
         while written == 0 && !ended {
             let available = self.text.fill_buf()?;
-            if available.is_empty() && self.place.within == Within::Quotes {
+            if available.is_empty() && self.state.within == Within::Quotes {
                 return Err(bad_quotes("a quote that opens in this row is never closed"));
             }
             ended = available.is_empty();
@@ -159,12 +159,12 @@ impl Read for Strict {
             {
                 read += 1;
                 // Spaces around a cell would hide its quotes.
-                if byte != b' ' || matches!(self.place.within, Within::Bare | Within::Quotes) {
+                if byte != b' ' || matches!(self.state.within, Within::Bare | Within::Quotes) {
                     buffer[written] = byte;
                     written += 1;
-                    ended = self.place.ends_record(byte)?;
-                } else if self.place.within == Within::AfterQuote {
-                    self.place.within = Within::AfterCell;
+                    ended = self.state.ends_record(byte)?;
+                } else if self.state.within == Within::AfterQuote {
+                    self.state.within = Within::AfterCell;
                 }
             }
             self.text.consume(read);

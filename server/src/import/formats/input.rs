@@ -6,16 +6,17 @@ use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
-use super::NOT_UTF8;
 use crate::catalog::item::MAX_ITEM_BYTES;
+use crate::import::files::STDIN;
 use crate::import::{OnImportProgress, Phase};
 
-const STDIN: &str = "-";
+pub const NOT_UTF8: &str =
+    "the text is not UTF-8; name its encoding, such as --encoding windows-1252";
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// How much of the start of a file decides its format.
 const PREVIEW_BYTES: u64 = 64 << 10;
@@ -28,17 +29,6 @@ pub struct Input {
     pub content: Box<dyn BufRead>,
     /// Set while the content is that file's own bytes.
     file: Option<PathBuf>,
-}
-
-pub fn check(path: &Path) -> Result<()> {
-    match std::fs::metadata(path) {
-        _ if path == Path::new(STDIN) => Ok(()),
-        Ok(metadata) if metadata.is_dir() => {
-            bail!("{} is a folder; name the files in it", path.display())
-        }
-        Ok(_) => Ok(()),
-        Err(error) => bail!("cannot read {}: {error}; check the path", path.display()),
-    }
 }
 
 pub fn open(path: &Path, progress: &OnImportProgress) -> io::Result<Input> {
@@ -134,7 +124,7 @@ fn previewed(mut source: impl Read + 'static) -> io::Result<Input> {
     Ok(Input { preview, content: Box::new(content), file: None })
 }
 
-/// `watch` hears how much has been read, and may fail the read.
+/// `watch` is told how much has been read, and may fail the read.
 struct Watched<R, F> {
     source: R,
     read: u64,

@@ -8,9 +8,10 @@ use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
 use serde_json::value::RawValue;
 
 use super::flatten::flatten;
-use super::input::Input;
-use super::{NOT_UTF8, OnRow, Row, Typing};
+use super::input::{Input, NOT_UTF8};
+use super::{OnRow, Row, Typing};
 use crate::catalog::item::{MAX_ITEM_BYTES, parse_object};
+use crate::catalog::{Attributes, Event};
 
 /// The keys under which APIs give their lists.
 const LIST_KEYS: [&str; 8] =
@@ -36,12 +37,12 @@ pub fn read(input: Input, take: OnRow) -> Result<()> {
         return input.for_each_line(1, |line, json| take(row(line, json)));
     }
 
-    let place = TextPosition::default();
+    let position = TextPosition::default();
     let mut parser = serde_json::Deserializer::from_reader(PositionReader {
         content: input.content,
-        place: &place,
+        position: &position,
     });
-    let mut rows = RowVisitor { place: &place, take, failure: None };
+    let mut rows = RowVisitor { position: &position, take, failure: None };
     let outcome = if is_list {
         (&mut rows).deserialize(&mut parser).and_then(|()| parser.end())
     } else {
@@ -52,7 +53,7 @@ pub fn read(input: Input, take: OnRow) -> Result<()> {
         None if error.to_string().contains("invalid unicode") => {
             anyhow!("line {}: {NOT_UTF8}", error.line())
         }
-        None if error.is_io() => anyhow!("line {}: {error}", place.breaks.get() + 1),
+        None if error.is_io() => anyhow!("line {}: {error}", position.breaks.get() + 1),
         None => anyhow!("it is not valid JSON: {error}"),
     })
 }
@@ -67,11 +68,20 @@ fn row(line: u64, json: Result<&str>) -> Row {
     let values = json.and_then(|json| {
         let object = parse_object(json)?;
         if json.starts_with("{\"id\":\"") && serde_json::to_string(&object)? == json {
-            typing = Typing::Exact;
+            typing = Typing::ExportedItem;
+        } else if is_exported_event(json, &object) {
+            typing = Typing::ExportedEvent;
         }
         flatten(object)
     });
     Row { line, typing, values }
+}
+
+fn is_exported_event(json: &str, object: &Attributes) -> bool {
+    let exported = || serde_json::to_string(&Event::from_object(object).ok()?).ok();
+    json.starts_with("{\"user\":\"")
+        && object.contains_key("basket")
+        && exported().is_some_and(|exported| exported == json)
 }
 
 #[derive(Default)]
@@ -84,12 +94,12 @@ struct TextPosition {
 /// The parser reads no further than it must, so this knows its line and bounds a row.
 struct PositionReader<'a> {
     content: Box<dyn BufRead>,
-    place: &'a TextPosition,
+    position: &'a TextPosition,
 }
 
 impl Read for PositionReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (read, TextPosition { breaks, bytes }) = (self.content.read(buffer)?, self.place);
+        let (read, TextPosition { breaks, bytes }) = (self.content.read(buffer)?, self.position);
         breaks.set(breaks.get() + line_breaks(&buffer[..read]));
         bytes.set(bytes.get() + read);
         // Room for the indentation.
@@ -108,7 +118,7 @@ fn line_breaks(text: &[u8]) -> u64 {
 
 /// Passes on each element of a list, or of the list that is an object's first value.
 struct RowVisitor<'a> {
-    place: &'a TextPosition,
+    position: &'a TextPosition,
     take: OnRow<'a>,
     /// What `take` failed with, which serde's errors cannot carry.
     failure: Option<anyhow::Error>,
@@ -116,8 +126,8 @@ struct RowVisitor<'a> {
 
 impl RowVisitor<'_> {
     fn push<E: serde::de::Error>(&mut self, json: &RawValue) -> Result<(), E> {
-        self.place.bytes.set(0);
-        let line = self.place.breaks.get() + 1 - line_breaks(json.get().as_bytes());
+        self.position.bytes.set(0);
+        let line = self.position.breaks.get() + 1 - line_breaks(json.get().as_bytes());
         self.failure = (self.take)(row(line, Ok(json.get()))).err();
         self.failure.as_ref().map_or(Ok(()), |failure| Err(E::custom(failure)))
     }

@@ -7,14 +7,16 @@ use std::sync::Once;
 
 use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
-use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
+use parquet::basic::{ConvertedType, LogicalType, TimeUnit, Type};
 use parquet::file::reader::{FileReader, RowGroupReader, SerializedFileReader};
 use parquet::record::reader::TreeBuilder;
 use parquet::record::{Field, Row as Record};
+use parquet::schema::types::ColumnDescriptor;
 use serde_json::Value;
 
+use super::context::too_large;
 use super::flatten::flatten;
-use super::{OnRow, Row, Typing, too_large};
+use super::{OnRow, ReadContext, Row, Typing};
 use crate::catalog::Attributes;
 use crate::error::quoted;
 
@@ -27,10 +29,11 @@ const PAGES_HELD: u64 = 3;
 const LAST_SECOND: i64 = 253_402_207_200;
 const DAMAGED: &str = "it is not a Parquet file that can be read";
 
-pub fn read(file: File, memory_bytes: u64, take: OnRow) -> Result<()> {
+pub fn read(file: File, context: &ReadContext, take: OnRow) -> Result<()> {
+    let memory_bytes = context.files.memory_bytes;
     let reader = guarded(|| SerializedFileReader::new(file))?;
     let schema = reader.metadata().file_metadata().schema_descr_ptr();
-    let mut nanoseconds = Vec::new();
+    let (mut nanoseconds, mut local_times) = (Vec::new(), Vec::new());
     for column in schema.columns() {
         if column.converted_type() == ConvertedType::INTERVAL {
             bail!("the column {} holds intervals, which are no attribute", quoted(column.name()));
@@ -38,6 +41,9 @@ pub fn read(file: File, memory_bytes: u64, take: OnRow) -> Result<()> {
         if matches!(column.logical_type_ref(), Some(LogicalType::Timestamp(time)) if time.unit == TimeUnit::NANOS)
         {
             nanoseconds.push(column.name());
+        }
+        if context.keeps_local_times && has_local_times(column) {
+            local_times.push(column.path().string());
         }
     }
     let mut line = 0;
@@ -52,14 +58,29 @@ pub fn read(file: File, memory_bytes: u64, take: OnRow) -> Result<()> {
             guarded(|| records.next().transpose()).with_context(|| format!("row {}", line + 1))?
         {
             line += 1;
-            take(Row {
-                line,
-                typing: Typing::Columns,
-                values: object(&record, &nanoseconds).and_then(flatten),
-            })?;
+            let values = object(&record, &nanoseconds).and_then(flatten);
+            let values = values.map(|values| without_offsets(values, &local_times));
+            take(Row { line, typing: Typing::Columns, values })?;
         }
     }
     Ok(())
+}
+
+/// The old INT96 type does not say which it holds.
+fn has_local_times(column: &ColumnDescriptor) -> bool {
+    match column.logical_type_ref() {
+        Some(LogicalType::Timestamp(time)) => !time.is_adjusted_to_u_t_c,
+        _ => column.physical_type() == Type::INT96,
+    }
+}
+
+fn without_offsets(mut values: Attributes, columns: &[String]) -> Attributes {
+    for column in columns {
+        if let Some(Value::String(time)) = values.get_mut(column) {
+            time.truncate(time.trim_end_matches('Z').len());
+        }
+    }
+    values
 }
 
 /// From the mean size of each column's pages.

@@ -6,9 +6,10 @@ use std::io::{BufRead, BufReader, Seek};
 use anyhow::{Context, Result, bail};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
+use super::context::too_large;
 use super::header::{MOST_ROWS_ABOVE, Table, note_rows_above};
 use super::input::check_expansion;
-use super::{OnRow, ReadContext, too_large};
+use super::{OnRow, ReadContext};
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES};
 use crate::error::quoted;
 
@@ -16,11 +17,11 @@ use crate::error::quoted;
 const BYTES_PER_TAG: u64 = 12;
 const NO_WORKBOOK: &str = "this is no xlsx workbook that can be read; unpack an archive first";
 
-pub fn read(mut file: File, reading: &ReadContext, take: OnRow) -> Result<()> {
-    check_sizes(&file, reading.files.memory_bytes)?;
+pub fn read(mut file: File, context: &ReadContext, take: OnRow) -> Result<()> {
+    check_sizes(&file, context.files.memory_bytes)?;
     file.rewind()?;
     let mut workbook = Xlsx::new(BufReader::new(file)).context(NO_WORKBOOK)?;
-    let sheet = choose_sheet(&workbook, reading.files.sheet.as_deref())?;
+    let sheet = choose_sheet(&workbook, context.files.sheet.as_deref())?;
     let mut cells = workbook.worksheet_cells_reader(&sheet)?;
     let mut ahead = cells.next_cell()?;
     let mut next_row = || -> Result<Option<(u64, Vec<String>)>> {
@@ -54,8 +55,8 @@ pub fn read(mut file: File, reading: &ReadContext, take: OnRow) -> Result<()> {
             first_rows.push(row);
         }
     }
-    let columns = reading.files.columns.as_deref();
-    let above = reading.find_header(&first_rows).filter(|_| columns.is_none()).unwrap_or(0);
+    let columns = context.files.columns.as_deref();
+    let above = context.find_header(&first_rows).filter(|_| columns.is_none()).unwrap_or(0);
     if above > 0 {
         note_rows_above(lines[above]);
     }

@@ -12,7 +12,7 @@ const SIGNS: &str = "$€£¥₹₩₽₺₪₫₱฿￥円元";
 const CURRENCIES: &str = "AED ARS AUD BGN BRL CAD CHF CLP CNY COP CZK DKK EGP EUR GBP HKD HUF IDR ILS \
     INR ISK JPY KRW MXN MYR NGN NOK NZD PEN PHP PKR PLN RON RUB SAR SEK SGD THB TRY TWD UAH USD VND \
     ZAR US$ CA$ AU$ NZ$ HK$ A$ C$ R$ kr kr. zł Kč Ft lei Rs Rs.";
-/// Those that only ever part thousands.
+/// Those that only ever separate thousands.
 const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '’'];
 
 pub struct Amount<'a> {

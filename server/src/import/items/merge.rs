@@ -1,34 +1,34 @@
-//! Merges the gathered rows that share an id, and writes the spool.
+//! Merges the rows that share an id, and writes the spool.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::io::{BufWriter, Write};
 
 use anyhow::{Context, Result, bail};
+use fs_err::File;
 use nextup_index::mapped::MappedMut;
 use nextup_index::row_table;
 use serde_json::Value;
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::apply::SPOOL;
-use super::gather::CollectedItems;
-use super::{Imported, OnImportProgress, Phase};
+use super::ImportedItems;
+use super::reader::ItemRows;
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES, elements};
 use crate::catalog::{Catalog, Item, PAGE_ITEMS, Record};
 use crate::error::quoted;
-use crate::store::files::AtPath;
+use crate::import::spool::SPOOL;
+use crate::import::{OnImportProgress, Phase};
 
 const PREVIEW_ITEMS: usize = 3;
 
-impl CollectedItems {
+impl ItemRows {
     /// Writes one stored item a line, in the order of their first rows, and syncs the file. After
     /// them come the ids of the items in `replaced` that the rows lack.
     pub fn spool(
         mut self,
         replaced: Option<&Catalog>,
         progress: &OnImportProgress,
-    ) -> Result<Imported> {
+    ) -> Result<ImportedItems> {
         let (path, count) = (self.folder.join(SPOOL), self.ids.rows());
         let mut firsts = MappedMut::scratch(&self.folder, row_table::slots_for(count as usize))?;
         // For each row the next with its id, or 0; and for a first row the last so far, plus 1.
@@ -43,7 +43,7 @@ impl CollectedItems {
                 links[last as usize][0] = row;
             }
         }
-        let mut spool = BufWriter::new(File::create_new(&path).at(&path)?);
+        let mut spool = BufWriter::new(File::create_new(path)?);
         for first in (0..count).filter(|&row| links[row as usize][1] != 0) {
             let rows = std::iter::successors(Some(first), |&row| {
                 Some(links[row as usize][0]).filter(|&next| next != 0)
@@ -56,7 +56,7 @@ impl CollectedItems {
             };
             let item =
                 self.merged(rows).and_then(|item| Ok(item.stored()?)).with_context(failed)?;
-            writeln!(spool, "{}", item.json).at(&path)?;
+            writeln!(spool, "{}", item.json)?;
             self.imported.items += 1;
             if self.imported.dry_run && self.imported.preview.len() < PREVIEW_ITEMS {
                 self.imported.preview.push(serde_json::from_str(&item.json)?);
@@ -75,12 +75,12 @@ impl CollectedItems {
                 if row_table::find(&firsts, xxh3_64(id.as_bytes()), |row| self.ids.get(row) == id)
                     .is_none()
                 {
-                    writeln!(spool, "{}", Value::from(id.as_str())).at(&path)?;
+                    writeln!(spool, "{}", Value::from(id.as_str()))?;
                     self.imported.deleted += 1;
                 }
             }
         }
-        spool.into_inner().at(&path)?.sync_all().at(&path)?;
+        spool.into_inner()?.sync_all()?;
         Ok(self.imported)
     }
 

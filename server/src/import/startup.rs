@@ -1,15 +1,13 @@
 //! For `serve --items` and `--events`: a restart with the same files must not undo the writes made
 //! since.
 
-use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::PathBuf;
 
 use anyhow::Result;
-
+use fs_err::File;
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::store::files::AtPath;
 use crate::store::{Database, blocking, sql};
 
 #[derive(Clone, Copy)]
@@ -49,8 +47,7 @@ fn digest(files: &[PathBuf]) -> Result<Option<String>> {
         if !path.is_file() {
             return Ok(None);
         }
-        let length =
-            io::copy(&mut BufReader::new(File::open(path).at(path)?), &mut hasher).at(path)?;
+        let length = io::copy(&mut BufReader::new(File::open(path)?), &mut hasher)?;
         hasher.update(&length.to_le_bytes());
     }
     Ok(Some(format!("{:032x}", hasher.digest128())))

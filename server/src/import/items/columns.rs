@@ -5,19 +5,19 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::Files;
-use super::formats::Typing;
-use super::spelling::{
-    self, Convention, Evidence, amount, date, date_in_digits, without_apostrophe,
-};
+use super::lists::split;
 use crate::catalog::item::{ALIASES, MAX_ITEM_VALUES};
 use crate::catalog::{Attributes, TextFields, usual_name};
 use crate::error::quoted;
+use crate::import::Files;
+use crate::import::formats::Typing;
+use crate::import::spelling::{
+    self, Convention, Evidence, amount, date, date_in_digits, without_apostrophe,
+};
 
 const LIST_NAMES: [&str; 7] =
     ["tags", "categories", "genres", "keywords", "labels", "collections", ALIASES];
 const PRICE_WORDS: [&str; 7] = ["price", "cost", "msrp", "preis", "prix", "precio", "prezzo"];
-const QUOTES: [char; 2] = ['\'', '"'];
 const PROSE_WORDS: [&str; 5] = ["title", "name", "description", "brand", "author"];
 const DATE_WORDS: [&str; 8] =
     ["date", "time", "datum", "added", "created", "updated", "published", "released"];
@@ -32,13 +32,13 @@ enum ColumnKind {
     Boolean,
     Date,
     List,
-    /// RecBole's lists, parted by spaces.
+    /// RecBole's lists, separated by spaces.
     Words,
 }
 
 #[derive(Default)]
 struct FileColumn {
-    /// Final once settled. Until then it is set only by a name that says prose or a list.
+    /// Final after `choose_types`. Until then it is set only by a name that says prose or a list.
     kind: Option<ColumnKind>,
     is_price: bool,
     is_date: bool,
@@ -67,7 +67,7 @@ pub struct FileColumns {
 
 impl FileColumns {
     pub fn observe(&mut self, values: &Attributes, typing: Typing, line: u64) {
-        if typing == Typing::Exact && self.exact_price.is_none() {
+        if typing == Typing::ExportedItem && self.exact_price.is_none() {
             let mut amounts =
                 values.iter().filter(|(_, value)| value.as_str().and_then(amount).is_some());
             self.exact_price = amounts
@@ -88,7 +88,7 @@ impl FileColumns {
 
     /// Once all rows are observed. Fails for a column that can be read in two ways, and returns a
     /// warning for each column of amounts in which text stays.
-    pub fn settle(&mut self, files: &Files) -> Result<Vec<String>> {
+    pub fn choose_types(&mut self, files: &Files) -> Result<Vec<String>> {
         let (mut marks, mut order, mut warnings) =
             (Evidence::default(), Evidence::default(), Vec::new());
         for column in self.by_name.values_mut() {
@@ -131,7 +131,7 @@ impl FileColumns {
 
 fn may_convert(name: &str, typing: Typing) -> bool {
     typing == Typing::Cells
-        || typing != Typing::Exact
+        || typing != Typing::ExportedItem
             && (has_word(name, &PRICE_WORDS) || has_word(name, &DATE_WORDS) || is_list(name))
 }
 
@@ -290,38 +290,6 @@ impl FileColumn {
             ColumnKind::Text => without_apostrophe(cell).map(Value::from),
         }
     }
-}
-
-/// A cell that holds a list: as JSON or Python writes it, or with the strongest separator that it has.
-pub fn split(cell: &str) -> Vec<Value> {
-    let is_plain = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
-    let named = |value: Value| Some(value.get("name").cloned().unwrap_or(value)).filter(is_plain);
-    let listed =
-        (cell.len() < 1 << 16).then(|| serde_json::from_str::<Vec<Value>>(cell).ok()).flatten();
-    if let Some(list) = listed.and_then(|list| list.into_iter().map(named).collect()) {
-        return list;
-    }
-    let inner = cell.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(cell);
-    let is_quoted = inner.starts_with(QUOTES) && inner.ends_with(QUOTES);
-    // The semicolon of an entity parts nothing, and nor does WooCommerce's escaped comma.
-    let cell = (if is_quoted { inner } else { cell }).replace("&amp;", "&");
-    let separator =
-        ['|', ';'].into_iter().find(|&mark| !is_quoted && cell.contains(mark)).unwrap_or(',');
-    let (mut previous, mut open) = (' ', None);
-    let parts = cell.split(|c| {
-        open = match open {
-            None if is_quoted && QUOTES.contains(&c) => Some(c),
-            open => open.filter(|&quote| quote != c),
-        };
-        std::mem::replace(&mut previous, c) != '\\' && c == separator && open.is_none()
-    });
-    let parts = parts.map(|part| part.trim().trim_matches(|c| is_quoted && QUOTES.contains(&c)));
-    // One too many is enough for the item to be refused.
-    parts
-        .filter(|part| !part.is_empty())
-        .take(MAX_ITEM_VALUES + 1)
-        .map(|part| part.replace("\\,", ",").into())
-        .collect()
 }
 
 fn boolean(cell: &str) -> Option<bool> {

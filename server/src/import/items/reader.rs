@@ -1,17 +1,19 @@
-//! Reads the rows of all files into columns on disk, each row checked as an item.
+//! Reads the rows of all files into temporary files, and checks each as an item.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::columns::{FileColumns, split};
-use super::formats::{ReadContext, Row, Typing};
-use super::spelling::{amount, name_without_apostrophe};
-use super::{Import, Imported, OnImportProgress};
+use super::columns::FileColumns;
+use super::lists::split;
+use super::{Import, ImportedItems};
 use crate::catalog::item::{ALIASES, ID, elements, name_from};
 use crate::catalog::{Attributes, Item, StoredItem, usual_name};
 use crate::error::quoted;
+use crate::import::OnImportProgress;
+use crate::import::formats::{ReadContext, Row, Typing};
+use crate::import::spelling::{amount, name_without_apostrophe};
 use crate::store::{Strings, StringsWriter};
 
 const ID_NAMES: [&str; 13] = [
@@ -29,29 +31,30 @@ const ID_NAMES: [&str; 13] = [
     "sku",
     "stockcode",
 ];
-/// In a table, they give the aliases, so that an export of orders joins.
+/// In a table, they give the aliases, so that an export of orders finds its items.
 const ALIAS_NAMES: [&str; 2] = ["variantsku", "sku"];
 const TOTALS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 const MOST_TOTALS: usize = 100;
 /// The name of a file's own `id` attribute when another field is the id.
 const DISPLACED_ID: &str = "source_id";
-/// A gathered row starts with its place in this.
-const TYPINGS: [Typing; 4] = [Typing::Cells, Typing::Json, Typing::Columns, Typing::Exact];
+/// On disk, a row starts with its index into this.
+const TYPINGS: [Typing; 5] =
+    [Typing::Cells, Typing::Json, Typing::Columns, Typing::ExportedItem, Typing::ExportedEvent];
 
-pub struct CollectedItems {
+pub struct ItemRows {
     pub folder: PathBuf,
     pub ids: Strings,
     rows: Strings,
     columns: FileColumns,
-    pub imported: Imported,
+    pub imported: ImportedItems,
 }
 
-struct ItemCollector<'a> {
+struct ItemReader<'a> {
     import: &'a Import,
     ids: StringsWriter,
     rows: StringsWriter,
     columns: FileColumns,
-    imported: Imported,
+    imported: ImportedItems,
     /// Whether a row of the current file has had the alias field.
     has_aliases: bool,
 }
@@ -66,26 +69,26 @@ impl Import {
     }
 }
 
-impl CollectedItems {
+impl ItemRows {
     pub fn read(import: &Import, folder: &Path, progress: &OnImportProgress) -> Result<Self> {
-        let mut gathering = ItemCollector {
+        let mut reader = ItemReader {
             import,
             ids: StringsWriter::create(&folder.join("ids"))?,
             rows: StringsWriter::create(&folder.join("rows"))?,
             columns: FileColumns::default(),
-            imported: Imported { dry_run: import.files.dry_run, ..Imported::default() },
+            imported: ImportedItems { dry_run: import.files.dry_run, ..ImportedItems::default() },
             has_aliases: false,
         };
         for file in &import.files.paths {
-            gathering
+            reader
                 .read_file(file, folder, progress)
                 .with_context(|| format!("nothing was imported: {}", file.display()))?;
         }
-        let ItemCollector { ids, rows, mut columns, mut imported, .. } = gathering;
+        let ItemReader { ids, rows, mut columns, mut imported, .. } = reader;
         if imported.rows == 0 {
             bail!("nothing was imported: every row is bad");
         }
-        imported.warnings.extend(columns.settle(&import.files)?);
+        imported.warnings.extend(columns.choose_types(&import.files)?);
         Ok(Self {
             folder: folder.to_owned(),
             ids: ids.finish()?,
@@ -97,25 +100,29 @@ impl CollectedItems {
 
     pub fn item(&self, row: u32) -> Result<Item> {
         let (typing, json) =
-            self.rows.get(row).split_at_checked(1).context("a gathered row is empty")?;
+            self.rows.get(row).split_at_checked(1).context("a row on disk is empty")?;
         let mut item = Item::from_stored(json)?;
         self.columns.convert(&mut item.attributes, TYPINGS[typing.parse::<usize>()?]);
         Ok(item)
     }
 }
 
-impl ItemCollector<'_> {
+impl ItemReader<'_> {
     fn read_file(&mut self, file: &Path, folder: &Path, progress: &OnImportProgress) -> Result<()> {
         let (import, mut count) = (self.import, 0);
         (self.imported.id_field, self.has_aliases) = (None, false);
         let is_header = |names: &[&str]| import.id_among(names).is_some();
-        ReadContext { files: &import.files, is_header: &is_header, folder, progress }.rows(
-            file,
-            &mut |row| {
-                count += 1;
-                self.take(file, row)
-            },
-        )?;
+        ReadContext {
+            files: &import.files,
+            is_header: &is_header,
+            keeps_local_times: false,
+            folder,
+            progress,
+        }
+        .rows(file, &mut |row| {
+            count += 1;
+            self.take(file, row)
+        })?;
         if count == 0 {
             bail!("it has no rows");
         }

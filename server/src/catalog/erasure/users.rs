@@ -1,0 +1,51 @@
+//! Erases a user, or merges one into another.
+
+use anyhow::Result;
+
+use super::tombstones;
+use crate::catalog::events::{baskets, write};
+use crate::catalog::{EventPosition, Events, PAGE_EVENTS, StoredEvent};
+
+impl Events {
+    /// Takes all events from a user, and gives them to `merged_into` or else erases them. It goes a
+    /// page at a time, so after a failure a second call completes it.
+    pub async fn take_from(&self, user: &str, merged_into: Option<&str>) -> Result<u64> {
+        let mut transaction = self.database.write().await?;
+        tombstones::add(&mut transaction, user, merged_into).await?;
+        transaction.commit().await?;
+        let mut taken = 0;
+        loop {
+            let page = self.of_user_after(user, EventPosition::START, PAGE_EVENTS).await?;
+            if page.is_empty() {
+                if merged_into.is_none() {
+                    self.database.scrub().await?;
+                }
+                return Ok(taken);
+            }
+            taken += self.take_page(page, merged_into).await?;
+        }
+    }
+
+    pub(super) async fn take_page(
+        &self,
+        page: Vec<StoredEvent>,
+        merged_into: Option<&str>,
+    ) -> Result<u64> {
+        let mut transaction = self.database.write().await?;
+        let page = Vec::from_iter(page.into_iter().map(|stored| (stored.event, stored.place)));
+        let mut rows = write::delete(&mut transaction, page).await?;
+        let taken = rows.len() as u64;
+        if let Some(user) = merged_into {
+            let merge_number = Some(write::take_arrivals(&mut transaction, 1).await?);
+            for row in &mut rows {
+                (row.event.user, row.merge_number) = (user.to_owned(), merge_number);
+            }
+            baskets::take_imported(&mut transaction, &mut rows).await?;
+            write::number_as_new(&mut transaction, &mut rows).await?;
+            write::insert(&mut transaction, &rows).await?;
+        }
+        transaction.commit().await?;
+        self.database.give_way().await;
+        Ok(taken)
+    }
+}

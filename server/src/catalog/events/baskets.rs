@@ -1,0 +1,205 @@
+//! Matches the events that were sent live with the same lines in a shop's export.
+//!
+//! The two seldom agree on the time. So they match by user, basket, type and item, one to one. An
+//! event with no basket never matches, since nothing tells it from a repeat.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use anyhow::Result;
+
+use super::EventRow;
+use super::write::ROWS_PER_STATEMENT;
+use crate::catalog::items::resolve_aliases;
+use crate::store::{Param, Transaction, sql};
+
+/// The stored events that are held at once. A larger basket is matched in part.
+const MOST_LINES: usize = 2000;
+
+/// A stored event of a basket.
+#[derive(sqlx::FromRow)]
+struct StoredLine {
+    /// Which of the baskets in the query.
+    basket: i64,
+    moment: i64,
+    arrival: i64,
+    item: String,
+    kind: Option<String>,
+    weight: Option<f64>,
+    id: Option<String>,
+    digest: i64,
+    occurrence: i64,
+    is_live: Option<bool>,
+}
+
+/// What is not matched yet of one user's basket.
+struct Basket {
+    /// Indexes into the new rows.
+    new: Vec<usize>,
+    stored: Vec<StoredLine>,
+}
+
+/// Removes the imported rows that were sent live before.
+pub async fn drop_sent_live(transaction: &mut Transaction, rows: &mut Vec<EventRow>) -> Result<()> {
+    let narrow = |basket: &mut Basket| {
+        basket.leave_out_identical(rows);
+        basket.stored.retain(|line| line.is_live != Some(false));
+    };
+    let matches = find_matches(transaction, rows, |_| true, narrow).await?;
+    let mut at = 0..;
+    rows.retain(|_| at.next().is_some_and(|at| !matches.contains_key(&at)));
+    Ok(())
+}
+
+/// Removes and returns the live rows that were imported before. The stored event takes their ids,
+/// so that a retry is known, and counts as live, so that it matches only once.
+pub async fn take_imported(
+    transaction: &mut Transaction,
+    rows: &mut Vec<EventRow>,
+) -> Result<Vec<EventRow>> {
+    let narrow = |basket: &mut Basket| basket.stored.retain(|line| line.is_live == Some(false));
+    let matches = find_matches(transaction, rows, |row| row.is_live == Some(true), narrow).await?;
+    let mut taken = Vec::new();
+    for (at, row) in std::mem::take(rows).into_iter().enumerate() {
+        match matches.get(&at) {
+            Some(&place) if mark_live(transaction, &row, place).await? => taken.push(row),
+            _ => rows.push(row),
+        }
+    }
+    Ok(taken)
+}
+
+/// False if `row` is a retry: its id is stored already.
+async fn mark_live(
+    transaction: &mut Transaction,
+    row: &EventRow,
+    (moment, arrival): (i64, i64),
+) -> Result<bool> {
+    let update = sql("UPDATE events
+        SET is_live = TRUE, id = COALESCE($4, id), recommendation_id = COALESCE($5, recommendation_id)
+        WHERE user_id = $1 AND moment = $2 AND arrival = $3
+            AND NOT EXISTS (SELECT 1 FROM events WHERE id = $4)");
+    let update = update.bind(&row.event.user).bind(moment).bind(arrival);
+    let update = update.bind(row.event.id.as_ref()).bind(row.event.recommendation_id.as_ref());
+    Ok(update.execute(transaction).await? > 0)
+}
+
+/// For each row that matches, the moment and the arrival of its stored event.
+async fn find_matches(
+    transaction: &mut Transaction,
+    rows: &[EventRow],
+    may_match: impl Fn(&EventRow) -> bool,
+    narrow: impl Fn(&mut Basket),
+) -> Result<HashMap<usize, (i64, i64)>> {
+    let mut by_basket = BTreeMap::<(&str, &str), Vec<usize>>::new();
+    for (at, row) in rows.iter().enumerate().filter(|(_, row)| may_match(row)) {
+        if let Some(basket) = &row.event.basket {
+            by_basket.entry((&row.event.user, basket)).or_default().push(at);
+        }
+    }
+    let (keys, mut matches) = (Vec::from_iter(by_basket.keys().copied()), HashMap::new());
+    let mut rest = &keys[..];
+    while !rest.is_empty() {
+        let mut baskets = Vec::new();
+        for stored in read_next(transaction, rest).await? {
+            let mut basket = Basket { new: by_basket.remove(&rest[0]).unwrap_or_default(), stored };
+            narrow(&mut basket);
+            // Equal names go first, so that two variants of one item each find their own.
+            basket.take_matches(rows, &HashMap::new(), &mut matches);
+            baskets.extend((!basket.new.is_empty() && !basket.stored.is_empty()).then_some(basket));
+            rest = &rest[1..];
+        }
+        let names = BTreeSet::from_iter(baskets.iter().flat_map(|basket| basket.items(rows)));
+        let ids = resolve_aliases(transaction, &Vec::from_iter(names)).await?;
+        baskets.iter_mut().for_each(|basket| basket.take_matches(rows, &ids, &mut matches));
+    }
+    Ok(matches)
+}
+
+/// The stored events of the first baskets, as many as fit and at least one.
+async fn read_next<'a>(
+    transaction: &mut Transaction,
+    baskets: &[(&'a str, &'a str)],
+) -> Result<Vec<Vec<StoredLine>>> {
+    let mut count = baskets.len().min(ROWS_PER_STATEMENT);
+    loop {
+        let row = |(at, &(user, basket)): (u32, &(&'a str, &'a str))| {
+            [Param::from(user), basket.into(), at.into()]
+        };
+        let lines =
+            sql("SELECT column3 AS basket, moment, arrival, item, kind, weight, id, digest,
+            occurrence, is_live FROM (VALUES");
+        let lines = (lines.rows((0..).zip(&baskets[..count]).map(row)))
+            .push(") AS wanted CROSS JOIN events")
+            .push(" WHERE user_id = column1 AND events.basket = column2 LIMIT ?")
+            .bind(MOST_LINES as i64)
+            .kept_if([1, ROWS_PER_STATEMENT].contains(&count));
+        let mut lines: Vec<StoredLine> = lines.all(&mut *transaction).await?;
+        if lines.len() < MOST_LINES || count == 1 {
+            lines.sort_unstable_by_key(|line| (line.moment, line.arrival));
+            let mut by_basket = Vec::from_iter((0..count).map(|_| Vec::new()));
+            lines.into_iter().for_each(|line| by_basket[line.basket as usize].push(line));
+            return Ok(by_basket);
+        }
+        count /= 2;
+    }
+}
+
+impl Basket {
+    /// A row that is stored as it stands is that event, and no other row can be.
+    fn leave_out_identical(&mut self, rows: &[EventRow]) {
+        let mut identical = HashSet::new();
+        let lines = || self.stored.iter().enumerate();
+        let by_content = HashMap::<_, _>::from_iter(
+            lines().map(|(at, line)| ((line.digest, line.occurrence), at)),
+        );
+        let by_id = HashMap::<_, _>::from_iter(
+            lines().filter_map(|(at, line)| Some((line.id.as_ref()?, at))),
+        );
+        self.new.retain(|&at| {
+            let EventRow { event, digest, occurrence, .. } = &rows[at];
+            let line = by_content.get(&(*digest, *occurrence));
+            let line = line.or_else(|| by_id.get(event.id.as_ref()?));
+            identical.extend(line.copied());
+            line.is_none()
+        });
+        let mut at = 0..;
+        self.stored.retain(|_| at.next().is_some_and(|at| !identical.contains(&at)));
+    }
+
+    /// Items are compared by their entry in `ids`, or else by name.
+    fn take_matches(
+        &mut self,
+        rows: &[EventRow],
+        ids: &HashMap<String, String>,
+        matches: &mut HashMap<usize, (i64, i64)>,
+    ) {
+        if self.stored.is_empty() {
+            return;
+        }
+        // A refund is not the purchase, so the weights must have the same sign.
+        let key = |item: &String, kind: &Option<String>, weight: Option<f64>| {
+            (
+                ids.get(item).unwrap_or(item).clone(),
+                kind.clone(),
+                weight.unwrap_or(1.0).partial_cmp(&0.0),
+            )
+        };
+        let mut unmatched = BTreeMap::<_, Vec<StoredLine>>::new();
+        for line in self.stored.drain(..) {
+            unmatched.entry(key(&line.item, &line.kind, line.weight)).or_default().push(line);
+        }
+        // The last of identical rows match, so that those that are stored count from 0.
+        for &at in self.new.iter().rev() {
+            let event = &rows[at].event;
+            let lines = unmatched.get_mut(&key(&event.item, &event.kind, event.weight));
+            matches.extend(lines.and_then(Vec::pop).map(|line| (at, (line.moment, line.arrival))));
+        }
+        self.new.retain(|at| !matches.contains_key(at));
+        self.stored.extend(unmatched.into_values().flatten());
+    }
+
+    fn items<'a>(&'a self, rows: &'a [EventRow]) -> impl Iterator<Item = &'a str> {
+        let new = self.new.iter().map(|&at| &*rows[at].event.item);
+        new.chain(self.stored.iter().map(|line| &*line.item))
+    }
+}

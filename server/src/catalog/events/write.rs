@@ -1,0 +1,158 @@
+//! Writes to the events table.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+
+use super::table::COLUMNS;
+use super::{Event, EventPosition};
+use crate::store::{Param, Transaction, sql};
+
+/// Well within the limit on a statement's parameters.
+pub const ROWS_PER_STATEMENT: usize = 100;
+
+/// A whole row of the table. Its user, `digest` and `occurrence` are unique, which is how an import
+/// recognises the events that are stored already.
+pub struct EventRow {
+    pub event: Event,
+    pub place: EventPosition,
+    /// A hash of the content. That of a rating leaves out the weight, which depends on the scale.
+    pub digest: i64,
+    /// How many of the user's events with this digest come before it.
+    pub occurrence: i64,
+    /// Whether it was sent over HTTP, if that is known.
+    pub is_live: Option<bool>,
+    /// Snapshots hold the event from this offset of the event log on.
+    pub log_offset: i64,
+    /// Set when a merge moves the event, so that a snapshot can follow it.
+    pub merge_number: Option<i64>,
+}
+
+/// An event from a file.
+pub struct ImportedEvent {
+    pub row: EventRow,
+    /// Whether the file gave the time without an offset.
+    pub has_local_time: bool,
+    pub rated: Option<RatedRow>,
+}
+
+/// How else a row with a rating may have been stored.
+pub struct RatedRow {
+    /// The weights that other flags or an earlier version gave it.
+    pub other_weights: Vec<f64>,
+    /// How many identical rows with the same rating come before it in its file.
+    pub occurrence: i64,
+}
+
+impl EventRow {
+    pub fn new(event: Event, place: EventPosition, is_live: Option<bool>) -> Self {
+        let digest = event.digest();
+        Self { event, place, digest, occurrence: 0, is_live, log_offset: 0, merge_number: None }
+    }
+
+    pub(in crate::catalog) async fn is_stored(
+        &self,
+        transaction: &mut Transaction,
+        user: &str,
+    ) -> Result<bool> {
+        let stored = sql("SELECT EXISTS
+            (SELECT 1 FROM events WHERE user_id = $1 AND digest = $2 AND occurrence = $3)");
+        stored.bind(user).bind(self.digest).bind(self.occurrence).value(transaction).await
+    }
+
+    fn params(&self) -> [Param<'_>; 15] {
+        let Self { event, place, .. } = self;
+        [
+            (&event.user).into(),
+            place.moment.into(),
+            place.arrival.into(),
+            (&event.item).into(),
+            event.time.map(|time| time.as_millisecond()).into(),
+            event.kind.as_ref().into(),
+            event.weight.into(),
+            event.basket.as_ref().into(),
+            event.id.as_ref().into(),
+            event.recommendation_id.as_ref().into(),
+            self.digest.into(),
+            self.occurrence.into(),
+            self.is_live.into(),
+            self.log_offset.into(),
+            self.merge_number.into(),
+        ]
+    }
+}
+
+/// Makes each row the next occurrence of its content, so that it is no duplicate.
+pub async fn number_as_new(transaction: &mut Transaction, rows: &mut [EventRow]) -> Result<()> {
+    let keys = Vec::from_iter(rows.iter().map(|row| (&*row.event.user, row.digest)));
+    let mut next = HashMap::<(&str, i64), i64>::new();
+    for keys in keys.chunks(ROWS_PER_STATEMENT) {
+        let known = sql("SELECT (SELECT COALESCE(MAX(occurrence) + 1, 0) FROM events
+            WHERE user_id = column1 AND digest = column2), column3 FROM (VALUES");
+        let row =
+            |(at, &(user, digest)): (u32, &(_, i64))| [Param::from(user), digest.into(), at.into()];
+        let known =
+            known.rows((0..).zip(keys).map(row)).push(") AS wanted").kept_if(keys.len() == 1);
+        let known: Vec<(i64, i64)> = known.all(&mut *transaction).await?;
+        next.extend(known.into_iter().map(|(occurrence, at)| (keys[at as usize], occurrence)));
+    }
+    let occurrences = Vec::from_iter(keys.iter().map(|key| {
+        let next = next.entry(*key).or_default();
+        std::mem::replace(next, *next + 1)
+    }));
+    rows.iter_mut().zip(occurrences).for_each(|(row, occurrence)| row.occurrence = occurrence);
+    Ok(())
+}
+
+/// Stores the rows whose id, and whose occurrence of their content, is new. Returns their events.
+pub async fn insert<'a>(
+    transaction: &mut Transaction,
+    rows: &'a [EventRow],
+) -> Result<Vec<&'a Event>> {
+    let mut added = Vec::new();
+    for rows in rows.chunks(ROWS_PER_STATEMENT) {
+        let insert = sql(format!(
+            "INSERT INTO events ({COLUMNS}, digest, occurrence, is_live, log_offset, merge_number)
+             VALUES"
+        ));
+        let insert = (insert.rows(rows.iter().map(EventRow::params)))
+            .push(" ON CONFLICT DO NOTHING RETURNING arrival")
+            .kept_if([1, ROWS_PER_STATEMENT].contains(&rows.len()));
+        let arrivals = HashSet::<i64>::from_iter(insert.values(&mut *transaction).await?);
+        let new = rows.iter().filter(|row| arrivals.contains(&row.place.arrival));
+        added.extend(new.map(|row| &row.event));
+    }
+    add_to_count(transaction, added.len() as i64).await?;
+    Ok(added)
+}
+
+/// Returns the rows that were still there.
+pub async fn delete(
+    transaction: &mut Transaction,
+    events: impl IntoIterator<Item = (Event, EventPosition)>,
+) -> Result<Vec<EventRow>> {
+    let mut deleted = Vec::new();
+    for (event, place) in events {
+        let delete = sql("DELETE FROM events WHERE user_id = $1 AND moment = $2 AND arrival = $3
+            RETURNING digest, is_live, log_offset");
+        let delete = delete.bind(&event.user).bind(place.moment).bind(place.arrival);
+        if let Some((digest, is_live, log_offset)) = delete.optional(&mut *transaction).await? {
+            deleted.push(EventRow { digest, log_offset, ..EventRow::new(event, place, is_live) });
+        }
+    }
+    add_to_count(transaction, -(deleted.len() as i64)).await?;
+    Ok(deleted)
+}
+
+/// The first of `count` new arrival numbers.
+pub async fn take_arrivals(transaction: &mut Transaction, count: usize) -> Result<i64> {
+    let first = sql("UPDATE state SET arrivals = arrivals + $1 RETURNING arrivals - $1 + 1");
+    first.bind(count as i64).value(transaction).await
+}
+
+async fn add_to_count(transaction: &mut Transaction, more: i64) -> Result<()> {
+    if more != 0 {
+        sql("UPDATE state SET events = events + $1").bind(more).execute(transaction).await?;
+    }
+    Ok(())
+}

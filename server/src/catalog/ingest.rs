@@ -1,0 +1,205 @@
+//! Stores new events: checks the tombstones, drops duplicates, and counts the rest as clicks and in
+//! the event log.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use anyhow::Result;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::erasure::tombstones::{TimeSource, Tombstones};
+use super::events::write::{self, ROWS_PER_STATEMENT};
+use super::events::{baskets, event_log, ratings};
+use super::{Event, EventPosition, EventRow, EventWeights, Events, ImportedEvent, clicks};
+use crate::store::{Transaction, now_millis, sql, timestamp};
+
+/// A user's further events on one item within an hour stay out of the event log.
+const MOST_REPEATS: i64 = 10;
+const HOUR: i64 = 3_600_000;
+
+#[derive(Clone, Copy, Default, Serialize, ToSchema)]
+pub struct Added {
+    pub added: u64,
+    /// Those whose `id` was stored already, or whose line of a basket was imported.
+    pub duplicates: u64,
+    /// Those from before their user was erased, which are not stored.
+    pub erased: u64,
+    /// Imported ratings that were stored with another weight.
+    #[serde(skip)]
+    pub corrected: u64,
+}
+
+/// How many recent events there are, by user and item.
+type Repeats = HashMap<(String, String), i64>;
+
+impl Events {
+    /// Stores all of `events` or none. One with no time happens now.
+    pub async fn add(&self, events: Vec<Event>, weights: &EventWeights) -> Result<Added> {
+        let (repeats, given) = (self.recent_repeats(&events).await?, events.len() as u64);
+        let mut transaction = self.database.write().await?;
+        let timed = events.iter().filter(|event| event.time.is_some());
+        let tombstones = Tombstones::of(&mut transaction, timed.map(|event| &*event.user)).await?;
+        let first = write::take_arrivals(&mut transaction, events.len()).await?;
+        let now = timestamp(now_millis());
+        let row = |(mut event, arrival): (Event, i64)| {
+            if event.time.is_some() {
+                event.user = tombstones.owner(&event, TimeSource::Live)?.to_owned();
+            }
+            let moment = event.time.get_or_insert(now).as_millisecond();
+            Some(EventRow::new(event, EventPosition { moment, arrival }, Some(true)))
+        };
+        let mut rows = Vec::from_iter(events.into_iter().zip(first..).filter_map(row));
+        let kept = rows.len() as u64;
+        let imported = baskets::take_imported(&mut transaction, &mut rows).await?;
+        let imported = Vec::from_iter(imported.iter().map(|row| &row.event));
+        self.credit_clicks(&mut transaction, &imported, weights).await?;
+        write::number_as_new(&mut transaction, &mut rows).await?;
+        let added = self.insert(&mut transaction, rows, repeats, weights).await?;
+        transaction.commit().await?;
+        Ok(Added { added, duplicates: kept - added, erased: given - kept, corrected: 0 })
+    }
+
+    /// The first of `count` numbers that put an import's events after all that have arrived so far.
+    pub async fn reserve_arrivals(&self, count: usize) -> Result<i64> {
+        let mut transaction = self.database.write().await?;
+        let first = write::take_arrivals(&mut transaction, count).await?;
+        transaction.commit().await?;
+        Ok(first)
+    }
+
+    /// Stores those of an import's events that are not stored yet. The lines of one basket must
+    /// come in one call.
+    pub async fn add_imported(
+        &self,
+        transaction: &mut Transaction,
+        events: Vec<ImportedEvent>,
+        weights: &EventWeights,
+    ) -> Result<Added> {
+        let given = events.len() as u64;
+        let events = apply_tombstones(transaction, events).await?;
+        let kept = events.len() as u64;
+        let mut events = without_overlap(events);
+        let corrected = ratings::correct(transaction, &events).await?;
+        ratings::drop_exported(transaction, &mut events).await?;
+        let mut rows = Vec::from_iter(events.into_iter().map(|event| event.row));
+        baskets::drop_sent_live(transaction, &mut rows).await?;
+        let added = self.insert(transaction, rows, Repeats::new(), weights).await?;
+        let duplicates = kept.saturating_sub(added + corrected);
+        Ok(Added { added, duplicates, erased: given - kept, corrected })
+    }
+
+    /// Returns how many rows were new.
+    async fn insert(
+        &self,
+        transaction: &mut Transaction,
+        mut rows: Vec<EventRow>,
+        mut repeats: Repeats,
+        weights: &EventWeights,
+    ) -> Result<u64> {
+        let log_offset = event_log::next_offset(transaction).await?;
+        rows.iter_mut().for_each(|row| row.log_offset = log_offset);
+        let mut added = write::insert(transaction, &rows).await?;
+        let count = added.len() as u64;
+        if count > 0 {
+            self.credit_clicks(transaction, &added, weights).await?;
+            added.retain(|event| {
+                event.weight.is_none_or(|weight| weight > 0.0) && {
+                    let seen = repeats.entry((event.user.clone(), event.item.clone())).or_default();
+                    *seen += 1;
+                    *seen <= MOST_REPEATS
+                }
+            });
+            event_log::append(transaction, &added).await?;
+        }
+        Ok(count)
+    }
+
+    async fn credit_clicks(
+        &self,
+        transaction: &mut Transaction,
+        events: &[&Event],
+        weights: &EventWeights,
+    ) -> Result<()> {
+        let liked = events.iter().filter(|event| weights.of(event) > 0.0);
+        let ids = Vec::from_iter(liked.filter_map(|event| event.recommendation_id.as_deref()));
+        clicks::credit(transaction, self.database.installation(), &ids).await
+    }
+
+    async fn recent_repeats(&self, events: &[Event]) -> Result<Repeats> {
+        let mut repeats = Repeats::new();
+        for events in events.chunks(ROWS_PER_STATEMENT) {
+            let counts = sql("SELECT user_id, item, COUNT(*) FROM events
+                WHERE moment > ? AND COALESCE(weight, 1) > 0 AND user_id IN");
+            let counts = (counts.bind(now_millis() - HOUR))
+                .list(events.iter().map(|event| &event.user))
+                .push(" AND item IN")
+                .list(events.iter().map(|event| &event.item))
+                .push(" GROUP BY user_id, item")
+                .kept_if(events.len() == 1);
+            for (user, item, count) in counts.all::<(String, String, i64)>(&self.database).await? {
+                if events.iter().any(|event| event.user == user && event.item == item) {
+                    repeats.insert((user, item), count);
+                }
+            }
+        }
+        Ok(repeats)
+    }
+}
+
+/// Drops the events of erased users, and gives those of merged visitors to their users.
+async fn apply_tombstones(
+    transaction: &mut Transaction,
+    events: Vec<ImportedEvent>,
+) -> Result<Vec<ImportedEvent>> {
+    let users = Vec::from_iter(events.iter().map(|event| &*event.row.event.user));
+    let tombstones = Tombstones::of(transaction, users.into_iter()).await?;
+    let mut kept = Vec::with_capacity(events.len());
+    for mut event in events {
+        let row = &event.row;
+        let mut owner = tombstones.owner(&row.event, TimeSource::FileWithOffset);
+        if event.has_local_time
+            && let Some(as_utc) = owner
+            && let earliest = tombstones.owner(&row.event, TimeSource::FileWithoutOffset)
+            && earliest != owner
+            // An event that is stored already must not be copied to a second user.
+            && !row.is_stored(transaction, as_utc).await?
+        {
+            owner = earliest;
+        }
+        if let Some(owner) = owner.map(String::from) {
+            event.row.event.user = owner;
+            kept.push(event);
+        }
+    }
+    Ok(kept)
+}
+
+/// Keeps once each row that several files have. Of its ratings, the last holds.
+fn without_overlap(events: Vec<ImportedEvent>) -> Vec<ImportedEvent> {
+    let (mut kept, mut indexes) = (Vec::<ImportedEvent>::new(), HashMap::new());
+    for event in events {
+        match indexes.entry((event.row.event.user.clone(), event.row.digest, event.row.occurrence))
+        {
+            Entry::Vacant(free) => {
+                free.insert(kept.len());
+                kept.push(event);
+            }
+            Entry::Occupied(first) if event.rated.is_some() => {
+                let first = &mut kept[*first.get()];
+                (first.row.event.weight, first.rated) = (event.row.event.weight, event.rated);
+            }
+            Entry::Occupied(_) => {}
+        }
+    }
+    kept
+}
+
+impl std::ops::AddAssign for Added {
+    fn add_assign(&mut self, other: Self) {
+        self.added += other.added;
+        self.duplicates += other.duplicates;
+        self.erased += other.erased;
+        self.corrected += other.corrected;
+    }
+}

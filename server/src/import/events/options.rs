@@ -1,0 +1,49 @@
+//! What an import of events is asked to do, and what it reports.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::EventFields;
+use crate::import::Files;
+
+#[derive(Clone, Default)]
+pub struct EventImport {
+    pub files: Files,
+    pub fields: EventFields,
+    /// Events from before this are past their retention.
+    pub kept_from: Option<Timestamp>,
+}
+
+#[derive(Default, Serialize)]
+pub struct ImportedEvents {
+    pub rows: u64,
+    pub users: u64,
+    pub added: u64,
+    /// Rows that were stored already.
+    pub duplicates: u64,
+    /// Rated rows that were stored with another weight, and now have the right one.
+    pub corrected: u64,
+    /// Rows from before their user was erased, which are not stored.
+    pub erased: u64,
+    /// Rows that are past the retention, which are not stored.
+    pub expired: u64,
+    pub skipped_rows: u64,
+    /// Events whose item the catalogue does not have, and how many such items they name.
+    pub events_of_unknown_items: u64,
+    pub unknown_items: u64,
+    /// For each field of an event, the column that gave it.
+    pub fields: Map<String, Value>,
+    /// One for each scale that the files' ratings are on.
+    pub ratings: Vec<ImportedRatings>,
+    pub unused_columns: Vec<String>,
+    pub warnings: Vec<String>,
+    pub dry_run: bool,
+}
+
+#[derive(Serialize)]
+pub struct ImportedRatings {
+    pub scale: String,
+    pub likes: u64,
+    pub dislikes: u64,
+}

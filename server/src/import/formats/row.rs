@@ -1,0 +1,30 @@
+//! A row of a file, in any format.
+
+use anyhow::Result;
+
+use crate::catalog::Attributes;
+
+pub struct Row {
+    /// In a file that has no lines, the number of the row.
+    pub line: u64,
+    pub typing: Typing,
+    /// An error here affects only this row.
+    pub values: Result<Attributes>,
+}
+
+/// How far the types of the values can be trusted.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Typing {
+    /// Text that may stand for any type.
+    Cells,
+    /// JSON, in which a list, a price or a date may still be text.
+    Json,
+    /// Parquet, likewise.
+    Columns,
+    /// A line exactly as `export items` writes it.
+    ExportedItem,
+    /// A line with a basket, exactly as `export events` writes it.
+    ExportedEvent,
+}
+
+pub type OnRow<'a> = &'a mut dyn FnMut(Row) -> Result<()>;

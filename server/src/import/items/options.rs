@@ -1,0 +1,35 @@
+//! What an import of items is asked to do, and what it reports.
+
+use serde::Serialize;
+
+use crate::catalog::{Attributes, TextFields, Written};
+use crate::import::Files;
+
+#[derive(Clone, Default)]
+pub struct Import {
+    pub files: Files,
+    pub id_field: Option<String>,
+    pub alias_field: Option<String>,
+    pub text_fields: TextFields,
+    /// Whether the items that the files lack are deleted.
+    pub replace: bool,
+}
+
+#[derive(Default, Serialize)]
+pub struct ImportedItems {
+    pub rows: u64,
+    pub items: u64,
+    #[serde(flatten)]
+    pub written: Written,
+    /// In a dry run, those that would be deleted.
+    pub deleted: u64,
+    pub skipped_rows: u64,
+    pub id_field: Option<String>,
+    pub alias_field: Option<String>,
+    pub text_fields: Vec<String>,
+    pub warnings: Vec<String>,
+    pub dry_run: bool,
+    /// The first items of a dry run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub preview: Vec<Attributes>,
+}

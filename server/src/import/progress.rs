@@ -1,0 +1,15 @@
+//! How an import reports its progress.
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Phase {
+    /// Counted in bytes of the file, as is `Storing`.
+    Reading,
+    /// Counted in rows.
+    Merging,
+    /// To a shared database, in bytes.
+    Sending,
+    Storing,
+}
+
+/// Called with how far a phase has come, and its total if that is known.
+pub type OnImportProgress = std::sync::Arc<dyn Fn(Phase, u64, Option<u64>) + Send + Sync>;
