@@ -170,6 +170,7 @@ def test_the_shop(shop):
         unclicked = {"for-you": (3, 0), "similar": (3, 0), "cart": (1, 0), "buy-again": (3, 0)}
         assert counts == unclicked | {"home": (1, 1)}
 
+        terminal.follow("Purchases")
         terminal.follow("Erasing a customer")
         events = terminal.ask("/v1/admin/status")["events"]
         products = PRODUCTS | {"hand-grinder": {"GRINDER-1": 8}, "steel-kettle": {"KETTLE-1": 3}}
@@ -179,7 +180,8 @@ def test_the_shop(shop):
         terminal.follow("The nightly refresh")
 
         assert terminal.items_of(ANN) == []
-        assert terminal.ask("/v1/admin/status")["events"] == events + 2
+        assert terminal.ask("/v1/admin/status")["events"] == events + 1
+        assert sorted(terminal.items_of("bo@example.com")) == ["KETTLE-1", "coffee-dripper"]
         _, similar, together, again = terminal.follow("The widgets")
         assert "stoneware-mug" not in ids(similar)
         assert set(ids(together)) == {"paper-filters", "hand-grinder", "steel-kettle"}
