@@ -8,8 +8,11 @@ pub struct RowSet(FixedBitSet);
 impl RowSet {
     /// The rows from 0 up to `rows`.
     pub fn first(rows: u32) -> Self {
-        let mut bits = FixedBitSet::with_capacity(rows as usize);
-        bits.insert_range(..);
+        // `insert_range` alone takes ten times as long.
+        let (rows, block) = (rows as usize, usize::BITS as usize);
+        let full_blocks = std::iter::repeat_n(usize::MAX, rows / block);
+        let mut bits = FixedBitSet::with_capacity_and_blocks(rows, full_blocks);
+        bits.insert_range(rows / block * block..);
         Self(bits)
     }
 
@@ -47,7 +50,8 @@ impl RowSet {
     }
 
     pub fn count(&self) -> usize {
-        self.0.count_ones(..)
+        // `count_ones` masks every block, and takes four times as long.
+        self.0.as_slice().iter().map(|block| block.count_ones() as usize).sum()
     }
 
     pub fn and(mut self, other: &Self) -> Self {
@@ -89,6 +93,7 @@ mod tests {
         assert_eq!(rows(first.clone().or(&far)), [0, 1, 2, 700]);
         assert_eq!(rows(far.clone().and(&first)), [1]);
         assert_eq!(rows(far.without(&first)), [700]);
+        assert!([0, 64, 65].iter().all(|&rows| RowSet::first(rows).iter().eq(0..rows)));
         first.remove(900);
         first.insert(40);
         assert_eq!((first.count(), rows(first)), (4, vec![0, 1, 2, 40]));
