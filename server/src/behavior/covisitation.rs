@@ -1,6 +1,6 @@
-//! For each item, the items that users most often meet close to it.
+//! Co-visitation: for each item, the items that users most often like just before or after it.
 //!
-//! Pairs are never listed. One item at a time, the steps around its visits are summed in an array
+//! All pairs of items would not fit in memory. So one item at a time, the events around its likes are summed in an array
 //! by row, and only the strongest are written.
 
 use std::path::{Path, PathBuf};
@@ -15,14 +15,14 @@ use super::postings::{Posting, Postings};
 use crate::store::ArrayWriter;
 
 const KEPT: usize = 100;
-const SEQUENCE_REACH: usize = 10;
-const FADING: f32 = 0.7;
+const SEQUENCE_WINDOW: usize = 10;
+const STEP_DECAY: f32 = 0.7;
 const BACKWARD_SHARE: f32 = 0.5;
-/// Lines of one basket count as a pair if they are no more steps apart than this.
-const BASKET_REACH: usize = 100;
+/// Lines of one basket are a co-visit if they are no more steps apart than this.
+const BASKET_WINDOW: usize = 100;
 /// Lines that were added one after the other say most of each other. Distant ones count this much.
 const DISTANT_LINE: f32 = 0.25;
-/// Added to both counts, so that one chance meeting of two rare items is not a certainty.
+/// Added to both counts, so that one chance co-visit of two rare items is not a certainty.
 const SMOOTHING: f32 = 3.0;
 /// Brings the strength of a rare co-visit to where the logarithm bends.
 const RARE_COVISIT_GAIN: f32 = 20.0;
@@ -52,18 +52,18 @@ pub enum Relation {
 
 pub struct CovisitTable {
     ends: Mapped<u64>,
-    pairs: Mapped<Covisit>,
+    covisits: Mapped<Covisit>,
 }
 
 impl CovisitTable {
     pub(super) fn open(folder: &Path, relation: Relation, rows: usize) -> Result<Self> {
         let ends = Mapped::<u64>::open(&relation.path(folder, "ends"), rows)?;
         let count = ends.last().copied().unwrap_or(0) as usize;
-        Ok(Self { pairs: Mapped::open(&relation.path(folder, "pairs"), count)?, ends })
+        Ok(Self { covisits: Mapped::open(&relation.path(folder, "pairs"), count)?, ends })
     }
 
     pub fn is_empty(&self) -> bool {
-        self.pairs.is_empty()
+        self.covisits.is_empty()
     }
 
     pub fn between(&self, from: u32, to: u32) -> Option<&Covisit> {
@@ -74,7 +74,7 @@ impl CovisitTable {
     pub fn of(&self, row: u32) -> &[Covisit] {
         let end_of = |row: u32| self.ends.get(row as usize).map(|&end| end as usize);
         let start = row.checked_sub(1).and_then(end_of).unwrap_or(0);
-        end_of(row).and_then(|end| self.pairs.get(start..end)).unwrap_or_default()
+        end_of(row).and_then(|end| self.covisits.get(start..end)).unwrap_or_default()
     }
 }
 
@@ -84,7 +84,7 @@ pub fn log_strength(strength: f32) -> f32 {
 }
 
 pub fn most_bytes(items: u64, events: u64) -> u64 {
-    (items * KEPT as u64 * 2).min(events * SEQUENCE_REACH as u64 * 2) * size_of::<Covisit>() as u64
+    (items * KEPT as u64 * 2).min(events * SEQUENCE_WINDOW as u64 * 2) * size_of::<Covisit>() as u64
 }
 
 impl Relation {
@@ -93,27 +93,33 @@ impl Relation {
         folder.join(stem).with_extension(extension)
     }
 
-    /// Tells `meet` of each row near the visit: how much it counts, and whether it comes before.
-    fn around(self, Posting { history, at, share }: Posting, mut meet: impl FnMut(u32, f32, bool)) {
+    /// Gives each row near the like, with its weight and whether it comes before.
+    fn around(
+        self,
+        Posting { history, at, share }: Posting,
+        mut count_covisit: impl FnMut(u32, f32, bool),
+    ) {
         let own = history[at];
-        let reach = match self {
-            Self::Sequence => SEQUENCE_REACH,
+        let window = match self {
+            Self::Sequence => SEQUENCE_WINDOW,
             Self::Basket if own.basket == 0 => 0,
-            Self::Basket => BASKET_REACH,
+            Self::Basket => BASKET_WINDOW,
         };
-        let first = at.saturating_sub(reach);
-        for (near, other) in (first..=at + reach).zip(&history[first..]) {
+        let first = at.saturating_sub(window);
+        for (near, other) in (first..=at + window).zip(&history[first..]) {
             if other.row == own.row || !other.is_liked() {
                 continue;
             }
             let weight = || share * (own.weight * other.weight).sqrt();
             match self {
-                Self::Sequence => {
-                    meet(other.row, weight() * FADING.powi(near.abs_diff(at) as i32 - 1), near < at)
-                }
+                Self::Sequence => count_covisit(
+                    other.row,
+                    weight() * STEP_DECAY.powi(near.abs_diff(at) as i32 - 1),
+                    near < at,
+                ),
                 Self::Basket if other.basket == own.basket => {
                     let nearness = DISTANT_LINE + (1.0 - DISTANT_LINE) / near.abs_diff(at) as f32;
-                    meet(other.row, weight() * nearness, false)
+                    count_covisit(other.row, weight() * nearness, false)
                 }
                 Self::Basket => {}
             }
@@ -123,7 +129,7 @@ impl Relation {
 
 /// About the share of an item's baskets that hold the other, discounted as far as chance explains
 /// it. It is squared, so that in a cart one close companion outweighs many loose ones.
-fn companionship(met: f32, by_chance: f32, own_count: f32, other_count: f32) -> f32 {
+fn basket_affinity(met: f32, by_chance: f32, own_count: f32, other_count: f32) -> f32 {
     let beyond_chance = met * (met / (met + by_chance));
     (beyond_chance / (own_count.powf(0.85) * other_count.powf(0.125))).powi(2)
 }
@@ -139,13 +145,13 @@ pub fn write(
     let mut sums = MappedMut::<[f32; 2]>::scratch(folder, rows as usize)?;
     let mut met = MappedMut::<u32>::scratch(folder, rows as usize)?;
     let mut ends = ArrayWriter::create(&relation.path(folder, "ends"))?;
-    let mut pairs = ArrayWriter::create(&relation.path(folder, "pairs"))?;
+    let mut covisits = ArrayWriter::create(&relation.path(folder, "pairs"))?;
     let (sums, met) = (&mut *sums, &mut *met);
     let smoothed = |row: u32| popularity[row as usize].count + SMOOTHING;
     let all_likes = popularity.iter().map(|of_row| f64::from(of_row.count)).sum::<f64>() as f32;
     for from in 0..rows {
         let mut count = 0;
-        for posting in postings.to(from) {
+        for posting in postings.of_row(from) {
             relation.around(posting, |row, weight, is_before| {
                 let sum = &mut sums[row as usize];
                 if *sum == [0.0; 2] && weight > 0.0 {
@@ -156,7 +162,7 @@ pub fn write(
             });
         }
         let all_met: f32 = met[..count].iter().map(|&row| sums[row as usize][0]).sum();
-        let pair = |row: u32| match relation {
+        let covisit = |row: u32| match relation {
             Relation::Sequence => {
                 let divisor = smoothed(from).sqrt() * smoothed(row).sqrt().sqrt();
                 let [forward, backward] = sums[row as usize].map(|sum| sum / divisor);
@@ -164,20 +170,24 @@ pub fn write(
             }
             Relation::Basket => {
                 let by_chance = all_met * (popularity[row as usize].count / all_likes);
-                let forward =
-                    companionship(sums[row as usize][0], by_chance, smoothed(from), smoothed(row));
+                let forward = basket_affinity(
+                    sums[row as usize][0],
+                    by_chance,
+                    smoothed(from),
+                    smoothed(row),
+                );
                 Covisit { row, forward, backward: 0.0 }
             }
         };
         let mut top = Top::new(KEPT);
-        met[..count].iter().for_each(|&row| top.offer(Hit { row, score: pair(row).strength() }));
-        top.into_best_first().iter().try_for_each(|hit| pairs.push(pair(hit.row)))?;
-        ends.push(pairs.written() as u64)?;
+        met[..count].iter().for_each(|&row| top.offer(Hit { row, score: covisit(row).strength() }));
+        top.into_best_first().iter().try_for_each(|hit| covisits.push(covisit(hit.row)))?;
+        ends.push(covisits.written() as u64)?;
         met[..count].iter().for_each(|&row| sums[row as usize] = [0.0; 2]);
         if from % 1024 == 0 {
             progress(f64::from(from) / f64::from(rows));
         }
     }
     ends.finish()?;
-    pairs.finish().map(drop)
+    covisits.finish().map(drop)
 }

@@ -61,7 +61,7 @@ impl HistoryWriter {
         Ok(Self { folder: folder.to_owned(), events, users, user: None })
     }
 
-    /// A user's steps must come together, oldest first.
+    /// A user's events must come together, oldest first.
     pub fn push(&mut self, user: u64, event: HistoryEvent) -> Result<()> {
         ensure!(self.events.written() < u32::MAX as usize, "there are over four billion events");
         if self.user.replace(user) != Some(user) {
@@ -90,7 +90,7 @@ impl HistoryFile {
         Histories::of(self, |user| self.events_of(user).len())
     }
 
-    /// The same log in other rows, without the steps that `translate` has no row for.
+    /// The same histories in other rows, without the events that `translate` has no row for.
     pub fn translated(
         &self,
         name: &str,
@@ -116,32 +116,32 @@ impl HistoryFile {
     }
 }
 
-/// The start of each user's history. Whoever is given a part has no way to the rest of the log,
+/// The start of each user's history. Whoever is given these has no way to the rest of the file,
 /// which is what keeps held-out events out of tables and tuning.
 pub struct Histories<'a> {
-    log: &'a HistoryFile,
+    file: &'a HistoryFile,
     lengths: MappedMut<u32>,
 }
 
 impl<'a> Histories<'a> {
-    fn of(log: &'a HistoryFile, length: impl Fn(u32) -> usize) -> Result<Self> {
-        let mut lengths = MappedMut::scratch(&log.folder, log.users.len())?;
+    fn of(file: &'a HistoryFile, length: impl Fn(u32) -> usize) -> Result<Self> {
+        let mut lengths = MappedMut::scratch(&file.folder, file.users.len())?;
         (0..).zip(lengths.iter_mut()).for_each(|(user, slot)| *slot = length(user) as u32);
-        Ok(Self { log, lengths })
+        Ok(Self { file, lengths })
     }
 
-    /// `keep` says how many of a user's steps stay.
+    /// `keep` says how many of a user's events stay.
     pub fn narrowed(&self, keep: impl Fn(u32, &[HistoryEvent]) -> usize) -> Result<Self> {
-        Self::of(self.log, |user| keep(user, self.events(user)).min(self.events(user).len()))
+        Self::of(self.file, |user| keep(user, self.events(user)).min(self.events(user).len()))
     }
 
     /// Where scratch files go.
     pub fn folder(&self) -> &Path {
-        &self.log.folder
+        &self.file.folder
     }
 
     pub fn rows(&self) -> u32 {
-        self.log.rows
+        self.file.rows
     }
 
     pub fn users(&self) -> std::ops::Range<u32> {
@@ -150,23 +150,23 @@ impl<'a> Histories<'a> {
 
     /// For drawing users at random, in the same way every time.
     pub fn hash(&self, user: u32) -> u64 {
-        self.log.users[user as usize].hash
+        self.file.users[user as usize].hash
     }
 
     pub fn events(&self, user: u32) -> &'a [HistoryEvent] {
-        &self.log.events_of(user)[..self.lengths[user as usize] as usize]
+        &self.file.events_of(user)[..self.lengths[user as usize] as usize]
     }
 
     pub fn count(&self) -> usize {
         self.lengths.iter().map(|&length| length as usize).sum()
     }
 
-    /// About the time that `share` of the timed steps come before. `None` if none has a time.
+    /// About the time that `share` of the timed events come before. `None` if none has a time.
     pub fn time_at(&self, share: f64) -> Option<i64> {
         self.time_among(share, |_| true)
     }
 
-    /// The same among the steps that `counts` takes.
+    /// The same among the events that `counts` takes.
     pub fn time_among(&self, share: f64, counts: impl Fn(&HistoryEvent) -> bool) -> Option<i64> {
         let times = || {
             let events = self.users().flat_map(|user| self.events(user));

@@ -20,11 +20,11 @@ const DAY: f64 = 86_400.0;
 const HALF_LIVES: [f64; 7] =
     [365.0 * DAY, 90.0 * DAY, 30.0 * DAY, 7.0 * DAY, 2.0 * DAY, DAY / 2.0, DAY / 8.0];
 pub const USUAL_HALF_LIFE: f64 = 30.0 * DAY;
-/// A half-life is judged by how well the earlier events foretell this share of the latest.
+/// A half-life is judged by how well the earlier events predict this share of the latest.
 const LATEST_SHARE: f64 = 0.05;
 const FEWEST_LATEST: f64 = 50.0;
 /// The chance that is spread over all items, so that a surprise costs only so much.
-const SURPRISE: f64 = 0.1;
+const SMOOTHING: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -75,7 +75,7 @@ pub fn write(
         MappedMut::<Popularity>::create(&folder.join(BY_ROW), postings.rows() as usize)?;
     for (row, slot) in (0..).zip(table.iter_mut()) {
         let mut sums = [0.0; 3];
-        for Posting { history, at, share } in postings.to(row) {
+        for Posting { history, at, share } in postings.of_row(row) {
             let weight = f64::from(history[at].weight * share);
             sums[0] += weight;
             sums[1] += weight * decay.share(history[at].time);
@@ -126,8 +126,9 @@ fn tune(histories: &Histories, cutoff: i64) -> Result<Option<f64>> {
             sums[event.row as usize] += f64::from(event.weight) * share * decay.share(event.time);
         }
         let total = sums.iter().sum::<f64>().max(f64::MIN_POSITIVE);
-        let chance =
-            |row: u32| (1.0 - SURPRISE) * sums[row as usize] / total + SURPRISE / sums.len() as f64;
+        let chance = |row: u32| {
+            (1.0 - SMOOTHING) * sums[row as usize] / total + SMOOTHING / sums.len() as f64
+        };
         let likelihood = latest().map(|(event, share)| share * chance(event.row).ln()).sum();
         if likelihood > best.0 {
             best = (likelihood, half_life);

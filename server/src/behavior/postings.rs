@@ -1,4 +1,4 @@
-//! The log turned around: for each row, the places where a user liked it.
+//! An inverted index of the histories: for each row, the events in which a user liked it.
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
@@ -20,15 +20,15 @@ struct EventRef {
 
 pub struct Postings<'a> {
     pub histories: &'a Histories<'a>,
-    /// By row, or empty if there are no visits.
+    /// By row, or empty if there are no likes.
     ends: MappedMut<u32>,
-    places: MappedMut<EventRef>,
+    likes: MappedMut<EventRef>,
 }
 
 pub struct Posting<'a> {
     pub history: &'a [HistoryEvent],
     pub at: usize,
-    /// From 0 to 1: how much the visit counts, beside its weight.
+    /// From 0 to 1: how much the like counts, beside its weight.
     pub share: f32,
 }
 
@@ -47,30 +47,30 @@ impl<'a> Postings<'a> {
         liked().for_each(|(row, _)| ends[row] += 1);
         // Each starts where its row does, and filling moves it on to the row's end.
         ends.iter_mut().fold(0, |start, slot| start + std::mem::replace(slot, start));
-        let mut places = MappedMut::scratch(histories.folder(), count)?;
-        for (row, place) in liked() {
-            places[ends[row] as usize] = place;
+        let mut likes = MappedMut::scratch(histories.folder(), count)?;
+        for (row, like) in liked() {
+            likes[ends[row] as usize] = like;
             ends[row] += 1;
         }
-        Ok(Self { histories, ends, places })
+        Ok(Self { histories, ends, likes })
     }
 
     pub fn rows(&self) -> u32 {
         self.ends.len() as u32
     }
 
-    pub fn to(&self, row: u32) -> impl Iterator<Item = Posting<'a>> {
+    pub fn of_row(&self, row: u32) -> impl Iterator<Item = Posting<'a>> {
         let start = row.checked_sub(1).map_or(0, |before| self.ends[before as usize]);
-        let places = &self.places[start as usize..self.ends[row as usize] as usize];
-        places.chunk_by(|a, b| a.user == b.user).flat_map(|of_user| {
+        let likes = &self.likes[start as usize..self.ends[row as usize] as usize];
+        likes.chunk_by(|a, b| a.user == b.user).flat_map(|of_user| {
             let history = self.histories.events(of_user[0].user);
             let share = share_of(history) * (FULL_REPEATS / of_user.len() as f32).min(1.0);
-            of_user.iter().map(move |place| Posting { history, at: place.at as usize, share })
+            of_user.iter().map(move |like| Posting { history, at: like.at as usize, share })
         })
     }
 }
 
-/// How much each step of this history counts.
+/// How much each event of this history counts.
 pub fn share_of(history: &[HistoryEvent]) -> f32 {
     (FULL_HISTORY / history.len() as f32).min(1.0)
 }

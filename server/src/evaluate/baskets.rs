@@ -1,4 +1,4 @@
-//! The tasks on baskets: completing one, and foretelling the next.
+//! The tasks on baskets: completing one, and predicting the next.
 
 use anyhow::Result;
 use nextup_index::{Hit, Top};

@@ -1,6 +1,7 @@
 //! Compares two generations' vectors on one split, each under a blend that is tuned for it there.
 
 use anyhow::Result;
+use nextup_model::Workload;
 
 use super::holdout::{Case, sample, without_last_like};
 use super::metrics::{ndcg, paired, ranks};
@@ -26,7 +27,7 @@ pub struct CommonItems {
 }
 
 impl CommonItems {
-    /// For `old` and for `new`. `log` is in the rows of `new`.
+    /// For `old` and for `new`. `file` is in the rows of `new`.
     pub fn by_both(old: &Overlay, new: &Overlay, file: &HistoryFile) -> Result<[Self; 2]> {
         let row_in = |to: &Overlay, from: &Overlay, row| {
             to.generation().items.row_of_id(from.generation().items.id(row))
@@ -37,8 +38,9 @@ impl CommonItems {
         let in_old = file.translated("old", old.rows(), |row| row_in(old, new, row))?;
         let in_new =
             file.translated("new", new.rows(), |row| row_in(old, new, row).map(|_| row))?;
-        let has_graphs =
-            [old, new].iter().any(|overlay| overlay.generation().bundle.scores_by_graph());
+        let has_graphs = [old, new]
+            .iter()
+            .any(|overlay| overlay.generation().bundle.workload() == Workload::Scoring);
         let most_users = if has_graphs { MOST_USERS_OF_GRAPHS } else { MOST_USERS };
         Ok([
             Self { rows: shared(old, new), file: in_old, most_users },

@@ -9,7 +9,7 @@ use crate::recommend::{
     History, Interaction, ResolvedQuery, ScoringContext, Strategy, latest_opinions,
 };
 
-/// It points into the mapped log, so it is no larger for a longer history.
+/// It points into the mapped file, so it is no larger for a longer history.
 #[derive(Clone, Copy)]
 pub struct Case<'a> {
     /// The hash of the user's id.
@@ -46,7 +46,7 @@ impl<'a> Case<'a> {
     /// strategies stand alone.
     pub fn query(&self, scoring: ScoringContext, strategy: Strategy) -> Result<ResolvedQuery> {
         let (model, mut user_embedding) = (scoring.model(), None);
-        if model.bundle.is_trained() && strategy.asks_model() {
+        if model.bundle.user_encoder().is_some() && strategy.asks_model() {
             let user_features = model.user_features_by_hash(self.user)?;
             user_embedding = model.user_embedding(model.prepare(
                 user_features,

@@ -43,7 +43,7 @@ pub fn ndcg(rank: Option<u32>) -> f64 {
     rank.map_or(0.0, |rank| f64::from(rank + 2).log2().recip())
 }
 
-/// The best `k` of `open`, the best first.
+/// The best `k` of `eligible`, the best first.
 pub fn page(
     scoring: ScoringContext,
     query: &ResolvedQuery,
@@ -100,7 +100,7 @@ impl Ranks {
 }
 
 impl Accuracy {
-    /// `places` are where those of the `wanted` items stood that were on the page of `k`, in order.
+    /// `ranks` are where those of the `wanted` items stood that were on the page of `k`, in order.
     pub fn of_page(ranks: &[u32], wanted: usize, k: usize) -> Self {
         let ideal: f64 = (0..wanted.min(k) as u32).map(|rank| ndcg(Some(rank))).sum();
         Self {

@@ -17,4 +17,4 @@ pub use metrics::{Accuracy, Scores};
 pub use probes::probes;
 pub use protocol::{Method, Protocol, Split, Task};
 pub use subject::{OnProgress, Subject};
-pub use tune::tune;
+pub use tune::{reads_all_signals, tune};

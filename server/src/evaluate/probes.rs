@@ -40,6 +40,6 @@ pub fn probes(subject: Subject, file: &Histories) -> Result<Vec<Probe>> {
     let queries =
         user_embeddings.flat_map(|user_embedding| user_embedding.queries).take(2 * USER_EMBEDDINGS);
     Ok(queries
-        .map(|query| Probe { vector: generation.index_query(&query), seen: Vec::new() })
+        .map(|query| Probe { vector: generation.space.index_query(&query), seen: Vec::new() })
         .collect())
 }

@@ -31,6 +31,12 @@ const MISS_EVERY: u64 = 4;
 /// One user in this many decides between the rankers.
 const VALIDATE_EVERY: u64 = 5;
 
+/// False for a ranker from before a signal was added, which is then worth training again.
+pub fn reads_all_signals(blend: &Blend) -> bool {
+    let names = signals::features().map(|feature| feature.name);
+    blend.ranker.as_ref().is_none_or(|ranker| names.eq(&ranker.features))
+}
+
 /// Only the users whose hash `may_hold_out` takes are tuned on. The same events give the same blend.
 pub fn tune(
     subject: Subject,
@@ -40,7 +46,7 @@ pub fn tune(
     progress: OnProgress,
 ) -> Result<(Blend, Tuning)> {
     let overlay = subject.overlay;
-    if overlay.generation().bundle.is_trained() {
+    if overlay.generation().bundle.user_encoder().is_some() {
         return tune_trained::tune(subject, known, half_life, may_hold_out, progress);
     }
     let untuned = Blend::untuned(&overlay.generation().index);
@@ -110,7 +116,7 @@ fn example(
     seed: u64,
 ) -> Result<Option<(FeatureTable, Vec<f32>)>> {
     let (mut history, next) = (case.history(), case.next.row);
-    // They steer a request with fixed weights, apart from the ranker.
+    // Dislikes steer a request with fixed weights, apart from the ranker.
     history.entries.retain(|entry| entry.weight > 0.0);
     let query = ResolvedQuery { history, ..ResolvedQuery::default() };
     let profile =

@@ -126,7 +126,7 @@ impl Recommender {
         self.check_attributes(&request, &filters, &searcher).await?;
         let stored_events = self.stored_events(&request, &searcher, &mut memory).await?;
         let text = self.encode_text(&mut request, &searcher).await?;
-        let asks_trained_model = searcher.generation.bundle.is_trained()
+        let asks_trained_model = searcher.generation.bundle.user_encoder().is_some()
             && request.strategy.unwrap_or_default().asks_model()
             && (text.is_some() || !request.asks_repurchases());
         let mut query = Query { request, filters, stored_events, text, user_embedding: None };
@@ -197,7 +197,9 @@ impl Recommender {
         searcher: &Searcher,
     ) -> Result<Option<Vec<f32>>> {
         let generation = &searcher.generation;
-        if generation.bundle.has_ranker() && (request.text.is_some() || request.vector.is_some()) {
+        if generation.bundle.reranker().is_some()
+            && (request.text.is_some() || request.vector.is_some())
+        {
             api_bail!(InvalidRequest, "the model's ranker takes no text and no vector");
         }
         let Some(text) = request.text.take() else { return Ok(None) };

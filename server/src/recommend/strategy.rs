@@ -39,7 +39,7 @@ impl<'a> ListPlan<'a> {
             Strategy::Popular => None,
             Strategy::Behavior => covisits(CovisitSum::in_sequence(behavior, query)),
             Strategy::Together => covisits(CovisitSum::together(behavior, query)),
-            _ if scoring.model().bundle.is_trained() => {
+            _ if scoring.model().bundle.user_encoder().is_some() => {
                 match Self::trained(scoring, query, is_boosted)? {
                     None if strategy == Strategy::Auto => {
                         covisits(CovisitSum::in_sequence(behavior, query))

@@ -53,7 +53,7 @@ impl<'a> TrainedModel<'a> {
             behavior_weight: if is_auto { scoring.blend.behavior_weight } else { 0.0 },
             interleaved: FxHashMap::default(),
         };
-        if is_auto && source.model.bundle.item().is_some() {
+        if is_auto && scoring.overlay.generation().space.has_vectors() {
             source.interleaved = source.interleave(&query.history.seen)?;
         }
         Ok(Some(source))
@@ -90,7 +90,7 @@ impl<'a> TrainedModel<'a> {
         let (Wanted { count, eligible, .. }, mut rows) = (wanted, Vec::new());
         let scans = eligible.count() * self.model.dim <= MOST_SCANNED_NUMBERS || self.is_exact();
         for query in &self.user.queries {
-            let query = self.scoring.overlay.generation().index_query(query);
+            let query = self.scoring.overlay.generation().space.index_query(query);
             rows.extend(self.scoring.nearest(&query, count, eligible, scans)?);
         }
         if self.user.queries.is_empty() {
@@ -107,7 +107,8 @@ impl CandidateSource for TrainedModel<'_> {
     fn candidates(&self, wanted: Wanted) -> Result<Vec<u32>> {
         let (Wanted { count, eligible, .. }, is_blended) = (wanted, self.behavior_weight > 0.0);
         let depth = if is_blended { (count * 5).min(count + 500) } else { count };
-        let count = depth.max(self.model.ranked_candidates().unwrap_or(0));
+        let count =
+            depth.max(self.model.bundle.reranker().map_or(0, |reranker| reranker.candidates()));
         let mut rows = self.retrieve(Wanted { count, ..wanted })?;
         if is_blended {
             let is_scored =
@@ -133,7 +134,7 @@ impl CandidateSource for TrainedModel<'_> {
     }
 
     fn is_exact(&self) -> bool {
-        self.exact && self.behavior_weight == 0.0 && !self.model.bundle.has_ranker()
+        self.exact && self.behavior_weight == 0.0 && self.model.bundle.reranker().is_none()
     }
 
     fn covisitation(&self, from: u32, row: u32) -> f32 {

@@ -99,7 +99,8 @@ impl Query {
         negative.iter().for_each(|&row| eligible.remove(row));
 
         let steering = negative.iter().rev().take(STEERING_NEGATIVES);
-        let ranks_given = request.candidates.is_some() && overlay.generation().bundle.has_ranker();
+        let ranks_given =
+            request.candidates.is_some() && overlay.generation().bundle.reranker().is_some();
         let query = ResolvedQuery {
             history,
             repurchases,
