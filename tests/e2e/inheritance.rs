@@ -81,3 +81,34 @@ fn a_new_table_keeps_the_graph_of_the_rows_that_it_shares_unless_a_full_build_is
     assert_eq!(inherited(&server.reindex(json!({"model": "table"}))), 499);
     assert_eq!(inherited(&server.reindex(json!({"full": true}))), 0);
 }
+
+#[test]
+fn a_new_model_keeps_the_settings_and_is_compared_or_the_job_says_why_not() {
+    let shop = Shop::of_colors();
+    shop.reindex(&["--text-fields", "title,price", "--whitening", "off"]);
+    let file = |id: u64, name: &str| shop.path(&format!("nextup-data/generations/{id}/{name}"));
+    let new_model = [&["reindex"], &TINY_ENCODER[..4], &["--max-tokens", "12"]].concat();
+
+    // A link to itself cannot be opened, which says nothing about the file.
+    for (name, cause) in [("generation.json", "generation.json"), ("names.u64", "cannot compare")] {
+        fs::rename(file(2, name), shop.path("away")).unwrap();
+        std::os::unix::fs::symlink(name, file(2, name)).unwrap();
+        shop.refuses(&new_model, &[cause]);
+        fs::rename(shop.path("away"), file(2, name)).unwrap();
+    }
+
+    fs::remove_file(file(2, "model/bundle.toml")).unwrap();
+    fs::write(file(2, "model/bundle.toml"), "damaged").unwrap();
+    let job = shop.json(&new_model);
+    assert!(job["warnings"].to_string().contains("not compared"), "{job}");
+    let manifest = file(job["id"].count(), "generation.json");
+    let settings =
+        serde_json::from_slice::<Value>(&fs::read(&manifest).unwrap()).unwrap()["recipe"].take();
+    assert_eq!(
+        (&settings["text_fields"], &settings["whitening"]),
+        (&json!(["title", "price"]), &json!(false))
+    );
+
+    fs::remove_file(manifest).unwrap();
+    assert!(shop.json(&new_model)["warnings"].to_string().contains("settings are lost"));
+}

@@ -75,19 +75,36 @@ fn replay_cases(build: &Build, bundle: &Bundle) -> Result<()> {
     Ok(())
 }
 
-/// `None` if the active generation has the same settings, or cannot be served anyway.
+/// The active generation, unless it has the same settings or cannot be served anyway.
+fn baseline(build: &Build, new: &Manifest) -> Result<Option<Generation>> {
+    let active = build.job.active.as_ref().zip(build.active_manifest()?);
+    let Some((folder, active)) =
+        active.filter(|(_, old)| !old.settings.has_space_of(&new.settings))
+    else {
+        return Ok(None);
+    };
+    let checksums = active.checksums.clone();
+    let error = match Generation::with(active, 0, folder) {
+        Ok(old) => return Ok(require_servable(&old, &build.job.budget).is_ok().then_some(old)),
+        Err(error) => error,
+    };
+    // A file that only failed to open must not let worse settings through unchecked.
+    let is_damaged = checksums
+        .verify(folder)
+        .is_err_and(|error| ErrorCode::of(&error) == ErrorCode::IntegrityCheck);
+    if !(is_damaged || build.force) {
+        return Err(error.context("cannot compare with the active generation; --force skips that"));
+    }
+    build.job.progress.warn(format!("not compared with the active generation: {error:#}"));
+    Ok(None)
+}
+
 fn compare_with_active(
     build: &Build,
     manifest: &Manifest,
     histories: &HistoryFile,
 ) -> Result<Option<Comparison>> {
-    let active = build.job.active.as_ref().and_then(|folder| Generation::open(0, folder).ok());
-    let Some(active) = active.filter(|active| {
-        !active.manifest.settings.has_space_of(&manifest.settings)
-            && require_servable(active, &build.job.budget).is_ok()
-    }) else {
-        return Ok(None);
-    };
+    let Some(active) = baseline(build, manifest)? else { return Ok(None) };
     let (old, new) =
         (Overlay::new(Arc::new(active), &build.job.folder)?, build.overlay_with(manifest.clone())?);
 

@@ -15,9 +15,10 @@ use crate::generation::{self, FitPoint, Generation, Items, Manifest};
 pub struct ReusableVectors(Generation);
 
 impl Build {
-    /// The active generation, unless a full build is asked for.
+    /// The active generation, unless a full build is asked for. Inheriting only saves time, so
+    /// one that cannot be read is no error here.
     pub(super) fn inheritable(&self) -> Option<(&Path, Manifest)> {
-        self.job.active.as_deref().zip(self.active_manifest()).filter(|_| !self.full)
+        self.job.active.as_deref().zip(self.active_manifest().ok()?).filter(|_| !self.full)
     }
 
     /// Whether fewer than a fifth of the items have changed since.

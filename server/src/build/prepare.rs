@@ -15,7 +15,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let folder = &build.job.folder;
     files::recreate_folder(folder)?;
     files::sync(folder.parent().unwrap_or(folder))?;
-    let (chosen, active) = (choose_model(build)?, build.active_manifest());
+    let (chosen, active) = (choose_model(build)?, build.active_manifest()?);
     if let Some((active_folder, manifest)) = build.job.active.as_ref().zip(active.as_ref())
         && chosen.copying == Copying::HardLinks
     {

@@ -37,8 +37,8 @@ impl Build {
         Ok(Bundle::open(&self.job.folder.join(generation::MODEL))?)
     }
 
-    pub(super) fn active_manifest(&self) -> Option<Manifest> {
-        Manifest::read(self.job.active.as_ref()?).ok()
+    pub(super) fn active_manifest(&self) -> Result<Option<Manifest>> {
+        self.job.active.as_deref().map_or(Ok(None), Manifest::read_if_intact)
     }
 
     /// As far as the checkpoint tells. The check fills in what it measures.

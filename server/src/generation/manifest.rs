@@ -1,5 +1,6 @@
 //! `generation.json`: what a generation was built from, and what was measured about it.
 
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -87,6 +88,20 @@ impl Manifest {
         let Version { format } = serde_json::from_slice(&json).at(&path)?;
         ensure!(format <= FORMAT, NewerFormat { path, format });
         serde_json::from_slice(&json).at(&path)
+    }
+
+    /// `None` if the file is missing or makes no sense. An error means that it may well be intact,
+    /// and only cannot be read just now.
+    pub fn read_if_intact(folder: &Path) -> Result<Option<Self>> {
+        let is_unreadable = |error: &anyhow::Error| {
+            error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() != ErrorKind::NotFound)
+        };
+        match Self::read(folder) {
+            Err(error) if is_unreadable(&error) => Err(error),
+            outcome => Ok(outcome.ok()),
+        }
     }
 
     /// In format 1, int8 is what `auto` took on a CPU. Any other precision may have been asked for.

@@ -15,6 +15,9 @@ use crate::budget::Budget;
 use crate::catalog::TextFields;
 use crate::generation::{self, Manifest, PrecisionSetting};
 
+const LOST_SETTINGS: &str = "the active generation's settings are lost, so --text-fields, \
+    --whitening, --event-weights and --popular-half-life have their defaults unless they were given";
+
 /// What the user has set about the model. Whatever is unset is inherited.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -39,7 +42,9 @@ pub struct Chosen {
 
 struct Resolution<'a> {
     choice: &'a ModelChoice,
-    active: Option<(Manifest, Bundle)>,
+    /// The active generation's model, unless the choice names another.
+    inherited: Option<(Manifest, Bundle)>,
+    text_fields: TextFields,
     scratch: &'a Path,
     progress: DownloadProgress,
 }
@@ -54,18 +59,31 @@ impl ModelChoice {
         scratch: &Path,
         progress: DownloadProgress,
     ) -> Result<Chosen> {
-        let read = |folder: &Path| {
-            anyhow::Ok((Manifest::read(folder)?, Bundle::open(&folder.join(generation::MODEL))?))
-        };
-        let active = match active.map(read).transpose() {
-            Err(_) if self.model.is_some() => None,
-            outcome => {
-                outcome.context("the active generation's model is unreadable; pass --model")?
+        let (manifest, bundle) = match active {
+            None => (None, None),
+            // A damaged generation can be replaced by naming a model.
+            Some(folder) if self.model.is_some() => (Manifest::read_if_intact(folder)?, None),
+            Some(folder) => {
+                let advice = "the active generation's model is unreadable; pass --model";
+                let manifest = Manifest::read(folder).context(advice)?;
+                (
+                    Some(manifest),
+                    Some(Bundle::open(&folder.join(generation::MODEL)).context(advice)?),
+                )
             }
         };
-        let resolution = Resolution { choice: self, active, scratch, progress };
+        let lost_settings = active.is_some() && manifest.is_none();
+        let inherited_fields = manifest.as_ref().map(|active| active.settings.text_fields.clone());
+        let resolution = Resolution {
+            choice: self,
+            inherited: manifest.zip(bundle),
+            text_fields: self.text_fields.clone().or(inherited_fields).unwrap_or_default(),
+            scratch,
+            progress,
+        };
         let mut chosen = resolution.with_device(device, budget)?;
         chosen.warnings.extend(self.unused_by(&chosen.bundle));
+        chosen.warnings.extend(lost_settings.then(|| LOST_SETTINGS.into()));
         Ok(chosen)
     }
 
@@ -128,8 +146,7 @@ impl Resolution<'_> {
     }
 
     fn for_device(&self, target: Device, device: &DeviceChoice) -> Result<Chosen> {
-        let Self { choice, active, .. } = self;
-        let inherited = active.as_ref().filter(|_| choice.model.is_none());
+        let (choice, inherited) = (self.choice, self.inherited.as_ref());
         let precision = (choice.precision)
             .or(inherited.map(|(manifest, _)| manifest.precision_setting()))
             .unwrap_or_default();
@@ -150,14 +167,12 @@ impl Resolution<'_> {
                 (Copying::Bytes, self.fetch(&source, target, precision.fixed(), overrides)?)
             }
         };
-        let inherited_fields = active.as_ref().map(|(of, _)| of.settings.text_fields.clone());
-        let text_fields = choice.text_fields.clone().or(inherited_fields).unwrap_or_default();
         Ok(Chosen {
             bundle,
             source,
             precision,
             device: device.clone(),
-            text_fields,
+            text_fields: self.text_fields.clone(),
             copying,
             warnings,
         })
