@@ -36,17 +36,13 @@ impl JobContext {
         weights: &EventWeights,
         progress: OnProgress,
     ) -> Result<CopiedEvents> {
-        let state = self.runtime.block_on(self.catalog.state())?;
-        let (mut copier, mut last) = (Copier::new(self, items, bundle, weights)?, None);
-        loop {
-            let mut page = self.runtime.block_on(self.events.after(last.as_ref()))?;
+        let mut copier = Copier::new(self, items, bundle, weights)?;
+        let mut snapshot = self.runtime.block_on(self.events.snapshot(&self.history_folder()))?;
+        while let Some(page) = self.runtime.block_on(snapshot.next_page())? {
             copier.push(&page)?;
-            progress((copier.count as f64 / state.events.max(1) as f64).min(1.0));
-            last = page.pop();
-            if last.is_none() {
-                return copier.finish(state.event_offset);
-            }
+            progress((copier.count as f64 / snapshot.events.max(1) as f64).min(1.0));
         }
+        copier.finish(snapshot.event_offset)
     }
 }
 
