@@ -1,5 +1,7 @@
 //! Errors that a caller can act on. Any other error is Nextup's or the machine's fault.
 
+use std::io::{self, ErrorKind};
+
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -58,13 +60,27 @@ impl From<anyhow::Error> for ApiError {
     }
 }
 
-/// Returns early with a [`ApiError`].
+/// Returns early with an [`ApiError`].
 macro_rules! api_bail {
     ($code:ident, $($detail:tt)+) => {
         return Err($crate::error::ErrorCode::$code.because(format!($($detail)+)).into())
     };
 }
 pub(crate) use api_bail;
+
+/// Whether a file or the database had no room for a write.
+pub fn is_disk_full(error: &anyhow::Error) -> bool {
+    // SQLITE_FULL, SQLITE_IOERR_SHMSIZE, and PostgreSQL's disk_full.
+    const CODES: [&str; 3] = ["13", "4874", "53100"];
+    error.chain().any(|cause| {
+        let of_database = cause.downcast_ref().and_then(sqlx::Error::as_database_error);
+        let kind = cause.downcast_ref().map(io::Error::kind);
+        matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+            || of_database
+                .and_then(|error| error.code())
+                .is_some_and(|code| CODES.contains(&&*code))
+    })
+}
 
 /// Quotes a user's text for a message: escaped, and cut if it is long.
 pub fn quoted(text: &str) -> String {

@@ -96,9 +96,9 @@ impl Metrics {
         self.items[1].inc_by(popular as u64);
     }
 
-    pub fn render(&self, Scrape(readings): &Scrape) -> Result<String> {
+    pub fn render(&self, Scrape(scraped): &Scrape) -> Result<String> {
         Ok(TextEncoder::new()
-            .encode_to_string(&[self.registry.gather(), readings.gather()].concat())?)
+            .encode_to_string(&[self.registry.gather(), scraped.gather()].concat())?)
     }
 }
 

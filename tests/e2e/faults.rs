@@ -1,9 +1,13 @@
-//! Full disks, damaged files, backups, and data dirs from other versions.
+//! Full disks, exhausted descriptors, damaged files, backups, and data dirs from other versions.
 
 use std::fs;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use rustix::process::Resource;
 use serde_json::{Value, json};
 use sqlx::Connection;
 
@@ -33,6 +37,13 @@ fn run_sql(shop: &Shop, sql: &'static str) {
 fn serves_generation(server: &Server, id: u64) {
     let page = server.recommend(json!({"history": [1]}));
     assert_eq!((&page["generation"], ids(&page["items"]).len()), (&json!(id), 10));
+}
+
+fn is_read_only(path: &Path) -> bool {
+    match fs::read_dir(path) {
+        Ok(mut children) => children.all(|child| is_read_only(&child.unwrap().path())),
+        Err(_) => fs::metadata(path).unwrap().permissions().readonly(),
+    }
 }
 
 fn problems(server: &Server) -> String {
@@ -100,6 +111,82 @@ fn on_a_full_disk_writes_are_refused_whole_and_serving_goes_on() {
 }
 
 #[test]
+fn with_no_room_for_its_own_files_a_server_starts_and_applies_every_write_that_it_stores() {
+    keep_embedded();
+    let shop = Shop::of_numbers(20, 64);
+    shop.reindex(&["--model", "table"]);
+    // The small database fits under this limit, and no file of the overlay does.
+    let serve =
+        || Server::start_after("trap '' XFSZ && ulimit -S -f 1024", &shop, &["--no-worker"]);
+    let has_changes = |server: &Server| {
+        let all = server.recommended(json!({"limit": 100}));
+        assert!(all.len() == 20 && !all.contains(&"3".into()), "{all:?}");
+        assert_eq!(server.recommended(json!({"filter": {"price": 5}})), ["new"]);
+    };
+    let server = serve();
+    server.ok("DELETE", "/v1/items/3", Value::Null);
+    server.ok("PUT", "/v1/items", json!([{"id": "new", "price": 5}]));
+    has_changes(&server);
+    drop(server);
+
+    let server = serve();
+    has_changes(&server);
+    assert!(problems(&server).contains("disk is full"));
+    server.limit(Resource::Fsize, None);
+    eventually("the return to the disk", || (problems(&server) == "[]").then_some(()));
+    has_changes(&server);
+}
+
+#[test]
+fn a_file_that_cannot_be_opened_for_lack_of_descriptors_is_not_damaged() {
+    keep_embedded();
+    let shop = Shop::of_numbers(20, 4);
+    shop.reindex(&["--model", "table"]);
+    shop.reindex(&[]);
+    let server = shop.serve(&["--no-worker"]).ready();
+    server.limit(Resource::Nofile, Some(3));
+    assert_eq!(server.call("POST", "/v1/recommend", json!({"generation": 1})).status, 500);
+    server.limit(Resource::Nofile, None);
+    assert_eq!(problems(&server), "[]");
+    assert_eq!(server.recommend(json!({"generation": 1}))["generation"], 1);
+    drop(server);
+
+    let server = Server::start_after("ulimit -n 200", &shop, &["--no-worker"]).ready();
+    let _idle = Vec::from_iter((0..250).map(|_| server.connect()));
+    // Its connection is accepted after all of those.
+    let mut last = server.connect();
+    let (route, key) = ("POST /v1/admin/generations/1/activate", ADMIN_KEY);
+    write!(last, "{route} HTTP/1.0\r\nauthorization: Bearer {key}\r\n\r\n").unwrap();
+    let answer = std::io::read_to_string(last).unwrap();
+    assert!(answer.starts_with("HTTP/1.0 200"), "{answer}");
+}
+
+#[test]
+fn a_generation_is_read_only_and_a_server_comes_back_after_a_mapped_file_is_cut_short() {
+    let shop = Shop::of_numbers(500, 16);
+    shop.reindex(&["--model", "table"]);
+    shop.reindex(&[]);
+    assert!(is_read_only(&shop.path("nextup-data/generations")));
+    assert!(!is_read_only(&shop.path("table/items.npy")));
+
+    let (server, request) = (shop.serve(&[]).ready(), json!({"history": [1], "exact": true}));
+    let (expected, path) = (
+        server.recommended(request.clone()),
+        shop.path("nextup-data/generations/2/index/vectors.f32"),
+    );
+    fs::set_permissions(&path, PermissionsExt::from_mode(0o644)).unwrap();
+    fs::write(&path, "").unwrap();
+    let page = eventually("an answer", || {
+        assert!(server.is_running());
+        server
+            .try_call("POST", "/v1/recommend", request.clone())
+            .filter(|reply| reply.status == 200)
+    });
+    assert_eq!(ids(&page.json["items"]), expected);
+    server.reindex(json!({}));
+}
+
+#[test]
 fn a_damaged_generation_is_reported_and_gives_way_to_a_kept_one_or_is_rebuilt() {
     keep_embedded();
     let shop = Shop::of_numbers(20, 4);
@@ -117,20 +204,24 @@ fn a_damaged_generation_is_reported_and_gives_way_to_a_kept_one_or_is_rebuilt() 
     };
     shop.reindex(&["--model", "table"]);
     damage("1/model/items.npy", |bytes| bytes.truncate(200));
+    // The first repair fails, since it cannot get the model either.
+    fs::rename(shop.path("table"), shop.path("away")).unwrap();
     let server = shop.serve(&[]);
-    becomes(&server, 2);
+    server.job_ends(2, "failed");
+    fs::rename(shop.path("away"), shop.path("table")).unwrap();
+    becomes(&server, 3);
     assert!(problems(&server).contains("items.npy"));
     server.reindex(json!({}));
     drop(server);
 
-    damage("3/index/vectors.f32", |bytes| bytes[5] ^= 1);
+    damage("4/index/vectors.f32", |bytes| bytes[5] ^= 1);
     let server = shop.serve(&["--no-worker"]);
-    becomes(&server, 2);
+    becomes(&server, 3);
     assert!(problems(&server).contains("vectors.f32"));
     assert!(server.send("GET", "/metrics", None, "").text.contains("nextup_generation_damaged 1"));
-    server.job_when(4, |job| job["status"] == "queued");
+    server.job_when(5, |job| job["status"] == "queued");
     drop(server);
-    becomes(&shop.serve(&[]), 4);
+    becomes(&shop.serve(&[]), 5);
 }
 
 #[test]
@@ -237,7 +328,9 @@ fn a_newer_format_is_refused_plainly_and_left_as_it_is() {
     keep_embedded();
     let shop = Shop::of_numbers(20, 4);
     shop.reindex(&["--model", "table"]);
-    shop.edit("nextup-data/generations/1/generation.json", "\"format\": 2", "\"format\": 99");
+    let manifest = "nextup-data/generations/1/generation.json";
+    fs::set_permissions(shop.path(manifest), PermissionsExt::from_mode(0o644)).unwrap();
+    shop.edit(manifest, "\"format\": 2", "\"format\": 99");
     shop.refuses(&["serve"], &["format 99", "newer Nextup"]);
     run_sql(&shop, "INSERT INTO _sqlx_migrations VALUES (9999, 'later', 0, TRUE, x'00', 0)");
     shop.refuses(&["export", "items"], &["newer Nextup"]);

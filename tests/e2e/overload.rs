@@ -8,12 +8,8 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-fn connect(server: &Server) -> TcpStream {
-    TcpStream::connect(server.url.replace("http://", "")).unwrap()
-}
-
 fn post(server: &Server, path: &str, body: &Value) -> TcpStream {
-    let (mut connection, body) = (connect(server), body.to_string());
+    let (mut connection, body) = (server.connect(), body.to_string());
     let head = format!(
         "POST {path} HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: {}",
         body.len()
@@ -80,7 +76,7 @@ fn headers_that_never_end_keep_nobody_out_and_are_cut_off() {
     let shop = Shop::of_numbers(10, 4).with("NEXTUP_MEMORY_BUDGET", "128MiB");
     let server = shop.serve(&["--model", "table"]).ready();
     let stall = |_| {
-        let mut connection = connect(&server);
+        let mut connection = server.connect();
         connection.write_all(b"GET /livez HTTP/1.1\r\nx-slow: ").unwrap();
         connection
     };
@@ -118,4 +114,38 @@ fn requests_past_the_limits_are_refused_under_a_cap_on_memory_and_time() {
     }
     let nested = format!("{{\"filter\": {}", "[".repeat(10_000));
     server.send("POST", "/v1/recommend", None, &nested).is_problem(400, "recursion");
+}
+
+#[test]
+fn a_request_that_is_not_parsed_or_not_read_gets_a_problem_and_hears_if_its_connection_closes() {
+    let shop = Shop::new();
+    let server = shop.serve(&["--no-worker"]);
+    let exchange = |requests: String| {
+        let mut connection = server.connect();
+        connection.write_all(requests.as_bytes()).unwrap();
+        std::io::read_to_string(connection).unwrap()
+    };
+    let live = "GET /livez HTTP/1.1\r\nhost: localhost\r\n";
+    let refused = "PUT /v1/items HTTP/1.1\r\nhost: localhost\r\ncontent-length:";
+    for (request, status, code) in [
+        (format!("{live}cookie: {}\r\n\r\n", "x".repeat(200_000)), 431, "too_large"),
+        (format!("{live}{}\r\n", "x-one: more\r\n".repeat(100)), 431, "too_large"),
+        (format!("GET /{} HTTP/1.1\r\n\r\n", "x".repeat(17_000)), 431, "too_large"),
+        (format!("{live}no colon\r\n\r\n"), 400, "invalid_request"),
+        (format!("{refused} 4000000\r\n\r\n{}", " ".repeat(4_000_000)), 401, "unauthorized"),
+        (format!("{refused} 2\r\n\r\n"), 401, "unauthorized"),
+    ] {
+        let answer = exchange(request);
+        let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+        for part in [&format!(" {status} "), "problem+json", "connection: close", "x-request-id"] {
+            assert!(head.contains(part), "{part} not in {head}");
+        }
+        let problem: Value = serde_json::from_str(body).unwrap();
+        assert_eq!((&problem["status"], &problem["code"]), (&json!(status), &json!(code)));
+    }
+    let body = " ".repeat(40_000);
+    let answers = exchange(format!("{refused} 40000\r\n\r\n{body}{live}connection: close\r\n\r\n"));
+    let (first, second) = answers.split_once("HTTP/1.1 200").unwrap_or((&answers, ""));
+    // A slow machine may give up on that body, and must then say so.
+    assert_ne!(first.contains("connection: close"), second.contains("alive"), "{answers}");
 }

@@ -54,35 +54,6 @@ fn a_request_id_comes_back_and_stands_in_the_json_log() {
 }
 
 #[test]
-fn only_the_listed_sites_may_call_from_a_browser() {
-    let shop = Shop::of_colors().with("NEXTUP_API_KEY", "test-api-key");
-    let allowed = |server: &Server, method, origin| {
-        let headers = [("origin", origin), ("access-control-request-method", "POST")];
-        let reply = server.send_with(method, "/v1/recommend", &headers, "");
-        reply
-            .headers
-            .get("access-control-allow-origin")
-            .map(|value| (reply.status, value.to_str().unwrap().to_owned()))
-    };
-    assert_eq!(allowed(&shop.serve(&[]), "OPTIONS", "https://shop.example"), None);
-    assert_eq!(
-        allowed(&shop.serve(&["--cors-origins", "*"]), "OPTIONS", "https://shop.example"),
-        Some((200, "*".into()))
-    );
-    let server = shop.serve(&["--cors-origins", "https://Shop.example/,http://localhost:3000"]);
-    assert_eq!(
-        allowed(&server, "OPTIONS", "https://shop.example"),
-        Some((200, "https://shop.example".into()))
-    );
-    assert_eq!(
-        allowed(&server, "POST", "http://localhost:3000"),
-        Some((401, "http://localhost:3000".into()))
-    );
-    assert_eq!(allowed(&server, "OPTIONS", "https://other.example"), None);
-    shop.refuses(&["serve", "--cors-origins", "shop.example"], &["https://shop.example"]);
-}
-
-#[test]
 fn with_no_key_a_foreign_page_host_or_proxy_can_neither_write_nor_read() {
     let shop = Shop::of_colors();
     let server = shop.serve(&["--cors-origins", "https://shop.example"]).ready();
@@ -92,8 +63,7 @@ fn with_no_key_a_foreign_page_host_or_proxy_can_neither_write_nor_read() {
         (("host", "other.example"), 403, "NEXTUP_API_KEY"),
         (("x-forwarded-for", "192.0.2.1"), 401, "proxy"),
     ] {
-        // The server closes a connection whose body it has not read.
-        let headers = [header, ("content-type", "text/plain"), ("connection", "close")];
+        let headers = [header, ("content-type", "text/plain")];
         for (path, body) in [("/v1/events", &*event), ("/v1/recommend", r#"{"user": "ann"}"#)] {
             server.send_with("POST", path, &headers, body).is_problem(status, word);
         }
@@ -101,6 +71,10 @@ fn with_no_key_a_foreign_page_host_or_proxy_can_neither_write_nor_read() {
         assert_eq!(server.send_with("POST", "/v1/recommend", &with_key, "{}").status, 200);
     }
     assert_eq!(server.status()["events"], 0);
+    // A page can read a refusal too.
+    let refusal = server.send_with("GET", "/v1/items", &[("origin", "https://shop.example")], "");
+    assert_eq!(refusal.status, 401);
+    assert_eq!(refusal.headers["access-control-allow-origin"], "https://shop.example");
     for origin in [&*server.url, "https://shop.example"] {
         assert_eq!(
             server.send_with("POST", "/v1/events", &[("origin", origin)], &event).status,

@@ -181,6 +181,13 @@ class Postgres(Service):
         self.query(self.url(), f"CREATE DATABASE {name}")
         return self.url(name)
 
+    def dump(self, url: str) -> bytes:
+        return subprocess.check_output([self.programs / "pg_dump", "--format=custom", url])
+
+    def restore(self, url: str, dump: bytes) -> None:
+        options = ["--clean", "--single-transaction", "--no-owner", f"--dbname={url}"]
+        subprocess.run([self.programs / "pg_restore", *options], input=dump, check=True)
+
     def query(self, url: str, statement: str) -> str:
         psql = [str(self.programs / "psql"), "--no-psqlrc", "--tuples-only", "--no-align"]
         asked = [*psql, f"--dbname={url}", f"--command={statement}"]

@@ -109,6 +109,41 @@ def test_replicas_follow_a_database_that_has_lost_its_last_writes(cluster):
     eventually(lambda: stock() == [{"later": 2}] * 2)
 
 
+def test_a_replica_follows_a_restore_that_new_writes_have_overtaken(empty, postgres):
+    empty.operator.succeed("import", "items", empty.shop.write_lines("items.jsonl", items(20)))
+    empty.operator.succeed("reindex", *TINY_ENCODER)
+    empty.replicas = [replica := Machine(empty, "replica").serve()]
+    empty.settle_on(1)
+    dump = postgres.dump(empty.url)
+
+    def views(item, count):
+        return [{"user": f"user-{n}", "item": item} for n in range(count)]
+
+    def served():
+        page = replica.ok("POST", "/v1/recommend", {"strategy": "popular", "limit": 1})
+        return page["items"][0]["id"], stock_seen_by(replica, ["lost", "later"])
+
+    replica.ok("PUT", "/v1/items", [{"id": "lost", "title": "red", "stock": 1}])
+    replica.ok("POST", "/v1/events", views("item-1", 5))
+    eventually(lambda: served() == ("item-1", {"lost": 1}))
+
+    # The other replica takes the counters past where they were, while this one is not looking.
+    with replica.frozen():
+        # It may have frozen in a query, whose locks would hold up the restore.
+        empty.query("""SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+            WHERE datname = current_database() AND application_name = 'nextup'""")
+        postgres.restore(empty.url, dump)
+        other = Machine(empty, "other").serve()
+        other.ok("PUT", "/v1/items", [{"id": "later", "title": "red", "stock": 2}])
+        other.ok("POST", "/v1/events", views("item-2", 4) + views("item-3", 2))
+    eventually(lambda: served() == ("item-2", {"later": 2}))
+
+    # As after a failover to a standby that lagged by some events only.
+    empty.query("DELETE FROM activity; DELETE FROM events; UPDATE state SET activity = 0")
+    replica.ok("POST", "/v1/events", views("item-4", 1))
+    eventually(lambda: served() == ("item-4", {"later": 2}))
+
+
 def test_placements_add_up_over_replicas(cluster):
     request = {"history": ["item-1"], "placement": "cart"}
     for replica, other, count in zip(

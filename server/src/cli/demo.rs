@@ -10,14 +10,15 @@ use super::output::Output;
 use super::recommend::table;
 use super::serve;
 use super::settings::Settings;
+use crate::budget::Ledger;
 use crate::catalog::item::elements;
 use crate::catalog::{Catalog, Item};
-use crate::http::Service;
+use crate::http::Components;
 use crate::recommend::Request;
 use crate::store::{Database, files};
 
 const FILMS: &str = include_str!("../../assets/films.jsonl");
-const USER_EMBEDDINGS: [&str; 3] = ["Science fiction", "Animation", "Crime"];
+const GENRES: [&str; 3] = ["Science fiction", "Animation", "Crime"];
 const FILMS_SEEN: usize = 3;
 
 pub async fn run(settings: &Settings, output: Output) -> Result<()> {
@@ -30,9 +31,9 @@ pub async fn run(settings: &Settings, output: Output) -> Result<()> {
     refuse_other_catalog(&settings).await?;
     let file = scratch.path().join("films.jsonl");
     files::write_atomically(&file, FILMS.as_bytes())?;
-    serve::run(&settings, output, vec![file], Vec::new(), async |service, url| {
-        let key = if shows_key { format!("#key={}", service.keys.admin()) } else { String::new() };
-        show_examples(service, url, &format!("{url}/{key}"), output).await
+    serve::run(&settings, output, vec![file], Vec::new(), async |server, url| {
+        let key = if shows_key { format!("#key={}", server.keys.admin()) } else { String::new() };
+        show_examples(server, url, &format!("{url}/{key}"), output).await
     })
     .await
 }
@@ -58,25 +59,25 @@ fn films() -> Result<Vec<Item>> {
 }
 
 /// A simulated viewer has seen a few films of one genre, drawn at random.
-fn simulated_history<'a>(
-    films: &'a [Item],
-    user_embedding: &str,
-    rng: &mut StdRng,
-) -> Vec<&'a str> {
-    let is_liked = |film: &&Item| {
-        elements(&film.attributes["genres"]).iter().any(|genre| genre == user_embedding)
-    };
+fn simulated_history<'a>(films: &'a [Item], liked: &str, rng: &mut StdRng) -> Vec<&'a str> {
+    let is_liked =
+        |film: &&Item| elements(&film.attributes["genres"]).iter().any(|genre| genre == liked);
     films.iter().filter(is_liked).map(|film| film.id.as_str()).sample(rng, FILMS_SEEN)
 }
 
-async fn show_examples(service: &Service, url: &str, console: &str, output: Output) -> Result<()> {
+async fn show_examples(
+    server: &Components,
+    url: &str,
+    console: &str,
+    output: Output,
+) -> Result<()> {
     let (films, mut rng) = (films()?, StdRng::seed_from_u64(1));
     let titles: HashMap<_, _> =
         films.iter().map(|film| (&*film.id, film.attributes["title"].as_str())).collect();
-    let histories =
-        USER_EMBEDDINGS.map(|user_embedding| simulated_history(&films, user_embedding, &mut rng));
-    let mut text = String::new();
-    for (user_embedding, history) in USER_EMBEDDINGS.iter().zip(&histories) {
+    let histories = GENRES.map(|liked| simulated_history(&films, liked, &mut rng));
+    let (ledger, mut text) =
+        (Ledger::new(server.budget.split().serving.request_bytes), String::new());
+    for (liked, history) in GENRES.iter().zip(&histories) {
         let request = Request {
             history: Some(history.iter().map(|&id| id.to_owned().into()).collect()),
             fields: Some(vec!["title".into()]),
@@ -84,11 +85,11 @@ async fn show_examples(service: &Service, url: &str, console: &str, output: Outp
             ..Request::default()
         };
         let (response, _) =
-            service.recommender.recommend(request, service.ledger.reserve("request", 0)?).await?;
+            server.recommender.recommend(request, ledger.reserve("request", 0)?).await?;
         let seen = Vec::from_iter(history.iter().filter_map(|id| titles[id])).join("; ");
-        let searcher = service.manager.active().context("the generation is gone")?;
+        let searcher = server.manager.active().context("the generation is gone")?;
         text += &format!(
-            "\nA simulated viewer who likes {user_embedding} has seen: {seen}\n{}",
+            "\nA simulated viewer who likes {liked} has seen: {seen}\n{}",
             table(&searcher, &response.items)
         );
     }

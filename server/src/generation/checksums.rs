@@ -1,16 +1,16 @@
 //! The size and hash of each file of a generation.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, ErrorKind};
 use std::path::Path;
 
 use anyhow::Result;
+use fs_err::File;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::error::api_bail;
-use crate::store::files::{self, AtPath};
+use crate::error::{ErrorCode, api_bail};
+use crate::store::files;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Checksums(BTreeMap<String, Checksum>);
@@ -43,6 +43,8 @@ impl Checksums {
         files::sync(&path)
     }
 
+    /// Fails with `IntegrityCheck` if a file is missing or has changed. Any other error means only
+    /// that it could not be read.
     pub fn verify(&self, root: &Path) -> Result<()> {
         self.verify_part(root, "")
     }
@@ -50,8 +52,21 @@ impl Checksums {
     pub fn verify_part(&self, root: &Path, part: &str) -> Result<()> {
         self.within(part).try_for_each(|(name, sealed)| {
             let path = root.join(name);
-            sealed.require(&Checksum::of(&path)?, &path)
+            sealed.require(&Checksum::of(&path).map_err(missing_is_damage)?, &path)
         })
+    }
+
+    /// Like [`Checksums::verify`], without reading the files.
+    pub fn verify_lengths(&self, root: &Path) -> Result<()> {
+        for (name, sealed) in self.iter() {
+            let path = root.join(name);
+            let found = fs_err::metadata(&path).map_err(missing_is_damage)?.len();
+            if found != sealed.bytes {
+                let (path, expected) = (path.display(), sealed.bytes);
+                api_bail!(IntegrityCheck, "{path} has {found} bytes instead of {expected}");
+            }
+        }
+        Ok(())
     }
 
     /// Of a folder, or with "" of the whole generation.
@@ -79,10 +94,10 @@ impl Checksums {
 }
 
 impl Checksum {
-    pub fn of(path: &Path) -> Result<Self> {
+    pub fn of(path: &Path) -> io::Result<Self> {
         let mut hasher = Hasher::default();
-        let mut file = BufReader::with_capacity(128 << 10, File::open(path).at(path)?);
-        io::copy(&mut file, &mut hasher).at(path)?;
+        let mut file = BufReader::with_capacity(128 << 10, File::open(path)?);
+        io::copy(&mut file, &mut hasher)?;
         Ok(hasher.finish())
     }
 
@@ -113,5 +128,41 @@ impl io::Write for Hasher {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+fn missing_is_damage(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        ErrorKind::NotFound => ErrorCode::IntegrityCheck.because(error).into(),
+        _ => error.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_file_that_has_changed_or_is_missing_fails_the_integrity_check() {
+        let folder = tempfile::tempdir().unwrap();
+        let (root, path) = (folder.path(), folder.path().join("file"));
+        fs_err::write(&path, "abc").unwrap();
+        let mut checksums = Checksums::default();
+        checksums.seal(root, "file").unwrap();
+        let codes = || {
+            [checksums.verify_lengths(root), checksums.verify(root)]
+                .map(|outcome| outcome.err().as_ref().map(ErrorCode::of))
+        };
+        let damaged = Some(ErrorCode::IntegrityCheck);
+        assert_eq!(codes(), [None, None]);
+        fs_err::write(&path, "abd").unwrap();
+        assert_eq!(codes(), [None, damaged]);
+        fs_err::write(&path, "ab").unwrap();
+        assert_eq!(codes(), [damaged; 2]);
+        fs_err::remove_file(&path).unwrap();
+        assert_eq!(codes(), [damaged; 2]);
+        // A link to itself cannot be opened, even by root.
+        fs_err::os::unix::fs::symlink(&path, &path).unwrap();
+        assert_eq!(codes(), [Some(ErrorCode::Internal); 2]);
     }
 }

@@ -10,7 +10,6 @@ use rayon::slice::ParallelSliceMut;
 
 use crate::catalog::Item;
 use crate::filter::{Cell, Column, Filter, cells_of};
-use crate::store::files::AtPath;
 use crate::store::{ArrayWriter, RowSet};
 
 pub const BYTES_PER_VALUE: u64 = size_of::<CellRow>() as u64;
@@ -84,7 +83,7 @@ impl ColumnsWriter {
 
     pub fn finish(self, folder: &Path) -> Result<()> {
         let mut entries = self.entries.finish()?;
-        std::fs::remove_file(folder.join(UNSORTED)).at(folder)?;
+        fs_err::remove_file(folder.join(UNSORTED))?;
         entries.par_sort_unstable_by_key(|entry| (entry.cell, entry.row));
         let mut cells = ArrayWriter::create(&folder.join(CELLS))?;
         let mut rows = ArrayWriter::create(&folder.join(ROWS))?;

@@ -15,7 +15,7 @@ use crate::store::{Strings, StringsWriter};
 pub const USUAL_ID_BYTES: u64 = 32;
 
 /// A placeholder such as "N/A" on thousands of items would make every lookup near it slow.
-const MOST_HOLDERS: u64 = 8;
+const MAX_ITEMS_PER_ALIAS: u64 = 8;
 
 const IDS: &str = "ids";
 const JSON: &str = "json";
@@ -114,7 +114,7 @@ impl ItemsWriter {
                     row_table::insert(&mut counted, hash, count, |at| hashes[at as usize] == hash)
                         .is_none()
                 };
-                if (0..MOST_HOLDERS).any(is_next_holder) {
+                if (0..MAX_ITEMS_PER_ALIAS).any(is_next_holder) {
                     count += 1;
                     row_table::insert(&mut by_alias, xxh3_64(alias.as_bytes()), row, |other| {
                         other == row

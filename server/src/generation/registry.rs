@@ -1,5 +1,8 @@
 //! Which generations exist, and the pointer to the active one.
 
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -86,26 +89,31 @@ impl Registry {
         // A machine that only sends the command has no use for a copy. Each replica checks its own.
         if folder.exists() || self.dir.object_store().is_none() {
             Archive::new(&self.database, &self.dir)?.fetch(id).await?;
-            blocking(move || check(&super::Generation::open(id, &folder)?)).await?;
+            blocking(move || {
+                let generation = super::Generation::open(id, &folder)?;
+                generation.manifest.checksums.verify_lengths(&folder)?;
+                check(&generation)
+            })
+            .await?;
         }
 
         let mut transaction = self.database.write().await?;
-        let entry = find(list(&mut transaction).await?, &id.to_string())?;
+        let record = find(list(&mut transaction).await?, &id.to_string())?;
         let before = pointer(&mut transaction).await?;
-        if !entry.active {
+        if !record.active {
             // An older generation that has never been active is a canary being promoted.
-            let goes_back = entry.activation.is_some() && before.active_generation > Some(id);
+            let goes_back = record.activation.is_some() && before.active_generation > Some(id);
             let rolled_back = before.rolled_back || goes_back;
             point_at(&mut transaction, id, rolled_back).await?;
         }
         transaction.commit().await?;
-        Ok(GenerationRecord { active: true, ..entry })
+        Ok(GenerationRecord { active: true, ..record })
     }
 
     /// Activates `id` in place of a damaged generation, unless the pointer has moved since `seen`.
     pub async fn fall_back(&self, seen: Pointer, id: i64) -> Result<bool> {
         let mut transaction = self.database.write().await?;
-        let is_kept = list(&mut transaction).await?.iter().any(|entry| entry.id == id);
+        let is_kept = list(&mut transaction).await?.iter().any(|record| record.id == id);
         let applies = is_kept && pointer(&mut transaction).await?.activations == seen.activations;
         if applies {
             point_at(&mut transaction, id, seen.rolled_back).await?;
@@ -116,24 +124,51 @@ impl Registry {
 
     pub async fn delete(&self, name: &str) -> Result<GenerationRecord> {
         let mut transaction = self.database.write().await?;
-        let entry = find(list(&mut transaction).await?, name)?;
-        if entry.active {
-            api_bail!(Conflict, "generation {} is being served; activate another first", entry.id);
+        let record = find(list(&mut transaction).await?, name)?;
+        if record.active {
+            api_bail!(Conflict, "generation {} is being served; activate another first", record.id);
         }
-        forget(&mut transaction, entry.id).await?;
+        forget(&mut transaction, record.id).await?;
         transaction.commit().await?;
-        let folder = self.dir.generation(entry.id);
+        let folder = self.dir.generation(record.id);
         blocking(move || files::remove_folder(&folder)).await?;
-        Ok(entry)
+        Ok(record)
     }
 
-    /// Forgets the generations that are no longer kept. Their folders are then garbage.
+    /// Forgets the generations that are no longer kept. Their folders are then garbage. The files
+    /// of the others become read-only, which must wait until no job can resume writing them.
     pub async fn prune(&self) -> Result<()> {
         let mut transaction = self.database.write().await?;
-        for id in expired(&list(&mut transaction).await?) {
+        let records = list(&mut transaction).await?;
+        let expired = expired(&records);
+        for &id in &expired {
             forget(&mut transaction, id).await?;
         }
-        transaction.commit().await
+        transaction.commit().await?;
+        let kept = records.iter().filter(|record| !expired.contains(&record.id));
+        let folders = Vec::from_iter(kept.map(|record| self.dir.generation(record.id)));
+        blocking(move || {
+            folders.iter().for_each(|folder| write_protect(folder));
+            Ok(())
+        })
+        .await
+    }
+}
+
+/// Makes the files of a published generation read-only, since writing to a mapped file changes
+/// answers and truncating one raises SIGBUS. Folders stay writable, so that they can be removed.
+///
+/// A file's hard links are only ever in other generations. Symbolic links, which could lead to the
+/// user's own files, are not followed.
+pub fn write_protect(path: &Path) {
+    const WRITE_BITS: u32 = 0o222;
+    // Some file systems have no modes, and the generation is as good without.
+    let Ok(metadata) = fs_err::symlink_metadata(path) else { return };
+    let mode = metadata.permissions().mode();
+    if metadata.is_dir() {
+        files::children(path).unwrap_or_default().iter().for_each(|child| write_protect(child));
+    } else if metadata.is_file() && mode & WRITE_BITS != 0 {
+        _ = fs_err::set_permissions(path, PermissionsExt::from_mode(mode & !WRITE_BITS));
     }
 }
 
@@ -149,13 +184,13 @@ pub async fn pointer(on: impl Into<On<'_>>) -> Result<Pointer> {
     sql("SELECT active_generation, activations, rolled_back FROM state").one(on).await
 }
 
-pub async fn insert(transaction: &mut Transaction, entry: NewGeneration<'_>) -> Result<()> {
+pub async fn insert(transaction: &mut Transaction, record: NewGeneration<'_>) -> Result<()> {
     let row =
         sql("INSERT INTO generations (id, label, automatic, revision, summary, files, created_at)
         VALUES ($1, $2, $3, $4, $5, $6, $7)");
-    (row.bind(entry.id).bind(entry.label).bind(entry.automatic).bind(entry.revision))
-        .bind(serde_json::to_string(entry.summary)?)
-        .bind(entry.files.map(serde_json::to_string).transpose()?)
+    (row.bind(record.id).bind(record.label).bind(record.automatic).bind(record.revision))
+        .bind(serde_json::to_string(record.summary)?)
+        .bind(record.files.map(serde_json::to_string).transpose()?)
         .bind(store::now_millis())
         .execute(transaction)
         .await
@@ -188,35 +223,37 @@ async fn list(on: impl Into<On<'_>>) -> Result<Vec<GenerationRecord>> {
         sql("SELECT id, label, COALESCE(id = active_generation, FALSE), automatic, created_at,
                 generations.revision, summary, activation
          FROM generations, state ORDER BY id DESC");
-    let entry = |(id, label, active, automatic, created_at, revision, summary, activation): Row| {
-        let (created_at, summary) = (store::timestamp(created_at), serde_json::from_str(&summary)?);
-        Ok(GenerationRecord {
-            id,
-            label,
-            active,
-            automatic,
-            created_at,
-            revision,
-            summary,
-            activation,
-        })
-    };
-    rows.all(on).await?.into_iter().map(entry).collect()
+    let record =
+        |(id, label, active, automatic, created_at, revision, summary, activation): Row| {
+            let (created_at, summary) =
+                (store::timestamp(created_at), serde_json::from_str(&summary)?);
+            Ok(GenerationRecord {
+                id,
+                label,
+                active,
+                automatic,
+                created_at,
+                revision,
+                summary,
+                activation,
+            })
+        };
+    rows.all(on).await?.into_iter().map(record).collect()
 }
 
-pub fn find(entries: Vec<GenerationRecord>, name: &str) -> Result<GenerationRecord, ApiError> {
-    let is_named = |entry: &&GenerationRecord| {
-        entry.label.as_deref() == Some(name) || name.parse() == Ok(entry.id)
+pub fn find(records: Vec<GenerationRecord>, name: &str) -> Result<GenerationRecord, ApiError> {
+    let is_named = |record: &&GenerationRecord| {
+        record.label.as_deref() == Some(name) || name.parse() == Ok(record.id)
     };
-    let Some(entry) = entries.iter().find(is_named) else {
-        let kept: Vec<_> = entries.iter().map(|entry| entry.id).collect();
+    let Some(record) = records.iter().find(is_named) else {
+        let kept: Vec<_> = records.iter().map(|record| record.id).collect();
         api_bail!(
             NotFound,
             "no generation has the id or label {}; those kept are {kept:?}",
             quoted(name)
         );
     };
-    Ok(entry.clone())
+    Ok(record.clone())
 }
 
 async fn forget(transaction: &mut Transaction, id: i64) -> Result<()> {
@@ -228,14 +265,14 @@ async fn forget(transaction: &mut Transaction, id: i64) -> Result<()> {
 /// push out.
 fn expired(newest_first: &[GenerationRecord]) -> Vec<i64> {
     let mut activated: Vec<_> =
-        newest_first.iter().filter(|entry| entry.activation.is_some()).collect();
-    activated.sort_by_key(|entry| std::cmp::Reverse(entry.activation));
-    let by_hand = newest_first.iter().filter(|entry| !entry.automatic).take(2);
+        newest_first.iter().filter(|record| record.activation.is_some()).collect();
+    activated.sort_by_key(|record| std::cmp::Reverse(record.activation));
+    let by_hand = newest_first.iter().filter(|record| !record.automatic).take(2);
     let kept: Vec<i64> = (newest_first.iter().take(2))
         .chain(activated.into_iter().take(2))
-        .chain(newest_first.iter().filter(|entry| entry.label.is_some()))
-        .chain(by_hand.filter(|entry| entry.activation.is_none()))
-        .map(|entry| entry.id)
+        .chain(newest_first.iter().filter(|record| record.label.is_some()))
+        .chain(by_hand.filter(|record| record.activation.is_none()))
+        .map(|record| record.id)
         .collect();
-    newest_first.iter().map(|entry| entry.id).filter(|id| !kept.contains(id)).collect()
+    newest_first.iter().map(|record| record.id).filter(|id| !kept.contains(id)).collect()
 }

@@ -2,15 +2,16 @@
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::rejection::{PathRejection, QueryRejection};
-use axum::extract::{Path, Query};
+use axum::extract::{FromRef, FromRequestParts, Path, Query};
 use axum::http::header::CONTENT_TYPE;
+use axum::http::request::Parts;
 use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use utoipa::ToSchema;
 
-use super::{Answer, Service};
-use crate::budget::{REQUEST_BYTES, Reservation};
+use super::problem::{ApiResult, Problem};
+use crate::budget::{Ledger, REQUEST_BYTES, Reservation};
 use crate::catalog::item::count_values;
 use crate::error::{ApiError, ErrorCode, api_bail};
 use crate::keyed::Keyed;
@@ -18,15 +19,23 @@ use crate::keyed::Keyed;
 pub const MAX_BODY_BYTES: usize = 1 << 20;
 /// What a parsed value takes beside its text, with the slack of the list that holds it.
 pub const VALUE_BYTES: usize = 192;
-const SILENCE: std::time::Duration = std::time::Duration::from_secs(20);
+const READ_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(20);
 
 /// Extractors whose failures become problems, by way of `?` in the handler.
 pub type PathOf<T> = Result<Path<T>, PathRejection>;
 pub type QueryOf<T> = Result<Query<T>, QueryRejection>;
 
-impl Service {
-    pub(super) fn reserve(&self) -> Result<Reservation, ApiError> {
-        self.ledger.reserve("request", REQUEST_BYTES)
+/// The memory that a request starts with. Its handler grows it before using more.
+pub struct RequestMemory(pub Reservation);
+
+impl<S: Sync> FromRequestParts<S> for RequestMemory
+where
+    Ledger: FromRef<S>,
+{
+    type Rejection = Problem;
+
+    async fn from_request_parts(_: &mut Parts, state: &S) -> ApiResult<Self> {
+        Ok(Self(Ledger::from_ref(state).reserve("request", REQUEST_BYTES)?))
     }
 }
 
@@ -50,7 +59,9 @@ pub async fn read(body: Body, limit: usize, memory: &mut Reservation) -> Result<
     // A client that is still sending would see a reset rather than the refusal.
     let mut unread = limit * 4;
     let stalled = |_| ErrorCode::Timeout.because("the body stopped arriving");
-    while let Some(chunk) = tokio::time::timeout(SILENCE, chunks.next()).await.map_err(stalled)? {
+    while let Some(chunk) =
+        tokio::time::timeout(READ_TIMEOUT, chunks.next()).await.map_err(stalled)?
+    {
         let chunk = chunk.map_err(|error| {
             ErrorCode::InvalidRequest.because(format!("the body is cut short: {error}"))
         })?;
@@ -109,7 +120,7 @@ impl AsRef<[u8]> for ReservedBytes {
 }
 
 /// `memory` is held until the client has taken the answer.
-pub fn respond(value: &impl Serialize, memory: Reservation) -> Answer {
+pub fn respond(value: &impl Serialize, memory: Reservation) -> ApiResult {
     Ok(respond_with(serde_json::to_vec(value).map_err(anyhow::Error::from)?, memory))
 }
 
@@ -119,33 +130,6 @@ pub fn respond_with(json: Vec<u8>, memory: Reservation) -> Response {
         Bytes::from_owner(ReservedBytes { json, _memory: memory }),
     )
         .into_response()
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Paging<Cursor = i64> {
-    limit: Option<u32>,
-    pub cursor: Option<Cursor>,
-}
-
-impl<Cursor> Paging<Cursor> {
-    pub fn limit(&self, most: u32) -> Result<u32, ApiError> {
-        match self.limit.unwrap_or(100) {
-            limit if (1..=most).contains(&limit) => Ok(limit),
-            limit => api_bail!(InvalidRequest, "limit must be from 1 to {most}, not {limit}"),
-        }
-    }
-}
-
-/// [`Paging`] as callers see it, to whom a cursor is only text.
-#[derive(IntoParams)]
-#[into_params(parameter_in = Query)]
-#[expect(dead_code, reason = "only its schema is used")]
-pub struct PagingParams {
-    #[param(minimum = 1, default = 100)]
-    limit: Option<u32>,
-    /// The `next_cursor` of the page before.
-    cursor: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]

@@ -13,9 +13,13 @@ use crate::error::{ApiError, ErrorCode, quoted};
 use crate::jobs::Job;
 
 /// A parser's message may repeat a whole value of the request.
-const MOST_DETAIL_BYTES: usize = 1000;
+const MAX_DETAIL_BYTES: usize = 1000;
+
+pub type ApiResult<T = Response> = Result<T, Problem>;
 
 pub struct Problem(ApiError, Option<Building>);
+
+pub const PROBLEM_TYPE: &str = "application/problem+json";
 
 /// RFC 9457 problem details.
 #[derive(Serialize, ToSchema)]
@@ -27,7 +31,7 @@ pub struct Details {
     code: ErrorCode,
     /// Names the field, and what was expected.
     detail: String,
-    /// The one that builds the first generation.
+    /// The job that builds the first generation.
     #[serde(skip_serializing_if = "Option::is_none")]
     job: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -73,7 +77,12 @@ impl Problem {
 
     /// The body. One that is the server's fault is also logged.
     pub fn details(&self) -> Details {
-        let (ApiError { code, detail }, status) = (&self.0, self.status());
+        self.details_with(self.status())
+    }
+
+    /// For a status that is more exact than that of its code.
+    pub fn details_with(&self, status: StatusCode) -> Details {
+        let ApiError { code, detail } = &self.0;
         if status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!("a request failed: {detail}");
         }
@@ -82,7 +91,7 @@ impl Problem {
             title: status.canonical_reason(),
             status: status.as_u16(),
             code: *code,
-            detail: detail[..detail.floor_char_boundary(MOST_DETAIL_BYTES)].into(),
+            detail: detail[..detail.floor_char_boundary(MAX_DETAIL_BYTES)].into(),
             job: self.1.map(|building| building.job),
             stage: self.1.map(|building| building.stage),
             progress: self.1.map(|building| building.progress),
@@ -93,8 +102,7 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let mut response =
-            (self.status(), [(CONTENT_TYPE, "application/problem+json")], Json(self.details()))
-                .into_response();
+            (self.status(), [(CONTENT_TYPE, PROBLEM_TYPE)], Json(self.details())).into_response();
         response.headers_mut().extend(match self.0.code {
             ErrorCode::Overloaded | ErrorCode::NotReady | ErrorCode::Unavailable => {
                 Some((RETRY_AFTER, HeaderValue::from(1)))

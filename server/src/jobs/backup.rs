@@ -1,15 +1,15 @@
 //! Copies a data dir, as it stands at one moment, into a folder that is itself a data dir.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use fs_err as fs;
 use serde::Serialize;
 
 use super::Queue;
 use crate::catalog::Catalog;
-use crate::generation::Manifest;
 use crate::generation::registry::Registry;
+use crate::serving::integrity::{self, damage_in};
 use crate::store::files::{self, AtPath};
 use crate::store::{DataDir, Database, blocking};
 
@@ -39,7 +39,7 @@ pub async fn back_up(database: &Database, dir: &DataDir, target: &DataDir) -> Re
         bail!("{} is among the data dir's own files; name a folder elsewhere", path.display());
     }
     let parent = path.parent().unwrap_or(path);
-    fs::create_dir_all(parent).at(parent)?;
+    fs::create_dir_all(parent)?;
     for _ in 0..TRIES {
         let folder =
             tempfile::Builder::new().prefix(".unfinished-backup").tempdir_in(parent).at(parent)?;
@@ -71,21 +71,21 @@ async fn copy(database: &Database, dir: &DataDir, target: &DataDir) -> Result<Op
         generations: Vec::new(),
         warnings: Vec::new(),
     };
-    for entry in registry.list().await? {
-        let (id, from, to) = (entry.id, dir.generation(entry.id), target.generation(entry.id));
+    for record in registry.list().await? {
+        let (id, from, to) = (record.id, dir.generation(record.id), target.generation(record.id));
         let verified = blocking(move || {
             if from.exists() {
                 copy_folder(&from, &to)?;
             }
-            Ok(Manifest::read(&to).and_then(|manifest| manifest.checksums.verify(&to)))
+            damage_in(integrity::verify(&to, ""))
         });
         let verified = verified.await;
         let is_kept = Registry::new(database, dir).list().await?.iter().any(|kept| kept.id == id);
         match verified {
-            Ok(Ok(())) => backup.generations.push(id),
+            Ok(None) => backup.generations.push(id),
             _ if !is_kept => return Ok(None),
-            Ok(Err(damage)) => {
-                backup.warnings.push(format!("generation {id} is damaged: {damage:#}"))
+            Ok(Some(damage)) => {
+                backup.warnings.push(format!("generation {id} is damaged: {damage}"))
             }
             Err(error) => return Err(error),
         }
@@ -101,7 +101,7 @@ async fn copy(database: &Database, dir: &DataDir, target: &DataDir) -> Result<Op
 }
 
 fn copy_folder(from: &Path, to: &Path) -> Result<()> {
-    fs::create_dir(to).at(to)?;
+    fs::create_dir(to)?;
     for child in files::children(from)? {
         let copy = to.join(child.strip_prefix(from)?);
         if child.is_dir() { copy_folder(&child, &copy) } else { copy_file(&child, &copy) }?;
@@ -110,6 +110,6 @@ fn copy_folder(from: &Path, to: &Path) -> Result<()> {
 }
 
 fn copy_file(from: &Path, to: &Path) -> Result<()> {
-    fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
+    fs::copy(from, to)?;
     files::sync(to)
 }

@@ -2,11 +2,14 @@
 
 use anyhow::Result;
 
-use super::{JobRequest, Queue};
+use super::schedule::{has_paused_after, may_recover};
+use super::{Queue, ReindexRequest};
+use crate::error::ErrorCode;
 use crate::generation::registry::{GenerationRecord, Registry};
-use crate::generation::{self, Generation, Manifest};
+use crate::generation::{self, NewerFormat};
 use crate::inference::ModelChoice;
 use crate::serving::GenerationManager;
+use crate::serving::integrity::{self, damage_in, is_damage};
 use crate::store::{DataDir, Database, blocking};
 
 pub struct Repair {
@@ -15,14 +18,20 @@ pub struct Repair {
     dir: DataDir,
     /// The server's settings, for when the generation's copy of the model is damaged too.
     choice: ModelChoice,
-    /// Each activation gets one try, so a repair that fails is not repeated for ever.
-    tried_at: Option<i64>,
+    last: Option<Attempt>,
+}
+
+struct Attempt {
+    job: i64,
+    /// The pointer's count, which says whether the same generation is still active.
+    activations: i64,
+    tries: u32,
 }
 
 impl Repair {
     pub fn new(database: &Database, dir: &DataDir, choice: ModelChoice) -> Self {
         let (queue, registry) = (Queue::new(database), Registry::new(database, dir));
-        Self { queue, registry, dir: dir.clone(), choice, tried_at: None }
+        Self { queue, registry, dir: dir.clone(), choice, last: None }
     }
 
     /// Falls back to the intact generation that was active last, and queues a new one.
@@ -31,19 +40,31 @@ impl Repair {
         let Some(id) = pointer.active_generation.filter(|&id| manager.is_damaged(id)) else {
             return Ok(());
         };
-        if self.tried_at == Some(pointer.activations) {
-            return Ok(());
+        let last = self.last.as_ref().filter(|last| last.activations == pointer.activations);
+        if let Some(last) = last {
+            match self.queue.get(last.job).await {
+                Ok(job) if may_recover(&job) && has_paused_after(&job, last.tries) => {}
+                // The database was restored to before that job.
+                Err(error) if ErrorCode::of(&error) == ErrorCode::NotFound => {}
+                other => return other.map(drop),
+            }
         }
+        let tries = last.map_or(0, |last| last.tries) + 1;
         let (kept, dir) = (self.registry.list().await?, self.dir.clone());
         let source =
-            kept.iter().find(|entry| entry.id == id).map(|entry| entry.summary.model.clone());
-        for entry in kept.iter().filter(|entry| entry.id != id && entry.activation.is_some()) {
-            // One that cannot be fetched is not found intact below.
-            _ = manager.archive.fetch(entry.id).await;
+            kept.iter().find(|record| record.id == id).map(|record| record.summary.model.clone());
+        for record in kept.iter().filter(|record| record.id != id && record.activation.is_some()) {
+            match manager.archive().fetch(record.id).await {
+                // It is then not found intact below.
+                Err(error) if is_damage(&error) || ErrorCode::of(&error) == ErrorCode::NotFound => {
+                }
+                fetched => _ = fetched?,
+            }
         }
         let (fallback, has_model) =
-            blocking(move || Ok((last_intact(kept, id, &dir), has_intact_model(id, &dir)))).await?;
-        let mut request = JobRequest { activate: true, ..JobRequest::default() };
+            blocking(move || Ok((last_intact(kept, id, &dir)?, has_intact_model(id, &dir)?)))
+                .await?;
+        let mut request = ReindexRequest { activate: true, ..ReindexRequest::default() };
         match fallback {
             Some(fallback) if self.registry.fall_back(pointer, fallback).await? => {
                 tracing::warn!(
@@ -62,23 +83,29 @@ impl Repair {
         }
         let job = self.queue.submit(&request).await?.id;
         tracing::info!("queued job {job}, since generation {id} is damaged");
-        self.tried_at = Some(pointer.activations);
+        self.last = Some(Attempt { job, activations: pointer.activations, tries });
         Ok(())
     }
 }
 
-/// A canary, or one that was held back, is never served unasked.
-fn last_intact(mut kept: Vec<GenerationRecord>, damaged: i64, dir: &DataDir) -> Option<i64> {
-    kept.retain(|entry| entry.id != damaged && entry.activation.is_some());
-    kept.sort_by_key(|entry| entry.activation);
-    kept.iter().rev().map(|entry| entry.id).find(|&id| {
-        let opened = Generation::open(id, &dir.generation(id));
-        opened.is_ok_and(|opened| opened.manifest.checksums.verify(&opened.folder).is_ok())
-    })
+/// A canary, or one that was held back, is never served unasked. One that cannot be read just now
+/// is an error, so that the repair waits for it rather than go further back.
+fn last_intact(
+    mut kept: Vec<GenerationRecord>,
+    damaged: i64,
+    dir: &DataDir,
+) -> Result<Option<i64>> {
+    kept.retain(|record| record.id != damaged && record.activation.is_some());
+    kept.sort_by_key(|record| record.activation);
+    for id in kept.iter().rev().map(|record| record.id) {
+        match integrity::verify(&dir.generation(id), "") {
+            Err(error) if is_damage(&error) || error.is::<NewerFormat>() => {}
+            verified => return verified.map(|()| Some(id)),
+        }
+    }
+    Ok(None)
 }
 
-fn has_intact_model(id: i64, dir: &DataDir) -> bool {
-    let folder = dir.generation(id);
-    Manifest::read(&folder)
-        .is_ok_and(|manifest| manifest.checksums.verify_part(&folder, generation::MODEL).is_ok())
+fn has_intact_model(id: i64, dir: &DataDir) -> Result<bool> {
+    Ok(damage_in(integrity::verify(&dir.generation(id), generation::MODEL))?.is_none())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Job, JobRequest, Queue, Status};
+use super::{Job, Queue, ReindexRequest, Status};
 use crate::behavior::EventChoice;
 use crate::catalog::Catalog;
 use crate::error::ErrorCode;
@@ -30,10 +30,10 @@ pub struct Schedule {
     events: EventChoice,
     every: Option<Duration>,
     started: Timestamp,
-    last: Option<Queued>,
+    last: Option<QueuedJob>,
 }
 
-struct Queued {
+struct QueuedJob {
     job: i64,
     /// Jobs queued since the pointer last moved.
     tries: u32,
@@ -91,11 +91,16 @@ impl Schedule {
         let last = self.last.as_ref().filter(|last| last.activations == pointer.activations);
         let tries = last.map_or(0, |last| last.tries);
         let worth_another_try = match last.filter(|_| need.is_some()) {
-            Some(last) => last.is_worth_repeating(
-                &self.queue.get(last.job).await.ok(),
-                state.revision,
-                pointer.active_generation.is_some(),
-            ),
+            Some(last) => match self.queue.get(last.job).await {
+                Ok(job) => last.is_worth_repeating(
+                    &job,
+                    state.revision,
+                    pointer.active_generation.is_some(),
+                ),
+                // The database was restored to before that job.
+                Err(error) if ErrorCode::of(&error) == ErrorCode::NotFound => true,
+                Err(error) => return Err(error),
+            },
             None => true,
         };
         let reason = match need.filter(|_| worth_another_try) {
@@ -107,16 +112,16 @@ impl Schedule {
         let choice = pointer
             .active_generation
             .map_or_else(|| self.first_choice.clone(), |_| ModelChoice::default());
-        let request = JobRequest {
+        let request = ReindexRequest {
             choice,
             events: self.events.clone(),
             activate: true,
             automatic: true,
-            ..JobRequest::default()
+            ..ReindexRequest::default()
         };
         let job = self.queue.submit(&request).await?.id;
         tracing::info!("queued job {job} to index {} items, since {reason}", state.items);
-        self.last = Some(Queued {
+        self.last = Some(QueuedJob {
             job,
             tries: tries + 1,
             revision: state.revision,
@@ -134,21 +139,31 @@ impl Schedule {
     }
 }
 
-impl Queued {
+impl QueuedJob {
     /// The job did not help: it failed, was canceled, or was not allowed to activate.
-    fn is_worth_repeating(&self, job: &Option<Job>, revision: i64, is_serving: bool) -> bool {
-        let Some(job) = job.as_ref().filter(|job| job.status != Status::Succeeded) else {
+    fn is_worth_repeating(&self, job: &Job, revision: i64, is_serving: bool) -> bool {
+        if job.status == Status::Succeeded {
             return false;
-        };
-        let pause = PAUSE_AFTER_FAILURE * (1 << self.tries.clamp(1, 10)) / 2;
-        let rested = job.finished_at.is_some_and(|at| has_passed(pause, at));
-        // A download or a disk may recover. The same items fail in the same way again.
-        let may_recover = job
-            .error
-            .as_ref()
-            .is_some_and(|error| matches!(error.code, ErrorCode::Model | ErrorCode::Internal));
-        if revision == self.revision { rested && may_recover } else { rested || !is_serving }
+        }
+        let has_paused = has_paused_after(job, self.tries);
+        if revision == self.revision {
+            has_paused && may_recover(job)
+        } else {
+            has_paused || !is_serving
+        }
     }
+}
+
+/// Whether it is time for another try, after so many have failed.
+pub(super) fn has_paused_after(job: &Job, tries: u32) -> bool {
+    let pause = PAUSE_AFTER_FAILURE * (1 << tries.clamp(1, 10)) / 2;
+    job.finished_at.is_some_and(|at| has_passed(pause, at))
+}
+
+/// A download or a disk may recover. The same items fail in the same way again.
+pub(super) fn may_recover(job: &Job) -> bool {
+    let code = job.error.as_ref().map(|error| error.code);
+    matches!(code, Some(ErrorCode::Model | ErrorCode::Internal))
 }
 
 fn has_passed(duration: Duration, since: Timestamp) -> bool {

@@ -1,55 +1,35 @@
-//! The generations that a process has open, kept in step with the database.
+//! Decides which generations a process has open, and which of them is active.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Context, Result};
-use arc_swap::{ArcSwap, ArcSwapOption};
+use anyhow::Result;
+use arc_swap::ArcSwapOption;
 use nextup_model::DeviceRequest;
-use tokio::sync::{Mutex, Notify};
 
-use super::Searcher;
+use super::feed::ChangeFeed;
+use super::kept::KeptGenerations;
+use super::loader::{Loader, Verdict};
+use super::open::{Editor, OpenSearchers};
+use super::searcher::Searcher;
+use super::vectors::ItemEncoder;
 use crate::budget::Budget;
-use crate::catalog::{Catalog, EventWeights, Events};
-use crate::error::ErrorCode;
+use crate::catalog::EventWeights;
 use crate::generation::archive::Archive;
-use crate::generation::registry::{self, GenerationRecord, Registry};
-use crate::generation::{Generation, NewerFormat};
-use crate::inference::{EncoderOutput, ServingModel, require_servable};
-use crate::store::{DataDir, Database, blocking, is_outage, now_millis};
+use crate::inference::ServingModel;
+use crate::store::{DataDir, Database, blocking, is_outage};
 
-/// The active generation, and those that requests have lately named.
-const MOST_OPEN: usize = 4;
 /// An open generation has every new item encoded for it, perhaps by another model.
 const IDLE_MILLIS: i64 = 300_000;
 
 pub struct GenerationManager {
     pub model: Arc<ServingModel>,
-    pub archive: Archive,
-    budget: Budget,
-    /// By default each generation's own.
-    weights: Option<EventWeights>,
-    pub(super) database: Database,
-    pub(super) dir: DataDir,
-    catalog: Catalog,
-    events: Events,
-    registry: Registry,
-    last_kept: ArcSwap<Vec<GenerationRecord>>,
-    pub(super) output: EncoderOutput,
-    active: ArcSwapOption<Searcher>,
-    /// Oldest first.
-    pub(super) open: ArcSwap<Vec<Arc<Searcher>>>,
-    /// Held while a generation is opened or made active. Writes never wait for it.
-    opening: Mutex<()>,
-    /// Why the active generation is not the one being served.
-    trouble: ArcSwapOption<String>,
-    /// What was wrong with each generation that failed to open or to verify, for as long as it is kept.
-    damage: parking_lot::Mutex<BTreeMap<i64, String>>,
-    /// Whether the database has lost writes that were applied here.
-    is_ahead: AtomicBool,
-    pub(super) changed: Notify,
+    pub(super) searchers: OpenSearchers,
+    pub(super) feed: ChangeFeed,
+    pub(super) encoder: ItemEncoder,
+    loader: Loader,
+    kept: KeptGenerations,
+    /// Why the generation that the pointer names is not the one being served.
+    swap_error: ArcSwapOption<String>,
 }
 
 impl GenerationManager {
@@ -60,287 +40,197 @@ impl GenerationManager {
         device: DeviceRequest,
         weights: Option<EventWeights>,
     ) -> Result<Self> {
+        let model = ServingModel::new(budget, device);
         Ok(Self {
-            model: ServingModel::new(budget, device),
-            archive: Archive::new(database, dir)?,
-            budget,
-            weights,
-            database: database.clone(),
-            events: Events::new(database),
-            last_kept: ArcSwap::default(),
-            dir: dir.clone(),
-            catalog: Catalog::new(database),
-            registry: Registry::new(database, dir),
-            output: EncoderOutput::open(dir).await?,
-            active: ArcSwapOption::empty(),
-            open: ArcSwap::default(),
-            opening: Mutex::default(),
-            trouble: ArcSwapOption::empty(),
-            damage: Default::default(),
-            is_ahead: false.into(),
-            changed: Notify::new(),
+            searchers: OpenSearchers::default(),
+            feed: ChangeFeed::new(database, weights),
+            encoder: ItemEncoder::open(dir, model.clone()).await?,
+            loader: Loader::new(Archive::new(database, dir)?, dir, budget, model.clone()),
+            kept: KeptGenerations::new(database, dir),
+            swap_error: ArcSwapOption::empty(),
+            model,
         })
     }
 
     /// A request keeps what this returns, whatever is swapped in meanwhile.
     pub fn active(&self) -> Option<Arc<Searcher>> {
-        self.active.load_full()
-    }
-
-    pub fn trouble(&self) -> Option<Arc<String>> {
-        self.trouble.load_full()
-    }
-
-    pub fn is_damaged(&self, id: i64) -> bool {
-        self.damage.lock().contains_key(&id)
-    }
-
-    /// What is wrong with the kept generations that were found damaged.
-    pub async fn damage_reports(&self) -> Result<Vec<String>> {
-        if !self.damage.lock().is_empty() {
-            let kept = self.kept().await?;
-            self.damage.lock().retain(|id, _| kept.iter().any(|entry| entry.id == *id));
-        }
-        Ok(self.damage.lock().values().cloned().collect())
+        self.searchers.active()
     }
 
     /// A kept generation, by id or label.
     pub async fn named(&self, name: &str) -> Result<Arc<Searcher>> {
-        let found = registry::find(self.kept().await?, name);
-        let id = match found {
-            Ok(entry) => entry.id,
-            Err(_) if self.database.is_down() => self.registry.find(name).await?.id,
-            Err(unknown) => return Err(unknown.into()),
+        let id = self.kept.id_of(name).await?;
+        let Some(searcher) = self.find(id) else {
+            return self.open(&self.searchers.edit().await, id).await;
         };
-        let active = self.active().filter(|searcher| searcher.generation.id == id);
-        if let Some(searcher) = active.or_else(|| self.opened(id)) {
-            searcher.named_at.store(now_millis(), Relaxed);
-            let caught_up =
-                if self.database.is_down() { Ok(()) } else { self.catch_up(&searcher).await };
-            return match caught_up {
-                Err(error) if !is_outage(&error) => Err(error),
-                _ => Ok(searcher),
-            };
+        searcher.mark_used();
+        if self.kept.is_out_of_reach() {
+            return Ok(searcher);
         }
-        let _opening = self.opening.lock().await;
-        self.open(id).await
-    }
-
-    /// When this returns, every write committed before the call applies to every request.
-    pub async fn follow_writes(&self) -> Result<()> {
-        let applied = self.open.load().iter().map(|searcher| searcher.revision()).max();
-        let revision = self.catalog.state().await?.revision;
-        self.is_ahead.fetch_or(applied > Some(revision), Relaxed);
-        for searcher in self.open.load_full().iter() {
-            searcher.catch_up(&self.catalog, revision).await?;
+        match self.feed.catch_up(&searcher).await {
+            Err(error) if !is_outage(&error) => Err(error),
+            _ => Ok(searcher),
         }
-        self.changed.notify_one();
-        Ok(())
     }
 
     /// Swaps in the generation that the pointer names, once it has caught up.
     pub async fn follow_pointer(&self) -> Result<()> {
-        let serving = || self.active().map(|searcher| searcher.generation.id);
-        if self.registry.pointer().await?.active_generation == serving() {
-            self.trouble.store(None);
+        let is_served = |wanted: Option<i64>| match self.active() {
+            Some(active) => wanted == Some(active.generation.id) && self.feed.is_current(&active),
+            None => wanted.is_none(),
+        };
+        if is_served(self.kept.active_id().await?) {
+            self.swap_error.store(None);
             return Ok(());
         }
-        let _opening = self.opening.lock().await;
-        let Some(id) =
-            self.registry.pointer().await?.active_generation.filter(|&id| Some(id) != serving())
-        else {
-            return Ok(());
+        let editor = self.searchers.edit().await;
+        let opened = match self.kept.active_id().await? {
+            wanted if is_served(wanted) => return Ok(()),
+            Some(id) => self.open(&editor, id).await.map(Some),
+            // The database was restored to before its first generation.
+            None => Ok(None),
         };
-        let opened = self.open(id).await;
-        self.trouble.store(opened.as_ref().err().map(|error| Arc::new(format!("{error:#}"))));
-        let replaced = self.active.swap(Some(opened?));
-        self.close(|searcher| {
-            replaced.as_ref().is_some_and(|replaced| Arc::ptr_eq(searcher, replaced))
-        });
-        self.kept().await.map(drop)
+        self.swap_error.store(opened.as_ref().err().map(|error| Arc::new(format!("{error:#}"))));
+        editor.activate(opened?);
+        editor.close(|searcher| !self.feed.is_current(searcher));
+        // Requests can then name generations through an outage.
+        self.kept.ids().await.map(drop)
     }
 
-    /// A database that was restored from a backup, or replaced by a standby that lagged, gives out
-    /// revisions a second time. What is open would skip those.
-    pub(super) async fn follow_rewind(&self) -> Result<()> {
-        if !self.is_ahead.load(Relaxed) {
-            return Ok(());
-        }
-        let _opening = self.opening.lock().await;
-        if let Some(id) = self.registry.pointer().await?.active_generation {
-            self.serve_anew(id).await?;
-            self.close(|_| true);
-            self.is_ahead.store(false, Relaxed);
-            tracing::warn!(
-                "the database has gone back in time, so generation {id} was opened anew"
-            );
+    /// Call it before an item write, which must not be stored if it could not be applied.
+    pub fn require_room_for_writes(&self) -> Result<()> {
+        self.loader.scratch.require_room()
+    }
+
+    /// When this returns, every write committed before the call applies to every request.
+    pub async fn follow_writes(&self) -> Result<()> {
+        self.apply_writes().await?;
+        if self.active().is_some_and(|active| !self.feed.is_current(&active)) {
+            self.follow_pointer().await?;
         }
         Ok(())
     }
 
     /// Encodes every pending item that has room among the fresh vectors.
     pub async fn encode_pending(&self, searcher: &Arc<Searcher>) -> Result<()> {
-        while searcher.encode_some(&self.output, &self.model).await? {}
+        while self.encoder.encode_some(searcher).await? {}
         Ok(())
     }
 
-    /// When this returns, every event committed before the call counts in the popular list.
-    pub async fn follow_events(&self) -> Result<()> {
-        let latest = self.catalog.state().await?.event_offset;
-        for searcher in self.open.load_full().iter() {
-            searcher.follow_events(&self.events, latest, self.weights.as_ref()).await?;
+    pub fn archive(&self) -> &Archive {
+        &self.loader.archive
+    }
+
+    /// From now on, no generation is served before all of its files have been read.
+    pub fn distrust_files(&self) {
+        self.loader.verify_first_from_now_on();
+    }
+
+    pub fn swap_error(&self) -> Option<Arc<String>> {
+        self.swap_error.load_full()
+    }
+
+    pub fn is_damaged(&self, id: i64) -> bool {
+        self.loader.is_damaged(id)
+    }
+
+    /// What is wrong with the kept generations that were found damaged.
+    pub async fn damage_reports(&self) -> Result<Vec<String>> {
+        if !self.loader.damage_reports().is_empty() {
+            self.loader.forget_damage_except_in(&self.kept.ids().await?);
         }
-        Ok(())
+        Ok(self.loader.damage_reports())
+    }
+
+    /// All that an operator should know is wrong with serving.
+    pub async fn problems(&self) -> Result<Vec<String>> {
+        let mut problems = Vec::from_iter(self.swap_error().as_deref().cloned());
+        problems.extend(self.damage_reports().await?);
+        problems.extend(self.feed.fault());
+        if self.loader.scratch.bytes_in_memory() > 0 {
+            problems.push("the data dir's disk is full, so recent changes are in memory".into());
+        }
+        problems.extend(self.model.problem());
+        Ok(problems)
+    }
+
+    pub(super) async fn apply_writes(&self) -> Result<()> {
+        // A searcher that joins the list later catches up by itself.
+        let applied = self.feed.apply_writes(&self.searchers.all()).await;
+        self.encoder.wake();
+        applied
     }
 
     /// Closes the generations that are no longer kept, or that no request has lately named.
     pub(super) async fn close_unused(&self) -> Result<()> {
-        if self.open.load().len() > 1 {
-            let _opening = self.opening.lock().await;
-            let kept = self.kept().await?;
-            let is_idle =
-                |searcher: &Searcher| now_millis() - searcher.named_at.load(Relaxed) > IDLE_MILLIS;
-            self.close(|searcher| {
-                is_idle(searcher) || kept.iter().all(|entry| entry.id != searcher.generation.id)
+        if self.searchers.all().len() > 1 {
+            let (editor, kept) = (self.searchers.edit().await, self.kept.ids().await?);
+            editor.close(|searcher| {
+                searcher.idle_millis() > IDLE_MILLIS || !kept.contains(&searcher.generation.id)
             });
         }
         Ok(())
     }
 
-    /// Reads all of the active generation, once. A damaged copy gives way to the object store's.
-    pub(super) async fn verify_active(&self) -> Result<()> {
-        let Some(searcher) =
-            self.active().filter(|searcher| !self.is_damaged(searcher.generation.id))
-        else {
-            return Ok(());
-        };
-        let (id, verified) = (searcher.generation.id, searcher.clone());
-        let Some(fault) = blocking(move || Ok(verified.verify().map(String::from))).await? else {
-            return Ok(());
-        };
-        if !self.noting_damage(id, self.archive.fetch_again(id).await)? {
-            self.damage.lock().insert(id, fault);
-            return Ok(());
-        }
-        let _opening = self.opening.lock().await;
-        if self.is_active(&searcher) {
-            self.serve_anew(id).await?;
-            self.close(|other| Arc::ptr_eq(other, &searcher));
+    /// Looks for damage in the open generations. A damaged active one serves until it is repaired.
+    pub(super) async fn check_files(&self) -> Result<()> {
+        for searcher in self.searchers.all().iter() {
+            match self.loader.check(searcher).await? {
+                Verdict::Intact => {}
+                Verdict::Replaced => self.reopen(searcher).await?,
+                Verdict::Damaged => {
+                    self.searchers.edit().await.close(|other| Arc::ptr_eq(other, searcher));
+                }
+            }
         }
         Ok(())
     }
 
-    /// While the database is away, those that were kept when it last answered.
-    async fn kept(&self) -> Result<Vec<GenerationRecord>> {
-        let listed = if self.database.is_down() { None } else { Some(self.registry.list().await) };
-        match listed {
-            Some(Ok(kept)) => self.last_kept.store(Arc::new(kept)),
-            Some(Err(error)) if !is_outage(&error) => return Err(error),
-            _ => {}
+    /// Frees the memory that stood in for a full disk, once that has room again.
+    pub(super) async fn return_to_disk(&self) -> Result<()> {
+        let scratch = self.loader.scratch.clone();
+        if blocking(move || Ok(scratch.can_return_to_disk())).await? {
+            for searcher in self.searchers.all().iter() {
+                self.reopen(searcher).await?;
+            }
         }
-        Ok(Vec::clone(&self.last_kept.load()))
+        Ok(())
     }
 
-    fn noting_damage<T>(&self, id: i64, fetched: Result<T>) -> Result<T> {
-        if let Some(error) =
-            fetched.as_ref().err().filter(|error| ErrorCode::of(error) == ErrorCode::IntegrityCheck)
-        {
-            tracing::error!("{error:#}");
-            self.damage.lock().insert(id, format!("{error:#}"));
+    fn find(&self, id: i64) -> Option<Arc<Searcher>> {
+        self.searchers.find(id, |searcher| self.feed.is_current(searcher))
+    }
+
+    /// Replaces the active searcher with a new one. Any other is closed until it is next named.
+    async fn reopen(&self, searcher: &Arc<Searcher>) -> Result<()> {
+        let editor = self.searchers.edit().await;
+        if self.searchers.is_active(searcher) {
+            editor.activate(Some(self.load(&editor, searcher.generation.id).await?));
         }
-        fetched
+        editor.close(|other| Arc::ptr_eq(other, searcher));
+        Ok(())
     }
 
-    async fn catch_up(&self, searcher: &Arc<Searcher>) -> Result<()> {
-        let state = self.catalog.state().await?;
-        searcher.catch_up(&self.catalog, state.revision).await?;
-        searcher.follow_events(&self.events, state.event_offset, self.weights.as_ref()).await
+    async fn open(&self, editor: &Editor<'_>, id: i64) -> Result<Arc<Searcher>> {
+        match self.find(id) {
+            Some(searcher) => self.feed.catch_up(&searcher).await.map(|()| searcher),
+            None => self.load(editor, id).await,
+        }
     }
 
-    fn opened(&self, id: i64) -> Option<Arc<Searcher>> {
-        self.open.load().iter().find(|searcher| searcher.generation.id == id).cloned()
-    }
-
-    fn is_active(&self, searcher: &Arc<Searcher>) -> bool {
-        self.active().is_some_and(|active| Arc::ptr_eq(&active, searcher))
-    }
-
-    /// Call with `opening` held.
-    async fn open(&self, id: i64) -> Result<Arc<Searcher>> {
-        let searcher = match self.opened(id) {
-            Some(searcher) => searcher,
-            None => self.open_anew(id).await?,
-        };
-        // A write that ended before it joined the list has not been applied to it.
-        self.catch_up(&searcher).await?;
-        Ok(searcher)
-    }
-
-    /// Call with `opening` held.
-    async fn serve_anew(&self, id: i64) -> Result<()> {
-        let searcher = self.open_anew(id).await?;
-        if let Err(error) = self.catch_up(&searcher).await {
-            self.close(|other| Arc::ptr_eq(other, &searcher));
+    async fn load(&self, editor: &Editor<'_>, id: i64) -> Result<Arc<Searcher>> {
+        let searcher = self.loader.load(id, self.feed.timeline().await?).await?;
+        // The bulk of the changes goes in before writes start to wait for this searcher.
+        for _ in 0..3 {
+            self.feed.catch_up(&searcher).await?;
+        }
+        self.encoder.supply_cached(&searcher).await?;
+        editor.add(searcher.clone());
+        // A write that ended just before it joined the list has not been applied to it.
+        if let Err(error) = self.feed.catch_up(&searcher).await {
+            editor.close(|other| Arc::ptr_eq(other, &searcher));
             return Err(error);
         }
-        self.active.store(Some(searcher));
-        Ok(())
-    }
-
-    /// Call with `opening` held.
-    async fn open_anew(&self, id: i64) -> Result<Arc<Searcher>> {
-        if let Some(fault) =
-            self.damage.lock().get(&id).filter(|_| self.archive.objects().is_some())
-        {
-            return Err(ErrorCode::IntegrityCheck.because(fault).into());
-        }
-        let is_stored = self.noting_damage(id, self.archive.fetch(id).await)?;
-        let open = || {
-            let folder = self.dir.generation(id);
-            blocking(move || Generation::open(id, &folder))
-        };
-        let is_damaged =
-            |opened: &Result<_>| opened.as_ref().is_err_and(|error| !error.is::<NewerFormat>());
-        let mut opened = open().await;
-        if is_stored && is_damaged(&opened) {
-            self.noting_damage(id, self.archive.fetch_again(id).await)?;
-            opened = open().await;
-        }
-        match &opened {
-            Err(error) if is_damaged(&opened) => {
-                self.damage.lock().insert(id, format!("{error:#}"))
-            }
-            _ => self.damage.lock().remove(&id),
-        };
-        let (generation, dir) = (opened?, self.dir.clone());
-        let searcher = Arc::new(blocking(move || Searcher::over(generation, &dir)).await?);
-        require_servable(&searcher.generation, &self.budget)
-            .with_context(|| format!("cannot serve generation {id}"))?;
-        self.model.for_scoring(&searcher.generation).await?;
-        if is_stored {
-            let cold = searcher.clone();
-            blocking(move || cold.warm()).await?;
-        }
-        // The bulk of the changes goes in before writes start to wait for this generation.
-        for _ in 0..3 {
-            self.catch_up(&searcher).await?;
-        }
-        searcher.restore_vectors(&self.output).await?;
-        let mut open = Vec::clone(&self.open.load());
-        if open.len() >= MOST_OPEN {
-            open.iter()
-                .position(|searcher| !self.is_active(searcher))
-                .map(|oldest| open.remove(oldest));
-        }
-        open.push(searcher.clone());
-        self.open.store(Arc::new(open));
         Ok(searcher)
-    }
-
-    /// Call with `opening` held.
-    fn close(&self, unwanted: impl Fn(&Arc<Searcher>) -> bool) {
-        let mut open = Vec::clone(&self.open.load());
-        open.retain(|searcher| self.is_active(searcher) || !unwanted(searcher));
-        self.open.store(Arc::new(open));
     }
 }

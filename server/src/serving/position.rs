@@ -1,45 +1,36 @@
-//! How a command learns that the running servers have taken up what the command wrote.
+//! How a command learns that the running servers have applied what the command wrote.
 
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use fs_err::os::unix::fs::FileExt;
 
-use super::Searcher;
 use crate::catalog::{Catalog, CatalogState};
 use crate::generation::registry::Registry;
-use crate::store::files::AtPath;
 use crate::store::{DataDir, Database, Member, MemberRole, Members, Position};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 /// Changes that a server follows in a fraction of a second.
-const MOST_LEAD: i64 = 6000;
-const STANDSTILL: Duration = Duration::from_secs(3);
+const MAX_LAG: i64 = 6000;
+const MAX_STALL: Duration = Duration::from_secs(3);
 
-impl Searcher {
-    pub fn position(&self) -> Position {
-        Position {
-            generation: self.generation.id,
-            revision: self.revision(),
-            event_offset: self.event_offset(),
-        }
-    }
-}
-
-/// For the commands of this data dir. Those elsewhere read the members.
-pub fn announce(position: Position, dir: &DataDir) -> Result<()> {
+/// For the commands of this data dir. Those elsewhere read the members table.
+pub fn announce(position: Position, dir: &DataDir) {
     if announced(dir) == Some(position) {
-        return Ok(());
+        return;
     }
-    let (path, Position { generation, revision, event_offset }) = (dir.server_position(), position);
-    let file = File::options().write(true).create(true).truncate(false).open(&path).at(&path)?;
-    file.write_all_at(format!("{generation:20} {revision:20} {event_offset:20}").as_bytes(), 0)
-        .at(&path)
+    let Position { generation, revision, event_offset } = position;
+    // Always of one length and in place, so that it needs no new space on a full disk.
+    let line = format!("{generation:20} {revision:20} {event_offset:20}");
+    let file = fs_err::OpenOptions::new().write(true).create(true).open(dir.server_position());
+    // A command that waits in vain says so itself.
+    if let Err(error) = file.and_then(|file| file.write_all_at(line.as_bytes(), 0)) {
+        tracing::debug!("cannot announce the server's position: {error}");
+    }
 }
 
 fn announced(dir: &DataDir) -> Option<Position> {
-    let text = fs::read_to_string(dir.server_position()).ok()?;
+    let text = fs_err::read_to_string(dir.server_position()).ok()?;
     let mut numbers = text.split_whitespace().map(|number| number.parse().ok());
     Some(Position {
         generation: numbers.next()??,
@@ -66,7 +57,7 @@ pub async fn wait_for_server(database: &Database, dir: &DataDir) -> Result<()> {
         if positions(database, dir).await?.into_iter().all(|at| at.is_some_and(is_there)) {
             break;
         }
-        if started.elapsed() > PATIENCE {
+        if started.elapsed() > MAX_WAIT {
             tracing::warn!(
                 "the change is stored, but a server has not taken it up yet; see its log"
             );
@@ -89,9 +80,9 @@ pub async fn let_server_catch_up(
         .await?
         .iter()
         .flatten()
-        .any(|at| at.revision + MOST_LEAD < revision)
+        .any(|at| at.revision + MAX_LAG < revision)
     {
-        if started.elapsed() > STANDSTILL {
+        if started.elapsed() > MAX_STALL {
             return Ok(false);
         }
         tokio::time::sleep(Duration::from_millis(10)).await;
@@ -111,14 +102,13 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let dir = DataDir::new(folder.path()).unwrap();
         let database = Database::open(&dir).await.unwrap();
-        let announce = |revision| {
-            announce(Position { generation: 1, revision, event_offset: 0 }, &dir).unwrap()
-        };
+        let announce =
+            |revision| announce(Position { generation: 1, revision, event_offset: 0 }, &dir);
         announce(0);
-        assert!(let_server_catch_up(&database, &dir, MOST_LEAD + 1).await.unwrap());
+        assert!(let_server_catch_up(&database, &dir, MAX_LAG + 1).await.unwrap());
 
         let _server = dir.lock(LockKind::Server).await.unwrap();
-        let mut waiting = std::pin::pin!(let_server_catch_up(&database, &dir, MOST_LEAD + 1));
+        let mut waiting = std::pin::pin!(let_server_catch_up(&database, &dir, MAX_LAG + 1));
         assert!(timeout(Duration::ZERO, &mut waiting).await.is_err());
         announce(1);
         assert!(waiting.await.unwrap());

@@ -1,51 +1,77 @@
-//! Gets the vectors of new and edited items: from the bundle's table, earlier output, or the model.
+//! Gets the vectors of new and edited items: from the bundle's table, the cache, or the model.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
+use tokio::sync::Notify;
 
-use super::Searcher;
+use super::searcher::Searcher;
 use crate::error::quoted;
 use crate::generation::ModelInput;
 use crate::inference::{EncoderOutput, ServingModel};
-use crate::store::blocking;
+use crate::store::{DataDir, blocking};
 
 /// Small, since text queries wait for the encoder meanwhile.
-const TEXTS_PER_TURN: usize = 16;
-const LOOKUPS_PER_STEP: usize = 64;
+const TEXTS_PER_BATCH: usize = 16;
+const LOOKUPS_PER_BATCH: usize = 64;
+/// More than the new items of all open generations.
+const CACHED_ON_A_REPLICA: i64 = 50_000;
 
-impl Searcher {
+pub struct ItemEncoder {
+    model: Arc<ServingModel>,
+    cache: EncoderOutput,
+    has_warned_of_cache: AtomicBool,
+    new_work: Notify,
+}
+
+impl ItemEncoder {
+    pub async fn open(dir: &DataDir, model: Arc<ServingModel>) -> Result<Self> {
+        let cache = EncoderOutput::open(dir).await?;
+        Ok(Self { model, cache, has_warned_of_cache: false.into(), new_work: Notify::new() })
+    }
+
+    pub fn wake(&self) {
+        self.new_work.notify_one();
+    }
+
+    pub async fn wait_for_work(&self) {
+        self.new_work.notified().await;
+    }
+
+    /// For a data dir in which no job cleans up.
+    pub async fn trim_cache(&self) -> Result<()> {
+        self.cache.keep_latest(CACHED_ON_A_REPLICA).await
+    }
+
     /// Supplies all the pending vectors that take no encoding.
-    pub async fn restore_vectors(self: &Arc<Self>, output: &EncoderOutput) -> Result<()> {
-        for rows in self.unencoded_rows().await?.chunks(LOOKUPS_PER_STEP) {
-            self.supply_known(rows, output).await?;
+    pub async fn supply_cached(&self, searcher: &Arc<Searcher>) -> Result<()> {
+        for rows in unencoded_rows(searcher).await?.chunks(LOOKUPS_PER_BATCH) {
+            self.supply_known(searcher, rows).await?;
         }
         Ok(())
     }
 
     /// Supplies a few of the pending vectors, and says whether there were any to supply.
-    pub async fn encode_some(
-        self: &Arc<Self>,
-        output: &EncoderOutput,
-        model: &Arc<ServingModel>,
-    ) -> Result<bool> {
-        let counts = self.counts();
+    pub async fn encode_some(&self, searcher: &Arc<Searcher>) -> Result<bool> {
+        let counts = searcher.counts();
         if counts.pending == counts.waiting {
             return Ok(false);
         }
-        if !self.generation.bundle.encodes_items() {
-            return self.restore_vectors(output).await.map(|()| true);
+        if !searcher.generation.bundle.item_encoder().computes_vectors() {
+            return self.supply_cached(searcher).await.map(|()| true);
         }
-        let mut rows = self.unencoded_rows().await?;
-        rows.truncate(TEXTS_PER_TURN);
-        let inputs = self.supply_known(&rows, output).await?.into_iter();
+        let mut rows = unencoded_rows(searcher).await?;
+        rows.truncate(TEXTS_PER_BATCH);
+        let inputs = self.supply_known(searcher, &rows).await?.into_iter();
         let (keys, texts): (Vec<_>, Vec<_>) =
             inputs.map(|(row, input)| ((row, input.key), input.text)).unzip();
         if keys.is_empty() {
             return Ok(true);
         }
-        let searcher = self.clone();
-        let Some(vectors) = model.encode_items(&self.generation, texts).await? else {
+        let searcher = searcher.clone();
+        let Some(vectors) = self.model.encode_items(&searcher.generation, texts).await? else {
             let defer = move || {
                 keys.iter().for_each(|&(row, _)| searcher.change(|overlay| overlay.defer(row)));
                 Ok(true)
@@ -55,15 +81,13 @@ impl Searcher {
         let encoded = Vec::from_iter(keys.into_iter().zip(vectors));
         let made =
             encoded.iter().filter_map(|((_, key), vector)| Some((*key, vector.as_deref().ok()?)));
-        output.put(&made.collect::<Vec<_>>()).await?;
+        self.or_without_cache(self.cache.put(&made.collect::<Vec<_>>()).await);
 
         blocking(move || {
             for ((row, key), vector) in encoded {
                 if let Err(reason) = &vector {
-                    tracing::warn!(
-                        "item {} has no vector: {reason}",
-                        quoted(&searcher.overlay().id(row)?)
-                    );
+                    let id = searcher.overlay().id(row)?;
+                    tracing::warn!("item {} has no vector: {reason}", quoted(&id));
                 }
                 searcher.change(|overlay| overlay.supply(row, key, vector.as_deref().ok()));
             }
@@ -72,21 +96,17 @@ impl Searcher {
         .await
     }
 
-    async fn unencoded_rows(self: &Arc<Self>) -> Result<Vec<u32>> {
-        let searcher = self.clone();
-        blocking(move || Ok(searcher.overlay().unencoded_rows())).await
-    }
-
-    /// Supplies those of `rows` that are stored or have been encoded, and returns the others' inputs.
+    /// Supplies those of `rows` that are stored or cached, and returns the others' inputs.
     async fn supply_known(
-        self: &Arc<Self>,
+        &self,
+        searcher: &Arc<Searcher>,
         rows: &[u32],
-        output: &EncoderOutput,
     ) -> Result<Vec<(u32, ModelInput)>> {
-        let (searcher, rows) = (self.clone(), rows.to_vec());
-        let mut inputs = blocking(move || searcher.supply_stored(&rows)).await?;
-        let known = output.get(&Vec::from_iter(inputs.iter().map(|(_, input)| input.key))).await?;
-        let searcher = self.clone();
+        let (reader, rows) = (searcher.clone(), rows.to_vec());
+        let mut inputs = blocking(move || supply_stored(&reader, &rows)).await?;
+        let keys = Vec::from_iter(inputs.iter().map(|(_, input)| input.key));
+        let (known, searcher) =
+            (self.or_without_cache(self.cache.get(&keys).await), searcher.clone());
         blocking(move || {
             for (row, input) in inputs.extract_if(.., |(_, input)| known.contains_key(&input.key)) {
                 searcher.change(|overlay| {
@@ -98,16 +118,33 @@ impl Searcher {
         .await
     }
 
-    /// A table may hold rows for items that joined the catalogue after it was indexed.
-    fn supply_stored(&self, rows: &[u32]) -> Result<Vec<(u32, ModelInput)>> {
-        let mut others = Vec::new();
-        for &row in rows {
-            let input = self.overlay().input(row)?;
-            match self.generation.stored.item(input.names())? {
-                None if self.generation.bundle.encodes_items() => others.push((row, input)),
-                vector => self.change(|overlay| overlay.supply(row, input.key, vector.as_deref())),
+    /// The cache only saves work, so a full disk must not leave items without vectors.
+    fn or_without_cache<T: Default>(&self, outcome: Result<T>) -> T {
+        outcome.unwrap_or_else(|error| {
+            if !self.has_warned_of_cache.swap(true, Relaxed) {
+                tracing::warn!("cannot use the cache of encoded items: {error:#}");
             }
-        }
-        Ok(others)
+            T::default()
+        })
     }
+}
+
+async fn unencoded_rows(searcher: &Arc<Searcher>) -> Result<Vec<u32>> {
+    let searcher = searcher.clone();
+    blocking(move || Ok(searcher.overlay().unencoded_rows())).await
+}
+
+/// A table may hold rows for items that joined the catalogue after it was indexed.
+fn supply_stored(searcher: &Searcher, rows: &[u32]) -> Result<Vec<(u32, ModelInput)>> {
+    let mut others = Vec::new();
+    for &row in rows {
+        let input = searcher.overlay().input(row)?;
+        match searcher.generation.stored.item(input.names())? {
+            None if searcher.generation.bundle.item_encoder().computes_vectors() => {
+                others.push((row, input))
+            }
+            vector => searcher.change(|overlay| overlay.supply(row, input.key, vector.as_deref())),
+        }
+    }
+    Ok(others)
 }

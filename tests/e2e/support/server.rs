@@ -2,13 +2,14 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Lines};
+use std::net::TcpStream;
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit};
 use serde_json::{Value, json};
 use ureq::http::{HeaderMap, Request};
 
-use super::{eventually, ids};
+use super::{Shop, eventually, ids};
 
 pub const ADMIN_KEY: &str = "test-admin-key";
 
@@ -49,6 +50,13 @@ impl Server {
         let agent =
             ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
         Self { url: first.strip_prefix("listening on ").unwrap().into(), stdout, process, agent }
+    }
+
+    /// Like [`Shop::serve`], after shell commands that set its limits.
+    pub fn start_after(shell: &str, shop: &Shop, arguments: &[&str]) -> Self {
+        let script = format!("{shell} && exec \"$@\"");
+        let command = ["-c", &script, "sh", env!("CARGO_BIN_EXE_nextup"), "serve"];
+        Self::start(shop.command_of("sh".as_ref(), &[&command, arguments].concat()))
     }
 
     pub fn ready(self) -> Self {
@@ -183,6 +191,22 @@ impl Server {
         let pid = eventually("a worker", || self.worker());
         _ = kill_process(Pid::from_raw(pid).unwrap(), Signal::KILL);
         eventually("the worker's end", || (self.worker() != Some(pid)).then_some(()));
+    }
+
+    /// Sets one of its soft limits, or with `None` raises that as far as it goes.
+    pub fn limit(&self, resource: Resource, soft: Option<u64>) {
+        let maximum = getrlimit(resource).maximum;
+        let limit = Rlimit { current: soft.or(maximum), maximum };
+        prlimit(Some(Pid::from_child(&self.process)), resource, limit).unwrap();
+    }
+
+    pub fn is_running(&self) -> bool {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap();
+        !stat.contains(") Z ")
+    }
+
+    pub fn connect(&self) -> TcpStream {
+        TcpStream::connect(self.url.replace("http://", "")).unwrap()
     }
 
     pub fn signal(&self, signal: Signal) {

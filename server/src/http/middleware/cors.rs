@@ -48,3 +48,42 @@ pub fn layer(origins: &[Origin]) -> Option<CorsLayer> {
         .max_age(Duration::from_secs(7200));
     (!origins.is_empty()).then_some(layer)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use axum::http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_REQUEST_METHOD, ORIGIN};
+    use axum::http::{Request, Response};
+    use tower::{Layer, ServiceExt, service_fn};
+
+    use super::*;
+
+    /// What a preflight from `origin` is told is allowed.
+    async fn allowed(listed: &[&str], origin: &str) -> Option<HeaderValue> {
+        let listed = Vec::from_iter(listed.iter().map(|site| site.parse().unwrap()));
+        let route = service_fn(async |_: Request<()>| Ok::<_, Infallible>(Response::new(())));
+        let preflight = Request::options("/").header(ORIGIN, origin);
+        let preflight = preflight.header(ACCESS_CONTROL_REQUEST_METHOD, "POST").body(()).unwrap();
+        let Ok(response) = layer(&listed)?.layer(route).oneshot(preflight).await;
+        response.headers().get(ACCESS_CONTROL_ALLOW_ORIGIN).cloned()
+    }
+
+    #[tokio::test]
+    async fn only_the_listed_sites_may_call_from_a_browser() {
+        let (shop, listed) =
+            ("https://shop.example", ["https://Shop.example/", "http://localhost:3000"]);
+        assert_eq!(allowed(&[], shop).await, None);
+        assert_eq!(allowed(&["*"], shop).await.unwrap(), "*");
+        assert_eq!(allowed(&listed, shop).await.unwrap(), shop);
+        assert_eq!(allowed(&listed, "https://other.example").await, None);
+    }
+
+    #[test]
+    fn a_site_has_a_scheme_and_neither_a_path_nor_a_wildcard() {
+        for text in ["shop.example", "https://shop.example/cart", "https://*.example"] {
+            let error = text.parse::<Origin>().err().unwrap();
+            assert!(error.to_string().contains("https://shop.example"), "{text}");
+        }
+    }
+}

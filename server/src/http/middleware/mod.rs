@@ -1,6 +1,7 @@
 //! What a request passes on its way to a route.
 
+pub mod authorize;
 pub mod cors;
-pub mod keys;
 mod loopback;
 pub mod observe;
+pub mod unread_body;

@@ -1,23 +1,25 @@
 //! The routes for events and users.
 
+use std::sync::Arc;
+
 use axum::body::Body;
 use axum::extract::State;
-use utoipa::ToSchema;
-
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
+use utoipa::ToSchema;
 
-use super::shapes;
+use super::schemas;
 use crate::budget::Reservation;
 use crate::catalog::item::{count_values, parse_object};
-use crate::catalog::{Added, Event, EventPosition, PAGE_EVENTS};
+use crate::catalog::{Added, Event, EventPosition, Events, PAGE_EVENTS};
 use crate::error::{ApiError, ErrorCode, api_bail};
 use crate::http::body::{
-    self, MAX_BODY_BYTES, Paging, PagingParams, PathOf, QueryOf, VALUE_BYTES, read_json, respond,
+    self, MAX_BODY_BYTES, PathOf, QueryOf, RequestMemory, VALUE_BYTES, read_json, respond,
 };
-use crate::http::{Answer, App};
-use crate::recommend::Name;
+use crate::http::paging::{Paging, PagingParams};
+use crate::http::problem::ApiResult;
+use crate::recommend::{Name, Recommender};
 
 /// One transaction holds them all, and other writers wait for it.
 const MAX_EVENTS: usize = 10_000;
@@ -57,14 +59,18 @@ struct UserEvents {
     post,
     path = "/v1/events",
     tag = "Events",
-    request_body = Vec<shapes::NewEvent>,
+    request_body = Vec<schemas::NewEvent>,
     responses((status = 200, description = "What became of them", body = Added)),
 )]
-pub async fn add_events(State(service): App, body: Body) -> Answer {
-    let mut memory = service.reserve()?;
+pub async fn add_events(
+    State(store): State<Events>,
+    State(recommender): State<Arc<Recommender>>,
+    RequestMemory(mut memory): RequestMemory,
+    body: Body,
+) -> ApiResult {
     let bytes = body::read(body, MAX_BODY_BYTES, &mut memory).await?;
     let events = parse_events(&bytes, &mut memory)?;
-    respond(&service.events.add(events, &service.recommender.event_weights()).await?, memory)
+    respond(&store.add(events, &recommender.event_weights()).await?, memory)
 }
 
 /// A user's events, oldest first
@@ -76,15 +82,16 @@ pub async fn add_events(State(service): App, body: Body) -> Answer {
     responses((status = 200, description = "A page", body = UserEvents)),
 )]
 pub async fn get_user(
-    State(service): App,
+    State(store): State<Events>,
+    RequestMemory(mut memory): RequestMemory,
     user: PathOf<String>,
     paging: QueryOf<Paging<String>>,
-) -> Answer {
-    let (user, paging, mut memory) = (user?.0, paging?.0, service.reserve()?);
+) -> ApiResult {
+    let (user, paging) = (user?.0, paging?.0);
     let limit = paging.limit(2 * PAGE_EVENTS)?;
     memory.grow(u64::from(limit) * EVENT_BYTES)?;
-    let after = paging.cursor.as_deref().map_or(Ok(EventPosition::START), place_of)?;
-    let mut page = service.events.of_user_after(&user, after, limit + 1).await?;
+    let after = paging.cursor.as_deref().map_or(Ok(EventPosition::START), parse_cursor)?;
+    let mut page = store.of_user_after(&user, after, limit + 1).await?;
     let has_more = page.len() > limit as usize;
     page.truncate(limit as usize);
     let last = page.last().filter(|_| has_more);
@@ -103,10 +110,14 @@ pub async fn get_user(
     params(("id" = String, Path, description = "The user", example = "u-17")),
     responses((status = 200, description = "They are gone", body = Erased)),
 )]
-pub async fn erase_user(State(service): App, user: PathOf<String>) -> Answer {
-    let (user, mut memory) = (user?.0, service.reserve()?);
+pub async fn erase_user(
+    State(store): State<Events>,
+    RequestMemory(mut memory): RequestMemory,
+    user: PathOf<String>,
+) -> ApiResult {
+    let user = user?.0;
     memory.grow(u64::from(PAGE_EVENTS) * EVENT_BYTES / 4)?;
-    let erased = service.events.take_from(&user, None).await?;
+    let erased = store.take_from(&user, None).await?;
     respond(&Erased { id: user, deleted: true, events_deleted: erased }, memory)
 }
 
@@ -121,11 +132,16 @@ pub async fn erase_user(State(service): App, user: PathOf<String>) -> Answer {
     request_body(content = Merge, example = json!({"from": "visitor-8c1f"})),
     responses((status = 200, description = "They have moved", body = Merged)),
 )]
-pub async fn merge_user(State(service): App, user: PathOf<String>, body: Body) -> Answer {
-    let (Name(user), mut memory) = (json!(user?.0).try_into()?, service.reserve()?);
+pub async fn merge_user(
+    State(store): State<Events>,
+    RequestMemory(mut memory): RequestMemory,
+    user: PathOf<String>,
+    body: Body,
+) -> ApiResult {
+    let Name(user) = json!(user?.0).try_into()?;
     let Merge { from: Name(from) } = read_json(body, &mut memory).await?;
     memory.grow(u64::from(PAGE_EVENTS) * EVENT_BYTES / 4)?;
-    let moved = if from == user { 0 } else { service.events.take_from(&from, Some(&user)).await? };
+    let moved = if from == user { 0 } else { store.take_from(&from, Some(&user)).await? };
     respond(&Merged { id: user, events_merged: moved }, memory)
 }
 
@@ -146,11 +162,11 @@ fn parse_events(bytes: &[u8], memory: &mut Reservation) -> Result<Vec<Event>, Ap
     elements.into_iter().enumerate().map(parse).collect()
 }
 
-fn place_of(cursor: &str) -> Result<EventPosition, ApiError> {
-    let place = cursor.split_once('_').and_then(|(moment, arrival)| {
+fn parse_cursor(cursor: &str) -> Result<EventPosition, ApiError> {
+    let position = cursor.split_once('_').and_then(|(moment, arrival)| {
         Some(EventPosition { moment: moment.parse().ok()?, arrival: arrival.parse().ok()? })
     });
-    place.ok_or_else(|| {
+    position.ok_or_else(|| {
         ErrorCode::InvalidRequest.because("cursor must be a next_cursor of this route")
     })
 }

@@ -3,21 +3,22 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::Context;
 use axum::body::Body;
 use axum::extract::State;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::shapes;
+use super::schemas;
 use crate::budget::Reservation;
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES, count_values, parse_object};
-use crate::catalog::{Item, PAGE_ITEMS, StoredItem, Written, no_such_item};
+use crate::catalog::{Catalog, Item, PAGE_ITEMS, StoredItem, Written, no_such_item};
 use crate::error::{ApiError, ErrorCode, api_bail, quoted};
 use crate::http::body::{
-    self, Deleted, Paging, PagingParams, PathOf, QueryOf, VALUE_BYTES, respond, respond_with,
+    self, Deleted, PathOf, QueryOf, RequestMemory, VALUE_BYTES, respond, respond_with,
 };
-use crate::http::{Answer, App, Service};
+use crate::http::paging::{Paging, PagingParams};
+use crate::http::problem::ApiResult;
+use crate::http::services::ItemWriter;
 use crate::store::blocking;
 
 const MAX_PUT_BYTES: usize = 8 << 20;
@@ -32,11 +33,15 @@ const ITEM_WORK_BYTES: u64 = (3 * MAX_ITEM_BYTES + MAX_ITEM_VALUES * VALUE_BYTES
     path = "/v1/items/{id}",
     tag = "Items",
     params(("id" = String, Path, description = "An id or an alias", example = "mug-1")),
-    responses((status = 200, description = "The item", body = shapes::Item)),
+    responses((status = 200, description = "The item", body = schemas::Item)),
 )]
-pub async fn get_item(State(service): App, name: PathOf<String>) -> Answer {
-    let (name, mut memory) = (name?.0, service.reserve()?);
-    let json = service.catalog.get(&name).await?.ok_or_else(|| no_such_item(&name))?;
+pub async fn get_item(
+    State(catalog): State<Catalog>,
+    RequestMemory(mut memory): RequestMemory,
+    name: PathOf<String>,
+) -> ApiResult {
+    let name = name?.0;
+    let json = catalog.get(&name).await?.ok_or_else(|| no_such_item(&name))?;
     memory.grow(json.len() as u64)?;
     Ok(respond_with(json.into_bytes(), memory))
 }
@@ -47,17 +52,20 @@ pub async fn get_item(State(service): App, name: PathOf<String>) -> Answer {
     path = "/v1/items",
     tag = "Items",
     params(PagingParams),
-    responses((status = 200, description = "A page", body = shapes::ItemList)),
+    responses((status = 200, description = "A page", body = schemas::ItemList)),
 )]
-pub async fn list_items(State(service): App, paging: QueryOf<Paging>) -> Answer {
-    let (paging, mut memory) = (paging?.0, service.reserve()?);
-    let page =
-        service.catalog.items_after(paging.cursor.unwrap_or(0), paging.limit(PAGE_ITEMS)?).await?;
+pub async fn list_items(
+    State(catalog): State<Catalog>,
+    RequestMemory(mut memory): RequestMemory,
+    paging: QueryOf<Paging>,
+) -> ApiResult {
+    let paging = paging?.0;
+    let page = catalog.items_after(paging.cursor.unwrap_or(0), paging.limit(PAGE_ITEMS)?).await?;
     let items: Vec<&str> = page.iter().filter_map(|record| record.json.as_deref()).collect();
     memory.grow(items.iter().map(|json| json.len() as u64 * 3).sum())?;
     let mut cursor = page.last().map(|record| record.position);
     if let Some(position) = cursor
-        && service.catalog.items_after(position, 1).await?.is_empty()
+        && catalog.items_after(position, 1).await?.is_empty()
     {
         cursor = None;
     }
@@ -75,15 +83,17 @@ pub async fn list_items(State(service): App, paging: QueryOf<Paging>) -> Answer 
     put,
     path = "/v1/items",
     tag = "Items",
-    request_body = Vec<shapes::Item>,
+    request_body = Vec<schemas::Item>,
     responses((status = 200, description = "What became of them", body = Written)),
 )]
-pub async fn put_items(State(service): App, body: Body) -> Answer {
-    let mut memory = service.reserve()?;
+pub async fn put_items(
+    State(writer): State<Arc<ItemWriter>>,
+    RequestMemory(mut memory): RequestMemory,
+    body: Body,
+) -> ApiResult {
     let bytes = body::read(body, MAX_PUT_BYTES, &mut memory).await?;
     let (items, memory) = blocking(move || Ok((parse_items(&bytes, &mut memory)?, memory))).await?;
-    let write = async move |service: &Service| Ok((service.catalog.put(&items).await?, memory));
-    let (written, memory) = applied(service, write).await?;
+    let written = writer.put(items).await?;
     respond(&written, memory)
 }
 
@@ -96,13 +106,17 @@ pub async fn put_items(State(service): App, body: Body) -> Answer {
     tag = "Items",
     params(("id" = String, Path, description = "An id or an alias", example = "mug-1")),
     request_body(content = Object, example = json!({"price": 9.5, "sale": null})),
-    responses((status = 200, description = "The item as it is now", body = shapes::Item)),
+    responses((status = 200, description = "The item as it is now", body = schemas::Item)),
 )]
-pub async fn patch_item(State(service): App, name: PathOf<String>, body: Body) -> Answer {
-    let (name, mut memory) = (name?.0, service.reserve()?);
+pub async fn patch_item(
+    State(writer): State<Arc<ItemWriter>>,
+    RequestMemory(mut memory): RequestMemory,
+    name: PathOf<String>,
+    body: Body,
+) -> ApiResult {
+    let name = name?.0;
     let changes = body::read_json(body, &mut memory).await?;
-    let json =
-        applied(service, async move |service| service.catalog.patch(&name, changes).await).await?;
+    let json = writer.patch(&name, changes).await?;
     Ok(respond_with(json.into_bytes(), memory))
 }
 
@@ -114,20 +128,14 @@ pub async fn patch_item(State(service): App, name: PathOf<String>, body: Body) -
     params(("id" = String, Path, description = "An id or an alias", example = "mug-1")),
     responses((status = 200, description = "It is gone", body = Deleted<String>)),
 )]
-pub async fn delete_item(State(service): App, name: PathOf<String>) -> Answer {
-    let (name, memory) = (name?.0, service.reserve()?);
-    let id = applied(service, async move |service| service.catalog.delete(&name).await).await?;
+pub async fn delete_item(
+    State(writer): State<Arc<ItemWriter>>,
+    RequestMemory(memory): RequestMemory,
+    name: PathOf<String>,
+) -> ApiResult {
+    let name = name?.0;
+    let id = writer.delete(&name).await?;
     respond(&Deleted { id, deleted: true }, memory)
-}
-
-/// Makes a write, and returns once it applies to every later request.
-async fn applied<T>(
-    service: Arc<Service>,
-    write: impl AsyncFnOnce(&Service) -> anyhow::Result<T>,
-) -> Answer<T> {
-    let outcome = write(&service).await?;
-    service.manager.follow_writes().await.context("the write is stored, but not applied yet")?;
-    Ok(outcome)
 }
 
 fn parse_items(bytes: &[u8], memory: &mut Reservation) -> Result<Vec<StoredItem>, ApiError> {

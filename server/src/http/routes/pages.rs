@@ -1,8 +1,10 @@
-//! The console and the page of the API, both built into the program.
+//! The console and the description of the API, all built into the program.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use axum::Extension;
+use axum::body::Bytes;
 use axum::http::Uri;
 use axum::http::header::{
     CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
@@ -18,6 +20,20 @@ static CONSOLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/server/assets/console");
 /// Only items' pictures come from elsewhere.
 const CONSOLE_POLICY: &str = "default-src 'self'; img-src * data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'";
 const API_PAGE_POLICY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
+
+/// The OpenAPI document. The router supplies it, since it describes this route too.
+#[derive(Clone)]
+pub struct OpenApiJson(pub Bytes);
+
+impl OpenApiJson {
+    pub const PATH: &str = "/openapi.json";
+}
+
+/// This description of the API
+#[utoipa::path(get, path = "/openapi.json", tag = "Health", responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
+pub async fn openapi(Extension(OpenApiJson(json)): Extension<OpenApiJson>) -> Response {
+    ([(CONTENT_TYPE, "application/json")], json).into_response()
+}
 
 pub async fn console(uri: Uri) -> Response {
     let name = uri.path().strip_prefix("/console/").unwrap_or("index.html");

@@ -1,5 +1,7 @@
 //! The routes that recommend.
 
+use std::sync::Arc;
+
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::HeaderMap;
@@ -8,12 +10,16 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
-use super::shapes;
-use crate::budget::Reservation;
+use super::schemas;
+use crate::budget::REQUEST_BYTES;
 use crate::catalog::no_such_item;
 use crate::error::{ErrorCode, api_bail};
-use crate::http::body::{PathOf, QueryOf, parse_json, read_json, respond, respond_with};
-use crate::http::{Answer, App, Service};
+use crate::http::body::{
+    PathOf, QueryOf, RequestMemory, parse_json, read_json, respond, respond_with,
+};
+use crate::http::problem::ApiResult;
+use crate::http::services::Recommendations;
+use crate::metrics::Metrics;
 use crate::recommend::{Found, Name, Request, Response, Strategy};
 
 const MAX_BATCH: usize = 1000;
@@ -71,40 +77,49 @@ struct Batch {
     )),
     responses((status = 200, description = "The page", body = Response)),
 )]
-pub async fn recommend(State(service): App, headers: HeaderMap, body: Body) -> Answer {
-    let mut memory = service.reserve()?;
+pub async fn recommend(
+    State(service): State<Arc<Recommendations>>,
+    RequestMemory(mut memory): RequestMemory,
+    headers: HeaderMap,
+    body: Body,
+) -> ApiResult {
     let request = read_json(body, &mut memory).await?;
     let (mut response, memory) = service.recommend(request, &headers, memory).await?;
-    service.recommender.count_as_served(&mut response);
+    service.count_as_served(&mut response);
     respond(&response, memory)
 }
 
 /// Several pages at once
 ///
-/// The requests take their turns one after another, and each fails by itself.
+/// The requests run one after another, and each fails by itself.
 #[utoipa::path(
     post,
     path = "/v1/recommend/batch",
     tag = "Recommend",
     request_body(content = Batch, example = json!({"requests": [{"history": ["mug-1"]}, {"user": "u-17"}]})),
-    responses((status = 200, description = "The pages", body = shapes::BatchResponse)),
+    responses((status = 200, description = "The pages", body = schemas::BatchResponse)),
 )]
-pub async fn recommend_batch(State(service): App, headers: HeaderMap, body: Body) -> Answer {
-    let mut memory = service.reserve()?;
+pub async fn recommend_batch(
+    State(service): State<Arc<Recommendations>>,
+    State(metrics): State<Arc<Metrics>>,
+    RequestMemory(mut memory): RequestMemory,
+    headers: HeaderMap,
+    body: Body,
+) -> ApiResult {
     let Batch { requests } = read_json(body, &mut memory).await?;
     if requests.len() > MAX_BATCH {
         api_bail!(TooLarge, "requests has {} entries, and may have {MAX_BATCH}", requests.len());
     }
-    service.metrics.batch_size.observe(requests.len() as f64);
+    metrics.batch_size.observe(requests.len() as f64);
     let mut json = br#"{"responses":["#.to_vec();
     for (at, request) in requests.iter().enumerate() {
         let answer = async {
             let request = parse_json(request.get().as_bytes())?;
-            service.recommend(request, &headers, service.reserve()?).await
+            service.recommend(request, &headers, memory.beside(REQUEST_BYTES)?).await
         };
         let text = match answer.await {
             Ok((mut response, _memory)) => {
-                service.recommender.count_as_served(&mut response);
+                service.count_as_served(&mut response);
                 serde_json::to_vec(&response).map_err(anyhow::Error::from)?
             }
             Err(problem) => json!({"error": problem.details()}).to_string().into_bytes(),
@@ -126,11 +141,12 @@ pub async fn recommend_batch(State(service): App, headers: HeaderMap, body: Body
     responses((status = 200, description = "The page", body = Response)),
 )]
 pub async fn similar(
-    State(service): App,
+    State(service): State<Arc<Recommendations>>,
+    RequestMemory(memory): RequestMemory,
     headers: HeaderMap,
     id: PathOf<String>,
     query: QueryOf<Similar>,
-) -> Answer {
+) -> ApiResult {
     let (id, Similar { limit, offset, filter, fields, strategy, fallback, generation, placement }) =
         (id?.0, query?.0);
     let filter = filter.as_deref().map(serde_json::from_str).transpose();
@@ -148,11 +164,11 @@ pub async fn similar(
         fallback,
         ..Request::default()
     };
-    let (mut response, memory) = service.recommend(request, &headers, service.reserve()?).await?;
+    let (mut response, memory) = service.recommend(request, &headers, memory).await?;
     if let Some(id) = response.unknown_items.first() {
         return Err(no_such_item(id).into());
     }
-    service.recommender.count_as_served(&mut response);
+    service.count_as_served(&mut response);
     respond(&response, memory)
 }
 
@@ -166,33 +182,16 @@ pub async fn similar(
     params(Search),
     responses((status = 200, description = "The items", body = Found)),
 )]
-pub async fn search(State(service): App, query: QueryOf<Search>) -> Answer {
+pub async fn search(
+    State(service): State<Arc<Recommendations>>,
+    RequestMemory(memory): RequestMemory,
+    query: QueryOf<Search>,
+) -> ApiResult {
     let Search { q, limit } = query?.0;
     let limit = limit.unwrap_or(20);
     if !(1..=MAX_FOUND).contains(&limit) {
         api_bail!(InvalidRequest, "limit must be from 1 to {MAX_FOUND}, not {limit}");
     }
-    service.require_ready().await?;
-    let (found, memory) =
-        service.recommender.look_up(q.unwrap_or_default(), limit, service.reserve()?).await?;
+    let (found, memory) = service.look_up(q.unwrap_or_default(), limit, memory).await?;
     respond(&found, memory)
-}
-
-impl Service {
-    async fn recommend(
-        &self,
-        request: Request,
-        headers: &HeaderMap,
-        memory: Reservation,
-    ) -> Answer<(Response, Reservation)> {
-        self.supervisor.count_request();
-        if request.user.is_some() {
-            self.keys.check_for_users(headers)?;
-        }
-        if request.generation.is_none() && self.manager.active().is_none() {
-            request.check()?;
-            self.require_ready().await?;
-        }
-        Ok(self.recommender.recommend(request, memory).await?)
-    }
 }

@@ -1,18 +1,18 @@
 //! The vectors of new and edited items. Every search scans them all, so their number is capped.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::Result;
-use nextup_index::mapped::MappedMut;
+
+use super::scratch::{Array, Scratch};
 
 const SCANNED_BYTES: usize = 8 << 20;
-const MOST_VECTORS: usize = 8192;
+const MAX_VECTORS: usize = 8192;
 
 pub struct FreshVectors {
     dim: usize,
-    vectors: MappedMut<f32>,
-    seats: BTreeMap<u32, Slot>,
+    vectors: Array<f32>,
+    slots: BTreeMap<u32, Slot>,
     free: Vec<u32>,
 }
 
@@ -22,45 +22,45 @@ struct Slot {
 }
 
 impl FreshVectors {
-    pub fn new(folder: &Path, dim: usize) -> Result<Self> {
-        let capacity = (SCANNED_BYTES / (dim * 4)).min(MOST_VECTORS);
-        let vectors = MappedMut::scratch(folder, capacity * dim)?;
+    pub fn new(scratch: &Scratch, dim: usize) -> Result<Self> {
+        let capacity = (SCANNED_BYTES / (dim * 4)).min(MAX_VECTORS);
+        let vectors = scratch.array(capacity * dim)?;
         Ok(Self {
             dim,
             vectors,
-            seats: BTreeMap::new(),
+            slots: BTreeMap::new(),
             free: (0..capacity as u32).rev().collect(),
         })
     }
 
     /// Keeps room for the row's vector. False if there is none left.
-    pub fn admit(&mut self, row: u32) -> bool {
-        if !self.seats.contains_key(&row) {
-            self.seats.extend(self.free.pop().map(|at| (row, Slot { at, filled: false })));
+    pub fn reserve(&mut self, row: u32) -> bool {
+        if !self.slots.contains_key(&row) {
+            self.slots.extend(self.free.pop().map(|at| (row, Slot { at, filled: false })));
         }
-        self.seats.contains_key(&row)
+        self.slots.contains_key(&row)
     }
 
-    pub fn dismiss(&mut self, row: u32) {
-        self.free.extend(self.seats.remove(&row).map(|seat| seat.at));
+    pub fn release(&mut self, row: u32) {
+        self.free.extend(self.slots.remove(&row).map(|slot| slot.at));
     }
 
     pub fn fill(&mut self, row: u32, vector: &[f32]) {
-        if let Some(seat) = self.seats.get_mut(&row) {
-            self.vectors[seat.at as usize * self.dim..][..self.dim].copy_from_slice(vector);
-            seat.filled = true;
+        if let Some(slot) = self.slots.get_mut(&row) {
+            self.vectors[slot.at as usize * self.dim..][..self.dim].copy_from_slice(vector);
+            slot.filled = true;
         }
     }
 
     pub fn vector(&self, row: u32) -> Option<&[f32]> {
-        self.seats.get(&row).and_then(|seat| self.vector_at(seat))
+        self.slots.get(&row).and_then(|slot| self.vector_at(slot))
     }
 
     pub fn vectors(&self) -> impl Iterator<Item = (u32, &[f32])> {
-        self.seats.iter().filter_map(|(&row, seat)| Some((row, self.vector_at(seat)?)))
+        self.slots.iter().filter_map(|(&row, slot)| Some((row, self.vector_at(slot)?)))
     }
 
-    fn vector_at(&self, seat: &Slot) -> Option<&[f32]> {
-        seat.filled.then(|| &self.vectors[seat.at as usize * self.dim..][..self.dim])
+    fn vector_at(&self, slot: &Slot) -> Option<&[f32]> {
+        slot.filled.then(|| &self.vectors[slot.at as usize * self.dim..][..self.dim])
     }
 }

@@ -1,24 +1,27 @@
 //! A generation with the changes since it laid over it. Rows past the generation's are new items.
 
-mod cells;
+mod arena;
+mod changed;
 mod fresh;
-mod spill;
+mod names;
+mod scratch;
 mod trend;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use bytemuck::{Pod, Zeroable};
 use nextup_index::kernel::Kernel;
-use nextup_index::mapped::MappedMut;
 use nextup_index::{Effort, Hit, Top};
 
-use self::cells::{Cells, Span};
+pub use scratch::Scratch;
+
+use self::changed::ChangedItems;
 use self::fresh::FreshVectors;
-use self::spill::{Extent, NameIndex, Spill, grow};
+use self::names::NameIndex;
+use self::scratch::Array;
 use self::trend::Trend;
 use crate::catalog::{EventDelta, EventWeights, Item, Record};
 use crate::filter::{Filter, cells_of};
@@ -26,21 +29,12 @@ use crate::generation::{Generation, ModelInput};
 use crate::store::{RowSet, now_millis};
 
 const DELETED: u8 = 1;
-/// The generation's vector for the row gives way to a fresh one, or to none.
+/// The generation's vector for the row is replaced by a fresh one, or by none.
 const SUPERSEDED: u8 = 2;
 /// The model has yet to see the row's current input.
 const PENDING: u8 = 4;
 /// Pending, and past the cap on fresh vectors: only a re-index will encode it.
 const WAITING: u8 = 8;
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Change {
-    /// That of the row's current input.
-    key: u128,
-    json: Extent,
-    cells: Span,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counts {
@@ -52,16 +46,13 @@ pub struct Counts {
 
 pub struct Overlay {
     generation: Arc<Generation>,
-    folder: PathBuf,
+    scratch: Scratch,
     revision: i64,
     rows: u32,
-    /// By row, like `changes`. Both stay empty until the first change.
-    flags: MappedMut<u8>,
-    changes: MappedMut<Change>,
-    changed: RowSet,
+    /// By row. It stays empty until the first change.
+    flags: Array<u8>,
+    changed: ChangedItems,
     deleted: RowSet,
-    spill: Spill,
-    cells: Cells,
     new_ids: NameIndex,
     aliases: NameIndex,
     fresh: FreshVectors,
@@ -74,22 +65,23 @@ pub struct Overlay {
 impl Overlay {
     /// `folder` takes the nameless files that hold the changes.
     pub fn new(generation: Arc<Generation>, folder: &Path) -> Result<Self> {
+        Self::with_scratch(generation, &Scratch::new(folder, 0))
+    }
+
+    pub(super) fn with_scratch(generation: Arc<Generation>, scratch: &Scratch) -> Result<Self> {
         let index = &generation.index;
-        let expected = if generation.bundle.item().is_some() { index.rows() } else { 0 };
+        let expected = generation.space.expected_vectors(index.rows());
         let without_vector = i64::from(expected) - i64::from(index.rows_with_vector());
         Ok(Self {
-            folder: folder.to_owned(),
+            scratch: scratch.clone(),
             revision: generation.manifest.revision,
             rows: index.rows(),
-            flags: MappedMut::scratch(folder, 0)?,
-            changes: MappedMut::scratch(folder, 0)?,
-            changed: RowSet::default(),
+            flags: scratch.array(0)?,
+            changed: ChangedItems::new(scratch)?,
             deleted: RowSet::default(),
-            spill: Spill::new(folder)?,
-            cells: Cells::new(folder),
-            new_ids: NameIndex::new(folder)?,
-            aliases: NameIndex::new(folder)?,
-            fresh: FreshVectors::new(folder, index.dim())?,
+            new_ids: NameIndex::new(scratch)?,
+            aliases: NameIndex::new(scratch)?,
+            fresh: FreshVectors::new(scratch, index.dim())?,
             unencoded: BTreeMap::new(),
             counts: Counts { without_vector, ..Counts::default() },
             trend: Trend::new(&generation.manifest),
@@ -106,7 +98,7 @@ impl Overlay {
     }
 
     pub fn counts(&self) -> Counts {
-        self.counts
+        Counts { changed: self.changed.count() as i64, ..self.counts }
     }
 
     /// Deleted items keep their rows.
@@ -120,9 +112,9 @@ impl Overlay {
 
     /// The rows whose current attributes pass. Deleted ones may be among them.
     pub fn select(&self, filter: &Filter) -> RowSet {
-        let (mut rows, changes) = (self.generation.columns.select(filter), &*self.changes);
-        for row in self.changed.iter() {
-            rows.set(row, filter.holds_for(self.cells.read(changes[row as usize].cells)));
+        let mut rows = self.generation.columns.select(filter);
+        for (row, cells) in self.changed.cells() {
+            rows.set(row, filter.holds_for(cells));
         }
         rows
     }
@@ -149,10 +141,10 @@ impl Overlay {
     }
 
     pub fn json(&self, row: u32) -> Result<Cow<'_, str>> {
-        Ok(match self.change(row) {
-            Some(change) => Cow::Owned(self.spill.read(change.json)?),
-            None => Cow::Borrowed(self.generation.items.json(row)),
-        })
+        Ok(Cow::Borrowed(match self.changed.json(row) {
+            Some(json) => str::from_utf8(json)?,
+            None => self.generation.items.json(row),
+        }))
     }
 
     /// An edited item keeps its earlier vector until it is encoded again.
@@ -196,17 +188,15 @@ impl Overlay {
         items.shuffled_rows().chain(items.rows()..self.rows).filter(|&row| !self.is(row, DELETED))
     }
 
-    /// Applies the next write. After an error it can be applied again.
+    /// Applies the next write. After an error nothing of it shows, and it can be applied again.
     pub fn apply(&mut self, record: &Record) -> Result<()> {
         let known = self.row_of_id(&record.id);
         let row = known.unwrap_or(self.rows);
-        let len = self.rows.max(row + 1) as usize;
-        grow(&mut self.flags, len, &self.folder)?;
-        grow(&mut self.changes, len, &self.folder)?;
+        self.scratch.grow(&mut self.flags, row as usize + 1)?;
         match (&record.json, known) {
             (Some(json), _) => self.put(row, json, record.revision)?,
             (None, Some(row)) => self.update(row, |overlay| {
-                overlay.fresh.dismiss(row);
+                overlay.fresh.release(row);
                 DELETED
             }),
             (None, None) => {}
@@ -250,9 +240,7 @@ impl Overlay {
     /// Takes the model's answer for the input with this key, unless the item has changed since.
     /// `None` means that the model has no vector for it.
     pub fn supply(&mut self, row: u32, key: u128, vector: Option<&[f32]>) {
-        if !self.unencoded.contains_key(&row)
-            || self.change(row).is_none_or(|change| change.key != key)
-        {
+        if !self.unencoded.contains_key(&row) || self.changed.input_key(row) != Some(key) {
             return;
         }
         let index = &self.generation.index;
@@ -264,7 +252,7 @@ impl Overlay {
             if usable {
                 overlay.fresh.fill(row, &prepared)
             } else {
-                overlay.fresh.dismiss(row)
+                overlay.fresh.release(row)
             }
             SUPERSEDED
         });
@@ -278,33 +266,30 @@ impl Overlay {
     }
 
     fn put(&mut self, row: u32, json: &str, revision: i64) -> Result<()> {
-        let (item, earlier) = (Item::from_stored(json)?, self.change(row));
-        let Generation { manifest, bundle, .. } = &*self.generation;
+        let (item, earlier) = (Item::from_stored(json)?, self.changed.input_key(row));
+        let Generation { manifest, bundle, space, .. } = &*self.generation;
         let (key, needs_vector) =
-            (manifest.settings.input(bundle, item.clone()).key, bundle.item().is_some());
-        let cells = self
-            .cells
-            .write(&cells_of(&item), earlier.map(|change| change.cells).unwrap_or_default())?;
-        let json = self.spill.write(json, earlier.map(|change| change.json).unwrap_or_default())?;
-        self.changes[row as usize] = Change { key, json, cells };
-        self.changed.insert(row);
+            (manifest.settings.input(bundle, item.clone()).key, space.has_vectors());
+        // What can fail comes first. A name counts only once its row's item has it.
         item.aliases().try_for_each(|alias| self.aliases.add(alias, row))?;
-        item.aliases().chain([&*item.id]).for_each(|name| self.trend.adopt(name, row));
         if row == self.rows {
             self.new_ids.add(&item.id, row)?;
+        }
+        self.changed.put(row, key, json, &cells_of(&item))?;
+
+        item.aliases().chain([&*item.id]).for_each(|name| self.trend.adopt(name, row));
+        if row == self.rows {
             self.flags[row as usize] = DELETED;
             self.rows += 1;
         }
-        self.counts.changed += i64::from(earlier.is_none());
-
         if !needs_vector || self.generation.input_keys.get(row as usize) == Some(&key) {
             self.update(row, |overlay| {
-                overlay.fresh.dismiss(row);
+                overlay.fresh.release(row);
                 0
             });
-        } else if self.is(row, DELETED) || earlier.is_none_or(|change| change.key != key) {
+        } else if self.is(row, DELETED) || earlier != Some(key) {
             self.update(row, |overlay| {
-                let waiting = if overlay.fresh.admit(row) { 0 } else { WAITING };
+                let waiting = if overlay.fresh.reserve(row) { 0 } else { WAITING };
                 overlay.flags[row as usize] & SUPERSEDED | PENDING | waiting
             });
             if !self.is(row, WAITING) {
@@ -324,7 +309,7 @@ impl Overlay {
     }
 
     fn count(&mut self, row: u32, step: i64) {
-        let without_vector = self.generation.bundle.item().is_some()
+        let without_vector = self.generation.space.has_vectors()
             && !self.is(row, DELETED | PENDING)
             && self.vector(row).is_none();
         self.counts.without_vector += step * i64::from(without_vector);
@@ -335,10 +320,6 @@ impl Overlay {
     fn row_of_id(&self, id: &str) -> Option<u32> {
         let has_id = |row| row < self.rows && self.item(row).is_ok_and(|item| item.id == id);
         self.generation.items.row_of_id(id).or_else(|| self.new_ids.find(id, has_id))
-    }
-
-    fn change(&self, row: u32) -> Option<Change> {
-        self.changes.get(row as usize).copied().filter(|change| change.json.is_used())
     }
 
     #[inline]

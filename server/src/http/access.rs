@@ -1,20 +1,24 @@
 //! Who may call what.
 
 use std::io::ErrorKind;
-use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use axum::extract::{Request, State};
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
-use axum::middleware::Next;
 use subtle::ConstantTimeEq;
 
-use super::loopback;
 use crate::error::{ApiError, api_bail};
-use crate::http::{Access, Answer, Origin, Service};
-use crate::store::DataDir;
-use crate::store::files::{self, AtPath};
+use crate::store::{DataDir, files};
+
+/// The key that a route takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Access {
+    Open,
+    Api,
+    /// The API key, even where anonymous requests are allowed.
+    Users,
+    Admin,
+}
 
 pub struct Keys {
     admin: String,
@@ -34,7 +38,7 @@ impl Keys {
         dir: &DataDir,
     ) -> Result<Self> {
         let path = dir.admin_key();
-        let admin = match admin.map_or_else(|| std::fs::read_to_string(&path), Ok) {
+        let admin = match admin.map_or_else(|| fs_err::read_to_string(&path), Ok) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 let key = format!("{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>());
                 files::write_atomically(&path, key.as_bytes())?;
@@ -46,7 +50,7 @@ impl Keys {
                 }
                 key
             }
-            stored => stored.at(&path)?.trim().to_owned(),
+            stored => stored?.trim().to_owned(),
         };
         ensure!(!admin.is_empty(), "{} is empty; delete it to have a new key made", path.display());
         ensure!(api.as_ref() != Some(&admin), "NEXTUP_API_KEY must differ from the admin key");
@@ -63,7 +67,7 @@ impl Keys {
     }
 
     pub fn check_for_users(&self, headers: &HeaderMap) -> Result<(), ApiError> {
-        if !self.open_users && !self.is_borne_by(headers) {
+        if !self.open_users && !self.has_any_key(headers) {
             api_bail!(
                 Unauthorized,
                 "users and their events need a key, sent as `Authorization: Bearer KEY`"
@@ -72,12 +76,35 @@ impl Keys {
         Ok(())
     }
 
-    fn is_borne_by(&self, headers: &HeaderMap) -> bool {
-        self.api.iter().chain([&self.admin]).any(|key| bears(headers, key))
+    /// Whether a request is trusted only because it comes from this machine.
+    pub fn relies_on_loopback(&self, headers: &HeaderMap) -> bool {
+        self.open_users && !self.has_any_key(headers)
+    }
+
+    pub fn check(&self, access: Access, headers: &HeaderMap) -> Result<(), ApiError> {
+        match access {
+            Access::Api if !self.anonymous && !self.has_any_key(headers) => {
+                api_bail!(Unauthorized, "send the API key as `Authorization: Bearer KEY`")
+            }
+            Access::Users => self.check_for_users(headers)?,
+            Access::Admin if self.api.as_ref().is_some_and(|key| has_key(headers, key)) => {
+                api_bail!(Forbidden, "this route needs the admin key, not the API key")
+            }
+            Access::Admin if !has_key(headers, &self.admin) => api_bail!(
+                Unauthorized,
+                "send the admin key as `Authorization: Bearer KEY`; it is NEXTUP_ADMIN_KEY, or admin.key in the data dir"
+            ),
+            Access::Open | Access::Api | Access::Admin => {}
+        }
+        Ok(())
+    }
+
+    fn has_any_key(&self, headers: &HeaderMap) -> bool {
+        self.api.iter().chain([&self.admin]).any(|key| has_key(headers, key))
     }
 }
 
-fn bears(headers: &HeaderMap, key: &str) -> bool {
+fn has_key(headers: &HeaderMap, key: &str) -> bool {
     let header = headers.get(AUTHORIZATION).map(|value| value.as_bytes());
     header.and_then(|header| header.split_at_checked("Bearer ".len())).is_some_and(
         |(scheme, given)| {
@@ -85,33 +112,4 @@ fn bears(headers: &HeaderMap, key: &str) -> bool {
                 && given.trim_ascii().ct_eq(key.as_bytes()).into()
         },
     )
-}
-
-pub async fn require(
-    State((service, access, origins)): State<(Arc<Service>, Access, Arc<[Origin]>)>,
-    request: Request,
-    next: Next,
-) -> Answer {
-    let (keys, headers) = (&service.keys, request.headers());
-    if keys.open_users && !keys.is_borne_by(headers) {
-        loopback::check_site(headers, &origins)?;
-        if access != Access::Open {
-            loopback::check_not_forwarded(headers)?;
-        }
-    }
-    match access {
-        Access::Api if !keys.anonymous && !keys.is_borne_by(headers) => {
-            api_bail!(Unauthorized, "send the API key as `Authorization: Bearer KEY`")
-        }
-        Access::Users => keys.check_for_users(headers)?,
-        Access::Admin if keys.api.as_ref().is_some_and(|key| bears(headers, key)) => {
-            api_bail!(Forbidden, "this route needs the admin key, not the API key")
-        }
-        Access::Admin if !bears(headers, &keys.admin) => api_bail!(
-            Unauthorized,
-            "send the admin key as `Authorization: Bearer KEY`; it is NEXTUP_ADMIN_KEY, or admin.key in the data dir"
-        ),
-        Access::Open | Access::Api | Access::Admin => {}
-    }
-    Ok(next.run(request).await)
 }

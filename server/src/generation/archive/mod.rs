@@ -3,31 +3,28 @@
 //! An object is named by its checksum, and the database says which make up a generation. So a
 //! worker that has lost its lease can only add objects that nothing names.
 
+mod download;
+mod keys;
+mod pin;
+
 use std::collections::HashSet;
-use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+pub use keys::folder_of;
 use tokio::time::timeout;
 
-use super::checksums::{Checksum, Hasher};
-use super::{Checksums, MANIFEST, MODEL, Manifest};
+use self::keys::{GENERATIONS, MARKER, object_of};
+use super::checksums::Hasher;
+use super::{Checksums, MANIFEST};
 use crate::error::{ErrorCode, api_bail};
-use crate::store::files::{self, AtPath};
 use crate::store::{
-    DataDir, Database, LockKind, NoSuchObject, Objects, blocking, is_outage, retry_in_outage, sql,
+    DataDir, Database, LockKind, NoSuchObject, Objects, blocking, files, is_outage,
+    retry_in_outage, sql,
 };
 
-/// With it, a missing object is damage. Without it, this is some other store.
-const MARKER: &str = "nextup";
-const GENERATIONS: &str = "generations";
-/// In a partial folder, what it is to hold.
-const LISTING: &str = "fetching.json";
-const PIN_MILLIS: i64 = 60_000;
-const RENEW_PIN_EVERY: Duration = Duration::from_secs(5);
 const TIME_TO_CHECK: Duration = Duration::from_secs(10);
-const TRIES_FOR_A_FILE: usize = 2;
 
 #[derive(Clone)]
 pub struct Archive {
@@ -64,7 +61,7 @@ impl Archive {
         }
     }
 
-    /// Keeps [`Objects::is_down`] true to the facts while nothing else uses the store.
+    /// Keeps [`Objects::is_down`] up to date while nothing else uses the store.
     pub async fn probe(&self) -> Result<()> {
         let Some(objects) = &self.objects else { return Ok(()) };
         probe(objects).await
@@ -186,105 +183,38 @@ impl Archive {
             return Ok(false);
         };
         let files: Checksums = serde_json::from_str(&files)?;
-        // A job that another worker completed may have left a folder of the same name.
-        let is_here = move |files: &Checksums, folder: &Path| {
-            trusts_copy && files.verify_part(folder, MANIFEST).is_ok()
-        };
-        if !is_here(&files, &folder) {
-            let archive = self.clone();
-            // A task of its own, so that a caller who gives up does not take the fetch with it.
-            let fetching = tokio::spawn(async move {
-                let _lock = archive.dir.lock(LockKind::Fetcher).await?;
-                if !is_here(&files, &folder) {
-                    archive.pinned(id, archive.download(id, &files, &folder)).await?;
-                    tracing::info!(
-                        "fetched generation {id}, {}",
-                        bytesize::ByteSize(files.bytes_of(""))
-                    );
-                }
-                anyhow::Ok(())
-            });
-            fetching.await?.with_context(|| format!("cannot fetch generation {id}"))?;
+        if trusts_copy && has_copy(&files, &folder).await? {
+            return Ok(true);
         }
+        let archive = self.clone();
+        // A task of its own, so that a caller who gives up does not take the fetch with it.
+        let fetching = tokio::spawn(async move {
+            let _lock = archive.dir.lock(LockKind::Fetcher).await?;
+            if !(trusts_copy && has_copy(&files, &folder).await?) {
+                pin::during(&archive.database, id, archive.download(id, &files, &folder)).await?;
+                let size = bytesize::ByteSize(files.bytes_of(""));
+                tracing::info!("fetched generation {id}, {size}");
+            }
+            anyhow::Ok(())
+        });
+        fetching.await?.with_context(|| format!("cannot fetch generation {id}"))?;
         Ok(true)
     }
 
-    /// A pin is taken under the write lock, so either before its generation is forgotten or never.
-    async fn pinned(&self, id: i64, work: impl Future<Output = Result<()>>) -> Result<()> {
-        let (mut transaction, pin) =
-            (self.database.write().await?, format!("{:032x}", rand::random::<u128>()));
-        let taking = sql(
-            "INSERT INTO pins (id, generation, until) SELECT $1, id, now + $3 FROM generations, clock WHERE id = $2",
-        );
-        if taking.bind(&pin).bind(id).bind(PIN_MILLIS).execute(&mut transaction).await? == 0 {
-            api_bail!(NotFound, "it is no longer kept");
-        }
-        transaction.commit().await?;
-        let renewing = async {
-            loop {
-                tokio::time::sleep(RENEW_PIN_EVERY).await;
-                let renewal =
-                    sql("UPDATE pins SET until = (SELECT now FROM clock) + $2 WHERE id = $1");
-                // While the database is away, nothing cleans up either.
-                _ = renewal.bind(&pin).bind(PIN_MILLIS).execute(&self.database).await;
-            }
-        };
-        let outcome = tokio::select! { outcome = work => outcome, never = renewing => never };
-        _ = sql("DELETE FROM pins WHERE id = $1").bind(&pin).execute(&self.database).await;
-        outcome
-    }
-
-    /// After a failure, a second call goes on where the first stopped.
     async fn download(&self, id: i64, files: &Checksums, folder: &Path) -> Result<()> {
-        let (objects, partial) = (
-            self.objects.as_ref().context("pass --object-store")?,
-            self.dir.partial_generation(id),
-        );
-        let (dir, wanted, staging) = (self.dir.clone(), files.clone(), partial.clone());
-        blocking(move || prepare(&dir, &wanted, &staging)).await?;
-        for (name, checksum) in files.iter() {
-            let (path, object) = (partial.join(name), object_of(id, checksum));
-            for tries in 1.. {
-                match objects.download(&object, checksum.bytes, &path).await {
-                    Err(error) if error.is::<NoSuchObject>() => {
-                        return Err(missing(objects, error).await);
-                    }
-                    downloaded => downloaded?,
-                }
-                let (read, expected) = (path.clone(), checksum.clone());
-                if blocking(move || {
-                    files::sync(&read).and_then(|()| Ok(Checksum::of(&read)? == expected))
-                })
-                .await?
-                {
-                    break;
-                }
-                fs::remove_file(&path).at(&path)?;
-                if tries == TRIES_FOR_A_FILE {
-                    api_bail!(
-                        IntegrityCheck,
-                        "the object store's copy of {name} has changed since it was written"
-                    );
-                }
-            }
-        }
-        let folder = folder.to_owned();
-        blocking(move || {
-            files::remove_folder(&folder)?;
-            fs::remove_file(partial.join(LISTING)).at(&partial)?;
-            fs::rename(&partial, &folder).at(&folder)
-        })
-        .await
+        let objects = self.objects.as_ref().context("pass --object-store")?;
+        download::run(objects, &self.dir, id, files, folder).await
     }
 }
 
-/// Where the objects of a generation or a job lie.
-pub fn folder_of(id: i64) -> String {
-    format!("{GENERATIONS}/{id}")
-}
-
-fn object_of(id: i64, checksum: &Checksum) -> String {
-    format!("{}/{}", folder_of(id), checksum.xxh3)
+/// A job that another worker completed may have left a folder of the same name, so the manifest
+/// decides.
+async fn has_copy(files: &Checksums, folder: &Path) -> Result<bool> {
+    let (manifest, folder) = (files.only(&[MANIFEST]), folder.to_owned());
+    match blocking(move || manifest.verify(&folder)).await {
+        Err(error) if ErrorCode::of(&error) == ErrorCode::IntegrityCheck => Ok(false),
+        verified => verified.map(|()| true),
+    }
 }
 
 /// It reads an object, since the client reports a listing that is refused as it does an outage.
@@ -293,45 +223,4 @@ async fn probe(objects: &Objects) -> Result<()> {
         Err(error) if !error.is::<NoSuchObject>() => Err(error),
         _ => Ok(()),
     }
-}
-
-async fn missing(objects: &Objects, error: anyhow::Error) -> anyhow::Error {
-    match objects.get(MARKER).await {
-        Ok(_) => ErrorCode::IntegrityCheck.because(error).into(),
-        Err(other) if other.is::<NoSuchObject>() => {
-            let advice =
-                "check --object-store, or if it is lost, run `nextup reindex --model MODEL`";
-            ErrorCode::NotFound
-                .because(format!("the object store has nothing of this database; {advice}"))
-                .into()
-        }
-        Err(other) => other,
-    }
-}
-
-/// Makes the folders, and links the files of a model that another generation has already.
-fn prepare(dir: &DataDir, files: &Checksums, partial: &Path) -> Result<()> {
-    let (note, listing) = (partial.join(LISTING), serde_json::to_vec(files)?);
-    if fs::read(&note).is_ok_and(|earlier| earlier == listing) {
-        return Ok(());
-    }
-    files::recreate_folder(partial)?;
-    if let Some(free) = files::free_bytes(partial).filter(|&free| free < files.bytes_of("")) {
-        let (needed, free) = (bytesize::ByteSize(files.bytes_of("")), bytesize::ByteSize(free));
-        bail!("it takes {needed} of disk, but {} has {free} free", dir.path().display());
-    }
-    let others = files::children(&dir.generations())?.into_iter();
-    let others = Vec::from_iter(
-        others.filter_map(|other| Some((Manifest::read(&other).ok()?.checksums, other))),
-    );
-    for (name, checksum) in files.iter() {
-        let path = partial.join(name);
-        fs::create_dir_all(path.parent().unwrap_or(partial)).at(&path)?;
-        let identical = others.iter().find(|(theirs, _)| {
-            Path::new(name).starts_with(MODEL) && theirs.get(name) == Some(checksum)
-        });
-        // A link that fails only costs a download.
-        _ = identical.map(|(_, other)| fs::hard_link(other.join(name), &path));
-    }
-    fs::write(&note, listing).at(&note)
 }

@@ -1,17 +1,13 @@
 //! The OpenAPI document: what the handlers declare, with the keys and problems that all share.
 
-use std::sync::LazyLock;
-
-use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{ContentBuilder, InfoBuilder, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
-use super::operations;
-use super::{Access, Route, routes};
-use crate::http::problem::Details;
+use super::access::Access;
+use super::problem::{Details, PROBLEM_TYPE};
+use super::route::{Route, operations};
 
 const API_KEY: &str = "api_key";
 const ADMIN_KEY: &str = "admin_key";
@@ -24,14 +20,7 @@ const ABOUT: &str = "Recommendations from a catalogue and its events. Keys trave
 #[openapi(components(schemas(Details, crate::recommend::Strategy)))]
 struct CommonParts;
 
-/// This description of the API
-#[utoipa::path(get, path = "/openapi.json", tag = "Health", responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
-pub async fn openapi() -> impl IntoResponse {
-    static JSON: LazyLock<String> = LazyLock::new(|| document().to_json().unwrap_or_default());
-    ([(CONTENT_TYPE, "application/json")], JSON.as_str())
-}
-
-fn document() -> utoipa::openapi::OpenApi {
+pub fn document(routes: Vec<Route>) -> utoipa::openapi::OpenApi {
     let mut document = CommonParts::openapi();
     document.info = InfoBuilder::new()
         .title("Nextup")
@@ -43,15 +32,15 @@ fn document() -> utoipa::openapi::OpenApi {
         components
             .add_security_scheme(key, SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
     }
-    for Route { access, schemas, mut paths, .. } in routes() {
+    for Route { access, schemas, mut paths, .. } in routes {
         components.schemas.extend(schemas);
-        operations(&mut paths).for_each(|(_, _, operation)| complete(operation, access));
+        operations(&mut paths).for_each(|(_, _, operation)| add_keys_and_errors(operation, access));
         document.paths.merge(paths);
     }
     document
 }
 
-fn complete(operation: &mut Operation, access: Access) {
+fn add_keys_and_errors(operation: &mut Operation, access: Access) {
     let key = |name| SecurityRequirement::new(name, [""; 0]);
     operation.security = match access {
         Access::Open => None,
@@ -71,9 +60,8 @@ fn complete(operation: &mut Operation, access: Access) {
         ("503", "Not ready, or the database or the object store is away. Try again."),
     ] {
         let content = ContentBuilder::new().schema(Some(Ref::from_schema_name(Details::name())));
-        let response = ResponseBuilder::new()
-            .description(meaning)
-            .content("application/problem+json", content.build());
+        let response =
+            ResponseBuilder::new().description(meaning).content(PROBLEM_TYPE, content.build());
         operation.responses.responses.insert(statuses.into(), response.build().into());
     }
 }

@@ -1,0 +1,83 @@
+//! What a server does beside answering requests.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Mutex;
+use tokio::time::sleep;
+
+use super::disk_reserve;
+use crate::catalog::Catalog;
+use crate::cli::job::watch;
+use crate::cli::settings::Settings;
+use crate::generation::registry::Registry;
+use crate::http::Components;
+use crate::import;
+use crate::jobs::{Queue, Repair, Schedule};
+use crate::serving::{GenerationManager, keep_current, repeat};
+use crate::store::{DataDir, Database};
+
+const SCHEDULE_POLL: Duration = Duration::from_millis(250);
+const EXPIRE_EVERY: Duration = Duration::from_secs(3600);
+const STORE_COUNTS_EVERY: Duration = Duration::from_secs(5);
+
+/// Runs for ever.
+pub async fn run(settings: &Settings, server: &Components, database: &Database, dir: &DataDir) {
+    tokio::join!(
+        keep_current(&server.manager, database, dir),
+        keep_indexed(settings, &server.manager, database, dir),
+        disk_reserve::keep(dir),
+        repeat("store the counts of placements", || async {
+            sleep(STORE_COUNTS_EVERY).await;
+            server.recommender.placements.store().await
+        }),
+        repeat("erase old events", || async {
+            sleep(EXPIRE_EVERY).await;
+            settings.expire_events(database).await
+        })
+    );
+}
+
+/// Returns once the server can recommend, and shows the first job's progress until then.
+pub async fn announce_ready(server: &Components, database: &Database, url: &str) {
+    let queue = Queue::new(database);
+    loop {
+        if let Some(searcher) = server.manager.active() {
+            tracing::info!("ready at {url} with generation {}", searcher.generation.id);
+            return;
+        }
+        if let Ok(Some(&job)) = queue.unfinished().await.as_deref().map(<[i64]>::first) {
+            // This only shows progress. The job's outcome is logged by its worker.
+            _ = watch(&queue, job).await;
+        }
+        sleep(Duration::from_millis(50)).await;
+    }
+}
+
+/// Replaces a damaged generation, completes interrupted imports, and queues automatic jobs.
+async fn keep_indexed(
+    settings: &Settings,
+    manager: &GenerationManager,
+    database: &Database,
+    dir: &DataDir,
+) {
+    let schedule = Mutex::new(Schedule::new(
+        Queue::new(database),
+        Catalog::new(database),
+        Registry::new(database, dir),
+        settings.choice(),
+        settings.event_choice(),
+        settings.reindex_every.and_then(|interval| interval.0),
+    ));
+    let repair = Mutex::new(Repair::new(database, dir, settings.choice()));
+    repeat("keep the index up to date", || async {
+        repair.lock().await.consider(manager).await?;
+        import::finish_interrupted(database, dir, Arc::new(|_, _, _| ())).await?;
+        if !import::is_under_way(database).await? {
+            schedule.lock().await.consider(manager).await?;
+        }
+        sleep(SCHEDULE_POLL).await;
+        Ok(())
+    })
+    .await;
+}

@@ -1,0 +1,185 @@
+//! The steps of a start.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use nextup_model::{DeviceRequest, Workload};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio::time::timeout;
+
+use super::disk_reserve;
+use crate::budget::{ModelNeeds, process};
+use crate::cli::doctor::{has_gpu, try_apart};
+use crate::cli::import::{describe_events, describe_items, show_import};
+use crate::cli::settings::Settings;
+use crate::error::is_disk_full;
+use crate::generation::NewerFormat;
+use crate::generation::registry::{active_in, pointer};
+use crate::http::{Components, JobDefaults, Keys};
+use crate::import::{EventImport, Files, Import, StartupImport};
+use crate::inference::{self, ModelChoice};
+use crate::jobs::Supervisor;
+use crate::metrics::Metrics;
+use crate::recommend::Recommender;
+use crate::serving::{GenerationManager, integrity};
+use crate::store::{DataDir, Database, Lock, LockKind, files};
+
+const BACKLOG: u32 = 1024;
+
+pub fn listen(address: SocketAddr) -> Result<TcpListener> {
+    let bound = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)
+    };
+    bound().map_err(|error: std::io::Error| {
+        anyhow!(
+            "cannot listen on {address}: {error}. Free that port, or choose another with --listen"
+        )
+    })
+}
+
+/// Takes the data dir for this server, and with it the disk that an earlier one kept in reserve.
+pub async fn lock(dir: &DataDir) -> Result<Lock> {
+    dir.create()?;
+    // Other commands hold it for an instant, to see whether there is a server.
+    let locked = timeout(Duration::from_secs(1), dir.lock(LockKind::Server)).await.ok();
+    let lock = locked.with_context(|| {
+        format!(
+            "another server is using {}; stop it, or choose another --data-dir",
+            dir.path().display()
+        )
+    })??;
+    disk_reserve::release(dir);
+    Ok(lock)
+}
+
+/// A model that has built the active generation has been tried, so a restart does not wait for it.
+/// A GPU is tried all the same where it is asked for, or where a crash would be the server's.
+///
+/// Returns what is wrong with a GPU that `auto` has found.
+pub async fn check_model(settings: &Settings, dir: &DataDir) -> Result<Option<String>> {
+    // A replica runs what a worker has tried, and must not wait for the store in order to start.
+    if settings.no_worker && dir.database_url().is_some() {
+        return Ok(None);
+    }
+    let (worker, choice) = (settings.for_worker()?, settings.choice());
+    match active_in(dir).await?.map(|id| integrity::open(id, &dir.generation(id))) {
+        Some(Ok(generation)) => {
+            inference::require_servable(&generation, &worker.budget)?;
+            if !choice.describes(&generation.manifest.settings, &generation.bundle) {
+                let gpu_fault = try_apart(&worker, &choice).await?;
+                tracing::warn!(
+                    "generation {} was built with other model settings, and is served until you re-index",
+                    generation.id
+                );
+                return Ok(gpu_fault);
+            }
+            let is_asked_for =
+                matches!(worker.device, DeviceRequest::Cuda(_)) && !settings.no_worker;
+            if is_asked_for
+                || (generation.bundle.workload() == Workload::Scoring && has_gpu(worker.device))
+            {
+                return try_apart(&worker, &ModelChoice::default()).await;
+            }
+            Ok(None)
+        }
+        Some(Err(error)) if error.is::<NewerFormat>() => Err(error),
+        Some(Err(_)) => Ok(worker.budget.require(ModelNeeds::default()).map(|()| None)?),
+        None => try_apart(&worker, &choice).await,
+    }
+}
+
+/// For the commands that run beside the server, which keep to its budget.
+pub fn note_budget(settings: &Settings, dir: &DataDir) -> Result<()> {
+    let bytes = settings.budget().host_bytes.to_string();
+    files::write_atomically(&dir.server_budget(), bytes.as_bytes())
+}
+
+pub async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Result<Components> {
+    let (dir, budget, policy) = (settings.dir()?, settings.budget(), settings.policy());
+    let (device, weights) = (settings.device.unwrap_or_default(), policy.event_weights.clone());
+    let manager = Arc::new(GenerationManager::new(database, &dir, budget, device, weights).await?);
+    let (metrics, share) = (Arc::new(Metrics::new()?), budget.split().serving);
+    let recommender = Recommender::new(manager.clone(), database, policy, share, metrics.clone())?;
+    let job_defaults = JobDefaults { model: settings.choice(), events: settings.event_choice() };
+    Ok(Components {
+        manager,
+        recommender: Arc::new(recommender),
+        supervisor: Supervisor::new(database, settings.for_worker()?)?,
+        keys: Arc::new(keys),
+        metrics,
+        job_defaults: Arc::new(job_defaults),
+        budget,
+    })
+}
+
+pub async fn import_files(
+    settings: &Settings,
+    items: Files,
+    events: Files,
+    database: &Database,
+    dir: &DataDir,
+) -> Result<()> {
+    if !items.paths.is_empty() {
+        let (paths, text_fields) =
+            (items.paths.clone(), settings.choice().text_fields.unwrap_or_default());
+        let import = Import { files: items, text_fields, ..Import::default() };
+        match StartupImport::Items
+            .if_changed(database, paths, import.run(database, dir, show_import()))
+            .await?
+        {
+            Some(imported) => tracing::info!("imported {}", describe_items(&imported)),
+            None => tracing::info!("--items is as it was last imported"),
+        }
+    }
+    if !events.paths.is_empty() {
+        let (paths, import) = (
+            events.paths.clone(),
+            EventImport {
+                files: events,
+                kept_from: settings.events_kept_from(),
+                ..EventImport::default()
+            },
+        );
+        match StartupImport::Events
+            .if_changed(database, paths, import.run(database, dir, show_import()))
+            .await?
+        {
+            Some(imported) => tracing::info!("imported {}", describe_events(&imported)),
+            None => tracing::info!("--events is as it was last imported"),
+        }
+    }
+    process::trim_heap();
+    Ok(())
+}
+
+/// `imported` is the outcome of [`import_files`].
+pub async fn open_generation(
+    settings: &Settings,
+    server: &Components,
+    database: &Database,
+    imported: Result<()>,
+) -> Result<()> {
+    match pointer(database).await?.active_generation {
+        Some(_) => despite_full_disk("import the files", imported)?,
+        None => imported?,
+    }
+    server.recommender.check_policy().await?;
+    despite_full_disk("erase old events", settings.expire_events(database).await)?;
+    // A failure is logged by the loop that tries again, and the admin routes stay open to mend it.
+    _ = server.manager.follow_pointer().await;
+    Ok(())
+}
+
+/// A server on a full disk can still recommend, so what it cannot write does not stop its start.
+pub fn despite_full_disk(purpose: &str, outcome: Result<()>) -> Result<()> {
+    match outcome {
+        Err(error) if is_disk_full(&error) => tracing::error!("cannot {purpose}: {error:#}"),
+        outcome => outcome?,
+    }
+    Ok(())
+}

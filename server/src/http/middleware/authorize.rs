@@ -1,0 +1,30 @@
+//! Lets a request through to its route, or refuses it.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+
+use super::cors::Origin;
+use super::loopback;
+use crate::http::access::{Access, Keys};
+use crate::http::problem::ApiResult;
+
+/// That of one route.
+pub struct Guard {
+    pub keys: Arc<Keys>,
+    pub access: Access,
+    pub origins: Vec<Origin>,
+}
+
+pub async fn authorize(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> ApiResult {
+    let headers = request.headers();
+    if guard.keys.relies_on_loopback(headers) {
+        loopback::check_site(headers, &guard.origins)?;
+        if guard.access != Access::Open {
+            loopback::check_not_forwarded(headers)?;
+        }
+    }
+    guard.keys.check(guard.access, headers)?;
+    Ok(next.run(request).await)
+}

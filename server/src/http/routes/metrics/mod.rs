@@ -1,0 +1,57 @@
+//! `/metrics`. The worker's figures come from its job's report, wherever it runs.
+
+mod server;
+mod shared;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+
+use crate::http::problem::ApiResult;
+use crate::http::services::{MemoryMonitor, Overview};
+use crate::metrics::{Metrics, Scrape};
+use crate::recommend::Recommender;
+use crate::serving::GenerationManager;
+use crate::store::is_outage;
+
+/// Less than Prometheus waits, so that a database that hangs costs only its own figures.
+const DATABASE_TIMEOUT: Duration = Duration::from_secs(3);
+const PLACEMENT_DAYS: u32 = 7;
+
+/// Metrics for Prometheus
+#[utoipa::path(get, path = "/metrics", tag = "Health", responses((status = 200, description = "The text format", body = String, content_type = "text/plain")))]
+pub async fn metrics(
+    State(metrics): State<Arc<Metrics>>,
+    State(manager): State<Arc<GenerationManager>>,
+    State(recommender): State<Arc<Recommender>>,
+    State(monitor): State<Arc<MemoryMonitor>>,
+    State(overview): State<Arc<Overview>>,
+) -> ApiResult {
+    let (scrape, usage) = (Scrape::new()?, monitor.model_usage().await?);
+    let reading = async {
+        let snapshot = overview.read().await?;
+        let (totals, damage) = (overview.totals(&snapshot).await?, manager.damage_reports().await?);
+        let placements = recommender.placements.report(PLACEMENT_DAYS).await?;
+        let served = manager.active().map(|searcher| searcher.generation.id);
+        shared::of_database(&scrape, &snapshot, &totals, served, damage.len())?;
+        shared::of_placements(&scrape, &placements)?;
+        anyhow::Ok(snapshot)
+    };
+    let snapshot = match tokio::time::timeout(DATABASE_TIMEOUT, reading).await {
+        Ok(Err(error)) if !is_outage(&error) => return Err(error.into()),
+        outcome => outcome.ok().and_then(Result::ok),
+    };
+    scrape.gauge("database_up", "1 if the database answers", f64::from(snapshot.is_some()))?;
+    let items = snapshot.as_ref().map(|snapshot| snapshot.state.items);
+    server::of_serving(&scrape, &manager, &recommender, items, usage)?;
+
+    let (sample, job) = (monitor.sample(usage), snapshot.and_then(|snapshot| snapshot.latest_job));
+    // A worker on another machine has a budget of its own.
+    let is_job_here = overview.is_one_machine() || sample.worker_bytes > 0;
+    server::of_memory(&scrape, monitor.budget(), &sample, job.as_ref(), is_job_here)?;
+    job.map(|job| shared::of_job(&scrape, &job)).transpose()?;
+    Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics.render(&scrape)?).into_response())
+}

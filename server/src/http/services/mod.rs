@@ -1,0 +1,15 @@
+//! What handlers call where a route takes more than one call to a lower layer.
+
+mod item_writer;
+mod job_defaults;
+mod memory_monitor;
+mod overview;
+mod readiness;
+mod recommendations;
+
+pub use item_writer::ItemWriter;
+pub use job_defaults::JobDefaults;
+pub use memory_monitor::{MemoryMonitor, Sample};
+pub use overview::{Overview, Snapshot, Totals};
+pub use readiness::Readiness;
+pub use recommendations::Recommendations;

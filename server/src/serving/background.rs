@@ -1,0 +1,94 @@
+//! The tasks that keep a server's searchers in step with what other processes write.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::time::sleep;
+
+use super::manager::GenerationManager;
+use super::position;
+use super::repeat::repeat;
+use crate::store::{DataDir, Database, LockKind, MemberRole, Members};
+
+const POLL: Duration = Duration::from_millis(100);
+const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
+/// The first check reads every file, which must not hold up a start.
+const CHECK_FILES_EVERY: Duration = Duration::from_secs(3);
+const PROBE_STORE_EVERY: Duration = Duration::from_secs(15);
+const CLEAN_UP_EVERY: Duration = Duration::from_secs(5);
+
+/// Runs for ever.
+pub async fn keep_current(manager: &GenerationManager, database: &Database, dir: &DataDir) {
+    let writes = repeat("follow the catalogue", || async {
+        manager.apply_writes().await?;
+        if let Some(searcher) = manager.active() {
+            position::announce(searcher.position(), dir);
+        }
+        sleep(POLL).await;
+        Ok(())
+    });
+    let events = repeat("follow the events", || async {
+        manager.feed.apply_events(&manager.searchers.all()).await?;
+        sleep(POLL).await;
+        Ok(())
+    });
+    let pointer = repeat("serve the active generation", || async {
+        manager.follow_pointer().await?;
+        manager.close_unused().await?;
+        sleep(POLL).await;
+        Ok(())
+    });
+    let vectors = repeat("encode new items", || async {
+        // The active generation goes first, and the others only when it has no work.
+        for searcher in manager.active().iter().chain(manager.searchers.all().iter()) {
+            if manager.encoder.encode_some(searcher).await? {
+                return Ok(());
+            }
+        }
+        manager.encoder.wait_for_work().await;
+        Ok(())
+    });
+    let files = repeat("check the generation's files", || async {
+        sleep(CHECK_FILES_EVERY).await;
+        manager.check_files().await?;
+        manager.return_to_disk().await
+    });
+    let store = repeat("read the object store", || async {
+        sleep(PROBE_STORE_EVERY).await;
+        manager.archive().probe().await
+    });
+    let as_replica = async {
+        if database.is_shared() {
+            let members = Members::new(database, dir);
+            tokio::join!(
+                repeat("tell the other machines of this one", || heartbeat(manager, &members)),
+                repeat("empty the local cache", || clean_up(manager, dir))
+            );
+        }
+    };
+    tokio::join!(writes, events, pointer, vectors, files, store, as_replica);
+}
+
+/// Returns when the position has changed, or when the next heartbeat is due.
+async fn heartbeat(manager: &GenerationManager, members: &Members) -> Result<()> {
+    let position = || manager.active().map(|searcher| searcher.position());
+    let (announced, since) = (position(), Instant::now());
+    members.announce(MemberRole::Replica, announced).await?;
+    loop {
+        sleep(POLL).await;
+        if position() != announced || since.elapsed() > HEARTBEAT_EVERY {
+            return Ok(());
+        }
+    }
+}
+
+/// What a job cleans up, for a data dir in which none runs.
+async fn clean_up(manager: &GenerationManager, dir: &DataDir) -> Result<()> {
+    sleep(CLEAN_UP_EVERY).await;
+    let open = Vec::from_iter(manager.searchers.all().iter().map(|one| one.generation.id));
+    manager.archive().remove_local_garbage(&open).await?;
+    if dir.try_lock(LockKind::Supervisor)?.is_some() {
+        manager.encoder.trim_cache().await?;
+    }
+    Ok(())
+}

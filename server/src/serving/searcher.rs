@@ -1,0 +1,163 @@
+//! One open generation with its overlay, shared by requests and by the tasks that keep it current.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
+
+use anyhow::Result;
+use nextup_index::Effort;
+use parking_lot::{RwLock, RwLockReadGuard};
+use tokio::sync::Mutex;
+
+use super::overlay::{Counts, Overlay, Scratch};
+use crate::catalog::{Catalog, EventWeights, Events};
+use crate::generation::Generation;
+use crate::store::{Position, blocking, now_millis};
+
+/// Changes applied in one hold of the write lock, for which searches wait.
+const CHANGES_PER_LOCK: usize = 100;
+const WARMING_SEARCHES: usize = 200;
+
+pub struct Searcher {
+    pub generation: Arc<Generation>,
+    /// The database's timeline when this was opened; see [`super::feed`].
+    pub(super) timeline: u64,
+    /// Whether the checksums of the generation's files have been found right.
+    pub(super) is_verified: AtomicBool,
+    overlay: RwLock<Overlay>,
+    /// Copied out of the overlay, so that async code can read them without waiting for a search.
+    summary: RwLock<(i64, Counts)>,
+    /// How much of the event log the overlay has.
+    event_offset: AtomicI64,
+    applying_writes: Arc<Mutex<()>>,
+    applying_events: Arc<Mutex<()>>,
+    /// When it was opened, or a request last named it.
+    used_at: AtomicI64,
+}
+
+impl Searcher {
+    pub(super) fn new(generation: Generation, scratch: &Scratch, timeline: u64) -> Result<Self> {
+        let generation = Arc::new(generation);
+        let overlay = Overlay::with_scratch(generation.clone(), scratch)?;
+        Ok(Self {
+            timeline,
+            is_verified: false.into(),
+            summary: RwLock::new((overlay.revision(), overlay.counts())),
+            overlay: RwLock::new(overlay),
+            event_offset: generation.manifest.event_offset.into(),
+            applying_writes: Arc::default(),
+            applying_events: Arc::default(),
+            used_at: now_millis().into(),
+            generation,
+        })
+    }
+
+    /// This may block, so it is not for the async runtime.
+    pub fn overlay(&self) -> RwLockReadGuard<'_, Overlay> {
+        self.overlay.read()
+    }
+
+    pub fn revision(&self) -> i64 {
+        self.summary.read().0
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.summary.read().1
+    }
+
+    pub fn event_offset(&self) -> i64 {
+        self.event_offset.load(Relaxed)
+    }
+
+    pub fn position(&self) -> Position {
+        Position {
+            generation: self.generation.id,
+            revision: self.revision(),
+            event_offset: self.event_offset(),
+        }
+    }
+
+    pub(super) fn mark_used(&self) {
+        self.used_at.store(now_millis(), Relaxed);
+    }
+
+    pub(super) fn idle_millis(&self) -> i64 {
+        now_millis() - self.used_at.load(Relaxed)
+    }
+
+    /// Pages in the parts of the index that every search reads. It blocks.
+    pub(super) fn warm(&self) -> Result<()> {
+        let overlay = self.overlay();
+        let effort = Effort::Auto { ef: self.generation.manifest.summary.ef };
+        let rows = overlay.shuffled_rows().take(WARMING_SEARCHES);
+        for vector in rows.filter_map(|row| overlay.vector(row)) {
+            overlay.search(vector, 10, effort, |_| true)?;
+        }
+        Ok(())
+    }
+
+    /// Applies every write up to `revision`, and perhaps later ones.
+    pub async fn catch_up(self: &Arc<Self>, catalog: &Catalog, revision: i64) -> Result<()> {
+        while self.revision() < revision {
+            // The blocking task owns the guard, in case this future is dropped halfway.
+            let guard = self.applying_writes.clone().lock_owned().await;
+            let after = self.revision();
+            if after >= revision {
+                break;
+            }
+            let (records, searcher) = (catalog.changes_after(after).await?, self.clone());
+            blocking(move || {
+                let _guard = guard;
+                if records.is_empty() {
+                    // The missing revisions are deletions that every generation reflects.
+                    searcher.change(|overlay| overlay.skip_to(revision));
+                }
+                records.chunks(CHANGES_PER_LOCK).try_for_each(|records| {
+                    searcher.change(|overlay| {
+                        records.iter().try_for_each(|record| overlay.apply(record))
+                    })
+                })
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// Counts the event log up to offset `latest`, by default with the generation's own weights.
+    pub(super) async fn catch_up_on_events(
+        self: &Arc<Self>,
+        events: &Events,
+        latest: i64,
+        weights: Option<&EventWeights>,
+    ) -> Result<()> {
+        let weights = weights.unwrap_or(&self.generation.manifest.settings.events.weights);
+        while self.event_offset() < latest {
+            let guard = self.applying_events.clone().lock_owned().await;
+            if self.event_offset() >= latest {
+                break;
+            }
+            let (deltas, reached) = events.event_log_after(self.event_offset(), latest).await?;
+            let (searcher, weights) = (self.clone(), weights.clone());
+            blocking(move || {
+                let _guard = guard;
+                for deltas in deltas.chunks(CHANGES_PER_LOCK) {
+                    searcher.change(|overlay| {
+                        deltas.iter().for_each(|delta| overlay.add_event(delta, &weights))
+                    });
+                }
+                searcher.event_offset.store(reached, Relaxed);
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    /// It blocks until the searches under way have ended.
+    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Overlay) -> T) -> T {
+        let mut overlay = self.overlay.write();
+        let outcome = change(&mut overlay);
+        *self.summary.write() = (overlay.revision(), overlay.counts());
+        outcome
+    }
+}
