@@ -14,7 +14,6 @@ mod mapping;
 mod onnx;
 mod pooling;
 mod precision;
-mod predicates;
 pub mod ranker;
 mod reranker;
 mod runtime;

@@ -24,11 +24,6 @@ impl Bundle {
 }
 
 impl Model<'_> {
-    /// How many of the best for each query the reranker is to see, if there is one.
-    pub fn ranked_candidates(&self) -> Option<usize> {
-        self.bundle.reranker().map(Reranker::candidates)
-    }
-
     /// The scores before scale and link. A row is left out if it needs a vector and has none, or
     /// if the reranker fails on it.
     pub fn raw_scores(

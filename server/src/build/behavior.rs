@@ -34,8 +34,8 @@ pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     checkpoint.checksums.seal(&build.job.folder, generation::BEHAVIOR)
 }
 
-/// The blend is inherited until the event settings or the vectors change, a fifth of the items do, or the
-/// events double or halve.
+/// The blend is inherited until the signals, the event settings or the vectors change, a fifth of
+/// the items do, or the events double or halve.
 pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let (settings, events) = (checkpoint.settings()?.clone(), checkpoint.events);
     if let Some((_, active)) = build.inheritable()
@@ -44,6 +44,7 @@ pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
         && (&active.settings.events, active.whitened_at)
             == (&settings.events, checkpoint.whitened_at)
         && (fit_point.events / 2 + 1..fit_point.events * 2).contains(&events)
+        && evaluate::reads_all_signals(&active.blend)
         && build.is_recent(fit_point)?
     {
         (checkpoint.blend, checkpoint.tuned_at) = (Some(active.blend), Some(fit_point));

@@ -91,11 +91,6 @@ impl Generation {
         Model { bundle: &self.bundle, stored: &self.stored, towers, dim: self.dim() }
     }
 
-    /// One of the model's queries, as the index takes it.
-    pub fn index_query(&self, query: &[f32]) -> Vec<f32> {
-        self.space.index_query(query)
-    }
-
     /// The model cannot have trained on events after this, in Unix milliseconds.
     pub fn trained_until(&self) -> i64 {
         let declared = self.bundle.trained_until().map(|seconds| seconds.saturating_mul(1000));

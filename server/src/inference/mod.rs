@@ -11,7 +11,7 @@ mod resident;
 mod serving;
 mod trial;
 
-pub use cache::{CachedVector, VectorCache, VectorCache as EncoderOutput};
+pub use cache::{CachedVector, VectorCache};
 pub use choice::{Chosen, ModelChoice};
 pub use device::{DeviceChoice, GpuSkipped, gpu_not_used, precision_of};
 pub use encoded::{Encoded, keyed_vectors};

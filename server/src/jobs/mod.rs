@@ -25,7 +25,7 @@ pub use backup::{Backup, back_up};
 pub use evaluate::EvaluateRequest;
 pub use job::{Job, JobKind, Status};
 pub use queue::Queue;
-pub use reindex::{ReindexRequest, ReindexRequest as JobRequest};
+pub use reindex::ReindexRequest;
 pub use repair::Repair;
 pub use request::Request;
 pub use schedule::Schedule;

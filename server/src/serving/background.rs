@@ -41,11 +41,11 @@ pub async fn keep_current(manager: &GenerationManager, database: &Database, dir:
     let vectors = repeat("encode new items", || async {
         // The active generation goes first, and the others only when it has no work.
         for searcher in manager.active().iter().chain(manager.searchers.all().iter()) {
-            if manager.encoder.encode_some(searcher).await? {
+            if manager.vectors.encode_some(searcher).await? {
                 return Ok(());
             }
         }
-        manager.encoder.wait_for_work().await;
+        manager.vectors.wait_for_work().await;
         Ok(())
     });
     let files = repeat("check the generation's files", || async {
@@ -88,7 +88,7 @@ async fn clean_up(manager: &GenerationManager, dir: &DataDir) -> Result<()> {
     let open = Vec::from_iter(manager.searchers.all().iter().map(|one| one.generation.id));
     manager.archive().remove_local_garbage(&open).await?;
     if dir.try_lock(LockKind::Supervisor)?.is_some() {
-        manager.encoder.trim_cache().await?;
+        manager.vectors.trim_cache().await?;
     }
     Ok(())
 }

@@ -11,7 +11,7 @@ use super::kept::KeptGenerations;
 use super::loader::{Loader, Verdict};
 use super::open::{Editor, OpenSearchers};
 use super::searcher::Searcher;
-use super::vectors::ItemEncoder;
+use super::vectors::VectorSupplier;
 use crate::budget::Budget;
 use crate::catalog::EventWeights;
 use crate::generation::archive::Archive;
@@ -25,7 +25,7 @@ pub struct GenerationManager {
     pub model: Arc<ServingModel>,
     pub(super) searchers: OpenSearchers,
     pub(super) feed: ChangeFeed,
-    pub(super) encoder: ItemEncoder,
+    pub(super) vectors: VectorSupplier,
     loader: Loader,
     kept: KeptGenerations,
     /// Why the generation that the pointer names is not the one being served.
@@ -44,7 +44,7 @@ impl GenerationManager {
         Ok(Self {
             searchers: OpenSearchers::default(),
             feed: ChangeFeed::new(database, weights),
-            encoder: ItemEncoder::open(dir, model.clone()).await?,
+            vectors: VectorSupplier::open(dir, model.clone()).await?,
             loader: Loader::new(Archive::new(database, dir)?, dir, budget, model.clone()),
             kept: KeptGenerations::new(database, dir),
             swap_error: ArcSwapOption::empty(),
@@ -113,7 +113,7 @@ impl GenerationManager {
 
     /// Encodes every pending item that has room among the fresh vectors.
     pub async fn encode_pending(&self, searcher: &Arc<Searcher>) -> Result<()> {
-        while self.encoder.encode_some(searcher).await? {}
+        while self.vectors.encode_some(searcher).await? {}
         Ok(())
     }
 
@@ -157,7 +157,7 @@ impl GenerationManager {
     pub(super) async fn apply_writes(&self) -> Result<()> {
         // A searcher that joins the list later catches up by itself.
         let applied = self.feed.apply_writes(&self.searchers.all()).await;
-        self.encoder.wake();
+        self.vectors.wake();
         applied
     }
 
@@ -224,7 +224,7 @@ impl GenerationManager {
         for _ in 0..3 {
             self.feed.catch_up(&searcher).await?;
         }
-        self.encoder.supply_cached(&searcher).await?;
+        self.vectors.supply_cached(&searcher).await?;
         editor.add(searcher.clone());
         // A write that ended just before it joined the list has not been applied to it.
         if let Err(error) = self.feed.catch_up(&searcher).await {

@@ -10,7 +10,7 @@ use tokio::sync::Notify;
 use super::searcher::Searcher;
 use crate::error::quoted;
 use crate::generation::ModelInput;
-use crate::inference::{EncoderOutput, ServingModel};
+use crate::inference::{ServingModel, VectorCache};
 use crate::store::{DataDir, blocking};
 
 /// Small, since text queries wait for the encoder meanwhile.
@@ -19,16 +19,16 @@ const LOOKUPS_PER_BATCH: usize = 64;
 /// More than the new items of all open generations.
 const CACHED_ON_A_REPLICA: i64 = 50_000;
 
-pub struct ItemEncoder {
+pub struct VectorSupplier {
     model: Arc<ServingModel>,
-    cache: EncoderOutput,
+    cache: VectorCache,
     has_warned_of_cache: AtomicBool,
     new_work: Notify,
 }
 
-impl ItemEncoder {
+impl VectorSupplier {
     pub async fn open(dir: &DataDir, model: Arc<ServingModel>) -> Result<Self> {
-        let cache = EncoderOutput::open(dir).await?;
+        let cache = VectorCache::open(dir).await?;
         Ok(Self { model, cache, has_warned_of_cache: false.into(), new_work: Notify::new() })
     }
 
