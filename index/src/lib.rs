@@ -11,6 +11,7 @@ mod files;
 mod graph;
 mod index;
 pub mod kernel;
+mod limits;
 pub mod mapped;
 mod recall;
 pub mod row_table;
@@ -24,13 +25,9 @@ pub use build::{BuildOptions, BuildReport, IndexWriter, file_bytes, minimum_buil
 pub use error::{Error, Result};
 pub use files::Metric;
 pub use index::{Effort, Index};
+pub use limits::MAX_DIM;
+use limits::NO_ROW;
 pub use recall::{BeamTuning, Probe, recall};
 pub use search::RowFilter;
 pub use top::{Hit, Top};
 pub use whitening::Whitening;
-
-/// The widest vector that an index takes.
-pub const MAX_DIM: usize = 4096;
-
-/// Marks an empty slot wherever rows are stored.
-const NO_ROW: u32 = u32::MAX;

@@ -8,6 +8,7 @@ mod batch;
 mod bundle;
 mod cases;
 mod error;
+mod fields;
 mod hub;
 mod item_encoder;
 mod mapping;
@@ -32,6 +33,7 @@ pub use bundle::{
 };
 pub use cases::Replayed;
 pub use error::{Error, GpuFault, Result};
+pub use fields::Fields;
 pub use hub::DownloadProgress;
 pub use item_encoder::{
     ItemBatch, ItemContent, ItemEncoder, ItemInput, LoadedModel, Preprocessor, Workload,
@@ -50,6 +52,3 @@ pub use tower::Towers;
 pub use user_encoder::{PendingEmbedding, UserEncoder};
 pub use user_features::UserFeatures;
 pub use vector_space::VectorSpace;
-
-/// The fields of an item or a user, in their given order.
-pub type Fields = serde_json::Map<String, serde_json::Value>;

@@ -1,6 +1,6 @@
 //! Compares a GPU's results with the CPU's.
 
-use super::{IndexedOutputs, Output};
+use super::batched::{IndexedOutputs, Output};
 use crate::Precision;
 
 /// With fewer, a GPU would wait for the CPU to check three.

@@ -2,7 +2,7 @@
 
 use ort::session::RunOptions;
 
-use super::{Batched, shrink};
+use super::batched::{Batched, shrink};
 use crate::runtime::CappedSession;
 use crate::{Device, Error, Result};
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use ort::session::{RunOptions, Session};
 use parking_lot::Mutex;
 
+use super::batched::{Batched, Indexed, IndexedOutputs, shrink};
 use super::cost::BatchCost;
-use super::{Batched, EncoderStats, Indexed, IndexedOutputs, shrink};
+use super::stats::EncoderStats;
 use crate::runtime::{CappedSession, SessionSpec};
 use crate::{Error, Result};
 

@@ -6,8 +6,10 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::batched::{Batched, Indexed, IndexedOutputs, Output};
 use super::check::{Checks, GpuCheck, sample};
-use super::{Batched, EncoderStats, Indexed, IndexedOutputs, Output, PooledSession};
+use super::pooled_session::PooledSession;
+use super::stats::EncoderStats;
 use crate::runtime::OnFault;
 use crate::{Error, GpuFault, GpuQuota, Precision, Result};
 

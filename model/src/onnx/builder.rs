@@ -137,7 +137,7 @@ fn value_info(name: &str, element: DataType, axes: &[&str]) -> ValueInfoProto {
 
 /// The numbers are those of the schema's `AttributeType`.
 pub mod attribute {
-    use super::AttributeProto;
+    use crate::onnx::proto::AttributeProto;
 
     pub fn float(name: &str, number: f32) -> AttributeProto {
         AttributeProto {

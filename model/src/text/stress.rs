@@ -2,9 +2,10 @@
 
 use serde::Serialize;
 
+use super::encoder::{TextEncoder, on_gpu, open_on_cpu};
 use super::footprint::Footprint;
 use super::graph::TextGraph;
-use super::{PromptKind, TextEncoder, on_gpu, open_on_cpu};
+use super::tokens::PromptKind;
 use crate::runtime::{CappedSession, NodePlacement};
 use crate::{Bundle, Limits, Result, TextSpec};
 

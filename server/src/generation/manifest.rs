@@ -9,9 +9,8 @@ use nextup_model::{ModelSource, Precision};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{
-    Blend, BuildSettings, Checksums, Comparison, FitPoint, MANIFEST, PrecisionSetting, Tuning,
-};
+use super::layout::MANIFEST;
+use super::{Blend, BuildSettings, Checksums, Comparison, FitPoint, PrecisionSetting, Tuning};
 use crate::catalog::EventWeights;
 use crate::store::files::{self, AtPath};
 

@@ -2,7 +2,7 @@
 
 use serde_json::Number;
 
-use super::Readings;
+use super::convention::Readings;
 
 /// Longer runs of digits are codes, and a 64-bit float could not hold them.
 const MOST_DIGITS: usize = 15;

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
-use super::Readings;
+use super::convention::Readings;
 use crate::catalog::time;
 
 const MOST_BYTES: usize = 64;
