@@ -29,7 +29,7 @@ mod vector_space;
 
 pub use batch::EncoderStats;
 pub use bundle::{
-    Bundle, Copying, Fetch, ItemTower, ModelSource, ScoreKind, TextOverrides, TextSpec,
+    Bundle, Copying, FetchOptions, ItemTower, ModelSource, ScoreKind, TextOverrides, TextSpec,
 };
 pub use cases::Replayed;
 pub use error::{Error, GpuFault, Result};

@@ -32,7 +32,7 @@ impl NamePositions for NoNames {
 
 fn load(folder: &Path) -> Result<()> {
     let (device, overrides, progress) = (Device::Cpu, Default::default(), Arc::new(|_, _| ()));
-    let wanted = Fetch { device, precision: None, overrides, scratch: folder, progress };
+    let wanted = FetchOptions { device, precision: None, overrides, scratch: folder, progress };
     let (bundle, _) = Bundle::fetch(&ModelSource::Folder(folder.into()), wanted)?;
     let shape = BundleTables::open(&bundle, Arc::new(NoNames))?.item_shape();
     let limits = Limits { host_bytes: 1 << 28, threads: 1, gpu: None };

@@ -41,7 +41,11 @@ fn mean_pooled() -> TempDir {
 fn bundle(folder: &TempDir, overrides: TextOverrides) -> Result<Bundle> {
     let source = ModelSource::Folder(folder.path().into());
     let (device, scratch, progress) = (Device::Cpu, folder.path(), Arc::new(|_, _| ()));
-    Ok(Bundle::fetch(&source, Fetch { device, precision: None, overrides, scratch, progress })?.0)
+    Ok(Bundle::fetch(
+        &source,
+        FetchOptions { device, precision: None, overrides, scratch, progress },
+    )?
+    .0)
 }
 
 fn load(bundle: &Bundle, host_bytes: u64) -> Result<TextEncoder> {

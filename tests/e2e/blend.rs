@@ -104,7 +104,7 @@ fn every_users_list_and_a_batch_are_what_single_requests_give() {
     let responses =
         &server.ok("POST", "/v1/recommend/batch", json!({"requests": requests}))["responses"];
     assert_eq!(lists.len(), 520);
-    assert!((0..520).all(|at| lists[at]["items"] == responses[at]["items"]));
+    assert!((0..520).all(|at| lists[at]["items"].present() == &responses[at]["items"]));
     assert_eq!(responses[7]["items"].present(), &server.recommend(requests[7].clone())["items"]);
     assert_eq!(responses[520]["error"]["code"], "invalid_request");
 }

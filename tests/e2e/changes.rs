@@ -32,7 +32,7 @@ fn the_item_routes_write_all_or_nothing() {
     let second =
         server.get(&format!("/v1/items?limit=2&cursor={}", first["next_cursor"].as_str().unwrap()));
     assert_eq!([ids(&first["items"]), ids(&second["items"])].concat(), ["red", "blue", "1"]);
-    assert!(second["next_cursor"].is_null());
+    assert!(second.has_null("next_cursor"));
 }
 
 /// Every item is served, with its attributes, its alias and the vector of its current title.

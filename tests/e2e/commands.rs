@@ -71,7 +71,7 @@ fn a_flag_wins_over_the_environment_and_that_over_the_file() {
         "memory-budget = '300MiB'\nno_worker = true\ntext_fields = ['title', 'price']",
     );
     assert_eq!(budget(&shop, &[]), 300);
-    assert!(shop.serve(&["--config", "nextup.toml"]).status()["memory"]["worker_bytes"].is_null());
+    assert!(shop.serve(&["--config", "nextup.toml"]).status()["memory"].has_null("worker_bytes"));
     let shop = shop.with("NEXTUP_MEMORY_BUDGET", "400MiB");
     assert_eq!((budget(&shop, &[]), budget(&shop, &["--memory-budget", "500MiB"])), (400, 500));
 

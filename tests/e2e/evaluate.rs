@@ -95,7 +95,7 @@ fn worse_settings_are_held_back_and_better_ones_published() {
     let shop = shop_of_trios(300);
     shop.reindex(&["--model", "table"]);
     assert_eq!(shop.reindex(&["--model", "good"])["comparison"]["outcome"], "passed");
-    assert_eq!(shop.reindex(&[])["comparison"], Value::Null);
+    assert!(shop.reindex(&[]).has_null("comparison"));
 
     let server = shop.serve(&[]);
     let job = server.job_ends(server.start_job(json!({"model": "table"})), "failed");
@@ -137,7 +137,7 @@ fn shop_of_baskets() -> Shop {
 }
 
 #[test]
-fn baskets_are_completed_by_their_pairs_and_foretold_by_habit() {
+fn baskets_are_completed_by_covisits_and_predicted_by_repurchases() {
     let shop = shop_of_baskets();
     let evaluate =
         |task| shop.json(&["evaluate", "--task", task, "--cutoff", "1970-03-01", "-k", "3"]);

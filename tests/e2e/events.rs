@@ -157,7 +157,8 @@ fn an_array_of_events_is_all_or_nothing_and_an_id_is_stored_once() {
     let first = server.get("/v1/users/ann?limit=2");
     let cursor = first["next_cursor"].as_str().unwrap();
     let rest = server.get(&format!("/v1/users/ann?cursor={cursor}"));
-    assert_eq!((&rest["events"][0]["id"], &rest["next_cursor"]), (&json!("e1"), &Value::Null));
+    assert_eq!(rest["events"][0]["id"], "e1");
+    assert!(rest.has_null("next_cursor"));
 }
 
 #[test]

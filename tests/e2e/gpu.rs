@@ -159,7 +159,7 @@ fn a_budget_with_no_room_for_cuda_installs_nothing_and_names_one_that_has() {
     let shop = shop_of_texts(3, 64).with_ones(ALWAYS);
     let job = shop.reindex(&[&FLAT[..], &["--memory-budget", "512MiB"]].concat());
     assert_built(&shop, &job, "cpu", "int8");
-    assert!(job["gpu_fault"].is_null());
+    assert!(job.has_null("gpu_fault"));
     let budget = budget_in(&job["warnings"][0]);
     assert_built(&shop, &shop.reindex(&["--memory-budget", budget]), "cuda:0", "fp16");
 

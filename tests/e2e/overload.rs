@@ -19,7 +19,7 @@ fn post(server: &Server, path: &str, body: &Value) -> TcpStream {
 }
 
 fn request_bytes(server: &Server) -> u64 {
-    server.status()["memory"]["reserved_bytes"]["request"].as_u64().unwrap_or(0)
+    server.status()["memory"]["reserved_bytes"].present()["request"].as_u64().unwrap_or(0)
 }
 
 #[test]

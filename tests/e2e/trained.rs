@@ -8,7 +8,7 @@ use crate::support::*;
 const ITEMS: usize = 1200;
 const TRAINED_UNTIL: usize = 1_000_000;
 
-/// The model puts the items on a circle, so it expects an item's neighbours next.
+/// The model puts the items on a circle, so it expects an item's neighbors next.
 fn shop_with_model() -> Shop {
     let shop = Shop::new();
     shop.import((0..ITEMS).map(|id| json!({"id": id})));

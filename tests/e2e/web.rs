@@ -118,7 +118,7 @@ fn memory_is_on_record_and_the_workers_figures_are_among_the_metrics() {
         eventually("a sample", || server.get("/v1/admin/memory")["samples"].get(0).cloned());
     assert!(sample["server_bytes"].count() > MIB);
     let later = server.get(&format!("/v1/admin/memory?since={}", sample["time"].as_str().unwrap()));
-    assert_ne!(later["samples"][0], sample);
+    assert!(!later["samples"].as_array().unwrap().contains(&sample));
     let metrics = server.send("GET", "/metrics", None, "").text;
     for line in [
         "job_encoded_items 3",

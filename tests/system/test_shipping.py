@@ -166,7 +166,7 @@ def test_the_budget_holds_the_default_model(launch, plan):
 
 
 def test_there_is_time_to_answer_the_requests_in_flight(launch):
-    assert launch.seconds_to_stop > int(constant("server/src/cli/serve.rs", "TIME_TO_DRAIN"))
+    assert launch.seconds_to_stop > int(constant("server/src/cli/serve/mod.rs", "TIME_TO_DRAIN"))
 
 
 def test_the_health_check_passes_and_a_server_with_no_index_is_alive_but_not_ready(shop):

@@ -33,6 +33,7 @@ impl BuildCheckpoint {
     }
 
     pub fn remove(folder: &Path) -> Result<()> {
-        fs::remove_file(folder.join(FILE)).map_err(Error::io(folder))
+        let path = folder.join(FILE);
+        fs::remove_file(&path).map_err(Error::io(&path))
     }
 }

@@ -4,7 +4,7 @@ use hnsw_rs::prelude::{Distance, Hnsw};
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::space::{Member, PartitionCodes, Space};
+use super::space::{PartitionCodes, PartitionPoint, Space};
 use crate::Result;
 use crate::graph::{self, DEGREE};
 
@@ -31,9 +31,9 @@ pub fn rows_per_entry(rows: usize) -> usize {
 /// The points that `hnsw_rs` holds are positions in one table of codes, not vectors.
 struct MemberDistance<'a>(&'a PartitionCodes<'a>);
 
-impl Distance<Member> for MemberDistance<'_> {
+impl Distance<PartitionPoint> for MemberDistance<'_> {
     #[inline]
-    fn eval(&self, a: &[Member], b: &[Member]) -> f32 {
+    fn eval(&self, a: &[PartitionPoint], b: &[PartitionPoint]) -> f32 {
         self.0.between(a[0], b[0])
     }
 }

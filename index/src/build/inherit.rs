@@ -113,7 +113,7 @@ impl<'a> InheritedGraph<'a> {
         Ok(entries)
     }
 
-    /// Gives each of these earlier nodes edges to where its lost neighbours led.
+    /// Gives each of these earlier nodes edges to where its lost neighbors led.
     fn repair_edges(&self, space: &Space, nodes: &[u32], edges: &mut [u32]) {
         let bridges = nodes.par_iter().map(|&before| {
             let node = self.successors[before as usize];

@@ -1,6 +1,6 @@
 //! Numbers the nodes partition by partition.
 //!
-//! In the order of the rows, a search's neighbours lie all over the files, and at a million rows
+//! In the order of the rows, a search's neighbors lie all over the files, and at a million rows
 //! most of its time goes to misses in the page tables. In this order they lie together.
 
 use std::path::Path;

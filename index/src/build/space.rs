@@ -118,7 +118,7 @@ pub struct PartitionCodes<'a> {
 }
 
 #[derive(Clone, Copy)]
-pub struct Member {
+pub struct PartitionPoint {
     at: u32,
     scale: f32,
     square: f32,
@@ -126,14 +126,14 @@ pub struct Member {
 
 impl PartitionCodes<'_> {
     /// `row` was at position `at` among the gathered rows.
-    pub fn member(&self, at: usize, row: u32) -> Member {
+    pub fn member(&self, at: usize, row: u32) -> PartitionPoint {
         let Point { scale, square, .. } = self.space.point(row);
-        Member { at: at as u32, scale, square }
+        PartitionPoint { at: at as u32, scale, square }
     }
 
     #[inline]
-    pub fn between(&self, a: Member, b: Member) -> f32 {
-        let point = |Member { at, scale, square }| Point {
+    pub fn between(&self, a: PartitionPoint, b: PartitionPoint) -> f32 {
+        let point = |PartitionPoint { at, scale, square }| Point {
             code: row_of(&self.codes, self.width, at),
             scale,
             square,

@@ -16,7 +16,7 @@ use crate::{Device, DownloadProgress, Error, Pooling, Precision, Result};
 const SAFETENSORS: &str = "model.safetensors";
 
 /// How to get a text encoder.
-pub struct Fetch<'a> {
+pub struct FetchOptions<'a> {
     pub device: Device,
     /// By default the one that suits the device.
     pub precision: Option<Precision>,
@@ -30,7 +30,10 @@ pub struct Fetch<'a> {
 ///
 /// A graph at the top of a repository is the model. One in `onnx/` is an export of the weights
 /// beside it, and graphs that are built from those are faster and take less memory.
-pub fn read(repository: &Repository, wanted: &Fetch) -> Result<(BundleManifest, Option<TempDir>)> {
+pub fn read(
+    repository: &Repository,
+    wanted: &FetchOptions,
+) -> Result<(BundleManifest, Option<TempDir>)> {
     let declarations = Declarations::read(repository)?;
     let score = declarations.score().map_err(|detail| repository.invalid(detail))?;
     let transformer = buildable(repository, &declarations, wanted)?;
@@ -53,7 +56,7 @@ pub fn read(repository: &Repository, wanted: &Fetch) -> Result<(BundleManifest, 
 fn buildable(
     repository: &Repository,
     declarations: &Declarations,
-    wanted: &Fetch,
+    wanted: &FetchOptions,
 ) -> Result<Result<Transformer, String>> {
     let mut dense = Vec::new();
     for module @ Module { class, path } in &declarations.other_modules {
@@ -81,7 +84,7 @@ fn buildable(
 fn build(
     repository: &Repository,
     declarations: &Declarations,
-    wanted: &Fetch,
+    wanted: &FetchOptions,
     transformer: &Transformer,
 ) -> Result<(TextSpec, TempDir)> {
     let precision = wanted.precision.unwrap_or(match wanted.device {
@@ -115,7 +118,7 @@ fn build(
 fn take_graph(
     repository: &Repository,
     declarations: &Declarations,
-    wanted: &Fetch,
+    wanted: &FetchOptions,
     graph: String,
     precision: Precision,
 ) -> Result<TextSpec> {
@@ -142,7 +145,7 @@ fn take_graph(
 
 /// Best first. On CUDA, int8 operators run on the CPU. A shipped fp16 graph comes after fp32 there,
 /// since the server runs it on a CPU too.
-fn graph_names(wanted: &Fetch) -> impl Iterator<Item = (&'static str, Precision)> {
+fn graph_names(wanted: &FetchOptions) -> impl Iterator<Item = (&'static str, Precision)> {
     const FOR_THIS_PROCESSOR: &str = if cfg!(target_arch = "aarch64") {
         "model_qint8_arm64.onnx"
     } else {
@@ -165,7 +168,7 @@ fn graph_names(wanted: &Fetch) -> impl Iterator<Item = (&'static str, Precision)
 
 fn shipped_graph(
     repository: &Repository,
-    wanted: &Fetch,
+    wanted: &FetchOptions,
     folders: &[&str],
 ) -> Option<(String, Precision)> {
     let places =
@@ -173,7 +176,7 @@ fn shipped_graph(
     graph_names(wanted).flat_map(places).find(|(file, _)| repository.has(file))
 }
 
-fn no_graph(repository: &Repository, wanted: &Fetch, obstacle: &str) -> Error {
+fn no_graph(repository: &Repository, wanted: &FetchOptions, obstacle: &str) -> Error {
     let others =
         Vec::from_iter(repository.files.iter().filter(|file| file.ends_with(".onnx")).cloned());
     repository.invalid(match &others[..] {

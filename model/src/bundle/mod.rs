@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use declarations::TextOverrides;
-pub use encoder::Fetch;
+pub use encoder::FetchOptions;
 use manifest::{BundleManifest, MANIFEST};
 pub use manifest::{Link, ScoreKind};
 use repository::Repository;
@@ -54,7 +54,7 @@ impl Bundle {
     }
 
     /// Finds, downloads or builds a model. Also returns the source, pinned to the revision used.
-    pub fn fetch(source: &ModelSource, mut wanted: Fetch) -> Result<(Self, ModelSource)> {
+    pub fn fetch(source: &ModelSource, mut wanted: FetchOptions) -> Result<(Self, ModelSource)> {
         wanted.overrides = wanted.overrides.or(source.known_settings());
         let folder = match source {
             ModelSource::Folder(folder) => folder,
@@ -82,7 +82,7 @@ impl Bundle {
         bundle.check_links().map(|()| (bundle, source.clone()))
     }
 
-    fn of_encoder(repository: &Repository, wanted: &Fetch) -> Result<Self> {
+    fn of_encoder(repository: &Repository, wanted: &FetchOptions) -> Result<Self> {
         let (manifest, built) = encoder::read(repository, wanted)?;
         let bundle = Self::new(built.as_ref().map_or(repository.folder, TempDir::path), manifest)?;
         Ok(Self { temporary: built.map(Arc::new), ..bundle })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nalgebra::{DMatrix, DVector};
 
-use super::interface::{History, PendingEmbedding, UserEncoder, stored_row};
+use super::interface::{EncoderHistory, PendingEmbedding, UserEncoder, stored_row};
 use crate::bundle::{AlsSpec, MOST_STEPS};
 use crate::scoring::history::WeightedRow;
 use crate::{Error, Model, Result, Rows, UserFeatures};
@@ -18,7 +18,7 @@ impl UserEncoder for AlsSpec {
         model: &Model,
         user: UserFeatures,
         items: &dyn Rows,
-        history: History,
+        history: EncoderHistory,
     ) -> Result<PendingEmbedding> {
         let events = history.filter(|&(row, _)| items.vector(row).is_some());
         let numbers = match fold_in(model, self, items, events)? {

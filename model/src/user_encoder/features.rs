@@ -1,6 +1,6 @@
 //! For a bundle that is only a reranker: the embedding has no query, just the user's features.
 
-use super::interface::{History, PendingEmbedding, UserEncoder};
+use super::interface::{EncoderHistory, PendingEmbedding, UserEncoder};
 use crate::{Model, Result, Rows, UserFeatures};
 
 pub struct FeaturesOnly;
@@ -11,7 +11,7 @@ impl UserEncoder for FeaturesOnly {
         model: &Model,
         user: UserFeatures,
         _: &dyn Rows,
-        _: History,
+        _: EncoderHistory,
     ) -> Result<PendingEmbedding> {
         Ok(PendingEmbedding::done(model, user, Some(Vec::new())))
     }

@@ -1,6 +1,6 @@
 //! An ONNX user tower, fed the history's ids, vectors or text, and the user's fields.
 
-use super::interface::{History, Pending, PendingEmbedding, UserEncoder};
+use super::interface::{EncoderHistory, Pending, PendingEmbedding, UserEncoder};
 use crate::bundle::{GraphSpec, InputSource};
 use crate::scoring::history::WeightedRow;
 use crate::tower::{HistoryStep, InputSources, TowerInput};
@@ -15,7 +15,7 @@ impl UserEncoder for GraphSpec {
         model: &Model,
         user: UserFeatures,
         items: &dyn Rows,
-        history: History,
+        history: EncoderHistory,
     ) -> Result<PendingEmbedding> {
         let reads_tokens = self.tokens.is_some();
         let events = history.filter(|&(row, _)| reads_tokens || items.vector(row).is_some());

@@ -5,7 +5,7 @@ use crate::tower::TowerInput;
 use crate::{Model, Result, Rows, UserEmbedding, UserFeatures};
 
 /// A user's events, the latest first.
-pub type History<'a> = &'a mut dyn Iterator<Item = WeightedRow>;
+pub type EncoderHistory<'a> = &'a mut dyn Iterator<Item = WeightedRow>;
 
 /// Turns a user and a history into a user embedding.
 pub trait UserEncoder: Sync {
@@ -15,7 +15,7 @@ pub trait UserEncoder: Sync {
         model: &Model,
         user: UserFeatures,
         items: &dyn Rows,
-        history: History,
+        history: EncoderHistory,
     ) -> Result<PendingEmbedding>;
 
     /// The most heap that a history of so many events takes, beside the embedding itself.

@@ -1,6 +1,6 @@
 //! The user's row in the bundle's table, or else the mean of the history's vectors.
 
-use super::interface::{History, PendingEmbedding, UserEncoder, stored_row};
+use super::interface::{EncoderHistory, PendingEmbedding, UserEncoder, stored_row};
 use crate::scoring::history::standing;
 use crate::{Model, Result, Rows, UserFeatures};
 
@@ -17,14 +17,14 @@ impl UserEncoder for StoredOrMean {
         model: &Model,
         user: UserFeatures,
         items: &dyn Rows,
-        history: History,
+        history: EncoderHistory,
     ) -> Result<PendingEmbedding> {
         let numbers = stored_row(model, &user)?.or_else(|| mean(model.dim, items, history));
         Ok(PendingEmbedding::done(model, user, numbers))
     }
 }
 
-fn mean(dim: usize, items: &dyn Rows, history: History) -> Option<Vec<f32>> {
+fn mean(dim: usize, items: &dyn Rows, history: EncoderHistory) -> Option<Vec<f32>> {
     let events = history.filter(|&(row, _)| items.vector(row).is_some());
     let (mut sums, mut total) = (vec![0.0; dim], 0.0);
     for (age, (row, weight)) in (0..).zip(standing(events).take(MOST_EVENTS)) {

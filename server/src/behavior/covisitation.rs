@@ -17,10 +17,10 @@ use crate::store::ArrayWriter;
 const KEPT: usize = 100;
 const SEQUENCE_WINDOW: usize = 10;
 const STEP_DECAY: f32 = 0.7;
-const BACKWARD_SHARE: f32 = 0.5;
+const BACKWARD_WEIGHT: f32 = 0.5;
 /// Lines of one basket are a co-visit if they are no more steps apart than this.
 const BASKET_WINDOW: usize = 100;
-/// Lines that were added one after the other say most of each other. Distant ones count this much.
+/// The least weight of two distant lines of a basket. Adjacent ones weigh 1.
 const DISTANT_LINE: f32 = 0.25;
 /// Added to both counts, so that one chance co-visit of two rare items is not a certainty.
 const SMOOTHING: f32 = 3.0;
@@ -40,7 +40,7 @@ pub struct Covisit {
 impl Covisit {
     /// As a sign of what comes next.
     pub fn strength(&self) -> f32 {
-        self.forward + BACKWARD_SHARE * self.backward
+        self.forward + BACKWARD_WEIGHT * self.backward
     }
 }
 
@@ -96,7 +96,7 @@ impl Relation {
     /// Gives each row near the like, with its weight and whether it comes before.
     fn around(
         self,
-        Posting { history, at, share }: Posting,
+        Posting { history, at, damping }: Posting,
         mut count_covisit: impl FnMut(u32, f32, bool),
     ) {
         let own = history[at];
@@ -110,7 +110,7 @@ impl Relation {
             if other.row == own.row || !other.is_liked() {
                 continue;
             }
-            let weight = || share * (own.weight * other.weight).sqrt();
+            let weight = || damping * (own.weight * other.weight).sqrt();
             match self {
                 Self::Sequence => count_covisit(
                     other.row,
@@ -127,7 +127,7 @@ impl Relation {
     }
 }
 
-/// About the share of an item's baskets that hold the other, discounted as far as chance explains
+/// About the fraction of an item's baskets that hold the other, discounted as far as chance explains
 /// it. It is squared, so that in a cart one close companion outweighs many loose ones.
 fn basket_affinity(met: f32, by_chance: f32, own_count: f32, other_count: f32) -> f32 {
     let beyond_chance = met * (met / (met + by_chance));

@@ -51,7 +51,7 @@ impl Decay {
     }
 
     /// An event with no time does not fade.
-    pub fn share(&self, time: i64) -> f64 {
+    pub fn factor(&self, time: i64) -> f64 {
         let Some(half_life) = self.half_life.filter(|_| time != NO_TIME && time < self.latest)
         else {
             return 1.0;
@@ -69,7 +69,7 @@ mod tests {
     /// With a half-life of one second, after four seconds of busy traffic and then these events.
     fn shares(later: &[i64]) -> [f64; 2] {
         let decay = Decay::new(&latest_times((0..=4000).chain(later.iter().copied())), Some(1.0));
-        [4000, 2000].map(|time| (decay.share(time) * 1e4).round() / 1e4)
+        [4000, 2000].map(|time| (decay.factor(time) * 1e4).round() / 1e4)
     }
 
     #[test]

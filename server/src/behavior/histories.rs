@@ -161,13 +161,13 @@ impl<'a> Histories<'a> {
         self.lengths.iter().map(|&length| length as usize).sum()
     }
 
-    /// About the time that `share` of the timed events come before. `None` if none has a time.
-    pub fn time_at(&self, share: f64) -> Option<i64> {
-        self.time_among(share, |_| true)
+    /// About the time that `fraction` of the timed events come before. `None` if none has a time.
+    pub fn time_at(&self, fraction: f64) -> Option<i64> {
+        self.time_among(fraction, |_| true)
     }
 
     /// The same among the events that `counts` takes.
-    pub fn time_among(&self, share: f64, counts: impl Fn(&HistoryEvent) -> bool) -> Option<i64> {
+    pub fn time_among(&self, fraction: f64, counts: impl Fn(&HistoryEvent) -> bool) -> Option<i64> {
         let times = || {
             let events = self.users().flat_map(|user| self.events(user));
             events
@@ -177,6 +177,6 @@ impl<'a> Histories<'a> {
         };
         let mut sample = Vec::from_iter(times().step_by(times().count() / TIME_SAMPLE + 1));
         sample.sort_unstable();
-        sample.get((share * sample.len() as f64) as usize).or(sample.last()).copied()
+        sample.get((fraction * sample.len() as f64) as usize).or(sample.last()).copied()
     }
 }

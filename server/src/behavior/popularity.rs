@@ -9,7 +9,7 @@ use nextup_index::mapped::MappedMut;
 use serde::{Deserialize, Serialize};
 
 use super::decay::{Decay, latest_times};
-use super::postings::{Posting, Postings, share_of};
+use super::postings::{Posting, Postings, damping_of};
 use super::{Histories, HistoryEvent, NO_TIME};
 use crate::store::{ArrayWriter, now_millis};
 
@@ -20,8 +20,8 @@ const DAY: f64 = 86_400.0;
 const HALF_LIVES: [f64; 7] =
     [365.0 * DAY, 90.0 * DAY, 30.0 * DAY, 7.0 * DAY, 2.0 * DAY, DAY / 2.0, DAY / 8.0];
 pub const USUAL_HALF_LIFE: f64 = 30.0 * DAY;
-/// A half-life is judged by how well the earlier events predict this share of the latest.
-const LATEST_SHARE: f64 = 0.05;
+/// A half-life is judged by how well the earlier events predict this fraction of the latest.
+const HOLDOUT_FRACTION: f64 = 0.05;
 const FEWEST_LATEST: f64 = 50.0;
 /// The chance that is spread over all items, so that a surprise costs only so much.
 const SMOOTHING: f64 = 0.1;
@@ -55,7 +55,7 @@ pub enum HalfLife {
 impl HalfLife {
     /// `None` if nothing decays.
     pub(super) fn seconds(self, histories: &Histories) -> Result<Option<f64>> {
-        Ok(match (self, histories.time_at(1.0 - LATEST_SHARE)) {
+        Ok(match (self, histories.time_at(1.0 - HOLDOUT_FRACTION)) {
             (Self::Never, _) | (_, None) => None,
             (Self::Seconds(seconds), _) => Some(seconds),
             (Self::Tuned, Some(cutoff)) => tune(histories, cutoff)?,
@@ -75,10 +75,10 @@ pub fn write(
         MappedMut::<Popularity>::create(&folder.join(BY_ROW), postings.rows() as usize)?;
     for (row, slot) in (0..).zip(table.iter_mut()) {
         let mut sums = [0.0; 3];
-        for Posting { history, at, share } in postings.of_row(row) {
-            let weight = f64::from(history[at].weight * share);
+        for Posting { history, at, damping } in postings.of_row(row) {
+            let weight = f64::from(history[at].weight * damping);
             sums[0] += weight;
-            sums[1] += weight * decay.share(history[at].time);
+            sums[1] += weight * decay.factor(history[at].time);
             sums[2] += weight * 0.5f64.powi((history.len() - 1 - at).min(64) as i32);
         }
         let [count, decayed, late] = sums.map(|sum| sum as f32);
@@ -100,8 +100,8 @@ pub fn latest_time(histories: &Histories) -> Option<i64> {
 
 fn liked<'a>(histories: &'a Histories) -> impl Iterator<Item = (&'a HistoryEvent, f64)> {
     histories.users().map(|user| histories.events(user)).flat_map(|history| {
-        let share = f64::from(share_of(history));
-        history.iter().filter(|event| event.is_liked()).map(move |event| (event, share))
+        let damping = f64::from(damping_of(history));
+        history.iter().filter(|event| event.is_liked()).map(move |event| (event, damping))
     })
 }
 
@@ -110,7 +110,7 @@ fn tune(histories: &Histories, cutoff: i64) -> Result<Option<f64>> {
     let latest = || liked(histories).filter(|(event, _)| event.time >= cutoff);
     let earlier = || liked(histories).filter(|(event, _)| event.time < cutoff);
     let count = |events: &mut dyn Iterator<Item = (&HistoryEvent, f64)>| {
-        events.map(|(_, share)| share).sum::<f64>()
+        events.map(|(_, damping)| damping).sum::<f64>()
     };
     let timed_earlier = count(&mut earlier().filter(|(event, _)| event.time != NO_TIME));
     if count(&mut latest()).min(timed_earlier) < FEWEST_LATEST {
@@ -122,14 +122,15 @@ fn tune(histories: &Histories, cutoff: i64) -> Result<Option<f64>> {
     for half_life in [None].into_iter().chain(HALF_LIVES.map(Some)) {
         let decay = Decay::new(&times, half_life);
         sums.fill(0.0);
-        for (event, share) in earlier() {
-            sums[event.row as usize] += f64::from(event.weight) * share * decay.share(event.time);
+        for (event, damping) in earlier() {
+            sums[event.row as usize] +=
+                f64::from(event.weight) * damping * decay.factor(event.time);
         }
         let total = sums.iter().sum::<f64>().max(f64::MIN_POSITIVE);
         let chance = |row: u32| {
             (1.0 - SMOOTHING) * sums[row as usize] / total + SMOOTHING / sums.len() as f64
         };
-        let likelihood = latest().map(|(event, share)| share * chance(event.row).ln()).sum();
+        let likelihood = latest().map(|(event, damping)| damping * chance(event.row).ln()).sum();
         if likelihood > best.0 {
             best = (likelihood, half_life);
         }

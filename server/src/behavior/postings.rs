@@ -29,7 +29,7 @@ pub struct Posting<'a> {
     pub history: &'a [HistoryEvent],
     pub at: usize,
     /// From 0 to 1: how much the like counts, beside its weight.
-    pub share: f32,
+    pub damping: f32,
 }
 
 impl<'a> Postings<'a> {
@@ -64,13 +64,13 @@ impl<'a> Postings<'a> {
         let likes = &self.likes[start as usize..self.ends[row as usize] as usize];
         likes.chunk_by(|a, b| a.user == b.user).flat_map(|of_user| {
             let history = self.histories.events(of_user[0].user);
-            let share = share_of(history) * (FULL_REPEATS / of_user.len() as f32).min(1.0);
-            of_user.iter().map(move |like| Posting { history, at: like.at as usize, share })
+            let damping = damping_of(history) * (FULL_REPEATS / of_user.len() as f32).min(1.0);
+            of_user.iter().map(move |like| Posting { history, at: like.at as usize, damping })
         })
     }
 }
 
 /// How much each event of this history counts.
-pub fn share_of(history: &[HistoryEvent]) -> f32 {
+pub fn damping_of(history: &[HistoryEvent]) -> f32 {
     (FULL_HISTORY / history.len() as f32).min(1.0)
 }

@@ -106,12 +106,13 @@ impl Budget {
         let import_bytes = IMPORT_BYTES.max(self.host_bytes / 16);
         let total_bytes = self.host_bytes.saturating_sub(import_bytes) / 2;
         let (process_bytes, sql_bytes) = (PROCESS_BYTES, SQL_BYTES);
-        let room = total_bytes.saturating_sub(process_bytes + sql_bytes);
+        let available = total_bytes.saturating_sub(process_bytes + sql_bytes);
         let threads_in = |bytes: u64| ((bytes / SEARCH_BYTES) as usize).clamp(1, self.cores.max(1));
 
         // Rounding the threads' bytes would let a larger budget leave less for the model.
-        let search_bytes = (room / 16).clamp(SEARCH_BYTES, self.cores.max(1) as u64 * SEARCH_BYTES);
-        let request_bytes = (room / 7).max(LEAST_REQUEST_BYTES);
+        let search_bytes =
+            (available / 16).clamp(SEARCH_BYTES, self.cores.max(1) as u64 * SEARCH_BYTES);
+        let request_bytes = (available / 7).max(LEAST_REQUEST_BYTES);
         let serving = ServingShare {
             total_bytes,
             process_bytes,
@@ -119,19 +120,19 @@ impl Budget {
             overlay_bytes: OVERLAY_BYTES,
             search_bytes,
             request_bytes,
-            model_bytes: room.saturating_sub(OVERLAY_BYTES + search_bytes + request_bytes),
+            model_bytes: available.saturating_sub(OVERLAY_BYTES + search_bytes + request_bytes),
             parallel_searches: threads_in(search_bytes),
         };
-        let chunk_bytes = (room / 32).clamp(Self::LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES);
+        let chunk_bytes = (available / 32).clamp(Self::LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES);
         let job = JobShare {
             total_bytes,
             process_bytes,
             sql_bytes,
             chunk_bytes,
-            model_bytes: room.saturating_sub(chunk_bytes),
+            model_bytes: available.saturating_sub(chunk_bytes),
             // A tenth is left for the holes that one partition's graph leaves to the next.
-            graph_bytes: room / 10 * 9,
-            threads: threads_in(room / 2),
+            graph_bytes: available / 10 * 9,
+            threads: threads_in(available / 2),
         };
         BudgetSplit { budget_bytes: self.host_bytes, serving, job, import_bytes }
     }

@@ -8,7 +8,7 @@ use nextup_model::Copying;
 use super::checkpoint::Checkpoint;
 use super::state::Build;
 use crate::generation::{self, BuildSettings, BundleNames};
-use crate::inference::{self, Chosen};
+use crate::inference::{self, ChosenModel};
 use crate::store::{files, now_millis};
 
 pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
@@ -43,7 +43,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
 }
 
 /// This may download the model, and build its graphs in the job's folder.
-fn choose_model(Build { job, choice, .. }: &Build) -> Result<Chosen> {
+fn choose_model(Build { job, choice, .. }: &Build) -> Result<ChosenModel> {
     let progress = job.progress.clone();
     let downloading =
         Arc::new(move |done, total: u64| progress.advance(done as f64 / total.max(1) as f64));

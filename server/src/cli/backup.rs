@@ -14,7 +14,7 @@ use crate::store::{DataDir, Database};
 pub async fn run(settings: &Settings, output: Output, folder: &Path) -> Result<()> {
     let (dir, target) = (settings.dir()?, DataDir::new(folder)?);
     let database = Database::open_existing(&dir).await?;
-    let _no_imports = import::take_turn(&database, &dir, &show_import()).await?;
+    let _no_imports = import::lock_imports(&database, &dir, &show_import()).await?;
     let backup = back_up(&database, &dir, &target).await?;
     let Backup { items, events, generations, warnings } = &backup;
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));

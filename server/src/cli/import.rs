@@ -242,13 +242,13 @@ fn outcome(skipped_rows: u64, dry_run: bool, stored: String) -> String {
 pub fn show_import() -> OnImportProgress {
     let meter = Meter::new();
     Arc::new(move |phase, done, total| {
-        let (activity, detail) = match phase {
+        let (label, detail) = match phase {
             Phase::Reading => ("reading", ByteSize(done).to_string()),
             Phase::Merging => ("merging", format!("{done} rows")),
             Phase::Sending => ("sending", ByteSize(done).to_string()),
             Phase::Storing => ("storing", ByteSize(done).to_string()),
         };
-        meter.show(activity, total.map_or(0.0, |total| done as f64 / total.max(1) as f64), detail);
+        meter.show(label, total.map_or(0.0, |total| done as f64 / total.max(1) as f64), detail);
     })
 }
 

@@ -10,7 +10,7 @@ use super::output::Meter;
 use super::settings::Settings;
 use super::worker::termination;
 use crate::build::{Report, Stage};
-use crate::jobs::{Job, Queue, Request, Status, Supervisor};
+use crate::jobs::{Job, JobRequest, Queue, Status, Supervisor};
 use crate::store::{Database, LockKind};
 
 const POLL: Duration = Duration::from_millis(50);
@@ -19,7 +19,7 @@ const POLL: Duration = Duration::from_millis(50);
 pub async fn run(
     settings: &Settings,
     database: &Database,
-    request: impl Into<Request>,
+    request: impl Into<JobRequest>,
 ) -> Result<Job> {
     if settings.names_a_budget && settings.dir()?.try_lock(LockKind::Supervisor)?.is_none() {
         tracing::warn!("a worker is running already, and the job keeps to that worker's budget");

@@ -85,17 +85,17 @@ impl Meter {
         }
     }
 
-    pub fn show(&self, activity: &str, share: f64, detail: String) {
+    pub fn show(&self, label: &str, fraction: f64, detail: String) {
         if self.bar.is_hidden() {
             let mut logged = self.logged.lock();
             if logged.elapsed() >= LOG_EVERY {
                 *logged = Instant::now();
-                tracing::info!("{activity}: {:.0}% {detail}", share * 100.0);
+                tracing::info!("{label}: {:.0}% {detail}", fraction * 100.0);
             }
         } else {
-            self.bar.set_prefix(activity.to_owned());
+            self.bar.set_prefix(label.to_owned());
             self.bar.set_message(detail);
-            self.bar.set_position((share * STEPS as f64) as u64);
+            self.bar.set_position((fraction * STEPS as f64) as u64);
         }
     }
 

@@ -15,7 +15,7 @@ use crate::store::RowSet;
 
 const FEWEST_USERS: usize = 100;
 const MOST_USERS: usize = 20_000;
-/// Where each takes a run of a user tower or a ranker.
+/// The limit when each user needs a run of a user tower or a reranker.
 const MOST_USERS_OF_GRAPHS: usize = 4000;
 const K: usize = 10;
 

@@ -17,8 +17,8 @@ use crate::error::api_bail;
 use crate::generation::Tuning;
 use crate::store::timestamp;
 
-/// By default, a split by time holds out this share of the events.
-const LATEST_SHARE: f64 = 0.1;
+/// By default, a split by time holds out this fraction of the events.
+const HOLDOUT_FRACTION: f64 = 0.1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evaluation {
@@ -42,10 +42,10 @@ pub struct Evaluation {
 struct HoldOut<'a> {
     for_tuning: Histories<'a>,
     for_tables: Histories<'a>,
-    questions: Questions<'a>,
+    questions: TestCases<'a>,
 }
 
-enum Questions<'a> {
+enum TestCases<'a> {
     Items(Vec<Case<'a>>),
     Baskets(Vec<Basket<'a>>),
 }
@@ -60,8 +60,8 @@ pub fn evaluate(
     let Protocol { task, split, k, max_users, .. } = protocol;
     let whole = file.whole()?;
     // Orders may come nightly, long after the views that fill the end of the log.
-    let usual =
-        whole.time_among(1.0 - LATEST_SHARE, |event| task == Task::NextItem || event.basket != 0);
+    let usual = whole
+        .time_among(1.0 - HOLDOUT_FRACTION, |event| task == Task::NextItem || event.basket != 0);
     let cutoff = match (split, usual) {
         (Split::LeaveOneOut, _) => None,
         (Split::Time, Some(usual)) => Some(protocol.cutoff.unwrap_or(timestamp(usual))),
@@ -75,7 +75,7 @@ pub fn evaluate(
         None => leave_one_out(&whole, max_users)?,
     };
     match &questions {
-        Questions::Items(cases) if cases.is_empty() => {
+        TestCases::Items(cases) if cases.is_empty() => {
             let wanted = if cutoff.is_some() {
                 "two events, the last after the cutoff"
             } else {
@@ -86,7 +86,7 @@ pub fn evaluate(
                 "no user has {wanted}, on items of the generation; see `nextup import events`"
             );
         }
-        Questions::Baskets(baskets) if baskets.is_empty() => {
+        TestCases::Baskets(baskets) if baskets.is_empty() => {
             let wanted = if task == Task::NextBasket {
                 "follows another of its user"
             } else {
@@ -106,26 +106,26 @@ pub fn evaluate(
     let (overlay, scoring) = (subject.overlay, subject.scoring(&behavior, &blend));
 
     let mut strategies = BTreeMap::new();
-    let (rows, share) = (overlay.existing_rows(), 0.5 / task.methods().len() as f64);
+    let (rows, fraction) = (overlay.existing_rows(), 0.5 / task.methods().len() as f64);
     for &method in task.methods() {
-        let start = 0.5 + share * strategies.len() as f64;
-        let progress = &|done| progress(start + share * done);
+        let start = 0.5 + fraction * strategies.len() as f64;
+        let progress = &|done| progress(start + fraction * done);
         let scores = match &questions {
-            Questions::Items(cases) => {
+            TestCases::Items(cases) => {
                 metrics::ranks(scoring, &rows, cases, method.strategy(), k, progress)?
                     .scores(scoring, cases)
             }
-            Questions::Baskets(baskets) => {
+            TestCases::Baskets(baskets) => {
                 baskets::scores(scoring, baskets, task, method, k, progress)?
             }
         };
         strategies.insert(method, scores);
     }
     let (users, cold_users) = match &questions {
-        Questions::Items(cases) => {
+        TestCases::Items(cases) => {
             (cases.len(), cases.iter().filter(|case| case.is_cold(&behavior)).count())
         }
-        Questions::Baskets(baskets) => {
+        TestCases::Baskets(baskets) => {
             (baskets.len(), baskets.iter().filter(|basket| basket.is_cold(task, &behavior)).count())
         }
     };
@@ -158,7 +158,7 @@ fn leave_one_out<'a>(whole: &Histories<'a>, max_users: usize) -> Result<HoldOut<
     Ok(HoldOut {
         for_tuning: without_last(1)?,
         for_tables: without_last(2)?,
-        questions: Questions::Items(cases),
+        questions: TestCases::Items(cases),
     })
 }
 
@@ -178,9 +178,9 @@ fn split_at<'a>(
         let users = sample(whole.users().filter(|&user| case(user).is_some()), max_users, |user| {
             whole.hash(user)
         });
-        Questions::Items(users.into_iter().filter_map(case).collect())
+        TestCases::Items(users.into_iter().filter_map(case).collect())
     } else {
-        Questions::Baskets(baskets::since(whole, task, cutoff, max_users))
+        TestCases::Baskets(baskets::since(whole, task, cutoff, max_users))
     };
     Ok(HoldOut { for_tuning: before()?, for_tables: before()?, questions })
 }

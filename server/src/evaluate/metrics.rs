@@ -27,7 +27,7 @@ pub struct Accuracy {
 pub struct Scores {
     #[serde(flatten)]
     pub all: Accuracy,
-    /// The share of the items that was recommended to anyone.
+    /// The fraction of the items that was recommended to anyone.
     pub coverage: f64,
     /// For the users whose held-out item has no event in the tables, if there are any.
     pub cold: Option<Accuracy>,

@@ -7,12 +7,12 @@ use crate::generation::Blend;
 use crate::recommend::ScoringContext;
 use crate::serving::Overlay;
 
-/// Hears the share of the work that is done.
+/// Hears the fraction of the work that is done.
 pub type OnProgress<'a> = &'a (dyn Fn(f64) + Sync);
 
 pub const SEEN_ELSEWHERE: &str = "a model trained elsewhere may have seen the held-out events";
 
-/// A generation to measure, with its user tower and ranker if it has any.
+/// A generation to measure, with its user tower and reranker if it has any.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub overlay: &'a Overlay,

@@ -24,7 +24,7 @@ fn with_feature_names<'de, D: Deserializer<'de>>(
 ) -> Result<Option<StoredRanker>, D::Error> {
     let names = "similarity_to_lead similarity_to_runner_up similarity_to_recent \
         similarity_to_lasting greatest_similarity covisits_after_lead covisits_before_lead \
-        covisits_of_runner_up covisits_of_recent covisits_of_lasting covisits_of_neighbours \
+        covisits_of_runner_up covisits_of_recent covisits_of_lasting covisits_of_neighbors \
         two_hops_from_recent two_hops_from_lasting count late_count decayed_count lead_count \
         lead_late_count history_length lead_to_runner_up";
     let mut ranker = Option::<StoredRanker>::deserialize(json)?;

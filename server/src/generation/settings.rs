@@ -12,7 +12,7 @@ pub struct BuildSettings {
     /// Where the bundle came from, pinned to a revision.
     pub model: ModelSource,
     pub fingerprint: String,
-    /// Format 1 does not say.
+    /// Absent in format 1.
     #[serde(default)]
     pub precision: Option<PrecisionSetting>,
     /// When a job first took up this bundle, in Unix milliseconds.

@@ -18,6 +18,6 @@ pub use events::{EventFields, EventImport, ImportedEvents, RatingField, RatingSc
 pub use files::Files;
 pub use items::{Import, ImportedItems};
 pub use progress::{OnImportProgress, Phase};
-pub use spool::{finish_interrupted, is_under_way, take_turn};
+pub use spool::{finish_interrupted, is_under_way, lock_imports};
 pub use startup::StartupImport;
 pub use tombstones::import_tombstones;

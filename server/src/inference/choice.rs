@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use nextup_model::{
-    Bundle, Copying, Device, DownloadProgress, Fetch, ModelSource, Precision, TextOverrides,
+    Bundle, Copying, Device, DownloadProgress, FetchOptions, ModelSource, Precision, TextOverrides,
     TextSpec,
 };
 use serde::{Deserialize, Serialize};
@@ -29,7 +29,7 @@ pub struct ModelChoice {
     pub whitening: Option<bool>,
 }
 
-pub struct Chosen {
+pub struct ChosenModel {
     pub bundle: Bundle,
     pub source: ModelSource,
     pub precision: PrecisionSetting,
@@ -58,7 +58,7 @@ impl ModelChoice {
         budget: &Budget,
         scratch: &Path,
         progress: DownloadProgress,
-    ) -> Result<Chosen> {
+    ) -> Result<ChosenModel> {
         let (manifest, bundle) = match active {
             None => (None, None),
             // A damaged generation can be replaced by naming a model.
@@ -125,7 +125,7 @@ impl ModelChoice {
 
 impl Resolution<'_> {
     /// The precision may follow the device, and the model decides whether `auto` keeps its GPU.
-    fn with_device(&self, found: DeviceChoice, budget: &Budget) -> Result<Chosen> {
+    fn with_device(&self, found: DeviceChoice, budget: &Budget) -> Result<ChosenModel> {
         let lacks_memory = found.may_leave_gpu() && has_no_room_for_cuda(budget);
         let tried = if lacks_memory { Device::Cpu } else { found.device() };
         let chosen = match self.for_device(tried, &found) {
@@ -142,10 +142,10 @@ impl Resolution<'_> {
         {
             return self.for_device(Device::Cpu, &device);
         }
-        Ok(Chosen { device, ..chosen })
+        Ok(ChosenModel { device, ..chosen })
     }
 
-    fn for_device(&self, target: Device, device: &DeviceChoice) -> Result<Chosen> {
+    fn for_device(&self, target: Device, device: &DeviceChoice) -> Result<ChosenModel> {
         let (choice, inherited) = (self.choice, self.inherited.as_ref());
         let precision = (choice.precision)
             .or(inherited.map(|(manifest, _)| manifest.precision_setting()))
@@ -167,7 +167,7 @@ impl Resolution<'_> {
                 (Copying::Bytes, self.fetch(&source, target, precision.fixed(), overrides)?)
             }
         };
-        Ok(Chosen {
+        Ok(ChosenModel {
             bundle,
             source,
             precision,
@@ -246,7 +246,7 @@ impl Resolution<'_> {
         overrides: TextOverrides,
     ) -> Result<(Bundle, ModelSource)> {
         let (scratch, progress) = (self.scratch, self.progress.clone());
-        Ok(Bundle::fetch(source, Fetch { device, precision, overrides, scratch, progress })?)
+        Ok(Bundle::fetch(source, FetchOptions { device, precision, overrides, scratch, progress })?)
     }
 }
 

@@ -12,7 +12,7 @@ mod serving;
 mod trial;
 
 pub use cache::{CachedVector, VectorCache};
-pub use choice::{Chosen, ModelChoice};
+pub use choice::{ChosenModel, ModelChoice};
 pub use device::{DeviceChoice, GpuSkipped, gpu_not_used, precision_of};
 pub use encoded::{Encoded, keyed_vectors};
 pub use gpu::WorkerGpu;

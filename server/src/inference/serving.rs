@@ -127,11 +127,11 @@ impl ServingModel {
         if let Some(held) = self.find(generation) {
             return Ok(held);
         }
-        let (turn, this, generation) =
+        let (permit, this, generation) =
             (self.loading.clone().lock_owned().await, self.clone(), generation.clone());
         // A task of its own, so that a caller who gives up does not take the load with it.
         let loading = tokio::spawn(async move {
-            let _turn = turn;
+            let _permit = permit;
             match this.find(&generation) {
                 Some(held) => Ok(held),
                 None => this.load(generation).await,

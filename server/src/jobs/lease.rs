@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::queue::{JobRow, Queue};
-use super::request::Request;
+use super::request::JobRequest;
 use crate::build::Report;
 use crate::error::{ApiError, ErrorCode};
 use crate::store::{Database, On, Transaction, now_millis, sql};
@@ -33,7 +33,7 @@ pub struct Lease {
 
 pub struct Claimed {
     pub lease: Lease,
-    pub request: Request,
+    pub request: JobRequest,
     /// JSON, which the runner of its kind reads.
     pub checkpoint: String,
     pub report: Report,

@@ -27,7 +27,7 @@ pub use job::{Job, JobKind, Status};
 pub use queue::Queue;
 pub use reindex::ReindexRequest;
 pub use repair::Repair;
-pub use request::Request;
+pub use request::JobRequest;
 pub use schedule::Schedule;
 pub use settings::WorkerSettings;
 pub use supervisor::Supervisor;

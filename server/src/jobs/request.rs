@@ -11,12 +11,12 @@ use crate::build::{PlannedStage, REINDEX_STAGES};
 /// Its JSON does not name the kind, which the jobs table has a column for.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(untagged)]
-pub enum Request {
+pub enum JobRequest {
     Reindex(Box<ReindexRequest>),
     Evaluate(EvaluateRequest),
 }
 
-impl Request {
+impl JobRequest {
     pub(super) fn from_json(kind: JobKind, json: &str) -> Result<Self> {
         Ok(match kind {
             JobKind::Reindex => Self::Reindex(serde_json::from_str(json)?),
@@ -49,13 +49,13 @@ impl Request {
     }
 }
 
-impl From<&ReindexRequest> for Request {
+impl From<&ReindexRequest> for JobRequest {
     fn from(request: &ReindexRequest) -> Self {
         Self::Reindex(Box::new(request.clone()))
     }
 }
 
-impl From<&EvaluateRequest> for Request {
+impl From<&EvaluateRequest> for JobRequest {
     fn from(request: &EvaluateRequest) -> Self {
         Self::Evaluate(request.clone())
     }

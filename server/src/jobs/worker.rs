@@ -10,7 +10,7 @@ use tokio::time::sleep;
 
 use super::lease::{Claimed, LeaseLost};
 use super::queue::Queue;
-use super::request::Request;
+use super::request::JobRequest;
 use super::running::{JobOutcome, RunningJob};
 use super::settings::WorkerSettings;
 use super::stores::Stores;
@@ -58,12 +58,12 @@ pub async fn work(settings: &WorkerSettings, stop: impl Future<Output = ()>) -> 
     Ok(())
 }
 
-async fn run(job: &RunningJob<'_>, request: Request, checkpoint: &str) -> Result<JobOutcome> {
+async fn run(job: &RunningJob<'_>, request: JobRequest, checkpoint: &str) -> Result<JobOutcome> {
     let threads = job.settings.budget.split().job.threads;
     rayon::ThreadPoolBuilder::new().num_threads(threads).build_global()?;
     match request {
-        Request::Reindex(request) => reindex::run(job, &request, checkpoint).await,
-        Request::Evaluate(request) => evaluate::run(job, request).await,
+        JobRequest::Reindex(request) => reindex::run(job, &request, checkpoint).await,
+        JobRequest::Evaluate(request) => evaluate::run(job, request).await,
     }
 }
 

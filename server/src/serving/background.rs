@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::manager::GenerationManager;
 use super::position;
 use super::repeat::repeat;
-use crate::store::{DataDir, Database, LockKind, MemberRole, Members};
+use crate::store::{Cluster, DataDir, Database, LockKind, MemberRole};
 
 const POLL: Duration = Duration::from_millis(100);
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
@@ -58,10 +58,9 @@ pub async fn keep_current(manager: &GenerationManager, database: &Database, dir:
         manager.archive().probe().await
     });
     let as_replica = async {
-        if database.is_shared() {
-            let members = Members::new(database, dir);
+        if let Some(cluster) = Cluster::of(database, dir) {
             tokio::join!(
-                repeat("tell the other machines of this one", || heartbeat(manager, &members)),
+                repeat("tell the other machines of this one", || heartbeat(manager, &cluster)),
                 repeat("empty the local cache", || clean_up(manager, dir))
             );
         }
@@ -70,10 +69,10 @@ pub async fn keep_current(manager: &GenerationManager, database: &Database, dir:
 }
 
 /// Returns when the position has changed, or when the next heartbeat is due.
-async fn heartbeat(manager: &GenerationManager, members: &Members) -> Result<()> {
+async fn heartbeat(manager: &GenerationManager, cluster: &Cluster) -> Result<()> {
     let position = || manager.active().map(|searcher| searcher.position());
     let (announced, since) = (position(), Instant::now());
-    members.announce(MemberRole::Replica, announced).await?;
+    cluster.announce(MemberRole::Replica, announced).await?;
     loop {
         sleep(POLL).await;
         if position() != announced || since.elapsed() > HEARTBEAT_EVERY {
@@ -82,7 +81,7 @@ async fn heartbeat(manager: &GenerationManager, members: &Members) -> Result<()>
     }
 }
 
-/// What a job cleans up, for a data dir in which none runs.
+/// Does a job's clean-up on a replica that runs no jobs.
 async fn clean_up(manager: &GenerationManager, dir: &DataDir) -> Result<()> {
     sleep(CLEAN_UP_EVERY).await;
     let open = Vec::from_iter(manager.searchers.all().iter().map(|one| one.generation.id));

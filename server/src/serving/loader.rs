@@ -31,7 +31,7 @@ pub struct Loader {
     verifies_first: AtomicBool,
 }
 
-pub enum Verdict {
+pub enum Integrity {
     Intact,
     Damaged,
     /// It was damaged, and the object store's copy has taken its place on the disk.
@@ -94,10 +94,10 @@ impl Loader {
     }
 
     /// Checks the checksums of an open generation the first time, and its lengths after that.
-    pub async fn check(&self, searcher: &Arc<Searcher>) -> Result<Verdict> {
+    pub async fn check(&self, searcher: &Arc<Searcher>) -> Result<Integrity> {
         let (id, checked) = (searcher.generation.id, searcher.clone());
         if self.is_damaged(id) {
-            return Ok(Verdict::Damaged);
+            return Ok(Integrity::Damaged);
         }
         let report = blocking(move || {
             let Generation { folder, manifest, .. } = &*checked.generation;
@@ -109,14 +109,14 @@ impl Loader {
             // A generation that was removed meanwhile is not damaged.
             Ok(report.filter(|_| folder.exists()))
         });
-        let Some(report) = report.await? else { return Ok(Verdict::Intact) };
+        let Some(report) = report.await? else { return Ok(Integrity::Intact) };
         let replaced = match self.archive.fetch_again(id).await {
-            Ok(true) => Ok(Verdict::Replaced),
+            Ok(true) => Ok(Integrity::Replaced),
             Ok(false) => Err(ErrorCode::IntegrityCheck.because(&report).into()),
             Err(error) => Err(error.context(report.clone())),
         };
         match self.noting_damage(id, searcher.timeline, replaced) {
-            Err(error) if is_damage(&error) => Ok(Verdict::Damaged),
+            Err(error) if is_damage(&error) => Ok(Integrity::Damaged),
             replaced => {
                 replaced.inspect(|_| tracing::warn!("fetched generation {id} again: {report}"))
             }

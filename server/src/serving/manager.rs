@@ -8,8 +8,8 @@ use nextup_model::DeviceRequest;
 
 use super::feed::ChangeFeed;
 use super::kept::KeptGenerations;
-use super::loader::{Loader, Verdict};
-use super::open::{Editor, OpenSearchers};
+use super::loader::{Integrity, Loader};
+use super::open::{OpenSearchers, SearchersGuard};
 use super::searcher::Searcher;
 use super::vectors::VectorSupplier;
 use crate::budget::Budget;
@@ -176,9 +176,9 @@ impl GenerationManager {
     pub(super) async fn check_files(&self) -> Result<()> {
         for searcher in self.searchers.all().iter() {
             match self.loader.check(searcher).await? {
-                Verdict::Intact => {}
-                Verdict::Replaced => self.reopen(searcher).await?,
-                Verdict::Damaged => {
+                Integrity::Intact => {}
+                Integrity::Replaced => self.reopen(searcher).await?,
+                Integrity::Damaged => {
                     self.searchers.edit().await.close(|other| Arc::ptr_eq(other, searcher));
                 }
             }
@@ -211,14 +211,14 @@ impl GenerationManager {
         Ok(())
     }
 
-    async fn open(&self, editor: &Editor<'_>, id: i64) -> Result<Arc<Searcher>> {
+    async fn open(&self, editor: &SearchersGuard<'_>, id: i64) -> Result<Arc<Searcher>> {
         match self.find(id) {
             Some(searcher) => self.feed.catch_up(&searcher).await.map(|()| searcher),
             None => self.load(editor, id).await,
         }
     }
 
-    async fn load(&self, editor: &Editor<'_>, id: i64) -> Result<Arc<Searcher>> {
+    async fn load(&self, editor: &SearchersGuard<'_>, id: i64) -> Result<Arc<Searcher>> {
         let searcher = self.loader.load(id, self.feed.timeline().await?).await?;
         // The bulk of the changes goes in before writes start to wait for this searcher.
         for _ in 0..3 {

@@ -19,7 +19,7 @@ pub struct OpenSearchers {
 }
 
 /// The right to open, activate and close, which one task has at a time.
-pub struct Editor<'a> {
+pub struct SearchersGuard<'a> {
     searchers: &'a OpenSearchers,
     _guard: MutexGuard<'a, ()>,
 }
@@ -44,12 +44,12 @@ impl OpenSearchers {
         self.active().is_some_and(|active| Arc::ptr_eq(&active, searcher))
     }
 
-    pub async fn edit(&self) -> Editor<'_> {
-        Editor { searchers: self, _guard: self.editing.lock().await }
+    pub async fn edit(&self) -> SearchersGuard<'_> {
+        SearchersGuard { searchers: self, _guard: self.editing.lock().await }
     }
 }
 
-impl Editor<'_> {
+impl SearchersGuard<'_> {
     /// From now on writes wait for it. It may push out the oldest that is not active.
     pub fn add(&self, searcher: Arc<Searcher>) {
         let mut all = Vec::clone(&self.searchers.all());

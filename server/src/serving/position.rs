@@ -7,7 +7,7 @@ use fs_err::os::unix::fs::FileExt;
 
 use crate::catalog::{Catalog, CatalogState};
 use crate::generation::registry::Registry;
-use crate::store::{DataDir, Database, Member, MemberRole, Members, Position};
+use crate::store::{DataDir, Database, Member, MemberRole, Members, ReplicaPosition};
 
 const MAX_WAIT: Duration = Duration::from_secs(30);
 /// Changes that a server follows in a fraction of a second.
@@ -15,11 +15,11 @@ const MAX_LAG: i64 = 6000;
 const MAX_STALL: Duration = Duration::from_secs(3);
 
 /// For the commands of this data dir. Those elsewhere read the members table.
-pub fn announce(position: Position, dir: &DataDir) {
+pub fn announce(position: ReplicaPosition, dir: &DataDir) {
     if announced(dir) == Some(position) {
         return;
     }
-    let Position { generation, revision, event_offset } = position;
+    let ReplicaPosition { generation, revision, event_offset } = position;
     // Always of one length and in place, so that it needs no new space on a full disk.
     let line = format!("{generation:20} {revision:20} {event_offset:20}");
     let file = fs_err::OpenOptions::new().write(true).create(true).open(dir.server_position());
@@ -29,10 +29,10 @@ pub fn announce(position: Position, dir: &DataDir) {
     }
 }
 
-fn announced(dir: &DataDir) -> Option<Position> {
+fn announced(dir: &DataDir) -> Option<ReplicaPosition> {
     let text = fs_err::read_to_string(dir.server_position()).ok()?;
     let mut numbers = text.split_whitespace().map(|number| number.parse().ok());
-    Some(Position {
+    Some(ReplicaPosition {
         generation: numbers.next()??,
         revision: numbers.next()??,
         event_offset: numbers.next()??,
@@ -40,7 +40,7 @@ fn announced(dir: &DataDir) -> Option<Position> {
 }
 
 /// One for each running server, which has none until it serves a generation.
-async fn positions(database: &Database, dir: &DataDir) -> Result<Vec<Option<Position>>> {
+async fn positions(database: &Database, dir: &DataDir) -> Result<Vec<Option<ReplicaPosition>>> {
     let replicas = Members::new(database, dir).list(MemberRole::Replica).await?;
     let own = dir.has_server()?.then(|| announced(dir));
     Ok(replicas.iter().map(Member::position).chain(own).collect())
@@ -51,7 +51,7 @@ pub async fn wait_for_server(database: &Database, dir: &DataDir) -> Result<()> {
     let CatalogState { revision, event_offset, .. } = Catalog::new(database).state().await?;
     let started = Instant::now();
     while let Some(active) = Registry::new(database, dir).pointer().await?.active_generation {
-        let is_there = |at: Position| {
+        let is_there = |at: ReplicaPosition| {
             at.generation == active && at.revision >= revision && at.event_offset >= event_offset
         };
         if positions(database, dir).await?.into_iter().all(|at| at.is_some_and(is_there)) {
@@ -103,7 +103,7 @@ mod tests {
         let dir = DataDir::new(folder.path()).unwrap();
         let database = Database::open(&dir).await.unwrap();
         let announce =
-            |revision| announce(Position { generation: 1, revision, event_offset: 0 }, &dir);
+            |revision| announce(ReplicaPosition { generation: 1, revision, event_offset: 0 }, &dir);
         announce(0);
         assert!(let_server_catch_up(&database, &dir, MAX_LAG + 1).await.unwrap());
 

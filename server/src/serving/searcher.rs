@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use super::overlay::{Counts, Overlay, Scratch};
 use crate::catalog::{Catalog, EventWeights, Events};
 use crate::generation::Generation;
-use crate::store::{Position, blocking, now_millis};
+use crate::store::{ReplicaPosition, blocking, now_millis};
 
 /// Changes applied in one hold of the write lock, for which searches wait.
 const CHANGES_PER_LOCK: usize = 100;
@@ -69,8 +69,8 @@ impl Searcher {
         self.event_offset.load(Relaxed)
     }
 
-    pub fn position(&self) -> Position {
-        Position {
+    pub fn position(&self) -> ReplicaPosition {
+        ReplicaPosition {
             generation: self.generation.id,
             revision: self.revision(),
             event_offset: self.event_offset(),

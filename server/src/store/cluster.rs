@@ -26,7 +26,7 @@ pub enum MemberRole {
 
 /// How far a server has followed the database.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Position {
+pub struct ReplicaPosition {
     pub generation: i64,
     pub revision: i64,
     pub event_offset: i64,
@@ -61,7 +61,11 @@ impl Cluster {
     }
 
     /// The heartbeat.
-    pub async fn announce(&self, role: MemberRole, position: Option<Position>) -> Result<()> {
+    pub async fn announce(
+        &self,
+        role: MemberRole,
+        position: Option<ReplicaPosition>,
+    ) -> Result<()> {
         let announcement = sql("INSERT INTO members (data_dir, role, name, generation, revision, activity, seen_at)
             SELECT $1, $2, $3, $4, $5, $6, now FROM clock ON CONFLICT (data_dir, role) DO UPDATE
             SET name = $3, generation = $4, revision = $5, activity = $6, seen_at = excluded.seen_at");
@@ -98,8 +102,8 @@ impl Cluster {
 }
 
 impl Member {
-    pub fn position(&self) -> Option<Position> {
-        Some(Position {
+    pub fn position(&self) -> Option<ReplicaPosition> {
+        Some(ReplicaPosition {
             generation: self.generation?,
             revision: self.revision?,
             event_offset: self.event_offset?,

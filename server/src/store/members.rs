@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Cluster, DataDir, Database, Member, MemberRole, Position};
+use super::{Cluster, DataDir, Database, Member, MemberRole};
 
 #[derive(Clone)]
 pub struct Members(Option<Cluster>);
@@ -10,11 +10,6 @@ pub struct Members(Option<Cluster>);
 impl Members {
     pub fn new(database: &Database, dir: &DataDir) -> Self {
         Self(Cluster::of(database, dir))
-    }
-
-    pub async fn announce(&self, role: MemberRole, position: Option<Position>) -> Result<()> {
-        let Some(cluster) = &self.0 else { return Ok(()) };
-        cluster.announce(role, position).await
     }
 
     pub async fn leave(&self, role: MemberRole) -> Result<()> {

@@ -13,7 +13,7 @@ mod strings;
 mod threads;
 
 pub use array::ArrayWriter;
-pub use cluster::{Cluster, Member, MemberRole, Position};
+pub use cluster::{Cluster, Member, MemberRole, ReplicaPosition};
 pub use data_dir::{DataDir, Lock, LockKind};
 pub use database::{
     Database, DatabaseUrl, On, Param, Sql, Transaction, now_millis, sql, timestamp,

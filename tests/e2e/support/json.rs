@@ -7,6 +7,8 @@ pub trait Typed {
     fn count(&self) -> u64;
     /// For a comparison that two missing fields would pass.
     fn present(&self) -> &Self;
+    /// Whether the field is there, and is null.
+    fn has_null(&self, key: &str) -> bool;
 }
 
 impl Typed for Value {
@@ -26,5 +28,9 @@ impl Typed for Value {
     fn present(&self) -> &Self {
         assert!(!self.is_null(), "the field is missing");
         self
+    }
+
+    fn has_null(&self, key: &str) -> bool {
+        self.get(key).is_some_and(Value::is_null)
     }
 }

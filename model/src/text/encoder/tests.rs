@@ -5,12 +5,14 @@ use rand::prelude::*;
 
 use super::*;
 use crate::batch::Batched;
-use crate::{Device, Fetch, ModelSource, Pooling, Precision, TextOverrides};
+use crate::{Device, FetchOptions, ModelSource, Pooling, Precision, TextOverrides};
 
 fn fetch(source: &ModelSource, precision: Precision, overrides: TextOverrides) -> Bundle {
     let scratch = &std::env::temp_dir();
     let (device, precision, progress) = (Device::Cpu, Some(precision), Arc::new(|_, _| ()));
-    Bundle::fetch(source, Fetch { device, precision, overrides, scratch, progress }).unwrap().0
+    Bundle::fetch(source, FetchOptions { device, precision, overrides, scratch, progress })
+        .unwrap()
+        .0
 }
 
 fn default_model(precision: Precision) -> Bundle {

@@ -54,7 +54,7 @@ export async function callApi(path, options) {
     if (key && holder.value === key) holder.forget(problem);
     if (apiKey.value || adminKey.value) return callApi(path, options);
     // Has the playground ask for one.
-    apiKey.forget(apiKey.refusal);
+    apiKey.forget(apiKey.error);
     throw problem;
   }
 }

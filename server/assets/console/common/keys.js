@@ -4,7 +4,7 @@ class Key extends EventTarget {
   #name;
   #value = null;
   /** Why the server refused the last one. */
-  refusal = null;
+  error = null;
 
   constructor(name) {
     super();
@@ -21,13 +21,13 @@ class Key extends EventTarget {
     withStorage((storage) => storage.setItem(this.#name, value));
   }
 
-  forget(refusal = null) {
-    this.#change(null, refusal);
+  forget(error = null) {
+    this.#change(null, error);
     withStorage((storage) => storage.removeItem(this.#name));
   }
 
-  #change(value, refusal) {
-    [this.#value, this.refusal] = [value, refusal];
+  #change(value, error) {
+    [this.#value, this.error] = [value, error];
     this.dispatchEvent(new Event("change"));
   }
 }

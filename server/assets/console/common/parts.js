@@ -60,7 +60,7 @@ export function keyGate({ key, label, help, given }) {
       h("label.field", null, capitalized(label), input),
       h("button.button.primary", null, "Unlock"),
     ),
-    key.refusal && notice(`That key was refused: ${key.refusal.message}`),
+    key.error && notice(`That key was refused: ${key.error.message}`),
     h("p.fine", null, icon("lock"), "It is kept in this tab only, until you close it."),
   );
 }

@@ -78,7 +78,7 @@ pub fn run(
         let ((read, to_run), (encoded, to_write)) = (sync_channel(0), sync_channel(0));
         let reading = scope.spawn(|| reader.run(read));
         let writing = scope.spawn(|| writer.run(to_write));
-        // Each ends when its neighbour has, so any one's error ends all three.
+        // Each ends when its neighbor has, so any one's error ends all three.
         let ran = run_model(build, &model, items.rows(), to_run, encoded);
         let written = writing.join().unwrap_or_else(|why| resume_unwind(why));
         ran.and(written).and(reading.join().unwrap_or_else(|why| resume_unwind(why)))

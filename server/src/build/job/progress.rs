@@ -46,12 +46,12 @@ impl Progress {
         (state.report.stage, state.report.stage_progress, state.paced_from) = (stage, 0.0, None);
     }
 
-    /// `share` is how much of the stage is done.
-    pub fn advance(&self, share: f64) {
+    /// `fraction` is how much of the stage is done.
+    pub fn advance(&self, fraction: f64) {
         let mut state = self.0.lock();
-        state.report.stage_progress = share.clamp(state.report.stage_progress, 1.0);
-        if share > 0.0 && state.paced_from.is_none() {
-            state.paced_from = Some((Instant::now(), share));
+        state.report.stage_progress = fraction.clamp(state.report.stage_progress, 1.0);
+        if fraction > 0.0 && state.paced_from.is_none() {
+            state.paced_from = Some((Instant::now(), fraction));
         }
     }
 

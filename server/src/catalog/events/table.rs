@@ -36,7 +36,7 @@ pub struct StoredEvent {
 }
 
 type Text = Option<String>;
-type Columns = (String, i64, i64, String, Option<i64>, Text, Option<f64>, Text, Text, Text);
+type EventTuple = (String, i64, i64, String, Option<i64>, Text, Option<f64>, Text, Text, Text);
 
 impl Events {
     pub fn new(database: &Database) -> Self {
@@ -100,7 +100,7 @@ pub async fn read(query: Sql<'_>, database: &Database) -> Result<Vec<StoredEvent
 }
 
 fn stored(
-    (user, moment, arrival, item, time, kind, weight, basket, id, recommendation_id): Columns,
+    (user, moment, arrival, item, time, kind, weight, basket, id, recommendation_id): EventTuple,
 ) -> StoredEvent {
     let time = time.map(timestamp);
     let event = Event { user, item, time, kind, weight, basket, id, recommendation_id };

@@ -16,7 +16,7 @@ use crate::budget::{Budget, PeakMemory, process};
 use crate::cli::output::Meter;
 use crate::generation::archive::Archive;
 use crate::generation::registry::active_in;
-use crate::inference::{self, Chosen, DeviceChoice, ModelChoice, ModelTrial, WorkerGpu};
+use crate::inference::{self, ChosenModel, DeviceChoice, ModelChoice, ModelTrial, WorkerGpu};
 use crate::jobs::WorkerSettings;
 use crate::store::{Database, blocking};
 
@@ -185,7 +185,7 @@ impl Examiner {
         Ok(found)
     }
 
-    fn run(&self, chosen: &Chosen, gpu: &WorkerGpu, found: &mut Examination) -> Result<()> {
+    fn run(&self, chosen: &ChosenModel, gpu: &WorkerGpu, found: &mut Examination) -> Result<()> {
         let (bundle, budget) = (&chosen.bundle, &self.budget);
         let quota = gpu.open(&chosen.device, budget, &[bundle])?;
         let stresses = match self.depth {

@@ -18,7 +18,7 @@ const REPORT_BYTES: u64 = 1 << 20;
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Period {
+pub struct ReportParams {
     /// Today and the days before it, in UTC.
     #[param(minimum = 1, maximum = 90, default = 30)]
     days: Option<u32>,
@@ -33,11 +33,11 @@ struct PlacementList {
 }
 
 /// Served, clicked and click-through, by placement and generation
-#[utoipa::path(get, path = "/v1/admin/placements", tag = "Operations", params(Period), responses((status = 200, description = "The report", body = PlacementList)))]
+#[utoipa::path(get, path = "/v1/admin/placements", tag = "Operations", params(ReportParams), responses((status = 200, description = "The report", body = PlacementList)))]
 pub async fn placements(
     State(recommender): State<Arc<Recommender>>,
     RequestMemory(mut memory): RequestMemory,
-    period: QueryOf<Period>,
+    period: QueryOf<ReportParams>,
 ) -> ApiResult {
     let days = period?.0.days.unwrap_or(30);
     if !(1..=DAYS_ON_RECORD).contains(&days) {

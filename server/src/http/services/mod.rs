@@ -10,6 +10,6 @@ mod recommendations;
 pub use item_writer::ItemWriter;
 pub use job_defaults::JobDefaults;
 pub use memory_monitor::{MemoryMonitor, Sample};
-pub use overview::{Overview, Snapshot, Totals};
+pub use overview::{InstallationState, Overview, Totals};
 pub use readiness::Readiness;
 pub use recommendations::Recommendations;

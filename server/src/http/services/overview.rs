@@ -16,7 +16,7 @@ pub struct Overview {
     sole_supervisor: Option<Supervisor>,
 }
 
-pub struct Snapshot {
+pub struct InstallationState {
     pub state: CatalogState,
     pub pointer: Pointer,
     /// The latest re-index that has started.
@@ -49,8 +49,8 @@ impl Overview {
         self.sole_supervisor.is_some()
     }
 
-    pub async fn read(&self) -> Result<Snapshot> {
-        Ok(Snapshot {
+    pub async fn read(&self) -> Result<InstallationState> {
+        Ok(InstallationState {
             state: self.catalog.state().await?,
             pointer: self.registry.pointer().await?,
             latest_job: self.queue.latest_started().await?,
@@ -59,7 +59,7 @@ impl Overview {
         })
     }
 
-    pub async fn totals(&self, snapshot: &Snapshot) -> Result<Totals> {
+    pub async fn totals(&self, snapshot: &InstallationState) -> Result<Totals> {
         let (replicas, workers) = match &self.sole_supervisor {
             Some(supervisor) => (1, supervisor.runs_in_this_data_dir()?.into()),
             None => (snapshot.replicas.len(), snapshot.workers.len()),

@@ -34,7 +34,7 @@ impl EventImport {
         dir: &DataDir,
         progress: OnImportProgress,
     ) -> Result<ImportedEvents> {
-        let _lock = spool::take_turn(database, dir, &progress).await?;
+        let _lock = spool::lock_imports(database, dir, &progress).await?;
         let (folder, dry_run) = (tempfile::tempdir_in(dir.imports())?, self.files.dry_run);
         let (path, reading, stored_in) =
             (folder.path().to_owned(), progress.clone(), database.clone());

@@ -18,7 +18,7 @@ use crate::catalog::without_type;
 const DELIMITERS: [&str; 5] = ["|", ";", ",", "\t", "::"];
 
 /// Where a table starts, and how it is written.
-struct Layout {
+struct Dialect {
     delimiter: &'static str,
     quoting: bool,
     line: u64,
@@ -26,7 +26,7 @@ struct Layout {
 }
 
 pub fn read(mut input: Input, context: &ReadContext, take: OnRow) -> Result<()> {
-    let Layout { delimiter, quoting, line, offset } = layout(&input.preview, context);
+    let Dialect { delimiter, quoting, line, offset } = layout(&input.preview, context);
     io::copy(&mut input.content.by_ref().take(offset as u64), &mut io::sink())?;
     let mut table = Table::new(context.files.columns.as_deref(), take)?;
     let &[delimiter] = delimiter.as_bytes() else {
@@ -54,7 +54,7 @@ pub fn read(mut input: Input, context: &ReadContext, take: OnRow) -> Result<()> 
 
 /// The delimiter is one under which a header is found, or the first line has as many cells as
 /// `--columns` names. Of those, it gives the earliest header, and then the most cells.
-fn layout(preview: &[u8], context: &ReadContext) -> Layout {
+fn layout(preview: &[u8], context: &ReadContext) -> Dialect {
     let (mut lines, mut offset, mut line) = (Vec::new(), 0, 1);
     for text in preview.split_inclusive(|byte| b"\r\n".contains(byte)) {
         if lines.len() < MOST_ROWS_ABOVE && !text.trim_ascii().is_empty() {
@@ -94,7 +94,7 @@ fn layout(preview: &[u8], context: &ReadContext) -> Layout {
     }
     let is_recbole = cells.iter().all(|name| without_type(name.trim()) != name.trim());
     // A single column may well have "::" or a tab in its cells, and must then quote a comma.
-    Layout {
+    Dialect {
         delimiter: if cells.len() > 1 { delimiter } else { "," },
         quoting: quoting && !is_recbole,
         line,

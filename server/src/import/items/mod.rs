@@ -24,7 +24,7 @@ impl Import {
         dir: &DataDir,
         progress: OnImportProgress,
     ) -> Result<ImportedItems> {
-        let _lock = spool::take_turn(database, dir, &progress).await?;
+        let _lock = spool::lock_imports(database, dir, &progress).await?;
         let (folder, reading) = (tempfile::tempdir_in(dir.imports())?, progress.clone());
         let (path, catalog) = (folder.path().to_owned(), Catalog::new(database));
         let mut imported = blocking(move || {

@@ -41,7 +41,7 @@ pub async fn finish_interrupted(
 }
 
 /// Takes the importer's lock, and completes an import that was interrupted.
-pub async fn take_turn(
+pub async fn lock_imports(
     database: &Database,
     dir: &DataDir,
     progress: &OnImportProgress,

@@ -7,6 +7,6 @@ mod local;
 mod shared;
 mod store;
 
-pub use apply::{SPOOL, commit, finish_interrupted, is_under_way, take_turn};
+pub use apply::{SPOOL, commit, finish_interrupted, is_under_way, lock_imports};
 pub use batch::SpoolKind;
 pub use event_line::{EventDetails, EventLine, Rating};

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
 use super::job::{Job, JobKind, Status};
-use super::request::Request;
+use super::request::JobRequest;
 use crate::build::Report;
 use crate::error::{ErrorCode, api_bail, quoted};
 use crate::generation::registry::check_label;
@@ -48,8 +48,8 @@ impl Queue {
 
     /// Queues a job, or joins an identical one that has not started. Replicas come to the same
     /// conclusion at once, so an automatic request joins any re-index that is under way.
-    pub async fn submit(&self, request: impl Into<Request>) -> Result<Job> {
-        let request: Request = request.into();
+    pub async fn submit(&self, request: impl Into<JobRequest>) -> Result<Job> {
+        let request: JobRequest = request.into();
         request.label().map(check_label).transpose()?;
         let json = serde_json::to_string(&request)?;
         let mut transaction = self.database.write().await?;
@@ -172,9 +172,9 @@ async fn get(on: impl Into<On<'_>>, id: i64) -> Result<Job> {
 }
 
 impl JobRow {
-    pub fn request(&self) -> Result<Request> {
+    pub fn request(&self) -> Result<JobRequest> {
         let kind = if self.evaluates { JobKind::Evaluate } else { JobKind::Reindex };
-        Request::from_json(kind, &self.request)
+        JobRequest::from_json(kind, &self.request)
     }
 
     fn into_job(self) -> Result<Job> {

@@ -56,13 +56,13 @@ async fn jobs_that_the_first_release_left_unfinished_are_claimed_as_their_kind()
     }
 
     let first = queue.claim("", Duration::ZERO).await.unwrap().unwrap();
-    let Request::Evaluate(request) = first.request else { panic!("not an evaluation") };
+    let JobRequest::Evaluate(request) = first.request else { panic!("not an evaluation") };
     assert_eq!((request.evaluation.0, request.evaluation.1.k), (4, 7));
     let shown = serde_json::to_value(queue.cancel(1).await.unwrap()).unwrap();
     assert_eq!((&shown["kind"], &shown["stage"]), (&json!("evaluate"), &json!("evaluate")));
 
     let second = queue.claim("", Duration::ZERO).await.unwrap().unwrap();
-    assert!(matches!(second.request, Request::Reindex(request) if request.force));
+    assert!(matches!(second.request, JobRequest::Reindex(request) if request.force));
     let checkpoint: Checkpoint = serde_json::from_str(&second.checkpoint).unwrap();
     assert_eq!((checkpoint.stage, checkpoint.cached_at_snapshot), (ReindexStage::Graph, 9));
 }

@@ -5,7 +5,7 @@ use nextup_index::Hit;
 use rustc_hash::FxHashMap;
 
 use super::source::{
-    CandidateSource, Feature, FeatureKind, FeatureWriter, NEGATIVE_WEIGHT, Wanted, best,
+    CandidateRequest, CandidateSource, Feature, FeatureKind, FeatureWriter, NEGATIVE_WEIGHT, best,
 };
 use crate::behavior::{Behavior, Covisit, CovisitTable};
 use crate::recommend::query::{RECENT_DECAY, ResolvedQuery, WeightedRow, faded};
@@ -64,7 +64,10 @@ impl<'a> CovisitSum<'a> {
 }
 
 impl CandidateSource for CovisitSum<'_> {
-    fn candidates(&self, Wanted { count, eligible, .. }: Wanted) -> Result<Vec<u32>> {
+    fn candidates(
+        &self,
+        CandidateRequest { count, eligible, .. }: CandidateRequest,
+    ) -> Result<Vec<u32>> {
         Ok(self.best(count, |row| eligible.contains(row)))
     }
 

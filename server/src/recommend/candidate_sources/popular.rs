@@ -4,7 +4,7 @@
 use anyhow::Result;
 use nextup_index::Hit;
 
-use super::source::{CandidateSource, Feature, FeatureKind, FeatureWriter, Wanted, best};
+use super::source::{CandidateRequest, CandidateSource, Feature, FeatureKind, FeatureWriter, best};
 use crate::recommend::context::ScoringContext;
 use crate::recommend::vectors::Direction;
 
@@ -12,7 +12,7 @@ use crate::recommend::vectors::Direction;
 const MOST_UNWANTED: usize = 32;
 /// A cosine `c` with an unwanted item leaves `exp(-12 c²)` of a score: .9 at .1, and .05 at .5.
 const AVERSION: f32 = 12.0;
-/// How many rows like the unwanted ones a list is followed past.
+/// The most rows that are skipped for being similar to unwanted items.
 const MOST_PASSED_OVER: usize = 1000;
 
 pub struct Popular<'a> {
@@ -62,7 +62,10 @@ impl<'a> Popular<'a> {
 }
 
 impl CandidateSource for Popular<'_> {
-    fn candidates(&self, Wanted { count, eligible, .. }: Wanted) -> Result<Vec<u32>> {
+    fn candidates(
+        &self,
+        CandidateRequest { count, eligible, .. }: CandidateRequest,
+    ) -> Result<Vec<u32>> {
         let (ScoringContext { overlay, behavior, .. }, popularity) =
             (self.scoring, self.popularity());
         let unvisited = overlay.shuffled_rows().filter(|&row| eligible.contains(row));

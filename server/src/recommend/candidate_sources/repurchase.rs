@@ -3,7 +3,7 @@
 use anyhow::Result;
 use nextup_index::Hit;
 
-use super::source::{CandidateSource, Feature, FeatureKind, FeatureWriter, Wanted, best};
+use super::source::{CandidateRequest, CandidateSource, Feature, FeatureKind, FeatureWriter, best};
 use crate::behavior::Behavior;
 use crate::recommend::query::Repurchases;
 
@@ -26,7 +26,10 @@ impl Repurchase<'_> {
 }
 
 impl CandidateSource for Repurchase<'_> {
-    fn candidates(&self, Wanted { count, eligible, .. }: Wanted) -> Result<Vec<u32>> {
+    fn candidates(
+        &self,
+        CandidateRequest { count, eligible, .. }: CandidateRequest,
+    ) -> Result<Vec<u32>> {
         let hits = eligible.iter().map(|row| Hit { row, score: self.score(row) });
         Ok(best(count, hits).map(|hit| hit.row).collect())
     }

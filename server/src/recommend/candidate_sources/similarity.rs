@@ -4,7 +4,7 @@ use anyhow::Result;
 use nextup_index::kernel::Kernel;
 
 use super::source::{
-    CandidateSource, Feature, FeatureKind, FeatureWriter, NEGATIVE_WEIGHT, Wanted,
+    CandidateRequest, CandidateSource, Feature, FeatureKind, FeatureWriter, NEGATIVE_WEIGHT,
 };
 use crate::recommend::context::ScoringContext;
 use crate::recommend::query::{RECENT_DECAY, ResolvedQuery, faded, mean_vector};
@@ -40,7 +40,10 @@ impl<'a> Similarity<'a> {
 }
 
 impl CandidateSource for Similarity<'_> {
-    fn candidates(&self, Wanted { count, eligible, .. }: Wanted) -> Result<Vec<u32>> {
+    fn candidates(
+        &self,
+        CandidateRequest { count, eligible, .. }: CandidateRequest,
+    ) -> Result<Vec<u32>> {
         Ok(self.scoring.nearest(&self.query, count, eligible, self.exact)?.collect())
     }
 

@@ -28,7 +28,7 @@ pub struct Feature {
 }
 
 pub trait CandidateSource {
-    fn candidates(&self, _wanted: Wanted) -> Result<Vec<u32>> {
+    fn candidates(&self, _wanted: CandidateRequest) -> Result<Vec<u32>> {
         Ok(Vec::new())
     }
 
@@ -53,7 +53,7 @@ pub trait CandidateSource {
 
 /// What a source is asked for.
 #[derive(Clone, Copy)]
-pub struct Wanted<'a> {
+pub struct CandidateRequest<'a> {
     /// The best so many should be among the candidates. A source may give more.
     pub count: usize,
     /// Every candidate must be one of these.
@@ -121,8 +121,11 @@ impl<'a> Sources<'a> {
     ) -> Result<Vec<u32>> {
         let mut rows = Vec::new();
         for set in sets {
-            let wanted =
-                Wanted { count, eligible: set.borrow(), is_covered: &|row| self.cover(row) };
+            let wanted = CandidateRequest {
+                count,
+                eligible: set.borrow(),
+                is_covered: &|row| self.cover(row),
+            };
             for (_, source) in self.iter() {
                 rows.extend(source.candidates(wanted)?);
             }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::covisit_sum::CovisitSum;
 use super::popular::Popular;
 use super::source::{
-    CandidateSource, Feature, FeatureKind, FeatureWriter, NEGATIVE_WEIGHT, Wanted,
+    CandidateRequest, CandidateSource, Feature, FeatureKind, FeatureWriter, NEGATIVE_WEIGHT,
 };
 use crate::behavior::log_strength;
 use crate::recommend::context::ScoringContext;
@@ -69,8 +69,11 @@ impl<'a> TrainedModel<'a> {
             return Ok(FxHashMap::default());
         }
         let eligible = &overlay.existing_rows().without(seen);
-        let by_model =
-            self.retrieve(Wanted { count: INTERLEAVED, eligible, is_covered: &|_| true })?;
+        let by_model = self.retrieve(CandidateRequest {
+            count: INTERLEAVED,
+            eligible,
+            is_covered: &|_| true,
+        })?;
         let blended = |(row, raw)| raw + self.behavior_weight * self.strength(row);
         let scored = self.model.raw_scores(&self.user, overlay, &by_model)?;
         let mut scores: Vec<f32> = scored.into_iter().map(blended).collect();
@@ -86,8 +89,8 @@ impl<'a> TrainedModel<'a> {
     }
 
     /// Each row once: the nearest to each query vector, or without any, by co-visits and popularity.
-    fn retrieve(&self, wanted: Wanted) -> Result<Vec<u32>> {
-        let (Wanted { count, eligible, .. }, mut rows) = (wanted, Vec::new());
+    fn retrieve(&self, wanted: CandidateRequest) -> Result<Vec<u32>> {
+        let (CandidateRequest { count, eligible, .. }, mut rows) = (wanted, Vec::new());
         let scans = eligible.count() * self.model.dim <= MOST_SCANNED_NUMBERS || self.is_exact();
         for query in &self.user.queries {
             let query = self.scoring.overlay.generation().space.index_query(query);
@@ -104,12 +107,13 @@ impl<'a> TrainedModel<'a> {
 }
 
 impl CandidateSource for TrainedModel<'_> {
-    fn candidates(&self, wanted: Wanted) -> Result<Vec<u32>> {
-        let (Wanted { count, eligible, .. }, is_blended) = (wanted, self.behavior_weight > 0.0);
+    fn candidates(&self, wanted: CandidateRequest) -> Result<Vec<u32>> {
+        let (CandidateRequest { count, eligible, .. }, is_blended) =
+            (wanted, self.behavior_weight > 0.0);
         let depth = if is_blended { (count * 5).min(count + 500) } else { count };
         let count =
             depth.max(self.model.bundle.reranker().map_or(0, |reranker| reranker.candidates()));
-        let mut rows = self.retrieve(Wanted { count, ..wanted })?;
+        let mut rows = self.retrieve(CandidateRequest { count, ..wanted })?;
         if is_blended {
             let is_scored =
                 |row| eligible.contains(row) && self.scoring.overlay.vector(row).is_some();

@@ -30,21 +30,21 @@ pub struct Rules<'a> {
     diversity: f32,
     /// The picks of all lists so far.
     picked: Vec<Direction<'a>>,
-    list: List<'a>,
+    list: CandidatePool<'a>,
 }
 
 /// The rows of one ranker, whose scores compare.
 #[derive(Default)]
-struct List<'a> {
+struct CandidatePool<'a> {
     pool: BinaryHeap<Hit>,
     /// How many more may leave the pool before it needs the next window of candidates.
     due: usize,
     is_exhausted: bool,
-    shortlist: Vec<Contender<'a>>,
+    shortlist: Vec<Candidate<'a>>,
     hits: Vec<Hit>,
 }
 
-struct Contender<'a> {
+struct Candidate<'a> {
     hit: Hit,
     groups: Vec<Cell>,
     direction: Direction<'a>,
@@ -122,7 +122,7 @@ impl<'a> Rules<'a> {
         };
         let latest = self.picked.iter().rev().take(LOOK_BACK);
         let similarity = latest.map(|&picked| direction.cosine(picked)).fold(0.0, f32::max);
-        self.list.shortlist.push(Contender { hit, groups, direction, similarity });
+        self.list.shortlist.push(Candidate { hit, groups, direction, similarity });
         Ok(())
     }
 
@@ -137,7 +137,7 @@ impl<'a> Rules<'a> {
     }
 
     fn take(&mut self, at: usize) {
-        let Contender { hit, groups, direction, .. } = self.list.shortlist.remove(at);
+        let Candidate { hit, groups, direction, .. } = self.list.shortlist.remove(at);
         if let Some(counted) = &mut self.groups {
             counted.add(&groups);
             self.list.shortlist.retain(|other| counted.have_room(&other.groups));

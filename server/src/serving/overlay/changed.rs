@@ -3,8 +3,8 @@
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 
-use super::arena::{Arena, Span};
 use super::scratch::{Array, Scratch};
+use super::slices::{SliceStore, Span};
 use crate::filter::Cell;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -22,8 +22,8 @@ pub struct ChangedItems {
     index_of: Array<u32>,
     items: Array<ChangedItem>,
     count: usize,
-    json: Arena<u8>,
-    cells: Arena<Cell>,
+    json: SliceStore<u8>,
+    cells: SliceStore<Cell>,
 }
 
 impl ChangedItems {
@@ -33,8 +33,8 @@ impl ChangedItems {
             index_of: scratch.array(0)?,
             items: scratch.array(0)?,
             count: 0,
-            json: Arena::new(scratch),
-            cells: Arena::new(scratch),
+            json: SliceStore::new(scratch),
+            cells: SliceStore::new(scratch),
         })
     }
 

@@ -1,10 +1,10 @@
 //! A generation with the changes since it laid over it. Rows past the generation's are new items.
 
-mod arena;
 mod changed;
 mod fresh;
 mod names;
 mod scratch;
+mod slices;
 mod trend;
 
 use std::borrow::Cow;

@@ -62,7 +62,7 @@ impl Trend {
         let period = &mut self.periods[at];
         period.extend_to(time, half_life);
         period.events += f64::from(Some(time) > self.built_at);
-        let amount = f64::from(weight) * share(time, period.summed_at, half_life);
+        let amount = f64::from(weight) * decay_factor(time, period.summed_at, half_life);
         match item {
             Ok(row) => add(&mut period.rows, row, amount, KEPT_ROWS),
             Err(name) => add(&mut period.unknown, name.to_owned(), amount, KEPT_UNKNOWN),
@@ -106,7 +106,8 @@ impl Trend {
     /// What is left now of an event at `time`, which is in that period or before it.
     fn left_of(&self, time: i64, period: usize) -> f64 {
         let by_end_of = |at: usize| {
-            share(time, self.periods[at].latest, self.half_life) / (1.0 + self.events_from(at + 1))
+            decay_factor(time, self.periods[at].latest, self.half_life)
+                / (1.0 + self.events_from(at + 1))
         };
         (period..self.periods.len()).map(by_end_of).fold(0.0, f64::max)
     }
@@ -136,7 +137,7 @@ impl Trend {
         let at = weakest.unwrap_or(0);
         let Period { earliest, summed_at, events, rows, unknown, .. } = self.periods.remove(at);
         let next = &mut self.periods[at];
-        let left = share(summed_at, next.summed_at, self.half_life);
+        let left = decay_factor(summed_at, next.summed_at, self.half_life);
         (next.earliest, next.events) = (earliest, next.events + events);
         rows.into_iter().for_each(|(row, sum)| add(&mut next.rows, row, sum * left, KEPT_ROWS));
         for (name, sum) in unknown {
@@ -152,7 +153,7 @@ impl Period {
 
     fn extend_to(&mut self, time: i64, half_life: f64) {
         (self.earliest, self.latest) = (self.earliest.min(time), self.latest.max(time));
-        let left = share(self.summed_at, self.latest, half_life);
+        let left = decay_factor(self.summed_at, self.latest, half_life);
         if left < (-MOST_HALF_LIVES).exp2() {
             self.rows.values_mut().chain(self.unknown.values_mut()).for_each(|sum| *sum *= left);
             self.summed_at = self.latest;
@@ -161,7 +162,7 @@ impl Period {
 }
 
 /// What is left at `to` of an event at `from`.
-fn share(from: i64, to: i64, half_life: f64) -> f64 {
+fn decay_factor(from: i64, to: i64, half_life: f64) -> f64 {
     ((from - to) as f64 / half_life).exp2()
 }
 

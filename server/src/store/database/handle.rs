@@ -41,7 +41,7 @@ impl Database {
         &self.installation
     }
 
-    /// Whether processes of other data dirs may use it too. Ask `Cluster::of` once instead.
+    /// Whether processes of other data dirs may use it too.
     pub fn is_shared(&self) -> bool {
         matches!(self.engine, Engine::Postgres(_))
     }

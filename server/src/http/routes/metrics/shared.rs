@@ -5,7 +5,7 @@ use jiff::Timestamp;
 
 use crate::build::Stage;
 use crate::catalog::{Placement, Rate};
-use crate::http::services::{Snapshot, Totals};
+use crate::http::services::{InstallationState, Totals};
 use crate::jobs::{Job, Status};
 use crate::metrics::Scrape;
 
@@ -14,7 +14,7 @@ const PLACEMENT_GENERATIONS: usize = 3;
 /// `served` is this server's generation, and `damaged` counts those that it has found damaged.
 pub fn of_database(
     scrape: &Scrape,
-    Snapshot { state, pointer, .. }: &Snapshot,
+    InstallationState { state, pointer, .. }: &InstallationState,
     totals: &Totals,
     served: Option<i64>,
     damaged: usize,

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use anyhow::Result;
 use nextup_index::kernel::{Kernel, prefetch};
 
-use super::profile::{Profile, USUAL_NEIGHBOURS};
+use super::profile::{Profile, USUAL_NEIGHBORS};
 use crate::recommend::candidate_sources::source::FeatureKind::Content;
 use crate::recommend::candidate_sources::source::{
-    CandidateSource, Feature, FeatureWriter, Wanted,
+    CandidateRequest, CandidateSource, Feature, FeatureWriter,
 };
 use crate::recommend::query::mean_vector;
 use crate::recommend::vectors::{add_scaled, with_length};
@@ -67,15 +67,15 @@ impl ContentSignal<'_> {
 }
 
 impl CandidateSource for ContentSignal<'_> {
-    fn candidates(&self, wanted: Wanted) -> Result<Vec<u32>> {
+    fn candidates(&self, wanted: CandidateRequest) -> Result<Vec<u32>> {
         let (profile, eligible) = (&*self.profile, wanted.eligible);
         let (quota, mut rows) = (profile.quota(wanted, CANDIDATES_EACH), Vec::new());
-        for (rank, hit) in profile.neighbours.iter().enumerate() {
-            if eligible.contains(hit.row) && (rank < USUAL_NEIGHBOURS || rows.len() < quota) {
+        for (rank, hit) in profile.neighbors.iter().enumerate() {
+            if eligible.contains(hit.row) && (rank < USUAL_NEIGHBORS || rows.len() < quota) {
                 rows.push(hit.row);
             }
         }
-        // The history's own items are no neighbours, and need a search if they may be returned.
+        // The history's own items are no neighbors, and need a search if they may be returned.
         let misses_some = rows.len() < quota || eligible.contains(profile.lead);
         let steered = self.steered_query();
         if let Some(query) =

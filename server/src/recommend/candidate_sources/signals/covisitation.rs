@@ -11,7 +11,7 @@ use super::profile::Profile;
 use crate::behavior::{Covisit, CovisitTable, log_strength};
 use crate::recommend::candidate_sources::source::FeatureKind::Behavior;
 use crate::recommend::candidate_sources::source::{
-    CandidateSource, Feature, FeatureWriter, Wanted, best,
+    CandidateRequest, CandidateSource, Feature, FeatureWriter, best,
 };
 
 /// In the order of [`Path`].
@@ -21,7 +21,7 @@ pub const FEATURES: &[Feature] = &[
     Feature::new("covisits_of_runner_up", Behavior),
     Feature::new("covisits_of_recent", Behavior).with_default_weight(3.0),
     Feature::new("covisits_of_lasting", Behavior),
-    Feature::new("covisits_of_neighbours", Behavior),
+    Feature::new("covisits_of_neighbors", Behavior),
     Feature::new("two_hops_from_recent", Behavior),
     Feature::new("two_hops_from_lasting", Behavior),
 ];
@@ -34,7 +34,7 @@ enum Path {
     Recent,
     Lasting,
     /// From the items whose content is nearest to the history's, which helps a rare item.
-    Neighbours,
+    Neighbors,
     /// By way of the rows that `Recent` or `Lasting` reach best.
     TwoHopsFromRecent,
     TwoHopsFromLasting,
@@ -110,8 +110,8 @@ impl CovisitSignal<'_> {
                 unseen.map(|&(row, strengths)| Hit { row, score: strengths[first as usize] });
             best(INTERMEDIATE_ROWS, hits).for_each(|hit| seeds.add(second, hit.row, hit.score));
         }
-        for hit in self.profile.neighbours.iter().take(INTERMEDIATE_ROWS) {
-            seeds.add(Path::Neighbours, hit.row, hit.score.clamp(0.0, 2.0).powi(3));
+        for hit in self.profile.neighbors.iter().take(INTERMEDIATE_ROWS) {
+            seeds.add(Path::Neighbors, hit.row, hit.score.clamp(0.0, 2.0).powi(3));
         }
         seeds
     }
@@ -139,7 +139,7 @@ impl CovisitSignal<'_> {
 }
 
 impl CandidateSource for CovisitSignal<'_> {
-    fn candidates(&self, wanted: Wanted) -> Result<Vec<u32>> {
+    fn candidates(&self, wanted: CandidateRequest) -> Result<Vec<u32>> {
         let eligible = self.reached.iter().filter(|(row, _)| wanted.eligible.contains(*row));
         let hits =
             eligible.map(|(row, strengths)| Hit { row: *row, score: rough_score(strengths) });
@@ -164,6 +164,6 @@ impl CandidateSource for CovisitSignal<'_> {
 fn rough_score(strengths: &Strengths) -> f32 {
     let of = |path: Path| strengths[path as usize];
     let indirect =
-        of(Path::Neighbours) + of(Path::TwoHopsFromRecent) + 0.1 * of(Path::TwoHopsFromLasting);
+        of(Path::Neighbors) + of(Path::TwoHopsFromRecent) + 0.1 * of(Path::TwoHopsFromLasting);
     of(Path::Recent) + 0.2 * of(Path::Lasting) + 0.3 * indirect
 }

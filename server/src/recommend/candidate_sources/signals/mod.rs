@@ -1,6 +1,6 @@
 //! The signals of the blend. Each is one file, which gives its candidates and its named features.
 //!
-//! To add one, write such a file and list it in [`SIGNALS`]. Rankers that are trained from then
+//! To add one, write such a file, declare it, and list it in [`SIGNALS`]. Rankers that are trained from then
 //! on read its features, and stored ones ignore them.
 
 mod content;

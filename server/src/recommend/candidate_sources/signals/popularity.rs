@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::profile::Profile;
 use crate::recommend::candidate_sources::source::FeatureKind::Popularity;
 use crate::recommend::candidate_sources::source::{
-    CandidateSource, Feature, FeatureWriter, Wanted,
+    CandidateRequest, CandidateSource, Feature, FeatureWriter,
 };
 
 pub const FEATURES: &[Feature] = &[
@@ -25,7 +25,7 @@ pub fn open<'a>(profile: &Rc<Profile<'a>>) -> Result<Box<dyn CandidateSource + '
 }
 
 impl CandidateSource for PopularitySignal<'_> {
-    fn candidates(&self, wanted: Wanted) -> Result<Vec<u32>> {
+    fn candidates(&self, wanted: CandidateRequest) -> Result<Vec<u32>> {
         let popular = self.0.scoring.behavior.popular_rows.iter().copied();
         let ranked =
             popular.filter(|&row| wanted.eligible.contains(row) && (wanted.is_covered)(row));

@@ -3,16 +3,16 @@
 use anyhow::Result;
 use nextup_index::{Effort, Hit};
 
-use crate::recommend::candidate_sources::source::Wanted;
+use crate::recommend::candidate_sources::source::CandidateRequest;
 use crate::recommend::context::ScoringContext;
 use crate::recommend::query::{
     History, LASTING_DECAY, RECENT_DECAY, ResolvedQuery, WeightedRow, faded, mean_vector,
 };
 use crate::recommend::vectors::{add_scaled, with_length};
 
-pub const USUAL_NEIGHBOURS: usize = 64;
-/// A wide beam has found more at no cost, and they spare a mild filter a search of its own.
-const MOST_NEIGHBOURS: usize = 128;
+pub const USUAL_NEIGHBORS: usize = 64;
+/// A wide beam returns extra neighbors for free, which saves a second search under a mild filter.
+const MOST_NEIGHBORS: usize = 128;
 /// How many times the usual candidates a filter may call for.
 const MOST_DEPTH: f32 = 3.0;
 /// In logits for a cosine of 1. A history speaks through behavior too, so text counts double.
@@ -31,7 +31,7 @@ pub struct Profile<'a> {
     /// The mean of `recent`, as a query.
     pub recent_query: Option<Vec<f32>>,
     /// The unseen rows nearest to that. No rule narrows them, so none changes a row's score.
-    pub neighbours: Vec<Hit>,
+    pub neighbors: Vec<Hit>,
     /// The dislikes and the `negative` items.
     pub unwanted: Vec<WeightedRow>,
     /// Towards `text` and `vector`, and away from what is unwanted, in logits.
@@ -50,11 +50,11 @@ impl<'a> Profile<'a> {
             |vector: &Vec<f32>, by: f32| with_length(vector, by / scoring.blend.vector_length);
         let recent_query = mean_vector(overlay, &recent).and_then(|mean| scaled(&mean, 1.0));
         let ef = overlay.generation().manifest.summary.ef;
-        let count = (ef / 2).clamp(USUAL_NEIGHBOURS, MOST_NEIGHBOURS);
+        let count = (ef / 2).clamp(USUAL_NEIGHBORS, MOST_NEIGHBORS);
         let search = |query| {
             overlay.search(query, count, Effort::Auto { ef }, |row| !history.seen.contains(row))
         };
-        let neighbours = recent_query.as_deref().map(search).transpose()?.unwrap_or_default();
+        let neighbors = recent_query.as_deref().map(search).transpose()?.unwrap_or_default();
 
         let unwanted = [faded(history.dislikes(), LASTING_DECAY), query.negative.clone()].concat();
         let towards = query.vectors.iter().filter_map(|vector| scaled(vector, VECTOR_WEIGHT));
@@ -67,7 +67,7 @@ impl<'a> Profile<'a> {
             recent,
             lasting,
             recent_query,
-            neighbours,
+            neighbors,
             unwanted,
             steering,
         }))
@@ -83,10 +83,14 @@ impl<'a> Profile<'a> {
     }
 
     /// How many candidates a signal gives that usually gives `factor` for each wanted row.
-    pub fn quota(&self, Wanted { count, eligible, .. }: Wanted, factor: usize) -> usize {
-        let nearest = &self.neighbours[..USUAL_NEIGHBOURS.min(self.neighbours.len())];
+    pub fn quota(
+        &self,
+        CandidateRequest { count, eligible, .. }: CandidateRequest,
+        factor: usize,
+    ) -> usize {
+        let nearest = &self.neighbors[..USUAL_NEIGHBORS.min(self.neighbors.len())];
         let left = nearest.iter().filter(|hit| eligible.contains(hit.row)).count();
-        // The fewer of the history's neighbours the rules leave, the less any one signal tells.
+        // The fewer of the history's neighbors the rules leave, the less any one signal tells.
         let depth = (nearest.len() as f32 / (left + 1) as f32).sqrt().clamp(1.0, MOST_DEPTH);
         ((count as f32 * depth) as usize * factor).min(count * 2 + factor * 100)
     }

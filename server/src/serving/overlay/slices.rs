@@ -18,14 +18,14 @@ pub struct Span {
     capacity: u32,
 }
 
-pub struct Arena<T> {
+pub struct SliceStore<T> {
     scratch: Scratch,
     segments: Vec<Array<T>>,
     /// In the last segment.
     used: usize,
 }
 
-impl<T: Pod> Arena<T> {
+impl<T: Pod> SliceStore<T> {
     pub fn new(scratch: &Scratch) -> Self {
         Self { scratch: scratch.clone(), segments: Vec::new(), used: 0 }
     }
@@ -66,7 +66,7 @@ mod tests {
     #[test]
     fn a_slice_is_rewritten_in_place_until_it_outgrows_its_span() {
         let folder = tempfile::tempdir().unwrap();
-        let mut arena = Arena::<u8>::new(&Scratch::new(folder.path(), 0));
+        let mut arena = SliceStore::<u8>::new(&Scratch::new(folder.path(), 0));
         let mut write = |bytes: &[u8], earlier| {
             let span = arena.allocate(bytes.len(), earlier).unwrap();
             arena.write(span, bytes);
