@@ -74,7 +74,11 @@ pub fn is_disk_full(error: &anyhow::Error) -> bool {
     const CODES: [&str; 3] = ["13", "4874", "53100"];
     error.chain().any(|cause| {
         let of_database = cause.downcast_ref().and_then(sqlx::Error::as_database_error);
-        let kind = cause.downcast_ref().map(io::Error::kind);
+        let kind = match (cause.downcast_ref(), cause.downcast_ref()) {
+            (Some(nextup_model::Error::Io { cause, .. }), _)
+            | (_, Some(nextup_index::Error::Io { cause, .. })) => Some(cause.kind()),
+            _ => cause.downcast_ref().map(io::Error::kind),
+        };
         matches!(kind, Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
             || of_database
                 .and_then(|error| error.code())

@@ -116,25 +116,38 @@ fn with_no_room_for_its_own_files_a_server_starts_and_applies_every_write_that_i
     let shop = Shop::of_numbers(20, 64);
     shop.reindex(&["--model", "table"]);
     // The small database fits under this limit, and no file of the overlay does.
-    let serve =
-        || Server::start_after("trap '' XFSZ && ulimit -S -f 1024", &shop, &["--no-worker"]);
+    let serve = |flags| Server::start_after("trap '' XFSZ && ulimit -S -f 1024", &shop, flags);
+    let has_worker = |server: &Server| !server.status()["memory"].has_null("worker_bytes");
     let has_changes = |server: &Server| {
         let all = server.recommended(json!({"limit": 100}));
         assert!(all.len() == 20 && !all.contains(&"3".into()), "{all:?}");
         assert_eq!(server.recommended(json!({"filter": {"price": 5}})), ["new"]);
     };
-    let server = serve();
+    let server = serve(&["--no-worker"]);
     server.ok("DELETE", "/v1/items/3", Value::Null);
     server.ok("PUT", "/v1/items", json!([{"id": "new", "price": 5}]));
     has_changes(&server);
     drop(server);
 
-    let server = serve();
+    let server = serve(&[]);
     has_changes(&server);
-    assert!(problems(&server).contains("disk is full"));
+    assert!(problems(&server).contains("disk is full") && !has_worker(&server));
     server.limit(Resource::Fsize, None);
     eventually("the return to the disk", || (problems(&server) == "[]").then_some(()));
     has_changes(&server);
+    eventually("a worker", || has_worker(&server).then_some(()));
+}
+
+#[test]
+fn a_server_starts_with_no_room_to_try_a_model_that_it_does_not_serve_yet() {
+    let shop = with_faulty_disk();
+    shop.copy_folder(&shop.path("table"), "other");
+    fs::create_dir(shop.path("temporary")).unwrap();
+    shop.write("full", "0 /temporary/");
+    let temporary = shop.path("temporary");
+    let shop = shop.with("TMPDIR", temporary.to_str().unwrap());
+    shop.refuses(&["doctor", "--model", "other"], &["No space left on device"]);
+    serves_generation(&shop.serve(&["--model", "other"]).ready(), 1);
 }
 
 #[test]
@@ -157,6 +170,8 @@ fn a_file_that_cannot_be_opened_for_lack_of_descriptors_is_not_damaged() {
     let mut last = server.connect();
     let (route, key) = ("POST /v1/admin/generations/1/activate", ADMIN_KEY);
     write!(last, "{route} HTTP/1.0\r\nauthorization: Bearer {key}\r\n\r\n").unwrap();
+    // The idle connections would time out after twice as long.
+    last.set_read_timeout(Some(std::time::Duration::from_secs(10))).unwrap();
     let answer = std::io::read_to_string(last).unwrap();
     assert!(answer.starts_with("HTTP/1.0 200"), "{answer}");
 }
@@ -222,6 +237,30 @@ fn a_damaged_generation_is_reported_and_gives_way_to_a_kept_one_or_is_rebuilt() 
     server.job_when(5, |job| job["status"] == "queued");
     drop(server);
     becomes(&shop.serve(&[]), 5);
+}
+
+#[test]
+fn a_repair_rebuilds_the_damaged_generations_model_whichever_serves_or_was_named_at_the_start() {
+    keep_embedded();
+    let shop = Shop::of_numbers(20, 4);
+    shop.write_table("other", "cosine", (0..20).map(|id| (id.to_string(), vec![1.0, id as f32])));
+    shop.reindex(&["--model", "table"]);
+    shop.reindex(&["--model", "other"]);
+    let server = shop.serve(&["--model", "table"]).ready();
+    let is_rebuilt_as = |id: u64| {
+        eventually("the replacement", || (server.status()["generation"] == id).then_some(()));
+        server.job_ends(id, "succeeded");
+        let manifest = shop.path(&format!("nextup-data/generations/{id}/generation.json"));
+        let manifest: Value = serde_json::from_slice(&fs::read(manifest).unwrap()).unwrap();
+        assert_eq!(manifest["summary"]["dim"], 2);
+    };
+    fs::remove_dir_all(shop.path("nextup-data/generations/2")).unwrap();
+    is_rebuilt_as(3);
+    // Now there is nothing to fall back on.
+    for id in shop.generation_folders() {
+        fs::remove_dir_all(shop.path("nextup-data/generations").join(id)).unwrap();
+    }
+    is_rebuilt_as(4);
 }
 
 #[test]

@@ -118,6 +118,33 @@ impl ModelChoice {
             })
     }
 
+    /// What a damaged generation was built with, as far as its files still say. These settings fill
+    /// the gaps, unless they are another model's.
+    pub fn repeating(
+        self,
+        source: Option<ModelSource>,
+        settings: Option<&generation::BuildSettings>,
+        folder: &Path,
+    ) -> Self {
+        let both = self.model.as_ref().zip(source.as_ref());
+        let is_other_model = both.is_some_and(|(own, source)| !own.covers(source));
+        let mut choice = if is_other_model { Self::default() } else { self };
+        choice.model = source.or(choice.model);
+        let bundle = Bundle::open(&folder.join(generation::MODEL)).ok();
+        match bundle.as_ref().map(|bundle| bundle.item_encoder().text_settings()) {
+            Some(Some(spec)) => choice.overrides = settings_of(spec),
+            // Only a text encoder has settings.
+            Some(None) => return choice,
+            None => {}
+        }
+        if let Some(settings) = settings {
+            choice.precision = settings.precision.or(choice.precision);
+            choice.text_fields = Some(settings.text_fields.clone());
+            choice.whitening = Some(settings.whitening);
+        }
+        choice
+    }
+
     fn fixed_precision(&self) -> Option<Precision> {
         self.precision.and_then(PrecisionSetting::fixed)
     }

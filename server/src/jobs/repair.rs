@@ -1,12 +1,14 @@
 //! Replaces an active generation that has been found damaged.
 
 use anyhow::Result;
+use nextup_model::ModelSource;
 
 use super::schedule::{has_paused_after, may_recover};
 use super::{Queue, ReindexRequest};
+use crate::behavior::{EventChoice, EventRules};
 use crate::error::ErrorCode;
 use crate::generation::registry::{GenerationRecord, Registry};
-use crate::generation::{self, NewerFormat};
+use crate::generation::{self, Manifest, NewerFormat};
 use crate::inference::ModelChoice;
 use crate::serving::GenerationManager;
 use crate::serving::integrity::{self, damage_in, is_damage};
@@ -16,7 +18,7 @@ pub struct Repair {
     queue: Queue,
     registry: Registry,
     dir: DataDir,
-    /// The server's settings, for when the generation's copy of the model is damaged too.
+    /// The server's settings, for what the damaged generation can no longer say.
     choice: ModelChoice,
     last: Option<Attempt>,
 }
@@ -61,25 +63,20 @@ impl Repair {
                 fetched => _ = fetched?,
             }
         }
-        let (fallback, has_model) =
-            blocking(move || Ok((last_intact(kept, id, &dir)?, has_intact_model(id, &dir)?)))
-                .await?;
-        let mut request = ReindexRequest { activate: true, ..ReindexRequest::default() };
-        match fallback {
-            Some(fallback) if self.registry.fall_back(pointer, fallback).await? => {
-                tracing::warn!(
-                    "serving generation {fallback} in place of generation {id}, which is damaged"
-                );
-                request.automatic = true;
+        let own = self.choice.clone();
+        let (fallback, mut request) = blocking(move || {
+            let fallback = last_intact(kept, id, &dir)?;
+            Ok((fallback, rebuild_request(id, source, fallback, own, &dir)?))
+        })
+        .await?;
+        if let Some(fallback) = fallback {
+            if !self.registry.fall_back(pointer, fallback).await? {
+                return Ok(());
             }
-            Some(_) => return Ok(()),
-            None if has_model && self.dir.object_store().is_none() => {}
-            None => {
-                request.choice = ModelChoice {
-                    model: self.choice.model.clone().or(source),
-                    ..self.choice.clone()
-                }
-            }
+            tracing::warn!(
+                "serving generation {fallback} in place of generation {id}, which is damaged"
+            );
+            request.automatic = true;
         }
         let job = self.queue.submit(&request).await?.id;
         tracing::info!("queued job {job}, since generation {id} is damaged");
@@ -106,6 +103,34 @@ fn last_intact(
     Ok(None)
 }
 
-fn has_intact_model(id: i64, dir: &DataDir) -> Result<bool> {
-    Ok(damage_in(integrity::verify(&dir.generation(id), generation::MODEL))?.is_none())
+/// The job that builds a generation with the damaged one's model and settings, whichever generation
+/// is active meanwhile.
+fn rebuild_request(
+    damaged: i64,
+    source: Option<ModelSource>,
+    fallback: Option<i64>,
+    own: ModelChoice,
+    dir: &DataDir,
+) -> Result<ReindexRequest> {
+    let folder = dir.generation(damaged);
+    let settings = Manifest::read_if_intact(&folder)?.map(|manifest| manifest.settings);
+    let can_inherit = match fallback {
+        Some(id) => {
+            let active = Manifest::read(&dir.generation(id))?.settings;
+            let has_source = source.as_ref() == Some(&active.model);
+            settings.as_ref().map_or(has_source, |settings| settings.has_space_of(&active))
+        }
+        None => {
+            let damage = damage_in(integrity::verify(&folder, generation::MODEL))?;
+            damage.is_none() && dir.object_store().is_none()
+        }
+    };
+    let mut request = ReindexRequest { activate: true, ..ReindexRequest::default() };
+    if !can_inherit {
+        request.choice = own.repeating(source, settings.as_ref(), &folder);
+    }
+    if let Some(EventRules { weights, half_life }) = settings.map(|settings| settings.events) {
+        request.events = EventChoice { weights: Some(weights), half_life: Some(half_life) };
+    }
+    Ok(request)
 }

@@ -16,7 +16,7 @@ use crate::store::{Database, is_outage, sql};
 const SQLITE_HEAD: &str = "SELECT revision, activity, '' FROM state";
 /// New writes may take the counters past where they were before a replica looks again. But a
 /// restore also starts another server, or makes another database, or rewrites the table. So does
-/// a plain restart, after which opening again is needless and harmless.
+/// a plain restart, after which opening again is needless, and costs what a restart does.
 const POSTGRES_HEAD: &str = "SELECT revision, activity, concat_ws(' ',
         extract(epoch FROM pg_postmaster_start_time()),
         (SELECT oid FROM pg_database WHERE datname = current_database()),

@@ -39,6 +39,10 @@ pub fn open(id: i64, folder: &Path) -> Result<Generation> {
 /// Reads every file of a `part` of the generation, or with "" of all of it.
 pub fn verify(folder: &Path, part: &str) -> Result<()> {
     let manifest = read_manifest(folder)?;
+    if part.is_empty() {
+        // This finds most damage without reading a file.
+        manifest.checksums.verify_lengths(folder)?;
+    }
     manifest.checksums.verify_part(folder, part)?;
     // The manifest has no checksum of its own.
     if part.is_empty() && Index::open(&folder.join(INDEX))?.rows() != manifest.summary.items {

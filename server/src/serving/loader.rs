@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use super::integrity::{self, damage_in, is_damage};
+use super::kept::KeptGenerations;
 use super::overlay::Scratch;
 use super::searcher::Searcher;
 use crate::budget::Budget;
@@ -40,7 +41,7 @@ pub enum Integrity {
 
 impl Loader {
     pub fn new(archive: Archive, dir: &DataDir, budget: Budget, model: Arc<ServingModel>) -> Self {
-        // No job can run on a full disk, which leaves its share of the budget free.
+        // The server runs no jobs while it uses their share of the budget.
         let scratch = Scratch::new(dir.path(), budget.split().job.total_bytes);
         let (damage, verifies_first) = Default::default();
         Self { archive, scratch, dir: dir.clone(), budget, model, damage, verifies_first }
@@ -94,10 +95,17 @@ impl Loader {
     }
 
     /// Checks the checksums of an open generation the first time, and its lengths after that.
-    pub async fn check(&self, searcher: &Arc<Searcher>) -> Result<Integrity> {
+    pub async fn check(
+        &self,
+        searcher: &Arc<Searcher>,
+        kept: &KeptGenerations,
+    ) -> Result<Integrity> {
         let (id, checked) = (searcher.generation.id, searcher.clone());
         if self.is_damaged(id) {
             return Ok(Integrity::Damaged);
+        }
+        if searcher.is_replaced.load(Relaxed) {
+            return Ok(Integrity::Replaced);
         }
         let report = blocking(move || {
             let Generation { folder, manifest, .. } = &*checked.generation;
@@ -106,12 +114,18 @@ impl Loader {
                 false => manifest.checksums.verify(folder),
             })?;
             checked.is_verified.store(report.is_none(), Relaxed);
-            // A generation that was removed meanwhile is not damaged.
-            Ok(report.filter(|_| folder.exists()))
+            Ok(report)
         });
         let Some(report) = report.await? else { return Ok(Integrity::Intact) };
+        // A generation that a clean-up has removed meanwhile is not damaged.
+        if !searcher.generation.folder.exists() && !kept.ids().await?.contains(&id) {
+            return Ok(Integrity::Intact);
+        }
         let replaced = match self.archive.fetch_again(id).await {
-            Ok(true) => Ok(Integrity::Replaced),
+            Ok(true) => {
+                searcher.is_replaced.store(true, Relaxed);
+                Ok(Integrity::Replaced)
+            }
             Ok(false) => Err(ErrorCode::IntegrityCheck.because(&report).into()),
             Err(error) => Err(error.context(report.clone())),
         };

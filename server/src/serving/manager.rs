@@ -91,6 +91,9 @@ impl GenerationManager {
             None => Ok(None),
         };
         self.swap_error.store(opened.as_ref().err().map(|error| Arc::new(format!("{error:#}"))));
+        if opened.is_err() {
+            self.renew_stale_active(&editor).await?;
+        }
         editor.activate(opened?);
         editor.close(|searcher| !self.feed.is_current(searcher));
         // Requests can then name generations through an outage.
@@ -105,8 +108,11 @@ impl GenerationManager {
     /// When this returns, every write committed before the call applies to every request.
     pub async fn follow_writes(&self) -> Result<()> {
         self.apply_writes().await?;
-        if self.active().is_some_and(|active| !self.feed.is_current(&active)) {
-            self.follow_pointer().await?;
+        if self.stale_active().is_some()
+            && let Err(error) = self.follow_pointer().await
+            && self.stale_active().is_some()
+        {
+            return Err(error);
         }
         Ok(())
     }
@@ -130,6 +136,16 @@ impl GenerationManager {
         self.swap_error.load_full()
     }
 
+    /// Why stored writes are not being applied.
+    pub fn write_fault(&self) -> Option<String> {
+        self.feed.fault()
+    }
+
+    /// Whether a full disk has made the overlays borrow the jobs' share of the budget.
+    pub fn has_changes_in_memory(&self) -> bool {
+        self.loader.scratch.bytes_in_memory() > 0
+    }
+
     pub fn is_damaged(&self, id: i64) -> bool {
         self.loader.is_damaged(id)
     }
@@ -146,9 +162,11 @@ impl GenerationManager {
     pub async fn problems(&self) -> Result<Vec<String>> {
         let mut problems = Vec::from_iter(self.swap_error().as_deref().cloned());
         problems.extend(self.damage_reports().await?);
-        problems.extend(self.feed.fault());
-        if self.loader.scratch.bytes_in_memory() > 0 {
-            problems.push("the data dir's disk is full, so recent changes are in memory".into());
+        problems.extend(self.write_fault());
+        if self.has_changes_in_memory() {
+            let problem =
+                "the data dir's disk is full, so recent changes are in memory, and jobs wait";
+            problems.push(problem.into());
         }
         problems.extend(self.model.problem());
         Ok(problems)
@@ -175,7 +193,7 @@ impl GenerationManager {
     /// Looks for damage in the open generations. A damaged active one serves until it is repaired.
     pub(super) async fn check_files(&self) -> Result<()> {
         for searcher in self.searchers.all().iter() {
-            match self.loader.check(searcher).await? {
+            match self.loader.check(searcher, &self.kept).await? {
                 Integrity::Intact => {}
                 Integrity::Replaced => self.reopen(searcher).await?,
                 Integrity::Damaged => {
@@ -199,6 +217,21 @@ impl GenerationManager {
 
     fn find(&self, id: i64) -> Option<Arc<Searcher>> {
         self.searchers.find(id, |searcher| self.feed.is_current(searcher))
+    }
+
+    /// The active searcher, if the database has been restarted or restored since it was opened.
+    fn stale_active(&self) -> Option<Arc<Searcher>> {
+        self.active().filter(|active| !self.feed.is_current(active))
+    }
+
+    /// For when the pointer's generation cannot be opened. A stale searcher may skip writes, so its
+    /// generation is opened again, or given up if the database does not know it.
+    async fn renew_stale_active(&self, editor: &SearchersGuard<'_>) -> Result<()> {
+        let Some(id) = self.stale_active().map(|stale| stale.generation.id) else { return Ok(()) };
+        let is_kept = self.kept.ids().await?.contains(&id);
+        editor.activate(if is_kept { Some(self.load(editor, id).await?) } else { None });
+        editor.close(|searcher| !self.feed.is_current(searcher));
+        Ok(())
     }
 
     /// Replaces the active searcher with a new one. Any other is closed until it is next named.

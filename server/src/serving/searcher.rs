@@ -24,6 +24,8 @@ pub struct Searcher {
     pub(super) timeline: u64,
     /// Whether the checksums of the generation's files have been found right.
     pub(super) is_verified: AtomicBool,
+    /// Whether it maps damaged files, in whose place the folder now has intact ones.
+    pub(super) is_replaced: AtomicBool,
     overlay: RwLock<Overlay>,
     /// Copied out of the overlay, so that async code can read them without waiting for a search.
     summary: RwLock<(i64, Counts)>,
@@ -42,6 +44,7 @@ impl Searcher {
         Ok(Self {
             timeline,
             is_verified: false.into(),
+            is_replaced: false.into(),
             summary: RwLock::new((overlay.revision(), overlay.counts())),
             overlay: RwLock::new(overlay),
             event_offset: generation.manifest.event_offset.into(),

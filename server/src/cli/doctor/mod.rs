@@ -3,6 +3,7 @@
 mod describe;
 mod examine;
 
+use std::io::{self, ErrorKind};
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
@@ -14,6 +15,7 @@ use self::examine::earlier_fault;
 pub use self::examine::{Depth, examine};
 use super::output::Output;
 use super::settings::Settings;
+use crate::error::is_disk_full;
 use crate::inference::{DeviceChoice, ModelChoice};
 use crate::jobs::WorkerSettings;
 
@@ -46,6 +48,7 @@ pub async fn run(
             found.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             Verdict::Works { gpu_fault: earlier_fault() }
         }
+        Err(error) if is_disk_full(&error) => Verdict::DiskFull(format!("{error:#}")),
         Err(error) => Verdict::Fails(format!("{error:#}")),
     };
     Output { json: true }.print(&verdict, String::new)
@@ -55,6 +58,7 @@ pub async fn run(
 enum Verdict {
     Works { gpu_fault: Option<String> },
     Fails(String),
+    DiskFull(String),
     Crashes(String),
 }
 
@@ -65,6 +69,7 @@ pub async fn try_apart(worker: &WorkerSettings, choice: &ModelChoice) -> Result<
     let crash = match trial(worker, choice).await? {
         Verdict::Works { gpu_fault } => return Ok(gpu_fault),
         Verdict::Fails(complaint) => bail!("{complaint}"),
+        Verdict::DiskFull(complaint) => bail!(io::Error::new(ErrorKind::StorageFull, complaint)),
         Verdict::Crashes(status) => format!("the process that tried the model ended with {status}"),
     };
     let on_cpu = WorkerSettings { device: DeviceRequest::Cpu, ..worker.clone() };

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Result;
 use tokio::sync::Mutex;
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
 
 use super::disk_reserve;
+use super::startup::despite_full_disk;
 use crate::catalog::Catalog;
 use crate::cli::job::watch;
 use crate::cli::settings::Settings;
@@ -36,6 +39,27 @@ pub async fn run(settings: &Settings, server: &Components, database: &Database, 
             settings.expire_events(database).await
         })
     );
+}
+
+/// Runs jobs until `stop`, except while the overlays have borrowed their share of the budget.
+pub async fn run_jobs(server: &Components, stop: &CancellationToken) -> Result<()> {
+    let until_borrowed_is = |wanted: bool| async move {
+        while server.manager.has_changes_in_memory() != wanted {
+            sleep(SCHEDULE_POLL).await;
+        }
+    };
+    while stop.run_until_cancelled(until_borrowed_is(false)).await.is_some() && !stop.is_cancelled()
+    {
+        let pause = stop.child_token();
+        let pausing = async {
+            until_borrowed_is(true).await;
+            pause.cancel();
+            std::future::pending().await
+        };
+        let outcome = tokio::select! { ended = server.supervisor.run(&pause) => ended, never = pausing => never };
+        despite_full_disk("clean up after the worker", outcome)?;
+    }
+    Ok(())
 }
 
 /// Returns once the server can recommend, and shows the first job's progress until then.
@@ -71,13 +95,14 @@ async fn keep_indexed(
     ));
     let repair = Mutex::new(Repair::new(database, dir, settings.choice()));
     repeat("keep the index up to date", || async {
-        repair.lock().await.consider(manager).await?;
+        // A repair that fails must not hold up the rest.
+        let repaired = repair.lock().await.consider(manager).await;
         import::finish_interrupted(database, dir, Arc::new(|_, _, _| ())).await?;
         if !import::is_under_way(database).await? {
             schedule.lock().await.consider(manager).await?;
         }
         sleep(SCHEDULE_POLL).await;
-        Ok(())
+        repaired
     })
     .await;
 }

@@ -22,6 +22,7 @@ use super::output::Output;
 use super::settings::Settings;
 use super::worker::termination;
 use crate::budget::Ledger;
+use crate::error::is_disk_full;
 use crate::http::{self, AppState, Components, Keys, MemoryMonitor, Readiness};
 use crate::import::Files;
 use crate::store::{Database, MemberRole, Members};
@@ -58,8 +59,9 @@ pub async fn run(
     let url = format!("http://{}", listener.local_addr()?);
     let earlier_lock = if dir.has_database() { Some(startup::lock(&dir).await?) } else { None };
     let gpu_fault = match startup::check_model(settings, &dir).await {
-        // Nobody is watching a restart, so it serves what it can, without a GPU that is untried.
-        Err(error) if is_restart => {
+        // Nobody is watching a restart, and a trial needs disk. So it serves what it can, without a
+        // GPU that is untried.
+        Err(error) if is_restart || earlier_lock.is_some() && is_disk_full(&error) => {
             tracing::error!("{error:#}");
             has_gpu(settings.device.unwrap_or_default()).then(|| format!("{error:#}"))
         }
@@ -118,7 +120,7 @@ pub async fn run(
     };
     let working = async {
         match stop.run_until_cancelled(started.cancelled()).await {
-            Some(()) if !settings.no_worker => server.supervisor.run(&stop).await,
+            Some(()) if !settings.no_worker => background::run_jobs(&server, &stop).await,
             _ => Ok(()),
         }
     };

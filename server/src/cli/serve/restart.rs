@@ -2,7 +2,7 @@
 //!
 //! The kernel sends that to a thread that reads a part of a mapped file that was cut off, or that
 //! the disk cannot read. The thread has no way to go on. So the handler replaces the process with a
-//! new run of the program, which finds the damage as any start does. The process id and the
+//! new run of the program, which reads every file before it serves it. The process id and the
 //! listening socket stay, so new connections wait and are not refused.
 
 #![allow(unsafe_code)]

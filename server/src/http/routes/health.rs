@@ -29,5 +29,7 @@ pub async fn livez() -> Json<Health> {
 /// While the first index builds, the 503 has the `job`, its `stage` and its `progress`.
 #[utoipa::path(get, path = "/readyz", tag = "Health", responses((status = 200, description = "It can", body = Health)))]
 pub async fn readyz(State(readiness): State<Arc<Readiness>>) -> ApiResult<Json<Health>> {
-    Ok(Json(Health { status: "ready", generation: Some(readiness.require().await?) }))
+    let generation = readiness.require().await?;
+    readiness.require_current()?;
+    Ok(Json(Health { status: "ready", generation: Some(generation) }))
 }

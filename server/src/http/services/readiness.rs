@@ -75,6 +75,14 @@ impl Readiness {
         }
     }
 
+    /// A replica that cannot apply the others' writes must get no traffic.
+    pub fn require_current(&self) -> ApiResult<()> {
+        match self.manager.write_fault() {
+            Some(fault) => api_bail!(NotReady, "{fault}"),
+            None => Ok(()),
+        }
+    }
+
     /// Whoever reads that a job has succeeded gets its generation from their next request on.
     pub async fn wait_for_generations_of(&self, jobs: &[Job]) {
         if !jobs.iter().any(|job| job.activated && job.status.is_finished()) {
