@@ -10,3 +10,6 @@ CREATE INDEX events_by_merge ON events (merge_number) WHERE merge_number IS NOT 
 
 -- If set, the tombstone covers only the times from here to `until`.
 ALTER TABLE departures ADD COLUMN since BIGINT;
+
+-- That of the last imported file with ratings, as in 1-5.
+ALTER TABLE state ADD COLUMN rating_scale TEXT;

@@ -7,3 +7,5 @@ ALTER TABLE events ADD COLUMN merge_number BIGINT;
 CREATE INDEX events_by_merge ON events (merge_number) WHERE merge_number IS NOT NULL;
 
 ALTER TABLE departures ADD COLUMN since BIGINT;
+
+ALTER TABLE state ADD COLUMN rating_scale TEXT;

@@ -116,12 +116,36 @@ fn a_stored_event_counts_in_the_very_next_request() {
     }
     assert_eq!(
         page(json!({"user": 1, "event_types": ["view"], "history": [20]})),
-        page(json!({"history": [3, 7, 20]}))
+        page(json!({"history": [3, 7, 20], "exclude": [4]}))
     );
     server.ok("POST", "/v1/events", json!([{"user": 2, "item": 3, "weight": 0}]));
     let unknown = page(json!({"user": 2, "limit": 50}));
     assert_eq!((ids(&unknown).len(), &unknown[0]["source"]), (50, &json!("popular")));
     assert_eq!(server.status()["events"], 5);
+
+    let buy_again = json!({"user": 1, "event_types": ["buy"], "only_seen": true});
+    assert_eq!(server.recommended(buy_again.clone()), ["9"]);
+    server.ok("POST", "/v1/events", json!([{"user": 1, "item": 9, "type": "return"}]));
+    assert!(server.recommended(buy_again).is_empty());
+}
+
+#[test]
+fn events_that_arrive_during_a_job_count_once_also_for_an_item_that_it_has_not_copied() {
+    let shop = Shop::of_numbers(20, 4);
+    let server = shop.serve(&["--model", "table"]).ready();
+    let view = |item: &str, users| {
+        let events = (0..users).map(|user: u32| json!({"user": user, "item": item}));
+        server.ok("POST", "/v1/events", events.collect());
+    };
+    view("1", 5);
+    let (pause, job) = (shop.pause_jobs_in("graph"), server.start_job(json!({})));
+    server.job_when(job, |job| job["stage"] == "graph");
+    server.ok("PUT", "/v1/items", json!([{"id": "new"}]));
+    view("new", 4);
+    view("2", 3);
+    drop(pause);
+    server.job_ends(job, "succeeded");
+    assert_eq!(server.recommended(json!({"strategy": "popular", "limit": 3})), ["1", "new", "2"]);
 }
 
 #[test]

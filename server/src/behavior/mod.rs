@@ -6,6 +6,7 @@ mod decay;
 mod histories;
 mod popularity;
 mod postings;
+mod unknown_items;
 
 use std::path::Path;
 
@@ -15,6 +16,7 @@ pub use histories::{Histories, HistoryEvent, HistoryFile, HistoryWriter, NO_TIME
 use nextup_index::mapped::Mapped;
 pub use popularity::{HalfLife, Popularity, USUAL_HALF_LIFE, latest_time};
 use serde::{Deserialize, Serialize};
+pub use unknown_items::{KEPT_UNKNOWN, UnknownItems};
 
 use self::covisitation::Relation;
 use self::postings::Postings;

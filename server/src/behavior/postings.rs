@@ -9,7 +9,7 @@ use super::{Histories, HistoryEvent};
 /// A longer history counts for no more than one of this length, so a crawler is one user.
 const FULL_HISTORY: f32 = 2000.0;
 /// Nor does a user count for more by coming back to one item more often than this.
-const FULL_REPEATS: f32 = 10.0;
+pub const FULL_REPEATS: f32 = 10.0;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

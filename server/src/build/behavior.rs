@@ -22,6 +22,8 @@ pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     checkpoint.half_life_seconds =
         Behavior::write(&folder, &copied.file.whole()?, rules.half_life, &progress)?;
     checkpoint.popular_at = latest_time(&copied.file.whole()?);
+    checkpoint.unknown_items =
+        copied.unknown_items.most_popular(checkpoint.popular_at, checkpoint.half_life_seconds);
     if copied.count == 0
         && checkpoint.rows as usize > FEW_ROWS
         && !bundle.vector_space().has_vectors()

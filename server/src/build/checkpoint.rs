@@ -65,6 +65,7 @@ pub struct Checkpoint {
     pub(super) events: u64,
     pub(super) half_life_seconds: Option<f64>,
     pub(super) popular_at: Option<i64>,
+    pub(super) unknown_items: Vec<(String, f64)>,
     #[serde(rename = "activity")]
     pub(super) event_offset: i64,
     pub(super) blend: Option<Blend>,

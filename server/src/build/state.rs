@@ -71,6 +71,7 @@ impl Build {
             whitened_at: checkpoint.whitened_at,
             tuned_at: checkpoint.tuned_at,
             popular_at: checkpoint.popular_at,
+            unknown_items: checkpoint.unknown_items.clone(),
             event_offset: checkpoint.event_offset,
             checksums: checkpoint.checksums.clone(),
         })

@@ -31,6 +31,9 @@ pub struct Manifest {
     /// The time from which the ages of its events count, if they have times.
     #[serde(default)]
     pub popular_at: Option<i64>,
+    /// The most popular ids that it has events for and no item, with their decayed counts.
+    #[serde(default)]
+    pub unknown_items: Vec<(String, f64)>,
     /// How far the event log had come when its events were read.
     #[serde(default, rename = "activity")]
     pub event_offset: i64,

@@ -8,7 +8,7 @@ use nextup_model::Bundle;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::context::JobContext;
-use crate::behavior::{HistoryEvent, HistoryFile, HistoryWriter, NO_TIME};
+use crate::behavior::{HistoryEvent, HistoryFile, HistoryWriter, NO_TIME, UnknownItems};
 use crate::catalog::{EventWeights, StoredEvent};
 use crate::error::quoted;
 use crate::evaluate::OnProgress;
@@ -20,6 +20,7 @@ pub struct CopiedEvents {
     pub count: u64,
     /// The position in the event log from which a server adds live events.
     pub event_offset: i64,
+    pub unknown_items: UnknownItems,
 }
 
 impl JobContext {
@@ -56,6 +57,7 @@ struct Copier<'a> {
     writer: HistoryWriter,
     count: u64,
     of_unknown_items: u64,
+    unknown_items: UnknownItems,
     unseen_types: HashSet<&'a str>,
 }
 
@@ -74,6 +76,7 @@ impl<'a> Copier<'a> {
             writer: HistoryWriter::create(&job.history_folder())?,
             count: 0,
             of_unknown_items: 0,
+            unknown_items: UnknownItems::default(),
             unseen_types: weights.types().collect(),
         })
     }
@@ -90,11 +93,14 @@ impl<'a> Copier<'a> {
                 items.row_of_id(&event.item).or_else(|| items.row_of_alias(&event.item, |_| true));
             self.of_unknown_items += u64::from(row.is_none());
             let weight = self.weights.of(event);
+            let time = event.time.map_or(NO_TIME, |time| time.as_millisecond());
+            let user =
+                xxh3_64_with_seed(event.user.as_bytes(), erased.contains(&*event.user).into());
+            if row.is_none() {
+                self.unknown_items.add(user, &event.item, weight, time);
+            }
             if let Some(row) = row.filter(|_| weight != 0.0) {
-                let time = event.time.map_or(NO_TIME, |time| time.as_millisecond());
                 let basket = event.basket.as_ref().map_or(0, |name| xxh3_64(name.as_bytes()) | 1);
-                let user =
-                    xxh3_64_with_seed(event.user.as_bytes(), erased.contains(&*event.user).into());
                 self.writer.push(user, HistoryEvent { time, basket, row, weight })?;
             }
         }
@@ -113,6 +119,7 @@ impl<'a> Copier<'a> {
         progress.update(|report| {
             (report.events, report.events_of_unknown_items) = (count, of_unknown_items);
         });
-        Ok(CopiedEvents { file: self.writer.finish(self.items.rows())?, count, event_offset })
+        let file = self.writer.finish(self.items.rows())?;
+        Ok(CopiedEvents { file, count, event_offset, unknown_items: self.unknown_items })
     }
 }

@@ -38,13 +38,17 @@ struct Basket {
     stored: Vec<StoredLine>,
 }
 
-/// Removes the imported rows that were sent live before.
+/// Removes the imported rows that were sent live before. The stored event takes a row's identity,
+/// so that the next import knows it even if the alias that they matched by is gone.
 pub async fn drop_sent_live(transaction: &mut Transaction, rows: &mut Vec<EventRow>) -> Result<()> {
     let narrow = |basket: &mut Basket| {
         basket.leave_out_identical(rows);
         basket.stored.retain(|line| line.is_live != Some(false));
     };
     let matches = find_matches(transaction, rows, |_| true, narrow).await?;
+    for (&at, &place) in matches.iter().filter(|(at, _)| rows[**at].is_live == Some(false)) {
+        mark_imported(transaction, &rows[at], place).await?;
+    }
     let mut at = 0..;
     rows.retain(|_| at.next().is_some_and(|at| !matches.contains_key(&at)));
     Ok(())
@@ -66,6 +70,21 @@ pub async fn take_imported(
         }
     }
     Ok(taken)
+}
+
+/// A rating also gives the stored event its weight.
+async fn mark_imported(
+    transaction: &mut Transaction,
+    row: &EventRow,
+    (moment, arrival): (i64, i64),
+) -> Result<()> {
+    let update =
+        sql("UPDATE events SET digest = $4, occurrence = $5, weight = COALESCE($6, weight)
+        WHERE user_id = $1 AND moment = $2 AND arrival = $3 AND NOT EXISTS
+            (SELECT 1 FROM events WHERE user_id = $1 AND digest = $4 AND occurrence = $5)");
+    let update = update.bind(&row.event.user).bind(moment).bind(arrival).bind(row.digest);
+    let update = update.bind(row.occurrence).bind(row.event.weight.filter(|_| row.is_rating()));
+    update.execute(transaction).await.map(drop)
 }
 
 /// False if `row` is a retry: its id is stored already.
@@ -190,9 +209,12 @@ impl Basket {
         }
         // The last of identical rows match, so that those that are stored count from 0.
         for &at in self.new.iter().rev() {
-            let event = &rows[at].event;
-            let lines = unmatched.get_mut(&key(&event.item, &event.kind, event.weight));
-            matches.extend(lines.and_then(Vec::pop).map(|line| (at, (line.moment, line.arrival))));
+            let (row, event) = (&rows[at], &rows[at].event);
+            let mut take =
+                |weight| unmatched.get_mut(&key(&event.item, &event.kind, weight))?.pop();
+            // A purchase with one star is still that purchase.
+            let line = take(event.weight).or_else(|| row.is_rating().then(|| take(None))?);
+            matches.extend(line.map(|line| (at, (line.moment, line.arrival))));
         }
         self.new.retain(|at| !matches.contains_key(at));
         self.stored.extend(unmatched.into_values().flatten());

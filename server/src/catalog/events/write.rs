@@ -50,6 +50,11 @@ impl EventRow {
         Self { event, place, digest, occurrence: 0, is_live, log_offset: 0, merge_number: None }
     }
 
+    /// Whether its weight comes from a rating.
+    pub(super) fn is_rating(&self) -> bool {
+        self.digest != self.event.digest()
+    }
+
     pub(in crate::catalog) async fn is_stored(
         &self,
         transaction: &mut Transaction,

@@ -25,7 +25,7 @@ use super::formats::ReadContext;
 use super::spool::{self, SPOOL, SpoolKind};
 use crate::catalog::{Catalog, Events};
 use crate::error::quoted;
-use crate::store::{DataDir, Database, blocking};
+use crate::store::{DataDir, Database, blocking, sql};
 
 impl EventImport {
     pub async fn run(
@@ -68,10 +68,14 @@ impl EventImport {
             folder,
             progress,
         };
+        let runtime = Handle::current();
+        let stored: Option<String> =
+            runtime.block_on(sql("SELECT rating_scale FROM state").value(database))?;
+        let mut last_scale = stored.and_then(|scale| scale.parse().ok());
         for file in &self.files.paths {
             let mut reader = EventReader::new(self, file, folder, &mut sorter, &mut imported);
             let read = context.rows(file, &mut |row| reader.take(row));
-            read.and_then(|()| reader.finish())
+            read.and_then(|()| reader.finish(&mut last_scale))
                 .with_context(|| format!("nothing was imported: {}", file.display()))?;
         }
         if imported.rows == 0 {
@@ -89,8 +93,12 @@ impl EventImport {
         let (events, count) = (Events::new(database), imported.rows as usize);
         let first_arrival = match self.files.dry_run {
             true => 0,
-            false => Handle::current().block_on(events.reserve_arrivals(count))?,
+            false => runtime.block_on(events.reserve_arrivals(count))?,
         };
+        if let Some(scale) = last_scale.filter(|_| !self.files.dry_run) {
+            let update = sql("UPDATE state SET rating_scale = $1").bind(scale.to_string());
+            runtime.block_on(update.execute(database))?;
+        }
         imported.users = sorted.spool(&folder.join(SPOOL), first_arrival, progress)?;
         Ok(imported)
     }

@@ -101,9 +101,23 @@ impl RatingCounts {
         self.has_finer_steps |= (rating * 2.0).fract() != 0.0;
     }
 
+    /// As [`Self::scale`], for a file that follows one on the scale `earlier`. A few ratings often
+    /// reach neither end of theirs.
+    pub fn scale_after(&self, earlier: Option<RatingScale>) -> Result<Option<RatingScale>> {
+        let fits = |earlier: &RatingScale| {
+            self.count < MANY_RATINGS && earlier.contains(self.least) && earlier.contains(self.most)
+        };
+        match (self.scale()?, earlier.filter(fits)) {
+            (Some(scale), Some(earlier)) if scale.highest != earlier.highest => {
+                bail!("they are few, and fit both {scale} and {earlier}, the last file's scale")
+            }
+            (scale, earlier) => Ok(scale.map(|scale| earlier.unwrap_or(scale))),
+        }
+    }
+
     /// The usual scale that the ratings fit, or `None` if there are none. Fails where another scale
     /// is about as likely, and would turn likes into dislikes.
-    pub fn scale(&self) -> Result<Option<RatingScale>> {
+    fn scale(&self) -> Result<Option<RatingScale>> {
         let Self { count, least, most, .. } = *self;
         let scale = |lowest, highest| Ok(Some(RatingScale { lowest, highest }));
         if count == 0 {

@@ -63,20 +63,23 @@ impl<'a> EventReader<'a> {
         Ok(writeln!(waiting, "{}", serde_json::to_string(&(line, values))?)?)
     }
 
-    pub fn finish(self) -> Result<()> {
+    /// `last_scale` is that of the last file that had ratings, which this one may become.
+    pub fn finish(self, last_scale: &mut Option<RatingScale>) -> Result<()> {
         if let Some((line, cell)) = self.order.ambiguous().filter(|_| self.waiting.is_some()) {
             bail!("line {line}: {}", ambiguous_date(cell));
         }
         self.mapping.report(self.imported)?;
-        self.sorter.end_file(self.rating_scale()?);
+        let scale = self.rating_scale(*last_scale)?;
+        *last_scale = scale.or(*last_scale);
+        self.sorter.end_file(scale);
         Ok(())
     }
 
-    fn rating_scale(&self) -> Result<Option<RatingScale>> {
+    fn rating_scale(&self, last: Option<RatingScale>) -> Result<Option<RatingScale>> {
         match (self.mapping.rating_column(), self.import.fields.rating_scale) {
             (None, _) => Ok(None),
             (Some(_), Some(given)) => Ok(Some(given)),
-            (Some(column), None) => self.ratings.scale().map_err(|doubt| {
+            (Some(column), None) => self.ratings.scale_after(last).map_err(|doubt| {
                 anyhow!(
                     "the scale of the ratings in {} is unclear: {doubt}. Give it to `nextup import \
                      events` as in --rating-scale 1-5, or ignore them with --rating-field none",

@@ -263,6 +263,33 @@ async fn a_line_matches_a_live_event_under_any_name_of_the_item() {
     let variants = |user| format!("{user},RED,5,buy,1\n{user},BLUE,5,buy,1\n");
     store.import(&format!("{ORDERS}ann,RED,5,buy,1\n{}{}", variants("bob"), variants("cy"))).await;
     assert_eq!(store.owners().await, ["ann mug", "bob BLUE", "bob RED", "cy RED", "cy BLUE"]);
+
+    Catalog::new(&store.database).delete("mug").await.unwrap();
+    assert_eq!(store.import(&format!("{ORDERS}ann,RED,5,buy,1")).await.added, 0);
+}
+
+#[tokio::test]
+async fn a_rated_line_gives_its_weight_to_the_live_event() {
+    let store = Store::new().await;
+    store.send(json!([bought("ann", "mug"), bought("bob", "mug")])).await;
+    for _ in 0..2 {
+        store
+            .import("user,item,time,type,basket,stars\nann,mug,5,buy,1,1\nbob,mug,5,buy,1,5")
+            .await;
+        assert_eq!(store.weights().await, [Some(-1.0), Some(1.5)]);
+    }
+}
+
+#[tokio::test]
+async fn a_few_low_ratings_are_not_read_on_a_smaller_scale_than_the_last_files() {
+    let (high, low) = ("user,item,rating\nann,a,9\nann,b,3", "user,item,rating\nann,b,3");
+    let (together, apart) = (Store::new().await, Store::new().await);
+    apart.import(high).await;
+    for (store, files) in [(together, vec![high, low]), (apart, vec![low])] {
+        let files = Vec::from_iter(files.into_iter().map(str::as_bytes));
+        let error = store.try_import(&files, EventFields::default()).await.err().unwrap();
+        assert!(format!("{error:#}").contains("both 1-5 and 1-10"), "{error:#}");
+    }
 }
 
 #[tokio::test]

@@ -49,14 +49,19 @@ impl Interaction {
 pub fn latest_opinions(
     latest_first: impl Iterator<Item = Interaction>,
 ) -> impl Iterator<Item = Interaction> {
+    latest_first.filter(still_counts())
+}
+
+/// The test of [`latest_opinions`], which must see every interaction, the latest first.
+pub fn still_counts() -> impl FnMut(&Interaction) -> bool {
     let (mut liked, mut undone) = (RowSet::default(), RowSet::default());
-    latest_first.filter(move |&Interaction { row, weight, .. }| {
+    move |&Interaction { row, weight, .. }| {
         if weight == 0.0 || undone.contains(row) {
             return false;
         }
         if weight > 0.0 { &mut liked } else { &mut undone }.insert(row);
         weight > 0.0 || !liked.contains(row)
-    })
+    }
 }
 
 impl History {

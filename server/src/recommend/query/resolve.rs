@@ -6,10 +6,10 @@ use anyhow::Result;
 use nextup_model::UserEmbedding;
 
 use super::filters::Filters;
-use super::history::{History, Interaction, WeightedRow, latest_opinions};
+use super::history::{History, Interaction, WeightedRow, still_counts};
 use super::repurchases::Repurchases;
 use super::request::{HistoryItem, Name, Request, Strategy};
-use super::stored_events::StoredEvents;
+use super::stored_events::{EventDetails, StoredEvents};
 use crate::behavior::NO_TIME;
 use crate::budget::Reservation;
 use crate::error::{ErrorCode, api_bail};
@@ -123,6 +123,14 @@ impl Query {
         &'a self,
         resolver: &mut Resolver<'a>,
     ) -> impl Iterator<Item = Interaction> + use<'a> {
+        self.opinions(resolver).filter_map(|(one, is_in_history)| is_in_history.then_some(one))
+    }
+
+    /// The same whatever their type, each with whether `event_types` lets it into the history.
+    fn opinions<'a>(
+        &'a self,
+        resolver: &mut Resolver<'a>,
+    ) -> impl Iterator<Item = (Interaction, bool)> + use<'a> {
         let given = self.request.history.iter().flatten();
         let mut known: Vec<(u32, &HistoryItem)> =
             given.filter_map(|given| Some((resolver.row(&given.id)?, given))).collect();
@@ -131,15 +139,18 @@ impl Query {
             known.sort_by_key(|(_, given)| given.time);
         }
         let overlay = resolver.overlay;
-        let stored = self.stored_events.latest_first().filter_map(|(item, (weight, time))| {
-            Some(Interaction { row: overlay.resolve(item)?, weight: weight.into(), time })
+        let stored = self.stored_events.latest_first().filter_map(|(item, details)| {
+            let EventDetails { weight, time, is_in_history } = details;
+            let row = overlay.resolve(item)?;
+            Some((Interaction { row, weight: weight.into(), time }, is_in_history))
         });
         let given = known.into_iter().rev().map(|(row, given)| Interaction {
             row,
             weight: given.weight,
             time: given.time.map_or(NO_TIME, |time| time.as_millisecond()),
         });
-        latest_opinions(given.chain(stored))
+        let mut still_counts = still_counts();
+        given.map(|one| (one, true)).chain(stored).filter(move |(one, _)| still_counts(one))
     }
 
     fn eligible<'a>(&'a self, history: &History, resolver: &mut Resolver<'a>) -> RowSet {
@@ -153,6 +164,10 @@ impl Query {
         } else {
             let all_seen = request.exclude_seen.unwrap_or(true);
             rows = rows.without(if all_seen { &history.seen } else { &history.disliked });
+        }
+        if request.event_types.is_some() {
+            let disliked = self.opinions(resolver).filter(|(one, _)| one.weight < 0.0);
+            disliked.for_each(|(one, _)| rows.remove(one.row));
         }
         let excluded = request.exclude.iter().flatten().filter_map(|name| overlay.resolve(&name.0));
         excluded.for_each(|row| rows.remove(row));

@@ -13,12 +13,19 @@ const PAGE_BYTES: u64 = PAGE_EVENTS as u64 * 512;
 pub struct StoredEvents {
     /// The latest first, each ended by a NUL.
     items: String,
-    /// The weight and the time of each.
-    details: Vec<(f32, i64)>,
+    details: Vec<EventDetails>,
+}
+
+#[derive(Clone, Copy)]
+pub struct EventDetails {
+    pub weight: f32,
+    pub time: i64,
+    /// An event of a type that was not asked for still says what the latest opinion is.
+    pub is_in_history: bool,
 }
 
 impl StoredEvents {
-    /// `types` keeps only the events of those types.
+    /// With `types`, only the events of those types are in the history.
     pub async fn read(
         events: &Events,
         user: &str,
@@ -34,16 +41,16 @@ impl StoredEvents {
                 let (event, weight) = (&row.event, weights.of(&row.event));
                 let is_wanted =
                     |types: &[String]| event.kind.as_ref().is_some_and(|kind| types.contains(kind));
-                if weight != 0.0 && types.is_none_or(is_wanted) {
+                if weight != 0.0 {
+                    let time = event.time.map_or(NO_TIME, |time| time.as_millisecond());
+                    let is_in_history = types.is_none_or(is_wanted);
                     stored.items.extend([&event.item, "\0"]);
-                    stored
-                        .details
-                        .push((weight, event.time.map_or(NO_TIME, |time| time.as_millisecond())));
+                    stored.details.push(EventDetails { weight, time, is_in_history });
                 }
                 position = row.place;
             }
             let held = (stored.items.capacity()
-                + stored.details.capacity() * size_of::<(f32, i64)>())
+                + stored.details.capacity() * size_of::<EventDetails>())
                 as u64;
             memory.grow(held - std::mem::replace(&mut reserved, held))?;
             if page.len() < PAGE_EVENTS as usize {
@@ -56,7 +63,7 @@ impl StoredEvents {
         self.details.len()
     }
 
-    pub fn latest_first(&self) -> impl Iterator<Item = (&str, (f32, i64))> {
+    pub fn latest_first(&self) -> impl Iterator<Item = (&str, EventDetails)> {
         self.items.split('\0').zip(self.details.iter().copied())
     }
 }

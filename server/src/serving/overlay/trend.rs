@@ -9,11 +9,10 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use crate::behavior::{HalfLife, Popularity, USUAL_HALF_LIFE};
+use crate::behavior::{HalfLife, KEPT_UNKNOWN, Popularity, USUAL_HALF_LIFE};
 use crate::generation::Manifest;
 
 const KEPT_ROWS: usize = 4096;
-const KEPT_UNKNOWN: usize = 128;
 const MOST_PERIODS: usize = 3;
 /// Sums are kept as they stood at one time, which moves on before they could overflow.
 const MOST_HALF_LIVES: f64 = 20.0;
@@ -47,7 +46,9 @@ impl Trend {
             (None, HalfLife::Seconds(seconds)) => Some(seconds),
             (None, HalfLife::Never) => None,
         };
-        Self::with(seconds, manifest.popular_at)
+        let mut trend = Self::with(seconds, manifest.popular_at);
+        trend.periods[0].unknown.extend(manifest.unknown_items.iter().cloned());
+        trend
     }
 
     fn with(half_life_seconds: Option<f64>, built_at: Option<i64>) -> Self {
