@@ -1,13 +1,16 @@
 """What holds when machines share PostgreSQL and a folder as their object store."""
 
+import hashlib
 import json
 import re
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from cluster import Cluster, Machine, events, items, stock_seen_by
 from services import Pooler, Postgres, spare_port
-from shop import TINY_ENCODER, eventually
+from shop import ROOT, TINY_ENCODER, eventually
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +44,33 @@ def test_replicas_start_together_on_an_empty_database_and_queue_one_job(empty):
     Machine(empty, "worker").work()
     empty.settle_on(1)
     assert [job["id"] for job in empty.ok("GET", "/v1/admin/jobs")["jobs"]] == [1]
+
+
+def test_a_database_of_format_1_is_migrated_whole(empty):
+    schema = (ROOT / "migrations/postgres/0001_schema.sql").read_bytes()
+    empty.query(f"""{schema.decode()};
+        CREATE TABLE _sqlx_migrations (version BIGINT PRIMARY KEY, description TEXT NOT NULL,
+            installed_on TIMESTAMPTZ NOT NULL DEFAULT now(), success BOOLEAN NOT NULL,
+            checksum BYTEA NOT NULL, execution_time BIGINT NOT NULL);
+        INSERT INTO _sqlx_migrations
+            VALUES (1, 'schema', now(), TRUE, '\\x{hashlib.sha384(schema).hexdigest()}', 0);
+        UPDATE state SET revision = 7, items = 4, events = 2, arrivals = 2""")
+    # That release wrote the same rows to either database.
+    fixture = ROOT / "tests/fixtures/data-dirs/format-1/nextup.db"
+    with closing(sqlite3.connect(f"file:{fixture}?immutable=1", uri=True)) as released:
+        released.row_factory = sqlite3.Row
+        for table in "items", "aliases", "attribute_names", "events":
+            rows = json.dumps([dict(row) for row in released.execute(f"SELECT * FROM {table}")])
+            empty.query(f"""INSERT INTO {table} OVERRIDING SYSTEM VALUE
+                SELECT * FROM json_populate_recordset(NULL::{table}, $rows${rows}$rows$)""")
+
+    job = json.loads(empty.operator.succeed("reindex", "--json", *TINY_ENCODER))
+    assert (job["items"], job["events"]) == (4, 2)
+    line = {"user": "ann", "time": "2026-01-01", "basket": "1"}
+    lines = [line | {"item": item} for item in ("red", "blue", "green")]
+    again = empty.shop.write_lines("events.jsonl", lines)
+    imported = json.loads(empty.operator.succeed("import", "events", again, "--json"))
+    assert (imported["added"], imported["duplicates"]) == (1, 2)
 
 
 def test_it_all_works_through_a_pooler_that_keeps_sessions(empty, postgres):
@@ -142,6 +172,25 @@ def test_a_replica_follows_a_restore_that_new_writes_have_overtaken(empty, postg
     empty.query("DELETE FROM activity; DELETE FROM events; UPDATE state SET activity = 0")
     replica.ok("POST", "/v1/events", views("item-4", 1))
     eventually(lambda: served() == ("item-4", {"later": 2}))
+
+
+def test_a_replica_that_cannot_swap_serves_on_after_a_restore_if_its_generation_is_known(empty):
+    empty.operator.succeed("import", "items", empty.shop.write_lines("items.jsonl", items(20)))
+    empty.operator.succeed("reindex", *TINY_ENCODER)
+    empty.replicas = [replica := Machine(empty, "replica").serve()]
+    empty.settle_on(1)
+    empty.query("""CREATE TEMPORARY TABLE lost AS SELECT * FROM generations;
+        UPDATE lost SET id = 99, files = NULL;
+        INSERT INTO generations SELECT * FROM lost;
+        UPDATE state SET active_generation = 99""")
+    # It rewrites the table, as a restore does.
+    empty.query("VACUUM FULL state")
+    replica.ok("DELETE", "/v1/items/item-2")
+    assert list(stock_seen_by(replica, ["item-2", "item-3"])) == ["item-3"]
+
+    empty.query("DELETE FROM generations WHERE id = 1")
+    empty.query("VACUUM FULL state")
+    empty.settle_on(None)
 
 
 def test_placements_add_up_over_replicas(cluster):
