@@ -117,8 +117,9 @@ async fn parquets_timestamps_with_no_zone_have_no_offset() {
     let an_hour_before = "2026-01-01T23:00:00Z".parse::<Timestamp>().unwrap().as_millisecond();
     let backdate = sql("UPDATE departures SET until = $1").bind(an_hour_before);
     backdate.execute(&store.database).await.unwrap();
-    let file = include_bytes!("../../../../tests/fixtures/files/events.parquet");
-    assert_eq!(store.try_import(&[file], EventFields::default()).await.unwrap().erased, 1);
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/files/events.parquet");
+    let file = std::fs::read(path).unwrap();
+    assert_eq!(store.try_import(&[&file], EventFields::default()).await.unwrap().erased, 1);
 }
 
 #[tokio::test]
