@@ -105,6 +105,20 @@ fn a_purchase_that_is_sent_live_and_imported_counts_once_in_either_order() {
 }
 
 #[test]
+fn a_server_reads_its_events_by_the_flags_of_an_import_and_again_when_those_change() {
+    let shop = Shop::of_numbers(20, 4);
+    shop.write("log.csv", "who,item,stars,time\nann,3,4,100\nann,5,2,soon\n");
+    let weight = |scale| {
+        let flags = ["--user-field", "who", "--skip-bad-rows", "--rating-scale", scale];
+        let server =
+            shop.serve(&[&["--model", "table", "--events", "log.csv"], &flags[..]].concat());
+        server.ready().get("/v1/users/ann")["events"][0]["weight"].number()
+    };
+    assert_eq!([weight("1-4"), weight("1-9")], [1.5, -0.25]);
+    shop.refuses(&["serve", "--skip-bad-rows"], &["are for --events"]);
+}
+
+#[test]
 fn a_stored_event_counts_in_the_very_next_request() {
     let shop = Shop::of_numbers(50, 8);
     let server = shop.serve(&["--model", "table", "--event-weights", "buy=5,return=-1"]).ready();

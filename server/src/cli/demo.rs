@@ -31,7 +31,7 @@ pub async fn run(settings: &Settings, output: Output) -> Result<()> {
     refuse_other_catalog(&settings).await?;
     let file = scratch.path().join("films.jsonl");
     files::write_atomically(&file, FILMS.as_bytes())?;
-    serve::run(&settings, output, vec![file], Vec::new(), async |server, url| {
+    serve::run(&settings, output, serve::StartupFiles::of_items(file), async |server, url| {
         let key = if shows_key { format!("#key={}", server.keys.admin()) } else { String::new() };
         show_examples(server, url, &format!("{url}/{key}"), output).await
     })

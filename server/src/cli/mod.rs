@@ -44,14 +44,7 @@ enum Command {
     /// Serve a sample catalogue of films
     Demo,
     /// Serve recommendations, building a first generation if there is none
-    Serve {
-        /// Import this file first
-        #[arg(long, value_name = "FILE")]
-        items: Vec<PathBuf>,
-        /// Import this file of events first
-        #[arg(long, value_name = "FILE")]
-        events: Vec<PathBuf>,
-    },
+    Serve(serve::StartupFiles),
     /// Add items or events from files
     #[command(subcommand)]
     Import(import::ImportCommand),
@@ -120,7 +113,7 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
     if is_worker {
         worker::lower_priority();
     }
-    let serves = matches!(command, Command::Serve { .. } | Command::Demo);
+    let serves = matches!(command, Command::Serve(_) | Command::Demo);
     settings.names_a_budget = settings.memory_budget.or(settings.gpu_memory_budget).is_some();
     if !serves {
         settings.adopt_server_budget()?;
@@ -136,9 +129,7 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Demo => demo::run(settings, output).await,
-            Command::Serve { items, events } => {
-                serve::run(settings, output, items, events, async |_, _| Ok(())).await
-            }
+            Command::Serve(files) => serve::run(settings, output, files, async |_, _| Ok(())).await,
             Command::Import(command) => import::run(settings, output, command).await,
             Command::Export(command) => export::run(settings, command).await,
             Command::Reindex(arguments) => reindex::run(settings, output, arguments).await,

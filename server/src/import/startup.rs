@@ -17,18 +17,19 @@ pub enum StartupImport {
 }
 
 impl StartupImport {
-    /// Awaits `import`, unless the files hold what they did when it last ran.
+    /// Awaits `import`, unless the files and its `flags` are what they were when it last ran.
     pub async fn if_changed<T>(
         self,
         database: &Database,
         files: Vec<PathBuf>,
+        flags: String,
         import: impl Future<Output = Result<T>>,
     ) -> Result<Option<T>> {
         let column = match self {
             Self::Items => "served_files",
             Self::Events => "served_events",
         };
-        let digest = blocking(move || digest(&files)).await?;
+        let digest = blocking(move || digest(&files, &flags)).await?;
         let last: Option<String> =
             sql(format!("SELECT {column} FROM state")).value(database).await?;
         if digest.is_some() && digest == last {
@@ -41,8 +42,9 @@ impl StartupImport {
 }
 
 /// `None` for a pipe, which can be read only once.
-fn digest(files: &[PathBuf]) -> Result<Option<String>> {
+fn digest(files: &[PathBuf], flags: &str) -> Result<Option<String>> {
     let mut hasher = Xxh3Default::new();
+    hasher.update(flags.as_bytes());
     for path in files {
         if !path.is_file() {
             return Ok(None);

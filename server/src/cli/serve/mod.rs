@@ -2,10 +2,10 @@
 
 mod background;
 mod disk_reserve;
+mod files;
 mod restart;
 mod startup;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+pub use self::files::StartupFiles;
 use self::restart::RestartOnBusError;
 use self::startup::despite_full_disk;
 use super::doctor::has_gpu;
@@ -24,7 +25,6 @@ use super::worker::termination;
 use crate::budget::Ledger;
 use crate::error::is_disk_full;
 use crate::http::{self, AppState, Components, Keys, MemoryMonitor, Readiness};
-use crate::import::Files;
 use crate::store::{Database, MemberRole, Members};
 
 const TIME_TO_DRAIN: Duration = Duration::from_secs(20);
@@ -34,8 +34,7 @@ const TIME_TO_LEAVE: Duration = Duration::from_secs(3);
 pub async fn run(
     settings: &Settings,
     output: Output,
-    items: Vec<PathBuf>,
-    events: Vec<PathBuf>,
+    files: StartupFiles,
     on_ready: impl AsyncFnOnce(&Components, &str) -> Result<()>,
 ) -> Result<()> {
     let (dir, (admin_key, api_key)) = (settings.dir()?, settings.keys()?);
@@ -48,13 +47,8 @@ pub async fn run(
     http::raise_descriptor_limit();
     let inherited = restart::resume().await?;
     let is_restart = inherited.is_some();
-    let memory_bytes = settings.budget().reader_bytes();
     // A restart has imported its files already, and a pipe cannot be read twice.
-    let [items, events] = [items, events]
-        .map(|paths| if is_restart { Vec::new() } else { paths })
-        .map(|paths| Files { paths, memory_bytes, ..Files::default() });
-    items.check()?;
-    events.check()?;
+    let imports = if is_restart { StartupFiles::default() } else { files }.check(settings)?;
     let listener = inherited.map_or_else(|| startup::listen(settings.listen), Ok)?;
     let url = format!("http://{}", listener.local_addr()?);
     let earlier_lock = if dir.has_database() { Some(startup::lock(&dir).await?) } else { None };
@@ -99,7 +93,7 @@ pub async fn run(
         }
     });
     let running = async {
-        let imported = startup::import_files(settings, items, events, &database, &dir).await;
+        let imported = imports.run(&database, &dir).await;
         startup::open_generation(settings, &server, &database, imported).await?;
         restart.arm();
         Arc::<Readiness>::from_ref(&state).mark_started();

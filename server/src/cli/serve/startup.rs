@@ -10,15 +10,13 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::timeout;
 
 use super::disk_reserve;
-use crate::budget::{ModelNeeds, process};
+use crate::budget::ModelNeeds;
 use crate::cli::doctor::{has_gpu, try_apart};
-use crate::cli::import::{describe_events, describe_items, show_import};
 use crate::cli::settings::Settings;
 use crate::error::is_disk_full;
 use crate::generation::NewerFormat;
 use crate::generation::registry::{active_in, pointer};
 use crate::http::{Components, JobDefaults, Keys};
-use crate::import::{EventImport, Files, Import, StartupImport};
 use crate::inference::{self, ModelChoice};
 use crate::jobs::Supervisor;
 use crate::metrics::Metrics;
@@ -117,47 +115,7 @@ pub async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> R
     })
 }
 
-pub async fn import_files(
-    settings: &Settings,
-    items: Files,
-    events: Files,
-    database: &Database,
-    dir: &DataDir,
-) -> Result<()> {
-    if !items.paths.is_empty() {
-        let (paths, text_fields) =
-            (items.paths.clone(), settings.choice().text_fields.unwrap_or_default());
-        let import = Import { files: items, text_fields, ..Import::default() };
-        match StartupImport::Items
-            .if_changed(database, paths, import.run(database, dir, show_import()))
-            .await?
-        {
-            Some(imported) => tracing::info!("imported {}", describe_items(&imported)),
-            None => tracing::info!("--items is as it was last imported"),
-        }
-    }
-    if !events.paths.is_empty() {
-        let (paths, import) = (
-            events.paths.clone(),
-            EventImport {
-                files: events,
-                kept_from: settings.events_kept_from(),
-                ..EventImport::default()
-            },
-        );
-        match StartupImport::Events
-            .if_changed(database, paths, import.run(database, dir, show_import()))
-            .await?
-        {
-            Some(imported) => tracing::info!("imported {}", describe_events(&imported)),
-            None => tracing::info!("--events is as it was last imported"),
-        }
-    }
-    process::trim_heap();
-    Ok(())
-}
-
-/// `imported` is the outcome of [`import_files`].
+/// `imported` is the outcome of importing `--items` and `--events`.
 pub async fn open_generation(
     settings: &Settings,
     server: &Components,

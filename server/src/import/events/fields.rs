@@ -104,7 +104,7 @@ pub struct EventFields {
     pub fixed_kind: Option<String>,
 }
 
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum RatingField {
     #[default]
     Usual,

@@ -81,8 +81,8 @@ impl<'a> EventReader<'a> {
             (Some(_), Some(given)) => Ok(Some(given)),
             (Some(column), None) => self.ratings.scale_after(last).map_err(|doubt| {
                 anyhow!(
-                    "the scale of the ratings in {} is unclear: {doubt}. Give it to `nextup import \
-                     events` as in --rating-scale 1-5, or ignore them with --rating-field none",
+                    "the scale of the ratings in {} is unclear: {doubt}. Give it as in \
+                     --rating-scale 1-5, or ignore them with --rating-field none",
                     quoted(column)
                 )
             }),

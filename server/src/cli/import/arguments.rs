@@ -1,0 +1,137 @@
+//! The flags that say how files are read, for `nextup import` and for `nextup serve --events`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use encoding_rs::Encoding;
+
+use crate::cli::settings::Settings;
+use crate::import::spelling::Convention;
+use crate::import::{EventFields, Files, RatingField, RatingScale};
+
+#[derive(Args)]
+pub struct FileArguments {
+    /// `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    format: FormatArguments,
+    /// Check the files, show the first items, and store nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Args, Debug, Default, PartialEq)]
+pub struct FormatArguments {
+    /// Such as windows-1252 [default: UTF-8, or what a byte-order mark says]
+    #[arg(long, value_name = "E", value_parser = encoding)]
+    encoding: Option<&'static Encoding>,
+    /// Names for the columns of a file with no header
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
+    columns: Option<Vec<String>>,
+    /// Read quotes in CSV and TSV as plain text
+    #[arg(long)]
+    no_quoting: bool,
+    /// The sheet of a workbook [default: the first]
+    #[arg(long, value_name = "NAME")]
+    sheet: Option<String>,
+    /// The decimal mark [default: what the cells show]
+    #[arg(long, value_name = "point|comma", value_parser = |name: &str| convention(name, ["point", "comma"]))]
+    decimal: Option<Convention>,
+    /// Whether the day or the month comes first [default: what the cells show]
+    #[arg(long, value_name = "dmy|mdy", value_parser = |name: &str| convention(name, ["dmy", "mdy"]))]
+    date_order: Option<Convention>,
+    /// Report each bad row and go on
+    #[arg(long)]
+    skip_bad_rows: bool,
+}
+
+#[derive(Args, Debug, Default, PartialEq)]
+pub struct FieldArguments {
+    /// [default: user, or another usual name]
+    #[arg(long, value_name = "F")]
+    user_field: Option<String>,
+    /// An item's id or alias [default: item, or another usual name]
+    #[arg(long, value_name = "F")]
+    item_field: Option<String>,
+    /// [default: time, or another usual name]
+    #[arg(long, value_name = "F")]
+    time_field: Option<String>,
+    /// The type of every event, such as purchase
+    #[arg(long = "type", value_name = "T", conflicts_with = "type_field")]
+    kind: Option<String>,
+    /// [default: type, or another usual name]
+    #[arg(long, value_name = "F")]
+    type_field: Option<String>,
+    /// Negative is a dislike, and 0 an impression [default: weight]
+    #[arg(long, value_name = "F")]
+    weight_field: Option<String>,
+    /// Low ratings become dislikes, and high ones likes; `none` ignores them [default: rating, or another usual name]
+    #[arg(long, value_name = "F|none")]
+    rating_field: Option<RatingField>,
+    /// The lowest and the highest rating [default: what each file's ratings show]
+    #[arg(long, value_name = "1-5", allow_hyphen_values = true)]
+    rating_scale: Option<RatingScale>,
+    /// What the lines of one order share [default: basket, or another usual name]
+    #[arg(long, value_name = "F")]
+    basket_field: Option<String>,
+    /// A name for each event, which is then stored once [default: rows go by their content]
+    #[arg(long, value_name = "F")]
+    id_field: Option<String>,
+}
+
+impl FileArguments {
+    pub fn within(self, settings: &Settings) -> Files {
+        Files { dry_run: self.dry_run, ..self.format.for_files(self.paths, settings) }
+    }
+}
+
+impl FormatArguments {
+    pub fn for_files(self, paths: Vec<PathBuf>, settings: &Settings) -> Files {
+        Files {
+            paths,
+            encoding: self.encoding,
+            columns: self.columns,
+            no_quoting: self.no_quoting,
+            sheet: self.sheet,
+            decimal: self.decimal,
+            date_order: self.date_order,
+            memory_bytes: settings.budget().reader_bytes(),
+            skip_bad_rows: self.skip_bad_rows,
+            dry_run: false,
+        }
+    }
+}
+
+impl From<FieldArguments> for EventFields {
+    fn from(arguments: FieldArguments) -> Self {
+        Self {
+            user: arguments.user_field,
+            item: arguments.item_field,
+            time: arguments.time_field,
+            kind: arguments.type_field,
+            weight: arguments.weight_field,
+            basket: arguments.basket_field,
+            id: arguments.id_field,
+            rating: arguments.rating_field.unwrap_or_default(),
+            rating_scale: arguments.rating_scale,
+            fixed_kind: arguments.kind,
+        }
+    }
+}
+
+fn encoding(label: &str) -> Result<&'static Encoding> {
+    let known = Encoding::for_label_no_replacement(
+        label.trim_end_matches("-sig").replace("latin-", "latin").as_bytes(),
+    );
+    known.context(
+        "expected the name of an encoding, such as utf-8, utf-16le, windows-1252 or shift_jis",
+    )
+}
+
+fn convention(name: &str, [first, second]: [&str; 2]) -> Result<Convention> {
+    let known = [(first, Convention::PointOrDay), (second, Convention::CommaOrMonth)];
+    let found = known.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    found.map(|(_, convention)| convention).with_context(|| format!("expected {first} or {second}"))
+}

@@ -1,0 +1,102 @@
+//! `nextup import`.
+
+mod arguments;
+mod summary;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+use self::arguments::FileArguments;
+pub use self::arguments::{FieldArguments, FormatArguments};
+pub use self::summary::{describe_events, describe_items, show_import};
+use super::output::Output;
+use super::settings::Settings;
+use crate::budget::ModelNeeds;
+use crate::import::{self, EventImport, Files, Import};
+use crate::serving::wait_for_server;
+use crate::store::{DataDir, Database};
+
+#[derive(Subcommand)]
+pub enum ImportCommand {
+    /// Add or replace items from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, gzipped or not
+    Items {
+        /// The field that holds the id [default: id, or another usual name]
+        #[arg(long, value_name = "F")]
+        id_field: Option<String>,
+        /// A field with further names for the item, such as its variants' SKUs
+        #[arg(long, value_name = "F")]
+        alias_field: Option<String>,
+        /// Also delete the items that the files lack
+        #[arg(long)]
+        replace: bool,
+        #[command(flatten)]
+        files: FileArguments,
+    },
+    /// Add events from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, gzipped or not
+    Events {
+        #[command(flatten)]
+        fields: FieldArguments,
+        #[command(flatten)]
+        files: FileArguments,
+    },
+    /// Add the tombstones of erased and merged users that `export departures` wrote, after their events
+    Departures {
+        /// `-` is standard input
+        file: PathBuf,
+    },
+}
+
+pub async fn run(settings: &Settings, output: Output, command: ImportCommand) -> Result<()> {
+    let dir = settings.dir()?;
+    let open = async |files: &Files| {
+        settings.budget().require(ModelNeeds::default())?;
+        files.check()?;
+        Database::open(&dir).await
+    };
+    match command {
+        ImportCommand::Items { id_field, alias_field, replace, files } => {
+            let text_fields = settings.choice().text_fields.unwrap_or_default();
+            let import = Import {
+                files: files.within(settings),
+                id_field,
+                alias_field,
+                text_fields,
+                replace,
+            };
+            let database = open(&import.files).await?;
+            let imported = import.run(&database, &dir, show_import()).await?;
+            wait_for_server(&database, &dir).await?;
+            output.print(&imported, || describe_items(&imported))
+        }
+        ImportCommand::Events { fields, files } => {
+            let import = EventImport {
+                files: files.within(settings),
+                fields: fields.into(),
+                kept_from: settings.events_kept_from(),
+            };
+            let database = open(&import.files).await?;
+            let imported = import.run(&database, &dir, show_import()).await?;
+            if !imported.dry_run {
+                settings.expire_events(&database).await?;
+                wait_for_server(&database, &dir).await?;
+            }
+            output.print(&imported, || describe_events(&imported))
+        }
+        ImportCommand::Departures { file } => {
+            let (rows, added) =
+                import::import_tombstones(&Database::open(&dir).await?, &dir, &file).await?;
+            output.print(&serde_json::json!({"rows": rows, "added": added}), || {
+                format!("{rows} departures: {added} added")
+            })
+        }
+    }
+}
+
+/// Opens a catalogue that exists, with no import left half done.
+pub async fn open_complete(dir: &DataDir) -> Result<Database> {
+    let database = Database::open_existing(dir).await?;
+    import::finish_interrupted(&database, dir, show_import()).await?;
+    Ok(database)
+}
