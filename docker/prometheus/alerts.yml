@@ -155,7 +155,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: Events keep coming, but the generation is {{ $value | humanizeDuration }} old.
-          action: Run `nextup reindex` to learn from them, and consider --reindex-every 1d.
+          action: Run `nextup reindex` to learn from them. A rollback or --reindex-every holds back refreshes.
 
   - name: nextup-quality
     rules:

@@ -13,7 +13,7 @@ pub struct VectorSpace {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Layout {
-    /// The bundle is only a reranker. Its index has one column, and no vectors.
+    /// The bundle is only a reranker, or is empty. Its index has one column, and no vectors.
     Empty,
     Plain,
     /// An item's bias is one more column, against a constant 1 in the query.

@@ -18,6 +18,7 @@ mod gpu;
 mod import;
 mod inheritance;
 mod jobs;
+mod live;
 mod memory;
 mod overload;
 mod recommend;

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use declarations::TextOverrides;
 pub use encoder::FetchOptions;
-use manifest::{BundleManifest, MANIFEST};
+use manifest::{BundleManifest, FORMAT, MANIFEST};
 pub use manifest::{Link, ScoreKind};
 use repository::Repository;
 pub use rules::MOST_STEPS;
@@ -58,6 +58,11 @@ impl Bundle {
         wanted.overrides = wanted.overrides.or(source.known_settings());
         let folder = match source {
             ModelSource::Folder(folder) => folder,
+            ModelSource::None => {
+                let item = Some(ItemTower::None {});
+                let manifest = BundleManifest { format: FORMAT, item, ..BundleManifest::default() };
+                return Ok((Self::new(wanted.scratch, manifest)?, ModelSource::None));
+            }
             ModelSource::Hub(model) => {
                 let cache = cache_folder()?;
                 let of_user = cache.parent().unwrap_or(&cache).to_owned();
@@ -161,6 +166,7 @@ impl Bundle {
 
     /// Writes a self-contained bundle into `folder`, with only the files that are used.
     pub fn copy_to(&self, folder: &Path, copying: Copying) -> Result<Self> {
+        fs::create_dir_all(folder).map_err(Error::io(folder))?;
         for file in self.manifest.files() {
             let (from, to) = (self.folder.join(file), folder.join(file));
             fs::create_dir_all(to.parent().unwrap_or(folder)).map_err(Error::io(&to))?;

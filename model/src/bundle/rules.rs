@@ -26,6 +26,10 @@ pub fn check(manifest: &BundleManifest) -> Result<(), String> {
             matches!(item, Some(ItemTower::Text(_))) && (!is_mean || reranker.is_some()),
             "an [item] of kind text takes no [user] tower and no [ranker]; use kind onnx",
         ),
+        (
+            matches!(item, Some(ItemTower::None {})) && (!is_mean || reranker.is_some()),
+            "an [item] of kind none takes no [user] tower and no [ranker]",
+        ),
         (has_bias && score.kind != ScoreKind::Dot, "a bias needs a [score] of kind dot"),
         (stored_bias.is_some(), "[item.stored] takes no bias, since the graph gives none"),
         (!(score.scale.is_normal() && score.scale > 0.0), "[score] scale must be above 0"),

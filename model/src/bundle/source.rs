@@ -10,6 +10,7 @@ use super::declarations::TextOverrides;
 use crate::Pooling;
 use crate::hub::HubModel;
 
+const NO_MODEL: &str = "(none)";
 const DEFAULT_OWNER: &str = "sentence-transformers";
 const DEFAULT_NAME: &str = "all-MiniLM-L6-v2";
 const DEFAULT_REVISION: &str = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41";
@@ -19,6 +20,8 @@ const DEFAULT_REVISION: &str = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41";
 pub enum ModelSource {
     Folder(PathBuf),
     Hub(HubModel),
+    /// For items that have no text.
+    None,
 }
 
 impl ModelSource {
@@ -60,6 +63,9 @@ impl FromStr for ModelSource {
 
     /// A folder is made absolute, since another process may be the one to read it.
     fn from_str(text: &str) -> Result<Self, String> {
+        if text == NO_MODEL {
+            return Ok(Self::None);
+        }
         let Some(reference) = text.strip_prefix("hf:") else {
             return std::path::absolute(text).map(Self::Folder).map_err(|error| error.to_string());
         };
@@ -90,6 +96,7 @@ impl fmt::Display for ModelSource {
         match self {
             Self::Folder(folder) => folder.display().fmt(formatter),
             Self::Hub(model) => model.fmt(formatter),
+            Self::None => NO_MODEL.fmt(formatter),
         }
     }
 }
@@ -114,7 +121,7 @@ mod tests {
 
     #[test]
     fn hub_names_round_trip_and_cannot_hold_paths() {
-        for name in ["hf:a/b", "hf:a/b.c@main", "hf:a/b@refs/pr/3"] {
+        for name in ["hf:a/b", "hf:a/b.c@main", "hf:a/b@refs/pr/3", "(none)"] {
             assert_eq!(name.parse::<ModelSource>().unwrap().to_string(), name);
         }
         for name in ["hf:", "hf:a", "hf:a/b/c", "hf:../b", "hf:a/b@", "hf:a/b@../c", ""] {

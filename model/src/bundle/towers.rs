@@ -13,6 +13,8 @@ pub enum ItemTower {
     Table(TableSpec),
     Text(TextSpec),
     Onnx(Box<GraphSpec>),
+    /// Items have no vectors, and are recommended from behavior alone.
+    None {},
 }
 
 /// Where a request's query vectors come from.

@@ -1,4 +1,4 @@
-//! For a bundle that is only a reranker: items have no vectors.
+//! For a bundle that is only a reranker, or is empty: items have no vectors.
 
 use super::interface::{ItemContent, ItemEncoder, ItemInput};
 use super::loaded::LoadedModel;
@@ -12,7 +12,7 @@ impl ItemEncoder for NoVectors {
     }
 
     fn describe(&self, _: u64) -> String {
-        "a ranker alone".into()
+        "no vectors for items".into()
     }
 
     fn load(

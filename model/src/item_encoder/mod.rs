@@ -29,7 +29,7 @@ impl Bundle {
             Some(ItemTower::Table(spec)) => spec,
             Some(ItemTower::Text(spec)) => spec,
             Some(ItemTower::Onnx(spec)) => &**spec,
-            None => &NoVectors,
+            Some(ItemTower::None {}) | None => &NoVectors,
         }
     }
 

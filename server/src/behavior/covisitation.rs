@@ -17,7 +17,7 @@ use crate::store::ArrayWriter;
 const KEPT: usize = 100;
 const SEQUENCE_WINDOW: usize = 10;
 const STEP_DECAY: f32 = 0.7;
-const BACKWARD_WEIGHT: f32 = 0.5;
+pub(super) const BACKWARD_WEIGHT: f32 = 0.5;
 /// Lines of one basket are a co-visit if they are no more steps apart than this.
 const BASKET_WINDOW: usize = 100;
 /// The least weight of two distant lines of a basket. Adjacent ones weigh 1.
@@ -66,16 +66,22 @@ impl CovisitTable {
         self.covisits.is_empty()
     }
 
-    pub fn between(&self, from: u32, to: u32) -> Option<&Covisit> {
-        self.of(from).iter().find(|covisit| covisit.row == to)
-    }
-
     /// The strongest first.
     pub fn of(&self, row: u32) -> &[Covisit] {
         let end_of = |row: u32| self.ends.get(row as usize).map(|&end| end as usize);
         let start = row.checked_sub(1).and_then(end_of).unwrap_or(0);
         end_of(row).and_then(|end| self.covisits.get(start..end)).unwrap_or_default()
     }
+}
+
+/// What two likes weigh that are so many steps apart in a history.
+pub(super) fn sequence_weight(steps: usize) -> f32 {
+    STEP_DECAY.powi(steps as i32 - 1)
+}
+
+/// The same in a basket.
+pub(super) fn basket_weight(steps: usize) -> f32 {
+    DISTANT_LINE + (1.0 - DISTANT_LINE) / steps as f32
 }
 
 /// A strength as a feature.
@@ -91,6 +97,23 @@ impl Relation {
     fn path(self, folder: &Path, extension: &str) -> PathBuf {
         let stem = if self == Self::Sequence { "sequences" } else { "baskets" };
         folder.join(stem).with_extension(extension)
+    }
+
+    /// From the sums after an item and before it, and the counts of that item and of `row`.
+    /// `by_chance` is how often the two would share a basket if they had nothing in common.
+    pub(super) fn covisit(
+        self,
+        row: u32,
+        sums: [f32; 2],
+        counts: [f32; 2],
+        by_chance: f32,
+    ) -> Covisit {
+        let [own, other] = counts.map(|count| count + SMOOTHING);
+        let [forward, backward] = match self {
+            Self::Sequence => sums.map(|sum| sum / (own.sqrt() * other.sqrt().sqrt())),
+            Self::Basket => [basket_affinity(sums[0], by_chance, own, other), 0.0],
+        };
+        Covisit { row, forward, backward }
     }
 
     /// Gives each row near the like, with its weight and whether it comes before.
@@ -114,12 +137,11 @@ impl Relation {
             match self {
                 Self::Sequence => count_covisit(
                     other.row,
-                    weight() * STEP_DECAY.powi(near.abs_diff(at) as i32 - 1),
+                    weight() * sequence_weight(near.abs_diff(at)),
                     near < at,
                 ),
                 Self::Basket if other.basket == own.basket => {
-                    let nearness = DISTANT_LINE + (1.0 - DISTANT_LINE) / near.abs_diff(at) as f32;
-                    count_covisit(other.row, weight() * nearness, false)
+                    count_covisit(other.row, weight() * basket_weight(near.abs_diff(at)), false)
                 }
                 Self::Basket => {}
             }
@@ -147,7 +169,6 @@ pub fn write(
     let mut ends = ArrayWriter::create(&relation.path(folder, "ends"))?;
     let mut covisits = ArrayWriter::create(&relation.path(folder, "pairs"))?;
     let (sums, met) = (&mut *sums, &mut *met);
-    let smoothed = |row: u32| popularity[row as usize].count + SMOOTHING;
     let all_likes = popularity.iter().map(|of_row| f64::from(of_row.count)).sum::<f64>() as f32;
     for from in 0..rows {
         let mut count = 0;
@@ -162,22 +183,9 @@ pub fn write(
             });
         }
         let all_met: f32 = met[..count].iter().map(|&row| sums[row as usize][0]).sum();
-        let covisit = |row: u32| match relation {
-            Relation::Sequence => {
-                let divisor = smoothed(from).sqrt() * smoothed(row).sqrt().sqrt();
-                let [forward, backward] = sums[row as usize].map(|sum| sum / divisor);
-                Covisit { row, forward, backward }
-            }
-            Relation::Basket => {
-                let by_chance = all_met * (popularity[row as usize].count / all_likes);
-                let forward = basket_affinity(
-                    sums[row as usize][0],
-                    by_chance,
-                    smoothed(from),
-                    smoothed(row),
-                );
-                Covisit { row, forward, backward: 0.0 }
-            }
+        let covisit = |row: u32| {
+            let counts = [from, row].map(|row| popularity[row as usize].count);
+            relation.covisit(row, sums[row as usize], counts, all_met * (counts[1] / all_likes))
         };
         let mut top = Top::new(KEPT);
         met[..count].iter().for_each(|&row| top.offer(Hit { row, score: covisit(row).strength() }));

@@ -21,6 +21,11 @@ pub struct Decay {
     spared: Vec<(i64, f64)>,
 }
 
+/// What is left at `to` of an event at `from`.
+pub fn decay_factor(from: i64, to: i64, half_life: f64) -> f64 {
+    ((from - to) as f64 / half_life).exp2()
+}
+
 /// The latest first. A time in the future says nothing about the present.
 pub fn latest_times(times: impl Iterator<Item = i64>) -> Vec<i64> {
     let (past, mut latest) = (NO_TIME + 1..=now_millis(), BinaryHeap::new());

@@ -135,6 +135,11 @@ impl<'a> Histories<'a> {
         Self::of(self.file, |user| keep(user, self.events(user)).min(self.events(user).len()))
     }
 
+    /// Each history up to its first event from this time on.
+    pub fn before(&self, time: i64) -> Result<Self> {
+        self.narrowed(|_, events| events.iter().take_while(|event| event.time < time).count())
+    }
+
     /// Where scratch files go.
     pub fn folder(&self) -> &Path {
         &self.file.folder

@@ -4,21 +4,26 @@
 mod covisitation;
 mod decay;
 mod histories;
+mod live;
 mod popularity;
 mod postings;
+mod replay;
+mod timeline;
 mod unknown_items;
 
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-pub use covisitation::{Covisit, CovisitTable, log_strength};
+pub use covisitation::{Covisit, CovisitTable, Relation, log_strength};
 pub use histories::{Histories, HistoryEvent, HistoryFile, HistoryWriter, NO_TIME};
+pub use live::{Live, LiveEvent, LiveItem, StoredLive, Trend};
 use nextup_index::mapped::Mapped;
 pub use popularity::{HalfLife, Popularity, USUAL_HALF_LIFE, latest_time};
+pub use replay::REPLAYED_EVENTS;
 use serde::{Deserialize, Serialize};
-pub use unknown_items::{KEPT_UNKNOWN, UnknownItems};
+pub use timeline::{TimedLike, latest_likes, likes_since};
+pub use unknown_items::UnknownItems;
 
-use self::covisitation::Relation;
 use self::postings::Postings;
 use crate::catalog::EventWeights;
 
@@ -93,9 +98,41 @@ impl Behavior {
 
     /// Tables whose files are gone once they are dropped.
     pub fn temporary(histories: &Histories, half_life: HalfLife) -> Result<Self> {
+        Ok(Self::temporary_with_trend(histories, half_life)?.0)
+    }
+
+    /// The same, with the trend that later events are to be added to.
+    pub fn temporary_with_trend(
+        histories: &Histories,
+        half_life: HalfLife,
+    ) -> Result<(Self, Trend)> {
         let folder = tempfile::tempdir_in(histories.folder())?;
-        Self::write(folder.path(), histories, half_life, &|_| ())?;
-        Self::open(folder.path(), histories.rows())
+        let seconds = Self::write(folder.path(), histories, half_life, &|_| ())?;
+        let trend = Trend::new(seconds, latest_time(histories));
+        Ok((Self::open(folder.path(), histories.rows())?, trend))
+    }
+
+    pub fn table(&self, relation: Relation) -> &CovisitTable {
+        if relation == Relation::Sequence { &self.sequences } else { &self.baskets }
+    }
+
+    /// What the events since these tables add to the co-visits of a row.
+    pub fn added_covisits<'a>(
+        &'a self,
+        live: &'a Live,
+        relation: Relation,
+        from: u32,
+    ) -> impl Iterator<Item = Covisit> + 'a {
+        let count = move |row| self.popularity(row).count + live.added(row);
+        let item = live.item(from).filter(|_| live.has_pairs());
+        let own = item.map_or(0.0, |_| count(from));
+        item.map_or(&[][..], LiveItem::pairs).iter().filter_map(move |pair| {
+            let [after, before, in_baskets] = pair.added;
+            let sums =
+                if relation == Relation::Sequence { [after, before] } else { [in_baskets, 0.0] };
+            let row = pair.key.row().filter(|_| sums != [0.0; 2])?;
+            Some(relation.covisit(row, sums, [own, count(row)], 0.0))
+        })
     }
 
     pub fn is_empty(&self) -> bool {

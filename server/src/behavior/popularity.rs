@@ -8,8 +8,9 @@ use nextup_index::Hit;
 use nextup_index::mapped::MappedMut;
 use serde::{Deserialize, Serialize};
 
-use super::decay::{Decay, latest_times};
+use super::decay::{Decay, decay_factor, latest_times};
 use super::postings::{Posting, Postings, damping_of};
+use super::timeline::{TimedLike, latest_likes};
 use super::{Histories, HistoryEvent, NO_TIME};
 use crate::store::{ArrayWriter, now_millis};
 
@@ -19,9 +20,16 @@ pub const ORDER: &str = "popular.u32";
 const DAY: f64 = 86_400.0;
 const HALF_LIVES: [f64; 7] =
     [365.0 * DAY, 90.0 * DAY, 30.0 * DAY, 7.0 * DAY, 2.0 * DAY, DAY / 2.0, DAY / 8.0];
+/// For a list that changes within a day. Tables that stand still cannot tell these apart.
+const SHORT_HALF_LIVES: [f64; 6] = [DAY / 2.0, DAY / 8.0, 3600.0, 1800.0, 900.0, 450.0];
+const REPLAYED_LIKES: usize = 100_000;
+const FEWEST_REPLAYED: usize = 2000;
+const LIST_LENGTH: usize = 10;
 pub const USUAL_HALF_LIFE: f64 = 30.0 * DAY;
 /// A half-life is judged by how well the earlier events predict this fraction of the latest.
 const HOLDOUT_FRACTION: f64 = 0.05;
+/// What a like adds to `late` in a history of eight.
+const USUAL_LATENESS: f32 = 0.25;
 const FEWEST_LATEST: f64 = 50.0;
 /// The chance that is spread over all items, so that a surprise costs only so much.
 const SMOOTHING: f64 = 0.1;
@@ -41,6 +49,17 @@ impl Popularity {
     pub fn score(self) -> f32 {
         self.decayed + self.count * 1e-9
     }
+
+    /// Its score is then the decayed count alone.
+    pub fn without_count(self) -> Self {
+        Self { count: 0.0, ..self }
+    }
+
+    /// With more likes, which are taken to stand in their histories as the item's others do.
+    pub fn with_added(self, added: f32) -> Self {
+        let late = self.late + added * (self.late + USUAL_LATENESS) / (self.count + 1.0);
+        Self { count: self.count + added, late, ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -58,7 +77,10 @@ impl HalfLife {
         Ok(match (self, histories.time_at(1.0 - HOLDOUT_FRACTION)) {
             (Self::Never, _) | (_, None) => None,
             (Self::Seconds(seconds), _) => Some(seconds),
-            (Self::Tuned, Some(cutoff)) => tune(histories, cutoff)?,
+            (Self::Tuned, Some(cutoff)) => match tune(histories, cutoff)? {
+                Some(seconds) if seconds < DAY => tune_by_replay(histories)?.or(Some(seconds)),
+                seconds => seconds,
+            },
         })
     }
 }
@@ -136,4 +158,34 @@ fn tune(histories: &Histories, cutoff: i64) -> Result<Option<f64>> {
         }
     }
     Ok(best.1)
+}
+
+/// The short half-life whose list most often held the item that was liked next.
+fn tune_by_replay(histories: &Histories) -> Result<Option<f64>> {
+    let likes = latest_likes(histories, REPLAYED_LIKES)?;
+    let mut best = (0, None);
+    for seconds in SHORT_HALF_LIVES.into_iter().filter(|_| likes.len() >= FEWEST_REPLAYED) {
+        let hits = hits_of_list(histories, &likes, seconds * 1000.0)?;
+        if hits > best.0 {
+            best = (hits, Some(seconds));
+        }
+    }
+    Ok(best.1)
+}
+
+fn hits_of_list(histories: &Histories, likes: &[TimedLike], half_life: f64) -> Result<usize> {
+    // Each row's sum, and the time at which it stands.
+    let mut sums = MappedMut::<[f64; 2]>::scratch(histories.folder(), histories.rows() as usize)?;
+    // All sums fade alike, so these standings keep their order.
+    let (mut list, mut hits) = (Vec::<(f64, u32)>::new(), 0);
+    for &TimedLike { time, row, .. } in likes {
+        let [sum, at] = &mut sums[row as usize];
+        (*sum, *at) =
+            (*sum * decay_factor((*at as i64).min(time), time, half_life) + 1.0, time as f64);
+        hits += list.extract_if(.., |listed| listed.1 == row).count();
+        let standing = sum.log2() + *at / half_life;
+        list.insert(list.partition_point(|listed| listed.0 >= standing), (standing, row));
+        list.truncate(LIST_LENGTH);
+    }
+    Ok(hits)
 }

@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
+use super::decay::decay_factor;
 use super::histories::NO_TIME;
 use super::postings::FULL_REPEATS;
 
@@ -48,7 +49,7 @@ impl UnknownItems {
     ) -> Vec<(String, f64)> {
         let factor = |time: i64| match at.zip(half_life_seconds) {
             Some((at, seconds)) if time != NO_TIME && time < at => {
-                ((time - at) as f64 / (seconds * 1000.0)).exp2()
+                decay_factor(time, at, seconds * 1000.0)
             }
             _ => 1.0,
         };

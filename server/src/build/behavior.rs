@@ -5,7 +5,9 @@ use nextup_index::Index;
 
 use super::checkpoint::Checkpoint;
 use super::state::Build;
-use crate::behavior::{Behavior, HistoryFile, latest_time};
+use crate::behavior::{
+    Behavior, HistoryFile, Live, REPLAYED_EVENTS, Trend, latest_likes, latest_time,
+};
 use crate::evaluate;
 use crate::generation::{self, Blend, Tuning};
 use crate::recommend::FEW_ROWS;
@@ -26,6 +28,7 @@ pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
         copied.unknown_items.most_popular(checkpoint.popular_at, checkpoint.half_life_seconds);
     if copied.count == 0
         && checkpoint.rows as usize > FEW_ROWS
+        && bundle.reranker().is_some()
         && !bundle.vector_space().has_vectors()
     {
         let advice = "import events, or send candidates, a narrow filter or exact";
@@ -37,10 +40,12 @@ pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
 }
 
 /// The blend is inherited until the signals, the event settings or the vectors change, a fifth of
-/// the items do, or the events double or halve.
+/// the items do, or the events double or halve. A refresh always tunes it.
 pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let (settings, events) = (checkpoint.settings()?.clone(), checkpoint.events);
-    if let Some((_, active)) = build.inheritable()
+    let histories = HistoryFile::open(&build.job.history_folder(), checkpoint.rows)?;
+    let histories = histories.whole()?;
+    if let Some((_, active)) = build.inheritable().filter(|_| !build.is_refresh)
         && let Some(fit_point) = active.tuned_at
         && active.settings.has_space_of(&settings)
         && (&active.settings.events, active.whitened_at)
@@ -53,23 +58,25 @@ pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
         checkpoint.tuning = Tuning { inherited: true, ..active.summary.tuning };
     } else {
         checkpoint.blend = Some(Blend::untuned(&Index::open(&build.index_folder())?));
-        let (overlay, histories) = (
-            build.overlay_with(build.manifest_of(checkpoint)?)?,
-            HistoryFile::open(&build.job.history_folder(), checkpoint.rows)?,
-        );
-        let progress = |done| build.job.progress.advance(done);
+        let (overlay, half_life) =
+            (build.overlay_with(build.manifest_of(checkpoint)?)?, settings.events.half_life);
+        let progress = |done| build.job.progress.advance(0.5 * done);
         let (blend, tuning) = build.job.with_subject(&overlay, |subject| {
-            evaluate::tune(
-                subject,
-                &histories.whole()?,
-                settings.events.half_life,
-                &|_| true,
-                &progress,
-            )
+            let timeless = evaluate::tune(subject, &histories, half_life, &|_| true, &progress)?;
+            evaluate::tune_live(subject, &histories, half_life, timeless, &|done| {
+                progress(1.0 + done)
+            })
         })?;
         let is_tuned = blend.ranker.is_some() || blend.behavior_weight > 0.0;
         checkpoint.tuned_at = is_tuned.then(|| checkpoint.fit_point());
         (checkpoint.blend, checkpoint.tuning) = (Some(blend), tuning);
+    }
+    let folder = build.job.folder.join(generation::LIVE);
+    files::remove_folder(&folder)?;
+    if checkpoint.blend.as_ref().is_some_and(|blend| blend.reads_live) {
+        let likes = latest_likes(&histories, REPLAYED_EVENTS)?;
+        Live::after(&histories, &likes, Trend::new(None, None))?.write(&folder)?;
+        checkpoint.checksums.seal(&build.job.folder, generation::LIVE)?;
     }
     build.job.progress.update(|report| report.tuning = Some(checkpoint.tuning));
     Ok(())

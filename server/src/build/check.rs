@@ -23,8 +23,11 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     checkpoint.checksums.verify(&build.job.folder)?;
     build.job.progress.advance(0.2);
     let (items, index) = (build.items()?, Index::open(&build.index_folder())?);
-    let in_catalog =
-        build.job.runtime.block_on(build.job.catalog.count_around(checkpoint.revision))?;
+    let in_catalog = match checkpoint.revision {
+        // With no catalogue, its items are the ids that events name.
+        0 => (items.rows().into(), 0),
+        revision => build.job.runtime.block_on(build.job.catalog.count_around(revision))?,
+    };
     let listed = build.job.progress.report().items_without_vector;
     let bundle = build.bundle()?;
     let space = bundle.vector_space();
@@ -75,11 +78,12 @@ fn replay_cases(build: &Build, bundle: &Bundle) -> Result<()> {
     Ok(())
 }
 
-/// The active generation, unless it has the same settings or cannot be served anyway.
+/// The active generation, unless it has the same settings, has no catalogue or cannot be served
+/// anyway.
 fn baseline(build: &Build, new: &Manifest) -> Result<Option<Generation>> {
     let active = build.job.active.as_ref().zip(build.active_manifest()?);
-    let Some((folder, active)) =
-        active.filter(|(_, old)| !old.settings.has_space_of(&new.settings))
+    let Some((folder, active)) = active
+        .filter(|(_, old)| !old.settings.has_space_of(&new.settings) && !old.has_no_catalog())
     else {
         return Ok(None);
     };

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use nextup_model::Copying;
+use nextup_model::{Copying, ModelSource};
 
 use super::checkpoint::Checkpoint;
 use super::state::Build;
 use crate::generation::{self, BuildSettings, BundleNames};
-use crate::inference::{self, ChosenModel};
+use crate::inference::{self, ChosenModel, ModelChoice};
 use crate::store::{files, now_millis};
 
 pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
@@ -43,7 +43,8 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
 }
 
 /// This may download the model, and build its graphs in the job's folder.
-fn choose_model(Build { job, choice, .. }: &Build) -> Result<ChosenModel> {
+fn choose_model(build: &Build) -> Result<ChosenModel> {
+    let (job, choice) = (&build.job, with_model_for_items(build)?);
     let progress = job.progress.clone();
     let downloading =
         Arc::new(move |done, total: u64| progress.advance(done as f64 / total.max(1) as f64));
@@ -53,4 +54,27 @@ fn choose_model(Build { job, choice, .. }: &Build) -> Result<ChosenModel> {
     chosen.warnings.iter().for_each(|warning| job.progress.warn(warning.clone()));
     job.report_device(&chosen.device);
     Ok(chosen)
+}
+
+/// Until a model has been named or used, the items decide: the default one, or none for bare ids.
+fn with_model_for_items(build: &Build) -> Result<ModelChoice> {
+    let (job, choice) = (&build.job, build.choice.clone());
+    let had_none =
+        build.active_manifest()?.is_some_and(|active| active.settings.model == ModelSource::None);
+    if choice.model.is_some() || build.is_refresh || job.active.is_some() && !had_none {
+        return Ok(choice);
+    }
+    let mut has_text =
+        choice != ModelChoice::default() || !job.runtime.block_on(job.catalog.has_only_ids())?;
+    if has_text && had_none && choice == ModelChoice::default() {
+        // A price or a date must not make every later job fail for lack of text.
+        has_text = job.runtime.block_on(job.catalog.has_usual_text())?;
+        if !has_text {
+            job.progress.warn(
+                "no attribute is known as text, so no model is used; see --text-fields".into(),
+            );
+        }
+    }
+    let model = if has_text { ModelSource::default() } else { ModelSource::None };
+    Ok(ModelChoice { model: Some(model), ..choice })
 }

@@ -26,6 +26,8 @@ pub struct Build {
     pub force: bool,
     /// Whether to inherit no graph, whitening or ranker.
     pub full: bool,
+    /// It is run for the sake of new events, so the ranker is trained again.
+    pub is_refresh: bool,
     pub cache: VectorCache,
     /// With it, other workers can help to encode.
     pub exchange: Option<Exchange>,
@@ -46,6 +48,7 @@ impl Build {
         let (settings, bundle) = (checkpoint.settings()?.clone(), self.bundle()?);
         let summary = Summary {
             model: settings.model.clone(),
+            model_fingerprint: settings.fingerprint.clone(),
             precision: inference::precision_of(&bundle),
             device: checkpoint.device.clone(),
             items: checkpoint.rows,

@@ -9,14 +9,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::erasure::tombstones::{TimeSource, Tombstones};
-use super::events::write::{self, ROWS_PER_STATEMENT};
-use super::events::{baskets, event_log, ratings};
+use super::events::links::StoredLikes;
+use super::events::{baskets, event_log, ratings, write};
 use super::{Event, EventPosition, EventRow, EventWeights, Events, ImportedEvent, clicks};
-use crate::store::{Transaction, now_millis, sql, timestamp};
-
-/// A user's further events on one item within an hour stay out of the event log.
-const MOST_REPEATS: i64 = 10;
-const HOUR: i64 = 3_600_000;
+use crate::store::{Transaction, now_millis, timestamp};
 
 #[derive(Clone, Copy, Default, Serialize, ToSchema)]
 pub struct Added {
@@ -30,13 +26,10 @@ pub struct Added {
     pub corrected: u64,
 }
 
-/// How many recent events there are, by user and item.
-type Repeats = HashMap<(String, String), i64>;
-
 impl Events {
     /// Stores all of `events` or none. One with no time happens now.
     pub async fn add(&self, events: Vec<Event>, weights: &EventWeights) -> Result<Added> {
-        let (repeats, given) = (self.recent_repeats(&events).await?, events.len() as u64);
+        let given = events.len() as u64;
         let mut transaction = self.database.write().await?;
         let timed = events.iter().filter(|event| event.time.is_some());
         let tombstones = Tombstones::of(&mut transaction, timed.map(|event| &*event.user)).await?;
@@ -55,7 +48,8 @@ impl Events {
         let imported = Vec::from_iter(imported.iter().map(|row| &row.event));
         self.credit_clicks(&mut transaction, &imported, weights).await?;
         write::number_as_new(&mut transaction, &mut rows).await?;
-        let added = self.insert(&mut transaction, rows, repeats, weights).await?;
+        let stored = StoredLikes::around(&mut transaction, &rows, weights).await?;
+        let added = self.insert(&mut transaction, rows, stored, weights).await?;
         transaction.commit().await?;
         Ok(Added { added, duplicates: kept - added, erased: given - kept, corrected: 0 })
     }
@@ -84,7 +78,7 @@ impl Events {
         ratings::drop_exported(transaction, &mut events).await?;
         let mut rows = Vec::from_iter(events.into_iter().map(|event| event.row));
         baskets::drop_sent_live(transaction, &mut rows).await?;
-        let added = self.insert(transaction, rows, Repeats::new(), weights).await?;
+        let added = self.insert(transaction, rows, StoredLikes::default(), weights).await?;
         let duplicates = kept.saturating_sub(added + corrected);
         Ok(Added { added, duplicates, erased: given - kept, corrected })
     }
@@ -94,23 +88,17 @@ impl Events {
         &self,
         transaction: &mut Transaction,
         mut rows: Vec<EventRow>,
-        mut repeats: Repeats,
+        stored: StoredLikes,
         weights: &EventWeights,
     ) -> Result<u64> {
         let log_offset = event_log::next_offset(transaction).await?;
         rows.iter_mut().for_each(|row| row.log_offset = log_offset);
-        let mut added = write::insert(transaction, &rows).await?;
+        let added = write::insert(transaction, &rows).await?;
         let count = added.len() as u64;
         if count > 0 {
-            self.credit_clicks(transaction, &added, weights).await?;
-            added.retain(|event| {
-                event.weight.is_none_or(|weight| weight > 0.0) && {
-                    let seen = repeats.entry((event.user.clone(), event.item.clone())).or_default();
-                    *seen += 1;
-                    *seen <= MOST_REPEATS
-                }
-            });
-            event_log::append(transaction, &added).await?;
+            let events = Vec::from_iter(added.iter().map(|row| &row.event));
+            self.credit_clicks(transaction, &events, weights).await?;
+            event_log::append(transaction, &stored.deltas(&added, weights)).await?;
         }
         Ok(count)
     }
@@ -124,26 +112,6 @@ impl Events {
         let liked = events.iter().filter(|event| weights.of(event) > 0.0);
         let ids = Vec::from_iter(liked.filter_map(|event| event.recommendation_id.as_deref()));
         clicks::credit(transaction, self.database.installation(), &ids).await
-    }
-
-    async fn recent_repeats(&self, events: &[Event]) -> Result<Repeats> {
-        let mut repeats = Repeats::new();
-        for events in events.chunks(ROWS_PER_STATEMENT) {
-            let counts = sql("SELECT user_id, item, COUNT(*) FROM events
-                WHERE moment > ? AND COALESCE(weight, 1) > 0 AND user_id IN");
-            let counts = (counts.bind(now_millis() - HOUR))
-                .list(events.iter().map(|event| &event.user))
-                .push(" AND item IN")
-                .list(events.iter().map(|event| &event.item))
-                .push(" GROUP BY user_id, item")
-                .kept_if(events.len() == 1);
-            for (user, item, count) in counts.all::<(String, String, i64)>(&self.database).await? {
-                if events.iter().any(|event| event.user == user && event.item == item) {
-                    repeats.insert((user, item), count);
-                }
-            }
-        }
-        Ok(repeats)
     }
 }
 

@@ -12,9 +12,9 @@ pub mod time;
 pub use clicks::{DAYS_ON_RECORD, Placement, Placements, Rate};
 pub use erasure::UserTombstone;
 pub use events::{
-    EARLIEST, EVENT_FIELDS, Event, EventDelta, EventPosition, EventRow, EventSnapshot,
-    EventWeights, Events, ImportedEvent, MAX_WEIGHT, PAGE_EVENTS, RatedRow, StoredEvent,
-    weight_from,
+    EARLIEST, EVENT_FIELDS, EarlierLike, Event, EventDelta, EventPosition, EventRow, EventSnapshot,
+    EventWeights, Events, ImportedEvent, Links, MAX_WEIGHT, PAGE_EVENTS, RatedRow, StoredEvent,
+    links, weight_from,
 };
 pub use ingest::Added;
 pub use items::{

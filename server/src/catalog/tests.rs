@@ -34,9 +34,37 @@ impl Store {
     }
 
     async fn logged_after(&self, offset: i64) -> Vec<String> {
-        let latest = Catalog::new(&self.database).state().await.unwrap().event_offset;
-        let (deltas, _) = self.events.event_log_after(offset, latest).await.unwrap();
-        deltas.into_iter().map(|delta| delta.0).collect()
+        self.deltas_after(offset).await.into_iter().map(|delta| delta.0).collect()
+    }
+
+    async fn deltas_after(&self, mut offset: i64) -> Vec<EventDelta> {
+        let (state, mut all) = (Catalog::new(&self.database).state().await.unwrap(), Vec::new());
+        while offset < state.event_offset {
+            let page = self.events.event_log_after(offset, state.event_offset).await.unwrap();
+            all.extend(page.0);
+            offset = page.1;
+        }
+        all
+    }
+
+    /// Each is a user, an item and a time in minutes.
+    async fn send_at(&self, events: &[(&str, &str, i64)]) {
+        let event = |&(user, item, minutes): &(_, _, i64)| {
+            event(json!({"user": user, "item": item, "time": minutes * 60}))
+        };
+        self.events
+            .add(events.iter().map(event).collect(), &EventWeights::default())
+            .await
+            .unwrap();
+    }
+
+    /// Each logged event's item, `+` if it is a repeat, and the items that it forms pairs with.
+    async fn links(&self) -> Vec<String> {
+        let describe = |EventDelta(item, .., links): EventDelta| {
+            let earlier = String::from_iter(links.earlier.into_iter().map(|like| like.0));
+            format!("{item}{}<{earlier}", if links.is_repeat { "+" } else { "" })
+        };
+        self.deltas_after(0).await.into_iter().map(describe).collect()
     }
 }
 
@@ -89,4 +117,55 @@ async fn merges_during_a_snapshot_neither_double_events_nor_hide_them() {
 
     assert_eq!(rest_of(&mut snapshot).await, ["zoe earlier", "bob first", "bob second"]);
     assert_eq!(store.logged_after(snapshot.event_offset).await, ["later"]);
+}
+
+#[tokio::test]
+async fn events_are_linked_by_their_own_times_however_they_are_split_into_calls() {
+    let ann =
+        [("a", 1), ("b", 2), ("a", 3), ("c", 4), ("d", 5), ("e", 6), ("f", 7), ("g", 8), ("a", 90)];
+    let events = Vec::from_iter(ann.map(|(item, minutes)| ("ann", item, minutes)));
+    let expected =
+        ["a<", "b<a", "a+<b", "c<ab", "d<cab", "e<dcab", "f<edcab", "g<fedca", "a<gfedc"];
+    for size in [1, 4, 9] {
+        let store = Store::new().await;
+        for call in events.chunks(size) {
+            store.send_at(call).await;
+        }
+        store.send_at(&[("ann", "late", 2), ("bob", "b", 2)]).await;
+        assert_eq!(store.links().await, [&expected[..], &["late<ba", "b<"]].concat());
+    }
+}
+
+#[tokio::test]
+async fn what_one_user_adds_in_an_hour_is_capped_whatever_their_clock_says() {
+    let (store, far_ahead) = (Store::new().await, 60_000_000);
+    for (user, start, step) in [("old", 1000, 1), ("ahead", far_ahead, 600)] {
+        for n in 0..30 {
+            store.send_at(&[(user, user, start + n * step)]).await;
+        }
+    }
+    assert_eq!(store.logged_after(0).await, [["old"; 10], ["ahead"; 10]].concat());
+
+    store.send_at(&Vec::from_iter((0..30).map(|n| ("backdating", "x", n * 120)))).await;
+    assert_eq!(store.logged_after(0).await.len(), 30);
+
+    store.send("crawler", 0..links::MOST_LIKES + 5).await;
+    store.send("crawler", ["one too many"]).await;
+    assert_eq!(store.logged_after(0).await.len(), 30 + links::MOST_LIKES);
+}
+
+#[tokio::test]
+async fn neither_an_erased_nor_an_expired_like_stays_in_the_event_log() {
+    let store = Store::new().await;
+    let others = Vec::from_iter((0..600).map(|user| user.to_string()));
+    let mut events = Vec::from_iter(others.iter().map(|user| (&**user, "x", 50)));
+    events.extend([("visitor", "secret", 50), ("bob", "old", 1), ("bob", "b", 50)]);
+    store.send_at(&events).await;
+    store.events.take_from("visitor", Some("ann")).await.unwrap();
+    store.send_at(&[("ann", "a", 51), ("bob", "c", 51)]).await;
+    assert_eq!(store.links().await[600..], ["secret<", "old<", "b<old", "a<secret", "c<bold"]);
+
+    store.events.take_from("ann", None).await.unwrap();
+    store.events.expire(crate::store::timestamp(10 * 60_000)).await.unwrap();
+    assert_eq!(store.links().await[600..], ["b<", "c<b"]);
 }

@@ -32,7 +32,7 @@ pub struct Evaluate {
     /// The length of a page
     #[arg(long, short, default_value_t = 10, value_parser = RangedU64ValueParser::<usize>::new().range(1..=1000))]
     k: usize,
-    /// Ask for no more users than this, drawn at random
+    /// Ask for no more users than this, drawn at random, or in a replay for no more events
     #[arg(long, value_name = "N", default_value_t = 50_000, value_parser = RangedU64ValueParser::<usize>::new().range(1..=200_000))]
     max_users: usize,
 }
@@ -43,6 +43,8 @@ enum SplitArgument {
     LeaveOneOut,
     /// All from a cutoff on
     Time,
+    /// The same, but each is learnt once it has been predicted, as on a live site
+    Replay,
 }
 
 #[derive(Serialize)]
@@ -55,10 +57,13 @@ struct Evaluated<'a> {
 pub async fn run(settings: &Settings, output: Output, arguments: Evaluate) -> Result<()> {
     let Evaluate { generation, task, split, cutoff, k, max_users } = arguments;
     let split = match (split, cutoff) {
-        (Some(SplitArgument::LeaveOneOut), Some(_)) => bail!("--cutoff is for --split time"),
-        (Some(SplitArgument::LeaveOneOut), _) if task != Task::NextItem => {
+        (Some(SplitArgument::LeaveOneOut), Some(_)) => {
+            bail!("--cutoff is for --split time or replay")
+        }
+        (Some(SplitArgument::LeaveOneOut | SplitArgument::Replay), _) if task != Task::NextItem => {
             bail!("baskets are split by time")
         }
+        (Some(SplitArgument::Replay), _) => Split::Replay,
         (Some(SplitArgument::Time), _) | (_, Some(_)) => Split::Time,
         _ if task != Task::NextItem => Split::Time,
         _ => Split::LeaveOneOut,
@@ -87,9 +92,17 @@ pub async fn run(settings: &Settings, output: Output, arguments: Evaluate) -> Re
 
 fn describe(evaluation: &Evaluation) -> String {
     let Evaluation { generation, k, users, cold_users, events_in_tables, note, .. } = evaluation;
-    let split =
-        evaluation.cutoff.map_or("leave-one-out".into(), |cutoff| format!("split at {cutoff}"));
+    let is_replay = evaluation.split == Split::Replay;
+    let split = match evaluation.cutoff {
+        Some(cutoff) if is_replay => format!("replayed from {cutoff}"),
+        Some(cutoff) => format!("split at {cutoff}"),
+        None => "leave-one-out".into(),
+    };
     let (asked, ranked) = match evaluation.task {
+        _ if is_replay => (
+            format!("events, {cold_users} of them on an item"),
+            "All items are ranked but those seen before. The last two columns are the recall for items that are so new",
+        ),
         Task::NextItem => (
             format!("users, {cold_users} of whom went on to an item"),
             "All items are ranked but those seen before",
@@ -108,18 +121,14 @@ fn describe(evaluation: &Evaluation) -> String {
         ""
     );
     let at_k = |name| format!("{name}@{k}");
-    for heading in [
-        at_k("recall"),
-        at_k("NDCG"),
-        at_k("MRR"),
-        "coverage".into(),
-        "cold recall".into(),
-        "cold NDCG".into(),
-    ] {
+    let last = if is_replay { ["under 1 h", "under 1 day"] } else { ["cold recall", "cold NDCG"] };
+    for heading in [&at_k("recall"), &at_k("NDCG"), &at_k("MRR"), "coverage", last[0], last[1]] {
         text += &format!("{heading:>13}");
     }
-    for (strategy, Scores { all: Accuracy { recall, ndcg, mrr }, coverage, cold }) in
-        &evaluation.strategies
+    for (
+        strategy,
+        Scores { all: Accuracy { recall, ndcg, mrr }, coverage, cold, under_an_hour, under_a_day },
+    ) in &evaluation.strategies
     {
         let name = match strategy {
             Method::OnlySeen => "buy again",
@@ -131,12 +140,18 @@ fn describe(evaluation: &Evaluation) -> String {
             Method::MostFrequent => "most frequent",
             Method::Popular => "popularity",
             Method::Bestsellers => "bestsellers",
+            Method::Frozen => "frozen tables",
+            Method::LastHour => "the last hour",
+            Method::LastDay => "the last day",
         };
         text += &format!("\n{name:16}");
         let all = [recall, ndcg, mrr, coverage].map(|&figure| Some(figure));
-        for figure in
-            all.into_iter().chain([cold.map(|cold| cold.recall), cold.map(|cold| cold.ndcg)])
-        {
+        let last = if is_replay {
+            [under_an_hour, under_a_day].map(|new| new.map(|new| new.recall))
+        } else {
+            [cold.map(|cold| cold.recall), cold.map(|cold| cold.ndcg)]
+        };
+        for figure in all.into_iter().chain(last) {
             text += &figure.map_or(format!("{:>13}", "-"), |figure| format!("{figure:13.4}"));
         }
     }

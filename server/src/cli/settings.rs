@@ -61,7 +61,7 @@ pub struct Settings {
     /// Leave jobs to a separate `nextup worker`
     #[arg(long, value_parser = BoolishValueParser::new(), action = ArgAction::SetTrue)]
     pub no_worker: bool,
-    /// Re-index this long after the last job, such as 12h or 1d [default: never]
+    /// Re-index this long after the last job, such as 12h, 1d or never [default: as events accumulate]
     #[arg(long, value_name = "DURATION", value_parser = interval)]
     pub reindex_every: Option<Interval>,
     /// For all of Nextup's processes together, such as 512MiB [default: half the container's limit, else half of RAM]

@@ -98,6 +98,7 @@ pub fn scores(
         all: Accuracy::mean(found.iter().copied()).unwrap_or_default(),
         coverage: recommended.count() as f64 / f64::from(scoring.overlay.rows()),
         cold: Accuracy::mean(cold.map(|(accuracy, _)| *accuracy)),
+        ..Scores::default()
     })
 }
 

@@ -10,6 +10,7 @@ use super::baskets::{self, Basket};
 use super::holdout::{Case, likes_from_end, sample};
 use super::metrics::{self, Scores};
 use super::protocol::{Method, Protocol, Split, Task};
+use super::replay::{Replay, replay};
 use super::subject::{OnProgress, SEEN_ELSEWHERE, Subject};
 use super::tune::tune;
 use crate::behavior::{Behavior, HalfLife, Histories, HistoryFile};
@@ -28,7 +29,7 @@ pub struct Evaluation {
     pub split: Split,
     pub cutoff: Option<Timestamp>,
     pub k: usize,
-    /// In a task on baskets, the baskets that were asked for.
+    /// In a task on baskets, the baskets that were asked for. In a replay, the events.
     pub users: usize,
     /// Those whose held-out item has no event in the tables.
     pub cold_users: usize,
@@ -64,12 +65,30 @@ pub fn evaluate(
         .time_among(1.0 - HOLDOUT_FRACTION, |event| task == Task::NextItem || event.basket != 0);
     let cutoff = match (split, usual) {
         (Split::LeaveOneOut, _) => None,
-        (Split::Time, Some(usual)) => Some(protocol.cutoff.unwrap_or(timestamp(usual))),
-        (Split::Time, None) if task != Task::NextItem => {
+        (_, Some(usual)) => Some(protocol.cutoff.unwrap_or(timestamp(usual))),
+        (_, None) if task != Task::NextItem => {
             api_bail!(Catalog, "no event has both a time and a basket; see --basket-field")
         }
-        (Split::Time, None) => api_bail!(Catalog, "no event has a time to split by"),
+        (_, None) => api_bail!(Catalog, "no event has a time to split by"),
     };
+    if let Some(time) = cutoff.filter(|_| split == Split::Replay) {
+        let Replay { asked, cold, events_in_tables, tuning, strategies } =
+            replay(subject, &whole, half_life, time.as_millisecond(), protocol, progress)?;
+        let (generation, note) = (subject.overlay.generation().id, SEEN_ELSEWHERE.into());
+        return Ok(Evaluation {
+            generation,
+            task,
+            split,
+            cutoff,
+            k,
+            users: asked,
+            cold_users: cold,
+            events_in_tables,
+            tuning,
+            strategies,
+            note,
+        });
+    }
     let HoldOut { for_tuning, for_tables, questions } = match cutoff {
         Some(cutoff) => split_at(&whole, task, cutoff.as_millisecond(), max_users)?,
         None => leave_one_out(&whole, max_users)?,
@@ -170,9 +189,6 @@ fn split_at<'a>(
     cutoff: i64,
     max_users: usize,
 ) -> Result<HoldOut<'a>> {
-    let before = || {
-        whole.narrowed(|_, events| events.iter().take_while(|event| event.time < cutoff).count())
-    };
     let case = |user| Case::last_of(whole, user).filter(|case| case.next.time >= cutoff);
     let questions = if task == Task::NextItem {
         let users = sample(whole.users().filter(|&user| case(user).is_some()), max_users, |user| {
@@ -182,5 +198,5 @@ fn split_at<'a>(
     } else {
         TestCases::Baskets(baskets::since(whole, task, cutoff, max_users))
     };
-    Ok(HoldOut { for_tuning: before()?, for_tables: before()?, questions })
+    Ok(HoldOut { for_tuning: whole.before(cutoff)?, for_tables: whole.before(cutoff)?, questions })
 }

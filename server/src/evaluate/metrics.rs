@@ -23,7 +23,7 @@ pub struct Accuracy {
     pub mrr: f64,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Scores {
     #[serde(flatten)]
     pub all: Accuracy,
@@ -31,6 +31,11 @@ pub struct Scores {
     pub coverage: f64,
     /// For the users whose held-out item has no event in the tables, if there are any.
     pub cold: Option<Accuracy>,
+    /// In a replay, for the events whose item had its first like less than so long before.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub under_an_hour: Option<Accuracy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub under_a_day: Option<Accuracy>,
 }
 
 pub struct Ranks {
@@ -95,6 +100,7 @@ impl Ranks {
             all: Accuracy::mean(self.ranks.iter().map(accuracy)).unwrap_or_default(),
             coverage: self.recommended.count() as f64 / f64::from(scoring.overlay.rows()),
             cold: Accuracy::mean(cold.map(|(rank, _)| accuracy(rank))),
+            ..Scores::default()
         }
     }
 }

@@ -3,13 +3,17 @@
 mod baskets;
 mod compare;
 mod evaluation;
+mod examples;
 mod holdout;
 mod metrics;
 mod probes;
 mod protocol;
+mod replay;
 mod subject;
 mod tune;
+mod tune_live;
 mod tune_trained;
+mod window;
 
 pub use compare::{CommonItems, compare};
 pub use evaluation::{Evaluation, evaluate};
@@ -18,3 +22,4 @@ pub use probes::probes;
 pub use protocol::{Method, Protocol, Split, Task};
 pub use subject::{OnProgress, Subject};
 pub use tune::{reads_all_signals, tune};
+pub use tune_live::tune_live;

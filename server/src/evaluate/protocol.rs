@@ -10,7 +10,7 @@ pub struct Protocol {
     #[serde(default)]
     pub task: Task,
     pub split: Split,
-    /// For a split by time.
+    /// For a split by time, or a replay.
     pub cutoff: Option<Timestamp>,
     pub k: usize,
     pub max_users: usize,
@@ -21,6 +21,7 @@ pub struct Protocol {
 pub enum Split {
     LeaveOneOut,
     Time,
+    Replay,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -49,6 +50,11 @@ pub enum Method {
     Popular,
     /// By the count of all time, where `Popular` lets old events fade.
     Bestsellers,
+    /// The blend, if it learnt nothing after the cutoff.
+    Frozen,
+    /// By the likes of the last hour.
+    LastHour,
+    LastDay,
 }
 
 impl Task {

@@ -21,6 +21,12 @@ pub struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub(super) fn scoring(self, behavior: &'a Behavior, blend: &'a Blend) -> ScoringContext<'a> {
-        ScoringContext { overlay: self.overlay, towers: self.towers, behavior, blend }
+        ScoringContext {
+            overlay: self.overlay,
+            towers: self.towers,
+            behavior,
+            live: self.overlay.live(),
+            blend,
+        }
     }
 }

@@ -14,6 +14,9 @@ pub struct Blend {
     /// `None` stands for the default weights.
     #[serde(default, deserialize_with = "with_feature_names")]
     pub ranker: Option<StoredRanker>,
+    /// Whether the ranker was trained by replay, and reads the live signals too.
+    #[serde(default)]
+    pub reads_live: bool,
     /// For a trained model, which has no `ranker`: what behavior adds to its score.
     pub behavior_weight: f32,
 }
@@ -46,6 +49,7 @@ impl Blend {
         Self {
             vector_length: if is_unit { 1.0 } else { (sum / count) as f32 },
             ranker: None,
+            reads_live: false,
             behavior_weight: 0.0,
         }
     }
@@ -66,6 +70,8 @@ pub enum RankerKind {
     Default,
     Linear,
     Network,
+    /// A network that was trained by replay.
+    Live,
     /// A trained model's own score.
     Model,
     ModelAndBehavior,
@@ -83,6 +89,8 @@ pub struct Tuning {
     pub ndcg: Option<f64>,
     /// A trained model alone against the same with behavior, on events that it cannot have seen.
     pub behavior: Option<Figures>,
+    /// The ranker that knows no time against one that was trained by replay, on the latest events.
+    pub replay: Option<Figures>,
     /// Whether an earlier job did the tuning.
     pub inherited: bool,
 }

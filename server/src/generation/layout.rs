@@ -6,6 +6,8 @@ pub const NAMES: &str = "names.u64";
 pub const ITEMS: &str = "items";
 pub const INDEX: &str = "index";
 pub const BEHAVIOR: &str = "behavior";
+/// Only a generation whose ranker reads the live signals has it.
+pub const LIVE: &str = "live";
 pub const WHITENING: &str = "index/whitening.f32";
 /// For each row, the key of what the model was given.
 pub const INPUT_KEYS: &str = "index/inputs.u128";

@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 
 use super::layout::MANIFEST;
 use super::{Blend, BuildSettings, Checksums, Comparison, FitPoint, PrecisionSetting, Tuning};
+use crate::behavior::{HalfLife, Trend, USUAL_HALF_LIFE};
 use crate::catalog::EventWeights;
 use crate::store::files::{self, AtPath};
 
@@ -45,6 +46,9 @@ pub struct Manifest {
 pub struct Summary {
     #[schema(value_type = String)]
     pub model: ModelSource,
+    /// A hash of the model's files and settings.
+    #[serde(default)]
+    pub model_fingerprint: String,
     #[schema(value_type = Option<String>)]
     pub precision: Option<Precision>,
     /// Where the items were encoded.
@@ -76,6 +80,14 @@ pub struct Summary {
 pub struct NewerFormat {
     path: PathBuf,
     format: u32,
+}
+
+impl Summary {
+    /// Format 1 has no fingerprint here, and its models are told apart by their sources alone.
+    pub fn has_other_model_than(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|summary| &summary.model_fingerprint);
+        self.model != other.model || own != others && !own.is_empty() && !others.is_empty()
+    }
 }
 
 impl Manifest {
@@ -110,6 +122,22 @@ impl Manifest {
     pub fn precision_setting(&self) -> PrecisionSetting {
         let asked_for = self.summary.precision.filter(|&precision| precision != Precision::Int8);
         self.settings.precision.or(asked_for.map(PrecisionSetting::Fixed)).unwrap_or_default()
+    }
+
+    /// Whether no item had ever been written, so that its items are the ids that events name.
+    pub fn has_no_catalog(&self) -> bool {
+        self.revision == 0
+    }
+
+    /// What later events are added to.
+    pub fn trend(&self) -> Trend {
+        let seconds = match (self.popular_at, self.settings.events.half_life) {
+            (Some(_), _) => self.summary.popular_half_life_seconds,
+            (None, HalfLife::Tuned) => Some(USUAL_HALF_LIFE),
+            (None, HalfLife::Seconds(seconds)) => Some(seconds),
+            (None, HalfLife::Never) => None,
+        };
+        Trend::new(seconds, self.popular_at).with_unknown(&self.unknown_items)
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {

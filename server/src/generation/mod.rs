@@ -28,7 +28,7 @@ use nextup_index::{Index, Whitening};
 use nextup_model::{Bundle, BundleTables, Model, Towers, VectorSpace};
 pub use settings::{BuildSettings, ModelInput, PrecisionSetting};
 
-use crate::behavior::Behavior;
+use crate::behavior::{Behavior, StoredLive};
 
 /// For estimates: the JSON of one attribute value, with its name.
 const USUAL_VALUE_BYTES: u64 = 16;
@@ -48,6 +48,7 @@ pub struct Generation {
     pub input_keys: Mapped<u128>,
     pub columns: Columns,
     pub behavior: Behavior,
+    pub live: Option<StoredLive>,
     whitening: Option<Whitening>,
 }
 
@@ -75,6 +76,11 @@ impl Generation {
             input_keys: Mapped::open(&folder.join(INPUT_KEYS), rows as usize)?,
             columns: Columns::open(&folder.join(ITEMS), rows)?,
             behavior: Behavior::open(&folder.join(BEHAVIOR), rows)?,
+            live: manifest
+                .blend
+                .reads_live
+                .then(|| StoredLive::open(&folder.join(LIVE)))
+                .transpose()?,
             whitening: whitening.transpose()?,
             manifest,
             items,

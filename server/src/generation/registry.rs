@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use nextup_model::ModelSource;
 use serde::Serialize;
 use utoipa::ToSchema;
 
@@ -262,17 +263,64 @@ async fn forget(transaction: &mut Transaction, id: i64) -> Result<()> {
 
 /// Kept are the two newest, the last two that were active, and those with a label. So are the two
 /// newest that someone built by hand and has not activated: canaries, which only builds by hand
-/// push out.
+/// push out. Nor does an automatic build push out the last other model that was active.
 fn expired(newest_first: &[GenerationRecord]) -> Vec<i64> {
     let mut activated: Vec<_> =
         newest_first.iter().filter(|record| record.activation.is_some()).collect();
     activated.sort_by_key(|record| std::cmp::Reverse(record.activation));
+    let other_model = activated.first().filter(|active| active.automatic).and_then(|active| {
+        let mut earlier =
+            activated.iter().filter(|record| record.summary.model != ModelSource::None);
+        earlier.find(|record| record.summary.has_other_model_than(&active.summary)).copied()
+    });
     let by_hand = newest_first.iter().filter(|record| !record.automatic).take(2);
     let kept: Vec<i64> = (newest_first.iter().take(2))
         .chain(activated.into_iter().take(2))
+        .chain(other_model)
         .chain(newest_first.iter().filter(|record| record.label.is_some()))
         .chain(by_hand.filter(|record| record.activation.is_none()))
         .map(|record| record.id)
         .collect();
     newest_first.iter().map(|record| record.id).filter(|id| !kept.contains(id)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Generations 1, 2 and so on, each activated in turn, by their models and whether they are automatic.
+    fn expired_of(builds: &[(&str, bool)]) -> Vec<i64> {
+        let record = |(id, &(fingerprint, automatic)): (i64, &(&str, bool))| {
+            let summary = json!({
+                "model": "/bundle", "model_fingerprint": fingerprint, "device": "cpu", "items": 1,
+                "items_without_vector": 0, "dim": 1, "metric": "dot", "ef": 1, "recall": 1, "disk_bytes": 0,
+                "whitened": false, "events": 0, "tuning": crate::generation::Tuning::default(),
+            });
+            let (summary, created_at) =
+                (serde_json::from_value(summary).unwrap(), Timestamp::UNIX_EPOCH);
+            GenerationRecord {
+                id,
+                label: None,
+                active: false,
+                automatic,
+                created_at,
+                revision: 1,
+                summary,
+                activation: Some(id),
+            }
+        };
+        let mut records = Vec::from_iter((1..).zip(builds).map(record));
+        records.reverse();
+        expired(&records)
+    }
+
+    #[test]
+    fn only_a_build_by_hand_pushes_out_the_last_other_model() {
+        let builds =
+            [("a", false), ("a", true), ("b", false), ("b", true), ("b", true), ("b", false)];
+        assert_eq!(expired_of(&builds[..5]), [3, 1]);
+        assert_eq!(expired_of(&builds), [4, 3, 2, 1]);
+    }
 }

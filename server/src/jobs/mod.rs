@@ -10,6 +10,7 @@ mod lease;
 #[cfg(debug_assertions)]
 mod pause;
 mod queue;
+mod refresh;
 mod reindex;
 mod repair;
 mod request;
@@ -28,7 +29,7 @@ pub use queue::Queue;
 pub use reindex::ReindexRequest;
 pub use repair::Repair;
 pub use request::JobRequest;
-pub use schedule::Schedule;
+pub use schedule::{Every, Schedule};
 pub use settings::WorkerSettings;
 pub use supervisor::Supervisor;
 pub use worker::work;

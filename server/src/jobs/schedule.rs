@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use nextup_model::ModelSource;
 
-use super::{Job, Queue, ReindexRequest, Status};
+use super::{Job, Queue, ReindexRequest, Status, refresh};
 use crate::behavior::EventChoice;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, CatalogState};
 use crate::error::ErrorCode;
+use crate::generation::Manifest;
 use crate::generation::registry::Registry;
 use crate::inference::ModelChoice;
 use crate::serving::GenerationManager;
@@ -18,6 +20,7 @@ use crate::serving::GenerationManager;
 const MANY_CHANGES: i64 = 10_000;
 /// The tables are built again once the events have doubled, and grown by this many.
 const MANY_EVENTS: u64 = 1000;
+const REFRESH: &str = "there are new events to learn from";
 /// It doubles with each further failure, to about 40 minutes.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
@@ -25,19 +28,28 @@ pub struct Schedule {
     queue: Queue,
     catalog: Catalog,
     registry: Registry,
-    /// For the first generation. Later ones use the active generation's model.
+    /// For the first generation that has a model. Later ones use the active generation's model.
     first_choice: ModelChoice,
     events: EventChoice,
-    every: Option<Duration>,
+    every: Every,
     started: Timestamp,
     last: Option<QueuedJob>,
+}
+
+/// What `--reindex-every` says.
+#[derive(Clone, Copy)]
+pub enum Every {
+    /// It is not set, so the events decide.
+    Refresh,
+    Interval(Duration),
+    Never,
 }
 
 struct QueuedJob {
     job: i64,
     /// Jobs queued since the pointer last moved.
     tries: u32,
-    revision: i64,
+    state: CatalogState,
     activations: i64,
 }
 
@@ -48,7 +60,7 @@ impl Schedule {
         registry: Registry,
         first_choice: ModelChoice,
         events: EventChoice,
-        every: Option<Duration>,
+        every: Every,
     ) -> Self {
         Self {
             queue,
@@ -71,10 +83,21 @@ impl Schedule {
         let searcher = manager
             .active()
             .filter(|searcher| Some(searcher.generation.id) == pointer.active_generation);
+        let built = searcher.as_ref().map(|searcher| &searcher.generation.manifest);
+        let lacks_model = built.is_some_and(|built| built.settings.model == ModelSource::None);
         let need = match searcher
+            .as_ref()
             .map(|searcher| (searcher.counts(), searcher.generation.manifest.summary.clone()))
         {
             None if pointer.active_generation.is_none() => Some("there is no generation yet"),
+            Some(_) if state.revision > 0 && built.is_some_and(Manifest::has_no_catalog) => {
+                Some("there is a catalogue now")
+            }
+            Some((counts, _))
+                if lacks_model && counts.changed > 0 && self.catalog.has_usual_text().await? =>
+            {
+                Some("the items have text now")
+            }
             Some((counts, _)) if counts.waiting > 0 => Some("too many items wait for a vector"),
             Some((counts, built))
                 if counts.changed >= MANY_CHANGES.max(i64::from(built.items / 5)) =>
@@ -92,11 +115,9 @@ impl Schedule {
         let tries = last.map_or(0, |last| last.tries);
         let worth_another_try = match last.filter(|_| need.is_some()) {
             Some(last) => match self.queue.get(last.job).await {
-                Ok(job) => last.is_worth_repeating(
-                    &job,
-                    state.revision,
-                    pointer.active_generation.is_some(),
-                ),
+                Ok(job) => {
+                    last.is_worth_repeating(&job, state, pointer.active_generation.is_some())
+                }
                 // The database was restored to before that job.
                 Err(error) if ErrorCode::of(&error) == ErrorCode::NotFound => true,
                 Err(error) => return Err(error),
@@ -104,35 +125,48 @@ impl Schedule {
             None => true,
         };
         let reason = match need.filter(|_| worth_another_try) {
-            _ if state.items == 0 => return Ok(()),
+            _ if state.items == 0 && !self.serves_ids_of_events(state, lacks_model) => {
+                return Ok(());
+            }
             Some(need) => need,
             None if self.is_due().await? => "it is due by --reindex-every",
+            // After a rollback it would not be activated.
+            None if need.is_none()
+                && !pointer.rolled_back
+                && matches!(self.every, Every::Refresh)
+                && refresh::is_due(&self.queue, built, state, self.started).await? =>
+            {
+                REFRESH
+            }
             None => return Ok(()),
         };
-        let choice = pointer
-            .active_generation
-            .map_or_else(|| self.first_choice.clone(), |_| ModelChoice::default());
+        let needs_model = lacks_model && state.revision > 0 && reason != REFRESH;
+        let is_first = pointer.active_generation.is_none() || needs_model;
+        let choice = if is_first { self.first_choice.clone() } else { ModelChoice::default() };
         let request = ReindexRequest {
             choice,
             events: self.events.clone(),
             activate: true,
             automatic: true,
+            refresh: reason == REFRESH,
             ..ReindexRequest::default()
         };
         let job = self.queue.submit(&request).await?.id;
-        tracing::info!("queued job {job} to index {} items, since {reason}", state.items);
-        self.last = Some(QueuedJob {
-            job,
-            tries: tries + 1,
-            revision: state.revision,
-            activations: pointer.activations,
-        });
+        tracing::info!("queued job {job} to re-index, since {reason}");
+        self.last =
+            Some(QueuedJob { job, tries: tries + 1, state, activations: pointer.activations });
         Ok(())
+    }
+
+    /// Whoever has chosen a model has a catalogue to come.
+    fn serves_ids_of_events(&self, state: CatalogState, lacks_model: bool) -> bool {
+        let has_no_model = self.first_choice == ModelChoice::default();
+        state.revision == 0 && state.events > 0 && (has_no_model || lacks_model)
     }
 
     /// The interval counts from the end of the last job, so a restart does not put it off.
     async fn is_due(&self) -> Result<bool> {
-        let Some(every) = self.every else { return Ok(false) };
+        let Every::Interval(every) = self.every else { return Ok(false) };
         let since =
             self.queue.latest().await?.and_then(|job| job.finished_at).unwrap_or(self.started);
         Ok(has_passed(every, since))
@@ -141,13 +175,16 @@ impl Schedule {
 
 impl QueuedJob {
     /// The job did not help: it failed, was canceled, or was not allowed to activate.
-    fn is_worth_repeating(&self, job: &Job, revision: i64, is_serving: bool) -> bool {
+    fn is_worth_repeating(&self, job: &Job, state: CatalogState, is_serving: bool) -> bool {
         if job.status == Status::Succeeded {
             return false;
         }
         let has_paused = has_paused_after(job, self.tries);
-        if revision == self.revision {
-            has_paused && may_recover(job)
+        if state.revision == self.state.revision {
+            // With no catalogue, any new event may bring the first item.
+            let may_have_items =
+                state.revision == 0 && state.event_offset != self.state.event_offset;
+            has_paused && (may_recover(job) || may_have_items)
         } else {
             has_paused || !is_serving
         }

@@ -3,7 +3,7 @@
 use nextup_index::{Effort, Hit};
 use nextup_model::{Model, Towers};
 
-use crate::behavior::Behavior;
+use crate::behavior::{Behavior, Covisit, Live, Relation};
 use crate::generation::Blend;
 use crate::serving::Overlay;
 use crate::store::RowSet;
@@ -15,13 +15,21 @@ pub struct ScoringContext<'a> {
     pub overlay: &'a Overlay,
     pub towers: Option<&'a Towers>,
     pub behavior: &'a Behavior,
+    pub live: &'a Live,
     pub blend: &'a Blend,
 }
 
 impl<'a> ScoringContext<'a> {
     pub fn of(overlay: &'a Overlay, towers: Option<&'a Towers>) -> Self {
         let generation = overlay.generation();
-        Self { overlay, towers, behavior: &generation.behavior, blend: &generation.manifest.blend }
+        let (behavior, blend) = (&generation.behavior, &generation.manifest.blend);
+        Self { overlay, towers, behavior, live: overlay.live(), blend }
+    }
+
+    /// Those of all events. A row may come twice, and then its strengths add up.
+    pub fn covisits(self, relation: Relation, from: u32) -> impl Iterator<Item = Covisit> + 'a {
+        let built = self.behavior.table(relation).of(from).iter().copied();
+        built.chain(self.behavior.added_covisits(self.live, relation, from))
     }
 
     pub fn model(self) -> Model<'a> {

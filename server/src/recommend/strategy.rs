@@ -9,6 +9,7 @@ use super::candidate_sources::{
 use super::context::ScoringContext;
 use super::query::{ResolvedQuery, Strategy};
 use super::ranker::{BlendRanker, Ranker, SingleFeature, TrainedRanker};
+use crate::generation::Blend;
 
 /// How one list of a page is made.
 pub struct ListPlan<'a> {
@@ -37,22 +38,24 @@ impl<'a> ListPlan<'a> {
         }
         Ok(match strategy {
             Strategy::Popular => None,
-            Strategy::Behavior => covisits(CovisitSum::in_sequence(behavior, query)),
-            Strategy::Together => covisits(CovisitSum::together(behavior, query)),
+            Strategy::Behavior => covisits(CovisitSum::in_sequence(scoring, query)),
+            Strategy::Together => covisits(CovisitSum::together(scoring, query)),
             _ if scoring.model().bundle.user_encoder().is_some() => {
                 match Self::trained(scoring, query, is_boosted)? {
                     None if strategy == Strategy::Auto => {
-                        covisits(CovisitSum::in_sequence(behavior, query))
+                        covisits(CovisitSum::in_sequence(scoring, query))
                     }
                     plan => plan,
                 }
             }
-            Strategy::Auto if !behavior.is_empty() => match Profile::new(scoring, query)? {
-                Some(profile) => Some(Self::blend(profile)?),
-                // Knowing only what someone dislikes, popular items are the better guess.
-                None if query.vectors.is_empty() => None,
-                None => Self::similarity(scoring, query)?,
-            },
+            Strategy::Auto if !behavior.is_empty() || scoring.live.has_pairs() => {
+                match Profile::new(scoring, query)? {
+                    Some(profile) => Some(Self::blend(profile)?),
+                    // Knowing only what someone dislikes, popular items are the better guess.
+                    None if query.vectors.is_empty() => None,
+                    None => Self::similarity(scoring, query)?,
+                }
+            }
             Strategy::Auto | Strategy::Model => Self::similarity(scoring, query)?,
         })
     }
@@ -81,10 +84,10 @@ impl<'a> ListPlan<'a> {
     }
 
     fn blend(profile: Profile<'a>) -> Result<Self> {
-        // What the ranker learnt from items with events says little about a history of new ones.
-        let stored =
-            profile.scoring.blend.ranker.as_ref().filter(|_| profile.has_item_with_events());
-        Ok(Self::new(signals::open(profile)?, BlendRanker::new(stored)?))
+        let Blend { ranker, reads_live, .. } = profile.scoring.blend;
+        // Only a replay shows a ranker histories of items that the tables lack.
+        let stored = ranker.as_ref().filter(|_| *reads_live || profile.has_item_with_events());
+        Ok(Self::new(signals::open(profile)?, BlendRanker::new(stored, *reads_live)?))
     }
 
     fn similarity(scoring: ScoringContext<'a>, query: &ResolvedQuery) -> Result<Option<Self>> {

@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 
 use super::integrity::{self, damage_in, is_damage};
 use super::kept::KeptGenerations;
-use super::overlay::Scratch;
 use super::searcher::Searcher;
 use crate::budget::Budget;
 use crate::error::ErrorCode;
@@ -18,6 +17,7 @@ use crate::generation::Generation;
 use crate::generation::archive::Archive;
 use crate::generation::registry::write_protect;
 use crate::inference::{ServingModel, require_servable};
+use crate::store::Scratch;
 use crate::store::{DataDir, blocking};
 
 pub struct Loader {

@@ -9,10 +9,10 @@ use nextup_index::Effort;
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::Mutex;
 
-use super::overlay::{Counts, Overlay, Scratch};
+use super::overlay::{Counts, Overlay};
 use crate::catalog::{Catalog, EventWeights, Events};
 use crate::generation::Generation;
-use crate::store::{ReplicaPosition, blocking, now_millis};
+use crate::store::{ReplicaPosition, Scratch, blocking, now_millis};
 
 /// Changes applied in one hold of the write lock, for which searches wait.
 const CHANGES_PER_LOCK: usize = 100;
@@ -113,7 +113,7 @@ impl Searcher {
                 let _guard = guard;
                 if records.is_empty() {
                     // The missing revisions are deletions that every generation reflects.
-                    searcher.change(|overlay| overlay.skip_to(revision));
+                    searcher.change(|overlay| overlay.skip_to(revision))?;
                 }
                 records.chunks(CHANGES_PER_LOCK).try_for_each(|records| {
                     searcher.change(|overlay| {
@@ -145,7 +145,7 @@ impl Searcher {
                 let _guard = guard;
                 for deltas in deltas.chunks(CHANGES_PER_LOCK) {
                     searcher.change(|overlay| {
-                        deltas.iter().for_each(|delta| overlay.add_event(delta, &weights))
+                        deltas.iter().for_each(|delta| overlay.add_event(delta, &weights));
                     });
                 }
                 searcher.event_offset.store(reached, Relaxed);

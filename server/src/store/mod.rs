@@ -6,9 +6,11 @@ mod data_dir;
 mod database;
 pub mod files;
 mod members;
+mod name_index;
 mod objects;
 mod outage;
 mod row_set;
+mod scratch;
 mod strings;
 mod threads;
 
@@ -19,8 +21,10 @@ pub use database::{
     Database, DatabaseUrl, On, Param, Sql, Transaction, now_millis, sql, timestamp,
 };
 pub use members::Members;
+pub use name_index::NameIndex;
 pub use objects::{NoSuchObject, ObjectUrl, Objects};
 pub use outage::{is_outage, retry_in_outage};
 pub use row_set::RowSet;
+pub use scratch::{Array, Scratch};
 pub use strings::{Strings, StringsWriter};
 pub use threads::blocking;

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::users::Removal;
 use crate::catalog::events::table::{read, select};
 use crate::catalog::{Events, PAGE_EVENTS};
 use crate::store::sql;
@@ -25,7 +26,7 @@ impl Events {
                 let old = old.bind(&after).bind(&last).bind(cutoff.as_millisecond());
                 match read(old, &self.database).await? {
                     page if page.is_empty() => break,
-                    page => expired += self.take_page(page, None).await?,
+                    page => expired += self.take_page(page, Removal::Expired).await?,
                 }
             }
             after = last;

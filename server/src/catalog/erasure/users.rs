@@ -3,8 +3,17 @@
 use anyhow::Result;
 
 use super::tombstones;
-use crate::catalog::events::{baskets, write};
+use crate::catalog::events::{baskets, event_log, write};
 use crate::catalog::{EventPosition, Events, PAGE_EVENTS, StoredEvent};
+
+/// Why events are taken from their user.
+#[derive(Clone, Copy)]
+pub(super) enum Removal<'a> {
+    Erased,
+    /// The event log is then cleared by time, which is quicker.
+    Expired,
+    MergedInto(&'a str),
+}
 
 impl Events {
     /// Takes all events from a user, and gives them to `merged_into` or else erases them. It goes a
@@ -22,20 +31,22 @@ impl Events {
                 }
                 return Ok(taken);
             }
-            taken += self.take_page(page, merged_into).await?;
+            taken += self
+                .take_page(page, merged_into.map_or(Removal::Erased, Removal::MergedInto))
+                .await?;
         }
     }
 
     pub(super) async fn take_page(
         &self,
         page: Vec<StoredEvent>,
-        merged_into: Option<&str>,
+        removal: Removal<'_>,
     ) -> Result<u64> {
         let mut transaction = self.database.write().await?;
         let page = Vec::from_iter(page.into_iter().map(|stored| (stored.event, stored.place)));
         let mut rows = write::delete(&mut transaction, page).await?;
         let taken = rows.len() as u64;
-        if let Some(user) = merged_into {
+        if let Removal::MergedInto(user) = removal {
             let merge_number = Some(write::take_arrivals(&mut transaction, 1).await?);
             for row in &mut rows {
                 (row.event.user, row.merge_number) = (user.to_owned(), merge_number);
@@ -43,6 +54,8 @@ impl Events {
             baskets::take_imported(&mut transaction, &mut rows).await?;
             write::number_as_new(&mut transaction, &mut rows).await?;
             write::insert(&mut transaction, &rows).await?;
+        } else if let Removal::Erased = removal {
+            event_log::remove(&mut transaction, &rows).await?;
         }
         transaction.commit().await?;
         self.database.give_way().await;

@@ -3,6 +3,7 @@
 pub(super) mod baskets;
 mod event;
 pub(super) mod event_log;
+pub mod links;
 pub(super) mod ratings;
 mod snapshot;
 pub(super) mod table;
@@ -10,7 +11,7 @@ mod weights;
 pub(super) mod write;
 
 pub use event::{EVENT_FIELDS, Event, MAX_WEIGHT, weight_from};
-pub use event_log::EventDelta;
+pub use event_log::{EarlierLike, EventDelta, Links};
 pub use snapshot::EventSnapshot;
 pub use table::{EARLIEST, EventPosition, Events, PAGE_EVENTS, StoredEvent};
 pub use weights::EventWeights;

@@ -109,11 +109,11 @@ pub async fn number_as_new(transaction: &mut Transaction, rows: &mut [EventRow])
     Ok(())
 }
 
-/// Stores the rows whose id, and whose occurrence of their content, is new. Returns their events.
+/// Stores the rows whose id, and whose occurrence of their content, is new. Returns those.
 pub async fn insert<'a>(
     transaction: &mut Transaction,
     rows: &'a [EventRow],
-) -> Result<Vec<&'a Event>> {
+) -> Result<Vec<&'a EventRow>> {
     let mut added = Vec::new();
     for rows in rows.chunks(ROWS_PER_STATEMENT) {
         let insert = sql(format!(
@@ -124,8 +124,7 @@ pub async fn insert<'a>(
             .push(" ON CONFLICT DO NOTHING RETURNING arrival")
             .kept_if([1, ROWS_PER_STATEMENT].contains(&rows.len()));
         let arrivals = HashSet::<i64>::from_iter(insert.values(&mut *transaction).await?);
-        let new = rows.iter().filter(|row| arrivals.contains(&row.place.arrival));
-        added.extend(new.map(|row| &row.event));
+        added.extend(rows.iter().filter(|row| arrivals.contains(&row.place.arrival)));
     }
     add_to_count(transaction, added.len() as i64).await?;
     Ok(added)

@@ -4,6 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
+use super::item::ALIASES;
+use super::text::TextFields;
 use crate::error::{ApiError, ErrorCode, api_bail, quoted};
 use crate::store::{Database, On, Transaction, sql};
 
@@ -50,6 +52,19 @@ impl Catalog {
     /// The item that has this id or alias, as JSON.
     pub async fn get(&self, name: &str) -> Result<Option<String>> {
         find((&self.database).into(), name).await
+    }
+
+    /// Whether no item has ever had an attribute, aliases apart.
+    pub async fn has_only_ids(&self) -> Result<bool> {
+        let none = sql("SELECT NOT EXISTS (SELECT 1 FROM attribute_names WHERE name <> $1)");
+        none.bind(ALIASES).value(&self.database).await
+    }
+
+    /// Whether an item has had an attribute that is text by its name.
+    pub async fn has_usual_text(&self) -> Result<bool> {
+        let names = sql("SELECT name FROM attribute_names ORDER BY name LIMIT 1000");
+        let names: Vec<String> = names.values(&self.database).await?;
+        Ok(!TextFields::default().among(names.iter().map(String::as_str)).is_empty())
     }
 
     /// The next items in order of arrival.

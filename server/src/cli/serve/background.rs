@@ -16,7 +16,7 @@ use crate::cli::settings::Settings;
 use crate::generation::registry::Registry;
 use crate::http::Components;
 use crate::import;
-use crate::jobs::{Queue, Repair, Schedule};
+use crate::jobs::{Every, Queue, Repair, Schedule};
 use crate::serving::{GenerationManager, keep_current, repeat};
 use crate::store::{DataDir, Database};
 
@@ -91,7 +91,9 @@ async fn keep_indexed(
         Registry::new(database, dir),
         settings.choice(),
         settings.event_choice(),
-        settings.reindex_every.and_then(|interval| interval.0),
+        settings
+            .reindex_every
+            .map_or(Every::Refresh, |every| every.0.map_or(Every::Never, Every::Interval)),
     ));
     let repair = Mutex::new(Repair::new(database, dir, settings.choice()));
     repeat("keep the index up to date", || async {

@@ -66,6 +66,10 @@ impl StartupFiles {
 }
 
 impl StartupImports {
+    pub fn is_empty(&self) -> bool {
+        self.items.files.paths.is_empty() && self.events.files.paths.is_empty()
+    }
+
     pub async fn run(self, database: &Database, dir: &DataDir) -> Result<()> {
         let Self { items, events, event_flags } = self;
         if !items.files.paths.is_empty() {

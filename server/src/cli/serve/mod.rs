@@ -1,4 +1,4 @@
-//! `nextup serve`. The settings, the port and the model are tried before a data dir is made.
+//! `nextup serve`. The settings, the port and a named model are tried before a data dir is made.
 
 mod background;
 mod disk_reserve;
@@ -52,7 +52,7 @@ pub async fn run(
     let listener = inherited.map_or_else(|| startup::listen(settings.listen), Ok)?;
     let url = format!("http://{}", listener.local_addr()?);
     let earlier_lock = if dir.has_database() { Some(startup::lock(&dir).await?) } else { None };
-    let gpu_fault = match startup::check_model(settings, &dir).await {
+    let gpu_fault = match startup::check_model(settings, &dir, &imports).await {
         // Nobody is watching a restart, and a trial needs disk. So it serves what it can, without a
         // GPU that is untried.
         Err(error) if is_restart || earlier_lock.is_some() && is_disk_full(&error) => {
@@ -93,7 +93,7 @@ pub async fn run(
         }
     });
     let running = async {
-        let imported = imports.run(&database, &dir).await;
+        let imported = startup::import(settings, imports, &database, &dir).await;
         startup::open_generation(settings, &server, &database, imported).await?;
         restart.arm();
         Arc::<Readiness>::from_ref(&state).mark_started();

@@ -10,7 +10,9 @@ use tokio::net::{TcpListener, TcpSocket};
 use tokio::time::timeout;
 
 use super::disk_reserve;
+use super::files::StartupImports;
 use crate::budget::ModelNeeds;
+use crate::catalog::Catalog;
 use crate::cli::doctor::{has_gpu, try_apart};
 use crate::cli::settings::Settings;
 use crate::error::is_disk_full;
@@ -59,7 +61,11 @@ pub async fn lock(dir: &DataDir) -> Result<Lock> {
 /// A GPU is tried all the same where it is asked for, or where a crash would be the server's.
 ///
 /// Returns what is wrong with a GPU that `auto` has found.
-pub async fn check_model(settings: &Settings, dir: &DataDir) -> Result<Option<String>> {
+pub async fn check_model(
+    settings: &Settings,
+    dir: &DataDir,
+    imports: &StartupImports,
+) -> Result<Option<String>> {
     // A replica runs what a worker has tried, and must not wait for the store in order to start.
     if settings.no_worker && dir.database_url().is_some() {
         return Ok(None);
@@ -87,8 +93,42 @@ pub async fn check_model(settings: &Settings, dir: &DataDir) -> Result<Option<St
         }
         Some(Err(error)) if error.is::<NewerFormat>() => Err(error),
         Some(Err(_)) => Ok(worker.budget.require(ModelNeeds::default()).map(|()| None)?),
+        None if choice == ModelChoice::default() && may_lack_text(dir, imports).await? => {
+            Ok(worker.budget.require(ModelNeeds::default()).map(|()| None)?)
+        }
         None => try_apart(&worker, &choice).await,
     }
+}
+
+/// Whether there is something to serve, and as yet no text in it for a model to encode.
+async fn may_lack_text(dir: &DataDir, imports: &StartupImports) -> Result<bool> {
+    if !dir.has_database() {
+        return Ok(!imports.is_empty());
+    }
+    let catalog = Catalog::new(&Database::open(dir).await?);
+    let state = catalog.state().await?;
+    Ok((!imports.is_empty() || state.items + state.events > 0) && catalog.has_only_ids().await?)
+}
+
+/// Tries the default model if the start's own files have brought the first text.
+pub async fn import(
+    settings: &Settings,
+    imports: StartupImports,
+    database: &Database,
+    dir: &DataDir,
+) -> Result<()> {
+    let (catalog, choice) = (Catalog::new(database), settings.choice());
+    let is_untried = !imports.is_empty()
+        && choice == ModelChoice::default()
+        && !settings.no_worker
+        && pointer(database).await?.active_generation.is_none()
+        && catalog.has_only_ids().await?;
+    imports.run(database, dir).await?;
+    if is_untried && !catalog.has_only_ids().await? {
+        // A text encoder's GPU is the job's alone, which finds any fault for itself.
+        try_apart(&settings.for_worker()?, &choice).await?;
+    }
+    Ok(())
 }
 
 /// For the commands that run beside the server, which keep to its budget.

@@ -120,6 +120,11 @@ fn check_items(
              {theirs}, the catalogue's like {}; check --item-field",
             quoted(&ours.id)
         ),
+        None if runtime.block_on(catalog.state())?.revision == 0 => imported.warnings.push(format!(
+            "there is no catalogue, so the {} ids that these events name, such as {theirs}, are the \
+             items until you import one",
+            unknown.items
+        )),
         _ => imported.warnings.push(format!(
             "{} events name {} items that the catalogue does not have, such as {theirs}; they count \
              once it does",

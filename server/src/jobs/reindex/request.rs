@@ -19,4 +19,6 @@ pub struct ReindexRequest {
     pub full: bool,
     /// Nobody asked for it: the server queued it by itself.
     pub automatic: bool,
+    /// It was queued for the sake of new events.
+    pub refresh: bool,
 }

@@ -67,6 +67,7 @@ impl<'a> Runner<'a> {
             event_choice: request.events.clone(),
             force: request.force,
             full: request.full,
+            is_refresh: request.refresh,
             cache: VectorCache::open(&job.settings.dir).await?,
             exchange: exchange.transpose()?,
             has_other_workers,

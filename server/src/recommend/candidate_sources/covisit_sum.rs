@@ -7,11 +7,13 @@ use rustc_hash::FxHashMap;
 use super::source::{
     CandidateRequest, CandidateSource, Feature, FeatureKind, FeatureWriter, NEGATIVE_WEIGHT, best,
 };
-use crate::behavior::{Behavior, Covisit, CovisitTable};
+use crate::behavior::{Covisit, Relation};
+use crate::recommend::context::ScoringContext;
 use crate::recommend::query::{RECENT_DECAY, ResolvedQuery, WeightedRow, faded};
 
 pub struct CovisitSum<'a> {
-    table: &'a CovisitTable,
+    scoring: ScoringContext<'a>,
+    relation: Relation,
     strength: fn(&Covisit) -> f32,
     sums: FxHashMap<u32, f32>,
 }
@@ -19,23 +21,27 @@ pub struct CovisitSum<'a> {
 impl<'a> CovisitSum<'a> {
     pub const FEATURES: &'static [Feature] = &[Feature::new("covisits", FeatureKind::Behavior)];
 
-    pub fn in_sequence(behavior: &'a Behavior, query: &ResolvedQuery) -> Self {
+    pub fn in_sequence(scoring: ScoringContext<'a>, query: &ResolvedQuery) -> Self {
         let entries = faded(query.history.entries.iter().copied(), RECENT_DECAY);
-        Self::new(&behavior.sequences, Covisit::strength, &entries, query)
+        Self::new(scoring, Relation::Sequence, Covisit::strength, &entries, query)
     }
 
     /// A log without baskets still shows what is visited close together.
-    pub fn together(behavior: &'a Behavior, query: &ResolvedQuery) -> Self {
-        let table =
-            if behavior.baskets.is_empty() { &behavior.sequences } else { &behavior.baskets };
+    pub fn together(scoring: ScoringContext<'a>, query: &ResolvedQuery) -> Self {
+        let is_in_baskets =
+            |entry: &WeightedRow| scoring.covisits(Relation::Basket, entry.row).next().is_some();
+        let has_baskets =
+            !scoring.behavior.baskets.is_empty() || query.history.entries.iter().any(is_in_baskets);
+        let relation = if has_baskets { Relation::Basket } else { Relation::Sequence };
         // In the order of rows, the sums do not depend on the history's, not even by rounding.
         let mut entries = query.history.entries.clone();
         entries.sort_by_key(|entry| entry.row);
-        Self::new(table, |covisit| covisit.forward + covisit.backward, &entries, query)
+        Self::new(scoring, relation, |covisit| covisit.forward + covisit.backward, &entries, query)
     }
 
     fn new(
-        table: &'a CovisitTable,
+        scoring: ScoringContext<'a>,
+        relation: Relation,
         strength: fn(&Covisit) -> f32,
         entries: &[WeightedRow],
         query: &ResolvedQuery,
@@ -44,11 +50,11 @@ impl<'a> CovisitSum<'a> {
             query.negative.iter().map(|entry| WeightedRow { weight: NEGATIVE_WEIGHT, ..*entry });
         let mut sums = FxHashMap::<u32, f32>::default();
         for WeightedRow { row, weight } in entries.iter().copied().chain(negative) {
-            for covisit in table.of(row) {
-                *sums.entry(covisit.row).or_default() += weight as f32 * strength(covisit);
+            for covisit in scoring.covisits(relation, row) {
+                *sums.entry(covisit.row).or_default() += weight as f32 * strength(&covisit);
             }
         }
-        Self { table, strength, sums }
+        Self { scoring, relation, strength, sums }
     }
 
     /// 0 where dislikes outweigh the likes.
@@ -84,6 +90,8 @@ impl CandidateSource for CovisitSum<'_> {
     }
 
     fn covisitation(&self, from: u32, row: u32) -> f32 {
-        self.table.between(from, row).map_or(0.0, self.strength)
+        let covisits =
+            self.scoring.covisits(self.relation, from).filter(|covisit| covisit.row == row);
+        covisits.fold(0.0, |sum, covisit| sum + (self.strength)(&covisit))
     }
 }

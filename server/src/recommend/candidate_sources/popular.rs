@@ -31,15 +31,14 @@ impl<'a> Popular<'a> {
     /// What a row with next to no events counts as, where its score is to be multiplied: half an
     /// event. It is never so far below the best that the largest boost falls short.
     pub fn least_score(&self) -> f32 {
-        let ScoringContext { overlay, behavior, .. } = self.scoring;
-        let leaders =
-            behavior.popular_rows.first().copied().into_iter().chain(overlay.trend().rows());
+        let ScoringContext { behavior, live, .. } = self.scoring;
+        let leaders = behavior.popular_rows.first().copied().into_iter().chain(live.trend.rows());
         let top = leaders.map(self.popularity()).fold(0.0, f32::max);
         (top.min(1.0) / 2.0).max(top * 1e-6).max(1e-9)
     }
 
     fn popularity(&self) -> impl Fn(u32) -> f32 {
-        let score = self.scoring.overlay.trend().scorer();
+        let score = self.scoring.live.trend.scorer();
         move |row| score(row, self.scoring.behavior.popularity(row))
     }
 
@@ -66,12 +65,12 @@ impl CandidateSource for Popular<'_> {
         &self,
         CandidateRequest { count, eligible, .. }: CandidateRequest,
     ) -> Result<Vec<u32>> {
-        let (ScoringContext { overlay, behavior, .. }, popularity) =
+        let (ScoringContext { overlay, behavior, live, .. }, popularity) =
             (self.scoring, self.popularity());
         let unvisited = overlay.shuffled_rows().filter(|&row| eligible.contains(row));
         let unvisited = unvisited.filter(|&row| behavior.popularity(row).count == 0.0);
         let visited = behavior.popular_rows.iter().copied().filter(|&row| eligible.contains(row));
-        let trending = overlay.trend().rows().filter(|&row| eligible.contains(row));
+        let trending = live.trend.rows().filter(|&row| eligible.contains(row));
         let depth = if self.unwanted.is_empty() { count } else { count + MOST_PASSED_OVER };
         let trending = best(depth, trending.map(|row| Hit { row, score: popularity(row) }));
         let trending = self.head(count, trending.map(|hit| hit.row));

@@ -49,7 +49,7 @@ impl<'a> TrainedModel<'a> {
             model: scoring.model(),
             user,
             exact: query.exact,
-            covisits: CovisitSum::in_sequence(scoring.behavior, query),
+            covisits: CovisitSum::in_sequence(scoring, query),
             behavior_weight: if is_auto { scoring.blend.behavior_weight } else { 0.0 },
             interleaved: FxHashMap::default(),
         };

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::behavior::log_strength;
+use crate::behavior::{Live, log_strength};
 use crate::recommend::features::FeatureTable;
 use crate::recommend::query::{History, RECENT_DECAY, faded};
 use crate::recommend::ranker::Contributions;
@@ -21,6 +21,20 @@ pub struct Explanation {
     pub history: Vec<Cause>,
     /// The product of the boosts that apply.
     pub boost: f32,
+    /// Only if the generation's ranker reads the live signals, and the item has recent events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub live: Option<LiveCounts>,
+}
+
+/// The users who liked an item, each halved for every half-life since.
+#[derive(Serialize, ToSchema)]
+pub struct LiveCounts {
+    /// From its first event to the site's latest.
+    pub age_seconds: i64,
+    pub count_10_minutes: f32,
+    pub count_1_hour: f32,
+    pub count_6_hours: f32,
+    pub count_3_days: f32,
 }
 
 /// An item of the history that speaks for the recommended one.
@@ -56,5 +70,14 @@ pub fn explain(
     let cause =
         |&(_, row, content, behavior)| Ok(Cause { id: overlay.id(row)?, content, behavior });
     let history = causes.iter().take(MOST_CAUSES).map(cause).collect::<Result<_>>()?;
-    Ok(Explanation { signals, history, boost })
+    let reads_live = overlay.generation().manifest.blend.reads_live;
+    let live = live_counts(overlay.live(), row).filter(|_| reads_live);
+    Ok(Explanation { signals, history, boost, live })
+}
+
+fn live_counts(live: &Live, row: u32) -> Option<LiveCounts> {
+    let item = live.item(row)?;
+    let [count_10_minutes, count_1_hour, count_6_hours, count_3_days] = item.counts(live.now());
+    let age_seconds = item.age(live.now())? / 1000;
+    Some(LiveCounts { age_seconds, count_10_minutes, count_1_hour, count_6_hours, count_3_days })
 }

@@ -1,5 +1,6 @@
 //! A history as rows. However long it is, it takes two bits a row and a short list.
 
+use crate::behavior::NO_TIME;
 use crate::recommend::vectors::mean;
 use crate::serving::Overlay;
 use crate::store::RowSet;
@@ -35,6 +36,8 @@ pub struct History {
     pub entries: Vec<WeightedRow>,
     pub seen: RowSet,
     pub disliked: RowSet,
+    /// That of the latest entry, if it has one.
+    pub latest_time: Option<i64>,
 }
 
 impl Interaction {
@@ -69,7 +72,10 @@ impl History {
     pub fn new(count: usize, latest_first: impl Iterator<Item = Interaction>) -> Self {
         let (mut history, mut left) =
             (Self::default(), [count.clamp(USUAL_SCORED, MOST_SCORED); 2]);
-        for Interaction { row, weight, .. } in latest_first {
+        for Interaction { row, weight, time } in latest_first {
+            if history.entries.is_empty() && time != NO_TIME {
+                history.latest_time = Some(time);
+            }
             history.seen.insert(row);
             if weight < 0.0 {
                 history.disliked.insert(row);

@@ -17,14 +17,14 @@ pub struct BlendRanker<'a>(Cow<'a, RankerNetwork>);
 
 /// For when there are too few events to train on.
 pub fn default_network() -> RankerNetwork {
-    let weights = signals::features().map(|feature| feature.default_weight);
+    let weights = signals::features(false).map(|feature| feature.default_weight);
     RankerNetwork::linear(weights.collect(), DEFAULT_BIAS)
 }
 
 impl<'a> BlendRanker<'a> {
-    pub fn new(stored: Option<&'a StoredRanker>) -> Result<Self> {
+    pub fn new(stored: Option<&'a StoredRanker>, reads_live: bool) -> Result<Self> {
         let Some(stored) = stored else { return Ok(Self(Cow::Owned(default_network()))) };
-        bind(stored, signals::features().map(|feature| feature.name)).map(Self)
+        bind(stored, signals::features(reads_live).map(|feature| feature.name)).map(Self)
     }
 
     fn logit(&self, values: &[f32]) -> f32 {
@@ -97,7 +97,8 @@ mod tests {
 
     #[test]
     fn a_released_ranker_finds_its_features_by_name_among_new_ones() {
-        let (ranker, mut names) = (released(), Vec::from_iter(signals::features().map(|f| f.name)));
+        let (ranker, mut names) =
+            (released(), Vec::from_iter(signals::features(true).map(|f| f.name)));
         names.push("new");
         names.reverse();
         let network = bind(&ranker, names.iter().copied()).unwrap();
@@ -112,13 +113,14 @@ mod tests {
     fn a_ranker_that_reads_an_unknown_feature_is_refused() {
         let mut ranker = released();
         ranker.features[3] = "phase_of_the_moon".into();
-        let error = BlendRanker::new(Some(&ranker)).err().unwrap();
+        let error = BlendRanker::new(Some(&ranker), true).err().unwrap();
         assert!(error.to_string().contains("phase_of_the_moon"));
     }
 
     #[test]
     fn no_two_features_share_a_name() {
-        let names = std::collections::HashSet::<_>::from_iter(signals::features().map(|f| f.name));
-        assert_eq!(names.len(), signals::features().count());
+        let names =
+            std::collections::HashSet::<_>::from_iter(signals::features(true).map(|f| f.name));
+        assert_eq!(names.len(), signals::features(true).count());
     }
 }

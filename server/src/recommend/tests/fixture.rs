@@ -111,7 +111,7 @@ impl Shop {
         let half_life = Behavior::write(&behavior, &histories.whole()?, self.half_life, &|_| ())?;
 
         let manifest = json!({
-            "format": generation::FORMAT, "revision": 0, "checksums": {},
+            "format": generation::FORMAT, "revision": 1, "checksums": {},
             "popular_at": latest_time(&histories.whole()?),
             "blend": {"vector_length": 1, "behavior_weight": 0},
             "recipe": {
@@ -179,7 +179,7 @@ impl Served {
     }
 
     pub fn view(&mut self, id: usize, time: i64) {
-        let event = EventDelta(id.to_string(), None, None, Some(time));
+        let event = EventDelta(id.to_string(), None, None, Some(time), Default::default());
         self.overlay.add_event(&event, &EventWeights::default());
     }
 }

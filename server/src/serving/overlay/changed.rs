@@ -3,9 +3,9 @@
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 
-use super::scratch::{Array, Scratch};
 use super::slices::{SliceStore, Span};
 use crate::filter::Cell;
+use crate::store::{Array, Scratch};
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::scratch::{Array, Scratch};
+use crate::store::{Array, Scratch};
 
 const SCANNED_BYTES: usize = 8 << 20;
 const MAX_VECTORS: usize = 8192;

@@ -2,10 +2,7 @@
 
 mod changed;
 mod fresh;
-mod names;
-mod scratch;
 mod slices;
-mod trend;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -16,17 +13,13 @@ use anyhow::Result;
 use nextup_index::kernel::Kernel;
 use nextup_index::{Effort, Hit, Top};
 
-pub use scratch::Scratch;
-
 use self::changed::ChangedItems;
 use self::fresh::FreshVectors;
-use self::names::NameIndex;
-use self::scratch::Array;
-use self::trend::Trend;
-use crate::catalog::{EventDelta, EventWeights, Item, Record};
+use crate::behavior::{Live, LiveEvent};
+use crate::catalog::{EarlierLike, EventDelta, EventWeights, Item, Record};
 use crate::filter::{Filter, cells_of};
 use crate::generation::{Generation, ModelInput};
-use crate::store::{RowSet, now_millis};
+use crate::store::{Array, NameIndex, RowSet, Scratch, now_millis};
 
 const DELETED: u8 = 1;
 /// The generation's vector for the row is replaced by a fresh one, or by none.
@@ -59,7 +52,7 @@ pub struct Overlay {
     /// Pending rows that have room among the fresh vectors, with the revision that made them so.
     unencoded: BTreeMap<u32, i64>,
     counts: Counts,
-    trend: Trend,
+    live: Live,
 }
 
 impl Overlay {
@@ -72,7 +65,7 @@ impl Overlay {
         let index = &generation.index;
         let expected = generation.space.expected_vectors(index.rows());
         let without_vector = i64::from(expected) - i64::from(index.rows_with_vector());
-        Ok(Self {
+        let mut overlay = Self {
             scratch: scratch.clone(),
             revision: generation.manifest.revision,
             rows: index.rows(),
@@ -84,9 +77,11 @@ impl Overlay {
             fresh: FreshVectors::new(scratch, index.dim())?,
             unencoded: BTreeMap::new(),
             counts: Counts { without_vector, ..Counts::default() },
-            trend: Trend::new(&generation.manifest),
-            generation,
-        })
+            live: Live::new(scratch, generation.manifest.trend(), generation.live.as_ref())?,
+            generation: generation.clone(),
+        };
+        generation.manifest.unknown_items.iter().for_each(|(id, _)| overlay.add_if_no_catalog(id));
+        Ok(overlay)
     }
 
     pub fn generation(&self) -> &Generation {
@@ -190,6 +185,9 @@ impl Overlay {
 
     /// Applies the next write. After an error nothing of it shows, and it can be applied again.
     pub fn apply(&mut self, record: &Record) -> Result<()> {
+        if self.revision == 0 {
+            self.drop_ids_of_events()?;
+        }
         let known = self.row_of_id(&record.id);
         let row = known.unwrap_or(self.rows);
         self.scratch.grow(&mut self.flags, row as usize + 1)?;
@@ -205,25 +203,56 @@ impl Overlay {
         Ok(())
     }
 
-    pub fn trend(&self) -> &Trend {
-        &self.trend
+    pub fn live(&self) -> &Live {
+        &self.live
     }
 
     /// Counts an event that is newer than the generation.
     pub fn add_event(
         &mut self,
-        EventDelta(item, kind, weight, time): &EventDelta,
+        EventDelta(item, kind, weight, time, links): &EventDelta,
         weights: &EventWeights,
     ) {
         let weight = weights.of_parts(kind.as_deref(), *weight);
         if weight > 0.0 {
-            let item = self.resolve(item).ok_or(item.as_str());
-            self.trend.add(item, weight, time.map(|time| time.min(now_millis())));
+            self.add_if_no_catalog(item);
+            let earlier = links.earlier.iter().map(|EarlierLike(item, weight, _, is_in_basket)| {
+                (self.resolve(item).ok_or(item.as_str()), *weight, *is_in_basket)
+            });
+            let event = LiveEvent {
+                item: self.resolve(item).ok_or(item.as_str()),
+                weight,
+                time: time.map(|time| time.min(now_millis())),
+                is_repeat: links.is_repeat,
+                earlier: earlier.collect(),
+            };
+            self.live.add(&event);
         }
     }
 
-    pub fn skip_to(&mut self, revision: i64) {
+    pub fn skip_to(&mut self, revision: i64) -> Result<()> {
+        if self.revision == 0 {
+            self.drop_ids_of_events()?;
+        }
         self.revision = revision;
+        Ok(())
+    }
+
+    /// Until the first item is written, an id that an event names is an item.
+    fn add_if_no_catalog(&mut self, id: &str) {
+        if self.revision == 0 && self.row_of_id(id).is_none() {
+            // On a full disk it stays unknown, and its next event tries again.
+            let (row, json) = (self.rows, serde_json::json!({"id": id}).to_string());
+            let room = self.scratch.grow(&mut self.flags, row as usize + 1);
+            _ = room.and_then(|()| self.put(row, &json, 0));
+        }
+    }
+
+    /// From the first write on, the catalogue alone says what may be recommended.
+    fn drop_ids_of_events(&mut self) -> Result<()> {
+        self.scratch.grow(&mut self.flags, self.rows as usize)?;
+        (0..self.rows).for_each(|row| self.update(row, |_| DELETED));
+        Ok(())
     }
 
     /// Rows to encode next, the latest first: a single write should not wait behind an import.
@@ -277,7 +306,7 @@ impl Overlay {
         }
         self.changed.put(row, key, json, &cells_of(&item))?;
 
-        item.aliases().chain([&*item.id]).for_each(|name| self.trend.adopt(name, row));
+        item.aliases().chain([&*item.id]).for_each(|name| self.live.adopt(name, row));
         if row == self.rows {
             self.flags[row as usize] = DELETED;
             self.rows += 1;

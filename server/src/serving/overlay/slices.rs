@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 
-use super::scratch::{Array, Scratch};
+use crate::store::{Array, Scratch};
 
 /// Twice the largest item.
 const SEGMENT_BYTES: usize = 2 << 20;

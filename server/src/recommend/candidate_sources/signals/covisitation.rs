@@ -8,11 +8,12 @@ use nextup_index::kernel::prefetch;
 use rustc_hash::FxHashMap;
 
 use super::profile::Profile;
-use crate::behavior::{Covisit, CovisitTable, log_strength};
+use crate::behavior::{Covisit, CovisitTable, Relation, log_strength};
 use crate::recommend::candidate_sources::source::FeatureKind::Behavior;
 use crate::recommend::candidate_sources::source::{
     CandidateRequest, CandidateSource, Feature, FeatureWriter, best,
 };
+use crate::recommend::context::ScoringContext;
 
 /// In the order of [`Path`].
 pub const FEATURES: &[Feature] = &[
@@ -42,6 +43,8 @@ enum Path {
 
 /// Rows whose own co-visits are followed, on each of the indirect paths.
 const INTERMEDIATE_ROWS: usize = 20;
+/// Co-visits that are newer than the tables cost more to read, so only the strongest likes' are.
+const SEEDS_OF_ADDED: usize = 10;
 /// The rows that a history of twenty items reaches.
 const USUAL_ROWS: usize = 3000;
 const CANDIDATES_EACH: usize = 10;
@@ -67,12 +70,14 @@ pub fn open<'a>(profile: &Rc<Profile<'a>>) -> Result<Box<dyn CandidateSource + '
         indices: FxHashMap::with_capacity_and_hasher(USUAL_ROWS, Default::default()),
         reached: Vec::with_capacity(USUAL_ROWS),
     };
-    for covisit in signal.table.of(profile.lead) {
+    for covisit in profile.scoring.covisits(Relation::Sequence, profile.lead) {
         let strengths = signal.entry(covisit.row);
-        strengths[Path::AfterLead as usize] = covisit.forward;
-        strengths[Path::BeforeLead as usize] = covisit.backward;
+        strengths[Path::AfterLead as usize] += covisit.forward;
+        strengths[Path::BeforeLead as usize] += covisit.backward;
     }
-    signal.follow(&Seeds::of_history(profile));
+    let seeds = Seeds::of_history(profile);
+    signal.follow(&seeds);
+    signal.follow_added(&seeds);
     signal.follow(&signal.intermediate_rows());
     Ok(Box::new(signal))
 }
@@ -121,11 +126,23 @@ impl CovisitSignal<'_> {
             if let Some(&(next, _)) = seeds.get(at + 1) {
                 prefetch(self.table.of(next));
             }
-            for covisit in self.table.of(*row) {
-                let (sums, strength) = (self.entry(covisit.row), covisit.strength());
-                *sums = std::array::from_fn(|path| sums[path] + weights[path] * strength);
-            }
+            self.table.of(*row).iter().for_each(|covisit| self.add(covisit, weights));
         }
+    }
+
+    /// The co-visits that are newer than the tables.
+    fn follow_added(&mut self, Seeds(seeds): &Seeds) {
+        let ScoringContext { behavior, live, .. } = self.profile.scoring;
+        for (row, weights) in seeds.iter().take(SEEDS_OF_ADDED) {
+            let added = behavior.added_covisits(live, Relation::Sequence, *row);
+            added.for_each(|covisit| self.add(&covisit, weights));
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, covisit: &Covisit, weights: &Strengths) {
+        let (sums, strength) = (self.entry(covisit.row), covisit.strength());
+        *sums = std::array::from_fn(|path| sums[path] + weights[path] * strength);
     }
 
     #[inline]
@@ -156,7 +173,10 @@ impl CandidateSource for CovisitSignal<'_> {
     }
 
     fn covisitation(&self, from: u32, row: u32) -> f32 {
-        self.table.between(from, row).map_or(0.0, Covisit::strength)
+        let covisits = self.profile.scoring.covisits(Relation::Sequence, from);
+        covisits
+            .filter(|covisit| covisit.row == row)
+            .fold(0.0, |sum, covisit| sum + covisit.strength())
     }
 }
 

@@ -8,6 +8,7 @@ use nextup_index::kernel::Kernel;
 use super::profile::Profile;
 use crate::recommend::candidate_sources::source::FeatureKind::Context;
 use crate::recommend::candidate_sources::source::{CandidateSource, Feature, FeatureWriter};
+use crate::recommend::context::ScoringContext;
 
 pub const FEATURES: &[Feature] = &[
     Feature::new("lead_count", Context),
@@ -19,8 +20,8 @@ pub const FEATURES: &[Feature] = &[
 struct HistoryShape([f32; FEATURES.len()]);
 
 pub fn open<'a>(profile: &Rc<Profile<'a>>) -> Result<Box<dyn CandidateSource + 'a>> {
-    let (overlay, lead) =
-        (profile.scoring.overlay, profile.scoring.behavior.popularity(profile.lead));
+    let ScoringContext { overlay, behavior, live, .. } = profile.scoring;
+    let lead = behavior.popularity(profile.lead).with_added(live.added(profile.lead));
     let similarity = profile.recent.get(1).and_then(|runner_up| {
         let query = profile.as_query(overlay.vector(profile.lead)?)?;
         Some(Kernel::best().dot(&query, overlay.vector(runner_up.row)?))

@@ -6,6 +6,7 @@
 mod content;
 mod covisitation;
 mod history_shape;
+mod live;
 mod popularity;
 mod profile;
 mod steering;
@@ -26,15 +27,22 @@ const SIGNALS: &[(&[Feature], Open)] = &[
     (history_shape::FEATURES, history_shape::open),
 ];
 
+/// Their values depend on the moment, so only a ranker that was trained by replay reads them.
+const LIVE_SIGNALS: &[(&[Feature], Open)] = &[(live::FEATURES, live::open)];
+
+fn signals(reads_live: bool) -> impl Iterator<Item = &'static (&'static [Feature], Open)> + Clone {
+    SIGNALS.iter().chain(if reads_live { LIVE_SIGNALS } else { &[] })
+}
+
 /// Those that a ranker may read.
-pub fn features() -> impl Iterator<Item = &'static Feature> + Clone {
-    SIGNALS.iter().flat_map(|(features, _)| *features)
+pub fn features(reads_live: bool) -> impl Iterator<Item = &'static Feature> + Clone {
+    signals(reads_live).flat_map(|(features, _)| *features)
 }
 
 /// All signals. If the request steers, that comes last, with features that no ranker reads.
 pub fn open(profile: Profile) -> Result<Sources> {
     let (profile, mut sources) = (Rc::new(profile), Sources::default());
-    for (features, open) in SIGNALS {
+    for (features, open) in signals(profile.scoring.blend.reads_live) {
         sources.push(features, open(&profile)?);
     }
     if profile.steering.is_some() || !profile.unwanted.is_empty() {

@@ -33,9 +33,11 @@ impl CandidateSource for PopularitySignal<'_> {
     }
 
     fn features(&self, rows: FeatureWriter) -> Result<()> {
+        let (scoring, decayed) = (self.0.scoring, self.0.scoring.live.trend.scorer());
         rows.fill(|row| {
-            let popularity = self.0.scoring.behavior.popularity(row);
-            [popularity.count, popularity.late, popularity.decayed].map(f32::ln_1p)
+            let built = scoring.behavior.popularity(row);
+            let all = built.with_added(scoring.live.added(row));
+            [all.count, all.late, decayed(row, built.without_count())].map(f32::ln_1p)
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Where an overlay's arrays live: in nameless files, or in memory while the disk is full.
+//! Where arrays that change while serving live: in nameless files, or in memory while the disk is full.
 
 use std::ops::{Deref, DerefMut};
 use std::path::{Path, PathBuf};
@@ -8,8 +8,8 @@ use bytemuck::Pod;
 use bytesize::MIB;
 use nextup_index::mapped::MappedMut;
 
+use super::files;
 use crate::budget::{Ledger, Reservation};
-use crate::store::files;
 
 /// The last of a disk is left to the database, which cannot even be read with none.
 const DATABASE_BYTES: u64 = 2 * MIB;

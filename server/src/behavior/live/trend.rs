@@ -9,8 +9,9 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use crate::behavior::{HalfLife, KEPT_UNKNOWN, Popularity, USUAL_HALF_LIFE};
-use crate::generation::Manifest;
+use crate::behavior::decay::decay_factor;
+use crate::behavior::popularity::Popularity;
+use crate::behavior::unknown_items::KEPT_UNKNOWN;
 
 const KEPT_ROWS: usize = 4096;
 const MOST_PERIODS: usize = 3;
@@ -39,21 +40,16 @@ struct Period {
 }
 
 impl Trend {
-    pub fn new(manifest: &Manifest) -> Self {
-        let seconds = match (manifest.popular_at, manifest.settings.events.half_life) {
-            (Some(_), _) => manifest.summary.popular_half_life_seconds,
-            (None, HalfLife::Tuned) => Some(USUAL_HALF_LIFE),
-            (None, HalfLife::Seconds(seconds)) => Some(seconds),
-            (None, HalfLife::Never) => None,
-        };
-        let mut trend = Self::with(seconds, manifest.popular_at);
-        trend.periods[0].unknown.extend(manifest.unknown_items.iter().cloned());
-        trend
-    }
-
-    fn with(half_life_seconds: Option<f64>, built_at: Option<i64>) -> Self {
+    /// `built_at` is the time of the generation's latest event.
+    pub fn new(half_life_seconds: Option<f64>, built_at: Option<i64>) -> Self {
         let half_life = half_life_seconds.map_or(f64::INFINITY, |seconds| seconds * 1000.0);
         Self { half_life, built_at, periods: vec![Period::at(built_at.unwrap_or(0))] }
+    }
+
+    /// With the sums that the generation has for ids that are no items.
+    pub fn with_unknown(mut self, sums: &[(String, f64)]) -> Self {
+        self.periods[0].unknown.extend(sums.iter().cloned());
+        self
     }
 
     /// `item` is the row, or else the name that has none. With no time, it counts as the latest.
@@ -162,11 +158,6 @@ impl Period {
     }
 }
 
-/// What is left at `to` of an event at `from`.
-fn decay_factor(from: i64, to: i64, half_life: f64) -> f64 {
-    ((from - to) as f64 / half_life).exp2()
-}
-
 fn add<K: Eq + Hash, S: std::hash::BuildHasher>(
     sums: &mut HashMap<K, f64, S>,
     key: K,
@@ -188,7 +179,7 @@ mod tests {
     #[test]
     fn new_events_and_the_generations_fade_alike_over_any_span() {
         let (mut trend, built) =
-            (Trend::with(Some(1.0), Some(0)), Popularity { decayed: 8.0, ..Default::default() });
+            (Trend::new(Some(1.0), Some(0)), Popularity { decayed: 8.0, ..Default::default() });
         trend.add(Ok(1), 1.0, Some(1000));
         (0..3).for_each(|_| trend.add(Err("late"), 1.0, Some(2000)));
         trend.adopt("late", 2);
@@ -200,7 +191,7 @@ mod tests {
     #[test]
     fn a_pause_leaves_what_came_before_a_share_that_falls_with_the_events_after_it() {
         let (mut trend, built) =
-            (Trend::with(Some(1.0), Some(0)), Popularity { decayed: 60.0, ..Default::default() });
+            (Trend::new(Some(1.0), Some(0)), Popularity { decayed: 60.0, ..Default::default() });
         (0..120).for_each(|_| trend.add(Ok(1), 1.0, Some(0)));
         for lone in 1..=5 {
             trend.add(Ok(2), 1.0, Some(lone * 1_000_000));
@@ -212,7 +203,7 @@ mod tests {
 
     #[test]
     fn after_one_event_far_ahead_the_others_still_count_and_fade() {
-        let mut trend = Trend::with(Some(1.0), None);
+        let mut trend = Trend::new(Some(1.0), None);
         trend.add(Ok(0), 1.0, Some(9_000_000));
         (0..8).for_each(|_| trend.add(Ok(1), 1.0, Some(50_000)));
         (0..6).for_each(|_| trend.add(Ok(2), 1.0, Some(51_000)));
@@ -224,7 +215,7 @@ mod tests {
 
     #[test]
     fn a_flood_of_rare_items_is_bounded_and_leaves_the_active_one() {
-        let mut trend = Trend::with(None, None);
+        let mut trend = Trend::new(None, None);
         for row in 1..100_000 {
             trend.add(Ok(if row % 100 == 0 { 0 } else { row }), 1.0, None);
         }

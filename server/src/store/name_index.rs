@@ -1,4 +1,4 @@
-//! Finds the rows of ids and aliases that are newer than the generation.
+//! Finds rows by their ids and aliases, while more are being added.
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};

@@ -1,0 +1,44 @@
+//! Gives the live state a stored like, as the event log would have.
+
+use super::histories::Histories;
+use super::live::{Live, LiveEvent, Trend};
+use super::timeline::TimedLike;
+use crate::catalog::links::{HOUR, MOST_LIKES, MOST_REPEATS, paired};
+use crate::store::Scratch;
+
+/// The live state is built from so many of a log's latest events.
+pub const REPLAYED_EVENTS: usize = 500_000;
+
+impl Live {
+    /// The state of a generation that ends with these likes.
+    pub fn after(histories: &Histories, likes: &[TimedLike], trend: Trend) -> anyhow::Result<Self> {
+        let scratch = Scratch::new(histories.folder(), 0);
+        let mut live = Self::new(&scratch, Trend::new(None, None), None)?;
+        likes.iter().for_each(|like| live.replay(histories, like));
+        live.start_generation(trend);
+        Ok(live)
+    }
+
+    pub fn replay(&mut self, histories: &Histories, like: &TimedLike) {
+        let history = histories.events(like.user);
+        let own = history[like.at as usize];
+        let before = || history[..like.at as usize].iter().rev().filter(|other| other.is_liked());
+        let within_hour =
+            before().take_while(|other| other.time > own.time - HOUR).take(MOST_LIKES);
+        let repeats = within_hour.clone().filter(|other| other.row == own.row).count();
+        if repeats < MOST_REPEATS && within_hour.count() < MOST_LIKES {
+            let earlier =
+                paired(own.row, own.basket != 0, before().map(|other| (other.row, other)));
+            let earlier = earlier.map(|other| {
+                (Ok(other.row), other.weight, own.basket != 0 && other.basket == own.basket)
+            });
+            self.add(&LiveEvent {
+                item: Ok(own.row),
+                weight: own.weight,
+                time: Some(own.time),
+                is_repeat: repeats > 0,
+                earlier: earlier.collect(),
+            });
+        }
+    }
+}
