@@ -1,0 +1,134 @@
+"""Replays a log over HTTP with no settings, and measures each day's hit rate@10.
+
+python bench/replay.py FOLDER CUTOFF     events.csv or events.csv.gz, and items.jsonl if it has one
+
+The events before CUTOFF, a date in UTC, are imported. The rest go in steps: each is predicted for
+its user, and then the step is sent. The list of the last hour's most clicked items, which they are
+compared with, is up to date at every event. All leave out what the user has seen.
+"""
+
+import argparse
+import csv
+import json
+import tempfile
+import time
+from collections import Counter, defaultdict, deque
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import Client, Json, Nextup, add_common_options, machine, measured
+from logs import events_file, rows_by_user
+
+HOUR = 3600
+PAGE = 10
+STRATEGIES = ("auto", "popular")
+# A server reads new events ten times a second.
+PAUSE = 0.11
+
+
+class Event(NamedTuple):
+    time: int
+    user: str
+    item: str
+
+
+class LastHour:
+    """What ten lines of SQL would recommend."""
+
+    def __init__(self) -> None:
+        self.events: deque[Event] = deque()
+        self.counts: Counter[str] = Counter()
+        self.seen: defaultdict[str, set[str]] = defaultdict(set)
+
+    def add(self, event: Event) -> None:
+        self.events.append(event)
+        self.counts[event.item] += 1
+        self.seen[event.user].add(event.item)
+
+    def page(self, user: str, now: int) -> list[str]:
+        while self.events and self.events[0].time <= now - HOUR:
+            item = self.events.popleft().item
+            self.counts[item] -= 1
+            if not self.counts[item]:
+                del self.counts[item]
+        unseen = (item for item, _ in self.counts.most_common() if item not in self.seen[user])
+        return list(islice(unseen, PAGE))
+
+
+def read_events(folder: Path) -> list[Event]:
+    rows = (row for rows in rows_by_user(events_file(folder)).values() for row in rows)
+    events = (Event(int(row["timestamp"]), row["user"], row["item"]) for row in rows)
+    return sorted(events, key=lambda event: event.time)
+
+
+def predict(client: Client, step: list[Event], baseline: LastHour) -> list[tuple[Event, list[str]]]:
+    """For each event of a user who has a history, the methods whose page has its item."""
+    cases, requests = [], []
+    unsent = defaultdict[str, list[Json]](list)
+    for event in step:
+        if baseline.seen[event.user]:
+            is_hit = event.item in baseline.page(event.user, event.time)
+            cases.append((event, ["last_hour"] * is_hit))
+            request = {"user": event.user, "history": list(unsent[event.user])}
+            requests += [request | {"strategy": strategy} for strategy in STRATEGIES]
+        unsent[event.user].append({"id": event.item, "time": event.time})
+        baseline.add(event)
+    if requests:
+        answer = client.call("POST", "/v1/recommend/batch", {"requests": requests})
+        pages = iter(answer["responses"])
+        for event, hits in cases:
+            for strategy in STRATEGIES:
+                hits += [strategy] * any(item["id"] == event.item for item in next(pages)["items"])
+    return cases
+
+
+def replay(client: Client, events: list[Event], baseline: LastHour, step_size: int) -> Json:
+    days = defaultdict[str, Counter[str]](Counter)
+    for start in range(0, len(events), step_size):
+        step = events[start : start + step_size]
+        for event, hits in predict(client, step, baseline):
+            days[datetime.fromtimestamp(event.time, UTC).date().isoformat()].update(["all", *hits])
+        client.call("POST", "/v1/events", [event._asdict() for event in step])
+        time.sleep(PAUSE)
+    return {
+        day: {"events": counts["all"]}
+        | {name: round(counts[name] / counts["all"], 4) for name in ("last_hour", *STRATEGIES)}
+        | {f"{s}_ratio": round(counts[s] / max(counts["last_hour"], 1), 3) for s in STRATEGIES}
+        for day, counts in days.items()
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("cutoff", type=datetime.fromisoformat)
+    parser.add_argument("--step", type=int, default=20, help="events in one call, up to 50")
+    add_common_options(parser)
+    options = parser.parse_args()
+
+    events, baseline = read_events(options.folder), LastHour()
+    cutoff = options.cutoff.replace(tzinfo=UTC).timestamp()
+    known = [event for event in events if event.time < cutoff]
+    for event in known:
+        baseline.add(event)
+    figures: Json = {"machine": machine(), "budget": options.budget}
+    with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
+        nextup = Nextup(options.binary, Path(scratch) / "data", options.budget)
+        with (Path(scratch) / "known.csv").open("w", newline="") as file:
+            csv.writer(file).writerows([Event._fields, *known])
+        if (options.folder / "items.jsonl").exists():
+            nextup.run("import", "items", options.folder / "items.jsonl")
+        nextup.run("import", "events", file.name)
+        with measured(figures, "index") as phase:
+            phase["tuning"] = nextup.run("reindex")["tuning"]
+        with nextup.serve() as address, measured(figures, "http") as phase:
+            client = Client(address)
+            phase["days"] = replay(client, events[len(known) :], baseline, options.step)
+            phase["jobs"] = len(client.call("GET", "/v1/admin/jobs")["jobs"])
+    print(json.dumps(figures, indent=2))
+
+
+if __name__ == "__main__":
+    main()
