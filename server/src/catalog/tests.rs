@@ -169,3 +169,21 @@ async fn neither_an_erased_nor_an_expired_like_stays_in_the_event_log() {
     store.events.expire(crate::store::timestamp(10 * 60_000)).await.unwrap();
     assert_eq!(store.links().await[600..], ["b<", "c<b"]);
 }
+
+#[tokio::test]
+async fn a_live_purchase_that_a_merge_matched_with_its_import_leaves_the_event_log() {
+    let (store, weights) = (Store::new().await, EventWeights::default());
+    let line = |user| event(json!({"user": user, "item": "bought", "basket": "1"}));
+    let arrival = store.events.reserve_arrivals(1).await.unwrap();
+    let row = EventRow::new(line("ann"), EventPosition { moment: EARLIEST, arrival }, Some(false));
+    let imported = vec![ImportedEvent { row, has_local_time: false, rated: None }];
+    let mut transaction = store.database.write().await.unwrap();
+    store.events.add_imported(&mut transaction, imported, &weights).await.unwrap();
+    transaction.commit().await.unwrap();
+    store.send("visitor", ["secret"]).await;
+    store.events.add(vec![line("visitor")], &weights).await.unwrap();
+
+    store.events.take_from("visitor", Some("ann")).await.unwrap();
+    store.events.take_from("ann", None).await.unwrap();
+    assert_eq!(store.links().await, ["bought<"]);
+}

@@ -5,7 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::job::Job;
 use super::queue::Queue;
+use crate::build::Stage;
 use crate::catalog::CatalogState;
 use crate::generation::Manifest;
 
@@ -48,11 +50,19 @@ pub async fn is_due(
     let job = queue.latest().await?;
     let finished = job.as_ref().and_then(|job| job.finished_at).unwrap_or(started);
     let last = LastJob {
-        took: between(job.as_ref().and_then(|job| job.started_at).unwrap_or(finished), finished),
+        took: job.as_ref().map_or(Duration::ZERO, time_of_refresh),
         rest: between(finished, now),
         activated: job.is_none_or(|job| job.activated),
     };
     Ok(last.allows_refresh(new_events, built.summary.events))
+}
+
+/// The time of those of the job's stages that a refresh would run in full.
+fn time_of_refresh(job: &Job) -> Duration {
+    let stages = job.report.stage_seconds.iter();
+    let repeated =
+        stages.filter(|(stage, _)| !matches!(stage, Stage::Prepare | Stage::Encode | Stage::Graph));
+    Duration::try_from_secs_f64(repeated.map(|(_, seconds)| seconds).sum()).unwrap_or_default()
 }
 
 impl LastJob {

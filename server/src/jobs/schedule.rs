@@ -93,9 +93,7 @@ impl Schedule {
             Some(_) if state.revision > 0 && built.is_some_and(Manifest::has_no_catalog) => {
                 Some("there is a catalogue now")
             }
-            Some((counts, _))
-                if lacks_model && counts.changed > 0 && self.catalog.has_usual_text().await? =>
-            {
+            Some(_) if lacks_model && self.catalog.has_usual_text().await? => {
                 Some("the items have text now")
             }
             Some((counts, _)) if counts.waiting > 0 => Some("too many items wait for a vector"),
@@ -131,8 +129,7 @@ impl Schedule {
             Some(need) => need,
             None if self.is_due().await? => "it is due by --reindex-every",
             // After a rollback it would not be activated.
-            None if need.is_none()
-                && !pointer.rolled_back
+            None if !pointer.rolled_back
                 && matches!(self.every, Every::Refresh)
                 && refresh::is_due(&self.queue, built, state, self.started).await? =>
             {

@@ -29,8 +29,12 @@ impl Clock {
     /// Returns the time that the event counts as having, which is never ahead of the clock.
     pub fn observe(&mut self, time: i64) -> i64 {
         let is_far_ahead = self.events >= WITNESSES as u64 && time > self.now + FAR_AHEAD;
-        self.far_ahead_in_a_row = if is_far_ahead { self.far_ahead_in_a_row + 1 } else { 0 };
-        if (1..WITNESSES_FAR_AHEAD).contains(&self.far_ahead_in_a_row) {
+        // An event from long ago says nothing about whether time has leapt.
+        if time.abs_diff(self.now) <= FAR_AHEAD as u64 {
+            self.far_ahead_in_a_row = 0;
+        }
+        self.far_ahead_in_a_row += u64::from(is_far_ahead);
+        if is_far_ahead && self.far_ahead_in_a_row < WITNESSES_FAR_AHEAD {
             return self.now;
         }
         self.times[(self.events % WITNESSES as u64) as usize] = time;
@@ -67,6 +71,7 @@ mod tests {
         for _ in 0..3 {
             assert_eq!((observe(WITNESSES, 7), observe(MOST_LIKES, later)), (Some(7), Some(7)));
         }
+        observe(1, -later);
         assert_eq!(observe(WITNESSES, later), Some(later));
     }
 }
