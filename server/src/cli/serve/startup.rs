@@ -93,11 +93,17 @@ pub async fn check_model(
         }
         Some(Err(error)) if error.is::<NewerFormat>() => Err(error),
         Some(Err(_)) => Ok(worker.budget.require(ModelNeeds::default()).map(|()| None)?),
-        None if choice == ModelChoice::default() && may_lack_text(dir, imports).await? => {
+        None if leaves_model_open(settings) && may_lack_text(dir, imports).await? => {
             Ok(worker.budget.require(ModelNeeds::default()).map(|()| None)?)
         }
         None => try_apart(&worker, &choice).await,
     }
+}
+
+/// Whether the items are to decide if there is a model. Whoever names a GPU expects one.
+fn leaves_model_open(settings: &Settings) -> bool {
+    settings.choice() == ModelChoice::default()
+        && !matches!(settings.device, Some(DeviceRequest::Cuda(_)))
 }
 
 /// Whether there is something to serve, and as yet no text in it for a model to encode.
@@ -119,7 +125,7 @@ pub async fn import(
 ) -> Result<()> {
     let (catalog, choice) = (Catalog::new(database), settings.choice());
     let is_untried = !imports.is_empty()
-        && choice == ModelChoice::default()
+        && leaves_model_open(settings)
         && !settings.no_worker
         && pointer(database).await?.active_generation.is_none()
         && catalog.has_only_ids().await?;
