@@ -150,8 +150,9 @@ def test_a_worker_frozen_past_its_lease_cannot_publish(cluster, traffic):
     assert cluster.finish(job)["crashes"] == 1
     assert f"job {job} built" not in sleeper.said()
     cluster.settle_on(job)
-    # The copy of the events that it had made names users.
-    eventually(lambda: not (sleeper.folder / f"generations/{job}/log").exists())
+    # The copy of the events that it had made names users. A worker cleans up once a minute, and may
+    # have just done so when the job was published.
+    eventually(lambda: not (sleeper.folder / f"generations/{job}/log").exists(), seconds=120)
 
 
 @pytest.mark.parametrize("outage", [Postgres.stopped, Postgres.frozen], ids=["restart", "freeze"])
