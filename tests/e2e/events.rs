@@ -122,7 +122,12 @@ fn a_server_reads_its_events_by_the_flags_of_an_import_and_again_when_those_chan
 fn a_stored_event_counts_in_the_very_next_request() {
     let shop = Shop::of_numbers(50, 8);
     let server = shop.serve(&["--model", "table", "--event-weights", "buy=5,return=-1"]).ready();
-    let (mut history, page) = (Vec::new(), |request| server.recommend(request)["items"].clone());
+    // The blend may learn an event between two requests, and the model does not.
+    let page = |mut request: Value| {
+        request["strategy"] = "model".into();
+        server.recommend(request)["items"].clone()
+    };
+    let mut history = Vec::new();
     for (item, kind, weight) in [(3, "view", 1), (9, "buy", 5), (4, "return", -1), (7, "view", 1)] {
         server.ok("POST", "/v1/events", json!([{"user": 1, "item": item, "type": kind}]));
         history.push(json!({"id": item, "weight": weight}));
