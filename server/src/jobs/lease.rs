@@ -13,9 +13,14 @@ use crate::store::{Database, On, Transaction, now_millis, sql};
 
 const MOST_CRASHES_WITHOUT_PROGRESS: i64 = 3;
 const MOST_CRASHES: i64 = 20;
+/// A waiting worker tries to claim a job this often.
+pub(super) const POLL: Duration = Duration::from_millis(100);
+/// Five seconds of polls. They are counted, since one poll can last as long as an outage.
+pub(super) const SIGHTINGS_OF_A_LAPSE: u32 = 50;
 /// Whether the worker `$1` may take a job. A job that is leased to `$1`'s own data dir has lost
 /// its worker, because `$1` now holds that data dir's worker lock.
 const IS_FREE: &str = "(worker IS NULL OR worker = $1 OR lease_until < (SELECT now FROM clock))";
+const IS_OWN: &str = "worker = $1";
 const IS_NEXT: &str = "id = (SELECT MIN(id) FROM jobs WHERE status IN ('queued', 'running'))";
 
 #[derive(Debug, thiserror::Error)]
@@ -31,6 +36,15 @@ pub struct Lease {
     pub activations_at_start: Option<i64>,
 }
 
+/// Leases lapse while the database is down, and a process that starts afterwards cannot know of
+/// that. So a worker takes another's job only after it has found the lease lapsed many times in a
+/// row, which gives the holder the time to renew it.
+#[derive(Default)]
+pub(super) struct Lapse {
+    lease_until: i64,
+    sightings: u32,
+}
+
 pub struct Claimed {
     pub lease: Lease,
     pub request: JobRequest,
@@ -43,14 +57,29 @@ pub struct Claimed {
 
 impl Queue {
     /// Takes the oldest unfinished job, unless another worker has it. The caller must hold the
-    /// worker's lock of the data dir whose id is `worker`.
-    pub(super) async fn claim(&self, worker: &str, time: Duration) -> Result<Option<Claimed>> {
-        let is_free =
-            sql(format!("SELECT EXISTS (SELECT 1 FROM jobs WHERE {IS_NEXT} AND {IS_FREE})"));
-        if !is_free.bind(worker).value::<bool>(&self.database).await? {
+    /// worker's lock of the data dir whose id is `worker`, and pass the same `lapse` each time.
+    pub(super) async fn claim(
+        &self,
+        worker: &str,
+        time: Duration,
+        lapse: &mut Lapse,
+    ) -> Result<Option<Claimed>> {
+        let before = std::mem::take(lapse);
+        let free = sql(format!(
+            "SELECT leased AND worker IS NOT NULL AND worker <> $1, lease_until
+             FROM jobs WHERE {IS_NEXT} AND {IS_FREE}"
+        ));
+        let Some((is_anothers, lease_until)): Option<(bool, i64)> =
+            free.bind(worker).optional(&self.database).await?
+        else {
+            return Ok(None);
+        };
+        let sightings = if before.lease_until == lease_until { before.sightings + 1 } else { 1 };
+        if is_anothers && sightings < SIGHTINGS_OF_A_LAPSE {
+            *lapse = Lapse { lease_until, sightings };
             return Ok(None);
         }
-        self.record_crash(worker, "was killed or fell silent").await?;
+        self.free_after_crash(IS_FREE, worker, "was killed or fell silent").await?;
         let (mut transaction, millis) = (self.database.write().await?, time.as_millis() as i64);
         let claimed = sql(format!(
             "UPDATE jobs SET status = 'running', leased = TRUE, attempt = attempt + 1, worker = $1,
@@ -80,14 +109,19 @@ impl Queue {
         leased.bind(job).bind(attempt).value(&self.database).await
     }
 
-    /// Frees the job of a worker that died, or fails it if that keeps happening.
+    /// For the supervisor of the data dir `worker`, when its worker has died.
     pub(super) async fn record_crash(&self, worker: &str, how: &str) -> Result<()> {
+        self.free_after_crash(IS_OWN, worker, how).await
+    }
+
+    /// Frees the job that meets `condition`, or fails it if it keeps crashing.
+    async fn free_after_crash(&self, condition: &str, worker: &str, how: &str) -> Result<()> {
         let mut transaction = self.database.write().await?;
         let crashed = sql(format!(
             "UPDATE jobs SET leased = FALSE, crashes = crashes + 1, progress_at_crash = progress,
                 crashes_without_progress =
                     CASE WHEN progress > progress_at_crash THEN 1 ELSE crashes_without_progress + 1 END
-            WHERE status = 'running' AND leased AND {IS_FREE} RETURNING *"
+            WHERE status = 'running' AND leased AND {condition} RETURNING *"
         ));
         for row in crashed.bind(worker).all::<JobRow>(&mut transaction).await? {
             let JobRow { id, crashes, .. } = row;

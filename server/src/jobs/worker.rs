@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::time::sleep;
 
-use super::lease::{Claimed, LeaseLost};
+use super::lease::{Claimed, Lapse, LeaseLost, POLL};
 use super::queue::Queue;
 use super::request::JobRequest;
 use super::running::{JobOutcome, RunningJob};
@@ -19,16 +19,14 @@ use crate::budget::PeakMemory;
 use crate::build::Progress;
 use crate::store::{Database, LockKind, is_outage, retry_in_outage};
 
-const POLL: Duration = Duration::from_millis(100);
-/// Leases lapse while the database is down. Their holders get this long to renew them.
-const PAUSE_AFTER_OUTAGE: Duration = Duration::from_secs(5);
 const REMOVE_GARBAGE_EVERY: Duration = Duration::from_secs(60);
 
 /// Returns when the process should end, which it must then do: a stage may still be running.
 pub async fn work(settings: &WorkerSettings, stop: impl Future<Output = ()>) -> Result<()> {
     let mut stop = std::pin::pin!(stop);
     let waiting = async {
-        let stores = Stores::new(&open(settings).await?, &settings.dir)?;
+        let database = retry_in_outage(|| Database::open(&settings.dir)).await?;
+        let stores = Stores::new(&database, &settings.dir)?;
         anyhow::Ok(wait_for_work(settings, &stores).await?.zip(Some(stores)))
     };
     let found = tokio::select! { found = waiting => found?, () = &mut stop => None };
@@ -67,23 +65,13 @@ async fn run(job: &RunningJob<'_>, request: JobRequest, checkpoint: &str) -> Res
     }
 }
 
-/// Its supervisor has opened the database already, so the settings are right.
-async fn open(settings: &WorkerSettings) -> Result<Database> {
-    match Database::open(&settings.dir).await {
-        Err(error) if is_outage(&error) => {}
-        opened => return opened,
-    }
-    let database = retry_in_outage(|| Database::open(&settings.dir)).await?;
-    sleep(PAUSE_AFTER_OUTAGE).await;
-    Ok(database)
-}
-
 /// `None` after helping with another worker's job.
 async fn wait_for_work(settings: &WorkerSettings, stores: &Stores) -> Result<Option<Claimed>> {
     // Only the end of the process may release it, since only that ends a stage.
     std::mem::forget(settings.dir.lock(LockKind::Worker).await?);
     let (queue, worker, mut cleaned_at) =
         (Queue::new(&stores.database), settings.dir.id()?, None::<Instant>);
+    let mut lapse = Lapse::default();
     loop {
         if cleaned_at.is_none_or(|at| {
             stores.archive.objects().is_some() && at.elapsed() > REMOVE_GARBAGE_EVERY
@@ -96,7 +84,7 @@ async fn wait_for_work(settings: &WorkerSettings, stores: &Stores) -> Result<Opt
             }
             cleaned_at = Some(Instant::now());
         }
-        let found = match queue.claim(&worker, settings.lease_time).await {
+        let found = match queue.claim(&worker, settings.lease_time, &mut lapse).await {
             Ok(None) => {
                 reindex::help_if_wanted(settings, stores).await.map(|helped| helped.then_some(None))
             }
@@ -106,8 +94,8 @@ async fn wait_for_work(settings: &WorkerSettings, stores: &Stores) -> Result<Opt
             Ok(Some(claimed)) => return Ok(claimed),
             Ok(None) => sleep(POLL).await,
             Err(error) if is_outage(&error) => {
+                lapse = Lapse::default();
                 retry_in_outage(|| queue.unfinished()).await?;
-                sleep(PAUSE_AFTER_OUTAGE).await;
             }
             Err(error) => return Err(error),
         }

@@ -100,7 +100,7 @@ mod tests {
 
     async fn claimed(queue: &Queue) -> Lease {
         queue.submit(&request(false)).await.unwrap();
-        queue.claim("", Duration::ZERO).await.unwrap().unwrap().lease
+        queue.claim("", Duration::ZERO, &mut Default::default()).await.unwrap().unwrap().lease
     }
 
     async fn finish(lease: &Lease, force: bool, recall: f64) -> Result<()> {
@@ -122,7 +122,8 @@ mod tests {
         };
 
         let overtaken = claimed(&queue).await;
-        let canceled = queue.claim("", Duration::ZERO).await.unwrap().unwrap().lease;
+        let canceled =
+            queue.claim("", Duration::ZERO, &mut Default::default()).await.unwrap().unwrap().lease;
         assert!(finish(&overtaken, false, 1.0).await.unwrap_err().is::<LeaseLost>());
         queue.cancel(canceled.job).await.unwrap();
         assert!(finish(&canceled, false, 1.0).await.unwrap_err().is::<LeaseLost>());
