@@ -15,6 +15,7 @@ pub enum ErrorCode {
     NotFound,
     MethodNotAllowed,
     Conflict,
+    PreconditionFailed,
     TooLarge,
     Overloaded,
     Timeout,
@@ -51,6 +52,13 @@ impl ErrorCode {
 
     pub fn because(self, detail: impl ToString) -> ApiError {
         ApiError { code: self, detail: detail.to_string() }
+    }
+}
+
+impl ApiError {
+    /// Says in the message where it happened.
+    pub fn within(self, place: impl std::fmt::Display) -> Self {
+        self.code.because(format!("{place}{self}"))
     }
 }
 

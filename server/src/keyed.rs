@@ -5,10 +5,11 @@ use std::marker::PhantomData;
 
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// Without this, serde also reads a struct from an array, as its fields in their order.
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
+#[serde(transparent)]
 pub struct Keyed<T>(pub T);
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keyed<T> {

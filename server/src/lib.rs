@@ -15,6 +15,7 @@ pub mod inference;
 pub mod jobs;
 pub mod keyed;
 pub mod metrics;
+pub mod placement;
 pub mod recommend;
 pub mod serving;
 pub mod store;

@@ -16,8 +16,8 @@ pub struct Metrics {
     pages: IntCounter,
     fallbacks: IntCounter,
     unknown_items: IntCounter,
-    /// The personal ones, and the popular ones.
-    items: [IntCounter; 2],
+    /// By source: personal, popular, pinned and explored.
+    items: [IntCounter; 4],
 }
 
 /// Of one recommendation.
@@ -73,7 +73,8 @@ impl Metrics {
                 "Pages that popular items had to fill",
             )?,
             unknown_items: counter("unknown_items_total", "Ids in requests that no item has")?,
-            items: ["personal", "popular"].map(|source| items.with_label_values(&[source])),
+            items: ["personal", "popular", "pinned", "explore"]
+                .map(|source| items.with_label_values(&[source])),
             registry,
         })
     }
@@ -82,18 +83,19 @@ impl Metrics {
         &self.stages[stage as usize]
     }
 
+    /// `sources` has the number of each item's source.
     pub fn count_page(
         &self,
-        personal: usize,
-        popular: usize,
+        sources: impl Iterator<Item = usize>,
         is_filled: bool,
         unknown_items: usize,
     ) {
         self.pages.inc();
         self.fallbacks.inc_by(is_filled.into());
         self.unknown_items.inc_by(unknown_items as u64);
-        self.items[0].inc_by(personal as u64);
-        self.items[1].inc_by(popular as u64);
+        let mut counts = [0; 4];
+        sources.for_each(|source| counts[source] += 1);
+        self.items.iter().zip(counts).for_each(|(items, count)| items.inc_by(count));
     }
 
     pub fn render(&self, Scrape(scraped): &Scrape) -> Result<String> {

@@ -49,7 +49,7 @@ fn a_click_is_credited_once_to_its_placement_and_generation() {
     ] {
         click(&server, id, weight);
     }
-    shop.import_events([json!({"user": "bob", "item": "red", "recommendation_id": similar})]);
+    shop.import_events([json!({"user": "bob", "item": "blue", "recommendation_id": similar})]);
 
     let [home, product] = &report(&server)[..] else { panic!("{:?}", report(&server)) };
     assert_eq!((counts(home), counts(product)), ([5, 2], [1, 1]));

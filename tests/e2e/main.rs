@@ -21,6 +21,7 @@ mod jobs;
 mod live;
 mod memory;
 mod overload;
+mod placements;
 mod recommend;
 mod service;
 mod support;

@@ -55,7 +55,7 @@ pub fn filter(json: &[u8]) {
     let item = Item::from_stored(r#"{"id":"a","price":[1,2.5],"added":"2026-01-31","sale":true}"#);
     let cells = item.map(|item| cells_of(&item)).unwrap_or_default();
     let holds = |filter| {
-        Parser::new(Timestamp::UNIX_EPOCH)
+        Parser::new(Timestamp::UNIX_EPOCH, None)
             .parse("filter", &filter)
             .map(|parsed| parsed.holds_for(&cells))
     };

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 
 import pytest
-from browser import Tab, chromium, picture_server
+from browser import PHONE, button, region
 from playwright.sync_api import expect
 from services import Postgres
 from shop import ADMIN_KEY, TINY_ENCODER, eventually
@@ -15,9 +15,6 @@ from shop import ADMIN_KEY, TINY_ENCODER, eventually
 API_KEY = "test-api-key"
 MARKUP = '<img src="/x" onerror="window.ran = 1"><b>blue</b> & thing'
 AWKWARD_ID = 'it\'s $(touch ran) `touch ran` \\ "é"/..'
-PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
-
-expect.set_options(timeout=30_000)
 
 
 def catalogue(pictures):
@@ -59,18 +56,6 @@ def stock(shop, pictures):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
-def pictures():
-    with picture_server() as server:
-        yield server
-
-
-@pytest.fixture(scope="module")
 def server(shared_shop, pictures):
     """Generation 1 is active. Generation 2, a canary, knows the items by their brand."""
     stock(shared_shop, pictures)
@@ -78,35 +63,6 @@ def server(shared_shop, pictures):
     canary = ["--label", "trial", "--no-activate", "--text-fields", "brand,title", "--force"]
     shared_shop.run("reindex", *canary)
     return shared_shop.serve().ready()
-
-
-@pytest.fixture
-def visit(browser, pictures):
-    """Opens the console. No visit may log an error, beyond the `refusals`, or call elsewhere."""
-    visits = []
-
-    def visit(server, address="/", refusals=(), prepare=None, **options):
-        tab = Tab(browser, **options)
-        visits.append((tab, server, refusals))
-        if prepare:
-            prepare(tab.page)
-        tab.page.goto(server.url + address)
-        return tab.page
-
-    yield visit
-    for tab, *_ in visits:
-        tab.context.close()
-    for tab, server, refusals in visits:
-        assert tab.errors_beyond(refusals) == []
-        assert tab.origins() - {pictures.url} == {server.url}
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
 
 
 def cards(page):
@@ -442,7 +398,7 @@ def test_a_canary_is_judged_by_its_clicks(visit, server):
     for generation, clicks in [(1, 2), (2, 30)]:
         request = {"placement": "<i>home</i>", "generation": generation}
         answers = server.ok("POST", "/v1/recommend/batch", {"requests": [request] * 40})
-        click = {"user": "visitor", "item": "not-in-the-catalogue"}
+        click = {"user": "visitor", "item": answers["responses"][0]["items"][0]["id"]}
         ids = [answer["recommendation_id"] for answer in answers["responses"][:clicks]]
         server.ok("POST", "/v1/events", [click | {"recommendation_id": id} for id in ids])
     page = operations(visit, server)

@@ -129,9 +129,9 @@ def write_exports(folder, products, orders):
             product = [""] * len(product)
     write_table(folder / "products_export.csv", columns, rows)
 
-    columns = ["Name", "Email", "Created at", "Lineitem quantity", "Lineitem sku"]
+    columns = ["Name", "Email", "Created at", "Lineitem quantity", "Lineitem price", "Lineitem sku"]
     rows = [
-        [f"#{number}", email, f"{NOW - timedelta(days):%Y-%m-%d %H:%M:%S %z}", 1, sku]
+        [f"#{number}", email, f"{NOW - timedelta(days):%Y-%m-%d %H:%M:%S %z}", 1, 12.5, sku]
         for number, (email, days, skus) in enumerate(orders, 1001)
         for sku in skus
     ]
@@ -141,7 +141,7 @@ def write_exports(folder, products, orders):
 def test_the_shop(shop):
     write_exports(shop.folder, PRODUCTS, ORDERS)
     with Terminal(shop, "shop.md") as terminal:
-        for heading in ["Settings", "The nightly refresh", "Serving"]:
+        for heading in ["Settings", "The nightly refresh", "Serving", "The placements"]:
             terminal.follow(heading)
 
         for_you, similar, together, again = pages = terminal.follow("The widgets")
@@ -165,10 +165,21 @@ def test_the_shop(shop):
         assert "wool-hat" in ids(for_you)
         assert ids(still_again) == ids(again)
 
-        _, report = terminal.follow("Clicks")
-        counts = {row["placement"]: (row["served"], row["clicked"]) for row in report["placements"]}
-        unclicked = {"for-you": (3, 0), "similar": (3, 0), "cart": (1, 0), "buy-again": (3, 0)}
-        assert counts == unclicked | {"home": (1, 1)}
+        *_, report = terminal.follow("Clicks and revenue")
+        figures = ["served", "clicked", "users", "revenue"]
+        counts = {row["placement"]: [row[name] for name in figures] for row in report["placements"]}
+        assert counts == {
+            "for-you": [4, 1, 2, 25],
+            "similar": [3, 0, 0, 0],
+            "cart": [1, 0, 0, 0],
+            "buy-again": [3, 0, 1, 0],
+        }
+
+        _, page = terminal.follow("A campaign")
+        assert (ids(page)[0], sources(page)[0]) == ("leather-gloves", "pinned")
+        _, page, running, stopped = terminal.follow("An experiment")
+        assert ("pinned" in sources(page)) == (page["arm"] == "pinned")
+        assert running["arms"][page["arm"]]["users"] == 1 and stopped["kept"] == "plain"
 
         terminal.follow("Purchases")
         terminal.follow("Erasing a customer")

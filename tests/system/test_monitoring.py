@@ -93,6 +93,9 @@ def server(shared_shop):
         *TINY_ENCODER,
     ).ready()
     eventually(lambda: server.ok("GET", "/v1/admin/jobs")["jobs"][0]["status"] == "succeeded")
+    server.ok("PUT", "/v1/admin/placements/home", {})
+    arms = {"a": {"share": 1}, "b": {"share": 1}}
+    server.ok("PUT", "/v1/admin/experiments/trial", {"placement": "home", "arms": arms})
     visit(server)
     return server
 

@@ -199,7 +199,8 @@ def test_placements_add_up_over_replicas(cluster):
         cluster.replicas, cluster.replicas[::-1], (7, 13), strict=True
     ):
         *_, page = [replica.ok("POST", "/v1/recommend", request) for _ in range(count)]
-        click = {"user": "ann", "item": "item-2", "recommendation_id": page["recommendation_id"]}
+        click = {"user": "ann", "item": page["items"][0]["id"]}
+        click["recommendation_id"] = page["recommendation_id"]
         other.ok("POST", "/v1/events", [click])
         replica.ok("POST", "/v1/events", [click])
 
@@ -208,6 +209,34 @@ def test_placements_add_up_over_replicas(cluster):
         return [(row["served"], row["clicked"]) for row in placements if row["placement"] == "cart"]
 
     eventually(lambda: [counts(replica) for replica in cluster.replicas] == [[(20, 2)]] * 2)
+
+
+def test_replicas_follow_a_placement_and_agree_on_each_users_arm(cluster):
+    one, other = cluster.replicas
+    rules = [{"action": "pin", "items": ["item-7"]}]
+    one.ok("PUT", "/v1/admin/placements/campaign", {"rules": rules})
+    experiment = {"placement": "campaign", "arms": {"a": {"share": 1}, "b": {"share": 1}}}
+    one.ok("PUT", "/v1/admin/experiments/split", experiment)
+    eventually(lambda: "arm" in other.ok("POST", "/v1/recommend", {"placement": "campaign"}))
+
+    def arms(replica, prefix):
+        requests = [{"placement": "campaign", "user": f"{prefix}-{n}"} for n in range(20)]
+        pages = replica.ok("POST", "/v1/recommend/batch", {"requests": requests})["responses"]
+        assert {page["items"][0]["id"] for page in pages} == {"item-7"}
+        return [page["arm"] for page in pages]
+
+    of_visitors = arms(one, "visitor")
+    assert arms(other, "visitor") == of_visitors
+    for n in range(20):
+        other.ok("POST", f"/v1/users/member-{n}/merge", {"from": f"visitor-{n}"})
+    assert arms(one, "member") == of_visitors
+
+    def users(replica):
+        figures = replica.ok("GET", "/v1/admin/experiments/split")["arms"]
+        return [figures[arm]["users"] for arm in "ab"]
+
+    users(one)
+    assert users(other) == [of_visitors.count(arm) for arm in "ab"]
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,12 @@ impl Ledger {
         Ok(reservation)
     }
 
+    /// For what has a limit of its own, and cannot wait. Others are refused until there is room again.
+    pub fn reserve_regardless(&self, name: &'static str, bytes: u64) -> Reservation {
+        *self.held.lock().entry(name).or_default() += bytes;
+        Reservation { ledger: self.clone(), name, bytes }
+    }
+
     pub fn capacity(&self) -> u64 {
         self.capacity
     }
@@ -45,6 +51,17 @@ impl Reservation {
     /// Another under the same name, for memory that is needed for less time.
     pub fn beside(&self, bytes: u64) -> Result<Self, ApiError> {
         self.ledger.reserve(self.name, bytes)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Gives back what it holds beyond `bytes`.
+    pub fn shrink_to(&mut self, bytes: u64) {
+        let freed = self.bytes.saturating_sub(bytes);
+        self.ledger.held.lock().entry(self.name).and_modify(|held| *held -= freed);
+        self.bytes -= freed;
     }
 
     /// Refuses with `TooLarge` what could never fit, and with `Overloaded` what does not fit now.
@@ -70,7 +87,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.ledger.held.lock().entry(self.name).and_modify(|held| *held -= self.bytes);
+        self.shrink_to(0);
     }
 }
 

@@ -1,17 +1,18 @@
-//! Stores new events: checks the tombstones, drops duplicates, and counts the rest as clicks and in
-//! the event log.
+//! Stores new events: checks the tombstones, drops duplicates, credits the rest to placements and
+//! adds them to the event log.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use serde::Serialize;
 use utoipa::ToSchema;
 
+use super::clicks::Attribution;
 use super::erasure::tombstones::{TimeSource, Tombstones};
 use super::events::links::StoredLikes;
 use super::events::{baskets, event_log, ratings, write};
-use super::{Event, EventPosition, EventRow, EventWeights, Events, ImportedEvent, clicks};
+use super::{Event, EventPosition, EventRow, EventWeights, Events, ImportedEvent};
 use crate::store::{Transaction, now_millis, timestamp};
 
 #[derive(Clone, Copy, Default, Serialize, ToSchema)]
@@ -45,12 +46,15 @@ impl Events {
         let mut rows = Vec::from_iter(events.into_iter().zip(first..).filter_map(row));
         let kept = rows.len() as u64;
         let imported = baskets::take_imported(&mut transaction, &mut rows).await?;
-        let imported = Vec::from_iter(imported.iter().map(|row| &row.event));
-        self.credit_clicks(&mut transaction, &imported, weights).await?;
         write::number_as_new(&mut transaction, &mut rows).await?;
         let stored = StoredLikes::around(&mut transaction, &rows, weights).await?;
-        let added = self.insert(&mut transaction, rows, stored, weights).await?;
+        let added = insert(&mut transaction, &mut rows, stored, weights).await?;
+        let mut attribution = Attribution::new(&self.database, weights);
+        attribution.of_new(&added);
+        attribution.of_matched(&imported);
+        attribution.credit(&mut transaction).await?;
         transaction.commit().await?;
+        let added = added.len() as u64;
         Ok(Added { added, duplicates: kept - added, erased: given - kept, corrected: 0 })
     }
 
@@ -77,42 +81,39 @@ impl Events {
         let corrected = ratings::correct(transaction, &events).await?;
         ratings::drop_exported(transaction, &mut events).await?;
         let mut rows = Vec::from_iter(events.into_iter().map(|event| event.row));
-        baskets::drop_sent_live(transaction, &mut rows).await?;
-        let added = self.insert(transaction, rows, StoredLikes::default(), weights).await?;
+        let sent_live = baskets::take_sent_live(transaction, &mut rows).await?;
+        let added = insert(transaction, &mut rows, StoredLikes::default(), weights).await?;
+        let new = HashSet::<_>::from_iter(added.iter().map(|row| row.place.arrival));
+        let mut attribution = Attribution::new(&self.database, weights);
+        attribution.of_new(&added);
+        attribution.credit(transaction).await?;
+
+        let known = rows.iter().filter(|row| !new.contains(&row.place.arrival)).chain(&sent_live);
+        let valued = Vec::from_iter(known.filter(|row| row.event.value.is_some()));
+        let revalued = write::correct_values(transaction, &valued).await?;
+        let mut attribution = Attribution::new(&self.database, weights);
+        revalued.iter().for_each(|(user, moment)| attribution.review(user, *moment, *moment));
+        attribution.credit(transaction).await?;
+        let added = new.len() as u64;
         let duplicates = kept.saturating_sub(added + corrected);
         Ok(Added { added, duplicates, erased: given - kept, corrected })
     }
+}
 
-    /// Returns how many rows were new.
-    async fn insert(
-        &self,
-        transaction: &mut Transaction,
-        mut rows: Vec<EventRow>,
-        stored: StoredLikes,
-        weights: &EventWeights,
-    ) -> Result<u64> {
-        let log_offset = event_log::next_offset(transaction).await?;
-        rows.iter_mut().for_each(|row| row.log_offset = log_offset);
-        let added = write::insert(transaction, &rows).await?;
-        let count = added.len() as u64;
-        if count > 0 {
-            let events = Vec::from_iter(added.iter().map(|row| &row.event));
-            self.credit_clicks(transaction, &events, weights).await?;
-            event_log::append(transaction, &stored.deltas(&added, weights)).await?;
-        }
-        Ok(count)
+/// Returns the rows that were new.
+async fn insert<'a>(
+    transaction: &mut Transaction,
+    rows: &'a mut [EventRow],
+    stored: StoredLikes,
+    weights: &EventWeights,
+) -> Result<Vec<&'a EventRow>> {
+    let log_offset = event_log::next_offset(transaction).await?;
+    rows.iter_mut().for_each(|row| row.log_offset = log_offset);
+    let added = write::insert(transaction, rows).await?;
+    if !added.is_empty() {
+        event_log::append(transaction, &stored.deltas(&added, weights)).await?;
     }
-
-    async fn credit_clicks(
-        &self,
-        transaction: &mut Transaction,
-        events: &[&Event],
-        weights: &EventWeights,
-    ) -> Result<()> {
-        let liked = events.iter().filter(|event| weights.of(event) > 0.0);
-        let ids = Vec::from_iter(liked.filter_map(|event| event.recommendation_id.as_deref()));
-        clicks::credit(transaction, self.database.installation(), &ids).await
-    }
+    Ok(added)
 }
 
 /// Drops the events of erased users, and gives those of merged visitors to their users.

@@ -8,13 +8,17 @@ mod items;
 #[cfg(test)]
 mod tests;
 pub mod time;
+mod user_hash;
 
-pub use clicks::{DAYS_ON_RECORD, Placement, Placements, Rate};
+pub use clicks::{
+    ATTRIBUTION_DAYS, ArmId, ArmSums, Counter, DAYS_ON_RECORD, PlacementReport, Rate, Served,
+    Split, Trial, Trials, forget_old, wilson,
+};
 pub use erasure::UserTombstone;
 pub use events::{
     EARLIEST, EVENT_FIELDS, EarlierLike, Event, EventDelta, EventPosition, EventRow, EventSnapshot,
     EventWeights, Events, ImportedEvent, Links, MAX_WEIGHT, PAGE_EVENTS, RatedRow, StoredEvent,
-    links, weight_from,
+    links, value_from, weight_from,
 };
 pub use ingest::Added;
 pub use items::{

@@ -107,13 +107,13 @@ async fn merges_during_a_snapshot_neither_double_events_nor_hide_them() {
     store.send("bob", 1..PAGE_EVENTS).await;
     store.send("x-visitor", ["first", "second"]).await;
     store.send("y-visitor", ["earlier"]).await;
-    store.events.take_from("y-visitor", Some("zoe")).await.unwrap();
+    store.events.merge("y-visitor", "zoe", &EventWeights::default()).await.unwrap();
 
     let mut snapshot = store.snapshot().await;
     assert_eq!(snapshot.next_page().await.unwrap().unwrap()[0].event.item, "read");
     store.send("x-visitor", ["later"]).await;
-    store.events.take_from("a-visitor", Some("zoe")).await.unwrap();
-    store.events.take_from("x-visitor", Some("bob")).await.unwrap();
+    store.events.merge("a-visitor", "zoe", &EventWeights::default()).await.unwrap();
+    store.events.merge("x-visitor", "bob", &EventWeights::default()).await.unwrap();
 
     assert_eq!(rest_of(&mut snapshot).await, ["zoe earlier", "bob first", "bob second"]);
     assert_eq!(store.logged_after(snapshot.event_offset).await, ["later"]);
@@ -161,11 +161,11 @@ async fn neither_an_erased_nor_an_expired_like_stays_in_the_event_log() {
     let mut events = Vec::from_iter(others.iter().map(|user| (&**user, "x", 50)));
     events.extend([("visitor", "secret", 50), ("bob", "old", 1), ("bob", "b", 50)]);
     store.send_at(&events).await;
-    store.events.take_from("visitor", Some("ann")).await.unwrap();
+    store.events.merge("visitor", "ann", &EventWeights::default()).await.unwrap();
     store.send_at(&[("ann", "a", 51), ("bob", "c", 51)]).await;
     assert_eq!(store.links().await[600..], ["secret<", "old<", "b<old", "a<secret", "c<bold"]);
 
-    store.events.take_from("ann", None).await.unwrap();
+    store.events.erase("ann").await.unwrap();
     store.events.expire(crate::store::timestamp(10 * 60_000)).await.unwrap();
     assert_eq!(store.links().await[600..], ["b<", "c<b"]);
 }
@@ -183,7 +183,7 @@ async fn a_live_purchase_that_a_merge_matched_with_its_import_leaves_the_event_l
     store.send("visitor", ["secret"]).await;
     store.events.add(vec![line("visitor")], &weights).await.unwrap();
 
-    store.events.take_from("visitor", Some("ann")).await.unwrap();
-    store.events.take_from("ann", None).await.unwrap();
+    store.events.merge("visitor", "ann", &EventWeights::default()).await.unwrap();
+    store.events.erase("ann").await.unwrap();
     assert_eq!(store.links().await, ["bought<"]);
 }

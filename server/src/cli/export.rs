@@ -8,6 +8,9 @@ use clap::Subcommand;
 use super::import::open_complete;
 use super::settings::Settings;
 use crate::catalog::{Catalog, Events, PAGE_ITEMS};
+use crate::error::quoted;
+use crate::placement::{Editor, Experiments};
+use crate::store::Database;
 
 #[derive(Subcommand)]
 pub enum ExportCommand {
@@ -17,6 +20,8 @@ pub enum ExportCommand {
     Events,
     /// The tombstones of erased and merged users, which keep an import from undoing either
     Departures,
+    /// Every saved placement, in a form that import reads back
+    Placements,
 }
 
 pub async fn run(settings: &Settings, command: ExportCommand) -> Result<()> {
@@ -25,6 +30,7 @@ pub async fn run(settings: &Settings, command: ExportCommand) -> Result<()> {
     match command {
         ExportCommand::Items => items(&Catalog::new(&database), &mut stdout).await?,
         ExportCommand::Departures => tombstones(&Events::new(&database), &mut stdout).await?,
+        ExportCommand::Placements => placements(&database, &mut stdout).await?,
         ExportCommand::Events => events(&Events::new(&database), &mut stdout).await?,
     }
     Ok(stdout.flush()?)
@@ -47,6 +53,19 @@ async fn events(events: &Events, out: &mut impl Write) -> Result<()> {
             writeln!(out, "{}", serde_json::to_string(&stored.event)?)?;
         }
         page = events.after(page.last()).await?;
+    }
+    Ok(())
+}
+
+async fn placements(database: &Database, out: &mut impl Write) -> Result<()> {
+    for running in Experiments::new(database).running().await? {
+        tracing::warn!(
+            "the experiment {} runs, and an export has only its placement",
+            quoted(&running.name)
+        );
+    }
+    for placement in Editor::new(database).all().await? {
+        writeln!(out, "{}", serde_json::to_string(&placement)?)?;
     }
     Ok(())
 }

@@ -44,11 +44,11 @@ enum Command {
     /// Serve a sample catalogue of films
     Demo,
     /// Serve recommendations, building a first generation if there is none
-    Serve(serve::StartupFiles),
-    /// Add items or events from files
+    Serve(Box<serve::StartupFiles>),
+    /// Add items, events or placements from files
     #[command(subcommand)]
     Import(import::ImportCommand),
-    /// Write the items or the events to stdout as JSON Lines
+    /// Write the items, the events or the placements to stdout as JSON Lines
     #[command(subcommand)]
     Export(export::ExportCommand),
     /// Build a new generation, and wait for it
@@ -129,7 +129,9 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
     let outcome = runtime.block_on(async {
         match command {
             Command::Demo => demo::run(settings, output).await,
-            Command::Serve(files) => serve::run(settings, output, files, async |_, _| Ok(())).await,
+            Command::Serve(files) => {
+                serve::run(settings, output, *files, async |_, _| Ok(())).await
+            }
             Command::Import(command) => import::run(settings, output, command).await,
             Command::Export(command) => export::run(settings, command).await,
             Command::Reindex(arguments) => reindex::run(settings, output, arguments).await,

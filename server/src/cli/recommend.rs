@@ -15,6 +15,7 @@ use crate::catalog::item::elements;
 use crate::catalog::{EventPosition, Events, PAGE_EVENTS, no_such_item};
 use crate::generation::Generation;
 use crate::metrics::Metrics;
+use crate::placement::Placer;
 use crate::recommend::{Name, Recommended, Recommender, Request, Response, Source, Strategy};
 use crate::serving::{GenerationManager, Searcher};
 use crate::store::blocking;
@@ -22,7 +23,7 @@ use crate::store::blocking;
 #[derive(Args)]
 pub struct Recommend {
     /// A history, oldest first
-    #[arg(value_name = "ID", required_unless_present_any = ["text", "user", "all_users"])]
+    #[arg(value_name = "ID", required_unless_present_any = ["text", "user", "all_users", "placement"])]
     history: Vec<String>,
     /// This user's stored events come before the history
     #[arg(long)]
@@ -51,7 +52,7 @@ pub struct Recommend {
     /// Buy again: only items of the history
     #[arg(long)]
     only_seen: bool,
-    /// Count the lists under this name in the report of clicks
+    /// Apply this placement's defaults and rules, and count the lists under its name
     #[arg(long, value_name = "NAME")]
     placement: Option<String>,
     /// Score every item
@@ -109,23 +110,24 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
         tracing::warn!("{} new or edited items wait for a vector", searcher.counts().pending);
     }
 
-    let (history, generation) =
-        (Some(history.into_iter().map(Into::into).collect()), generation.map(Name));
+    // What is not given is left to the placement.
+    let history = (!history.is_empty()).then(|| history.into_iter().map(Into::into).collect());
+    let generation = generation.map(Name);
     let request = Request {
         history,
         user: user.map(Name),
         strategy,
-        explain: Some(explain),
+        explain: explain.then_some(true),
         text,
         limit,
         fields,
         generation,
-        only_seen: Some(only_seen),
+        only_seen: only_seen.then_some(true),
         placement: placement
             .clone()
             .map(|name| serde_json::Value::from(name).try_into())
             .transpose()?,
-        exact: Some(exact),
+        exact: exact.then_some(true),
         ..Request::default()
     };
     let share = budget.split().serving;
@@ -134,11 +136,17 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
         Ledger::new(share.request_bytes),
     );
     recommender.check_policy().await?;
+    let placer = Placer::open(&database, &ledger).await?;
     let answer = async |request| {
+        if placer.counter.has_many() {
+            placer.counter.store().await?;
+            placer.follow().await?;
+        }
+        let (request, assignment) = placer.place(request).await?;
         let (mut response, _) =
             recommender.recommend(request, ledger.reserve("request", 0)?).await?;
         match placement {
-            Some(_) => recommender.count_as_served(&mut response),
+            Some(_) => placer.count(&assignment, &mut response),
             // Its clicks would be credited to responses that were never counted.
             None => response.recommendation_id = format!("{:032x}", rand::random::<u128>()),
         }
@@ -148,10 +156,10 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
     if all_users {
         let answer = async |user| answer(Request { user: Some(user), ..request.clone() }).await;
         for_all_users(&Events::new(&database), searcher.generation.clone(), answer).await?;
-        return recommender.placements.store().await;
+        return placer.counter.store().await;
     }
     let response = answer(request).await?;
-    recommender.placements.store().await?;
+    placer.counter.store().await?;
     response.unknown_items.iter().for_each(|id| tracing::warn!("{}", no_such_item(id)));
     output.print(&response, || table(&searcher, &response.items))
 }
@@ -205,10 +213,11 @@ fn strategy(name: &str) -> Result<Strategy> {
 pub fn table(searcher: &Searcher, items: &[Recommended]) -> String {
     let width = items.iter().map(|item| item.id.chars().count()).max().unwrap_or(0);
     let line = |item: &Recommended| {
-        let score = if item.source == Source::Personal {
-            format!("{:.3}", item.score)
-        } else {
-            "popular".into()
+        let score = match item.source {
+            Source::Personal => format!("{:.3}", item.score),
+            Source::Popular => "popular".into(),
+            Source::Pinned => "pinned".into(),
+            Source::Explore => "explore".into(),
         };
         plain(&format!("{score:>7}  {:width$}  {}", item.id, caption(searcher, item))) + "\n"
     };

@@ -230,7 +230,7 @@ fn address(text: &str) -> Result<SocketAddr> {
 fn filter(text: &str) -> Result<Value> {
     let filter =
         serde_json::from_str(text).map_err(|error| anyhow::anyhow!("expected JSON: {error}"))?;
-    Parser::new(Timestamp::now()).parse("the filter", &filter)?;
+    Parser::new(Timestamp::now(), None).parse("the filter", &filter)?;
     Ok(filter)
 }
 

@@ -99,7 +99,7 @@ pub fn example(
         if query.history.seen.contains(next) { None } else { Profile::new(scoring, &query)? };
     let Some(sources) = profile.map(signals::open).transpose()? else { return Ok(None) };
     let eligible = rows.clone().without(&query.history.seen);
-    let found = sources.candidates(FIRST_WINDOW, [&eligible])?;
+    let found = sources.candidates(FIRST_WINDOW, &eligible)?;
 
     let mut rng = StdRng::seed_from_u64(seed);
     let is_found = |row: u32| found.binary_search(&row).is_ok();

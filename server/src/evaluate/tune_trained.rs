@@ -78,7 +78,7 @@ fn gains_by_weight(scoring: ScoringContext, case: Case) -> Result<[f64; WEIGHTS]
     let Some(model) = TrainedModel::new(scoring, &query)? else { return Ok([0.0; WEIGHTS]) };
     let sources = Sources::only(TrainedModel::FEATURES, model);
     let eligible = scoring.overlay.existing_rows().without(&query.history.seen);
-    let features = FeatureTable::of(&sources, sources.candidates(FIRST_WINDOW, [eligible])?)?;
+    let features = FeatureTable::of(&sources, sources.candidates(FIRST_WINDOW, &eligible)?)?;
     let next = features.iter().find(|(row, values)| *row == case.next.row && !values[0].is_nan());
     Ok(std::array::from_fn(|step| {
         // The model's score and the co-visits. One with no score is NaN, and ahead of none.

@@ -2,6 +2,7 @@
 
 mod cell;
 mod condition;
+mod item_in_view;
 mod parse;
 
 pub use cell::{Cell, Column, cells_of};

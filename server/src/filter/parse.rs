@@ -5,17 +5,22 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::item_in_view::Reference;
 use super::{Cell, Column, Filter};
+use crate::catalog::Attributes;
 use crate::catalog::time::{SMALLEST_MILLISECONDS, date, relative};
-use crate::error::{ApiError, ErrorCode, api_bail, quoted};
+use crate::error::{ApiError, api_bail, quoted};
 
 pub const MAX_DEPTH: usize = 8;
 const MAX_CONDITIONS: usize = 200;
 const OPERATORS: &str = "$eq, $ne, $in, $nin, $lt, $lte, $gt, $gte, $exists or $not";
 
 /// Reads the filters of one request, which share its limits and its `now`.
-pub struct Parser {
+pub struct Parser<'a> {
     now: Timestamp,
+    item: Option<&'a Attributes>,
+    /// Whether a filter has `$item`.
+    pub uses_item: bool,
     conditions: usize,
     /// The attributes that the filters name.
     pub attributes: BTreeSet<String>,
@@ -23,15 +28,15 @@ pub struct Parser {
 
 type Parsed = Result<Filter, ApiError>;
 
-impl Parser {
-    pub fn new(now: Timestamp) -> Self {
-        Self { now, conditions: 0, attributes: BTreeSet::new() }
+impl<'a> Parser<'a> {
+    /// `item` is the one that `$item` stands for.
+    pub fn new(now: Timestamp, item: Option<&'a Attributes>) -> Self {
+        Self { now, item, uses_item: false, conditions: 0, attributes: BTreeSet::new() }
     }
 
     /// `field` says in a message where the filter stood.
     pub fn parse(&mut self, field: &str, filter: &Value) -> Parsed {
-        self.filter(filter, 0)
-            .map_err(|api_error| api_error.code.because(format!("{field}: {api_error}")))
+        self.filter(filter, 0).map_err(|error| error.within(format_args!("{field}: ")))
     }
 
     fn filter(&mut self, filter: &Value, depth: usize) -> Parsed {
@@ -60,14 +65,14 @@ impl Parser {
             _ => {
                 self.attributes.insert(key.clone());
                 let conditions = self.conditions(Column::named(key), value, depth);
-                conditions.map_err(|error| error.code.because(format!("{}: {error}", quoted(key))))
+                conditions.map_err(|error| error.within(format_args!("{}: ", quoted(key))))
             }
         };
         entries.iter().map(&mut entry).collect::<Result<_, _>>().map(all)
     }
 
     fn conditions(&mut self, column: Column, value: &Value, depth: usize) -> Parsed {
-        match value.as_object() {
+        match value.as_object().filter(|object| !object.contains_key("$item")) {
             Some(operators) if operators.is_empty() => {
                 api_bail!(InvalidRequest, "expected {OPERATORS}")
             }
@@ -87,24 +92,22 @@ impl Parser {
         depth: usize,
     ) -> Parsed {
         self.count(usize::from(operator != "$not"), depth)?;
-        let among = |values: &[Value]| {
-            let cells = values.iter().map(|value| column.identity(value)).collect::<Option<_>>();
-            cells.map(Filter::one_of).ok_or_else(|| {
-                ErrorCode::InvalidRequest.because(
-                    "expected a string, number or boolean; use $in for several, and $exists for none",
-                )
-            })
-        };
+        let (alone, is_reference) = (std::slice::from_ref(operand), operand.get("$item").is_some());
         match (operator, operand) {
-            ("$eq", value) => among(std::slice::from_ref(value)),
-            ("$ne", value) => among(std::slice::from_ref(value)).map(not),
-            ("$in", Value::Array(values)) => among(values),
-            ("$nin", Value::Array(values)) => among(values).map(not),
+            ("$eq", _) => self.among(column, alone),
+            ("$ne", _) => self.among(column, alone).map(not),
+            ("$in", Value::Array(values)) => self.among(column, values),
+            ("$nin", Value::Array(values)) => self.among(column, values).map(not),
+            ("$in", _) if is_reference => self.among(column, alone),
+            ("$nin", _) if is_reference => self.among(column, alone).map(not),
             ("$in" | "$nin", _) => api_bail!(InvalidRequest, "{operator} takes a list"),
             ("$exists", Value::Bool(true)) => Ok(Filter::Within(vec![column.all()])),
             ("$exists", Value::Bool(false)) => Ok(not(Filter::Within(vec![column.all()]))),
             ("$exists", _) => api_bail!(InvalidRequest, "$exists takes true or false"),
-            ("$lt" | "$lte" | "$gt" | "$gte", _) => self.comparison(column, operator, operand),
+            ("$lt" | "$lte" | "$gt" | "$gte", _) => match self.of_item(operand)? {
+                Some(bounds) => Ok(self.widest_comparison(column, operator, &bounds)),
+                None => self.comparison(column, operator, operand),
+            },
             ("$not", _) => self.conditions(column, operand, depth + 1).map(not),
             _ => api_bail!(
                 InvalidRequest,
@@ -112,6 +115,46 @@ impl Parser {
                 quoted(operator)
             ),
         }
+    }
+
+    fn among(&mut self, column: Column, operands: &[Value]) -> Parsed {
+        let mut cells = Vec::new();
+        for operand in operands {
+            match (self.of_item(operand)?, column.identity(operand)) {
+                (Some(values), _) => {
+                    // It may stand for a long list.
+                    self.count(usize::from(operands.len() > 1), 0)?;
+                    cells.extend(values.iter().filter_map(|value| column.identity(value)));
+                }
+                (None, Some(cell)) => cells.push(cell),
+                (None, None) => api_bail!(
+                    InvalidRequest,
+                    "expected a string, number or boolean; use $in for several, and $exists for none"
+                ),
+            }
+        }
+        Ok(Filter::one_of(cells))
+    }
+
+    /// What the operand stands for, if it has `$item`.
+    fn of_item(&mut self, operand: &Value) -> Result<Option<Vec<Value>>, ApiError> {
+        Ok(Reference::of(operand)?.map(|reference| {
+            self.uses_item = true;
+            self.attributes.insert(reference.attribute.to_owned());
+            reference.values(self.item)
+        }))
+    }
+
+    /// It holds if it does for any of the bounds. One that does not compare counts as missing.
+    fn widest_comparison(&self, column: Column, operator: &str, bounds: &[Value]) -> Filter {
+        let size = |bound: &Value| {
+            bound.as_f64().or_else(|| Some(date(bound.as_str()?)?.as_millisecond() as f64))
+        };
+        let sign = if operator.starts_with("$l") { 1.0 } else { -1.0 };
+        let sized = bounds.iter().filter_map(|bound| Some((sign * size(bound)?, bound)));
+        let widest = sized.max_by(|a, b| a.0.total_cmp(&b.0));
+        let filter = widest.and_then(|(_, bound)| self.comparison(column, operator, bound).ok());
+        filter.unwrap_or(Filter::Within(Vec::new()))
     }
 
     fn comparison(&self, column: Column, operator: &str, operand: &Value) -> Parsed {
@@ -180,7 +223,7 @@ mod tests {
     fn the_limit_counts_conditions_and_not_what_joins_them() {
         let fits = |part: &Value, count| {
             let filter = json!({"$or": vec![part; count]});
-            Parser::new(Timestamp::UNIX_EPOCH).parse("filter", &filter).is_ok()
+            Parser::new(Timestamp::UNIX_EPOCH, None).parse("filter", &filter).is_ok()
         };
         for part in
             [json!({"a": 1}), json!({"$not": {"a": {"$not": 1}}}), json!({}), json!({"$or": []})]

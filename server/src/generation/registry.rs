@@ -1,5 +1,6 @@
 //! Which generations exist, and the pointer to the active one.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -129,6 +130,15 @@ impl Registry {
         if record.active {
             api_bail!(Conflict, "generation {} is being served; activate another first", record.id);
         }
+        if let Some((_, holder)) =
+            held(&mut transaction).await?.iter().find(|held| held.0 == record.id)
+        {
+            api_bail!(
+                Conflict,
+                "{holder} names generation {}; change or end that first",
+                record.id
+            );
+        }
         forget(&mut transaction, record.id).await?;
         transaction.commit().await?;
         let folder = self.dir.generation(record.id);
@@ -141,7 +151,8 @@ impl Registry {
     pub async fn prune(&self) -> Result<()> {
         let mut transaction = self.database.write().await?;
         let records = list(&mut transaction).await?;
-        let expired = expired(&records);
+        let (mut expired, held) = (expired(&records), held(&mut transaction).await?);
+        expired.retain(|id| held.iter().all(|(held, _)| held != id));
         for &id in &expired {
             forget(&mut transaction, id).await?;
         }
@@ -218,7 +229,22 @@ pub fn check_label(label: &str) -> Result<(), ApiError> {
     Ok(())
 }
 
-async fn list(on: impl Into<On<'_>>) -> Result<Vec<GenerationRecord>> {
+/// From now on these generations are kept, each for the holder that its text describes.
+pub async fn hold(transaction: &mut Transaction, holders: &BTreeMap<i64, String>) -> Result<()> {
+    sql("DELETE FROM held_generations").execute(&mut *transaction).await?;
+    for (&generation, holder) in holders {
+        let insert = sql("INSERT INTO held_generations (generation, holder) VALUES ($1, $2)");
+        insert.bind(generation).bind(holder).execute(&mut *transaction).await?;
+    }
+    Ok(())
+}
+
+async fn held(transaction: &mut Transaction) -> Result<Vec<(i64, String)>> {
+    sql("SELECT generation, holder FROM held_generations").all(transaction).await
+}
+
+/// Newest first.
+pub async fn list(on: impl Into<On<'_>>) -> Result<Vec<GenerationRecord>> {
     type Row = (i64, Option<String>, bool, bool, i64, i64, String, Option<i64>);
     let rows =
         sql("SELECT id, label, COALESCE(id = active_generation, FALSE), automatic, created_at,

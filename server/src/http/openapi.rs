@@ -12,7 +12,8 @@ use super::route::{Route, operations};
 const API_KEY: &str = "api_key";
 const ADMIN_KEY: &str = "admin_key";
 /// No body counts as `{}`, which these take.
-const WITH_OPTIONAL_BODY: [&str; 3] = ["recommend", "patch_item", "reindex"];
+const WITH_OPTIONAL_BODY: [&str; 6] =
+    ["recommend", "patch_item", "reindex", "put_placement", "preview_placement", "stop_experiment"];
 const ABOUT: &str = "Recommendations from a catalogue and its events. Keys travel as `Authorization: Bearer KEY`, \
     and the admin key opens every route. Every response has an `x-request-id`.";
 

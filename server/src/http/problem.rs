@@ -66,6 +66,7 @@ impl Problem {
             ErrorCode::Conflict | ErrorCode::MemoryBudget | ErrorCode::IntegrityCheck => {
                 StatusCode::CONFLICT
             }
+            ErrorCode::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
             ErrorCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             ErrorCode::Overloaded => StatusCode::TOO_MANY_REQUESTS,
             ErrorCode::NotReady | ErrorCode::Timeout | ErrorCode::Unavailable => {

@@ -13,6 +13,7 @@ use crate::catalog::{Catalog, Events};
 use crate::generation::registry::Registry;
 use crate::jobs::{Queue, Supervisor};
 use crate::metrics::Metrics;
+use crate::placement::{Editor, Experiments, Placer};
 use crate::recommend::Recommender;
 use crate::serving::GenerationManager;
 use crate::store::{DataDir, Database};
@@ -21,6 +22,8 @@ use crate::store::{DataDir, Database};
 pub struct Components {
     pub manager: Arc<GenerationManager>,
     pub recommender: Arc<Recommender>,
+    pub placer: Arc<Placer>,
+    pub request_memory: Ledger,
     pub supervisor: Supervisor,
     pub keys: Arc<Keys>,
     pub metrics: Arc<Metrics>,
@@ -53,6 +56,9 @@ parts! {
     queue: Queue,
     manager: Arc<GenerationManager>,
     recommender: Arc<Recommender>,
+    placer: Arc<Placer>,
+    editor: Editor,
+    experiments: Experiments,
     keys: Arc<Keys>,
     metrics: Arc<Metrics>,
     job_defaults: Arc<JobDefaults>,
@@ -66,11 +72,19 @@ parts! {
 
 impl AppState {
     pub fn new(components: &Components, database: &Database, dir: &DataDir) -> Self {
-        let Components { manager, recommender, supervisor, keys, metrics, job_defaults, budget } =
-            components;
-        let request_memory = Ledger::new(budget.split().serving.request_bytes);
+        let Components {
+            manager,
+            recommender,
+            placer,
+            request_memory,
+            supervisor,
+            keys,
+            metrics,
+            job_defaults,
+            budget,
+        } = components;
         let readiness = Arc::new(Readiness::new(manager, database, dir));
-        let monitor = MemoryMonitor::new(*budget, &request_memory, supervisor, &manager.model);
+        let monitor = MemoryMonitor::new(*budget, request_memory, supervisor, &manager.model);
         Self(Arc::new(Parts {
             catalog: Catalog::new(database),
             events: Events::new(database),
@@ -78,19 +92,24 @@ impl AppState {
             queue: Queue::new(database),
             manager: manager.clone(),
             recommender: recommender.clone(),
+            placer: placer.clone(),
+            editor: Editor::new(database),
+            experiments: Experiments::new(database),
             keys: keys.clone(),
             metrics: metrics.clone(),
             job_defaults: job_defaults.clone(),
             recommendations: Arc::new(Recommendations::new(
                 recommender,
+                placer,
                 &readiness,
                 keys,
+                metrics,
                 supervisor,
             )),
             item_writer: Arc::new(ItemWriter::new(manager, database)),
             memory_monitor: Arc::new(monitor),
             overview: Arc::new(Overview::new(database, dir, supervisor)),
-            request_memory,
+            request_memory: request_memory.clone(),
             readiness,
         }))
     }

@@ -53,3 +53,10 @@ fn check(path: &Path) -> Result<()> {
         Err(error) => bail!("cannot read {}: {error}; check the path", path.display()),
     }
 }
+
+/// A file that Nextup exported, as UTF-8, however an editor or a shell has saved it since.
+pub fn open_text(path: &Path) -> Result<impl std::io::Read + use<>> {
+    let file =
+        fs_err::File::open(if path == Path::new(STDIN) { Path::new("/dev/stdin") } else { path })?;
+    Ok(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file))
+}

@@ -8,15 +8,17 @@ mod events;
 mod files;
 pub mod formats;
 mod items;
+mod placements;
 mod progress;
 pub mod spelling;
 mod spool;
 mod startup;
 mod tombstones;
 
-pub use events::{EventFields, EventImport, ImportedEvents, RatingField, RatingScale};
+pub use events::{EventFields, EventImport, ImportedEvents, OptionalField, RatingScale};
 pub use files::Files;
 pub use items::{Import, ImportedItems};
+pub use placements::import_placements;
 pub use progress::{OnImportProgress, Phase};
 pub use spool::{finish_interrupted, is_under_way, lock_imports};
 pub use startup::StartupImport;

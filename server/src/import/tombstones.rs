@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::files::STDIN;
+use super::files::open_text;
 use crate::catalog::item::name_from;
 use crate::catalog::{Events, PAGE_EVENTS, UserTombstone};
 use crate::store::files::AtPath;
@@ -22,13 +22,7 @@ pub async fn import_tombstones(
 ) -> Result<(u64, u64)> {
     // A copy, since a pipe can be read only once.
     let mut copy = tempfile::tempfile_in(dir.path()).at(dir.path())?;
-    let source = if path == Path::new(STDIN) { Path::new("/dev/stdin") } else { path };
-    let file = fs_err::File::open(source)?;
-    std::io::copy(
-        &mut encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file),
-        &mut copy,
-    )
-    .at(path)?;
+    std::io::copy(&mut open_text(path)?, &mut copy).at(path)?;
 
     let (events, mut rows, mut added) = (Events::new(database), 0, 0);
     for stores in [false, true] {

@@ -3,7 +3,8 @@
 //! `query` -> `candidate_sources` -> `features` -> `ranker` -> `rules` -> `page`
 //!
 //! `recommender.rs` awaits what a request needs, `strategy.rs` picks its sources and its ranker,
-//! and `pipeline.rs` runs the steps. docs/reference/scoring.md explains the scores.
+//! and `pipeline.rs` runs the steps, with `window.rs` for each window of candidates.
+//! docs/reference/scoring.md explains the scores.
 
 mod admission;
 mod candidate_sources;
@@ -20,6 +21,7 @@ mod strategy;
 #[cfg(test)]
 mod tests;
 mod vectors;
+mod window;
 
 pub use candidate_sources::{Sources, TrainedModel, signals};
 pub use context::ScoringContext;
@@ -28,7 +30,8 @@ pub use lookup::Found;
 pub use page::{Recommended, Response, Source};
 pub use pipeline::{FEW_ROWS, FIRST_WINDOW, rank};
 pub use query::{
-    History, Interaction, Name, Repurchases, Request, ResolvedQuery, Strategy, latest_opinions,
+    Filters, History, Interaction, MAX_IDS, Merchandising, Name, Repurchases, Request,
+    ResolvedQuery, Rule, Strategy, latest_opinions, time_from,
 };
 pub use ranker::default_network;
 pub use recommender::{Policy, Recommender};

@@ -4,49 +4,59 @@
 //! pages would then overlap. So candidates come in windows whose sizes do not depend on the page.
 //! The first usually fills it.
 
-use std::borrow::Cow;
+use std::rc::Rc;
 
 use anyhow::Result;
-use nextup_index::{Hit, Top};
+use nextup_index::Hit;
 
 use super::context::ScoringContext;
-use super::features::FeatureTable;
-use super::page::{self, RankedList, Response};
+use super::page::{Page, RankedList, Response};
 use super::query::{Query, ResolvedQuery, Resolver};
-use super::rules::Rules;
+use super::rules::{AffectedRows, Exploration, RuleCache, Rules, RulesInForce, Slots};
 use super::strategy::ListPlan;
+use super::window::{best_of_all, likely_best};
 use crate::budget::Reservation;
 
 pub const FIRST_WINDOW: usize = 10;
 const LARGEST_WINDOW: usize = 4096;
 /// Scoring so many rows is as quick as looking for the best of them.
 pub const FEW_ROWS: usize = 1000;
-/// Rows in one table of features.
-const SCORED_AT_ONCE: usize = 1024;
 /// A place in the ranking, up to the page's end.
-const PLACE_BYTES: u64 = 64;
+const PLACE_BYTES: u64 = 96;
 
 /// This blocks. `memory` grows by the size of the answer.
 pub fn answer(
     scoring: ScoringContext,
     query: &Query,
+    cache: &RuleCache,
     memory: &mut Reservation,
 ) -> Result<Response> {
-    let (count, mut resolver) = (query.request.page().end, Resolver::new(scoring.overlay));
+    let (request, overlay) = (&query.request, scoring.overlay);
+    let (count, mut resolver) = (request.page().end, Resolver::new(overlay));
     let mut working = memory.beside(count as u64 * PLACE_BYTES)?;
-    let (resolved, eligible) = query.resolve(&mut resolver, &mut working)?;
-    let mut rules = Rules::of(query, scoring.overlay, eligible);
-    let lists = rank(scoring, &resolved, &mut rules, count, &mut working)?;
-    let page = page::Page {
-        overlay: scoring.overlay,
-        request: &query.request,
-        query: &resolved,
-        rules: &rules,
-    };
-    page.response(lists, resolver.unknown, memory)
+    let item = query.item_in_view(overlay)?;
+    let about_item =
+        query.filters.uses_item.then(|| query.filters.about(request, item.as_ref())).transpose()?;
+    let filters = about_item.as_ref().unwrap_or(&query.filters);
+    let (resolved, eligible) = query.resolve(filters, &mut resolver, &mut working)?;
+
+    let in_force = RulesInForce { request, now: filters.now, item: item.as_ref() };
+    let affected = AffectedRows::of(in_force, filters, overlay, cache, &mut working)?;
+    let mut eligible =
+        affected.blocked.iter().fold(eligible, |rows, blocked| rows.without(blocked));
+    let mut slots = Slots::pin(in_force, overlay, &mut eligible);
+    let mut rules = Rules::of(request, overlay, eligible, &affected);
+    slots.exploration = Exploration::of(request, scoring, &rules.eligible, cache, &working)?;
+    rules.share_groups_with(&mut slots)?;
+
+    let lists = rank(scoring, &resolved, &mut rules, slots.needs(count), &mut working)?;
+    let entries = slots.fill(RankedList::entries(&lists), count, overlay)?;
+    let page = Page { overlay, in_force, query: &resolved, rules: &rules, lists: &lists };
+    page.response(entries, resolver.unknown, memory)
 }
 
-/// The first `count` rows of the ranking: those of the strategy, and then those of the fallback.
+/// The first `count` rows of the ranking: those of the strategy, then those of the fallback, and
+/// then the buried ones of each.
 pub fn rank<'a>(
     scoring: ScoringContext<'a>,
     query: &'a ResolvedQuery,
@@ -54,15 +64,22 @@ pub fn rank<'a>(
     mut count: usize,
     memory: &mut Reservation,
 ) -> Result<Vec<RankedList<'a>>> {
-    let (is_boosted, mut lists) = (!rules.boosts.is_empty(), Vec::new());
+    let (is_boosted, mut lists) = (!rules.boosts.is_empty(), Vec::<RankedList>::new());
     let personal = ListPlan::personal(scoring, query, is_boosted)?;
     let popular = std::iter::once_with(|| ListPlan::popular(scoring, query, is_boosted));
     for plan in personal.into_iter().chain(popular.flatten()) {
         let hits = rank_list(&plan, query.exact, rules, count, memory)?;
         count -= hits.len();
-        lists.push(RankedList { hits, plan });
+        lists.push(RankedList { hits, plan: Rc::new(plan), is_buried: false });
         if count == 0 {
-            break;
+            return Ok(lists);
+        }
+    }
+    if rules.turn_to_buried() {
+        for plan in Vec::from_iter(lists.iter().map(|list| list.plan.clone())) {
+            let hits = rank_list(&plan, query.exact, rules, count, memory)?;
+            count -= hits.len();
+            lists.push(RankedList { hits, plan, is_buried: true });
         }
     }
     Ok(lists)
@@ -90,35 +107,11 @@ fn rank_list(
             return Ok(hits);
         }
         let hits = if scores_all {
-            best_of_all(plan, rules, window)?
+            best_of_all(plan, rules, window)
         } else {
-            let favoured = rules.boosts.favoured(&rules.eligible).map(Cow::Owned);
-            let sets = [Cow::Borrowed(&rules.eligible)].into_iter().chain(favoured);
-            let mut hits = Vec::new();
-            for rows in plan.sources.candidates(window, sets)?.chunks(SCORED_AT_ONCE) {
-                hits.extend(score(plan, rules, rows.iter().copied())?);
-            }
-            hits
+            likely_best(plan, rules, window)
         };
-        rules.offer(hits, window, memory)?;
+        rules.offer(hits?, window, memory)?;
         window = (window * 4).min(LARGEST_WINDOW);
     }
-}
-
-fn best_of_all(plan: &ListPlan, rules: &Rules, count: usize) -> Result<Vec<Hit>> {
-    let (mut top, mut rows) = (Top::new(count), rules.eligible.iter().peekable());
-    while rows.peek().is_some() {
-        let hits = score(plan, rules, rows.by_ref().take(SCORED_AT_ONCE))?;
-        hits.into_iter().for_each(|hit| top.offer(hit));
-    }
-    Ok(top.into_best_first())
-}
-
-fn score(plan: &ListPlan, rules: &Rules, rows: impl Iterator<Item = u32>) -> Result<Vec<Hit>> {
-    let features =
-        FeatureTable::of(&plan.sources, rows.filter(|&row| plan.sources.cover(row)).collect())?;
-    let hits = features
-        .iter()
-        .filter_map(|(row, values)| Some(Hit { row, score: plan.ranker.score(values)? }));
-    Ok(hits.map(|hit| rules.boosts.apply(hit, plan.least_score)).collect())
 }

@@ -10,11 +10,12 @@ use serde_json::Value;
 use super::admission::AdmissionControl;
 use super::context::ScoringContext;
 use super::lookup::{self, Found};
-use super::page::{Response, Source};
+use super::page::Response;
 use super::pipeline;
 use super::query::{Filters, Interaction, Name, Query, Request, Resolver, StoredEvents};
+use super::rules::RuleCache;
 use crate::budget::{Reservation, ServingShare};
-use crate::catalog::{Catalog, EventWeights, Events, Placements};
+use crate::catalog::{Catalog, EventWeights, Events};
 use crate::error::{ErrorCode, api_bail};
 use crate::inference::LoadedGraphs;
 use crate::metrics::{Metrics, RequestStage};
@@ -36,7 +37,7 @@ pub struct Recommender {
     policy: Policy,
     admission: AdmissionControl,
     metrics: Arc<Metrics>,
-    pub placements: Placements,
+    cache: Arc<RuleCache>,
 }
 
 impl Recommender {
@@ -54,7 +55,7 @@ impl Recommender {
             policy,
             admission: AdmissionControl::new(share.parallel_searches)?,
             metrics,
-            placements: Placements::new(database),
+            cache: Arc::new(RuleCache::new(share.request_bytes / 4)),
         })
     }
 
@@ -81,18 +82,9 @@ impl Recommender {
         self.policy.event_weights.clone().or_else(built_with).unwrap_or_default()
     }
 
-    /// Gives the response its id. This writes nothing to the database.
-    pub fn count_as_served(&self, response: &mut Response) {
-        let Response { items, placement, generation, unknown_items, .. } = &*response;
-        let popular = items.iter().filter(|item| item.source == Source::Popular).count();
-        self.metrics.count_page(
-            items.len() - popular,
-            popular,
-            response.uses_fallback,
-            unknown_items.len(),
-        );
-        response.recommendation_id =
-            self.placements.serve(placement.as_deref(), *generation, !items.is_empty());
+    /// Gives back the memory of what was kept for requests that have stopped coming.
+    pub fn tidy(&self) {
+        self.cache.expire();
     }
 
     /// The items that have all of these words.
@@ -146,14 +138,15 @@ impl Recommender {
             })
             .await?;
         }
-        let (metrics, queued_at) = (self.metrics.clone(), Instant::now());
+        let (metrics, cache, queued_at) =
+            (self.metrics.clone(), self.cache.clone(), Instant::now());
         let search = move || {
             metrics.stage(RequestStage::Queue).observe(queued_at.elapsed().as_secs_f64());
             let _timer = metrics.stage(RequestStage::Search).start_timer();
             let overlay = searcher.overlay();
             let scoring =
                 ScoringContext::of(&overlay, graphs.as_deref().and_then(LoadedGraphs::towers));
-            Ok((pipeline::answer(scoring, &query, &mut memory)?, memory))
+            Ok((pipeline::answer(scoring, &query, &cache, &mut memory)?, memory))
         };
         self.admission.search(search).await
     }

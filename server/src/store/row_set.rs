@@ -69,7 +69,11 @@ impl RowSet {
         self
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = u32> {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_clear()
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = u32> {
         self.0.ones().map(|row| row as u32)
     }
 }

@@ -17,11 +17,11 @@ export let apiNeedsKey = false;
 
 /**
  * @param {string} path
- * @param {{ body?: object, key?: string, signal?: AbortSignal }} [options]
+ * @param {{ body?: object, method?: string, version?: number, key?: string, signal?: AbortSignal }} [options]
  */
-export async function call(path, { body, key, signal } = {}) {
+export async function call(path, { body, method, version, key, signal } = {}) {
   /** @type {RequestInit & { headers: Record<string, string> }} */
-  const request = { headers: {}, cache: "no-store" };
+  const request = { method: method ?? (body ? "POST" : "GET"), headers: {}, cache: "no-store" };
   request.signal = AbortSignal.any(
     [signal ?? [], AbortSignal.timeout(PATIENCE_MILLISECONDS)].flat(),
   );
@@ -29,9 +29,10 @@ export async function call(path, { body, key, signal } = {}) {
   if (key)
     request.headers.authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
   if (body) {
-    Object.assign(request, { method: "POST", body: JSON.stringify(body) });
+    request.body = JSON.stringify(body);
     request.headers["content-type"] = "application/json";
   }
+  if (version !== undefined) request.headers["if-match"] = `"${version}"`;
   const response = await fetch(path, request).catch(() => null);
   const answer = await response?.json().catch(() => null);
   signal?.throwIfAborted();

@@ -8,6 +8,9 @@ export const counted = (number, noun) => `${count(number)} ${noun}${number === 1
 
 export const percent = (share, digits = 0) => `${(share * 100).toFixed(digits)}%`;
 
+export const money = (amount) =>
+  amount.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
+
 export const capitalized = (word) => word.charAt(0).toUpperCase() + word.slice(1);
 
 export function bytes(size) {

@@ -1,8 +1,12 @@
-// Small pieces that both pages use.
+// Small pieces that several pages use.
 
 import { h } from "./dom.js";
-import { ago, capitalized } from "./format.js";
+import { ago, capitalized, percent } from "./format.js";
 import { icon } from "./icons.js";
+import { adminKey } from "./keys.js";
+
+const ADMIN_KEY_HELP =
+  "It is the server's `NEXTUP_ADMIN_KEY`, or else in the file `admin.key` in its data dir.";
 
 export function heading(title, note, ...actions) {
   return h("header.heading", null, h("h2", null, title), note && h("p", null, note), actions);
@@ -32,10 +36,30 @@ export function notice(message, tone = "bad") {
 
 export const problemNotice = (problem) => problem && notice(problem.message);
 
+export const field = (label, control) => h("label.field", null, label, control);
+
+/** `choices` are pairs of a value and its words. */
+export function select(choices, chosen, attributes) {
+  const option = ([value, words]) =>
+    h("option", { key: value, value, selected: value === chosen }, words);
+  return h("select", attributes, choices.map(option));
+}
+
+/** An estimate with its interval, on an axis from 0 to `scale`. */
+export function range(estimate, [low, high], scale, attributes) {
+  const along = (value) => percent(Math.max(value, 0) / (scale || 1), 2);
+  const css = { "--low": along(low), "--estimate": along(estimate), "--high": along(high) };
+  return h("span.range", { css, ...attributes });
+}
+
 /** What stands in for a page that cannot be shown yet. */
 export function gate(title, ...body) {
   return h("section.gate.panel", { key: title }, h("h2", null, title), body);
 }
+
+/** Nothing, once there is a key. */
+export const adminGate = (given) =>
+  !adminKey.value && keyGate({ key: adminKey, label: "admin key", help: ADMIN_KEY_HELP, given });
 
 /** Asks for `key`, and calls `given` once it is set. */
 export function keyGate({ key, label, help, given }) {

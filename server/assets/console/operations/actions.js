@@ -1,8 +1,8 @@
 // What an operator can change. Each asks first, and calls `done` once the server has agreed.
 
 import { callAdmin } from "../common/api.js";
+import { confirmThen } from "../common/confirmation.js";
 import { announce, h } from "../common/dom.js";
-import { confirmThen } from "./confirmation.js";
 
 const textField = (label, name, placeholder) =>
   h(

@@ -3,8 +3,8 @@
 import { h } from "../common/dom.js";
 import { bytes, count, modelName, percent } from "../common/format.js";
 import { badge, button, empty, heading, timeAgo } from "../common/parts.js";
+import { table } from "../common/table.js";
 import { activate, activationWords } from "./actions.js";
-import { table } from "./table.js";
 
 export function generationsSection({ generations }, refresh) {
   const active = generations.find((generation) => generation.active);

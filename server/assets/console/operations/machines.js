@@ -3,7 +3,7 @@
 import { h } from "../common/dom.js";
 import { count, counted } from "../common/format.js";
 import { badge, heading, timeAgo } from "../common/parts.js";
-import { table } from "./table.js";
+import { table } from "../common/table.js";
 
 export function machinesSection({ replicas, workers }) {
   const members = [

@@ -3,7 +3,7 @@
 import { callAdmin } from "../common/api.js";
 import { byId, render } from "../common/dom.js";
 import { adminKey } from "../common/keys.js";
-import { keyGate, problemNotice } from "../common/parts.js";
+import { adminGate, problemNotice } from "../common/parts.js";
 import { Query } from "../common/query.js";
 import { readiness } from "../common/readiness.js";
 import { reindex } from "./actions.js";
@@ -15,8 +15,6 @@ import { placementsSection } from "./placements.js";
 import { statusSection } from "./status.js";
 
 const LISTED_JOBS = 6;
-const KEY_HELP =
-  "It is the server's `NEXTUP_ADMIN_KEY`, or else in the file `admin.key` in its data dir.";
 
 let isShown = false;
 let days = 30;
@@ -77,10 +75,7 @@ function setDays(chosen) {
 function draw() {
   const { status, jobs, memory, generations, placements } = queries;
   const given = () => (wantsFocus = true);
-  render(
-    byId("operations-gate"),
-    !adminKey.value && keyGate({ key: adminKey, label: "admin key", help: KEY_HELP, given }),
-  );
+  render(byId("operations-gate"), adminGate(given));
   const isOpen = Boolean(status.answer || status.problem);
   byId("dashboard").hidden = !isOpen;
 
@@ -94,7 +89,7 @@ function draw() {
   section("jobs", jobs, (answer) => jobsSection(answer, refresh));
   section("memory", memory, (answer) => memorySection(answer, draw));
   section("generations", generations, (answer) => generationsSection(answer, refresh));
-  section("placements", placements, (answer) =>
+  section("clicks", placements, (answer) =>
     placementsSection(answer, status.answer?.generation, setDays),
   );
   section("machines", status.problem ? {} : status, machinesSection);

@@ -1,9 +1,9 @@
-// How often each widget is clicked, by generation, so that a canary can be judged.
+// How often each widget is clicked, in all and by generation.
 
 import { h } from "../common/dom.js";
 import { count, percent } from "../common/format.js";
-import { badge, empty, heading, prose } from "../common/parts.js";
-import { table } from "./table.js";
+import { badge, empty, heading, prose, range } from "../common/parts.js";
+import { table } from "../common/table.js";
 
 const PERIODS = [
   [1, "Today"],
@@ -82,15 +82,10 @@ function name({ placement, generation, only }, active) {
 }
 
 function interval({ interval: [low, high], click_through: estimate, scale, generation }) {
-  const css = {
-    "--low": percent(low / scale, 2),
-    "--estimate": percent(estimate / scale, 2),
-    "--high": percent(high / scale, 2),
-  };
   return h(
     "div.interval",
     { "data-sum": generation === undefined },
-    h("span.range", { css }),
+    range(estimate, [low, high], scale),
     `${percent(low, 1)} to ${percent(high, 1)}`,
   );
 }

@@ -1,9 +1,9 @@
 // One recommended item, with the reason for it.
 
+import { cover } from "../common/cover.js";
 import { h } from "../common/dom.js";
 import { capitalized, percent } from "../common/format.js";
 import { icon } from "../common/icons.js";
-import { cover } from "./cover.js";
 
 const SIGNALS = ["content", "behavior", "popularity"];
 /** Of the strongest cause, what another must reach to be named. */
@@ -47,6 +47,8 @@ export function card({ item, recommended, rank, asked, mark, history }) {
 
 function reason({ source, explain }, { body, titles }) {
   if (source === "popular") return h("span.signal", { "data-signal": "popularity" }, "Popular");
+  if (source === "pinned") return "Pinned by the placement";
+  if (source === "explore") return "Has had few chances";
   if (body.only_seen) return "Already in the history";
   const causes = strongest(explain?.history ?? []).map(({ id }) =>
     h("em", null, titles.get(id) ?? id),

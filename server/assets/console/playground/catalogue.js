@@ -1,13 +1,13 @@
 // The search of the catalogue, whose items go into the history at a click.
 
 import { callApi } from "../common/api.js";
+import { describe, learnFrom } from "../common/attributes.js";
+import { cover } from "../common/cover.js";
 import { byId, h, inputById, render } from "../common/dom.js";
 import { counted } from "../common/format.js";
 import { icon } from "../common/icons.js";
 import { button, empty, problemNotice, prose } from "../common/parts.js";
 import { Query } from "../common/query.js";
-import { describe, learnFrom } from "./attributes.js";
-import { cover } from "./cover.js";
 
 const LIMIT = 40;
 const TYPING_PAUSE = 150;

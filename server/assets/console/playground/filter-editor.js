@@ -1,9 +1,6 @@
 // Two ways to edit one filter: a condition at a time, or as JSON.
 
-import { byId, h, render } from "../common/dom.js";
-import { icon } from "../common/icons.js";
-import { notice } from "../common/parts.js";
-import { attributeNames, valuesOf } from "./attributes.js";
+import { attributeNames, valuesOf } from "../common/attributes.js";
 import {
   OPERATORS,
   conditionsOf,
@@ -12,7 +9,10 @@ import {
   isObject,
   operandFrom,
   withCondition,
-} from "./conditions.js";
+} from "../common/conditions.js";
+import { byId, h, render } from "../common/dom.js";
+import { icon } from "../common/icons.js";
+import { notice } from "../common/parts.js";
 
 const TYPING_PAUSE = 400;
 

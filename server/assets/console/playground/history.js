@@ -1,9 +1,9 @@
 // The items that the pretended visitor has liked or disliked, oldest first.
 
+import { cover } from "../common/cover.js";
 import { announce, byId, h, render } from "../common/dom.js";
 import { icon } from "../common/icons.js";
 import { heading } from "../common/parts.js";
-import { cover } from "./cover.js";
 
 export class History {
   #entries = new Map();

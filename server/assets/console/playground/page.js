@@ -1,11 +1,11 @@
 // The playground: joins the catalogue, the history and the options into a request.
 
 import { apiNeedsKey } from "../common/api.js";
+import { shownFields } from "../common/attributes.js";
 import { byId, inputById, render } from "../common/dom.js";
 import { adminKey, apiKey } from "../common/keys.js";
 import { keyGate } from "../common/parts.js";
 import { readiness, readinessChanges, readinessGate } from "../common/readiness.js";
-import { shownFields } from "./attributes.js";
 import { Catalogue } from "./catalogue.js";
 import { FilterEditor } from "./filter-editor.js";
 import { History } from "./history.js";

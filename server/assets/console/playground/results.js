@@ -1,12 +1,12 @@
 // The recommendations: one list, or those of two generations side by side.
 
 import { callAdmin, callApi } from "../common/api.js";
+import { describe } from "../common/attributes.js";
 import { announce, byId, h, render } from "../common/dom.js";
 import { counted, duration, modelName } from "../common/format.js";
 import { adminKey } from "../common/keys.js";
 import { badge, button, empty, heading, notice, problemNotice } from "../common/parts.js";
 import { Query } from "../common/query.js";
-import { describe } from "./attributes.js";
 import { card, signalLegend } from "./card.js";
 import { drawCurl } from "./curl.js";
 

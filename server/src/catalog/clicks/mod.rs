@@ -1,7 +1,26 @@
-//! How often each placement was served and clicked.
+//! What placements served, and what came of it: clicks, purchases and the outcomes of experiments.
+//!
+//! `counter` takes responses and `attribution` takes events. Both write the tables of `sums`,
+//! `placement_users`, `experiment_users` and `trials`, which `report` reads.
 
-mod placements;
+mod attribution;
+mod counter;
+mod experiment_users;
+mod placement_users;
 mod recommendation_id;
+mod removal;
+mod report;
+mod sums;
+#[cfg(test)]
+mod tests;
+mod trials;
 
-pub use placements::{DAYS_ON_RECORD, Placement, Placements, Rate};
-pub(super) use recommendation_id::credit;
+pub use attribution::ATTRIBUTION_DAYS;
+pub(super) use attribution::Attribution;
+pub use counter::{Counter, Served};
+pub use experiment_users::{ArmId, ArmSums, Split};
+pub use removal::forget_old;
+pub(super) use removal::{expire_users, take_user};
+pub use report::{PlacementReport, Rate, wilson};
+pub use sums::DAYS_ON_RECORD;
+pub use trials::{Trial, Trials};

@@ -4,6 +4,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::users::Removal;
+use crate::catalog::clicks;
 use crate::catalog::events::table::{read, select};
 use crate::catalog::{Events, PAGE_EVENTS};
 use crate::store::sql;
@@ -33,6 +34,7 @@ impl Events {
         }
         self.expire_event_log(cutoff.as_millisecond()).await?;
         self.forget_merges(cutoff).await?;
+        clicks::expire_users(&self.database, cutoff).await?;
         Ok(expired)
     }
 }

@@ -6,9 +6,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use crate::catalog::events::write::ROWS_PER_STATEMENT;
+use crate::catalog::user_hash::UserHash;
 use crate::catalog::{Event, Events, PAGE_EVENTS};
 use crate::store::{Transaction, now_millis, sql, timestamp};
 
@@ -43,7 +43,7 @@ struct TombstoneRow {
     merged_into: Option<String>,
 }
 
-/// Those of some users, the earliest first.
+/// Those of some users, by their hashes, the earliest first.
 pub struct Tombstones(HashMap<String, Vec<TombstoneRow>>);
 
 /// Where an event's time came from.
@@ -60,18 +60,22 @@ impl Tombstones {
         transaction: &mut Transaction,
         users: impl Iterator<Item = &'a str>,
     ) -> Result<Self> {
-        let users = Vec::from_iter(BTreeSet::from_iter(users));
+        let hashes = Vec::from_iter(BTreeSet::from_iter(users).into_iter().map(UserHash::of));
+        Self::of_hashes(transaction, &hashes).await
+    }
+
+    /// Each hash must come once.
+    pub async fn of_hashes(transaction: &mut Transaction, users: &[UserHash]) -> Result<Self> {
         let (any, mut found) =
             (sql("SELECT EXISTS (SELECT 1 FROM departures)"), HashMap::<_, Vec<_>>::new());
         if users.is_empty() || !any.value::<bool>(&mut *transaction).await? {
             return Ok(Self(found));
         }
         for users in users.chunks(ROWS_PER_STATEMENT) {
-            let by_hash = by_hash(users);
             let rows = sql("SELECT hash, since, until, heir FROM departures WHERE hash IN");
-            let rows = rows.list(by_hash.keys()).push(" ORDER BY until");
+            let rows = rows.list(users.iter().map(UserHash::hex)).push(" ORDER BY until");
             for row in rows.all::<TombstoneRow>(&mut *transaction).await? {
-                found.entry(by_hash[&row.hash].to_owned()).or_default().push(row);
+                found.entry(row.hash.clone()).or_default().push(row);
             }
         }
         Ok(Self(found))
@@ -80,12 +84,20 @@ impl Tombstones {
     /// The user that the event belongs to now. `None` if it was erased.
     pub fn owner<'a>(&'a self, event: &'a Event, source: TimeSource) -> Option<&'a str> {
         let time = event.time.map_or(i64::MIN, |time| time.as_millisecond());
-        let all = self.0.get(&event.user).into_iter().flatten();
+        if self.0.is_empty() {
+            return Some(&event.user);
+        }
+        Some(self.heir(UserHash::of(&event.user), time, source)?.unwrap_or(&event.user))
+    }
+
+    /// Who has taken over what the user did at that time, if anyone has. `None` if it was erased.
+    pub fn heir(&self, user: UserHash, time: i64, source: TimeSource) -> Option<Option<&str>> {
+        let all = self.0.get(&user.hex()).into_iter().flatten();
         let mut covering = all.filter(|tombstone| tombstone.covers(time, source));
         if covering.clone().any(|tombstone| tombstone.merged_into.is_none()) {
             return None;
         }
-        covering.find_map(|tombstone| tombstone.merged_into.as_deref()).or(Some(&event.user))
+        Some(covering.find_map(|tombstone| tombstone.merged_into.as_deref()))
     }
 }
 
@@ -111,7 +123,7 @@ pub(super) async fn add(
     let inherited = sql("UPDATE departures SET heir = $2 WHERE heir = $1");
     inherited.bind(user).bind(merged_into).execute(&mut *transaction).await?;
 
-    let (hash, mut until) = (hash(user), now_millis());
+    let (hash, mut until) = (UserHash::of(user).hex(), now_millis());
     let last = sql("SELECT until, heir FROM departures WHERE hash = $1 AND since IS NULL
         ORDER BY until DESC LIMIT 1");
     let last: Option<(i64, Option<String>)> = last.bind(&hash).optional(&mut *transaction).await?;
@@ -203,9 +215,5 @@ impl Events {
 }
 
 fn by_hash<'a>(users: &[&'a str]) -> HashMap<String, &'a str> {
-    users.iter().map(|&user| (hash(user), user)).collect()
-}
-
-fn hash(user: &str) -> String {
-    Sha256::digest(user).iter().map(|byte| format!("{byte:02x}")).collect()
+    users.iter().map(|&user| (UserHash::of(user).hex(), user)).collect()
 }

@@ -38,9 +38,12 @@ struct Basket {
     stored: Vec<StoredLine>,
 }
 
-/// Removes the imported rows that were sent live before. The stored event takes a row's identity,
-/// so that the next import knows it even if the alias that they matched by is gone.
-pub async fn drop_sent_live(transaction: &mut Transaction, rows: &mut Vec<EventRow>) -> Result<()> {
+/// Removes and returns the imported rows that were sent live before. The stored event takes a row's
+/// identity, so that the next import knows it even if the alias that they matched by is gone.
+pub async fn take_sent_live(
+    transaction: &mut Transaction,
+    rows: &mut Vec<EventRow>,
+) -> Result<Vec<EventRow>> {
     let narrow = |basket: &mut Basket| {
         basket.leave_out_identical(rows);
         basket.stored.retain(|line| line.is_live != Some(false));
@@ -50,8 +53,7 @@ pub async fn drop_sent_live(transaction: &mut Transaction, rows: &mut Vec<EventR
         mark_imported(transaction, &rows[at], place).await?;
     }
     let mut at = 0..;
-    rows.retain(|_| at.next().is_some_and(|at| !matches.contains_key(&at)));
-    Ok(())
+    Ok(rows.extract_if(.., |_| at.next().is_some_and(|at| matches.contains_key(&at))).collect())
 }
 
 /// Removes and returns the live rows that were imported before. The stored event takes their ids,
@@ -94,12 +96,13 @@ async fn mark_live(
     (moment, arrival): (i64, i64),
 ) -> Result<bool> {
     let update = sql("UPDATE events
-        SET is_live = TRUE, id = COALESCE($4, id), recommendation_id = COALESCE($5, recommendation_id)
+        SET is_live = TRUE, id = COALESCE($4, id), recommendation_id = COALESCE($5, recommendation_id),
+            value = COALESCE(value, $6), credited = COALESCE(credited, $7)
         WHERE user_id = $1 AND moment = $2 AND arrival = $3
             AND NOT EXISTS (SELECT 1 FROM events WHERE id = $4)");
     let update = update.bind(&row.event.user).bind(moment).bind(arrival);
     let update = update.bind(row.event.id.as_ref()).bind(row.event.recommendation_id.as_ref());
-    Ok(update.execute(transaction).await? > 0)
+    Ok(update.bind(row.event.value).bind(row.credited).execute(transaction).await? > 0)
 }
 
 /// For each row that matches, the moment and the arrival of its stored event.

@@ -12,8 +12,11 @@ use crate::catalog::time::instant;
 use crate::error::{ApiError, api_bail, quoted};
 
 pub const MAX_WEIGHT: f64 = 1e6;
-pub const EVENT_FIELDS: [&str; 8] =
-    ["user", "item", "time", "type", "weight", "basket", "id", "recommendation_id"];
+const MAX_VALUE: f64 = 1e12;
+/// Room for the id of a response with the most items.
+pub const MAX_RESPONSE_ID_BYTES: usize = 4096;
+pub const EVENT_FIELDS: [&str; 9] =
+    ["user", "item", "time", "type", "weight", "basket", "id", "recommendation_id", "value"];
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Event {
@@ -32,6 +35,9 @@ pub struct Event {
     pub id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recommendation_id: Option<String>,
+    /// The money that it brought.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value: Option<f64>,
 }
 
 impl Event {
@@ -44,8 +50,8 @@ impl Event {
     }
 
     /// The values are in the order of [`EVENT_FIELDS`].
-    pub fn from_values(values: [Option<&Value>; 8]) -> Result<Self, ApiError> {
-        let [user, item, time, kind, weight, basket, id, recommendation_id] =
+    pub fn from_values(values: [Option<&Value>; EVENT_FIELDS.len()]) -> Result<Self, ApiError> {
+        let [user, item, time, kind, weight, basket, id, recommendation_id, value] =
             values.map(|value| value.filter(|value| !value.is_null()));
         let name = |value: Option<&Value>, what| value.map(|v| name_from(v, what)).transpose();
         Ok(Self {
@@ -56,11 +62,12 @@ impl Event {
             weight: weight.map(weight_from).transpose()?,
             basket: name(basket, "basket")?,
             id: name(id, "id")?,
-            recommendation_id: name(recommendation_id, "recommendation_id")?,
+            recommendation_id: recommendation_id.map(response_id_from).transpose()?,
+            value: value.map(value_from).transpose()?,
         })
     }
 
-    /// A hash of all but the user. It is stored, so it must never change.
+    /// A hash of all but the user and the value. It is stored, so it must never change.
     pub fn digest(&self) -> i64 {
         self.digest_with(self.weight)
     }
@@ -81,13 +88,35 @@ impl Event {
 
 /// Negative for a dislike, and 0 for an impression, which is neither history nor seen.
 pub fn weight_from(value: &Value) -> Result<f64, ApiError> {
+    number_from(value, "weight", MAX_WEIGHT)
+}
+
+/// Negative for a refund.
+pub fn value_from(value: &Value) -> Result<f64, ApiError> {
+    number_from(value, "value", MAX_VALUE)
+}
+
+fn response_id_from(value: &Value) -> Result<String, ApiError> {
+    match value.as_str() {
+        Some(id) if (1..=MAX_RESPONSE_ID_BYTES).contains(&id.len()) && !id.contains('\0') => {
+            Ok(id.to_owned())
+        }
+        Some(_) => api_bail!(
+            InvalidRequest,
+            "recommendation_id must have 1 to {MAX_RESPONSE_ID_BYTES} bytes and no NUL"
+        ),
+        None => name_from(value, "recommendation_id"),
+    }
+}
+
+fn number_from(value: &Value, field: &str, most: f64) -> Result<f64, ApiError> {
     match value.as_f64() {
-        Some(weight) if weight.abs() <= MAX_WEIGHT => Ok(weight),
+        Some(number) if number.abs() <= most => Ok(number),
         _ => {
             let found = quoted(&value.as_str().map_or_else(|| value.to_string(), String::from));
             api_bail!(
                 InvalidRequest,
-                "weight must be a number from -{MAX_WEIGHT} to {MAX_WEIGHT}, not {found}"
+                "{field} must be a number from -{most} to {most}, not {found}"
             )
         }
     }

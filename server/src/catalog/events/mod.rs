@@ -10,7 +10,9 @@ pub(super) mod table;
 mod weights;
 pub(super) mod write;
 
-pub use event::{EVENT_FIELDS, Event, MAX_WEIGHT, weight_from};
+#[cfg(test)]
+pub(super) use event::MAX_RESPONSE_ID_BYTES;
+pub use event::{EVENT_FIELDS, Event, MAX_WEIGHT, value_from, weight_from};
 pub use event_log::{EarlierLike, EventDelta, Links};
 pub use snapshot::EventSnapshot;
 pub use table::{EARLIEST, EventPosition, Events, PAGE_EVENTS, StoredEvent};

@@ -9,7 +9,7 @@ pub const PAGE_EVENTS: u32 = 500;
 /// The moment of an event that has no time, and follows none that has.
 pub const EARLIEST: i64 = i64::MIN + 1;
 pub(super) const COLUMNS: &str =
-    "user_id, moment, arrival, item, time, kind, weight, basket, id, recommendation_id";
+    "user_id, moment, arrival, item, time, kind, weight, basket, id, recommendation_id, value";
 
 #[derive(Clone)]
 pub struct Events {
@@ -36,7 +36,8 @@ pub struct StoredEvent {
 }
 
 type Text = Option<String>;
-type EventTuple = (String, i64, i64, String, Option<i64>, Text, Option<f64>, Text, Text, Text);
+type Real = Option<f64>;
+type EventTuple = (String, i64, i64, String, Option<i64>, Text, Real, Text, Text, Text, Real);
 
 impl Events {
     pub fn new(database: &Database) -> Self {
@@ -100,9 +101,9 @@ pub async fn read(query: Sql<'_>, database: &Database) -> Result<Vec<StoredEvent
 }
 
 fn stored(
-    (user, moment, arrival, item, time, kind, weight, basket, id, recommendation_id): EventTuple,
+    (user, moment, arrival, item, time, kind, weight, basket, id, recommendation_id, value): EventTuple,
 ) -> StoredEvent {
     let time = time.map(timestamp);
-    let event = Event { user, item, time, kind, weight, basket, id, recommendation_id };
+    let event = Event { user, item, time, kind, weight, basket, id, recommendation_id, value };
     StoredEvent { event, place: EventPosition { moment, arrival } }
 }

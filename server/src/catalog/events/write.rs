@@ -26,6 +26,8 @@ pub struct EventRow {
     pub log_offset: i64,
     /// Set when a merge moves the event, so that a snapshot can follow it.
     pub merge_number: Option<i64>,
+    /// How much of its value is credited to a placement. `None` if the event is not.
+    pub credited: Option<f64>,
 }
 
 /// An event from a file.
@@ -47,7 +49,8 @@ pub struct RatedRow {
 impl EventRow {
     pub fn new(event: Event, place: EventPosition, is_live: Option<bool>) -> Self {
         let digest = event.digest();
-        Self { event, place, digest, occurrence: 0, is_live, log_offset: 0, merge_number: None }
+        let (occurrence, log_offset, merge_number, credited) = Default::default();
+        Self { event, place, digest, occurrence, is_live, log_offset, merge_number, credited }
     }
 
     /// Whether its weight comes from a rating.
@@ -65,7 +68,7 @@ impl EventRow {
         stored.bind(user).bind(self.digest).bind(self.occurrence).value(transaction).await
     }
 
-    fn params(&self) -> [Param<'_>; 15] {
+    fn params(&self) -> [Param<'_>; 17] {
         let Self { event, place, .. } = self;
         [
             (&event.user).into(),
@@ -78,11 +81,13 @@ impl EventRow {
             event.basket.as_ref().into(),
             event.id.as_ref().into(),
             event.recommendation_id.as_ref().into(),
+            event.value.into(),
             self.digest.into(),
             self.occurrence.into(),
             self.is_live.into(),
             self.log_offset.into(),
             self.merge_number.into(),
+            self.credited.into(),
         ]
     }
 }
@@ -117,8 +122,8 @@ pub async fn insert<'a>(
     let mut added = Vec::new();
     for rows in rows.chunks(ROWS_PER_STATEMENT) {
         let insert = sql(format!(
-            "INSERT INTO events ({COLUMNS}, digest, occurrence, is_live, log_offset, merge_number)
-             VALUES"
+            "INSERT INTO events
+             ({COLUMNS}, digest, occurrence, is_live, log_offset, merge_number, credited) VALUES"
         ));
         let insert = (insert.rows(rows.iter().map(EventRow::params)))
             .push(" ON CONFLICT DO NOTHING RETURNING arrival")
@@ -130,6 +135,27 @@ pub async fn insert<'a>(
     Ok(added)
 }
 
+/// Gives the stored events of imported rows the values that those have. Returns the user and the
+/// moment of each that has changed.
+pub async fn correct_values(
+    transaction: &mut Transaction,
+    rows: &[&EventRow],
+) -> Result<Vec<(String, i64)>> {
+    let mut changed = Vec::new();
+    for rows in rows.chunks(ROWS_PER_STATEMENT) {
+        let values = rows.iter().map(|EventRow { event, digest, occurrence, .. }| {
+            [Param::from(&event.user), (*digest).into(), (*occurrence).into(), event.value.into()]
+        });
+        let update = (sql("UPDATE events SET value = column4 FROM (VALUES").rows(values))
+            .push(") AS corrected WHERE user_id = column1 AND digest = column2")
+            .push(" AND occurrence = column3 AND (value IS NULL OR value <> column4)")
+            .push(" RETURNING user_id, moment")
+            .kept_if(rows.len() == ROWS_PER_STATEMENT);
+        changed.extend(update.all::<(String, i64)>(&mut *transaction).await?);
+    }
+    Ok(changed)
+}
+
 /// Returns the rows that were still there.
 pub async fn delete(
     transaction: &mut Transaction,
@@ -138,10 +164,17 @@ pub async fn delete(
     let mut deleted = Vec::new();
     for (event, place) in events {
         let delete = sql("DELETE FROM events WHERE user_id = $1 AND moment = $2 AND arrival = $3
-            RETURNING digest, is_live, log_offset");
+            RETURNING digest, is_live, log_offset, credited");
         let delete = delete.bind(&event.user).bind(place.moment).bind(place.arrival);
-        if let Some((digest, is_live, log_offset)) = delete.optional(&mut *transaction).await? {
-            deleted.push(EventRow { digest, log_offset, ..EventRow::new(event, place, is_live) });
+        if let Some((digest, is_live, log_offset, credited)) =
+            delete.optional(&mut *transaction).await?
+        {
+            deleted.push(EventRow {
+                digest,
+                log_offset,
+                credited,
+                ..EventRow::new(event, place, is_live)
+            });
         }
     }
     add_to_count(transaction, -(deleted.len() as i64)).await?;

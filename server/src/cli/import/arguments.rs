@@ -8,7 +8,7 @@ use encoding_rs::Encoding;
 
 use crate::cli::settings::Settings;
 use crate::import::spelling::Convention;
-use crate::import::{EventFields, Files, RatingField, RatingScale};
+use crate::import::{EventFields, Files, OptionalField, RatingScale};
 
 #[derive(Args)]
 pub struct FileArguments {
@@ -69,10 +69,13 @@ pub struct FieldArguments {
     weight_field: Option<String>,
     /// Low ratings become dislikes, and high ones likes; `none` ignores them [default: rating, or another usual name]
     #[arg(long, value_name = "F|none")]
-    rating_field: Option<RatingField>,
+    rating_field: Option<OptionalField>,
     /// The lowest and the highest rating [default: what each file's ratings show]
     #[arg(long, value_name = "1-5", allow_hyphen_values = true)]
     rating_scale: Option<RatingScale>,
+    /// The money that a line brought; `none` ignores it [default: a line's total, or its price times its quantity]
+    #[arg(long, value_name = "F|none")]
+    value_field: Option<OptionalField>,
     /// What the lines of one order share [default: basket, or another usual name]
     #[arg(long, value_name = "F")]
     basket_field: Option<String>,
@@ -115,6 +118,7 @@ impl From<FieldArguments> for EventFields {
             basket: arguments.basket_field,
             id: arguments.id_field,
             rating: arguments.rating_field.unwrap_or_default(),
+            value: arguments.value_field.unwrap_or_default(),
             rating_scale: arguments.rating_scale,
             fixed_kind: arguments.kind,
         }

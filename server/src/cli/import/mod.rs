@@ -37,12 +37,17 @@ pub enum ImportCommand {
     /// Add events from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, gzipped or not
     Events {
         #[command(flatten)]
-        fields: FieldArguments,
+        fields: Box<FieldArguments>,
         #[command(flatten)]
         files: FileArguments,
     },
     /// Add the tombstones of erased and merged users that `export departures` wrote, after their events
     Departures {
+        /// `-` is standard input
+        file: PathBuf,
+    },
+    /// Save the placements that `export placements` wrote, after the items
+    Placements {
         /// `-` is standard input
         file: PathBuf,
     },
@@ -73,7 +78,7 @@ pub async fn run(settings: &Settings, output: Output, command: ImportCommand) ->
         ImportCommand::Events { fields, files } => {
             let import = EventImport {
                 files: files.within(settings),
-                fields: fields.into(),
+                fields: (*fields).into(),
                 kept_from: settings.events_kept_from(),
             };
             let database = open(&import.files).await?;
@@ -83,6 +88,13 @@ pub async fn run(settings: &Settings, output: Output, command: ImportCommand) ->
                 wait_for_server(&database, &dir).await?;
             }
             output.print(&imported, || describe_events(&imported))
+        }
+        ImportCommand::Placements { file } => {
+            let (rows, changed) =
+                import::import_placements(&Database::open(&dir).await?, &file).await?;
+            output.print(&serde_json::json!({"rows": rows, "changed": changed}), || {
+                format!("{rows} placements: {changed} changed")
+            })
         }
         ImportCommand::Departures { file } => {
             let (rows, added) =

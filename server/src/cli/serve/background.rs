@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::disk_reserve;
 use super::startup::despite_full_disk;
-use crate::catalog::Catalog;
+use crate::catalog::{self, Catalog};
 use crate::cli::job::watch;
 use crate::cli::settings::Settings;
 use crate::generation::registry::Registry;
@@ -22,7 +22,10 @@ use crate::store::{DataDir, Database};
 
 const SCHEDULE_POLL: Duration = Duration::from_millis(250);
 const EXPIRE_EVERY: Duration = Duration::from_secs(3600);
-const STORE_COUNTS_EVERY: Duration = Duration::from_secs(5);
+const STORE_COUNTS_EVERY: Duration = Duration::from_secs(1);
+const FOLLOW_PLACEMENTS_EVERY: Duration = Duration::from_millis(250);
+const FORGET_COUNTS_EVERY: Duration = Duration::from_secs(10);
+const PAUSE_IN_FORGETTING: Duration = Duration::from_millis(100);
 
 /// Runs for ever.
 pub async fn run(settings: &Settings, server: &Components, database: &Database, dir: &DataDir) {
@@ -32,7 +35,19 @@ pub async fn run(settings: &Settings, server: &Components, database: &Database, 
         disk_reserve::keep(dir),
         repeat("store the counts of placements", || async {
             sleep(STORE_COUNTS_EVERY).await;
-            server.recommender.placements.store().await
+            server.placer.counter.store().await
+        }),
+        repeat("follow the placements", || async {
+            sleep(FOLLOW_PLACEMENTS_EVERY).await;
+            server.recommender.tidy();
+            server.placer.follow().await
+        }),
+        repeat("remove old counts", || async {
+            sleep(FORGET_COUNTS_EVERY).await;
+            while catalog::forget_old(database).await? {
+                sleep(PAUSE_IN_FORGETTING).await;
+            }
+            Ok(())
         }),
         repeat("erase old events", || async {
             sleep(EXPIRE_EVERY).await;

@@ -133,7 +133,7 @@ pub async fn run(
     };
     restart.disarm();
     let leaving = async {
-        server.recommender.placements.store().await?;
+        server.placer.counter.store().await?;
         Members::new(&database, &dir).leave(MemberRole::Replica).await
     };
     if !matches!(timeout(TIME_TO_LEAVE, leaving).await, Ok(Ok(()))) {

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 
 use super::disk_reserve;
 use super::files::StartupImports;
+use crate::budget::Ledger;
 use crate::budget::ModelNeeds;
 use crate::catalog::Catalog;
 use crate::cli::doctor::{has_gpu, try_apart};
@@ -22,6 +23,7 @@ use crate::http::{Components, JobDefaults, Keys};
 use crate::inference::{self, ModelChoice};
 use crate::jobs::Supervisor;
 use crate::metrics::Metrics;
+use crate::placement::Placer;
 use crate::recommend::Recommender;
 use crate::serving::{GenerationManager, integrity};
 use crate::store::{DataDir, Database, Lock, LockKind, files};
@@ -149,10 +151,13 @@ pub async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> R
     let manager = Arc::new(GenerationManager::new(database, &dir, budget, device, weights).await?);
     let (metrics, share) = (Arc::new(Metrics::new()?), budget.split().serving);
     let recommender = Recommender::new(manager.clone(), database, policy, share, metrics.clone())?;
+    let request_memory = Ledger::new(share.request_bytes);
     let job_defaults = JobDefaults { model: settings.choice(), events: settings.event_choice() };
     Ok(Components {
         manager,
         recommender: Arc::new(recommender),
+        placer: Arc::new(Placer::open(database, &request_memory).await?),
+        request_memory,
         supervisor: Supervisor::new(database, settings.for_worker()?)?,
         keys: Arc::new(keys),
         metrics,

@@ -2,6 +2,6 @@
 
 pub mod authorize;
 pub mod cors;
-mod loopback;
+pub mod loopback;
 pub mod observe;
 pub mod unread_body;

@@ -19,6 +19,7 @@ use crate::http::body::{
 };
 use crate::http::paging::{Paging, PagingParams};
 use crate::http::problem::ApiResult;
+use crate::placement::Placer;
 use crate::recommend::{Name, Recommender};
 
 /// One transaction holds them all, and other writers wait for it.
@@ -117,7 +118,7 @@ pub async fn erase_user(
 ) -> ApiResult {
     let user = user?.0;
     memory.grow(u64::from(PAGE_EVENTS) * EVENT_BYTES / 4)?;
-    let erased = store.take_from(&user, None).await?;
+    let erased = store.erase(&user).await?;
     respond(&Erased { id: user, deleted: true, events_deleted: erased }, memory)
 }
 
@@ -134,6 +135,8 @@ pub async fn erase_user(
 )]
 pub async fn merge_user(
     State(store): State<Events>,
+    State(recommender): State<Arc<Recommender>>,
+    State(placer): State<Arc<Placer>>,
     RequestMemory(mut memory): RequestMemory,
     user: PathOf<String>,
     body: Body,
@@ -141,7 +144,12 @@ pub async fn merge_user(
     let Name(user) = json!(user?.0).try_into()?;
     let Merge { from: Name(from) } = read_json(body, &mut memory).await?;
     memory.grow(u64::from(PAGE_EVENTS) * EVENT_BYTES / 4)?;
-    let moved = if from == user { 0 } else { store.take_from(&from, Some(&user)).await? };
+    // A user who was served a moment ago has an arm already.
+    if placer.counter.has_pending_arm(&user) {
+        placer.counter.store().await?;
+    }
+    let weights = recommender.event_weights();
+    let moved = if from == user { 0 } else { store.merge(&from, &user, &weights).await? };
     respond(&Merged { id: user, events_merged: moved }, memory)
 }
 

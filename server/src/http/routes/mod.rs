@@ -1,6 +1,7 @@
 //! Every route, with the key that it takes. No route exists outside this table.
 
 mod events;
+mod experiments;
 mod generations;
 mod health;
 mod items;
@@ -10,7 +11,9 @@ mod metrics;
 mod pages;
 mod placements;
 mod recommend;
+mod report;
 mod schemas;
+mod similar;
 mod status;
 
 pub use pages::OpenApiJson;
@@ -24,7 +27,7 @@ pub fn routes() -> Vec<Route> {
     vec![
         route(Api, declared!(recommend::recommend)),
         route(Api, declared!(recommend::recommend_batch)),
-        route(Api, declared!(recommend::similar)),
+        route(Api, declared!(similar::similar)),
         route(Api, declared!(recommend::search)),
         route(Api, declared!(items::get_item)),
         route(Admin, declared!(items::list_items)),
@@ -44,7 +47,18 @@ pub fn routes() -> Vec<Route> {
         route(Admin, declared!(generations::activate)),
         route(Admin, declared!(status::status)),
         route(Admin, declared!(memory::memory_history)),
-        route(Admin, declared!(placements::placements)),
+        route(Admin, declared!(report::placements)),
+        route(Admin, declared!(placements::get_placement)),
+        route(Admin, declared!(placements::put_placement)),
+        route(Admin, declared!(placements::delete_placement)),
+        route(Admin, declared!(placements::placement_versions)),
+        route(Admin, declared!(placements::restore_placement)),
+        route(Admin, declared!(placements::preview_placement)),
+        route(Admin, declared!(experiments::experiments)),
+        route(Admin, declared!(experiments::get_experiment)),
+        route(Admin, declared!(experiments::start_experiment)),
+        route(Admin, declared!(experiments::stop_experiment)),
+        route(Admin, declared!(experiments::delete_experiment)),
         route(Open, declared!(health::livez)),
         route(Open, declared!(health::readyz)),
         route(Open, declared!(metrics::metrics)),

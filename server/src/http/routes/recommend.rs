@@ -6,44 +6,21 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use serde::Deserialize;
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use utoipa::{IntoParams, ToSchema};
 
 use super::schemas;
 use crate::budget::REQUEST_BYTES;
-use crate::catalog::no_such_item;
-use crate::error::{ErrorCode, api_bail};
-use crate::http::body::{
-    PathOf, QueryOf, RequestMemory, parse_json, read_json, respond, respond_with,
-};
+use crate::error::api_bail;
+use crate::http::body::{QueryOf, RequestMemory, parse_json, read_json, respond, respond_with};
 use crate::http::problem::ApiResult;
 use crate::http::services::Recommendations;
 use crate::metrics::Metrics;
-use crate::recommend::{Found, Name, Request, Response, Strategy};
+use crate::recommend::{Found, MAX_IDS, Name, Request, Response};
 
 const MAX_BATCH: usize = 1000;
 const MAX_FOUND: usize = 100;
-
-#[derive(Deserialize, IntoParams)]
-#[serde(deny_unknown_fields)]
-#[into_params(parameter_in = Query)]
-pub struct Similar {
-    #[param(minimum = 1, maximum = 1000, default = 10)]
-    limit: Option<usize>,
-    #[param(maximum = 10_000)]
-    offset: Option<usize>,
-    /// As JSON.
-    filter: Option<String>,
-    /// Attributes to return, separated by commas.
-    fields: Option<String>,
-    strategy: Option<Strategy>,
-    fallback: Option<bool>,
-    /// A kept generation, by id or label.
-    generation: Option<String>,
-    /// The widget's name, for the report of clicks.
-    placement: Option<String>,
-}
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -62,6 +39,8 @@ struct Batch {
     /// Up to 1,000, each a `RecommendRequest`.
     #[schema(value_type = Vec<Value>)]
     requests: Vec<Box<RawValue>>,
+    /// Show no item twice. Earlier requests choose first.
+    distinct: Option<bool>,
 }
 
 /// A page of recommendations
@@ -84,8 +63,8 @@ pub async fn recommend(
     body: Body,
 ) -> ApiResult {
     let request = read_json(body, &mut memory).await?;
-    let (mut response, memory) = service.recommend(request, &headers, memory).await?;
-    service.count_as_served(&mut response);
+    let (mut response, assignment, memory) = service.recommend(request, &headers, memory).await?;
+    service.count_as_served(&assignment, &mut response);
     respond(&response, memory)
 }
 
@@ -106,20 +85,34 @@ pub async fn recommend_batch(
     headers: HeaderMap,
     body: Body,
 ) -> ApiResult {
-    let Batch { requests } = read_json(body, &mut memory).await?;
+    let Batch { requests, distinct } = read_json(body, &mut memory).await?;
     if requests.len() > MAX_BATCH {
         api_bail!(TooLarge, "requests has {} entries, and may have {MAX_BATCH}", requests.len());
     }
     metrics.batch_size.observe(requests.len() as f64);
-    let mut json = br#"{"responses":["#.to_vec();
+    let (mut json, mut shown) = (br#"{"responses":["#.to_vec(), Vec::<Name>::new());
     for (at, request) in requests.iter().enumerate() {
         let answer = async {
-            let request = parse_json(request.get().as_bytes())?;
+            let mut request: Request = parse_json(request.get().as_bytes())?;
+            if !shown.is_empty() {
+                let exclude = request.exclude.get_or_insert_default();
+                if exclude.len() + shown.len() > MAX_IDS {
+                    api_bail!(
+                        TooLarge,
+                        "with distinct, exclude and the items of the earlier pages may be {MAX_IDS} in all"
+                    );
+                }
+                exclude.extend(shown.iter().cloned());
+            }
             service.recommend(request, &headers, memory.beside(REQUEST_BYTES)?).await
         };
         let text = match answer.await {
-            Ok((mut response, _memory)) => {
-                service.count_as_served(&mut response);
+            Ok((mut response, assignment, _memory)) => {
+                service.count_as_served(&assignment, &mut response);
+                for item in response.items.iter().filter(|_| distinct == Some(true)) {
+                    memory.grow(2 * (size_of::<Name>() * 2 + item.id.len()) as u64)?;
+                    shown.push(Name(item.id.clone()));
+                }
                 serde_json::to_vec(&response).map_err(anyhow::Error::from)?
             }
             Err(problem) => json!({"error": problem.details()}).to_string().into_bytes(),
@@ -130,46 +123,6 @@ pub async fn recommend_batch(
     }
     json.extend(b"]}");
     Ok(respond_with(json, memory))
-}
-
-/// Items like one item
-#[utoipa::path(
-    get,
-    path = "/v1/items/{id}/similar",
-    tag = "Recommend",
-    params(("id" = String, Path, description = "An id or an alias", example = "mug-1"), Similar),
-    responses((status = 200, description = "The page", body = Response)),
-)]
-pub async fn similar(
-    State(service): State<Arc<Recommendations>>,
-    RequestMemory(memory): RequestMemory,
-    headers: HeaderMap,
-    id: PathOf<String>,
-    query: QueryOf<Similar>,
-) -> ApiResult {
-    let (id, Similar { limit, offset, filter, fields, strategy, fallback, generation, placement }) =
-        (id?.0, query?.0);
-    let filter = filter.as_deref().map(serde_json::from_str).transpose();
-    let request = Request {
-        history: Some(vec![id.into()]),
-        filter: filter.map_err(|error| {
-            ErrorCode::InvalidRequest.because(format!("filter is not valid JSON: {error}"))
-        })?,
-        fields: fields.map(|fields| fields.split(',').map(|name| name.trim().to_owned()).collect()),
-        generation: generation.map(Name),
-        limit,
-        placement: placement.map(|name| Value::from(name).try_into()).transpose()?,
-        offset,
-        strategy,
-        fallback,
-        ..Request::default()
-    };
-    let (mut response, memory) = service.recommend(request, &headers, memory).await?;
-    if let Some(id) = response.unknown_items.first() {
-        return Err(no_such_item(id).into());
-    }
-    service.count_as_served(&mut response);
-    respond(&response, memory)
 }
 
 /// Find items by their words

@@ -59,6 +59,9 @@ pub struct NewEvent {
     id: Option<Name>,
     /// That of the response in which the user clicked the item.
     recommendation_id: Option<Name>,
+    /// The money that it brought. Negative for a refund.
+    #[schema(minimum = -1e12, maximum = 1e12)]
+    value: Option<f64>,
 }
 
 /// RFC 3339, or Unix seconds or milliseconds.

@@ -9,8 +9,8 @@ use crate::import::spelling::{Convention, ambiguous_amount, amount, date, date_i
 
 /// How databases and data frames write a missing value. As a user, it would join all guests.
 pub const NULLS: [&str; 5] = ["NULL", "\\N", "NaN", "nan", "NaT"];
-/// What else stands for a missing rating, in any case.
-const NO_RATING: [&str; 6] = ["", "null", "none", "na", "n/a", "-"];
+/// What else stands for a missing number, in any case.
+const NO_NUMBER: [&str; 6] = ["", "null", "none", "na", "n/a", "-"];
 
 /// The time in a form that an event takes, and whether the text lacks an offset.
 pub fn time_in(text: &str, is_date: bool, order: Option<Convention>) -> Result<(Value, bool)> {
@@ -48,9 +48,6 @@ pub fn number_in(text: &str, decimal: Option<Convention>) -> Result<Option<Value
 
 /// `None` if the row is not rated.
 pub fn rating_in(value: &Value, decimal: Option<Convention>) -> Result<Option<f64>> {
-    let is_missing = |text: &str| {
-        NULLS.contains(&text) || NO_RATING.iter().any(|word| text.eq_ignore_ascii_case(word))
-    };
     let rating = match value {
         Value::Null => return Ok(None),
         Value::String(text) if is_missing(text.trim()) => return Ok(None),
@@ -63,6 +60,10 @@ pub fn rating_in(value: &Value, decimal: Option<Convention>) -> Result<Option<f6
             "the rating {found} is not a number; to ignore the column, pass --rating-field none"
         )
     })
+}
+
+pub fn is_missing(number: &str) -> bool {
+    NULLS.contains(&number) || NO_NUMBER.iter().any(|word| number.eq_ignore_ascii_case(word))
 }
 
 fn plain_number(text: &str) -> Option<Value> {

@@ -70,6 +70,8 @@ pub const USUAL_NAMES: [&[&str]; FIELDS] = [
     &["basket", "basketid", "orderid", "invoice", "invoiceno", "transactionid"],
     &[],
     &["recommendationid"],
+    // The value may take several columns.
+    &[],
     &[
         "rating",
         "stars",
@@ -97,22 +99,24 @@ pub struct EventFields {
     pub weight: Option<String>,
     pub basket: Option<String>,
     pub id: Option<String>,
-    pub rating: RatingField,
+    pub rating: OptionalField,
+    pub value: OptionalField,
     /// By default, each file's ratings show it.
     pub rating_scale: Option<RatingScale>,
     /// The type of every event.
     pub fixed_kind: Option<String>,
 }
 
+/// One that is found by its usual names, unless a flag names it or says `none`.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub enum RatingField {
+pub enum OptionalField {
     #[default]
     Usual,
     Named(String),
     Ignored,
 }
 
-impl FromStr for RatingField {
+impl FromStr for OptionalField {
     type Err = Infallible;
 
     fn from_str(name: &str) -> Result<Self, Infallible> {

@@ -10,8 +10,9 @@ use super::fields::{
     BASKET, FIELDS, ID, ITEM, RATING, SHOPIFY_ITEM, TIME, TYPE, USER, USUAL_NAMES, WEIGHT,
     field_name,
 };
-use super::{EventFields, ImportedEvents, RatingField};
-use crate::catalog::{Attributes, EVENT_FIELDS, Event, time, usual_name};
+use super::value::ValueColumns;
+use super::{EventFields, ImportedEvents, OptionalField};
+use crate::catalog::{Attributes, EVENT_FIELDS, Event, time, usual_name, value_from};
 use crate::error::quoted;
 use crate::import::formats::Typing;
 use crate::import::spelling::{Convention, Evidence, date, name_without_apostrophe};
@@ -27,6 +28,7 @@ pub struct ColumnMapping<'a> {
     /// They are still read, since an earlier import may have stored the rows by them.
     ignores_ratings: bool,
     columns: [Option<String>; FIELDS],
+    value: ValueColumns<'a>,
     unused: Vec<String>,
 }
 
@@ -40,12 +42,12 @@ impl<'a> ColumnMapping<'a> {
     pub fn new(fields: &'a EventFields) -> Self {
         let EventFields { user, item, time, kind, weight, basket, id, .. } = fields;
         let mut named =
-            [user, item, time, kind, weight, basket, id, &None, &None].map(Option::as_deref);
+            [user, item, time, kind, weight, basket, id, &None, &None, &None].map(Option::as_deref);
         named[RATING] = match &fields.rating {
-            RatingField::Named(name) => Some(name),
+            OptionalField::Named(name) => Some(name),
             _ => usual_name(USUAL_NAMES[RATING], named[WEIGHT].into_iter()),
         };
-        let (ignores_ratings, rating) = (fields.rating == RatingField::Ignored, named[RATING]);
+        let (ignores_ratings, rating) = (fields.rating == OptionalField::Ignored, named[RATING]);
         let has_no_weights =
             named[WEIGHT].take_if(|name| !ignores_ratings && rating == Some(name)).is_some();
         Self {
@@ -54,6 +56,7 @@ impl<'a> ColumnMapping<'a> {
             has_no_weights,
             ignores_ratings,
             columns: Default::default(),
+            value: ValueColumns::new(&fields.value),
             unused: Vec::new(),
         }
     }
@@ -90,6 +93,9 @@ impl<'a> ColumnMapping<'a> {
                 self.unused.push(name.clone());
             }
         }
+        let all = self.unused.iter().chain(values.keys()).map(String::as_str);
+        let others = all.filter(|name| self.columns.iter().flatten().all(|column| column != name));
+        self.value.learn(others, is_own_form);
         self.require(|field| {
             field <= ITEM || typing == Typing::Cells && self.named[field].is_some()
         })
@@ -105,7 +111,7 @@ impl<'a> ColumnMapping<'a> {
     }
 
     pub fn parse(
-        &self,
+        &mut self,
         mut values: Attributes,
         order: Option<Convention>,
         decimal: Option<Convention>,
@@ -140,7 +146,10 @@ impl<'a> ColumnMapping<'a> {
         }
         let mut fields = std::array::from_fn(|field| self.value(field, &values));
         fields[TYPE] = self.fixed_kind.as_ref().or(fields[TYPE]);
-        Ok(ParsedRow { event: Event::from_values(fields)?, has_local_time, rating })
+        let mut event = Event::from_values(fields)?;
+        let value = self.value.read(&values, &event, decimal)?;
+        event.value = value.map(|value| value_from(&value.into())).transpose()?;
+        Ok(ParsedRow { event, has_local_time, rating })
     }
 
     /// `None` if there is none, or its ratings are ignored.
@@ -162,6 +171,8 @@ impl<'a> ColumnMapping<'a> {
                 unused.push(name);
             }
         }
+        imported.fields.extend(self.value.report()?.map(|columns| ("value".into(), columns)));
+        unused.retain(|name| self.value.used().all(|used| used != *name));
         unused.retain(|name| !imported.unused_columns.contains(name));
         imported.unused_columns.extend(unused.into_iter().cloned());
         Ok(())

@@ -9,11 +9,12 @@ mod reader;
 mod sort;
 #[cfg(test)]
 mod tests;
+mod value;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-pub use fields::{EventFields, RatingField};
+pub use fields::{EventFields, OptionalField};
 pub use options::{EventImport, ImportedEvents};
 pub use ratings::RatingScale;
 use tokio::runtime::Handle;

@@ -117,8 +117,9 @@ impl<'a> EventReader<'a> {
         self.sorter.push(&row, is_exported)
     }
 
-    fn parse(&self, values: Attributes) -> Result<ParsedRow> {
-        let row = self.mapping.parse(values, self.date_order(), self.import.files.decimal)?;
+    fn parse(&mut self, values: Attributes) -> Result<ParsedRow> {
+        let order = self.date_order();
+        let row = self.mapping.parse(values, order, self.import.files.decimal)?;
         if let Some((scale, rating)) = self.import.fields.rating_scale.zip(row.rating) {
             scale.check(rating)?;
         }

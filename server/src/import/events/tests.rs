@@ -99,7 +99,7 @@ fn scale(scale: &str) -> EventFields {
 #[tokio::test]
 async fn a_time_with_no_offset_does_not_bring_an_erased_user_back() {
     let store = Store::new().await;
-    store.events.take_from("ann", None).await.unwrap();
+    store.events.erase("ann").await.unwrap();
     let (day, exact) = (in_hours(13).strftime("%F"), in_hours(1));
     let rows = format!(
         "ann,tokyo,{}\nann,day,{day}\nann,later,{}\nann,exact,{exact}",
@@ -113,7 +113,7 @@ async fn a_time_with_no_offset_does_not_bring_an_erased_user_back() {
 #[tokio::test]
 async fn parquets_timestamps_with_no_zone_have_no_offset() {
     let store = Store::new().await;
-    store.events.take_from("1", None).await.unwrap();
+    store.events.erase("1").await.unwrap();
     let an_hour_before = "2026-01-01T23:00:00Z".parse::<Timestamp>().unwrap().as_millisecond();
     let backdate = sql("UPDATE departures SET until = $1").bind(an_hour_before);
     backdate.execute(&store.database).await.unwrap();
@@ -130,7 +130,7 @@ async fn erased_events_with_times_ahead_stay_out_and_a_user_who_returns_does_not
     store.import(&format!("user,item,time\n{rows}")).await;
     let export = store.export().await;
     for _ in 0..2 {
-        store.events.take_from("ann", None).await.unwrap();
+        store.events.erase("ann").await.unwrap();
     }
     assert_eq!(store.import(&export).await.erased, 3);
 
@@ -144,14 +144,14 @@ async fn erased_events_with_times_ahead_stay_out_and_a_user_who_returns_does_not
 #[tokio::test]
 async fn a_time_with_no_offset_follows_a_merge_and_is_erased_with_the_user() {
     let store = Store::new().await;
-    store.events.take_from("visitor", Some("ann")).await.unwrap();
+    store.events.merge("visitor", "ann", &EventWeights::default()).await.unwrap();
     let (live, tokyo) = (local(1), local(8));
     let time = format!("{live}Z");
     store.send(json!([{"user": "visitor", "item": "live", "time": time}])).await;
     let file = format!("user,item,time\nvisitor,tokyo,{tokyo}\nvisitor,live,{live}");
     store.import(&file).await;
     assert_eq!(store.owners().await, ["ann tokyo", "visitor live"]);
-    store.events.take_from("ann", None).await.unwrap();
+    store.events.erase("ann").await.unwrap();
     assert_eq!(store.import(&file).await.erased, 1);
     assert_eq!(store.owners().await, ["visitor live"]);
 }
@@ -191,10 +191,10 @@ async fn other_flags_correct_ratings_also_after_a_merge_or_a_move() {
     moved.import(RATINGS).await;
     assert_eq!(moved.weights().await, RATED);
 
-    store.events.take_from("ann", Some("bob")).await.unwrap();
+    store.events.merge("ann", "bob", &EventWeights::default()).await.unwrap();
     store.import_with(RATINGS, scale("1-9")).await;
     assert_eq!(store.weights().await, [Some(0.5), Some(-1.0), None, Some(-0.75), Some(-0.25)]);
-    let ignoring = |fields| EventFields { rating: RatingField::Ignored, ..fields };
+    let ignoring = |fields| EventFields { rating: OptionalField::Ignored, ..fields };
     store.import_with(RATINGS, ignoring(weight_field("stars"))).await;
     assert_eq!(store.weights().await, [Some(5.0), Some(1.0), None, Some(2.0), Some(4.0)]);
     let imported = store.import_with(RATINGS, ignoring(EventFields::default())).await;
@@ -250,7 +250,7 @@ async fn a_live_event_that_comes_after_its_line_is_that_line_also_when_it_is_ret
         assert_eq!(store.send(json!([named])).await.duplicates, 1);
     }
     assert_eq!(store.send(json!([bought("ann", "mug"), bought("visitor", "cap")])).await.added, 2);
-    store.events.take_from("visitor", Some("ann")).await.unwrap();
+    store.events.merge("visitor", "ann", &EventWeights::default()).await.unwrap();
     assert_eq!(store.import(&file).await.added, 0);
     assert_eq!(store.owners().await, ["ann mug", "ann cap", "ann mug"]);
 }
@@ -329,4 +329,45 @@ async fn an_apostrophe_is_no_part_of_an_item_and_null_is_no_user() {
     assert_eq!(store.owners().await, ["ann 41-A"]);
     let error = store.try_import(&[b"user,item\nNULL,a"], EventFields::default()).await.err();
     assert!(format!("{:#}", error.unwrap()).contains("user is missing"));
+}
+
+#[tokio::test]
+async fn the_value_is_a_lines_own_and_only_that_of_a_purchase() {
+    for (content, expected) in [
+        (
+            "Name,Email,Total,Lineitem quantity,Lineitem price,Lineitem discount,Lineitem sku\n\
+             #1,ann,40.30,3,1.10,0.00,a\n#1,ann,,1,40.00,3.00,b\n",
+            [Some(3.3), Some(37.0)],
+        ),
+        ("user,item,UnitPrice,Quantity\nann,a,2.5,2\nann,b,2.5,-1\n", [Some(5.0), Some(-2.5)]),
+        (
+            "user;item;order_id;Line Total\nann;a;1;9,50 €\nann;b;1;1.200\n",
+            [Some(9.5), Some(1200.0)],
+        ),
+        ("user,item,event_type,price\nann,a,view,5\nann,b,purchase,6\n", [None, Some(6.0)]),
+        ("user,item,price\nann,a,5\nann,b,6\n", [None, None]),
+        ("user,item,value\nann,a,yes\nann,b,6\n", [None, Some(6.0)]),
+        (
+            "{\"user\":1,\"item\":1,\"type\":\"gift\",\"value\":0.1}\n{\"user\":1,\"item\":2}",
+            [Some(0.1), None],
+        ),
+    ] {
+        let store = Store::new().await;
+        store.import(content).await;
+        assert_eq!(store.stored(|event| event.value).await, expected, "{content}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_is_imported_again_gives_its_values_and_adds_no_event() {
+    let (store, orders) = (Store::new().await, "user,item,time,paid,note\nann,a,100,4.5,x\n");
+    let named = |name: &str| EventFields { value: name.parse().unwrap(), ..EventFields::default() };
+    assert_eq!(store.import(orders).await.unused_columns, ["paid", "note"]);
+    for name in ["note", "absent"] {
+        let error = store.try_import(&[orders.as_bytes()], named(name)).await.err().unwrap();
+        assert!(format!("{error:#}").contains("--value-field"), "{error:#}");
+    }
+    let imported = store.import_with(orders, named("paid")).await;
+    assert_eq!((imported.added, &imported.fields["value"]), (0, &json!("paid")));
+    assert_eq!(store.stored(|event| event.value).await, [Some(4.5)]);
 }

@@ -113,22 +113,17 @@ impl<'a> Sources<'a> {
         self.iter().flat_map(|(features, _)| features)
     }
 
-    /// The candidates from each of the sets, each row once and in order.
-    pub fn candidates(
-        &self,
-        count: usize,
-        sets: impl IntoIterator<Item = impl std::borrow::Borrow<RowSet>>,
-    ) -> Result<Vec<u32>> {
+    /// Whether there are several, which together give many times the candidates that are asked for.
+    pub fn are_blended(&self) -> bool {
+        self.sources.len() > 1
+    }
+
+    /// Each row once, and in order.
+    pub fn candidates(&self, count: usize, eligible: &RowSet) -> Result<Vec<u32>> {
+        let wanted = CandidateRequest { count, eligible, is_covered: &|row| self.cover(row) };
         let mut rows = Vec::new();
-        for set in sets {
-            let wanted = CandidateRequest {
-                count,
-                eligible: set.borrow(),
-                is_covered: &|row| self.cover(row),
-            };
-            for (_, source) in self.iter() {
-                rows.extend(source.candidates(wanted)?);
-            }
+        for (_, source) in self.iter() {
+            rows.extend(source.candidates(wanted)?);
         }
         rows.sort_unstable();
         rows.dedup();

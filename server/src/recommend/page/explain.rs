@@ -6,7 +6,7 @@ use utoipa::ToSchema;
 
 use crate::behavior::{Live, log_strength};
 use crate::recommend::features::FeatureTable;
-use crate::recommend::query::{History, RECENT_DECAY, faded};
+use crate::recommend::query::{Action, CheckedRule, Effect, History, RECENT_DECAY, faded};
 use crate::recommend::ranker::Contributions;
 use crate::recommend::strategy::ListPlan;
 use crate::recommend::vectors::Direction;
@@ -21,9 +21,22 @@ pub struct Explanation {
     pub history: Vec<Cause>,
     /// The product of the boosts that apply.
     pub boost: f32,
+    /// The placement's rules that moved it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub rules: Vec<AppliedRule>,
     /// Only if the generation's ranker reads the live signals, and the item has recent events.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub live: Option<LiveCounts>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct AppliedRule {
+    /// Its place in `rules`, counted from 0.
+    pub index: usize,
+    pub action: Action,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
 }
 
 /// The users who liked an item, each halved for every half-life since.
@@ -45,6 +58,30 @@ pub struct Cause {
     pub content: f32,
     /// How strongly users go from the one to the other.
     pub behavior: f32,
+}
+
+impl Explanation {
+    /// For an item that no score put on the page.
+    pub fn unranked() -> Self {
+        let (signals, history, rules) = Default::default();
+        Self { signals, history, boost: 1.0, rules, live: None }
+    }
+
+    pub fn with(self, rules: impl IntoIterator<Item = AppliedRule>) -> Self {
+        Self { rules: rules.into_iter().collect(), ..self }
+    }
+}
+
+impl AppliedRule {
+    pub fn of(rule: &CheckedRule) -> Option<Self> {
+        let action = match rule.effect {
+            Effect::Pin { .. } => Action::Pin,
+            Effect::Boost(..) => Action::Boost,
+            Effect::Bury(_) => Action::Bury,
+            Effect::Block(_) | Effect::Require(_) => return None,
+        };
+        Some(Self { index: rule.index?, action, name: rule.name.clone() })
+    }
 }
 
 pub fn explain(
@@ -72,7 +109,7 @@ pub fn explain(
     let history = causes.iter().take(MOST_CAUSES).map(cause).collect::<Result<_>>()?;
     let reads_live = overlay.generation().manifest.blend.reads_live;
     let live = live_counts(overlay.live(), row).filter(|_| reads_live);
-    Ok(Explanation { signals, history, boost, live })
+    Ok(Explanation { signals, history, boost, rules: Vec::new(), live })
 }
 
 fn live_counts(live: &Live, row: u32) -> Option<LiveCounts> {

@@ -16,10 +16,13 @@ pub struct Response {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schema(required = false)]
     pub unused_context: Vec<String>,
-    /// An event that carries it counts as a click on this response.
+    /// An event on one of these items that carries it counts as a click on this response.
     pub recommendation_id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<String>,
+    /// The arm of the placement's experiment that answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arm: Option<String>,
     /// Whether the fallback gave some of the items.
     #[serde(skip)]
     pub uses_fallback: bool,
@@ -42,4 +45,6 @@ pub struct Recommended {
 pub enum Source {
     Personal,
     Popular,
+    Pinned,
+    Explore,
 }

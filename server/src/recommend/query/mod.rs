@@ -2,6 +2,8 @@
 
 mod filters;
 mod history;
+mod merchandising;
+mod name;
 mod repurchases;
 mod request;
 mod resolve;
@@ -12,7 +14,9 @@ pub use history::{
     History, Interaction, LASTING_DECAY, RECENT_DECAY, WeightedRow, faded, latest_opinions,
     mean_vector,
 };
+pub use merchandising::{Action, CheckedRule, Effect, Merchandising, Rule, time_from};
+pub use name::Name;
 pub use repurchases::Repurchases;
-pub use request::{Name, Request, Strategy};
+pub use request::{MAX_IDS, Request, Strategy};
 pub use resolve::{Query, ResolvedQuery, Resolver};
 pub use stored_events::StoredEvents;

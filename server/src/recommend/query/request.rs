@@ -1,5 +1,7 @@
 //! What a caller may ask, and the limits on it.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
@@ -9,19 +11,20 @@ use utoipa::openapi::schema::{
 };
 use utoipa::{PartialSchema, ToSchema};
 
+use super::merchandising::{MAX_FACTOR, Merchandising};
+use super::name::{Name, either};
 use crate::catalog::item::name_from;
 use crate::catalog::time::instant;
-use crate::catalog::{Attributes, weight_from};
+use crate::catalog::{Attributes, Trials, weight_from};
 use crate::error::{ApiError, api_bail, quoted};
 use crate::keyed::Keyed;
 
 const DEFAULT_LIMIT: usize = 10;
 const MAX_LIMIT: usize = 1000;
 const MAX_OFFSET: usize = 10_000;
-const MAX_IDS: usize = 10_000;
+pub const MAX_IDS: usize = 10_000;
 const MAX_FIELDS: usize = 200;
 const MAX_BOOSTS: usize = 20;
-const MAX_FACTOR: f32 = 1e9;
 
 #[derive(Clone, Default, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -80,8 +83,16 @@ pub struct Request {
     pub exact: Option<bool>,
     /// A kept generation, by id or label.
     pub generation: Option<Name>,
-    /// The widget's name, for the report of clicks.
+    /// The widget's name. A saved placement gives its defaults and rules. Any name is counted.
     pub placement: Option<Name>,
+    #[serde(skip)]
+    pub merchandising: Option<Arc<Merchandising>>,
+    /// How the explored items have fared.
+    #[serde(skip)]
+    pub trials: Option<Arc<Trials>>,
+    /// The time that a preview takes for now.
+    #[serde(skip)]
+    pub at: Option<Timestamp>,
 }
 
 /// The tuned blend, the model's score alone, what follows what, what shares a basket, or trending.
@@ -113,11 +124,6 @@ pub struct Boost {
     pub filter: Value,
     pub factor: f32,
 }
-
-/// A string, or an integer that stands for its decimal string.
-#[derive(Clone, Deserialize)]
-#[serde(try_from = "Value")]
-pub struct Name(pub String);
 
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "Value")]
@@ -154,6 +160,37 @@ impl Request {
             }
         }
         self.check_rules()
+    }
+
+    /// Takes from `defaults` each field that it lacks, unless that would contradict one of its own.
+    pub fn or(mut self, defaults: &Self) -> Self {
+        let (has_direction, has_other_strategy) = (
+            self.text.is_some() || self.vector.is_some(),
+            !self.strategy.unwrap_or_default().asks_model(),
+        );
+        let (keeps_seen, drops_seen) =
+            (self.only_seen == Some(true), self.exclude_seen == Some(true));
+        macro_rules! fill {
+            ($($field:ident $(if $fits:expr)?),+) => {$(
+                if self.$field.is_none() $(&& $fits)? {
+                    self.$field.clone_from(&defaults.$field);
+                }
+            )+};
+        }
+        fill!(
+            history, user, negative, limit, offset, candidates, boost, diversity, group_by, group_size,
+            fields, explain, fallback, exact, generation,
+            event_types if self.user.is_some(),
+            text if !has_other_strategy,
+            vector if !has_other_strategy,
+            strategy if !has_direction || defaults.strategy.is_some_and(Strategy::asks_model),
+            exclude_seen if !keeps_seen,
+            only_seen if !drops_seen
+        );
+        for (name, value) in &defaults.context {
+            self.context.entry(name).or_insert_with(|| value.clone());
+        }
+        self
     }
 
     /// The places of the ranking that it asks for.
@@ -200,14 +237,6 @@ impl Request {
     }
 }
 
-impl TryFrom<Value> for Name {
-    type Error = ApiError;
-
-    fn try_from(value: Value) -> Result<Self, ApiError> {
-        name_from(&value, "an id").map(Self)
-    }
-}
-
 impl From<String> for HistoryItem {
     fn from(id: String) -> Self {
         Self { id, weight: 1.0, time: None }
@@ -234,15 +263,6 @@ impl TryFrom<Value> for HistoryItem {
     }
 }
 
-impl ToSchema for Name {}
-
-impl PartialSchema for Name {
-    fn schema() -> RefOr<Schema> {
-        let name = either(Type::String, Type::Integer).min_length(Some(1));
-        name.description(Some("An integer stands for its decimal string.")).into()
-    }
-}
-
 impl ToSchema for HistoryItem {}
 
 impl PartialSchema for HistoryItem {
@@ -260,8 +280,4 @@ impl PartialSchema for HistoryItem {
             .additional_properties(Some(AdditionalProperties::FreeForm(false)));
         OneOfBuilder::new().item(Name::schema()).item(detailed).into()
     }
-}
-
-fn either(one: Type, other: Type) -> ObjectBuilder {
-    ObjectBuilder::new().schema_type(SchemaType::from_iter([one, other]))
 }

@@ -7,12 +7,15 @@ use nextup_model::UserEmbedding;
 
 use super::filters::Filters;
 use super::history::{History, Interaction, WeightedRow, still_counts};
+use super::name::Name;
 use super::repurchases::Repurchases;
-use super::request::{HistoryItem, Name, Request, Strategy};
+use super::request::{HistoryItem, Request, Strategy};
 use super::stored_events::{EventDetails, StoredEvents};
 use crate::behavior::NO_TIME;
 use crate::budget::Reservation;
+use crate::catalog::Attributes;
 use crate::error::{ErrorCode, api_bail};
+use crate::filter::MAX_DEPTH;
 use crate::serving::Overlay;
 use crate::store::{RowSet, now_millis};
 
@@ -74,14 +77,35 @@ impl<'a> Resolver<'a> {
 }
 
 impl Query {
-    /// Also gives the rows that may be returned.
+    /// The last item of the history, if a filter has `$item` and the catalogue has that item.
+    pub fn item_in_view(&self, overlay: &Overlay) -> Result<Option<Attributes>> {
+        let Request { history, merchandising, .. } = &self.request;
+        if !self.filters.uses_item && !merchandising.as_ref().is_some_and(|rules| rules.uses_item())
+        {
+            return Ok(None);
+        }
+        let given = history.iter().flatten().filter(|given| given.weight > 0.0);
+        let is_timed = given.clone().all(|given| given.time.is_some());
+        let given =
+            given.max_by_key(|given| given.time.filter(|_| is_timed)).map(|given| &*given.id);
+        let mut stored = self.stored_events.latest_first();
+        let last = given.or_else(|| {
+            Some(stored.find(|(_, event)| event.is_in_history && event.weight > 0.0)?.0)
+        });
+        last.and_then(|name| overlay.resolve(name))
+            .map(|row| Ok(overlay.item(row)?.into_object()))
+            .transpose()
+    }
+
+    /// Also gives the rows that may be returned. `filters` are its own, about the item in view.
     pub fn resolve<'a>(
         &'a self,
+        filters: &Filters,
         resolver: &mut Resolver<'a>,
         memory: &mut Reservation,
     ) -> Result<(ResolvedQuery, RowSet)> {
         let (request, overlay) = (&self.request, resolver.overlay);
-        let row_sets = USUAL_ROW_SETS + self.filters.row_sets();
+        let row_sets = USUAL_ROW_SETS + if filters.is_empty() { 0 } else { 2 * MAX_DEPTH };
         memory.grow(row_sets as u64 * RowSet::bytes_for(overlay.rows()))?;
 
         let strategy = request.strategy.unwrap_or_default();
@@ -95,7 +119,7 @@ impl Query {
             None
         };
         let negative = resolver.rows(request.negative.as_deref().unwrap_or_default());
-        let mut eligible = self.eligible(&history, resolver);
+        let mut eligible = self.eligible(filters.passing(overlay), &history, resolver);
         negative.iter().for_each(|&row| eligible.remove(row));
 
         let steering = negative.iter().rev().take(STEERING_NEGATIVES);
@@ -153,9 +177,13 @@ impl Query {
         given.map(|one| (one, true)).chain(stored).filter(move |(one, _)| still_counts(one))
     }
 
-    fn eligible<'a>(&'a self, history: &History, resolver: &mut Resolver<'a>) -> RowSet {
+    fn eligible<'a>(
+        &'a self,
+        mut rows: RowSet,
+        history: &History,
+        resolver: &mut Resolver<'a>,
+    ) -> RowSet {
         let (request, overlay) = (&self.request, resolver.overlay);
-        let mut rows = self.filters.passing(overlay);
         if let Some(candidates) = &request.candidates {
             rows = rows.and(&resolver.rows(candidates).into_iter().collect());
         }

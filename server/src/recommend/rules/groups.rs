@@ -9,6 +9,7 @@ use crate::filter::{Cell, Column, Filter};
 use crate::serving::Overlay;
 
 /// Counts the returned items by their values of one attribute.
+#[derive(Clone)]
 pub struct Groups {
     attribute: String,
     size: usize,
@@ -47,6 +48,14 @@ impl Groups {
 
     pub fn have_room(&self, groups: &[Cell]) -> bool {
         groups.iter().all(|group| self.counts.get(group).is_none_or(|&count| count < self.size))
+    }
+
+    /// Counts the row if its groups have room, and says whether they had.
+    pub fn admit(&mut self, overlay: &Overlay, row: u32) -> Result<bool> {
+        let groups = self.of(overlay, row)?;
+        let has_room = self.have_room(&groups);
+        self.add(if has_room { &groups } else { &[] });
+        Ok(has_room)
     }
 
     pub fn add(&mut self, groups: &[Cell]) {

@@ -5,11 +5,13 @@ use std::collections::BinaryHeap;
 use anyhow::Result;
 use nextup_index::Hit;
 
+use super::affected::AffectedRows;
 use super::boosts::Boosts;
 use super::groups::Groups;
+use super::slots::Slots;
 use crate::budget::Reservation;
 use crate::filter::Cell;
-use crate::recommend::query::Query;
+use crate::recommend::query::Request;
 use crate::recommend::vectors::Direction;
 use crate::serving::Overlay;
 use crate::store::RowSet;
@@ -25,6 +27,8 @@ pub struct Rules<'a> {
     overlay: &'a Overlay,
     /// The rows that may be returned, and have not been offered yet.
     pub eligible: RowSet,
+    /// Those that become eligible once there are no others.
+    buried: RowSet,
     pub boosts: Boosts,
     groups: Option<Groups>,
     diversity: f32,
@@ -55,22 +59,43 @@ struct Candidate<'a> {
 impl<'a> Rules<'a> {
     /// With no rule but which rows are eligible.
     pub fn among(overlay: &'a Overlay, eligible: RowSet) -> Self {
-        let (boosts, picked, list) = Default::default();
-        Self { overlay, eligible, boosts, groups: None, diversity: 0.0, picked, list }
+        let (buried, boosts, picked, list) = Default::default();
+        Self { overlay, eligible, buried, boosts, groups: None, diversity: 0.0, picked, list }
     }
 
     pub fn of(
-        Query { request, filters, .. }: &Query,
+        request: &Request,
         overlay: &'a Overlay,
-        eligible: RowSet,
+        mut eligible: RowSet,
+        affected: &AffectedRows,
     ) -> Self {
-        let group_size = request.group_size.unwrap_or(1);
+        let (group_size, mut buried) = (request.group_size.unwrap_or(1), RowSet::default());
+        if let Some(all) = &affected.buried {
+            (buried, eligible) = (eligible.clone().and(all), eligible.without(all));
+        }
         Self {
-            boosts: Boosts::new(overlay, &filters.boosts),
+            buried,
+            boosts: affected.boosts.clone(),
             groups: request.group_by.as_ref().map(|name| Groups::new(name, group_size)),
             diversity: request.diversity.unwrap_or(0.0),
             ..Self::among(overlay, eligible)
         }
+    }
+
+    /// Pins are shown whatever their groups, and count in them.
+    pub fn share_groups_with(&mut self, slots: &mut Slots) -> Result<()> {
+        let Some(groups) = &mut self.groups else { return Ok(()) };
+        for row in slots.pinned_rows() {
+            groups.add(&groups.of(self.overlay, row)?);
+        }
+        slots.groups = (!slots.exploration.rows.is_empty()).then(|| groups.clone());
+        Ok(())
+    }
+
+    /// From now on only the buried rows are eligible. False if there are none.
+    pub fn turn_to_buried(&mut self) -> bool {
+        self.eligible = std::mem::take(&mut self.buried);
+        !self.eligible.is_empty()
     }
 
     /// Whether the order of the picks is more than that of their scores.
@@ -152,7 +177,10 @@ impl<'a> Rules<'a> {
     /// Takes the rows of the groups that have filled up out of all further searches.
     fn close_full_groups(&mut self) {
         if let Some(full) = self.groups.as_mut().and_then(Groups::newly_full) {
-            self.eligible = std::mem::take(&mut self.eligible).without(&self.overlay.select(&full));
+            let closed = self.overlay.select(&full);
+            for rows in [&mut self.eligible, &mut self.buried] {
+                *rows = std::mem::take(rows).without(&closed);
+            }
         }
     }
 }

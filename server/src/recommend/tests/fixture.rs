@@ -15,9 +15,10 @@ use crate::behavior::{
     Behavior, EventRules, HalfLife, HistoryEvent, HistoryWriter, NO_TIME, latest_time,
 };
 use crate::budget::Ledger;
-use crate::catalog::{EventDelta, EventWeights, Item, Record};
+use crate::catalog::{EventDelta, EventWeights, Item, Record, Trials};
 use crate::generation::{self, BundleNames, ColumnsWriter, Generation, ItemsWriter, Tuning};
-use crate::recommend::query::{Filters, Query, Request};
+use crate::recommend::query::{Filters, Merchandising, Query, Request, Rule, time_from};
+use crate::recommend::rules::RuleCache;
 use crate::recommend::{ScoringContext, pipeline};
 use crate::serving::Overlay;
 
@@ -36,6 +37,9 @@ pub struct Shop {
 
 pub struct Served {
     pub overlay: Overlay,
+    pub trials: Arc<Trials>,
+    placement: Option<Arc<Merchandising>>,
+    cache: RuleCache,
     _folder: TempDir,
 }
 
@@ -76,7 +80,8 @@ impl Shop {
     pub fn serve(&self) -> Served {
         let folder = tempfile::tempdir().unwrap();
         let overlay = self.write(folder.path()).unwrap();
-        Served { overlay, _folder: folder }
+        let (trials, cache) = (Arc::default(), RuleCache::new(u64::MAX));
+        Served { overlay, trials, placement: None, cache, _folder: folder }
     }
 
     fn write(&self, root: &Path) -> anyhow::Result<Overlay> {
@@ -143,9 +148,22 @@ fn write_table(folder: &Path, dim: usize) -> std::io::Result<()> {
 }
 
 impl Served {
-    /// The response's items, or the error's message.
-    pub fn try_items(&self, request: Value) -> anyhow::Result<Vec<Value>> {
-        let request: Request = serde_json::from_value(request)?;
+    /// For all further requests.
+    pub fn place(&mut self, rules: Value, explore: f64) {
+        let rules: Vec<Rule> = serde_json::from_value(rules).unwrap();
+        self.placement =
+            Some(Arc::new(Merchandising::new(rules.iter(), None, None, 100, explore).unwrap()));
+    }
+
+    /// The response's items, or the error's message. The request may have `at`, as a preview does.
+    pub fn try_items(&self, mut request: Value) -> anyhow::Result<Vec<Value>> {
+        let at = request.as_object_mut().unwrap().remove("at");
+        let request = Request {
+            at: at.map(|at| time_from("at", at.as_str().unwrap()).unwrap()),
+            merchandising: self.placement.clone(),
+            trials: Some(self.trials.clone()),
+            ..serde_json::from_value(request)?
+        };
         request.check()?;
         let filters = Filters::parse(&request, None)?;
         let query = Query {
@@ -156,7 +174,8 @@ impl Served {
             user_embedding: None,
         };
         let (scoring, ledger) = (ScoringContext::of(&self.overlay, None), Ledger::new(u64::MAX));
-        let response = pipeline::answer(scoring, &query, &mut ledger.reserve("request", 0)?)?;
+        let response =
+            pipeline::answer(scoring, &query, &self.cache, &mut ledger.reserve("request", 0)?)?;
         Ok(response.items.iter().map(|item| json!(item)).collect())
     }
 

@@ -1,7 +1,9 @@
 //! Whole requests, on small generations whose scores can be worked out by hand.
 
+mod explore;
 mod filters;
 mod fixture;
+mod placements;
 mod popular;
 mod rules;
 mod strategies;

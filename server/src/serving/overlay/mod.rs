@@ -8,6 +8,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use nextup_index::kernel::Kernel;
@@ -29,6 +30,8 @@ const PENDING: u8 = 4;
 /// Pending, and past the cap on fresh vectors: only a re-index will encode it.
 const WAITING: u8 = 8;
 
+static VERSIONS: AtomicU64 = AtomicU64::new(0);
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Counts {
     pub changed: i64,
@@ -41,6 +44,7 @@ pub struct Overlay {
     generation: Arc<Generation>,
     scratch: Scratch,
     revision: i64,
+    version: u64,
     rows: u32,
     /// By row. It stays empty until the first change.
     flags: Array<u8>,
@@ -68,6 +72,7 @@ impl Overlay {
         let mut overlay = Self {
             scratch: scratch.clone(),
             revision: generation.manifest.revision,
+            version: VERSIONS.fetch_add(1, Ordering::Relaxed),
             rows: index.rows(),
             flags: scratch.array(0)?,
             changed: ChangedItems::new(scratch)?,
@@ -90,6 +95,11 @@ impl Overlay {
 
     pub fn revision(&self) -> i64 {
         self.revision
+    }
+
+    /// It changes whenever an item does, and no other overlay of the process has it.
+    pub fn version(&self) -> u64 {
+        self.version
     }
 
     pub fn counts(&self) -> Counts {
@@ -305,6 +315,7 @@ impl Overlay {
             self.new_ids.add(&item.id, row)?;
         }
         self.changed.put(row, key, json, &cells_of(&item))?;
+        self.version = VERSIONS.fetch_add(1, Ordering::Relaxed);
 
         item.aliases().chain([&*item.id]).for_each(|name| self.live.adopt(name, row));
         if row == self.rows {
@@ -330,6 +341,7 @@ impl Overlay {
 
     /// Gives the row the flags that `change` returns, and keeps the counts in step.
     fn update(&mut self, row: u32, change: impl FnOnce(&mut Self) -> u8) {
+        self.version = VERSIONS.fetch_add(1, Ordering::Relaxed);
         self.count(row, -1);
         self.unencoded.remove(&row);
         self.flags[row as usize] = change(self);

@@ -4,12 +4,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::build::Stage;
-use crate::catalog::{Placement, Rate};
 use crate::http::services::{InstallationState, Totals};
 use crate::jobs::{Job, Status};
 use crate::metrics::Scrape;
-
-const PLACEMENT_GENERATIONS: usize = 3;
 
 /// `served` is this server's generation, and `damaged` counts those that it has found damaged.
 pub fn of_database(
@@ -88,39 +85,4 @@ pub fn of_job(scrape: &Scrape, Job { status, progress, report, .. }: &Job) -> Re
     let stages =
         report.stage_seconds.iter().map(|(stage, &seconds)| ([stage.to_string()], seconds));
     scrape.gauges("job_stage_duration_seconds", "Its time in each stage", ["stage"], stages)
-}
-
-pub fn of_placements(scrape: &Scrape, placements: &[Placement]) -> Result<()> {
-    let rates = || {
-        placements.iter().flat_map(|of| {
-            let newest = of.generations.iter().take(PLACEMENT_GENERATIONS);
-            newest.map(|one| ([of.placement.clone(), one.generation.to_string()], &one.rate))
-        })
-    };
-    let labels = ["placement", "generation"];
-    let counts =
-        |count: fn(&Rate) -> i64| rates().map(move |(labels, rate)| (labels, count(rate) as f64));
-    scrape.gauges(
-        "placement_served",
-        "Responses in the last 7 days",
-        labels,
-        counts(|rate| rate.served),
-    )?;
-    scrape.gauges(
-        "placement_clicked",
-        "Those of them that were clicked",
-        labels,
-        counts(|rate| rate.clicked),
-    )?;
-    let bounds = rates().flat_map(|([placement, generation], rate)| {
-        [("estimate", rate.click_through), ("lower", rate.interval[0]), ("upper", rate.interval[1])]
-            .map(|(bound, share)| ([placement.clone(), generation.clone(), bound.into()], share))
-    });
-    let help = "The share that was clicked, with its 95% interval";
-    scrape.gauges(
-        "placement_click_through_ratio",
-        help,
-        ["placement", "generation", "bound"],
-        bounds,
-    )
 }

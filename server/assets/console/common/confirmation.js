@@ -1,8 +1,8 @@
 // The dialog that asks before anything on the server is changed.
 
-import { Problem } from "../common/api.js";
-import { byId, h, render } from "../common/dom.js";
-import { button, problemNotice } from "../common/parts.js";
+import { Problem } from "./api.js";
+import { byId, h, render } from "./dom.js";
+import { button, problemNotice } from "./parts.js";
 
 let openings = 0;
 

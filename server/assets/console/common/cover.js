@@ -1,7 +1,7 @@
 // An item's picture, over a pattern that stands in for one that is missing or fails to load.
 // The pattern's shapes follow from the id, and its colours from the categories.
 
-import { h } from "../common/dom.js";
+import { h } from "./dom.js";
 
 const HUES = [292, 345, 28, 52, 82, 150, 185, 225, 258];
 const [COLUMNS, ROWS] = [4, 2];

@@ -20,7 +20,7 @@ export const isObject = (value) =>
 /** `$and`, `$or` and `$not` stay whole, as does whatever else has no operator. */
 export function conditionsOf(filter) {
   return Object.entries(filter).flatMap(([name, value]) => {
-    if (name.startsWith("$") || !isObject(value))
+    if (name.startsWith("$") || !isObject(value) || "$item" in value)
       return [{ name, operator: "$eq", operand: value }];
     return Object.entries(value).map(([operator, operand]) => ({ name, operator, operand }));
   });
@@ -50,10 +50,14 @@ export function withCondition(conditions, added) {
 
 export function inWords({ name, operator, operand }) {
   if (name.startsWith("$")) return `${name} ${JSON.stringify(operand)}`;
-  const values = [operand]
-    .flat()
-    .map((value) => (isObject(value) ? JSON.stringify(value) : String(value)));
+  const values = [operand].flat().map(operandInWords);
   return `${name} ${WORDS.get(operator) ?? operator} ${values.join(" or ")}`;
+}
+
+function operandInWords(value) {
+  if (!isObject(value)) return String(value);
+  if (!("$item" in value)) return JSON.stringify(value);
+  return `${value.times ? `${value.times} × ` : ""}the viewed item's ${value.$item}`;
 }
 
 /** To a filter "1" is not 1, so what was typed takes the type of the attribute's `known` values. */

@@ -1,6 +1,6 @@
 // Tables whose rows become small cards on a phone.
 
-import { h } from "../common/dom.js";
+import { h } from "./dom.js";
 
 /** A column has a `name` and `cell(row)`, and may have a `hint` and a `kind` for its style. */
 export function table(columns, rows, keyOf) {

@@ -1,0 +1,133 @@
+// Starts an experiment from a draft, says what it has found, and ends it.
+
+import { callAdmin } from "../common/api.js";
+import { confirmThen } from "../common/confirmation.js";
+import { announce, h } from "../common/dom.js";
+import { count, counted, money, percent } from "../common/format.js";
+import { badge, button, field, heading, notice, range, select } from "../common/parts.js";
+import { table } from "../common/table.js";
+
+const share = (value) => percent(value, 1);
+const METRICS = {
+  click_through: { name: "Clicked", format: share, of: (n) => `${share(n)} of users clicked` },
+  conversion: { name: "Bought", format: share, of: (n) => `${share(n)} of users bought` },
+  revenue_per_user: {
+    name: "Revenue per user",
+    format: money,
+    of: (n) => `a user brought ${money(n)}`,
+  },
+};
+
+const pathOf = (name) => `experiments/${encodeURIComponent(name)}`;
+
+/** The running one, or else the latest. */
+export async function experimentOf(placement, signal) {
+  const query = new URLSearchParams({ placement, limit: "1" });
+  return (await callAdmin(`experiments?${query}`, { signal })).experiments;
+}
+
+/** @param {import("./draft.js").Draft} draft */
+export function startExperiment(draft, done) {
+  const choices = Object.entries(METRICS).map(([metric, { name }]) => [metric, name]);
+  const name = `${draft.name.slice(0, 20)} ${new Date().toISOString().slice(0, 16).replace("T", " ")}`;
+  const percentage = { name: "share", type: "number", min: 1, max: 99, value: 50, required: true };
+  const question = {
+    title: "Start an experiment",
+    text: "Some users get the draft, and the others what is live. Each user stays with one of them.",
+    verb: "Start",
+    fields: [
+      field("Name", h("input", { name: "name", value: name, required: true })),
+      field("Users who get the draft, in %", h("input", percentage)),
+      field("What decides", select(choices, "click_through", { name: "metric" })),
+    ],
+  };
+  confirmThen(question, async (values) => {
+    const share = Number(values.get("share"));
+    const arms = { live: { share: 100 - share }, draft: { share, ...draft.asArm() } };
+    const body = { placement: draft.name, arms, metric: values.get("metric") };
+    await callAdmin(pathOf(values.get("name")), { method: "PUT", body });
+    announce("The experiment has started");
+    done();
+  });
+}
+
+export function experimentSection(experiment, done) {
+  const { name, metric, status, winner, warnings } = experiment;
+  const arms = Object.entries(experiment.arms).map(([arm, figures]) => ({ arm, ...figures }));
+  const { format, name: decisive } = METRICS[metric];
+  const scale = Math.max(...arms.map(({ intervals }) => intervals[metric][1])) * 1.05;
+  const plot = (row) => {
+    const [{ arm, intervals }, estimate] = [row, row[metric]];
+    const words = intervals[metric].map(format).join(" to ");
+    const label = { role: "img", "aria-label": `${arm}: ${format(estimate)}, from ${words}` };
+    return h("div.interval", null, range(estimate, intervals[metric], scale, label), words);
+  };
+  const keep = ({ arm }) =>
+    status === "running" &&
+    h(
+      arm === winner ? "button.button.primary" : "button.button",
+      { type: "button", "aria-label": `Keep ${arm}`, onclick: () => stop(experiment, arm, done) },
+      "Keep",
+    );
+  const columns = [
+    {
+      name: "Arm",
+      cell: ({ arm }) => [h("strong", null, arm), arm === winner && badge("Winner", "good")],
+    },
+    { name: "Users", kind: "number", cell: ({ users }) => count(users) },
+    ...Object.entries(METRICS).map(([key, { name, format }]) => ({
+      name,
+      kind: "number",
+      cell: (arm) => format(arm[key]),
+    })),
+    { name: `${decisive}, 95% interval`, kind: "plot", cell: plot },
+    { name: "Decision", kind: "action", cell: keep },
+  ];
+  return [
+    heading(
+      "Experiment",
+      name,
+      status === "running"
+        ? button("Stop", () => stop(experiment, undefined, done))
+        : badge("Stopped"),
+    ),
+    h("p.verdict", null, verdict(experiment, arms)),
+    warnings.map((warning) => notice(warning, "warning")),
+    table(columns, arms, ({ arm }) => arm),
+  ];
+}
+
+function verdict({ metric, winner, control, status, kept }, arms) {
+  const users = arms.reduce((sum, arm) => sum + arm.users, 0);
+  const ending = kept ? ` “${kept}” was kept.` : "";
+  if (!winner && status !== "running")
+    return `It ended with no winner, after ${counted(users, "user")}.${ending}`;
+  if (!users) return "No user has been counted yet. Only requests that name a user count.";
+  if (!winner)
+    return `No winner yet: after ${counted(users, "user")}, any difference could be chance.`;
+  const others = arms.filter(({ arm }) => arm !== winner).sort((a, b) => b[metric] - a[metric]);
+  const rival = others.find(({ arm }) => arm === control) ?? others[0];
+  const { of, format } = METRICS[metric];
+  const best = arms.find(({ arm }) => arm === winner)[metric];
+  return `“${winner}” wins: with it ${of(best)}, against ${format(rival[metric])} with “${rival.arm}”.${ending}`;
+}
+
+function stop({ name, winner }, keep, done) {
+  const sentences = [
+    keep
+      ? `Every user gets “${keep}” from now on.`
+      : "Every user gets the placement as it is saved.",
+    keep && winner && keep !== winner && `The winner is “${winner}”.`,
+    "The figures stay as they are now.",
+  ];
+  const question = {
+    title: keep ? `Stop, and keep “${keep}”?` : "Stop the experiment?",
+    text: sentences.filter(Boolean).join(" "),
+    verb: keep ? "Keep" : "Stop",
+  };
+  confirmThen(question, async () => {
+    await callAdmin(`${pathOf(name)}/stop`, { body: { keep } });
+    announce("The experiment has stopped");
+    done();
+  });
+}

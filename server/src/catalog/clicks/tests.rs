@@ -1,0 +1,294 @@
+//! Responses and events, through to the report and the arms' sums, on SQLite.
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::placement_users::{Days, PlacementUsers};
+use super::sums::{DAY_MILLIS, today};
+use super::*;
+use crate::budget::Ledger;
+use crate::catalog::{
+    Event, EventPosition, EventRow, EventWeights, Events, ImportedEvent, Item, put_within,
+};
+use crate::store::{DataDir, Database, now_millis, sql, timestamp};
+
+const EXPERIMENT: u32 = 7;
+
+struct Site {
+    database: Database,
+    events: Events,
+    counter: Counter,
+    ledger: Ledger,
+    _folder: TempDir,
+}
+
+fn event(fields: &Value) -> Event {
+    Event::from_object(fields.as_object().unwrap()).unwrap()
+}
+
+fn split() -> Split {
+    Split { experiment: EXPERIMENT, shares: vec![1.0, 1.0] }
+}
+
+impl Site {
+    /// It has a running experiment.
+    async fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::open(&DataDir::new(folder.path()).unwrap()).await.unwrap();
+        let start = sql("INSERT INTO experiments (id, name, placement, json, shares, started_at)
+                VALUES ($1, 'e', 'home', '', '[1, 1]', 0)");
+        start.bind(EXPERIMENT).execute(&database).await.unwrap();
+        let ledger = Ledger::new(12 << 20);
+        Self {
+            events: Events::new(&database),
+            counter: Counter::new(&database, &ledger),
+            database,
+            ledger,
+            _folder: folder,
+        }
+    }
+
+    /// A page of a mug and a hat, which is explored.
+    fn serve(&self, placement: &str, user: Option<&str>, arm: Option<u8>) -> String {
+        let arm = arm.map(|arm| ArmId { experiment: EXPERIMENT, arm });
+        let items = &[("mug", false), ("hat", true)];
+        self.counter.serve(&Served {
+            placement: Some(placement),
+            is_saved: false,
+            generation: 1,
+            user,
+            arm,
+            items,
+        })
+    }
+
+    async fn send(&self, events: Value) {
+        let events = events.as_array().unwrap().iter().map(event).collect();
+        self.events.add(events, &EventWeights::default()).await.unwrap();
+    }
+
+    async fn import(&self, fields: Value) {
+        let (event, arrival) = (event(&fields), self.events.reserve_arrivals(1).await.unwrap());
+        let place = EventPosition { moment: event.time.unwrap().as_millisecond(), arrival };
+        let row = ImportedEvent {
+            row: EventRow::new(event, place, Some(false)),
+            has_local_time: false,
+            rated: None,
+        };
+        let mut transaction = self.database.write().await.unwrap();
+        self.events
+            .add_imported(&mut transaction, vec![row], &EventWeights::default())
+            .await
+            .unwrap();
+        transaction.commit().await.unwrap();
+    }
+
+    async fn merge(&self, visitor: &str, user: &str) {
+        self.events.merge(visitor, user, &EventWeights::default()).await.unwrap();
+    }
+
+    /// Clicked, users, buyers, purchases and revenue.
+    async fn figures(&self, placement: &str) -> (i64, i64, i64, i64, f64) {
+        self.counter.store().await.unwrap();
+        let report = self.counter.report(30).await.unwrap();
+        let PlacementReport { total, sales, .. } =
+            report.iter().find(|one| one.placement == placement).unwrap();
+        (total.clicked, sales.users, sales.buyers, sales.purchases, sales.revenue)
+    }
+
+    /// Users, clickers, buyers and revenue.
+    async fn arms(&self) -> Vec<(i64, i64, i64, f64)> {
+        self.counter.store().await.unwrap();
+        let sums = ArmSums::read(&self.database, EXPERIMENT, 2).await.unwrap();
+        sums.iter().map(|arm| (arm.users, arm.clickers, arm.buyers, arm.revenue)).collect()
+    }
+
+    async fn arm_of(&self, user: &str) -> u8 {
+        split().arm_of(&self.database, user).await.unwrap().arm
+    }
+
+    async fn rows_of_users(&self) -> i64 {
+        let rows = sql(
+            "SELECT (SELECT COUNT(*) FROM placement_users) + (SELECT COUNT(*) FROM experiment_users)",
+        );
+        rows.value(&self.database).await.unwrap()
+    }
+}
+
+#[tokio::test]
+async fn an_event_counts_only_if_its_item_was_in_the_response_by_id_or_alias() {
+    let site = Site::new().await;
+    let mut transaction = site.database.write().await.unwrap();
+    let hat = Item::from_stored(r#"{"id": "hat", "aliases": ["HAT-S"]}"#).unwrap();
+    put_within(&mut transaction, &[hat.stored().unwrap()]).await.unwrap();
+    transaction.commit().await.unwrap();
+    let id = site.serve("home", Some("ann"), None);
+    site.send(json!([{"user": "ann", "item": "sofa", "recommendation_id": id, "value": 900}]))
+        .await;
+    assert_eq!(site.figures("home").await, (0, 1, 0, 0, 0.0));
+
+    let click = json!({"user": "ann", "item": "HAT-S", "recommendation_id": id});
+    site.send(json!([click, click, {"user": "ann", "item": "hat", "value": 20}])).await;
+    assert_eq!(site.figures("home").await, (1, 1, 1, 1, 20.0));
+    let trials = Trials::read(&site.database, &site.ledger).await.unwrap().unwrap();
+    assert!(matches!(&trials.items[..], [(item, Trial { shown: 1, clicked: 1 })] if item == "hat"));
+}
+
+#[tokio::test]
+async fn a_purchase_goes_to_the_response_that_it_names_or_to_the_last_click_within_the_window() {
+    let site = Site::new().await;
+    let [home, cart] = ["home", "cart"].map(|name| site.serve(name, Some("ann"), None));
+    let at = |days: i64| now_millis() + days * DAY_MILLIS;
+    site.send(json!([
+        {"user": "ann", "item": "mug", "time": at(-20), "value": 1},
+        {"user": "ann", "item": "mug", "time": at(-19), "recommendation_id": home},
+        {"user": "ann", "item": "mug", "time": at(-18), "value": 2},
+        {"user": "ann", "item": "mug", "time": at(-17), "recommendation_id": cart},
+        {"user": "ann", "item": "mug", "time": at(-11), "value": 4},
+        {"user": "ann", "item": "mug", "time": at(-11), "type": "purchase"},
+        {"user": "ann", "item": "mug", "time": at(-11), "value": -0.5, "weight": -1},
+        {"user": "ann", "item": "mug", "time": at(-9), "value": 8},
+        {"user": "ann", "item": "hat", "time": at(-16), "value": 16},
+        {"user": "bob", "item": "mug", "time": at(-16), "value": 32},
+        {"user": "ann", "item": "hat", "value": 64, "recommendation_id": home},
+    ]))
+    .await;
+    assert_eq!(site.figures("home").await, (1, 1, 1, 2, 66.0));
+    assert_eq!(site.figures("cart").await, (1, 1, 1, 2, 3.5));
+}
+
+#[tokio::test]
+async fn a_purchase_is_credited_once_in_whatever_order_its_click_its_copy_and_a_login_arrive() {
+    const ORDERS: [[usize; 4]; 6] =
+        [[0, 1, 2, 3], [3, 2, 1, 0], [2, 0, 3, 1], [1, 3, 0, 2], [0, 3, 1, 2], [2, 1, 0, 3]];
+    for order in ORDERS {
+        let site = Site::new().await;
+        let (id, time) = (site.serve("home", Some("visitor"), Some(1)), now_millis() - 5000);
+        let line = json!({"user": "ann", "item": "mug", "type": "purchase", "basket": "1"});
+        for step in order {
+            match step {
+                0 => site.send(json!([{"user": "visitor", "item": "mug", "time": time, "recommendation_id": id}])).await,
+                1 => site.send(json!([line])).await,
+                2 => {
+                    let mut line = line.clone();
+                    (line["time"], line["value"]) = (json!(time + 1000), json!(12.5));
+                    site.import(line.clone()).await;
+                    site.import(line).await;
+                }
+                _ => site.merge("visitor", "ann").await,
+            }
+        }
+        assert_eq!(site.figures("home").await, (1, 1, 1, 1, 12.5), "{order:?}");
+        assert_eq!(site.arms().await, [(0, 0, 0, 0.0), (1, 1, 1, 12.5)], "{order:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_user_counts_once_in_an_experiment_and_a_stranger_not_at_all() {
+    let site = Site::new().await;
+    for _ in 0..20 {
+        let id = site.serve("home", Some("heavy"), Some(0));
+        site.send(json!([{"user": "heavy", "item": "mug", "recommendation_id": id, "value": 2}]))
+            .await;
+    }
+    let (shared, anonymous) =
+        (site.serve("home", Some("ann"), Some(1)), site.serve("home", None, None));
+    for id in [shared, anonymous] {
+        site.send(json!([{"user": "stranger", "item": "mug", "recommendation_id": id}])).await;
+    }
+    assert_eq!(site.arms().await, [(1, 1, 1, 40.0), (1, 0, 0, 0.0)]);
+    assert_eq!(
+        ArmSums::read(&site.database, EXPERIMENT, 2).await.unwrap()[0].revenue_squares,
+        1600.0
+    );
+}
+
+#[tokio::test]
+async fn a_visitor_who_logs_in_keeps_the_arm_unless_the_user_has_one() {
+    let site = Site::new().await;
+    for number in 0..12 {
+        let [visitor, later, user] =
+            ["visitor", "later", "user"].map(|name| format!("{name}-{number}"));
+        let arm = site.arm_of(&visitor).await;
+        site.serve("home", Some(&visitor), Some(arm));
+        // Otherwise the visit is still in memory, as it may be on another replica.
+        if number % 2 == 0 {
+            site.counter.store().await.unwrap();
+        }
+        site.merge(&visitor, &user).await;
+        assert_eq!(site.arm_of(&user).await, arm);
+        site.counter.store().await.unwrap();
+        site.serve("home", Some(&later), Some(1 - arm));
+        site.merge(&later, &user).await;
+        site.counter.store().await.unwrap();
+        assert_eq!(site.arm_of(&user).await, arm);
+    }
+    assert_eq!(site.arms().await.iter().map(|arm| arm.0).sum::<i64>(), 12);
+    assert_eq!(site.figures("home").await.1, 12);
+}
+
+#[tokio::test]
+async fn erasure_retention_and_the_end_of_an_experiment_leave_no_row_of_a_user() {
+    let site = Site::new().await;
+    let id = site.serve("home", Some("ann"), Some(0));
+    site.send(json!([{"user": "ann", "item": "mug", "recommendation_id": id, "value": 5}])).await;
+    // This visit is still in memory at the erasure.
+    site.serve("cart", Some("ann"), Some(0));
+    site.events.erase("ann").await.unwrap();
+    assert_eq!(site.figures("home").await, (1, 0, 0, 1, 5.0));
+    assert_eq!((site.arms().await[0], site.rows_of_users().await), ((0, 0, 0, 0.0), 0));
+
+    site.serve("home", Some("bob"), Some(1));
+    site.counter.store().await.unwrap();
+    site.events.expire(timestamp(now_millis() + DAY_MILLIS)).await.unwrap();
+    sql("UPDATE experiments SET stopped_at = 1").execute(&site.database).await.unwrap();
+    site.serve("home", None, None);
+    while forget_old(&site.database).await.unwrap() {}
+    assert_eq!((site.arms().await[1].0, site.rows_of_users().await), (1, 0));
+}
+
+#[tokio::test]
+async fn a_user_counts_on_each_day_and_once_in_a_period() {
+    let site = Site::new().await;
+    let mut transaction = site.database.write().await.unwrap();
+    for (user, days_ago, has_bought) in
+        [(1, 0, false), (1, 40, true), (1, 3, true), (2, 3, false), (1, 3, false), (3, 200, true)]
+    {
+        let mut users = PlacementUsers::read(&mut transaction, [(user, 0)]).await.unwrap();
+        users.add((user, 0), Days::on(today() - days_ago, has_bought));
+        users.write(&mut transaction).await.unwrap();
+    }
+    transaction.commit().await.unwrap();
+    for (days, total, daily) in
+        [(1, (1, 0), &[(1, 0)][..]), (90, (2, 1), &[(1, 1), (2, 1), (1, 0)])]
+    {
+        let report = &site.counter.report(days).await.unwrap()[0];
+        assert_eq!((report.sales.users, report.sales.buyers), total);
+        assert_eq!(
+            Vec::from_iter(report.daily.iter().map(|day| (day.sales.users, day.sales.buyers))),
+            daily
+        );
+    }
+}
+
+#[tokio::test]
+async fn what_waits_to_be_stored_keeps_to_its_share_of_the_memory_and_gives_it_back() {
+    let mut site = Site::new().await;
+    site.ledger = Ledger::new(1 << 20);
+    site.counter = Counter::new(&site.database, &site.ledger);
+    (0..2000).for_each(|user| _ = site.serve("home", Some(&user.to_string()), None));
+    assert!(site.ledger.held()["counts"] < 263_000 && site.counter.uncounted() > 0);
+    assert_eq!(site.figures("home").await.1, 2000 - site.counter.uncounted() as i64);
+    assert_eq!(site.ledger.held()["counts"], 0);
+}
+
+#[test]
+fn users_are_split_by_the_shares_and_anew_for_each_experiment() {
+    let [one, other] =
+        [1, 2].map(|experiment| Split { experiment, shares: vec![70.0, 20.0, 10.0] });
+    let mut counts = [[0_i32; 3]; 3];
+    (0..20_000).for_each(|user| counts[one.draw(user) as usize][other.draw(user) as usize] += 1);
+    let expected = [[9800, 2800, 1400], [2800, 800, 400], [1400, 400, 200]];
+    let is_near = |(count, expected): (&i32, &i32)| (count - expected).pow(2) < 16 * expected;
+    assert!(counts.iter().flatten().zip(expected.iter().flatten()).all(is_near), "{counts:?}");
+}

@@ -1,0 +1,77 @@
+//! Scores one window of candidates, with the boosts.
+
+use anyhow::Result;
+use nextup_index::{Hit, Top};
+
+use super::features::FeatureTable;
+use super::rules::Rules;
+use super::strategy::ListPlan;
+
+/// Rows in one table of features.
+const SCORED_AT_ONCE: usize = 1024;
+/// With boosts, the candidates are taken to hold the best of so many windows.
+const DEPTH: usize = 4;
+
+/// The best `window` eligible rows should be among these.
+///
+/// A boosted row may be far from the query, and take a search of its own. But no row that the last
+/// search missed scores more than its `DEPTH` windows did, so only the rows whose factor would
+/// take that score into the window are searched for.
+pub fn likely_best(plan: &ListPlan, rules: &Rules, window: usize) -> Result<Vec<Hit>> {
+    let (ListPlan { sources, least_score, .. }, boosts) = (plan, &rules.boosts);
+    if boosts.is_empty() {
+        return score(plan, &sources.candidates(window, &rules.eligible)?);
+    }
+    let depth = DEPTH * window;
+    let count = if sources.are_blended() { window } else { depth };
+    let (mut hits, mut rows) = (Vec::new(), sources.candidates(count, &rules.eligible)?);
+    let (mut searched, mut most_of_missed) = (0, f32::MAX);
+    loop {
+        let scored = score(plan, &rows)?;
+        most_of_missed =
+            nth_best(&scored, depth).map_or(most_of_missed, |score| score.min(most_of_missed));
+        hits.extend(scored.into_iter().map(|hit| boosts.apply(hit, *least_score)));
+        let bar = nth_best(&hits, window).unwrap_or(f32::NEG_INFINITY);
+        let Some(tier) = boosts.first_tier_past(searched, most_of_missed, bar, *least_score) else {
+            return Ok(hits);
+        };
+        let mut lifted = boosts.rows_from(tier).and(&rules.eligible);
+        hits.iter().for_each(|hit| lifted.remove(hit.row));
+        (rows, searched) = match lifted.count() <= depth {
+            true => (lifted.iter().collect(), usize::MAX - 1),
+            false => (sources.candidates(count, &lifted)?, tier),
+        };
+    }
+}
+
+pub fn best_of_all(plan: &ListPlan, rules: &Rules, count: usize) -> Result<Vec<Hit>> {
+    let (mut top, mut rows) = (Top::new(count), rules.eligible.iter().peekable());
+    while rows.peek().is_some() {
+        let hits = score(plan, &Vec::from_iter(rows.by_ref().take(SCORED_AT_ONCE)))?;
+        hits.into_iter().for_each(|hit| top.offer(rules.boosts.apply(hit, plan.least_score)));
+    }
+    Ok(top.into_best_first())
+}
+
+/// Without the boosts.
+fn score(ListPlan { sources, ranker, .. }: &ListPlan, rows: &[u32]) -> Result<Vec<Hit>> {
+    let mut hits = Vec::with_capacity(rows.len());
+    for rows in rows.chunks(SCORED_AT_ONCE) {
+        let features = FeatureTable::of(
+            sources,
+            rows.iter().copied().filter(|&row| sources.cover(row)).collect(),
+        )?;
+        hits.extend(
+            features
+                .iter()
+                .filter_map(|(row, values)| Some(Hit { row, score: ranker.score(values)? })),
+        );
+    }
+    Ok(hits)
+}
+
+/// Counted from 1.
+fn nth_best(hits: &[Hit], n: usize) -> Option<f32> {
+    let mut scores = Vec::from_iter(hits.iter().map(|hit| hit.score));
+    (n <= scores.len()).then(|| *scores.select_nth_unstable_by(n - 1, |a, b| b.total_cmp(a)).1)
+}

@@ -1,0 +1,153 @@
+"""The console's placements page, as someone who writes no JSON uses it, in a real browser."""
+
+import pytest
+from browser import PHONE, button, region
+from playwright.sync_api import expect
+from shop import ADMIN_KEY, TINY_ENCODER
+
+ADDRESS = f"/#key={ADMIN_KEY}"
+MARKUP = "<img src=x onerror=alert(1)>/é?"
+
+
+@pytest.fixture(scope="module")
+def server(shared_shop):
+    """The lower an item's number and price, the more popular it is."""
+    items = [
+        {"id": f"i{n}", "title": f"red thing {n}", "price": n, "sale": n == 2} for n in range(1, 10)
+    ]
+    items.append({"id": "tree", "title": "green tree", "price": 80})
+    events = [{"user": f"u{user}", "item": f"i{n}"} for n in range(1, 10) for user in range(10 - n)]
+    shared_shop.run("import", "items", shared_shop.write_lines("items.jsonl", items))
+    shared_shop.run("import", "events", shared_shop.write_lines("events.jsonl", events))
+    shared_shop.run("reindex", *TINY_ENCODER)
+    return shared_shop.serve("--no-worker").ready()
+
+
+def placements(visit, server, **options):
+    page = visit(server, ADDRESS, **options)
+    page.get_by_role("link", name="Placements").click()
+    return page
+
+
+def titles(page, side):
+    return region(page, side).locator(".title")
+
+
+def things(*numbers):
+    return [f"red thing {number}" for number in numbers]
+
+
+def add_condition(scope, attribute, condition, value, compared_with="a value"):
+    scope.get_by_label("Attribute").fill(attribute)
+    scope.get_by_role("combobox", name="Condition").select_option(label=condition)
+    scope.get_by_label("Compared with").select_option(label=compared_with)
+    scope.locator("[name=operand]").fill(value)
+    button(scope, "Add condition").click()
+
+
+def add_rule(page, action, number):
+    button(page, f"Add a rule to {action}").click()
+    return page.get_by_role("group", name=f"Rule {number}")
+
+
+def confirm(page, verb):
+    button(page.get_by_role("dialog"), verb).click()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+
+def test_a_campaign_is_edited_previewed_saved_and_undone(visit, server):
+    page = placements(visit, server, refusals=[400])
+    button(page, "New placement").click()
+    page.get_by_role("dialog").get_by_label("Name").fill("christmas")
+    confirm(page, "Create")
+    page.get_by_label("Number of items").fill("3")
+    button(page, "Save").click()
+    expect(titles(page, "Live")).to_have_text(things(1, 2, 3))
+
+    pin = add_rule(page, "pin", 1)
+    pin.get_by_label("Find an item to pin").fill("tree")
+    pin.locator(".item-row", has_text="green tree").click()
+    pin.get_by_label("Position").fill("4")
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("Rule 1: position must be from 1 to 3")
+    pin.get_by_label("Position").fill("2")
+    pin.get_by_label("First day").fill("2100-12-01")
+    add_condition(add_rule(page, "block", 2), "sale", "is", "true")
+    expect(titles(page, "Draft")).to_have_text(things(1, 3, 4))
+    region(page, "Preview").get_by_label("Day").fill("2100-12-24")
+    expect(titles(page, "Draft")).to_have_text(["red thing 1", "green tree", "red thing 3"])
+    expect(region(page, "Draft")).to_contain_text("Pinned")
+    expect(titles(page, "Live")).to_have_text(things(1, 2, 3))
+    # This user has seen the first seven.
+    region(page, "Preview").get_by_label("User").fill("u2")
+    expect(titles(page, "Live").filter(has_text="red thing 8")).to_be_visible()
+
+    button(page, "Save").click()
+    expect(region(page, "Changes")).to_contain_text("2 rules")
+    assert server.ok("GET", "/v1/admin/placements/christmas")["rules"] == [
+        {"action": "pin", "items": ["tree"], "position": 2, "from": "2100-12-01"},
+        {"action": "block", "filter": {"sale": True}},
+    ]
+    button(page, "Go back to version 1").click()
+    confirm(page, "Go back")
+    expect(region(page, "Rules").get_by_role("group")).to_have_count(0)
+    assert server.ok("GET", "/v1/admin/placements/christmas")["rules"] == []
+
+
+def test_a_price_band_follows_the_item_in_view_and_no_editor_overwrites_another(visit, server):
+    path = "/v1/admin/placements/similar"
+    server.ok("PUT", path, {"request": {"fallback": True}})
+    page = placements(visit, server, refusals=[412])
+    button(page, "similar").click()
+    add_condition(region(page, "Settings"), "price", "at most", "1.3", "the viewed item's")
+    page.get_by_label("Item in view").fill("thing 4")
+    region(page, "Preview").locator("button.item-row", has_text="red thing 4").click()
+    expect(titles(page, "Draft")).to_have_count(4)
+    button(page, "Save").click()
+    expect(region(page, "Changes")).to_contain_text("Version 2")
+    band = {"price": {"$lte": {"$item": "price", "times": 1.3}}}
+    assert server.ok("GET", path)["request"] == {"fallback": True, "filter": band}
+
+    page.get_by_label("Number of items").fill("2")
+    server.ok("PUT", path, {"request": {"limit": 7}})
+    button(page, "Save").click()
+    expect(page.get_by_role("alert")).to_contain_text("Someone else has changed")
+    button(page, "Discard changes").click()
+    expect(page.get_by_label("Number of items")).to_have_value("7")
+
+
+def test_an_experiment_is_started_read_and_kept_on_a_phone(visit, server):
+    page = placements(visit, server, **PHONE)
+    button(page, "New placement").click()
+    page.get_by_role("dialog").get_by_label("Name").fill(MARKUP)
+    confirm(page, "Create")
+    button(page, "Save").click()
+    expect(region(page, "Changes")).to_be_visible()
+    page.get_by_label("Number of items").fill("2")
+    button(page, "Start an experiment").click()
+    page.get_by_label("What decides").select_option(label="Revenue per user")
+    confirm(page, "Start")
+    experiment = region(page, "Experiment")
+    expect(experiment).to_contain_text("No user has been counted yet")
+
+    requests = [{"placement": MARKUP, "user": f"buyer-{n}"} for n in range(200)]
+    answers = server.ok("POST", "/v1/recommend/batch", {"requests": requests})["responses"]
+    expect(experiment).to_contain_text("No winner yet: after 200 users")
+    purchases = [
+        {"user": request["user"], "item": answer["items"][0]["id"], "value": 12.5}
+        | {"recommendation_id": answer["recommendation_id"]}
+        for request, answer in zip(requests, answers, strict=True)
+        if answer["arm"] == "draft"
+    ]
+    server.ok("POST", "/v1/events", purchases)
+    sentence = "“draft” wins: with it a user brought 12.50, against 0.00 with “live”."
+    expect(experiment).to_contain_text(sentence)
+    expect(experiment.get_by_role("img", name="draft: 12.50, from")).to_be_visible()
+    expect(region(page, "Earnings")).to_contain_text(f"{12.5 * len(purchases):,.2f}")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    button(page, "Keep draft").click()
+    confirm(page, "Keep")
+    expect(experiment).to_contain_text("“draft” was kept.")
+    expect(page.get_by_label("Number of items")).to_have_value("2")
+    assert len(server.ok("POST", "/v1/recommend", {"placement": MARKUP})["items"]) == 2
