@@ -10,7 +10,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +80,16 @@ class Nextup:
                 yield json.loads(server.stdout.readline())["url"].removeprefix("http://")
             finally:
                 server.terminate()
+
+    @contextmanager
+    def serve_when_ready(self) -> Iterator[str]:
+        with self.serve() as address:
+            while True:
+                with suppress(RuntimeError):
+                    Client(address).call("GET", "/readyz")
+                    break
+                time.sleep(0.1)
+            yield address
 
 
 def descendants(pid: int) -> Iterator[int]:

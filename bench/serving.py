@@ -9,58 +9,23 @@ import os
 import random
 import signal
 import socket
-import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import faiss
 import numpy as np
 from harness import CORES, Client, Json, descendants, machine, recall_at_10
 from indexes import faiss_index
+from load import Load
 from workload import K, Truth, Workload, add_workload_options, indexed
 
 BODIES = 20_000
 LONG_HISTORY = 20
 WIDEST_BEAM = 4096
-ROUNDS = 3
 ENCODING_TURNS = 12
-CONNECTIONS_A_CORE = 8
-
-
-@dataclass
-class Load:
-    tool: Path
-    scratch: Path
-    seconds: float
-
-    def turn(self, address: str, bodies: Path, seconds: float, *more: str) -> Json:
-        connections = str(CORES * CONNECTIONS_A_CORE)
-        command = [str(self.tool), "load", address, str(bodies), connections, *more]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
-            time.sleep(seconds)
-            figures: Json = json.loads(client.communicate()[0])
-        return figures
-
-    def file_of(self, bodies: list[Json]) -> Path:
-        file = self.scratch / "bodies.jsonl"
-        file.write_text("".join(json.dumps(body) + "\n" for body in bodies))
-        return file
-
-    def rates(self, cases: dict[str, tuple[str, list[Json]]]) -> dict[str, float]:
-        """Requests a second at full load. The cases take turns, to share any busy moment."""
-        rounds = [
-            {
-                name: self.turn(address, self.file_of(bodies), self.seconds)["per_second"]
-                for name, (address, bodies) in cases.items()
-            }
-            for _ in range(ROUNDS)
-        ]
-        return {name: round(statistics.median(each[name] for each in rounds)) for name in cases}
 
 
 @contextmanager

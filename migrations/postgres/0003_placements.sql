@@ -1,6 +1,9 @@
--- The money that the event brought, and how much of it is credited to a placement, if any is.
+-- The money that the event brought, how much of it is credited, if any is, and to which response.
 ALTER TABLE events ADD COLUMN value DOUBLE PRECISION;
 ALTER TABLE events ADD COLUMN credited DOUBLE PRECISION;
+ALTER TABLE events ADD COLUMN credited_to TEXT;
+-- Whether a file gave the time with no offset.
+ALTER TABLE events ADD COLUMN has_local_time BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX events_with_response ON events (user_id, moment) WHERE recommendation_id IS NOT NULL;
 
 -- A new random number at each change to a placement or an experiment. A counter could repeat
@@ -68,7 +71,7 @@ CREATE TABLE experiment_users (
     experiment BIGINT NOT NULL,
     user_key BIGINT NOT NULL,
     arm BIGINT NOT NULL,
-    -- False for a user who has a visitor's arm, and has not been served yet.
+    -- False for one who has not been served yet, but has a visitor's arm or a purchase.
     is_counted BOOLEAN NOT NULL,
     clicked BOOLEAN NOT NULL,
     bought BOOLEAN NOT NULL,

@@ -1,6 +1,8 @@
 -- The migration of this name in migrations/postgres says what each is for.
 ALTER TABLE events ADD COLUMN value DOUBLE PRECISION;
 ALTER TABLE events ADD COLUMN credited DOUBLE PRECISION;
+ALTER TABLE events ADD COLUMN credited_to TEXT;
+ALTER TABLE events ADD COLUMN has_local_time BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX events_with_response ON events (user_id, moment) WHERE recommendation_id IS NOT NULL;
 
 ALTER TABLE state ADD COLUMN placements_stamp BIGINT NOT NULL DEFAULT 0;

@@ -64,6 +64,9 @@ fn every_way_to_ask_obeys_a_placement_and_an_export_carries_it() {
         &["nothing was imported", "\"b\"", "colour"],
     );
     assert_eq!(copy.lines(&["export", "placements"]).len(), 1);
+    copy.write("placements.jsonl", r#"{"name": "a", "request": {"generation": "gone"}}"#);
+    copy.text(&["import", "placements", "placements.jsonl"]);
+    assert_eq!(copy.lines(&["export", "placements"])[0]["request"], json!({}));
 }
 
 #[test]

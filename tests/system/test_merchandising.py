@@ -93,6 +93,36 @@ def test_a_campaign_is_edited_previewed_saved_and_undone(visit, server):
     expect(region(page, "Rules").get_by_role("group")).to_have_count(0)
     assert server.ok("GET", "/v1/admin/placements/christmas")["rules"] == []
 
+    button(page, "Delete").click()
+    confirm(page, "Delete")
+    expect(region(page, "Changes")).to_contain_text("Deleted")
+    with page.expect_response("**/versions"):
+        button(page, "Go back to version 2").click()
+    confirm(page, "Go back")
+    expect(region(page, "Rules").get_by_role("group")).to_have_count(2)
+
+
+def test_saving_drops_nothing_that_is_typed(visit, server):
+    path = "/v1/admin/placements/typed"
+    server.ok("PUT", path, {"rules": [{"action": "pin", "items": ["tree"]}]})
+    page = placements(visit, server)
+    button(page, "typed").click()
+    region(page, "Settings").get_by_label("Attribute").fill("price")
+    region(page, "Settings").locator("[name=operand]").fill("3")
+    page.get_by_label("Last day").press_sequentially("11")
+    button(page, "Save").click()
+    expect(page.get_by_label("Last day")).to_be_focused()
+    assert server.ok("GET", path)["version"] == 1
+
+    page.get_by_label("Last day").fill("2100-11-30")
+    button(page, "Save").click()
+    expect(region(page, "Changes")).to_contain_text("Version 2")
+    saved = server.ok("GET", path)
+    assert (saved["request"], saved["rules"][0]["until"]) == (
+        {"filter": {"price": 3}},
+        "2100-11-30",
+    )
+
 
 def test_a_price_band_follows_the_item_in_view_and_no_editor_overwrites_another(visit, server):
     path = "/v1/admin/placements/similar"
@@ -124,11 +154,15 @@ def test_an_experiment_is_started_read_and_kept_on_a_phone(visit, server):
     button(page, "Save").click()
     expect(region(page, "Changes")).to_be_visible()
     page.get_by_label("Number of items").fill("2")
+    add_condition(add_rule(page, "block", 1), "sale", "is", "true")
     button(page, "Start an experiment").click()
     page.get_by_label("What decides").select_option(label="Revenue per user")
     confirm(page, "Start")
     experiment = region(page, "Experiment")
     expect(experiment).to_contain_text("No user has been counted yet")
+
+    expect(experiment).to_contain_text("“draft” has limit 2; its own rules (block).")
+    expect(page.get_by_text("does not reach its users")).to_be_visible()
 
     requests = [{"placement": MARKUP, "user": f"buyer-{n}"} for n in range(200)]
     answers = server.ok("POST", "/v1/recommend/batch", {"requests": requests})["responses"]

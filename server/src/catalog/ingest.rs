@@ -92,7 +92,7 @@ impl Events {
         let valued = Vec::from_iter(known.filter(|row| row.event.value.is_some()));
         let revalued = write::correct_values(transaction, &valued).await?;
         let mut attribution = Attribution::new(&self.database, weights);
-        revalued.iter().for_each(|(user, moment)| attribution.review(user, *moment, *moment));
+        revalued.iter().for_each(|(user, moment)| attribution.review(user, *moment));
         attribution.credit(transaction).await?;
         let added = new.len() as u64;
         let duplicates = kept.saturating_sub(added + corrected);
@@ -127,7 +127,7 @@ async fn apply_tombstones(
     for mut event in events {
         let row = &event.row;
         let mut owner = tombstones.owner(&row.event, TimeSource::FileWithOffset);
-        if event.has_local_time
+        if row.has_local_time
             && let Some(as_utc) = owner
             && let earliest = tombstones.owner(&row.event, TimeSource::FileWithoutOffset)
             && earliest != owner

@@ -13,9 +13,10 @@ use super::settings::Settings;
 use crate::budget::{Ledger, ModelNeeds};
 use crate::catalog::item::elements;
 use crate::catalog::{EventPosition, Events, PAGE_EVENTS, no_such_item};
+use crate::error::quoted;
 use crate::generation::Generation;
 use crate::metrics::Metrics;
-use crate::placement::Placer;
+use crate::placement::{Editor, Placer};
 use crate::recommend::{Name, Recommended, Recommender, Request, Response, Source, Strategy};
 use crate::serving::{GenerationManager, Searcher};
 use crate::store::blocking;
@@ -137,6 +138,14 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
     );
     recommender.check_policy().await?;
     let placer = Placer::open(&database, &ledger).await?;
+    let saved = Editor::new(&database).names().await?;
+    if let Some(name) = placement.as_ref().filter(|name| !saved.is_empty() && !saved.contains(name))
+    {
+        tracing::warn!(
+            "no placement is saved as {}, so no rules apply; there are {saved:?}",
+            quoted(name)
+        );
+    }
     let answer = async |request| {
         if placer.counter.has_many() {
             placer.counter.store().await?;

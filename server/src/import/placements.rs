@@ -7,8 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::files::open_text;
-use crate::catalog::item::count_values;
+use crate::catalog::item::{count_values, name_from};
 use crate::error::quoted;
+use crate::generation::registry;
 use crate::keyed::Keyed;
 use crate::placement::{Definition, Edit, Editor, MOST_SNAPSHOT_BYTES};
 use crate::store::Database;
@@ -19,7 +20,21 @@ const MOST_VALUES: usize = 50_000;
 /// Saves all or none. Returns how many there are, and how many differ from what was saved.
 pub async fn import_placements(database: &Database, path: &Path) -> Result<(usize, usize)> {
     let saving = async {
-        let placements = read(path)?;
+        let (mut placements, kept) = (read(path)?, registry::list(database).await?);
+        // An export has no generations, so after a move the one that it names is gone.
+        for (name, Definition { request, .. }) in &mut placements {
+            let named =
+                request.get("generation").and_then(|named| name_from(named, "generation").ok());
+            if let Some(named) = named.filter(|named| registry::find(kept.clone(), named).is_err())
+            {
+                tracing::warn!(
+                    "there is no generation {}, so the placement {} gets the active one",
+                    quoted(&named),
+                    quoted(name)
+                );
+                request.shift_remove("generation");
+            }
+        }
         anyhow::Ok((placements.len(), Editor::new(database).put_all(placements).await?))
     };
     saving.await.with_context(|| format!("nothing was imported: {}", path.display()))

@@ -65,14 +65,11 @@ impl Editor {
             .await
     }
 
-    /// Those before `before`, newest first. They outlast a deletion.
+    /// Those before `before`, newest first. They outlast a deletion. A name that was never saved has none.
     pub async fn versions(&self, name: &str, before: i64, limit: u32) -> Result<Vec<Version>> {
         let rows =
             sql(format!("{ROWS} WHERE name = $1 AND version < $2 ORDER BY version DESC LIMIT $3"));
         let rows: Vec<Row> = rows.bind(name).bind(before).bind(limit).all(&self.database).await?;
-        if rows.is_empty() && before == i64::MAX {
-            return Err(no_such_placement(name).into());
-        }
         let version = |(_, version, created_at, json): Row| {
             let definition = json.as_deref().map(serde_json::from_str).transpose()?;
             Ok(Version { version, created_at: timestamp(created_at), definition })

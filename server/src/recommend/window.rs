@@ -1,5 +1,7 @@
 //! Scores one window of candidates, with the boosts.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use nextup_index::{Hit, Top};
 
@@ -25,22 +27,32 @@ pub fn likely_best(plan: &ListPlan, rules: &Rules, window: usize) -> Result<Vec<
     let depth = DEPTH * window;
     let count = if sources.are_blended() { window } else { depth };
     let (mut hits, mut rows) = (Vec::new(), sources.candidates(count, &rules.eligible)?);
-    let (mut searched, mut most_of_missed) = (0, f32::MAX);
+    let (mut searched, mut most_of_missed, mut is_last) = (0, f32::MAX, false);
     loop {
         let scored = score(plan, &rows)?;
         most_of_missed =
             nth_best(&scored, depth).map_or(most_of_missed, |score| score.min(most_of_missed));
         hits.extend(scored.into_iter().map(|hit| boosts.apply(hit, *least_score)));
         let bar = nth_best(&hits, window).unwrap_or(f32::NEG_INFINITY);
-        let Some(tier) = boosts.first_tier_past(searched, most_of_missed, bar, *least_score) else {
+        let first = searched + usize::from(!boosts.is_mixed(searched));
+        let Some(tier) =
+            boosts.first_tier_past(first, most_of_missed, bar, *least_score).filter(|_| !is_last)
+        else {
             return Ok(hits);
         };
         let mut lifted = boosts.rows_from(tier).and(&rules.eligible);
         hits.iter().for_each(|hit| lifted.remove(hit.row));
-        (rows, searched) = match lifted.count() <= depth {
-            true => (lifted.iter().collect(), usize::MAX - 1),
-            false => (sources.candidates(count, &lifted)?, tier),
+        let are_few = lifted.count() <= depth;
+        is_last = are_few || tier == searched;
+        rows = if are_few {
+            lifted.iter().collect()
+        } else if is_last {
+            let each = boosts.favoured(&lifted).map(|rows| sources.candidates(window, &rows));
+            Vec::from_iter(BTreeSet::from_iter(each.collect::<Result<Vec<_>>>()?.concat()))
+        } else {
+            sources.candidates(count, &lifted)?
         };
+        searched = tier;
     }
 }
 

@@ -28,10 +28,15 @@ export class Draft {
 
   /** @param {{ version: number } & typeof EMPTY | null} saved */
   startFrom(saved) {
+    this.rebase(saved);
+    this.discard();
+  }
+
+  /** Keeps the changes, and from now on counts them from `saved`. */
+  rebase(saved) {
     const { request, rules, explore, public: isPublic } = saved ?? EMPTY;
     this.#base = { request, rules, explore, public: isPublic };
     this.version = saved?.version ?? 0;
-    this.discard();
   }
 
   discard() {

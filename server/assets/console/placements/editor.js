@@ -43,6 +43,7 @@ export function settingsSection(draft, generations) {
     type: "number",
     min: 0,
     max: 100,
+    step: "any",
     value: Number((definition.explore * 100).toFixed(6)),
     oninput: ({ target }) => draft.set(definition, "explore", Number(target.value) / 100),
   });
@@ -54,7 +55,7 @@ export function settingsSection(draft, generations) {
       null,
       field("Number of items", number(draft, request, "limit", { min: 1, placeholder: 10 })),
       field("Strategy", choice("strategy", STRATEGIES)),
-      field("Variety, from 0 to 1", number(draft, request, "diversity", { max: 1, step: 0.1 })),
+      field("Variety, from 0 to 1", number(draft, request, "diversity", { max: 1, step: "any" })),
       field(
         "One item for each",
         choice("group_by", [["", "No limit"], ...attributeNames().map((name) => [name, name])]),

@@ -63,7 +63,7 @@ export function experimentSection(experiment, done) {
     return h("div.interval", null, range(estimate, intervals[metric], scale, label), words);
   };
   const keep = ({ arm }) =>
-    status === "running" &&
+    !experiment.kept &&
     h(
       arm === winner ? "button.button.primary" : "button.button",
       { type: "button", "aria-label": `Keep ${arm}`, onclick: () => stop(experiment, arm, done) },
@@ -92,9 +92,30 @@ export function experimentSection(experiment, done) {
         : badge("Stopped"),
     ),
     h("p.verdict", null, verdict(experiment, arms)),
+    arms.map((arm) => h("p.muted", null, changesOf(arm))),
     warnings.map((warning) => notice(warning, "warning")),
     table(columns, arms, ({ arm }) => arm),
   ];
+}
+
+/** Nothing, unless an arm has rules of its own. */
+export function ownRulesNotice({ arms }) {
+  const names = Object.keys(arms).filter((name) => arms[name].rules);
+  const text = `The arm “${names.join("” and “")}” has rules of its own. A rule that you save here, such as a block, does not reach its users until you stop the experiment.`;
+  return names.length > 0 && notice(text, "warning");
+}
+
+function changesOf({ arm, request = {}, rules = null, explore = null }) {
+  const changes = [
+    ...Object.entries(request).map(([name, value]) =>
+      value === null ? `no ${name}` : `${name} ${JSON.stringify(value)}`,
+    ),
+    rules && `its own rules (${rules.map(({ action }) => action).join(", ") || "none"})`,
+    explore !== null && `${percent(explore)} of the slots for new items`,
+  ].filter(Boolean);
+  return changes.length
+    ? `“${arm}” has ${changes.join("; ")}.`
+    : `“${arm}” is the saved placement.`;
 }
 
 function verdict({ metric, winner, control, status, kept }, arms) {
@@ -112,16 +133,20 @@ function verdict({ metric, winner, control, status, kept }, arms) {
   return `“${winner}” wins: with it ${of(best)}, against ${format(rival[metric])} with “${rival.arm}”.${ending}`;
 }
 
-function stop({ name, winner }, keep, done) {
+function stop({ name, winner, arms, status }, keep, done) {
   const sentences = [
     keep
       ? `Every user gets “${keep}” from now on.`
       : "Every user gets the placement as it is saved.",
     keep && winner && keep !== winner && `The winner is “${winner}”.`,
+    arms[keep]?.rules &&
+      "Its rules replace all of the placement's, also any that were saved meanwhile.",
     "The figures stay as they are now.",
   ];
   const question = {
-    title: keep ? `Stop, and keep “${keep}”?` : "Stop the experiment?",
+    title: keep
+      ? `${status === "running" ? "Stop, and keep" : "Keep"} “${keep}”?`
+      : "Stop the experiment?",
     text: sentences.filter(Boolean).join(" "),
     verb: keep ? "Keep" : "Stop",
   };

@@ -9,7 +9,7 @@ import { adminGate, badge, button, empty, field, notice, problemNotice } from ".
 import { Query } from "../common/query.js";
 import { Draft, inPageWords, pathOf } from "./draft.js";
 import { rulesSection, settingsSection } from "./editor.js";
-import { experimentOf, experimentSection, startExperiment } from "./experiment.js";
+import { experimentOf, experimentSection, ownRulesNotice, startExperiment } from "./experiment.js";
 import { ItemPicker, search } from "./items.js";
 import { Preview } from "./preview.js";
 import { earningsSection, versionsSection } from "./record.js";
@@ -24,6 +24,8 @@ let isShown = false;
 let draft = null;
 /** Why the last try to save failed. */
 let refusal = null;
+let isSaving = false;
+let versionPages = 1;
 
 const picker = new ItemPicker(draw);
 const preview = new Preview(() => draft, draw);
@@ -59,9 +61,21 @@ function update() {
   draw();
 }
 
+/** The newest first, as many pages as are wanted. A name that was never saved has none. */
 async function fetchVersions(signal) {
-  const isSaved = draft.version > 0 || general.report.answer?.saved.includes(draft.name);
-  return isSaved ? callAdmin(`${pathOf(draft.name)}/versions`, { signal }) : { versions: [] };
+  const [path, versions] = [`${pathOf(draft.name)}/versions`, []];
+  let cursor = null;
+  for (let page = 0; page < versionPages && (page === 0 || cursor); page++) {
+    const answer = await callAdmin(cursor ? `${path}?cursor=${cursor}` : path, { signal });
+    versions.push(...answer.versions);
+    cursor = answer.next_cursor;
+  }
+  return { versions, hasMore: Boolean(cursor) };
+}
+
+function showOlderVersions() {
+  versionPages += 1;
+  ofDraft.versions.refresh();
 }
 
 /** As the server last had it, or `null` if it is not saved. */
@@ -79,7 +93,7 @@ function followLive() {
 function open(name) {
   const go = () => {
     for (const query of [...Object.values(ofDraft), preview]) query.reset();
-    refusal = null;
+    [refusal, versionPages] = [null, 1];
     draft = new Draft(name, () => {
       refusal = null;
       preview.refresh();
@@ -103,24 +117,43 @@ function create() {
   confirmThen(question, (values) => void setTimeout(open, 0, values.get("name").trim()));
 }
 
+/** Takes in the conditions that are typed but not added. False if a field is not valid. */
+function isComplete() {
+  const editor = byId("placements").querySelector(".column");
+  const isBegun = ({ elements }) => elements.attribute.value || elements.operand.value;
+  const begun = [...editor.querySelectorAll("form")].filter(isBegun);
+  const fields = [...editor.querySelectorAll("input")].filter((input) => !input.form);
+  if (![...fields, ...begun].every((part) => part.reportValidity())) return false;
+  for (const form of begun) form.requestSubmit();
+  return true;
+}
+
 async function save() {
-  const { name, definition, version } = draft;
+  if (isSaving || !isComplete()) return;
+  const [saving, body] = [draft, structuredClone(draft.definition)];
+  isSaving = true;
   try {
-    adopt(await callAdmin(pathOf(name), { method: "PUT", body: definition, version }));
+    const request = { method: "PUT", body, version: saving.version };
+    const saved = await callAdmin(pathOf(saving.name), request);
+    // What was typed meanwhile stays, as a change to the new version.
+    const isLatest = JSON.stringify(body) === JSON.stringify(saving.definition);
+    adopt(saved, isLatest);
     announce("The placement is live");
   } catch (problem) {
     if (!(problem instanceof Problem)) throw problem;
-    if (draft.name === name) refusal = problem;
+    if (draft === saving) refusal = problem;
     update();
+  } finally {
+    isSaving = false;
   }
 }
 
-function adopt(saved) {
+function adopt(saved, replacesDraft = true) {
   if (saved.name !== draft.name) return;
-  ofDraft.versions.answer = {
-    versions: [{ ...saved, created_at: saved.updated_at, definition: saved }],
-  };
-  draft.startFrom(saved);
+  const version = { version: saved.version, created_at: saved.updated_at, definition: saved };
+  ofDraft.versions.answer = { versions: [version] };
+  if (replacesDraft) draft.startFrom(saved);
+  else draft.rebase(saved);
   update();
 }
 
@@ -154,13 +187,13 @@ function toolbar() {
       h("h2", null, draft.name, " ", badge(...state)),
       draft.version > 0 && !draft.isEdited && button("Delete", remove),
       draft.isEdited && button("Discard changes", reset),
-      canTest && button("Start an experiment", () => startExperiment(draft, reset)),
-      (draft.isEdited || !draft.version) &&
-        h("button.button.primary", { type: "button", onclick: save }, "Save"),
+      canTest && button("Start an experiment", () => isComplete() && startExperiment(draft, reset)),
+      h("button.button.primary", { type: "button", onclick: save }, "Save"),
     ),
     isStale
       ? notice("Someone else has changed this placement. Discard your changes to see theirs.")
       : refusal && notice(inPageWords(refusal.message)),
+    isRunning && ownRulesNotice(ofDraft.experiment.answer[0]),
   ];
 }
 
@@ -191,7 +224,8 @@ function draftView() {
     panel("Earnings", earningsSection(general.report.answer, draft.name)),
     panel(
       "Changes",
-      versions.answer.versions[0] && versionsSection(versions.answer, draft.name, adopt),
+      versions.answer.versions[0] &&
+        versionsSection(versions.answer, draft.name, adopt, showOlderVersions),
     ),
   ];
 }

@@ -27,7 +27,7 @@ export function earningsSection({ days, attribution_days: window, placements }, 
   ];
 }
 
-export function versionsSection({ versions }, name, done) {
+export function versionsSection({ versions, hasMore }, name, done, showOlder) {
   const live = versions[0].definition ? versions[0].version : 0;
   const restore = ({ version }) => {
     const question = {
@@ -54,5 +54,8 @@ export function versionsSection({ versions }, name, done) {
     },
     { name: "Undo", kind: "action", cell: action },
   ];
-  return [heading("Latest changes"), table(columns, versions, ({ version }) => version)];
+  return [
+    heading("Changes", null, hasMore && button("Show older", showOlder)),
+    table(columns, versions, ({ version }) => version),
+  ];
 }

@@ -270,7 +270,7 @@ async fn store_visits(transaction: &mut Transaction, visits: &[(Visit, i64)]) ->
     );
     let mut users =
         PlacementUsers::read(transaction, Vec::from_iter(served.iter().map(|one| one.0))).await?;
-    served.into_iter().for_each(|(key, day)| users.add(key, Days::on(day, false)));
+    served.into_iter().for_each(|(key, day)| users.add(key, Days::on(day, true, false)));
     users.write(transaction).await?;
 
     let arms = visits

@@ -36,7 +36,7 @@ pub struct ArmSums {
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Outcome {
-    /// False for a user who has a visitor's arm, and has not been served yet.
+    /// False until the user has been served.
     pub is_counted: bool,
     pub clicked: bool,
     pub bought: bool,
@@ -95,7 +95,8 @@ impl ArmSums {
     }
 
     fn add(&mut self, outcome: Outcome, sign: i64) {
-        self.users += sign * i64::from(outcome.is_counted);
+        let sign = sign * i64::from(outcome.is_counted);
+        self.users += sign;
         self.clickers += sign * i64::from(outcome.clicked);
         self.buyers += sign * i64::from(outcome.bought);
         self.revenue += sign as f64 * outcome.revenue;
@@ -106,7 +107,7 @@ impl ArmSums {
 impl Outcome {
     pub const SERVED: Self = Self { is_counted: true, clicked: false, bought: false, revenue: 0.0 };
 
-    fn and(self, other: Self) -> Self {
+    pub fn and(self, other: Self) -> Self {
         Self {
             is_counted: self.is_counted || other.is_counted,
             clicked: self.clicked || other.clicked,
@@ -154,7 +155,7 @@ impl ExperimentUsers {
                 Some((own, outcome)) if outcome.is_counted || !more.is_counted => {
                     Some((own, outcome.and(more)))
                 }
-                _ => Some((arm, more)),
+                uncounted => Some((arm, uncounted.unwrap_or_default().1.and(more))),
             };
         });
     }

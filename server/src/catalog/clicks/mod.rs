@@ -1,12 +1,15 @@
 //! What placements served, and what came of it: clicks, purchases and the outcomes of experiments.
 //!
-//! `counter` takes responses and `attribution` takes events. Both write the tables of `sums`,
+//! `counter` takes responses and `attribution`, with `purchases` and `credits`, takes events.
+//! Both write the tables of `sums`,
 //! `placement_users`, `experiment_users` and `trials`, which `report` reads.
 
 mod attribution;
 mod counter;
+mod credits;
 mod experiment_users;
 mod placement_users;
+mod purchases;
 mod recommendation_id;
 mod removal;
 mod report;
@@ -15,10 +18,10 @@ mod sums;
 mod tests;
 mod trials;
 
-pub use attribution::ATTRIBUTION_DAYS;
 pub(super) use attribution::Attribution;
 pub use counter::{Counter, Served};
 pub use experiment_users::{ArmId, ArmSums, Split};
+pub use purchases::ATTRIBUTION_DAYS;
 pub use removal::forget_old;
 pub(super) use removal::{expire_users, take_user};
 pub use report::{PlacementReport, Rate, wilson};

@@ -29,8 +29,9 @@ type StoredRow = (UserKey, i64, i64, Vec<u8>, Vec<u8>);
 type DailySums = BTreeMap<(i64, i64), [i64; 4]>;
 
 impl Days {
-    pub fn on(day: i64, has_bought: bool) -> Self {
-        Self { last: day, served: 1, bought: has_bought.into() }
+    /// A purchase counts once its user is known to have been served on that day.
+    pub fn on(day: i64, is_served: bool, has_bought: bool) -> Self {
+        Self { last: day, served: is_served.into(), bought: has_bought.into() }
     }
 
     fn union(self, other: Self) -> Self {
@@ -42,7 +43,7 @@ impl Days {
     }
 
     fn add_to(self, sums: &mut DailySums, code: i64, sign: i64) {
-        for (column, bits) in [(0, self.served), (2, self.bought)] {
+        for (column, bits) in [(0, self.served), (2, self.bought & self.served)] {
             let days = (0..u128::BITS - bits.leading_zeros()).filter(|n| bits >> n & 1 == 1);
             for (at, n) in days.enumerate() {
                 let sum = sums.entry((self.last - i64::from(n), code)).or_default();
@@ -75,6 +76,10 @@ impl PlacementUsers {
         Ok(Self(rows))
     }
 
+    pub fn has(&self, key: Key) -> bool {
+        self.0.get(&key).is_some_and(|[_, days]| *days != Days::default())
+    }
+
     pub fn add(&mut self, key: Key, more: Days) {
         self.0.entry(key).and_modify(|[_, days]| *days = days.union(more));
     }
@@ -91,7 +96,7 @@ impl PlacementUsers {
             after.add_to(&mut sums, code, 1);
         }
         let (gone, kept): (Vec<_>, Vec<_>) =
-            self.0.iter().partition(|(_, [_, days])| days.served == 0);
+            self.0.iter().partition(|(_, [_, days])| *days == Days::default());
         for (&(user, code), _) in gone {
             let delete = sql("DELETE FROM placement_users WHERE user_key = $1 AND code = $2");
             delete.bind(user).bind(code).execute(&mut *transaction).await?;

@@ -7,9 +7,11 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::experiment_users::ArmId;
-use super::sums::CountKey;
+use super::sums::{CountKey, today};
 use crate::catalog::user_hash::UserKey;
 
+/// An event that names a response counts if it arrives within so many days.
+pub const DAYS_TO_CLICK: u32 = 30;
 const HEAD_DIGITS: usize = 32;
 const FIELD: u128 = 0xff_ffff;
 /// With 16 bits set for each, the Bloom filter takes one other item in 100,000 for its own.
@@ -67,8 +69,15 @@ impl ResponseId {
         format!("{:032x}{tail}", body << 16 | check(body, &tail, installation))
     }
 
+    /// `None` unless it was served within so many days.
+    pub fn read_recent(text: &str, installation: &str, days: u32) -> Option<Self> {
+        // Another machine's clock may be a little ahead.
+        let days = today() - i64::from(days)..=today() + 1;
+        Self::read(text, installation).filter(|id| days.contains(&id.key.day))
+    }
+
     /// `None` unless this installation wrote it so.
-    pub fn read(text: &str, installation: &str) -> Option<Self> {
+    fn read(text: &str, installation: &str) -> Option<Self> {
         let (head, tail) = text.split_at_checked(HEAD_DIGITS)?;
         let number = u128::from_str_radix(head, 16).ok()?;
         if format!("{number:032x}") != head

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::attribution::DAYS_TO_CLICK;
 use super::experiment_users::{ExperimentUsers, Outcome, Split};
 use super::placement_users::PlacementUsers;
+use super::recommendation_id::DAYS_TO_CLICK;
 use super::sums::{DAY_MILLIS, first_day_on_record, today};
 use crate::catalog::user_hash::UserHash;
 use crate::store::{Database, Transaction, sql};
@@ -44,9 +44,12 @@ pub async fn take_user(
     }
     users.write(transaction).await?;
 
-    let of_stopped = sql("DELETE FROM experiment_users
-        WHERE user_key = $1 AND experiment IN (SELECT id FROM experiments WHERE has_users)");
-    of_stopped.bind(user).execute(transaction).await.map(drop)
+    let stopped = sql("SELECT id FROM experiments WHERE has_users AND stopped_at IS NOT NULL");
+    for id in stopped.values::<i64>(&mut *transaction).await? {
+        let delete = sql("DELETE FROM experiment_users WHERE experiment = $1 AND user_key = $2");
+        delete.bind(id).bind(user).execute(&mut *transaction).await?;
+    }
+    Ok(())
 }
 
 /// Removes the users whose last day with a placement ended before `cutoff`.
@@ -79,7 +82,7 @@ async fn forget_users_before(database: &Database, day: i64) -> Result<bool> {
 
 async fn forget_counts(database: &Database) -> Result<bool> {
     let (day, first_click) =
-        (first_day_on_record(), format!("{:04x}", today() - DAYS_TO_CLICK - 1));
+        (first_day_on_record(), format!("{:04x}", today() - i64::from(DAYS_TO_CLICK) - 1));
     let has_old = sql("SELECT EXISTS (SELECT 1 FROM placement_counts WHERE day < $1)
         OR EXISTS (SELECT 1 FROM clicks WHERE recommendation_id < $2)");
     if !has_old.bind(day).bind(&first_click).value::<bool>(database).await? {
@@ -105,8 +108,10 @@ async fn forget_users_of_stopped(database: &Database) -> Result<bool> {
         WHERE stopped_at IS NOT NULL AND (has_users OR name IS NULL) LIMIT 1");
     let Some((id,)): Option<(i64,)> = stopped.optional(database).await? else { return Ok(false) };
     let mut transaction = database.write().await?;
-    let users = sql("DELETE FROM experiment_users WHERE experiment = $1 AND user_key IN
-        (SELECT user_key FROM experiment_users WHERE experiment = $1 LIMIT $2)");
+    // With `IN`, PostgreSQL may read all of the experiment's users for each batch.
+    let users = sql("DELETE FROM experiment_users WHERE experiment = $1 AND user_key <= (
+        SELECT MAX(user_key) FROM (SELECT user_key FROM experiment_users
+            WHERE experiment = $1 ORDER BY user_key LIMIT $2) AS first)");
     if users.bind(id).bind(ROWS_AT_ONCE).execute(&mut transaction).await? == 0 {
         for last_step in [
             "UPDATE experiments SET has_users = FALSE WHERE id = $1",

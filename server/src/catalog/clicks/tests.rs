@@ -67,12 +67,11 @@ impl Site {
         self.events.add(events, &EventWeights::default()).await.unwrap();
     }
 
-    async fn import(&self, fields: Value) {
+    async fn import(&self, fields: Value, has_local_time: bool) {
         let (event, arrival) = (event(&fields), self.events.reserve_arrivals(1).await.unwrap());
         let place = EventPosition { moment: event.time.unwrap().as_millisecond(), arrival };
         let row = ImportedEvent {
-            row: EventRow::new(event, place, Some(false)),
-            has_local_time: false,
+            row: EventRow { has_local_time, ..EventRow::new(event, place, Some(false)) },
             rated: None,
         };
         let mut transaction = self.database.write().await.unwrap();
@@ -146,9 +145,10 @@ async fn a_purchase_goes_to_the_response_that_it_names_or_to_the_last_click_with
         {"user": "ann", "item": "mug", "time": at(-17), "recommendation_id": cart},
         {"user": "ann", "item": "mug", "time": at(-11), "value": 4},
         {"user": "ann", "item": "mug", "time": at(-11), "type": "purchase"},
-        {"user": "ann", "item": "mug", "time": at(-11), "value": -0.5, "weight": -1},
+        {"user": "ann", "item": "mug", "time": at(-1), "value": -0.5, "weight": -1},
         {"user": "ann", "item": "mug", "time": at(-9), "value": 8},
         {"user": "ann", "item": "hat", "time": at(-16), "value": 16},
+        {"user": "ann", "item": "hat", "time": at(-15), "value": -16, "recommendation_id": cart, "weight": -1},
         {"user": "bob", "item": "mug", "time": at(-16), "value": 32},
         {"user": "ann", "item": "hat", "value": 64, "recommendation_id": home},
     ]))
@@ -172,8 +172,8 @@ async fn a_purchase_is_credited_once_in_whatever_order_its_click_its_copy_and_a_
                 2 => {
                     let mut line = line.clone();
                     (line["time"], line["value"]) = (json!(time + 1000), json!(12.5));
-                    site.import(line.clone()).await;
-                    site.import(line).await;
+                    site.import(line.clone(), false).await;
+                    site.import(line, false).await;
                 }
                 _ => site.merge("visitor", "ann").await,
             }
@@ -255,7 +255,7 @@ async fn a_user_counts_on_each_day_and_once_in_a_period() {
         [(1, 0, false), (1, 40, true), (1, 3, true), (2, 3, false), (1, 3, false), (3, 200, true)]
     {
         let mut users = PlacementUsers::read(&mut transaction, [(user, 0)]).await.unwrap();
-        users.add((user, 0), Days::on(today() - days_ago, has_bought));
+        users.add((user, 0), Days::on(today() - days_ago, true, has_bought));
         users.write(&mut transaction).await.unwrap();
     }
     transaction.commit().await.unwrap();
@@ -291,4 +291,46 @@ fn users_are_split_by_the_shares_and_anew_for_each_experiment() {
     let expected = [[9800, 2800, 1400], [2800, 800, 400], [1400, 400, 200]];
     let is_near = |(count, expected): (&i32, &i32)| (count - expected).pow(2) < 16 * expected;
     assert!(counts.iter().flatten().zip(expected.iter().flatten()).all(is_near), "{counts:?}");
+}
+
+#[tokio::test]
+async fn a_refund_is_never_taken_for_its_purchase() {
+    let site = Site::new().await;
+    let (id, time) = (site.serve("home", Some("ann"), None), now_millis() - 5000);
+    let line = |value: i32| json!({"user": "ann", "item": "mug", "basket": "1", "value": value, "time": time + 30 - i64::from(value)});
+    site.send(
+        json!([{"user": "ann", "item": "mug", "time": time, "recommendation_id": id}, line(20)]),
+    )
+    .await;
+    site.import(line(-5), false).await;
+    site.import(line(21), false).await;
+    site.send(json!([line(-5)])).await;
+    assert_eq!(site.figures("home").await, (1, 1, 1, 1, 16.0));
+}
+
+#[tokio::test]
+async fn an_order_with_a_local_time_or_a_bare_date_may_seem_to_come_before_its_click() {
+    let site = Site::new().await;
+    let (id, hour) = (site.serve("home", Some("ann"), None), DAY_MILLIS / 24);
+    let midnight = (today() - 1) * DAY_MILLIS;
+    for (hours, has_local_time, value) in
+        [(0, true, 1), (15, true, 2), (15, false, 4), (2, true, 8)]
+    {
+        site.import(json!({"user": "ann", "item": "mug", "time": midnight + hours * hour, "value": value, "basket": value}), has_local_time).await;
+    }
+    site.send(json!([{"user": "ann", "item": "mug", "time": midnight + 20 * hour, "recommendation_id": id}])).await;
+    assert_eq!(site.figures("home").await.4, 3.0);
+}
+
+#[tokio::test]
+async fn a_purchase_just_before_or_after_a_login_is_the_users_and_a_shared_link_adds_no_user() {
+    let site = Site::new().await;
+    let id = site.serve("home", Some("visitor"), Some(1));
+    let purchase = |user, value| json!([{"user": user, "item": "mug", "value": value, "recommendation_id": id}]);
+    site.send(purchase("ann", 50)).await;
+    site.send(purchase("stranger", 100)).await;
+    site.merge("visitor", "ann").await;
+    site.send(purchase("visitor", 5)).await;
+    assert_eq!(site.figures("home").await, (1, 1, 1, 3, 155.0));
+    assert_eq!(site.arms().await, [(0, 0, 0, 0.0), (1, 1, 1, 55.0)]);
 }

@@ -25,6 +25,7 @@ struct StoredLine {
     item: String,
     kind: Option<String>,
     weight: Option<f64>,
+    value: Option<f64>,
     id: Option<String>,
     digest: i64,
     occurrence: i64,
@@ -97,12 +98,14 @@ async fn mark_live(
 ) -> Result<bool> {
     let update = sql("UPDATE events
         SET is_live = TRUE, id = COALESCE($4, id), recommendation_id = COALESCE($5, recommendation_id),
-            value = COALESCE(value, $6), credited = COALESCE(credited, $7)
+            value = COALESCE(value, $6), credited = COALESCE(credited, $7),
+            credited_to = COALESCE(credited_to, $8)
         WHERE user_id = $1 AND moment = $2 AND arrival = $3
             AND NOT EXISTS (SELECT 1 FROM events WHERE id = $4)");
     let update = update.bind(&row.event.user).bind(moment).bind(arrival);
     let update = update.bind(row.event.id.as_ref()).bind(row.event.recommendation_id.as_ref());
-    Ok(update.bind(row.event.value).bind(row.credited).execute(transaction).await? > 0)
+    let update = update.bind(row.event.value).bind(row.credited).bind(row.credited_to.as_ref());
+    Ok(update.execute(transaction).await? > 0)
 }
 
 /// For each row that matches, the moment and the arrival of its stored event.
@@ -148,7 +151,7 @@ async fn read_next<'a>(
             [Param::from(user), basket.into(), at.into()]
         };
         let lines =
-            sql("SELECT column3 AS basket, moment, arrival, item, kind, weight, id, digest,
+            sql("SELECT column3 AS basket, moment, arrival, item, kind, weight, value, id, digest,
             occurrence, is_live FROM (VALUES");
         let lines = (lines.rows((0..).zip(&baskets[..count]).map(row)))
             .push(") AS wanted CROSS JOIN events")
@@ -198,23 +201,30 @@ impl Basket {
         if self.stored.is_empty() {
             return;
         }
-        // A refund is not the purchase, so the weights must have the same sign.
-        let key = |item: &String, kind: &Option<String>, weight: Option<f64>| {
-            (
-                ids.get(item).unwrap_or(item).clone(),
-                kind.clone(),
-                weight.unwrap_or(1.0).partial_cmp(&0.0),
-            )
-        };
+        // A refund is not the purchase, so the weights must have the same sign, and the values too.
+        let key =
+            |item: &String, kind: &Option<String>, weight: Option<f64>, value: Option<f64>| {
+                (
+                    ids.get(item).unwrap_or(item).clone(),
+                    kind.clone(),
+                    weight.unwrap_or(1.0).partial_cmp(&0.0),
+                    value.is_some_and(|value| value < 0.0)
+                        && weight.is_none_or(|weight| weight >= 0.0),
+                )
+            };
         let mut unmatched = BTreeMap::<_, Vec<StoredLine>>::new();
         for line in self.stored.drain(..) {
-            unmatched.entry(key(&line.item, &line.kind, line.weight)).or_default().push(line);
+            unmatched
+                .entry(key(&line.item, &line.kind, line.weight, line.value))
+                .or_default()
+                .push(line);
         }
         // The last of identical rows match, so that those that are stored count from 0.
         for &at in self.new.iter().rev() {
             let (row, event) = (&rows[at], &rows[at].event);
-            let mut take =
-                |weight| unmatched.get_mut(&key(&event.item, &event.kind, weight))?.pop();
+            let mut take = |weight| {
+                unmatched.get_mut(&key(&event.item, &event.kind, weight, event.value))?.pop()
+            };
             // A purchase with one star is still that purchase.
             let line = take(event.weight).or_else(|| row.is_rating().then(|| take(None))?);
             matches.extend(line.map(|line| (at, (line.moment, line.arrival))));

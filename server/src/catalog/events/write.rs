@@ -26,15 +26,16 @@ pub struct EventRow {
     pub log_offset: i64,
     /// Set when a merge moves the event, so that a snapshot can follow it.
     pub merge_number: Option<i64>,
-    /// How much of its value is credited to a placement. `None` if the event is not.
+    /// How much of its value is credited, and the id of the response that it is credited to.
     pub credited: Option<f64>,
+    pub credited_to: Option<String>,
+    /// Whether a file gave the time without an offset.
+    pub has_local_time: bool,
 }
 
 /// An event from a file.
 pub struct ImportedEvent {
     pub row: EventRow,
-    /// Whether the file gave the time without an offset.
-    pub has_local_time: bool,
     pub rated: Option<RatedRow>,
 }
 
@@ -49,8 +50,20 @@ pub struct RatedRow {
 impl EventRow {
     pub fn new(event: Event, place: EventPosition, is_live: Option<bool>) -> Self {
         let digest = event.digest();
-        let (occurrence, log_offset, merge_number, credited) = Default::default();
-        Self { event, place, digest, occurrence, is_live, log_offset, merge_number, credited }
+        let (occurrence, log_offset, merge_number, credited, credited_to, has_local_time) =
+            Default::default();
+        Self {
+            event,
+            place,
+            digest,
+            occurrence,
+            is_live,
+            log_offset,
+            merge_number,
+            credited,
+            credited_to,
+            has_local_time,
+        }
     }
 
     /// Whether its weight comes from a rating.
@@ -68,7 +81,7 @@ impl EventRow {
         stored.bind(user).bind(self.digest).bind(self.occurrence).value(transaction).await
     }
 
-    fn params(&self) -> [Param<'_>; 17] {
+    fn params(&self) -> [Param<'_>; 19] {
         let Self { event, place, .. } = self;
         [
             (&event.user).into(),
@@ -88,6 +101,8 @@ impl EventRow {
             self.log_offset.into(),
             self.merge_number.into(),
             self.credited.into(),
+            self.credited_to.as_ref().into(),
+            self.has_local_time.into(),
         ]
     }
 }
@@ -123,7 +138,8 @@ pub async fn insert<'a>(
     for rows in rows.chunks(ROWS_PER_STATEMENT) {
         let insert = sql(format!(
             "INSERT INTO events
-             ({COLUMNS}, digest, occurrence, is_live, log_offset, merge_number, credited) VALUES"
+             ({COLUMNS}, digest, occurrence, is_live, log_offset, merge_number, credited,
+                credited_to, has_local_time) VALUES"
         ));
         let insert = (insert.rows(rows.iter().map(EventRow::params)))
             .push(" ON CONFLICT DO NOTHING RETURNING arrival")
@@ -164,15 +180,17 @@ pub async fn delete(
     let mut deleted = Vec::new();
     for (event, place) in events {
         let delete = sql("DELETE FROM events WHERE user_id = $1 AND moment = $2 AND arrival = $3
-            RETURNING digest, is_live, log_offset, credited");
+            RETURNING digest, is_live, log_offset, credited, credited_to, has_local_time");
         let delete = delete.bind(&event.user).bind(place.moment).bind(place.arrival);
-        if let Some((digest, is_live, log_offset, credited)) =
+        if let Some((digest, is_live, log_offset, credited, credited_to, has_local_time)) =
             delete.optional(&mut *transaction).await?
         {
             deleted.push(EventRow {
                 digest,
                 log_offset,
                 credited,
+                credited_to,
+                has_local_time,
                 ..EventRow::new(event, place, is_live)
             });
         }

@@ -28,7 +28,7 @@ pub struct ColumnMapping<'a> {
     /// They are still read, since an earlier import may have stored the rows by them.
     ignores_ratings: bool,
     columns: [Option<String>; FIELDS],
-    value: ValueColumns<'a>,
+    pub value: ValueColumns<'a>,
     unused: Vec<String>,
 }
 

@@ -1,7 +1,7 @@
 //! Turns the rows of one file into events.
 //!
 //! A log that starts on 1/2/2026 shows only days later whether its day or its month comes first.
-//! Until then its rows wait in a file, so that they keep their order.
+//! Until then its rows wait in a file, so that they keep their order. The same goes for a price of 1,200.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
@@ -52,7 +52,10 @@ impl<'a> EventReader<'a> {
         if self.date_order().is_none() {
             self.mapping.observe_time(&values, line, &mut self.order);
         }
-        if self.date_order().is_some() || self.order.ambiguous().is_none() {
+        self.mapping.value.observe(&values, line);
+        let lacks_decimal =
+            self.import.files.decimal.is_none() && self.mapping.value.is_undecided();
+        if !lacks_decimal && (self.date_order().is_some() || self.order.ambiguous().is_none()) {
             self.push_waiting()?;
             return self.push(line, values, typing == Typing::ExportedEvent);
         }
@@ -64,10 +67,13 @@ impl<'a> EventReader<'a> {
     }
 
     /// `last_scale` is that of the last file that had ratings, which this one may become.
-    pub fn finish(self, last_scale: &mut Option<RatingScale>) -> Result<()> {
-        if let Some((line, cell)) = self.order.ambiguous().filter(|_| self.waiting.is_some()) {
+    pub fn finish(mut self, last_scale: &mut Option<RatingScale>) -> Result<()> {
+        if let Some((line, cell)) =
+            self.order.ambiguous().filter(|_| self.waiting.is_some() && self.date_order().is_none())
+        {
             bail!("line {line}: {}", ambiguous_date(cell));
         }
+        self.push_waiting()?;
         self.mapping.report(self.imported)?;
         let scale = self.rating_scale(*last_scale)?;
         *last_scale = scale.or(*last_scale);

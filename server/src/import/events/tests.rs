@@ -345,6 +345,9 @@ async fn the_value_is_a_lines_own_and_only_that_of_a_purchase() {
             [Some(9.5), Some(1200.0)],
         ),
         ("user,item,event_type,price\nann,a,view,5\nann,b,purchase,6\n", [None, Some(6.0)]),
+        ("user;item;value\nann;a;1.200\nann;b;12,50\n", [Some(1200.0), Some(12.5)]),
+        ("user;item;value\nann;a;1,200\nann;b;12.50\n", [Some(1200.0), Some(12.5)]),
+        ("user;item;value\nann;a;1.200\nann;b;12\n", [Some(1.2), Some(12.0)]),
         ("user,item,price\nann,a,5\nann,b,6\n", [None, None]),
         ("user,item,value\nann,a,yes\nann,b,6\n", [None, Some(6.0)]),
         (
@@ -363,7 +366,9 @@ async fn a_file_that_is_imported_again_gives_its_values_and_adds_no_event() {
     let (store, orders) = (Store::new().await, "user,item,time,paid,note\nann,a,100,4.5,x\n");
     let named = |name: &str| EventFields { value: name.parse().unwrap(), ..EventFields::default() };
     assert_eq!(store.import(orders).await.unused_columns, ["paid", "note"]);
-    for name in ["note", "absent"] {
+    for (orders, name) in
+        [(orders, "note"), (orders, "absent"), ("user;item;paid\nann;a;1,200", "paid")]
+    {
         let error = store.try_import(&[orders.as_bytes()], named(name)).await.err().unwrap();
         assert!(format!("{error:#}").contains("--value-field"), "{error:#}");
     }

@@ -9,7 +9,7 @@ use super::cells::{is_missing, number_in};
 use super::fields::OptionalField;
 use crate::catalog::{Attributes, Event, usual_name};
 use crate::error::quoted;
-use crate::import::spelling::{Convention, Evidence, amount};
+use crate::import::spelling::{Convention, Evidence, ambiguous_amount, amount};
 
 const LINE_TOTALS: &[&str] = &[
     "value",
@@ -59,14 +59,16 @@ pub struct ValueColumns<'a> {
     /// The file has Nextup's own fields, so any event may have a value.
     is_own_form: bool,
     decimal: Evidence,
+    /// A cell that means two things, in a file that never shows which.
+    unread: Option<String>,
     /// Whether a row has been given a value.
     is_used: bool,
 }
 
 impl<'a> ValueColumns<'a> {
     pub fn new(field: &'a OptionalField) -> Self {
-        let (columns, is_own_form, decimal, is_used) = Default::default();
-        Self { field, columns, is_own_form, decimal, is_used }
+        let (columns, is_own_form, decimal, unread, is_used) = Default::default();
+        Self { field, columns, is_own_form, decimal, unread, is_used }
     }
 
     /// `names` are the columns so far that give no other field.
@@ -80,6 +82,19 @@ impl<'a> ValueColumns<'a> {
         };
         (self.columns, self.is_own_form) =
             (columns.map(|name| name.map(String::from)), is_own_form);
+    }
+
+    pub fn observe(&mut self, values: &Attributes, line: u64) {
+        for text in self.columns.iter().flatten().filter_map(|name| values.get(name)?.as_str()) {
+            amount(text.trim())
+                .into_iter()
+                .for_each(|amount| self.decimal.observe(&amount.readings, line, text));
+        }
+    }
+
+    /// Whether a cell so far means two things, and none has shown the decimal mark.
+    pub fn is_undecided(&self) -> bool {
+        self.decimal.ambiguous().is_some() && !self.decimal.shows_any()
     }
 
     /// `event` has the row's other fields.
@@ -99,11 +114,15 @@ impl<'a> ValueColumns<'a> {
                 continue;
             };
             let text = cell.as_str().map(str::trim);
-            if let Some((text, amount)) = text.zip(text.and_then(amount)) {
-                self.decimal.observe(&amount.readings, 0, text);
-            }
             *number = match text {
-                Some(text) => number_in(text, decimal.or(self.decimal.convention()))?,
+                Some(text) => {
+                    // The row is not bad, so skipping it is no way out.
+                    let Ok(number) = number_in(text, decimal.or(self.decimal.convention())) else {
+                        self.unread.get_or_insert_with(|| text.to_owned());
+                        return Ok(None);
+                    };
+                    number
+                }
                 None => Some(cell.clone()),
             }
             .and_then(|number| number.as_f64());
@@ -135,6 +154,9 @@ impl<'a> ValueColumns<'a> {
     pub fn report(&self) -> Result<Option<Value>> {
         if let (OptionalField::Named(name), None) = (self.field, &self.columns[0]) {
             bail!("it has no column {}, which --value-field names", quoted(name));
+        }
+        if let Some(cell) = &self.unread {
+            bail!("{}; or, to import no values, --value-field none", ambiguous_amount(cell));
         }
         let parts = ["", " × ", " - "].into_iter().zip(&self.columns);
         let parts = parts.filter_map(|(sign, name)| Some(format!("{sign}{}", name.as_ref()?)));

@@ -66,7 +66,8 @@ pub(super) fn parse(line: &str) -> Result<ImportedEvent> {
         let other_weights = [Some(rating.value), own, row.event.weight].into_iter().flatten();
         RatedRow { other_weights: other_weights.collect(), occurrence: rating.occurrence }
     });
-    Ok(ImportedEvent { row, has_local_time: details.has_local_time, rated })
+    row.has_local_time = details.has_local_time;
+    Ok(ImportedEvent { row, rated })
 }
 
 /// If either is a dislike, so is the product. A rated item was seen, so it is no impression.
@@ -83,7 +84,7 @@ mod tests {
     fn a_line_without_details_is_a_plain_event() {
         let parsed = parse(r#"[5,6,1,{"user":"ann","item":"red","weight":2.0}]"#).unwrap();
         assert_eq!((parsed.row.occurrence, parsed.row.event.weight), (1, Some(2.0)));
-        assert!(parsed.rated.is_none() && !parsed.has_local_time);
+        assert!(parsed.rated.is_none() && !parsed.row.has_local_time);
     }
 
     #[test]

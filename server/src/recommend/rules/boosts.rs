@@ -8,14 +8,21 @@ use crate::store::RowSet;
 
 /// What a score of 0 counts as, so that a boost moves it too.
 const NEXT_TO_NOTHING: f32 = 1e-20;
-const MOST_TIERS: usize = 6;
+const MOST_TIERS: usize = 8;
 
 #[derive(Clone, Default)]
 pub struct Boosts {
     each: Vec<(Arc<RowSet>, f32)>,
-    /// All rows by the product of their factors, the lowest first. Past the limit, near products
-    /// share a tier, under the larger one.
-    tiers: Vec<(Arc<RowSet>, f32)>,
+    /// All rows by the product of their factors, the lowest first.
+    tiers: Vec<Tier>,
+}
+
+/// Past the limit on tiers, near products share one.
+#[derive(Clone)]
+struct Tier {
+    rows: Arc<RowSet>,
+    least: f32,
+    most: f32,
 }
 
 impl Boosts {
@@ -28,26 +35,33 @@ impl Boosts {
     /// Among so many rows in all.
     pub fn add(&mut self, boosted: RowSet, factor: f32, rows: u32) {
         let mut before = std::mem::take(&mut self.tiers);
-        before.extend(before.is_empty().then(|| (Arc::new(RowSet::first(rows)), 1.0)));
+        let all = || Tier { rows: Arc::new(RowSet::first(rows)), least: 1.0, most: 1.0 };
+        before.extend(before.is_empty().then(all));
         let mut tiers = Vec::new();
-        for (tier, product) in before {
-            let tier = Arc::unwrap_or_clone(tier);
-            tiers.push((tier.clone().and(&boosted), times(product, factor)));
-            tiers.push((tier.without(&boosted), product));
+        for Tier { rows, least, most } in before {
+            let rows = Arc::unwrap_or_clone(rows);
+            let inside = Arc::new(rows.clone().and(&boosted));
+            tiers.push(Tier {
+                rows: inside,
+                least: times(least, factor),
+                most: times(most, factor),
+            });
+            tiers.push(Tier { rows: Arc::new(rows.without(&boosted)), least, most });
         }
-        tiers.retain(|(tier, _)| !tier.is_empty());
-        tiers.sort_by(|a, b| a.1.total_cmp(&b.1));
+        tiers.retain(|tier| !tier.rows.is_empty());
+        tiers.sort_by(|a, b| a.most.total_cmp(&b.most));
         loop {
-            let gaps = (1..tiers.len()).map(|at| (tiers[at].1 / tiers[at - 1].1, at));
-            match gaps.min_by(|a, b| a.0.total_cmp(&b.0)) {
-                Some((gap, at)) if gap == 1.0 || tiers.len() > MOST_TIERS => {
-                    let (upper, product) = tiers.remove(at);
-                    tiers[at - 1] = (upper.or(&tiers[at - 1].0), product);
+            let spread = |at: usize| tiers[at].most / tiers[at - 1].least.min(tiers[at].least);
+            match (1..tiers.len()).map(|at| (spread(at), at)).min_by(|a, b| a.0.total_cmp(&b.0)) {
+                Some((spread, at)) if spread == 1.0 || tiers.len() > MOST_TIERS => {
+                    let (upper, lower) = (tiers.remove(at), &mut tiers[at - 1]);
+                    let rows = Arc::new(Arc::unwrap_or_clone(upper.rows).or(&lower.rows));
+                    *lower = Tier { rows, least: lower.least.min(upper.least), most: upper.most };
                 }
                 _ => break,
             }
         }
-        self.tiers = tiers.into_iter().map(|(tier, product)| (Arc::new(tier), product)).collect();
+        self.tiers = tiers;
         self.each.push((Arc::new(boosted), factor));
     }
 
@@ -65,21 +79,32 @@ impl Boosts {
         Hit { row, score: boosted(score, self.factor(row), least_score) }
     }
 
-    /// The lowest tier above `searched` whose factor takes `score` past `bar`.
+    /// The lowest tier from `first` up that has a factor that takes `score` past `bar`.
     pub fn first_tier_past(
         &self,
-        searched: usize,
+        first: usize,
         score: f32,
         bar: f32,
         least_score: f32,
     ) -> Option<usize> {
-        (searched + 1..self.tiers.len())
-            .find(|&at| boosted(score, self.tiers[at].1, least_score) > bar)
+        (first..self.tiers.len()).find(|&at| boosted(score, self.tiers[at].most, least_score) > bar)
+    }
+
+    /// Whether its rows have different factors, so that a search among them all may miss the best.
+    pub fn is_mixed(&self, tier: usize) -> bool {
+        self.tiers[tier].least < self.tiers[tier].most
     }
 
     /// The rows of that tier, and of all above it.
     pub fn rows_from(&self, tier: usize) -> RowSet {
-        self.tiers.iter().skip(tier).fold(RowSet::default(), |all, (rows, _)| all.or(rows))
+        self.tiers.iter().skip(tier).fold(RowSet::default(), |all, tier| all.or(&tier.rows))
+    }
+
+    /// For each boost, those of `rows` that it favours.
+    pub fn favoured(&self, rows: &RowSet) -> impl Iterator<Item = RowSet> {
+        self.each.iter().map(|(boosted, factor)| {
+            if *factor > 1.0 { rows.clone().and(boosted) } else { rows.clone().without(boosted) }
+        })
     }
 }
 

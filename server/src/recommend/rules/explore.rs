@@ -7,7 +7,7 @@
 use std::hash::{Hash, Hasher};
 
 use anyhow::Result;
-use nextup_index::{Hit, Top};
+use nextup_index::Hit;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 
@@ -16,7 +16,7 @@ use crate::budget::Reservation;
 use crate::catalog::{Trial, Trials};
 use crate::recommend::context::ScoringContext;
 use crate::recommend::query::Request;
-use crate::store::RowSet;
+use crate::store::{RowSet, now_millis};
 
 /// With so many events from elsewhere, an item has had its chance.
 const ENOUGH_EVENTS: f32 = 50.0;
@@ -64,15 +64,15 @@ impl Exploration {
                 let held = memory.beside(trials.items.len() as u64 * TRIAL_BYTES)?;
                 Ok((TriedRows::of(trials, scoring), held))
             })?;
-        let seed = seed_of(request, trials);
+        let seed = seed_of(request);
         let chance =
             |of: u32| (xxh3_64_with_seed(&of.to_le_bytes(), seed) >> 40) as f32 / (1 << 24) as f32;
 
+        let _scanned = memory.beside((MOST_SCANNED * 2 * size_of::<Hit>()) as u64)?;
         let events_of = |row| scoring.behavior.popularity(row).count + scoring.live.added(row);
         let rival = scoring.behavior.popular_rows.get(PLACE_TO_EARN - 1);
         let most_events = rival.map_or(0.0, |&row| events_of(row)).max(ENOUGH_EVENTS);
-        // The ranking may take any of them first, so the list is as long as the ranking.
-        let (mut top, mut untried) = (Top::new(request.page().end), 0);
+        let (mut hits, mut untried) = (Vec::new(), 0);
         for row in eligible.iter().rev().take(MOST_SCANNED) {
             let events = events_of(row);
             let Trial { shown, clicked } =
@@ -84,7 +84,7 @@ impl Exploration {
             }
             let clicks = 1.0 + others + clicked as f32;
             let expected = 1.0 + others + shown as f32 * tried.value.click_rate;
-            top.offer(Hit {
+            hits.push(Hit {
                 row,
                 score: (clicks + (LEAST_DEVIATIONS + chance(row)) * clicks.sqrt()) / expected,
             });
@@ -93,7 +93,8 @@ impl Exploration {
                 break;
             }
         }
-        let rows = top.into_best_first().into_iter().map(|hit| hit.row).collect();
+        hits.sort_unstable_by(|a, b| b.cmp(a));
+        let rows = hits.into_iter().map(|hit| hit.row).collect();
         Ok(Self { share, phase: chance(u32::MAX).into(), rows })
     }
 
@@ -119,10 +120,12 @@ impl TriedRows {
 }
 
 /// It leaves out the page, so that the pages of one request are slices of one ranking.
-fn seed_of(request: &Request, trials: &Trials) -> u64 {
+fn seed_of(request: &Request) -> u64 {
     let mut hasher = Xxh3Default::new();
     let names = [&request.user, &request.placement].map(|name| name.as_ref().map(|name| &name.0));
-    (trials.version, names, &request.text).hash(&mut hasher);
+    // Without the hour, all visitors with no id would have the same slots for ever.
+    let hour = request.user.is_none().then(|| now_millis() / 3_600_000);
+    (hour, names, &request.text).hash(&mut hasher);
     request.history.iter().flatten().for_each(|given| given.id.hash(&mut hasher));
     hasher.finish()
 }

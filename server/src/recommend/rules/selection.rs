@@ -88,8 +88,7 @@ impl<'a> Rules<'a> {
         for row in slots.pinned_rows() {
             groups.add(&groups.of(self.overlay, row)?);
         }
-        slots.groups = (!slots.exploration.rows.is_empty()).then(|| groups.clone());
-        Ok(())
+        slots.keep_to(groups, self.overlay)
     }
 
     /// From now on only the buried rows are eligible. False if there are none.

@@ -13,6 +13,9 @@ use crate::recommend::query::{CheckedRule, Effect};
 use crate::serving::Overlay;
 use crate::store::RowSet;
 
+/// With `group_by`, so many items to explore are read for their groups.
+const MOST_GROUPED: usize = 64;
+
 #[derive(Clone, Copy)]
 pub enum Entry<'a> {
     /// From the list of that number.
@@ -36,7 +39,9 @@ pub struct Slots<'a> {
     pins: BTreeMap<usize, Entry<'a>>,
     pub exploration: Exploration,
     /// The groups as the pins leave them, if exploring has to keep to them.
-    pub groups: Option<Groups>,
+    groups: Option<Groups>,
+    /// Of any item that may be explored.
+    most_groups: usize,
 }
 
 impl Entry<'_> {
@@ -73,11 +78,22 @@ impl<'a> Slots<'a> {
         self.pins.values().map(Entry::row)
     }
 
+    /// From now on explored items keep to these groups, which the pins are counted in.
+    pub fn keep_to(&mut self, groups: &Groups, overlay: &Overlay) -> Result<()> {
+        self.exploration.rows.truncate(MOST_GROUPED);
+        for &row in &self.exploration.rows {
+            self.most_groups = self.most_groups.max(groups.of(overlay, row)?.len());
+        }
+        self.groups = (self.most_groups > 0).then(|| groups.clone());
+        Ok(())
+    }
+
     /// How much of the ranking it takes to fill `count` places.
     pub fn needs(&self, count: usize) -> usize {
         let free = count - self.pins.range(..count).count();
-        // An explored item may fill a group, whose ranked items are then passed over.
-        free + self.groups.as_ref().map_or(0, |_| 2 * self.exploration.among_first(free))
+        // An explored item takes a ranked one's room in each of its groups.
+        free + self.most_groups
+            * self.exploration.among_first(free).min(self.exploration.rows.len())
     }
 
     /// The first `count` places. If the ranking runs out, the remaining pins move up.

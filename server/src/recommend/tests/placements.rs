@@ -194,3 +194,31 @@ fn boosts_that_overlap_find_what_scoring_every_item_would() {
         assert!(missed <= 3, "{missed} of 150");
     }
 }
+
+#[test]
+fn the_weakest_of_many_boosts_still_finds_its_items() {
+    let mut shop = arc();
+    let single = |n: i32| json!({"action": "boost", "items": [n], "factor": 5_f64.powi(n)});
+    let far =
+        json!({"action": "boost", "filter": {"price": {"$gte": 300, "$lt": 400}}, "factor": 2});
+    shop.place([far].into_iter().chain((1..10).map(single)).collect(), 0.0);
+    assert_eq!(near_zero(&shop, json!({"limit": 10}))[9], 300);
+}
+
+#[test]
+fn exploring_among_groups_leaves_pages_full_and_apart() {
+    let shop = Shop::random(1200, 4);
+    // The newest items each have eight tags, most of which are alike.
+    let tags = |id: usize| {
+        if id < 1100 { vec![id] } else { Vec::from_iter((0..8).map(|n| n + 8 * (id % 40 / 38))) }
+    };
+    let items = (0..1200).map(|id| json!({"id": id.to_string(), "tags": tags(id)})).collect();
+    let mut shop = Shop { items, ..shop }
+        .with((0..30).flat_map(|id| (id..90).map(move |_| vec![like(id)])))
+        .serve();
+    shop.place(json!([]), 0.3);
+    for user in 0..20 {
+        let page = |offset| shop.page(json!({"user": user, "group_by": "tags", "offset": offset}));
+        assert_eq!(HashSet::<_>::from_iter([0, 10].into_iter().flat_map(page)).len(), 20);
+    }
+}

@@ -92,6 +92,11 @@ impl Database {
 }
 
 impl Transaction {
+    /// SQLite prefers a table's key to a partial index, unless it is told. PostgreSQL takes no hints.
+    pub fn index_hint(&self, hint: &'static str) -> &'static str {
+        if matches!(self.0, Open::Sqlite(_)) { hint } else { "" }
+    }
+
     pub async fn commit(self) -> Result<()> {
         match self.0 {
             Open::Sqlite(transaction) => Ok(transaction.commit().await?),
