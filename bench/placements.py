@@ -12,7 +12,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from harness import Client, Json, Nextup, add_common_options, machine, measured, paced, recall_at_10
+from harness import Client, Json, Nextup, add_common_options, machine, measured, paced
 from load import Load
 from logs import index, sample_histories
 
@@ -62,7 +62,15 @@ def cost_of_rules(address: str, load: Load, ids: list[str], histories: list[list
     rates = load.rates(cases)
 
     def recall(strategy: str) -> float:
-        return recall_at_10(client, cases[f"{strategy} rules"][1][:50])
+        """Of the items that are not pinned, against `exact`."""
+        found = wanted = 0
+        for body in cases[f"{strategy} rules"][1][:100]:
+            pages = [
+                client.call("POST", "/v1/recommend", body | {"exact": e}) for e in (False, True)
+            ]
+            page, exact = ({i["id"] for i in p["items"] if i["source"] != "pinned"} for p in pages)
+            found, wanted = found + len(page & exact), wanted + len(exact)
+        return round(found / wanted, 3)
 
     return {"per_second": rates} | {
         strategy: {

@@ -2,16 +2,15 @@
 
 python bench/replay.py FOLDER CUTOFF     events.csv or events.csv.gz, and items.jsonl if it has one
 
-The events before CUTOFF, a date in UTC, are imported. The rest go in steps: each is predicted for
-its user, and then the step is sent. The list of the last hour's most clicked items, which they are
-compared with, is up to date at every event. All leave out what the user has seen.
+The events before CUTOFF, a date in UTC, are imported. Each of the rest is predicted for its user,
+and then sent. They are compared with the list of the last hour's most clicked items. All leave out
+what the user has seen.
 """
 
 import argparse
 import csv
 import json
 import tempfile
-import time
 from collections import Counter, defaultdict, deque
 from datetime import UTC, datetime
 from itertools import islice
@@ -24,8 +23,6 @@ from logs import events_file, rows_by_user
 HOUR = 3600
 PAGE = 10
 STRATEGIES = ("auto", "popular")
-# A server reads new events ten times a second.
-PAUSE = 0.11
 
 
 class Event(NamedTuple):
@@ -63,35 +60,27 @@ def read_events(folder: Path) -> list[Event]:
     return sorted(events, key=lambda event: event.time)
 
 
-def predict(client: Client, step: list[Event], baseline: LastHour) -> list[tuple[Event, list[str]]]:
-    """For each event of a user who has a history, the methods whose page has its item."""
-    cases, requests = [], []
-    unsent = defaultdict[str, list[Json]](list)
-    for event in step:
+def replay(client: Client, events: list[Event], baseline: LastHour) -> Json:
+    days, generation = defaultdict[str, Counter[str]](Counter), 1
+    for event in events:
         if baseline.seen[event.user]:
-            is_hit = event.item in baseline.page(event.user, event.time)
-            cases.append((event, ["last_hour"] * is_hit))
-            request = {"user": event.user, "history": list(unsent[event.user])}
-            requests += [request | {"strategy": strategy} for strategy in STRATEGIES]
-        unsent[event.user].append({"id": event.item, "time": event.time})
+            # A server reads new events ten times a second, and at once for a request that names a
+            # generation. On the real site, seconds lay between two events.
+            requests: list[Json] = [{"generation": generation, "candidates": []}]
+            requests += [{"user": event.user, "strategy": strategy} for strategy in STRATEGIES]
+            _, *pages = client.call("POST", "/v1/recommend/batch", {"requests": requests})[
+                "responses"
+            ]
+            generation = pages[0]["generation"]
+            lists = {
+                s: [item["id"] for item in page["items"]]
+                for s, page in zip(STRATEGIES, pages, strict=True)
+            }
+            lists["last_hour"] = baseline.page(event.user, event.time)
+            day = days[datetime.fromtimestamp(event.time, UTC).date().isoformat()]
+            day.update(["all", *(name for name, items in lists.items() if event.item in items)])
+        client.call("POST", "/v1/events", [event._asdict()])
         baseline.add(event)
-    if requests:
-        answer = client.call("POST", "/v1/recommend/batch", {"requests": requests})
-        pages = iter(answer["responses"])
-        for event, hits in cases:
-            for strategy in STRATEGIES:
-                hits += [strategy] * any(item["id"] == event.item for item in next(pages)["items"])
-    return cases
-
-
-def replay(client: Client, events: list[Event], baseline: LastHour, step_size: int) -> Json:
-    days = defaultdict[str, Counter[str]](Counter)
-    for start in range(0, len(events), step_size):
-        step = events[start : start + step_size]
-        for event, hits in predict(client, step, baseline):
-            days[datetime.fromtimestamp(event.time, UTC).date().isoformat()].update(["all", *hits])
-        client.call("POST", "/v1/events", [event._asdict() for event in step])
-        time.sleep(PAUSE)
     return {
         day: {"events": counts["all"]}
         | {name: round(counts[name] / counts["all"], 4) for name in ("last_hour", *STRATEGIES)}
@@ -104,7 +93,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("cutoff", type=datetime.fromisoformat)
-    parser.add_argument("--step", type=int, default=20, help="events in one call, up to 50")
     add_common_options(parser)
     options = parser.parse_args()
 
@@ -123,9 +111,9 @@ def main() -> None:
         nextup.run("import", "events", file.name)
         with measured(figures, "index") as phase:
             phase["tuning"] = nextup.run("reindex")["tuning"]
-        with nextup.serve() as address, measured(figures, "http") as phase:
+        with nextup.serve_when_ready() as address, measured(figures, "http") as phase:
             client = Client(address)
-            phase["days"] = replay(client, events[len(known) :], baseline, options.step)
+            phase["days"] = replay(client, events[len(known) :], baseline)
             phase["jobs"] = len(client.call("GET", "/v1/admin/jobs")["jobs"])
     print(json.dumps(figures, indent=2))
 

@@ -13,6 +13,9 @@ use super::strategy::ListPlan;
 const SCORED_AT_ONCE: usize = 1024;
 /// With boosts, the candidates are taken to hold the best of so many windows.
 const DEPTH: usize = 4;
+/// Past so many lifted rows, a deeper search of all rows is quicker than a second one among those.
+const MANY_LIFTED: usize = 5000;
+const EXTRA_DEPTH: usize = 120;
 
 /// The best `window` eligible rows should be among these.
 ///
@@ -24,9 +27,10 @@ pub fn likely_best(plan: &ListPlan, rules: &Rules, window: usize) -> Result<Vec<
     if boosts.is_empty() {
         return score(plan, &sources.candidates(window, &rules.eligible)?);
     }
-    let depth = DEPTH * window;
-    let count = if sources.are_blended() { window } else { depth };
-    let (mut hits, mut rows) = (Vec::new(), sources.candidates(count, &rules.eligible)?);
+    let goes_deeper = !sources.are_blended() && boosts.lifted_rows > MANY_LIFTED;
+    let mut depth = DEPTH * window + if goes_deeper { EXTRA_DEPTH } else { 0 };
+    let count_for = |depth| if sources.are_blended() { window } else { depth };
+    let (mut hits, mut rows) = (Vec::new(), sources.candidates(count_for(depth), &rules.eligible)?);
     let (mut searched, mut most_of_missed, mut is_last) = (0, f32::MAX, false);
     loop {
         let scored = score(plan, &rows)?;
@@ -42,6 +46,7 @@ pub fn likely_best(plan: &ListPlan, rules: &Rules, window: usize) -> Result<Vec<
         };
         let mut lifted = boosts.rows_from(tier).and(&rules.eligible);
         hits.iter().for_each(|hit| lifted.remove(hit.row));
+        depth = DEPTH * window;
         let are_few = lifted.count() <= depth;
         is_last = are_few || tier == searched;
         rows = if are_few {
@@ -50,7 +55,7 @@ pub fn likely_best(plan: &ListPlan, rules: &Rules, window: usize) -> Result<Vec<
             let each = boosts.favoured(&lifted).map(|rows| sources.candidates(window, &rows));
             Vec::from_iter(BTreeSet::from_iter(each.collect::<Result<Vec<_>>>()?.concat()))
         } else {
-            sources.candidates(count, &lifted)?
+            sources.candidates(count_for(depth), &lifted)?
         };
         searched = tier;
     }

@@ -15,6 +15,8 @@ pub struct Boosts {
     each: Vec<(Arc<RowSet>, f32)>,
     /// All rows by the product of their factors, the lowest first.
     tiers: Vec<Tier>,
+    /// How many have a factor over 1.
+    pub lifted_rows: usize,
 }
 
 /// Past the limit on tiers, near products share one.
@@ -61,6 +63,8 @@ impl Boosts {
                 _ => break,
             }
         }
+        self.lifted_rows =
+            tiers.iter().filter(|tier| tier.most > 1.0).map(|tier| tier.rows.count()).sum();
         self.tiers = tiers;
         self.each.push((Arc::new(boosted), factor));
     }

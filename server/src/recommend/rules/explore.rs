@@ -23,15 +23,16 @@ const ENOUGH_EVENTS: f32 = 50.0;
 /// One that does well is explored until it has passed the item in this place of the popular list.
 /// Near the end of a page, exploring itself would push it off again.
 const PLACE_TO_EARN: usize = 5;
-/// The search goes from the newest item back, until it has met so many that are all but untried.
-const UNTRIED_ITEMS: usize = 64;
-const MOST_SCANNED: usize = 8192;
+/// Only so many of the newest items are explored.
+const MOST_ROWS: usize = 32_768;
+/// A request chooses among so many of the most promising items that it may show.
+const SHORTLIST: usize = 64;
 /// The bound is this many standard deviations above the mean, and up to one more by chance, which
 /// spreads the requests of one moment over several items.
 const LEAST_DEVIATIONS: f32 = 2.0;
 /// Until there are figures, one showing in so many is taken to be clicked.
 const SHOWINGS_A_CLICK: f32 = 50.0;
-const TRIAL_BYTES: u64 = 32;
+const TRIAL_BYTES: usize = 32;
 
 #[derive(Default)]
 pub struct Exploration {
@@ -42,9 +43,13 @@ pub struct Exploration {
     pub rows: Vec<u32>,
 }
 
-struct TriedRows {
-    trials: FxHashMap<u32, Trial>,
-    click_rate: f32,
+/// The shape and the rate of an item's distribution.
+#[derive(Clone, Copy)]
+struct Candidate {
+    row: u32,
+    clicks: f32,
+    /// The clicks that an item of the usual appeal would have had.
+    expected: f32,
 }
 
 impl Exploration {
@@ -59,42 +64,24 @@ impl Exploration {
         let Some(trials) = request.trials.as_ref().filter(|_| share > 0.0) else {
             return Ok(Self::default());
         };
-        let tried =
-            cache.get_or(Some([u64::MAX, trials.version, scoring.overlay.version()]), || {
-                let held = memory.beside(trials.items.len() as u64 * TRIAL_BYTES)?;
-                Ok((TriedRows::of(trials, scoring), held))
-            })?;
+        let overlay = scoring.overlay;
+        let pool = cache.get_or(Some([u64::MAX, trials.version, overlay.version()]), || {
+            let held = memory
+                .beside((MOST_ROWS.min(overlay.rows() as usize) * size_of::<Candidate>()) as u64)?;
+            let _working =
+                memory.beside(held.bytes() + (trials.items.len() * TRIAL_BYTES) as u64)?;
+            Ok((candidates(trials, scoring), held))
+        })?;
         let seed = seed_of(request);
         let chance =
             |of: u32| (xxh3_64_with_seed(&of.to_le_bytes(), seed) >> 40) as f32 / (1 << 24) as f32;
-
-        let _scanned = memory.beside((MOST_SCANNED * 2 * size_of::<Hit>()) as u64)?;
-        let events_of = |row| scoring.behavior.popularity(row).count + scoring.live.added(row);
-        let rival = scoring.behavior.popular_rows.get(PLACE_TO_EARN - 1);
-        let most_events = rival.map_or(0.0, |&row| events_of(row)).max(ENOUGH_EVENTS);
-        let (mut hits, mut untried) = (Vec::new(), 0);
-        for row in eligible.iter().rev().take(MOST_SCANNED) {
-            let events = events_of(row);
-            let Trial { shown, clicked } =
-                tried.value.trials.get(&row).copied().unwrap_or_default();
-            // Its other events came from chances that nobody counted, taken to be of the usual yield.
-            let others = (events - clicked as f32).max(0.0);
-            if others >= ENOUGH_EVENTS || events > most_events {
-                continue;
-            }
-            let clicks = 1.0 + others + clicked as f32;
-            let expected = 1.0 + others + shown as f32 * tried.value.click_rate;
-            hits.push(Hit {
-                row,
-                score: (clicks + (LEAST_DEVIATIONS + chance(row)) * clicks.sqrt()) / expected,
-            });
-            untried += usize::from(expected < 2.0);
-            if untried == UNTRIED_ITEMS {
-                break;
-            }
-        }
-        hits.sort_unstable_by(|a, b| b.cmp(a));
-        let rows = hits.into_iter().map(|hit| hit.row).collect();
+        let mut allowed = pool.value.iter().filter(|candidate| eligible.contains(candidate.row));
+        let hit = |one: &Candidate| Hit { row: one.row, score: one.bound(chance(one.row)) };
+        let mut shortlist = Vec::from_iter(allowed.by_ref().take(SHORTLIST).map(hit));
+        shortlist.sort_unstable_by(|a, b| b.cmp(a));
+        // The ranking may take any of them first, so a deep page needs as many as it has places.
+        let rest = allowed.take(request.page().end.saturating_sub(SHORTLIST)).map(|one| one.row);
+        let rows = shortlist.into_iter().map(|hit| hit.row).chain(rest).collect();
         Ok(Self { share, phase: chance(u32::MAX).into(), rows })
     }
 
@@ -104,19 +91,46 @@ impl Exploration {
     }
 }
 
-impl TriedRows {
-    fn of(trials: &Trials, scoring: ScoringContext) -> Self {
-        let sum = |of: fn(&Trial) -> u32| {
-            trials.items.iter().map(|(_, trial)| of(trial) as f32).sum::<f32>()
-        };
-        let rows = trials
-            .items
-            .iter()
-            .filter_map(|(id, trial)| Some((scoring.overlay.resolve(id)?, *trial)));
-        let click_rate =
-            (sum(|trial| trial.clicked) + 1.0) / (sum(|trial| trial.shown) + SHOWINGS_A_CLICK);
-        Self { trials: rows.collect(), click_rate }
+impl Candidate {
+    /// `chance` is from 0 to 1.
+    fn bound(self, chance: f32) -> f32 {
+        (self.clicks + (LEAST_DEVIATIONS + chance) * self.clicks.sqrt()) / self.expected
     }
+
+    /// Until it could expect a click, an item counts as untried. So the newest get a fair trial,
+    /// where a long tail of others would otherwise be shown once each.
+    fn priority(self) -> f32 {
+        let is_untried = self.clicks == 1.0 && self.expected < 2.0;
+        Self { expected: if is_untried { 1.0 } else { self.expected }, ..self }.bound(0.5)
+    }
+}
+
+/// The most promising first, and among equals the newest.
+fn candidates(trials: &Trials, scoring: ScoringContext) -> Vec<Candidate> {
+    let ScoringContext { overlay, behavior, live, .. } = scoring;
+    let sum =
+        |of: fn(&Trial) -> u32| trials.items.iter().map(|(_, trial)| of(trial) as f32).sum::<f32>();
+    let click_rate =
+        (sum(|trial| trial.clicked) + 1.0) / (sum(|trial| trial.shown) + SHOWINGS_A_CLICK);
+    let tried = trials.items.iter().filter_map(|(id, trial)| Some((overlay.resolve(id)?, *trial)));
+    let tried = FxHashMap::from_iter(tried);
+
+    let events_of = |row| behavior.popularity(row).count + live.added(row);
+    let rival = behavior.popular_rows.get(PLACE_TO_EARN - 1);
+    let most_events = rival.map_or(0.0, |&row| events_of(row)).max(ENOUGH_EVENTS);
+    let mut all = Vec::with_capacity(MOST_ROWS.min(overlay.rows() as usize));
+    for row in overlay.existing_rows().iter().rev().take(MOST_ROWS) {
+        let (events, Trial { shown, clicked }) =
+            (events_of(row), tried.get(&row).copied().unwrap_or_default());
+        // Its other events came from chances that nobody counted, taken to be of the usual yield.
+        let others = (events - clicked as f32).max(0.0);
+        if others < ENOUGH_EVENTS && events <= most_events {
+            let expected = 1.0 + others + shown as f32 * click_rate;
+            all.push(Candidate { row, clicks: 1.0 + others + clicked as f32, expected });
+        }
+    }
+    all.sort_by(|a, b| b.priority().total_cmp(&a.priority()));
+    all
 }
 
 /// It leaves out the page, so that the pages of one request are slices of one ranking.

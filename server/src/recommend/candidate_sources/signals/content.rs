@@ -76,7 +76,8 @@ impl CandidateSource for ContentSignal<'_> {
             }
         }
         // The history's own items are no neighbors, and need a search if they may be returned.
-        let misses_some = rows.len() < quota || eligible.contains(profile.lead);
+        // Otherwise the few that a mild filter leaves wanting are not worth one.
+        let misses_some = 3 * rows.len() < 2 * quota || eligible.contains(profile.lead);
         let steered = self.steered_query();
         if let Some(query) =
             steered.as_ref().or(profile.recent_query.as_ref().filter(|_| misses_some))
