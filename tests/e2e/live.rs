@@ -68,8 +68,9 @@ fn pairs_and_baskets_follow_live_events_and_survive_a_kill_a_swap_and_a_rollback
 #[test]
 fn the_ids_of_events_are_the_items_until_there_is_a_catalogue_and_need_no_model() {
     let shop = offline();
-    shop.import_events(visit(0, &["a", "b"]));
-    let server = shop.serve(&[]).ready();
+    let server = shop.serve(&[]);
+    server.ok("POST", "/v1/events", visit(0, &["a", "b"]).into());
+    let server = server.ready();
     let after_a = json!({"history": ["a"]});
     soon(&server, &after_a, &["b"]);
     server.ok("POST", "/v1/events", (1..5).flat_map(|user| visit(user, &["a", "c"])).collect());
@@ -98,10 +99,10 @@ fn on_a_news_site_the_ranker_learns_to_prefer_what_is_being_read() {
 
     // The tables lack all the stories that are being read.
     let request = json!({"history": ["front"], "limit": 3, "explain": true});
-    let page = eventually("the newest stories", || {
-        let page = server.recommend(request.clone())["items"].clone();
-        ids(&page).iter().all(|id| id.parse::<u32>().unwrap() >= 124).then_some(page)
-    });
+    // A request that names a generation waits for all events, and not only for most of them.
+    server.recommend(json!({"generation": 1}));
+    let page = server.recommend(request.clone())["items"].clone();
+    assert!(ids(&page).iter().all(|id| id.parse::<u32>().unwrap() >= 124), "{page}");
     let live = &page[0]["explain"]["live"];
     assert!(live["age_seconds"].number() < 7200.0 && live["count_1_hour"].number() > 2.0, "{live}");
     drop(server);

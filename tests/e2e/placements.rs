@@ -167,3 +167,26 @@ fn an_experiment_keeps_its_users_and_its_generation_and_finds_the_arm_that_earns
     server.ok("DELETE", HOME, Value::Null);
     server.ok("DELETE", "/v1/admin/generations/1", Value::Null);
 }
+
+#[test]
+fn an_export_of_orders_earns_a_placement_its_revenue_once_and_less_refunds() {
+    let shop = shop();
+    let server = shop.serve(&[]).ready();
+    let page = server.recommend(json!({"placement": "home", "user": "ann", "candidates": [3]}));
+    let (now, id) = (jiff::Timestamp::now(), &page["recommendation_id"]);
+    server.ok(
+        "POST",
+        "/v1/events",
+        json!([{"user": "ann", "item": 3, "recommendation_id": id, "time": now}]),
+    );
+    let revenue_after = |lines: &str, flags: &[&str]| {
+        shop.write("orders.csv", format!("order_id,email,sku,date,unit_price,qty\n{lines}"));
+        shop.text(&[&["import", "events", "orders.csv", "--type", "purchase"], flags].concat());
+        let report = &server.get("/v1/admin/placements")["placements"][0];
+        (report["daily"][0]["revenue"].number(), report["conversion"].number())
+    };
+    let order = format!("1,ann,3,{},9.50,2\n1,ann,4,{0},100,1\n", now.strftime("%F"));
+    assert_eq!(revenue_after(&order, &["--value-field", "none"]), (0.0, 1.0));
+    assert_eq!(revenue_after(&order, &[]), (19.0, 1.0));
+    assert_eq!(revenue_after(&format!("{order}2,ann,3,{now},9.50,-1\n"), &[]), (9.5, 1.0));
+}

@@ -238,6 +238,24 @@ def test_replicas_follow_a_placement_and_agree_on_each_users_arm(cluster):
     users(one)
     assert users(other) == [of_visitors.count(arm) for arm in "ab"]
 
+    one.ok("DELETE", "/v1/admin/experiments/split")
+    left = "SELECT (SELECT COUNT(*) FROM experiment_users) + (SELECT COUNT(*) FROM experiments)"
+    eventually(lambda: int(cluster.query(left)) == 0)
+
+
+def test_replicas_learn_the_same_pairs_from_events_that_either_gets(cluster):
+    for number in range(6):
+        for step, item in enumerate(["item-11", f"item-{12 + number % 3 // 2}"]):
+            event = {"user": f"reader-{number}", "item": item}
+            cluster.replicas[(number + step) % 2].ok("POST", "/v1/events", [event])
+    request = {"history": ["item-11"], "strategy": "behavior", "fallback": False}
+
+    def agree():
+        one, other = (r.ok("POST", "/v1/recommend", request)["items"] for r in cluster.replicas)
+        return one == other and [item["id"] for item in one[:2]] == ["item-12", "item-13"]
+
+    eventually(agree)
+
 
 @pytest.mark.parametrize(
     "damage",

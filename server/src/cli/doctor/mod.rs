@@ -15,7 +15,7 @@ use self::examine::earlier_fault;
 pub use self::examine::{Depth, examine};
 use super::output::Output;
 use super::settings::Settings;
-use crate::error::is_disk_full;
+use crate::error::{ApiError, is_disk_full};
 use crate::inference::{DeviceChoice, ModelChoice};
 use crate::jobs::WorkerSettings;
 
@@ -49,7 +49,7 @@ pub async fn run(
             Verdict::Works { gpu_fault: earlier_fault() }
         }
         Err(error) if is_disk_full(&error) => Verdict::DiskFull(format!("{error:#}")),
-        Err(error) => Verdict::Fails(format!("{error:#}")),
+        Err(error) => Verdict::Fails(error.into()),
     };
     Output { json: true }.print(&verdict, String::new)
 }
@@ -57,7 +57,7 @@ pub async fn run(
 #[derive(Serialize, Deserialize)]
 enum Verdict {
     Works { gpu_fault: Option<String> },
-    Fails(String),
+    Fails(ApiError),
     DiskFull(String),
     Crashes(String),
 }
@@ -68,7 +68,7 @@ enum Verdict {
 pub async fn try_apart(worker: &WorkerSettings, choice: &ModelChoice) -> Result<Option<String>> {
     let crash = match trial(worker, choice).await? {
         Verdict::Works { gpu_fault } => return Ok(gpu_fault),
-        Verdict::Fails(complaint) => bail!("{complaint}"),
+        Verdict::Fails(error) => bail!(error),
         Verdict::DiskFull(complaint) => bail!(io::Error::new(ErrorKind::StorageFull, complaint)),
         Verdict::Crashes(status) => format!("the process that tried the model ended with {status}"),
     };

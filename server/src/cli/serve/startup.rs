@@ -16,7 +16,7 @@ use crate::budget::ModelNeeds;
 use crate::catalog::Catalog;
 use crate::cli::doctor::{has_gpu, try_apart};
 use crate::cli::settings::Settings;
-use crate::error::is_disk_full;
+use crate::error::{ErrorCode, is_disk_full};
 use crate::generation::NewerFormat;
 use crate::generation::registry::{active_in, pointer};
 use crate::http::{Components, JobDefaults, Keys};
@@ -98,7 +98,20 @@ pub async fn check_model(
         None if leaves_model_open(settings) && may_lack_text(dir, imports).await? => {
             Ok(worker.budget.require(ModelNeeds::default()).map(|()| None)?)
         }
-        None => try_apart(&worker, &choice).await,
+        None => match try_apart(&worker, &choice).await {
+            // A server that starts empty may never get text, and so need no model.
+            Err(error)
+                if leaves_model_open(settings)
+                    && ErrorCode::of(&error) == ErrorCode::Model
+                    && is_empty(dir).await? =>
+            {
+                tracing::warn!(
+                    "items that have text cannot be indexed until this is mended: {error:#}"
+                );
+                Ok(None)
+            }
+            tried => tried,
+        },
     }
 }
 
@@ -116,6 +129,10 @@ async fn may_lack_text(dir: &DataDir, imports: &StartupImports) -> Result<bool> 
     let catalog = Catalog::new(&Database::open(dir).await?);
     let state = catalog.state().await?;
     Ok((!imports.is_empty() || state.items + state.events > 0) && catalog.has_only_ids().await?)
+}
+
+async fn is_empty(dir: &DataDir) -> Result<bool> {
+    Ok(!dir.has_database() || Catalog::new(&Database::open(dir).await?).has_only_ids().await?)
 }
 
 /// Tries the default model if the start's own files have brought the first text.

@@ -172,6 +172,7 @@ impl<'a> ColumnMapping<'a> {
             }
         }
         imported.fields.extend(self.value.report()?.map(|columns| ("value".into(), columns)));
+        imported.warnings.extend(self.value.warning());
         unused.retain(|name| self.value.used().all(|used| used != *name));
         unused.retain(|name| !imported.unused_columns.contains(name));
         imported.unused_columns.extend(unused.into_iter().cloned());

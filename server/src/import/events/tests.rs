@@ -356,7 +356,8 @@ async fn the_value_is_a_lines_own_and_only_that_of_a_purchase() {
         ),
     ] {
         let store = Store::new().await;
-        store.import(content).await;
+        let warnings = store.import(content).await.warnings.concat();
+        assert_eq!(warnings.contains("not an amount"), content.contains("yes"));
         assert_eq!(store.stored(|event| event.value).await, expected, "{content}");
     }
 }

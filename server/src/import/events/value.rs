@@ -61,14 +61,16 @@ pub struct ValueColumns<'a> {
     decimal: Evidence,
     /// A cell that means two things, in a file that never shows which.
     unread: Option<String>,
+    /// The rows that have no value because of a cell that is no amount, and the first such cell.
+    not_amounts: Option<(u64, String)>,
     /// Whether a row has been given a value.
     is_used: bool,
 }
 
 impl<'a> ValueColumns<'a> {
     pub fn new(field: &'a OptionalField) -> Self {
-        let (columns, is_own_form, decimal, unread, is_used) = Default::default();
-        Self { field, columns, is_own_form, decimal, unread, is_used }
+        let (columns, is_own_form, decimal, unread, not_amounts, is_used) = Default::default();
+        Self { field, columns, is_own_form, decimal, unread, not_amounts, is_used }
     }
 
     /// `names` are the columns so far that give no other field.
@@ -126,15 +128,17 @@ impl<'a> ValueColumns<'a> {
                 None => Some(cell.clone()),
             }
             .and_then(|number| number.as_f64());
-            // A column that was only guessed may hold anything.
-            let is_required = self.is_own_form || matches!(self.field, OptionalField::Named(_));
-            if number.is_none() && is_required && !cell.is_null() && !text.is_some_and(is_missing) {
+            if number.is_none() && !cell.is_null() && !text.is_some_and(is_missing) {
                 let found = text.map_or_else(|| cell.to_string(), String::from);
-                bail!(
-                    "{} in {} is not an amount; to ignore the column, pass --value-field none",
-                    quoted(&found),
-                    quoted(column)
-                );
+                let found = format!("{} in {}", quoted(&found), quoted(column));
+                if self.is_own_form || matches!(self.field, OptionalField::Named(_)) {
+                    bail!(
+                        "{found} is not an amount; to ignore the column, pass --value-field none"
+                    );
+                }
+                // A column that was only guessed may hold anything.
+                self.not_amounts.get_or_insert((0, found)).0 += 1;
+                return Ok(None);
             }
         }
         let [price, quantity, discount] = numbers;
@@ -148,6 +152,12 @@ impl<'a> ValueColumns<'a> {
     /// The columns that gave values.
     pub fn used(&self) -> impl Iterator<Item = &String> {
         self.columns.iter().flatten().filter(|_| self.is_used)
+    }
+
+    /// Nothing for a column that never held an amount, which is listed as unused.
+    pub fn warning(&self) -> Option<String> {
+        let (rows, first) = self.not_amounts.as_ref().filter(|_| self.is_used)?;
+        Some(format!("{rows} purchases have no value, since such as {first} is not an amount"))
     }
 
     /// Such as `price × quantity`, if any row had a value.
