@@ -62,7 +62,8 @@ impl RankerNetwork {
         for (weights, &feature) in self.hidden_weights.iter().zip(features) {
             add_scaled(&mut sums, weights, feature);
         }
-        sums.map(|sum| sum.max(0.0))
+        // If the compiler sees what becomes of the sums, it works on two at a time and not eight.
+        std::hint::black_box(sums).map(|sum| sum.max(0.0))
     }
 
     #[inline(always)]

@@ -15,6 +15,7 @@ const MOMENTUM: f32 = 0.9;
 const VARIANCE_MOMENTUM: f32 = 0.99;
 /// The pull of the hidden layer's weights towards zero, against the sum of all examples' losses.
 const WEIGHT_DECAY: f32 = 12.0;
+const NEGLIGIBLE: f32 = 1e-12;
 
 /// The candidates for one event. The first is the one that came next.
 #[derive(Clone, Copy)]
@@ -85,6 +86,11 @@ impl RankerNetwork {
             }
         }
         let mut network = scaling.fold_into(network);
+        // Those of unused units decay to subnormal numbers, on which many processors are very slow.
+        network
+            .weights()
+            .filter(|weight| weight.abs() < NEGLIGIBLE)
+            .for_each(|weight| *weight = 0.0);
         // So that the odds of an example's candidates add up to about 1.
         let totals = examples.iter().map(|&example| log_sum_exp(&network.logits(example)));
         network.bias -= totals.sum::<f32>() / examples.len() as f32;
@@ -222,7 +228,11 @@ mod tests {
                 log_multiplicities: &[0.0; 8],
             }));
         let (unseen, seen) = examples.split_at(500);
-        [Shape::Linear, Shape::Network].map(|shape| RankerNetwork::train(seen, shape).loss(unseen))
+        [Shape::Linear, Shape::Network].map(|shape| {
+            let mut network = RankerNetwork::train(seen, shape);
+            assert!(network.weights().all(|weight| *weight == 0.0 || weight.abs() >= NEGLIGIBLE));
+            network.loss(unseen)
+        })
     }
 
     #[test]

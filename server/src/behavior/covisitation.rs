@@ -86,7 +86,13 @@ pub(super) fn basket_weight(steps: usize) -> f32 {
 
 /// A strength as a feature.
 pub fn log_strength(strength: f32) -> f32 {
-    (RARE_COVISIT_GAIN * strength).ln_1p()
+    log_count(RARE_COVISIT_GAIN * strength)
+}
+
+/// A count as a feature. `ln_1p` takes several times as long, for digits that no ranker needs.
+#[inline]
+pub fn log_count(count: f32) -> f32 {
+    (1.0 + count).ln()
 }
 
 pub fn most_bytes(items: u64, events: u64) -> u64 {

@@ -14,7 +14,7 @@ mod unknown_items;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-pub use covisitation::{Covisit, CovisitTable, Relation, log_strength};
+pub use covisitation::{Covisit, CovisitTable, Relation, log_count, log_strength};
 pub use histories::{Histories, HistoryEvent, HistoryFile, HistoryWriter, NO_TIME};
 pub use live::{Live, LiveEvent, LiveItem, StoredLive, Trend};
 use nextup_index::mapped::Mapped;

@@ -160,13 +160,14 @@ fn tune(histories: &Histories, cutoff: i64) -> Result<Option<f64>> {
     Ok(best.1)
 }
 
-/// The short half-life whose list most often held the item that was liked next.
+/// The short half-life whose list most often held the item that was liked next. A shorter one
+/// must win by more than chance, since it does worse whenever the site is quieter.
 fn tune_by_replay(histories: &Histories) -> Result<Option<f64>> {
     let likes = latest_likes(histories, REPLAYED_LIKES)?;
     let mut best = (0, None);
     for seconds in SHORT_HALF_LIVES.into_iter().filter(|_| likes.len() >= FEWEST_REPLAYED) {
         let hits = hits_of_list(histories, &likes, seconds * 1000.0)?;
-        if hits > best.0 {
+        if hits > best.0 + usize::isqrt(best.0) {
             best = (hits, Some(seconds));
         }
     }

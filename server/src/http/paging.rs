@@ -8,7 +8,7 @@ use crate::error::{ApiError, api_bail};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Paging<Cursor = i64> {
-    limit: Option<u32>,
+    pub limit: Option<u32>,
     pub cursor: Option<Cursor>,
 }
 

@@ -1,6 +1,5 @@
 //! The routes for experiments.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use axum::body::Body;
@@ -10,6 +9,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::placements::{DEFINITION_BYTES, MOST_LISTED};
 use crate::http::body::{Deleted, PathOf, QueryOf, RequestMemory, read_json, respond};
+use crate::http::paging::Paging;
 use crate::http::problem::ApiResult;
 use crate::placement::{Experiment, ExperimentReport, Experiments, MOST_SNAPSHOT_BYTES, Placer};
 use crate::recommend::Name;
@@ -20,8 +20,8 @@ use crate::recommend::Name;
 pub struct ListParams {
     /// Only those on this placement.
     placement: Option<String>,
-    #[param(minimum = 1, value_type = Option<u32>)]
-    limit: Option<NonZeroU32>,
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<u32>,
     /// The `next_cursor` of the page before.
     #[param(value_type = Option<String>)]
     cursor: Option<u32>,
@@ -56,7 +56,7 @@ pub async fn experiments(
 ) -> ApiResult {
     let ListParams { placement, limit, cursor } = query?.0;
     let (skip, limit) =
-        (cursor.unwrap_or(0), limit.map_or(MOST_LISTED, |limit| limit.get().min(MOST_LISTED)));
+        (cursor.unwrap_or(0), Paging { limit, cursor }.limit(1000)?.min(MOST_LISTED));
     memory.grow(u64::from(limit + 1) * DEFINITION_BYTES)?;
     placer.counter.store_if_room().await?;
     let mut experiments = store.list(placement.as_deref(), skip, limit + 1).await?;

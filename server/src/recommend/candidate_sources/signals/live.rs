@@ -8,7 +8,7 @@ use nextup_index::Hit;
 use rustc_hash::FxHashMap;
 
 use super::profile::Profile;
-use crate::behavior::Live;
+use crate::behavior::{Live, log_count};
 use crate::recommend::candidate_sources::source::FeatureKind::{Behavior, Context, Popularity};
 use crate::recommend::candidate_sources::source::{
     CandidateRequest, CandidateSource, Feature, FeatureWriter, best,
@@ -76,8 +76,14 @@ pub fn open<'a>(profile: &Rc<Profile<'a>>) -> Result<Box<dyn CandidateSource + '
 /// The logarithms of the row's counts, and its newness.
 fn popularity(live: &Live, row: u32) -> [f32; 5] {
     let Some(item) = live.item(row) else { return [0.0; 5] };
-    let [a, b, c, d] = item.counts(live.now()).map(f32::ln_1p);
-    [a, b, c, d, item.age(live.now()).map_or(0.0, |age| (OLDEST / (age as f32 + YOUNGEST)).ln_1p())]
+    let [a, b, c, d] = item.counts(live.now()).map(log_count);
+    [
+        a,
+        b,
+        c,
+        d,
+        item.age(live.now()).map_or(0.0, |age| log_count(OLDEST / (age as f32 + YOUNGEST))),
+    ]
 }
 
 impl LiveSignal<'_> {
@@ -116,7 +122,7 @@ impl CandidateSource for LiveSignal<'_> {
     fn features(&self, rows: FeatureWriter) -> Result<()> {
         let (live, context) = (self.profile.scoring.live, self.context());
         rows.fill::<{ FEATURES.len() }>(|row| {
-            let pairs = self.pairs.get(&row).map_or([0.0; 5], |sums| sums.map(f32::ln_1p));
+            let pairs = self.pairs.get(&row).map_or([0.0; 5], |sums| sums.map(log_count));
             bytemuck::cast([popularity(live, row), pairs, context])
         })
     }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use super::profile::Profile;
+use crate::behavior::log_count;
 use crate::recommend::candidate_sources::source::FeatureKind::Popularity;
 use crate::recommend::candidate_sources::source::{
     CandidateRequest, CandidateSource, Feature, FeatureWriter,
@@ -37,7 +38,7 @@ impl CandidateSource for PopularitySignal<'_> {
         rows.fill(|row| {
             let built = scoring.behavior.popularity(row);
             let all = built.with_added(scoring.live.added(row));
-            [all.count, all.late, decayed(row, built.without_count())].map(f32::ln_1p)
+            [all.count, all.late, decayed(row, built.without_count())].map(log_count)
         })
     }
 }
