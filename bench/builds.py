@@ -26,11 +26,14 @@ def run(options: argparse.Namespace, scratch: Path) -> Json:
             address = servers.enter_context(nextup.serve_when_ready())
             for strategy in STRATEGIES:
                 bodies = [{"history": history, "strategy": strategy} for history in histories]
-                cases[f"{build} {strategy}"] = (address, bodies)
-        load = Load(options.binary.with_name("nextup-bench"), scratch, options.seconds, rounds=7)
-        rates = load.rates(cases)
+                cases[f"{strategy} {build}"] = (address, bodies)
+        load = Load(
+            options.binary.with_name("nextup-bench"), scratch, options.seconds, options.rounds
+        )
+        # The turns that are compared follow one another.
+        rates = load.rates(dict(sorted(cases.items())))
     costs = {
-        name: round(rates[f"baseline {name}"] / rates[f"binary {name}"], 2) for name in STRATEGIES
+        name: round(rates[f"{name} baseline"] / rates[f"{name} binary"], 2) for name in STRATEGIES
     }
     return {"per_second": rates, "cost_over_baseline": costs}
 
@@ -39,7 +42,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--baseline", type=Path, required=True)
-    parser.add_argument("--seconds", type=float, default=1.5, help="of each turn under load")
+    parser.add_argument("--seconds", type=float, default=0.5, help="of each turn under load")
+    parser.add_argument("--rounds", type=int, default=25)
     add_common_options(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
