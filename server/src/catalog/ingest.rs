@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::clicks::Attribution;
 use super::erasure::tombstones::{TimeSource, Tombstones};
 use super::events::links::StoredLikes;
-use super::events::{baskets, event_log, ratings, write};
+use super::events::{baskets, event_log, ratings, refunds, write};
 use super::{Event, EventPosition, EventRow, EventWeights, Events, ImportedEvent};
 use crate::store::{Transaction, now_millis, timestamp};
 
@@ -75,8 +75,9 @@ impl Events {
         weights: &EventWeights,
     ) -> Result<Added> {
         let given = events.len() as u64;
-        let events = apply_tombstones(transaction, events).await?;
+        let mut events = apply_tombstones(transaction, events).await?;
         let kept = events.len() as u64;
+        refunds::number_apart(transaction, events.iter_mut().map(|event| &mut event.row)).await?;
         let mut events = without_overlap(events);
         let corrected = ratings::correct(transaction, &events).await?;
         ratings::drop_exported(transaction, &mut events).await?;

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::credits::Credits;
 use super::purchases::{MOST_EARLY, Purchases, id_of, is_purchase_type};
 use super::recommendation_id::{DAYS_TO_CLICK, ResponseId};
-use super::sums::CountKey;
+use super::sums::{CountKey, DAYS_ON_RECORD};
 use crate::catalog::events::write::ROWS_PER_STATEMENT;
 use crate::catalog::items::resolve_aliases;
 use crate::catalog::{Event, EventRow, EventWeights};
@@ -23,14 +23,16 @@ pub struct Attribution<'a> {
     installation: &'a str,
     weights: &'a EventWeights,
     clicks: Vec<&'a Event>,
+    /// Events that were dropped as copies, and whose credit is one too many.
+    copies: Vec<&'a EventRow>,
     /// For each user, the moment from which the purchases are to be reviewed.
     reviews: BTreeMap<&'a str, i64>,
 }
 
 impl<'a> Attribution<'a> {
     pub fn new(database: &'a Database, weights: &'a EventWeights) -> Self {
-        let (clicks, reviews) = Default::default();
-        Self { installation: database.installation(), weights, clicks, reviews }
+        let (clicks, copies, reviews) = Default::default();
+        Self { installation: database.installation(), weights, clicks, copies, reviews }
     }
 
     pub fn of_new(&mut self, rows: &[&'a EventRow]) {
@@ -43,16 +45,18 @@ impl<'a> Attribution<'a> {
     /// For events that a merge has given to another user.
     pub fn of_moved(&mut self, rows: &[&'a EventRow]) {
         for EventRow { event, place, .. } in rows.iter().copied() {
-            if event.recommendation_id.is_some() {
+            if event.recommendation_id.is_some()
+                || event.value.is_some()
+                || is_purchase_type(&event.kind)
+            {
                 self.review(&event.user, place.moment.saturating_sub(MOST_EARLY));
-            } else if event.value.is_some() || is_purchase_type(&event.kind) {
-                self.review(&event.user, place.moment);
             }
         }
     }
 
     /// For live events that were found to be imported already, with some other time.
     pub fn of_matched(&mut self, rows: &'a [EventRow]) {
+        self.copies.extend(rows.iter().filter(|row| row.credited.is_some()));
         for EventRow { event, .. } in rows {
             self.clicks.extend(event.recommendation_id.is_some().then_some(event));
             self.review(&event.user, i64::MIN);
@@ -68,6 +72,12 @@ impl<'a> Attribution<'a> {
     pub async fn credit(self, transaction: &mut Transaction) -> Result<()> {
         let mut credits = Credits::default();
         self.credit_clicks(transaction, &mut credits).await?;
+        for EventRow { event, credited, credited_to, .. } in self.copies {
+            let read = |id| ResponseId::read_recent(id, self.installation, DAYS_ON_RECORD - 1);
+            if let Some((id, revenue)) = credited_to.as_deref().and_then(read).zip(*credited) {
+                credits.take_back(&event.user, &id, revenue);
+            }
+        }
         let purchases = Purchases { installation: self.installation, weights: self.weights };
         purchases.credit(transaction, &Vec::from_iter(self.reviews), &mut credits).await?;
         credits.write(transaction).await

@@ -47,6 +47,12 @@ impl Credits {
         self.add_outcome(user, id, Outcome { bought: is_new, revenue, ..Outcome::default() });
     }
 
+    /// For a purchase or a refund that turns out to be the copy of a credited one.
+    pub fn take_back(&mut self, user: &str, id: &ResponseId, revenue: f64) {
+        self.add_purchase(user, id, false, -revenue);
+        self.sums.entry(id.key).or_default().purchases -= i64::from(revenue >= 0.0);
+    }
+
     pub async fn write(self, transaction: &mut Transaction) -> Result<()> {
         sums::add(transaction, self.sums).await?;
         trials::add(transaction, &self.trials).await?;

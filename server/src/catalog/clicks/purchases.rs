@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 
 use super::credits::Credits;
-use super::recommendation_id::{DAYS_TO_CLICK, ResponseId};
+use super::recommendation_id::ResponseId;
 use super::sums::{DAY_MILLIS, DAYS_ON_RECORD};
 use crate::catalog::EventWeights;
 use crate::catalog::events::write::ROWS_PER_STATEMENT;
@@ -92,7 +92,7 @@ impl Purchases<'_> {
             "{LINE} WHERE user_id = $1 AND (moment, arrival) > ($2, $3)
             AND {IS_OPEN} ORDER BY moment, arrival LIMIT {READ_AT_ONCE}"
         ));
-        let open: Vec<Line> =
+        let mut open: Vec<Line> =
             open.bind(user).bind(moment).bind(arrival).all(&mut *transaction).await?;
         let (Some(first), Some(last)) = (open.first(), open.last()) else { return Ok(None) };
         let clicks = self.clicks(transaction, user, first.moment, last.moment).await?;
@@ -103,8 +103,8 @@ impl Purchases<'_> {
                 ORDER BY moment DESC LIMIT {READ_AT_ONCE}"
             ));
             let since = first.moment.saturating_sub(i64::from(DAYS_ON_RECORD) * DAY_MILLIS);
-            credited =
-                latest.bind(user).bind(since).bind(last.moment).all(&mut *transaction).await?;
+            let until = last.moment.saturating_add(MOST_EARLY);
+            credited = latest.bind(user).bind(since).bind(until).all(&mut *transaction).await?;
         }
         let next = (open.len() == READ_AT_ONCE).then_some((last.moment, last.arrival));
         let names = BTreeSet::from_iter(
@@ -112,14 +112,17 @@ impl Purchases<'_> {
         );
         let ids = resolve_aliases(transaction, &Vec::from_iter(names)).await?;
 
+        // A refund may seem to come before its purchase.
+        open.sort_by_key(Line::is_refund);
         for mut line in open {
             let (item, value) = (id_of(&ids, &line.item), line.value.unwrap_or(0.0));
             let is_alike = |other: &&Line| id_of(&ids, &other.item) == item;
             let response = if line.credited.is_some() {
                 line.credited_to.as_ref()
             } else if line.is_refund() {
+                let latest = line.moment.saturating_add(line.doubt());
                 let earlier =
-                    credited.iter().filter(is_alike).filter(|other| other.moment <= line.moment);
+                    credited.iter().filter(is_alike).filter(|other| other.moment <= latest);
                 earlier
                     .max_by_key(|other| other.moment)
                     .and_then(|other| other.credited_to.as_ref())
@@ -178,17 +181,13 @@ impl Purchases<'_> {
         item: &str,
         clicks: impl DoubleEndedIterator<Item = &'a Line> + Clone,
     ) -> Option<&'a String> {
-        let response = |line: &'a Line, days| {
+        let response = |line: &'a Line| {
+            // An export may be imported long after its purchases were made.
             let showed = |text: &&String| {
-                ResponseId::read_recent(text, self.installation, days)
+                ResponseId::read_recent(text, self.installation, DAYS_ON_RECORD - 1)
                     .is_some_and(|id| id.showed(item))
             };
             line.recommendation_id.as_ref().filter(showed)
-        };
-        let doubt = match purchase.has_local_time {
-            true if purchase.moment % DAY_MILLIS == 0 => MOST_EARLY,
-            true => MOST_BEHIND,
-            false => 0,
         };
         let between = |first: i64, last: i64| {
             let span = purchase.moment.saturating_add(first)..=purchase.moment.saturating_add(last);
@@ -196,10 +195,8 @@ impl Purchases<'_> {
                 click.arrival != purchase.arrival && span.contains(&click.moment)
             })
         };
-        // An export may be imported long after its purchases were made.
-        let mut clicked = between(-WINDOW, 0).chain(between(1, doubt).rev());
-        response(purchase, DAYS_TO_CLICK)
-            .or_else(|| clicked.find_map(|click| response(click, DAYS_ON_RECORD - 1)))
+        let mut clicked = between(-WINDOW, 0).chain(between(1, purchase.doubt()).rev());
+        response(purchase).or_else(|| clicked.find_map(response))
     }
 
     fn weight(self, line: &Line) -> f32 {
@@ -208,6 +205,15 @@ impl Purchases<'_> {
 }
 
 impl Line {
+    /// How much later than its moment it may have happened.
+    fn doubt(&self) -> i64 {
+        match self.has_local_time {
+            true if self.moment % DAY_MILLIS == 0 => MOST_EARLY,
+            true => MOST_BEHIND,
+            false => 0,
+        }
+    }
+
     fn is_refund(&self) -> bool {
         self.value.is_some_and(|value| value < 0.0)
     }

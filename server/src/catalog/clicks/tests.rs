@@ -309,6 +309,55 @@ async fn a_refund_is_never_taken_for_its_purchase() {
 }
 
 #[tokio::test]
+async fn a_refund_with_the_bare_date_of_its_order_is_subtracted_once_in_either_order() {
+    for values in [[20, -5, 20, -5], [-5, 20, -5, 20]] {
+        let site = Site::new().await;
+        let (id, midnight) = (site.serve("home", Some("ann"), None), (today() - 1) * DAY_MILLIS);
+        site.send(
+            json!([{"user": "ann", "item": "mug", "time": midnight + 1, "recommendation_id": id}]),
+        )
+        .await;
+        for value in values {
+            site.import(json!({"user": "ann", "item": "mug", "basket": "1", "time": midnight, "value": value}), true).await;
+        }
+        assert_eq!(site.figures("home").await, (1, 1, 1, 1, 15.0), "{values:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_refund_may_seem_to_come_before_its_purchase_and_be_sent_live_as_a_dislike_too() {
+    let site = Site::new().await;
+    let (id, midnight) = (site.serve("home", Some("ann"), None), (today() - 1) * DAY_MILLIS);
+    site.send(json!([{"user": "ann", "item": "mug", "time": midnight + 9, "value": 20, "recommendation_id": id}])).await;
+    let refund =
+        json!({"user": "ann", "item": "mug", "basket": "1", "time": midnight, "value": -5});
+    site.import(refund, true).await;
+    assert_eq!(site.figures("home").await.4, 15.0);
+    site.send(json!([{"user": "ann", "item": "mug", "basket": "1", "value": -5, "weight": -1}]))
+        .await;
+    assert_eq!(site.figures("home").await.4, 15.0);
+}
+
+#[tokio::test]
+async fn a_login_that_joins_two_credited_copies_of_a_purchase_leaves_one() {
+    let site = Site::new().await;
+    let time = now_millis() - 5000;
+    for user in ["visitor", "ann"] {
+        let id = site.serve("home", Some(user), Some(0));
+        site.send(json!([{"user": user, "item": "mug", "time": time, "recommendation_id": id}]))
+            .await;
+    }
+    let purchase =
+        |user| json!({"user": user, "item": "mug", "basket": "1", "time": time + 9, "value": 20});
+    site.send(json!([purchase("visitor")])).await;
+    site.import(purchase("ann"), false).await;
+    assert_eq!(site.figures("home").await, (2, 2, 2, 2, 40.0));
+    site.merge("visitor", "ann").await;
+    assert_eq!(site.figures("home").await, (2, 1, 1, 1, 20.0));
+    assert_eq!(site.arms().await[0], (1, 1, 1, 20.0));
+}
+
+#[tokio::test]
 async fn an_order_with_a_local_time_or_a_bare_date_may_seem_to_come_before_its_click() {
     let site = Site::new().await;
     let (id, hour) = (site.serve("home", Some("ann"), None), DAY_MILLIS / 24);

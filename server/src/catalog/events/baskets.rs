@@ -58,7 +58,8 @@ pub async fn take_sent_live(
 }
 
 /// Removes and returns the live rows that were imported before. The stored event takes their ids,
-/// so that a retry is known, and counts as live, so that it matches only once.
+/// so that a retry is known, and counts as live, so that it matches only once. It takes their credit
+/// too, unless it has one.
 pub async fn take_imported(
     transaction: &mut Transaction,
     rows: &mut Vec<EventRow>,
@@ -66,9 +67,9 @@ pub async fn take_imported(
     let narrow = |basket: &mut Basket| basket.stored.retain(|line| line.is_live == Some(false));
     let matches = find_matches(transaction, rows, |row| row.is_live == Some(true), narrow).await?;
     let mut taken = Vec::new();
-    for (at, row) in std::mem::take(rows).into_iter().enumerate() {
+    for (at, mut row) in std::mem::take(rows).into_iter().enumerate() {
         match matches.get(&at) {
-            Some(&place) if mark_live(transaction, &row, place).await? => taken.push(row),
+            Some(&place) if mark_live(transaction, &mut row, place).await? => taken.push(row),
             _ => rows.push(row),
         }
     }
@@ -93,9 +94,13 @@ async fn mark_imported(
 /// False if `row` is a retry: its id is stored already.
 async fn mark_live(
     transaction: &mut Transaction,
-    row: &EventRow,
+    row: &mut EventRow,
     (moment, arrival): (i64, i64),
 ) -> Result<bool> {
+    let has_credit = sql("SELECT credited IS NOT NULL FROM events
+        WHERE user_id = $1 AND moment = $2 AND arrival = $3");
+    let has_credit = has_credit.bind(&row.event.user).bind(moment).bind(arrival);
+    let are_both_credited = row.credited.is_some() && has_credit.value(&mut *transaction).await?;
     let update = sql("UPDATE events
         SET is_live = TRUE, id = COALESCE($4, id), recommendation_id = COALESCE($5, recommendation_id),
             value = COALESCE(value, $6), credited = COALESCE(credited, $7),
@@ -105,7 +110,11 @@ async fn mark_live(
     let update = update.bind(&row.event.user).bind(moment).bind(arrival);
     let update = update.bind(row.event.id.as_ref()).bind(row.event.recommendation_id.as_ref());
     let update = update.bind(row.event.value).bind(row.credited).bind(row.credited_to.as_ref());
-    Ok(update.execute(transaction).await? > 0)
+    let is_marked = update.execute(transaction).await? > 0;
+    if is_marked && !are_both_credited {
+        (row.credited, row.credited_to) = (None, None);
+    }
+    Ok(is_marked)
 }
 
 /// For each row that matches, the moment and the arrival of its stored event.
@@ -201,16 +210,13 @@ impl Basket {
         if self.stored.is_empty() {
             return;
         }
-        // A refund is not the purchase, so the weights must have the same sign, and the values too.
+        // A refund is not the purchase. Its weight, its value or its type may say that it is one.
         let key =
             |item: &String, kind: &Option<String>, weight: Option<f64>, value: Option<f64>| {
-                (
-                    ids.get(item).unwrap_or(item).clone(),
-                    kind.clone(),
-                    weight.unwrap_or(1.0).partial_cmp(&0.0),
-                    value.is_some_and(|value| value < 0.0)
-                        && weight.is_none_or(|weight| weight >= 0.0),
-                )
+                let is_refund = value.is_some_and(|value| value < 0.0)
+                    || kind.as_ref().is_some_and(|kind| kind.eq_ignore_ascii_case("refund"));
+                let weight = if is_refund { -1.0 } else { weight.unwrap_or(1.0) };
+                (ids.get(item).unwrap_or(item).clone(), kind.clone(), weight.partial_cmp(&0.0))
             };
         let mut unmatched = BTreeMap::<_, Vec<StoredLine>>::new();
         for line in self.stored.drain(..) {

@@ -5,6 +5,7 @@ mod event;
 pub(super) mod event_log;
 pub mod links;
 pub(super) mod ratings;
+pub(super) mod refunds;
 mod snapshot;
 pub(super) mod table;
 mod weights;
