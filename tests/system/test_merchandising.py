@@ -23,8 +23,9 @@ def server(shared_shop):
     return shared_shop.serve("--no-worker").ready()
 
 
-def placements(visit, server, **options):
-    page = visit(server, ADDRESS, **options)
+def placements(visit, server, refusals=(), **options):
+    # Any pause in the typing has the draft previewed, also while a rule is half made.
+    page = visit(server, ADDRESS, refusals=[*refusals, "400 .*/preview$"], **options)
     page.get_by_role("link", name="Placements").click()
     return page
 
