@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::credits::Credits;
 use super::purchases::{MOST_EARLY, Purchases, id_of, is_purchase_type};
 use super::recommendation_id::{DAYS_TO_CLICK, ResponseId};
-use super::sums::{CountKey, DAYS_ON_RECORD};
+use super::sums::CountKey;
 use crate::catalog::events::write::ROWS_PER_STATEMENT;
 use crate::catalog::items::resolve_aliases;
 use crate::catalog::{Event, EventRow, EventWeights};
@@ -72,13 +72,13 @@ impl<'a> Attribution<'a> {
     pub async fn credit(self, transaction: &mut Transaction) -> Result<()> {
         let mut credits = Credits::default();
         self.credit_clicks(transaction, &mut credits).await?;
+        let purchases = Purchases { installation: self.installation, weights: self.weights };
         for EventRow { event, credited, credited_to, .. } in self.copies {
-            let read = |id| ResponseId::read_recent(id, self.installation, DAYS_ON_RECORD - 1);
+            let read = |id| purchases.on_record(id);
             if let Some((id, revenue)) = credited_to.as_deref().and_then(read).zip(*credited) {
                 credits.take_back(&event.user, &id, revenue);
             }
         }
-        let purchases = Purchases { installation: self.installation, weights: self.weights };
         purchases.credit(transaction, &Vec::from_iter(self.reviews), &mut credits).await?;
         credits.write(transaction).await
     }

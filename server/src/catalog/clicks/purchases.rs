@@ -8,6 +8,7 @@ use super::credits::Credits;
 use super::recommendation_id::ResponseId;
 use super::sums::{DAY_MILLIS, DAYS_ON_RECORD};
 use crate::catalog::EventWeights;
+use crate::catalog::events::refunds::is_refund_value;
 use crate::catalog::events::write::ROWS_PER_STATEMENT;
 use crate::catalog::items::resolve_aliases;
 use crate::store::{Param, Transaction, sql};
@@ -80,6 +81,12 @@ impl Purchases<'_> {
         Ok(())
     }
 
+    /// Any response that is still on record, since an export may be imported long after its
+    /// purchases were made.
+    pub fn on_record(self, id: &str) -> Option<ResponseId> {
+        ResponseId::read_recent(id, self.installation, DAYS_ON_RECORD - 1)
+    }
+
     /// Returns the place of the last line, if there may be more.
     async fn credit_page(
         self,
@@ -132,9 +139,7 @@ impl Purchases<'_> {
                 None
             };
             let Some(response) = response.cloned() else { continue };
-            let Some(id) =
-                ResponseId::read_recent(&response, self.installation, DAYS_ON_RECORD - 1)
-            else {
+            let Some(id) = self.on_record(&response) else {
                 continue;
             };
             let is_new = line.credited.is_none() && !line.is_refund();
@@ -182,11 +187,7 @@ impl Purchases<'_> {
         clicks: impl DoubleEndedIterator<Item = &'a Line> + Clone,
     ) -> Option<&'a String> {
         let response = |line: &'a Line| {
-            // An export may be imported long after its purchases were made.
-            let showed = |text: &&String| {
-                ResponseId::read_recent(text, self.installation, DAYS_ON_RECORD - 1)
-                    .is_some_and(|id| id.showed(item))
-            };
+            let showed = |text: &&String| self.on_record(text).is_some_and(|id| id.showed(item));
             line.recommendation_id.as_ref().filter(showed)
         };
         let between = |first: i64, last: i64| {
@@ -215,7 +216,7 @@ impl Line {
     }
 
     fn is_refund(&self) -> bool {
-        self.value.is_some_and(|value| value < 0.0)
+        is_refund_value(self.value)
     }
 }
 

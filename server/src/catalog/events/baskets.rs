@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use anyhow::Result;
 
 use super::EventRow;
+use super::refunds::is_refund_value;
 use super::write::ROWS_PER_STATEMENT;
 use crate::catalog::items::resolve_aliases;
 use crate::store::{Param, Transaction, sql};
@@ -213,7 +214,7 @@ impl Basket {
         // A refund is not the purchase. Its weight, its value or its type may say that it is one.
         let key =
             |item: &String, kind: &Option<String>, weight: Option<f64>, value: Option<f64>| {
-                let is_refund = value.is_some_and(|value| value < 0.0)
+                let is_refund = is_refund_value(value)
                     || kind.as_ref().is_some_and(|kind| kind.eq_ignore_ascii_case("refund"));
                 let weight = if is_refund { -1.0 } else { weight.unwrap_or(1.0) };
                 (ids.get(item).unwrap_or(item).clone(), kind.clone(), weight.partial_cmp(&0.0))

@@ -70,6 +70,10 @@ async fn renumber(transaction: &mut Transaction, rows: &mut [&mut EventRow]) -> 
     Ok(())
 }
 
+pub fn is_refund_value(value: Option<f64>) -> bool {
+    value.is_some_and(|value| value < 0.0)
+}
+
 fn is_refund(row: &EventRow) -> bool {
-    row.event.value.is_some_and(|value| value < 0.0)
+    is_refund_value(row.event.value)
 }
