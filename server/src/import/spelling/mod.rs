@@ -4,10 +4,12 @@
 mod amounts;
 mod convention;
 mod dates;
+mod ids;
 
 pub use amounts::{Amount, amount};
 pub use convention::{Convention, Evidence};
 pub use dates::{date, date_in_digits};
+pub use ids::{IdColumn, whole_number, without_formula, without_fraction};
 
 use crate::error::quoted;
 
