@@ -15,8 +15,8 @@ pub enum Error {
     #[error("cannot get {model}: {detail}")]
     Download { model: String, detail: String },
     #[error(
-        "ONNX Runtime is not available: {0}\nEither install Python 3 with pip, which Nextup uses \
-         to fetch it, or set ORT_DYLIB_PATH to an ONNX Runtime library, version 1.23 or later"
+        "ONNX Runtime is not available: {0}\nNextup installs it with Python's pip or with uv. To \
+         use a library of your own, version 1.23 or later, set ORT_DYLIB_PATH"
     )]
     NoRuntime(String),
     #[error("CUDA is not available: {0}. Pass --device cpu to run without a GPU")]

@@ -42,8 +42,9 @@ pub use pooling::Pooling;
 pub use precision::Precision;
 pub use reranker::Reranker;
 pub use runtime::{
-    CUDA_HOST_BYTES, Device, DeviceRequest, Gpu, GpuInfo, GpuQuota, HostBytes, HostMemory, Limits,
-    NodePlacement, OnFault, disable_telemetry, runtime_description,
+    CUDA_HOST_BYTES, Device, DeviceRequest, Gpu, GpuInfo, GpuQuota, HostBytes, HostMemory,
+    InstallProgress, InstalledRuntime, Limits, NodePlacement, OnFault, Wheel, disable_telemetry,
+    ensure_runtime, own_library, runtime_description,
 };
 pub use scoring::{Model, Rows, UserEmbedding};
 pub use stored::{BundleTables, NameKey, NamePositions};

@@ -112,7 +112,7 @@ def test_the_commands_are_those_of_the_help(shop):
         names = set(re.findall(r"^  ([a-z-]+)", listed, re.M)) - {"help"}
         return {leaf for name in names for leaf in commands(*parents, name)} or {parents}
 
-    rows = re.findall(r"^\| `nextup ([a-z]+)(?: ([a-z\\|]+))?", prose(COMMANDS), re.M)
+    rows = re.findall(r"^\| `nextup ([a-z-]+)(?: ([a-z\\|]+))?", prose(COMMANDS), re.M)
     documented = {
         tuple(filter(None, [command, choice]))
         for command, choices in rows

@@ -8,7 +8,7 @@ use ort::logging::LogLevel;
 use parking_lot::Mutex;
 
 use super::cuda;
-use super::install::{self, Wheel};
+use super::install::{InstallProgress, Wheel, ensure_runtime};
 use crate::{Error, GpuFault, Result};
 
 const TELEMETRY_SWITCH: &str = "ORT_DISABLE_TELEMETRY";
@@ -53,11 +53,11 @@ pub fn environment(wheel: Wheel) -> Result<Environment> {
     let library = match own_library() {
         Some(path) => std::fs::canonicalize(&path).unwrap_or(path),
         None => {
-            let folder = install::ensure(wheel)?;
+            let runtime = ensure_runtime(wheel, InstallProgress::Hidden)?;
             if wheel == Wheel::Gpu {
-                cuda::preload_libraries(&folder)?;
+                cuda::preload_libraries(&runtime.folder)?;
             }
-            install::library_in(&folder)?
+            runtime.library
         }
     };
     let environment = ort::init_from(&library)

@@ -7,6 +7,7 @@ mod doctor;
 mod evaluate;
 mod export;
 mod import;
+mod install_runtime;
 mod job;
 mod output;
 mod plan;
@@ -66,6 +67,8 @@ enum Command {
     Plan(plan::PlanArguments),
     /// Check the runtime, device, model and budget by running them
     Doctor(doctor::Doctor),
+    /// Install ONNX Runtime now, so that no later command has to download it
+    InstallRuntime(install_runtime::InstallRuntime),
     /// Copy the data dir as it stands at one moment, also while it is being served
     Backup {
         /// A new or empty folder, which can then be used as --data-dir
@@ -142,6 +145,7 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
             Command::Evaluate(arguments) => evaluate::run(settings, output, arguments).await,
             Command::Plan(arguments) => plan::run(settings, output, arguments).await,
             Command::Doctor(arguments) => doctor::run(settings, output, arguments).await,
+            Command::InstallRuntime(arguments) => install_runtime::run(settings, output, arguments),
             Command::Backup { folder } => backup::run(settings, output, &folder).await,
             Command::Completions { shell } => completions(shell),
             Command::Worker { attached } => worker::run(settings, attached).await,
