@@ -9,16 +9,20 @@ WORKDIR /source
 COPY . .
 RUN cargo install --locked --path . --root /program
 
-FROM python:3.12-slim-trixie AS cpu-runtime
-ARG ONNX_RUNTIME
-COPY docker/install-runtime /
-RUN sh /install-runtime "onnxruntime==$ONNX_RUNTIME" /opt/onnxruntime
+FROM python:3.12-slim-trixie AS installer
+COPY --from=program /program/bin/nextup /usr/local/bin/
+ENV XDG_CACHE_HOME=/cache PIP_NO_CACHE_DIR=1
 
-# The wheel names the versions of CUDA and cuDNN that it was built for.
-FROM python:3.12-slim-trixie AS cuda-runtime
-ARG ONNX_RUNTIME
-COPY docker/install-runtime /
-RUN sh /install-runtime "onnxruntime-gpu[cuda,cudnn]==$ONNX_RUNTIME" /opt/onnxruntime
+# Of the wheels, the images keep only the shared libraries and the licences.
+FROM installer AS cpu-runtime
+RUN nextup install-runtime cpu \
+    && mv /cache/nextup/onnxruntime-* /opt/onnxruntime \
+    && find /opt/onnxruntime -type f ! -name 'lib*.so*' ! -ipath '*licen[cs]e*' ! -iname '*notice*' -delete
+
+FROM installer AS cuda-runtime
+RUN nextup install-runtime cuda \
+    && mv /cache/nextup/onnxruntime-* /opt/onnxruntime \
+    && find /opt/onnxruntime -type f ! -name 'lib*.so*' ! -ipath '*licen[cs]e*' ! -iname '*notice*' -delete
 
 FROM debian:trixie-slim AS base
 ARG ONNX_RUNTIME
@@ -33,7 +37,7 @@ COPY LICENSE /usr/share/doc/nextup/
 ENV HOME=/var/lib/nextup \
     NEXTUP_DATA_DIR=/var/lib/nextup/data \
     NEXTUP_LISTEN=0.0.0.0:8080 \
-    ORT_DYLIB_PATH=/opt/onnxruntime/lib/libonnxruntime.so.$ONNX_RUNTIME
+    ORT_DYLIB_PATH=/opt/onnxruntime/onnxruntime/capi/libonnxruntime.so.$ONNX_RUNTIME
 USER 10001:10001
 WORKDIR /var/lib/nextup
 VOLUME /var/lib/nextup
@@ -49,7 +53,7 @@ COPY --from=cuda-runtime /opt/onnxruntime /opt/onnxruntime
 COPY --from=program /program/bin/nextup /usr/local/bin/
 # The driver comes from the host, and some clusters mount it in /usr/local/nvidia. NVML, which
 # measures the card's memory, is part of `utility`.
-ENV LD_LIBRARY_PATH=/opt/onnxruntime/lib:/usr/local/nvidia/lib64 \
+ENV LD_LIBRARY_PATH=/opt/onnxruntime/nvidia/cu13/lib:/opt/onnxruntime/nvidia/cudnn/lib:/usr/local/nvidia/lib64 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     NVIDIA_REQUIRE_CUDA="cuda>=13.0" \
     NEXTUP_DEVICE=cuda
