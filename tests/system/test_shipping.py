@@ -191,9 +191,20 @@ def test_the_versions_are_those_of_the_source():
     assert re.findall(r"^ARG ONNX_RUNTIME=(.*)", DOCKERFILE, re.M) == [runtime]
     assert image_environment("cuda")["NVIDIA_REQUIRE_CUDA"] == f"cuda>={cuda}.0"
     assert f"FROM rust:{WORKSPACE['package']['rust-version']}-" in DOCKERFILE
+    wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert wheel["dependencies"] == [f"onnxruntime=={runtime}"]
+    release = yaml.safe_load((ROOT / ".github/workflows/release.yml").read_text())["env"]
+    assert release["RUST_VERSION"] == WORKSPACE["package"]["rust-version"]
+    assert f"maturin=={release['MATURIN_VERSION']}\n" in (ROOT / ".ci/requirements.txt").read_text()
     files = [DOCKER / "Dockerfile", *DOCKER.rglob("*.yaml"), ROOT / "docs/operations.md"]
     tags = {tag for path in files for tag in re.findall(r" nextup:(\d+\.[\d.]+)", path.read_text())}
     assert tags == {WORKSPACE["package"]["version"]}
+
+
+def test_the_cuda_image_can_load_the_libraries_that_the_program_would_preload():
+    source = (ROOT / "model/src/runtime/cuda.rs").read_text()
+    folders = {f"/opt/onnxruntime/nvidia/{path}" for path in re.findall(r'"(\w+/lib)/lib', source)}
+    assert folders and folders <= set(image_environment("cuda")["LD_LIBRARY_PATH"].split(":"))
 
 
 def test_the_build_context_has_what_is_copied_and_compiled(tmp_path):
