@@ -51,6 +51,8 @@ tests:
         values: 0+500x60
       - series: nextup_http_requests_total{job="nextup", instance="a", route="/v1/recommend", status="429"}
         values: 0+5x20 200+100x39
+      - series: nextup_rate_limited_total{job="nextup", instance="a", limit="address"}
+        values: 0x60
     promql_expr_test:
       - expr: *firing
         eval_time: 20m
@@ -64,6 +66,23 @@ tests:
         exp_samples:
           - {labels: '{alertname="NextupErrors", job="nextup"}', value: 1}
           - {labels: '{alertname="NextupOverloaded", job="nextup"}', value: 1}
+
+  - name: browsers pass a rate limit, which is no overload
+    interval: 1m
+    input_series:
+      - *up
+      - *ready
+      - series: nextup_http_requests_total{job="nextup", instance="a", route="/v1/public/recommend", status="200"}
+        values: 0+1000x60
+      - series: nextup_http_requests_total{job="nextup", instance="a", route="/v1/public/recommend", status="429"}
+        values: 0+500x60
+      - series: nextup_rate_limited_total{job="nextup", instance="a", limit="address"}
+        values: 0+500x60
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="NextupRateLimited", job="nextup"}', value: 1}
 
   - name: recommendations turn slow
     interval: 1m

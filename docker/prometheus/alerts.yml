@@ -39,7 +39,10 @@ groups:
 
       - alert: NextupOverloaded
         expr: |
-          sum by (job) (rate(nextup_http_requests_total{route=~"/v1/.*", status="429"}[5m]))
+          (
+            sum by (job) (rate(nextup_http_requests_total{route=~"/v1/.*", status="429"}[5m]))
+            - sum by (job) (rate(nextup_rate_limited_total[5m]))
+          )
           / sum by (job) (rate(nextup_http_requests_total{route=~"/v1/.*"}[5m])) > 0.01
         for: 10m
         labels: {severity: warning}
@@ -48,6 +51,18 @@ groups:
           action: >-
             If the queue is long, add cores or replicas. If it is short, the memory for requests is
             full: raise --memory-budget, or send smaller batches.
+
+      - alert: NextupRateLimited
+        expr: |
+          sum by (job) (rate(nextup_rate_limited_total[5m]))
+          / sum by (job) (rate(nextup_http_requests_total{route=~"/v1/public/.*"}[5m])) > 0.1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A rate limit refuses {{ $value | humanizePercentage }} of browsers' requests."
+          action: >-
+            If all visitors come through a proxy, name it in --trusted-proxies. Otherwise a bot is at
+            work, or many visitors share an address and --address-rate-limit is too low.
 
       - alert: NextupSlow
         expr: |

@@ -18,6 +18,7 @@ pub enum ErrorCode {
     PreconditionFailed,
     TooLarge,
     Overloaded,
+    RateLimited,
     Timeout,
     NotReady,
     Unavailable,

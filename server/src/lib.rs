@@ -16,6 +16,7 @@ pub mod jobs;
 pub mod keyed;
 pub mod metrics;
 pub mod placement;
+pub mod public;
 pub mod recommend;
 pub mod serving;
 pub mod store;

@@ -12,6 +12,7 @@ pub struct Metrics {
     pub requests: IntCounterVec,
     pub request_seconds: HistogramVec,
     pub batch_size: Histogram,
+    pub rate_limited: IntCounterVec,
     stages: [Histogram; 5],
     pages: IntCounter,
     fallbacks: IntCounter,
@@ -65,6 +66,11 @@ impl Metrics {
                 "route",
             )?,
             batch_size: register(&registry, Histogram::with_opts(sizes))?,
+            rate_limited: counters(
+                "rate_limited_total",
+                "Requests of browsers that a rate limit refused",
+                &["limit"],
+            )?,
             stages: ["history", "text", "model", "queue", "search"]
                 .map(|stage| stages.with_label_values(&[stage])),
             pages: counter("recommendations_total", "Pages returned")?,

@@ -22,6 +22,7 @@ mod live;
 mod memory;
 mod overload;
 mod placements;
+mod public;
 mod recommend;
 mod service;
 mod support;

@@ -10,7 +10,11 @@ use serde_json::json;
 
 use crate::support::*;
 
-const OPEN: [&str; 9] = [
+const OPEN: [&str; 13] = [
+    "POST /v1/public/recommend",
+    "POST /v1/public/events",
+    "POST /v1/public/login",
+    "GET /nextup.js",
     "GET /livez",
     "GET /readyz",
     "GET /metrics",
@@ -21,7 +25,8 @@ const OPEN: [&str; 9] = [
     "GET /docs/",
     "GET /docs/{*file}",
 ];
-const API: [&str; 7] = [
+const API: [&str; 8] = [
+    "POST /v1/users/{id}/token",
     "GET /v1/search",
     "POST /v1/recommend",
     "POST /v1/recommend/batch",

@@ -128,7 +128,7 @@ def test_the_routes_and_a_requests_fields_are_those_of_the_openapi_document(demo
         for path, methods in document["paths"].items()
         for method in methods
     }
-    pages = {"GET /", "GET /docs/"}
+    pages = {"GET /", "GET /docs/", "GET /nextup.js"}
     table = prose(API).partition("\n## Routes")[2].partition("\n## ")[0]
     assert routes | pages == set(re.findall(r"`([A-Z]+ /\S*)`", table))
 

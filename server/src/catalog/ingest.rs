@@ -30,6 +30,24 @@ pub struct Added {
 impl Events {
     /// Stores all of `events` or none. One with no time happens now.
     pub async fn add(&self, events: Vec<Event>, weights: &EventWeights) -> Result<Added> {
+        self.add_live(events, weights, false).await
+    }
+
+    /// The same, but only the placements that trust browsers count the values.
+    pub async fn add_from_browser(
+        &self,
+        events: Vec<Event>,
+        weights: &EventWeights,
+    ) -> Result<Added> {
+        self.add_live(events, weights, true).await
+    }
+
+    async fn add_live(
+        &self,
+        events: Vec<Event>,
+        weights: &EventWeights,
+        is_from_browser: bool,
+    ) -> Result<Added> {
         let given = events.len() as u64;
         let mut transaction = self.database.write().await?;
         let timed = events.iter().filter(|event| event.time.is_some());
@@ -41,7 +59,9 @@ impl Events {
                 event.user = tombstones.owner(&event, TimeSource::Live)?.to_owned();
             }
             let moment = event.time.get_or_insert(now).as_millisecond();
-            Some(EventRow::new(event, EventPosition { moment, arrival }, Some(true)))
+            let has_browser_value = is_from_browser && event.value.is_some();
+            let row = EventRow::new(event, EventPosition { moment, arrival }, Some(true));
+            Some(EventRow { has_browser_value, ..row })
         };
         let mut rows = Vec::from_iter(events.into_iter().zip(first..).filter_map(row));
         let kept = rows.len() as u64;

@@ -12,7 +12,7 @@ mod user_hash;
 
 pub use clicks::{
     ATTRIBUTION_DAYS, ArmId, ArmSums, Counter, DAYS_ON_RECORD, PlacementReport, Rate, Served,
-    Split, Trial, Trials, forget_old, wilson,
+    Split, Trial, Trials, forget_old, trust_browser_values, wilson,
 };
 pub use erasure::UserTombstone;
 pub use events::{

@@ -2,6 +2,7 @@
 //! `--config` file.
 
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -18,9 +19,10 @@ use crate::budget::Budget;
 use crate::catalog::{EventWeights, Events, TextFields};
 use crate::filter::Parser;
 use crate::generation::PrecisionSetting;
-use crate::http::Origin;
+use crate::http::{GateSettings, Origin};
 use crate::inference::ModelChoice;
 use crate::jobs::WorkerSettings;
+use crate::public::{Network, Rates, TrustedProxies};
 use crate::recommend::Policy;
 use crate::store::{DataDir, Database};
 
@@ -52,6 +54,23 @@ pub struct Settings {
     /// Sites whose pages may call the API, such as https://shop.example, or * for all [default: none]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     pub cors_origins: Vec<Origin>,
+    /// The proxies whose X-Forwarded-For gives a browser's address, such as 127.0.0.1 or 10.0.0.0/8 [default: none]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    trusted_proxies: Vec<Network>,
+    /// The requests and events that one browser's token may send in a minute
+    #[arg(long, value_name = "N", default_value = "300")]
+    token_rate_limit: NonZero<u32>,
+    /// The same for all browsers at one address
+    #[arg(long, value_name = "N", default_value = "1200")]
+    address_rate_limit: NonZero<u32>,
+    /// The types of event that a browser may send
+    #[arg(
+        long,
+        value_name = "A,B",
+        value_delimiter = ',',
+        default_value = "view,click,cart,purchase"
+    )]
+    public_event_types: Vec<String>,
     /// The address that the server takes requests on
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:8080", value_parser = address)]
     pub listen: SocketAddr,
@@ -181,6 +200,14 @@ impl Settings {
                 item_prompt: self.item_prompt.clone(),
                 query_prompt: self.query_prompt.clone(),
             },
+        }
+    }
+
+    pub fn gate(&self) -> GateSettings {
+        GateSettings {
+            proxies: TrustedProxies(self.trusted_proxies.clone()),
+            rates: Rates { token: self.token_rate_limit, address: self.address_rate_limit },
+            event_types: self.public_event_types.iter().map(|kind| kind.trim().into()).collect(),
         }
     }
 

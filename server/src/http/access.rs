@@ -14,6 +14,8 @@ use crate::store::{DataDir, files};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Access {
     Open,
+    /// None. The caller is a browser, with a token and under rate limits.
+    Public,
     Api,
     /// The API key, even where anonymous requests are allowed.
     Users,
@@ -94,7 +96,7 @@ impl Keys {
                 Unauthorized,
                 "send the admin key as `Authorization: Bearer KEY`; it is NEXTUP_ADMIN_KEY, or admin.key in the data dir"
             ),
-            Access::Open | Access::Api | Access::Admin => {}
+            Access::Open | Access::Public | Access::Api | Access::Admin => {}
         }
         Ok(())
     }

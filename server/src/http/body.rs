@@ -81,7 +81,15 @@ pub async fn read_json<T: for<'a> Deserialize<'a>>(
     body: Body,
     memory: &mut Reservation,
 ) -> Result<T, ApiError> {
-    let bytes = read(body, MAX_BODY_BYTES, memory).await?;
+    read_json_within(body, MAX_BODY_BYTES, memory).await
+}
+
+pub async fn read_json_within<T: for<'a> Deserialize<'a>>(
+    body: Body,
+    limit: usize,
+    memory: &mut Reservation,
+) -> Result<T, ApiError> {
+    let bytes = read(body, limit, memory).await?;
     memory.grow((bytes.len() * 2 + count_values(&bytes) * VALUE_BYTES) as u64)?;
     parse_json(&bytes)
 }

@@ -22,5 +22,5 @@ pub use middleware::cors::Origin;
 pub use route::Route;
 pub use router::router;
 pub use routes::routes;
-pub use services::{JobDefaults, MemoryMonitor, Readiness};
+pub use services::{Gate, GateSettings, JobDefaults, MemoryMonitor, Readiness};
 pub use state::{AppState, Components};

@@ -12,8 +12,16 @@ use super::route::{Route, operations};
 const API_KEY: &str = "api_key";
 const ADMIN_KEY: &str = "admin_key";
 /// No body counts as `{}`, which these take.
-const WITH_OPTIONAL_BODY: [&str; 6] =
-    ["recommend", "patch_item", "reindex", "put_placement", "preview_placement", "stop_experiment"];
+const WITH_OPTIONAL_BODY: [&str; 8] = [
+    "user_token",
+    "rotate_tokens",
+    "recommend",
+    "patch_item",
+    "reindex",
+    "put_placement",
+    "preview_placement",
+    "stop_experiment",
+];
 const ABOUT: &str = "Recommendations from a catalogue and its events. Keys travel as `Authorization: Bearer KEY`, \
     and the admin key opens every route. Every response has an `x-request-id`.";
 
@@ -44,7 +52,7 @@ pub fn document(routes: Vec<Route>) -> utoipa::openapi::OpenApi {
 fn add_keys_and_errors(operation: &mut Operation, access: Access) {
     let key = |name| SecurityRequirement::new(name, [""; 0]);
     operation.security = match access {
-        Access::Open => None,
+        Access::Open | Access::Public => None,
         // Whether a key is needed depends on the server's settings.
         Access::Api | Access::Users => {
             Some(vec![key(API_KEY), key(ADMIN_KEY), SecurityRequirement::default()])

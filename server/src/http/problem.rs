@@ -1,5 +1,7 @@
 //! Errors as RFC 9457 problem details.
 
+use std::time::Duration;
+
 use axum::Json;
 use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
@@ -17,7 +19,7 @@ const MAX_DETAIL_BYTES: usize = 1000;
 
 pub type ApiResult<T = Response> = Result<T, Problem>;
 
-pub struct Problem(ApiError, Option<Building>);
+pub struct Problem(ApiError, Option<Extra>);
 
 pub const PROBLEM_TYPE: &str = "application/problem+json";
 
@@ -40,6 +42,15 @@ pub struct Details {
     progress: Option<f64>,
 }
 
+/// What some problems have beside a code and a detail.
+#[derive(Clone, Copy)]
+enum Extra {
+    Building(Building),
+    RetryAfter(Duration),
+    /// It stands in for one that has been logged.
+    Concealed,
+}
+
 #[derive(Clone, Copy)]
 struct Building {
     job: i64,
@@ -52,8 +63,26 @@ impl Problem {
         let detail = format!("job {id} is building the first generation: {:.0}%", progress * 100.0);
         Self(
             ErrorCode::NotReady.because(detail),
-            Some(Building { job: id, stage: report.stage, progress }),
+            Some(Extra::Building(Building { job: id, stage: report.stage, progress })),
         )
+    }
+
+    pub fn rate_limited(detail: &str, wait: Duration) -> Self {
+        Self(ErrorCode::RateLimited.because(detail), Some(Extra::RetryAfter(wait)))
+    }
+
+    /// For a caller who must not learn the cause of a fault.
+    pub fn concealed(code: ErrorCode) -> Self {
+        let detail = "the server cannot answer; its log and its status say why";
+        Self(code.because(detail), Some(Extra::Concealed))
+    }
+
+    /// For a request that the server has put together, so that no mistake in it is the caller's.
+    pub fn into_fault(self) -> Self {
+        match self.status().is_client_error() && self.0.code != ErrorCode::Overloaded {
+            true => ErrorCode::Internal.because(self.0).into(),
+            false => self,
+        }
     }
 
     fn status(&self) -> StatusCode {
@@ -68,7 +97,7 @@ impl Problem {
             }
             ErrorCode::PreconditionFailed => StatusCode::PRECONDITION_FAILED,
             ErrorCode::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            ErrorCode::Overloaded => StatusCode::TOO_MANY_REQUESTS,
+            ErrorCode::Overloaded | ErrorCode::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             ErrorCode::NotReady | ErrorCode::Timeout | ErrorCode::Unavailable => {
                 StatusCode::SERVICE_UNAVAILABLE
             }
@@ -84,18 +113,21 @@ impl Problem {
     /// For a status that is more exact than that of its code.
     pub fn details_with(&self, status: StatusCode) -> Details {
         let ApiError { code, detail } = &self.0;
-        if status == StatusCode::INTERNAL_SERVER_ERROR {
+        if status == StatusCode::INTERNAL_SERVER_ERROR && !matches!(self.1, Some(Extra::Concealed))
+        {
             tracing::error!("a request failed: {detail}");
         }
+        let building =
+            if let Some(Extra::Building(building)) = self.1 { Some(building) } else { None };
         Details {
             r#type: "about:blank",
             title: status.canonical_reason(),
             status: status.as_u16(),
             code: *code,
             detail: detail[..detail.floor_char_boundary(MAX_DETAIL_BYTES)].into(),
-            job: self.1.map(|building| building.job),
-            stage: self.1.map(|building| building.stage),
-            progress: self.1.map(|building| building.progress),
+            job: building.map(|building| building.job),
+            stage: building.map(|building| building.stage),
+            progress: building.map(|building| building.progress),
         }
     }
 }
@@ -104,10 +136,16 @@ impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let mut response =
             (self.status(), [(CONTENT_TYPE, PROBLEM_TYPE)], Json(self.details())).into_response();
+        let wait = match self.1 {
+            Some(Extra::RetryAfter(wait)) => wait.as_secs_f64().ceil() as u64,
+            _ => 1,
+        };
+        response.extensions_mut().insert(self.0.code);
         response.headers_mut().extend(match self.0.code {
-            ErrorCode::Overloaded | ErrorCode::NotReady | ErrorCode::Unavailable => {
-                Some((RETRY_AFTER, HeaderValue::from(1)))
-            }
+            ErrorCode::Overloaded
+            | ErrorCode::RateLimited
+            | ErrorCode::NotReady
+            | ErrorCode::Unavailable => Some((RETRY_AFTER, HeaderValue::from(wait))),
             ErrorCode::Unauthorized => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             _ => None,
         });

@@ -10,6 +10,8 @@ use axum::middleware::{from_fn, from_fn_with_state};
 use axum::{BoxError, Extension, Router};
 use tower::ServiceBuilder;
 
+use super::access::Access;
+use super::middleware::admit::admit;
 use super::middleware::authorize::{Guard, authorize};
 use super::middleware::cors::{self, Origin};
 use super::middleware::{observe, unread_body};
@@ -29,6 +31,9 @@ pub fn router(state: AppState, origins: &[Origin]) -> Result<Router> {
     for Route { access, path, mut handler, .. } in routes() {
         if path == OpenApiJson::PATH {
             handler = handler.layer(Extension(document.clone()));
+        }
+        if access == Access::Public {
+            handler = handler.route_layer(from_fn_with_state(state.clone(), admit));
         }
         let guard =
             Arc::new(Guard { keys: Arc::from_ref(&state), access, origins: origins.into() });

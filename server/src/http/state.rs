@@ -6,7 +6,7 @@ use axum::extract::FromRef;
 
 use super::access::Keys;
 use super::services::{
-    ItemWriter, JobDefaults, MemoryMonitor, Overview, Readiness, Recommendations,
+    Gate, ItemWriter, JobDefaults, Logins, MemoryMonitor, Overview, Readiness, Recommendations,
 };
 use crate::budget::{Budget, Ledger};
 use crate::catalog::{Catalog, Events};
@@ -26,6 +26,7 @@ pub struct Components {
     pub request_memory: Ledger,
     pub supervisor: Supervisor,
     pub keys: Arc<Keys>,
+    pub gate: Arc<Gate>,
     pub metrics: Arc<Metrics>,
     pub job_defaults: Arc<JobDefaults>,
     pub budget: Budget,
@@ -60,6 +61,8 @@ parts! {
     editor: Editor,
     experiments: Experiments,
     keys: Arc<Keys>,
+    gate: Arc<Gate>,
+    logins: Arc<Logins>,
     metrics: Arc<Metrics>,
     job_defaults: Arc<JobDefaults>,
     request_memory: Ledger,
@@ -79,6 +82,7 @@ impl AppState {
             request_memory,
             supervisor,
             keys,
+            gate,
             metrics,
             job_defaults,
             budget,
@@ -96,6 +100,8 @@ impl AppState {
             editor: Editor::new(database),
             experiments: Experiments::new(database),
             keys: keys.clone(),
+            gate: gate.clone(),
+            logins: Arc::new(Logins::new(database, recommender, placer)),
             metrics: metrics.clone(),
             job_defaults: job_defaults.clone(),
             recommendations: Arc::new(Recommendations::new(

@@ -29,8 +29,10 @@ pub struct Definition {
     /// The share of the slots that go to items that have had few chances.
     #[schema(minimum = 0, maximum = 1)]
     pub explore: f64,
-    /// Marks it as fit for callers with no key. No route serves such callers by it yet.
+    /// Whether browsers may ask for it with no key. Anyone can then read its `fields`.
     pub public: bool,
+    /// Whether the money that browsers report counts in its revenue and its experiments.
+    pub trust_browser_values: bool,
 }
 
 /// A definition as it is sent or imported. It may be one that was read, with all that was beside it.
@@ -45,6 +47,7 @@ pub struct Edit {
     #[schema(minimum = 0, maximum = 1)]
     explore: f64,
     public: bool,
+    trust_browser_values: bool,
     /// The version that was changed, or 0 for a new placement.
     pub version: Option<i64>,
     pub name: Option<String>,
@@ -62,8 +65,8 @@ pub struct Variant {
 }
 
 impl From<Edit> for Definition {
-    fn from(Edit { request, rules, explore, public, .. }: Edit) -> Self {
-        Self { request, rules, explore, public }
+    fn from(Edit { request, rules, explore, public, trust_browser_values, .. }: Edit) -> Self {
+        Self { request, rules, explore, public, trust_browser_values }
     }
 }
 

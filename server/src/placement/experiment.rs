@@ -97,6 +97,7 @@ impl Arm {
             rules: self.rules.as_ref().unwrap_or(&placement.rules).clone(),
             explore: self.explore.unwrap_or(placement.explore),
             public: placement.public,
+            trust_browser_values: placement.trust_browser_values,
         }
     }
 }

@@ -91,7 +91,29 @@ impl Placer {
 
     /// The request as its placement, and the user's arm, complete it. It writes nothing.
     pub async fn place(&self, request: Request) -> Result<(Request, Assignment)> {
+        self.place_in(&self.snapshot.load_full(), request).await
+    }
+
+    /// The same, or `None` unless its placement is public.
+    pub async fn place_public(&self, request: Request) -> Result<Option<(Request, Assignment)>> {
         let snapshot = self.snapshot.load_full();
+        match request.placement.as_ref().and_then(|name| snapshot.placements.get(&name.0)) {
+            Some(placement) if placement.is_public => {
+                self.place_in(&snapshot, request).await.map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    pub fn has_public(&self) -> bool {
+        self.snapshot.load().placements.values().any(|placement| placement.is_public)
+    }
+
+    async fn place_in(
+        &self,
+        snapshot: &Snapshot,
+        request: Request,
+    ) -> Result<(Request, Assignment)> {
         let user = request.user.as_ref().map(|user| user.0.clone());
         let Some(placement) =
             request.placement.as_ref().and_then(|name| snapshot.placements.get(&name.0))

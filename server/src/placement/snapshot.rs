@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::definition::{Definition, Variant};
 use super::experiment::Experiment;
-use crate::catalog::Split;
 use crate::catalog::item::count_values;
+use crate::catalog::{Split, trust_browser_values};
 use crate::error::{ApiError, api_bail, quoted};
 use crate::generation::registry;
 use crate::keyed::Keyed;
@@ -29,6 +29,8 @@ pub struct Snapshot {
 pub struct Placement {
     pub variant: Variant,
     pub experiment: Option<RunningExperiment>,
+    pub is_public: bool,
+    trusts_browser_values: bool,
 }
 
 pub struct RunningExperiment {
@@ -49,8 +51,14 @@ impl Snapshot {
         let (mut snapshot, mut texts) = (Self::default(), HashMap::new());
         for (id, name, json) in &rows {
             if *id == 0 {
-                let variant = snapshot.check(&serde_json::from_str(json)?)?;
-                snapshot.placements.insert(name.clone(), Placement { variant, experiment: None });
+                let definition: Definition = serde_json::from_str(json)?;
+                let placement = Placement {
+                    variant: snapshot.check(&definition)?,
+                    experiment: None,
+                    is_public: definition.public,
+                    trusts_browser_values: definition.trust_browser_values,
+                };
+                snapshot.placements.insert(name.clone(), placement);
                 texts.insert(name, json);
                 continue;
             }
@@ -89,7 +97,7 @@ impl Snapshot {
             api_bail!(TooLarge, "there may be {MOST_PLACEMENTS} placements; delete one first");
         }
         let (kept, mut holders) = (registry::list(&mut transaction).await?, BTreeMap::new());
-        for (name, Placement { variant, experiment }) in &snapshot.placements {
+        for (name, Placement { variant, experiment, .. }) in &snapshot.placements {
             let arms = experiment
                 .iter()
                 .flat_map(|of| of.arms.iter().map(|(_, arm)| ("experiment", &of.name, arm)));
@@ -106,13 +114,16 @@ impl Snapshot {
             }
         }
         registry::hold(&mut transaction, &holders).await?;
+        let trusting = snapshot.placements.iter().filter(|(_, one)| one.trusts_browser_values);
+        let trusting = Vec::from_iter(trusting.map(|(name, _)| name.as_str()));
+        trust_browser_values(&mut transaction, &trusting).await?;
         let stamp = sql("UPDATE state SET placements_stamp = $1").bind(rand::random::<i64>());
         stamp.execute(&mut transaction).await?;
         transaction.commit().await
     }
 
     pub fn explores(&self) -> bool {
-        self.placements.values().any(|Placement { variant, experiment }| {
+        self.placements.values().any(|Placement { variant, experiment, .. }| {
             let arms = experiment.iter().flat_map(|of| of.arms.iter().map(|(_, arm)| arm));
             arms.chain([variant]).any(|variant| variant.merchandising.explore > 0.0)
         })

@@ -14,7 +14,7 @@ pub use json::Typed;
 pub use postgres::keep_embedded;
 use rand::prelude::*;
 use serde_json::{Value, json};
-pub use server::{ADMIN_KEY, Server};
+pub use server::{ADMIN_KEY, Reply, Server};
 use tempfile::{TempDir, TempPath};
 
 pub const MIB: u64 = 1 << 20;

@@ -6,7 +6,6 @@ use std::ops::Bound;
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::experiment_users::{ArmId, ExperimentUsers, Outcome};
 use super::placement_users::{Days, PlacementUsers};
@@ -215,7 +214,7 @@ impl Counter {
 
 impl Pending {
     fn code_for(&mut self, name: &str, is_saved: bool) -> i64 {
-        let code = (xxh3_64(name.as_bytes()) >> 40).max(2) as i64;
+        let code = sums::code_of(name);
         if !self.in_use.contains_key(&code) && (is_saved || has_room(&self.in_use)) {
             self.in_use.insert(code, (name.to_owned(), is_saved));
         }

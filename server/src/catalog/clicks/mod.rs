@@ -5,6 +5,7 @@
 //! `placement_users`, `experiment_users` and `trials`, which `report` reads.
 
 mod attribution;
+mod browser_values;
 mod counter;
 mod credits;
 mod experiment_users;
@@ -19,6 +20,7 @@ mod tests;
 mod trials;
 
 pub(super) use attribution::Attribution;
+pub use browser_values::trust_browser_values;
 pub use counter::{Counter, Served};
 pub use experiment_users::{ArmId, ArmSums, Split};
 pub use purchases::ATTRIBUTION_DAYS;

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 
+use super::browser_values;
 use super::credits::Credits;
 use super::recommendation_id::ResponseId;
 use super::sums::{DAY_MILLIS, DAYS_ON_RECORD};
@@ -23,10 +24,10 @@ pub const MOST_EARLY: i64 = MOST_BEHIND + DAY_MILLIS;
 /// Of the purchases, and of the latest clicks or credited purchases before them.
 const READ_AT_ONCE: usize = 500;
 const LINE: &str = "SELECT moment, arrival, item, kind, weight, value, recommendation_id, credited,
-    credited_to, has_local_time FROM events";
-/// It may be a purchase or a refund, and is not credited in full.
+    credited_to, has_local_time, has_browser_value FROM events";
+/// It may be a purchase or a refund, and is not credited in full. A browser's value is judged once.
 const IS_OPEN: &str = "(value IS NOT NULL OR LOWER(kind) = 'purchase')
-    AND (credited IS NULL OR credited <> COALESCE(value, 0))";
+    AND (credited IS NULL OR credited <> COALESCE(value, 0) AND NOT has_browser_value)";
 
 #[derive(Clone, Copy)]
 pub struct Purchases<'a> {
@@ -47,6 +48,7 @@ struct Line {
     credited: Option<f64>,
     credited_to: Option<String>,
     has_local_time: bool,
+    has_browser_value: bool,
 }
 
 impl Purchases<'_> {
@@ -132,6 +134,7 @@ impl Purchases<'_> {
                     credited.iter().filter(is_alike).filter(|other| other.moment <= latest);
                 earlier
                     .max_by_key(|other| other.moment)
+                    .filter(|other| !other.has_ignored_value())
                     .and_then(|other| other.credited_to.as_ref())
             } else if self.weight(&line) >= 0.0 && (value > 0.0 || is_purchase_type(&line.kind)) {
                 self.cause(&line, item, clicks.iter().filter(is_alike))
@@ -142,13 +145,16 @@ impl Purchases<'_> {
             let Some(id) = self.on_record(&response) else {
                 continue;
             };
+            let is_counted = !line.has_browser_value
+                || browser_values::are_trusted_by(transaction, id.key.code).await?;
+            let value = if is_counted { value } else { 0.0 };
             let is_new = line.credited.is_none() && !line.is_refund();
             credits.add_purchase(user, &id, is_new, value - line.credited.unwrap_or(0.0));
             let update = sql("UPDATE events SET credited = $4, credited_to = $5
                 WHERE user_id = $1 AND moment = $2 AND arrival = $3");
             let update = update.bind(user).bind(line.moment).bind(line.arrival).bind(value);
             update.bind(&response).execute(&mut *transaction).await?;
-            line.credited_to = Some(response);
+            (line.credited, line.credited_to) = (Some(value), Some(response));
             credited.extend(is_new.then_some(line));
         }
         Ok(next)
@@ -213,6 +219,11 @@ impl Line {
             true => MOST_BEHIND,
             false => 0,
         }
+    }
+
+    /// Its refund would then take away what was never added.
+    fn has_ignored_value(&self) -> bool {
+        self.has_browser_value && self.credited == Some(0.0)
     }
 
     fn is_refund(&self) -> bool {

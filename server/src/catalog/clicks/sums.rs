@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::store::{Transaction, now_millis, sql};
 
@@ -28,6 +29,10 @@ pub struct Sums {
     pub clicked: i64,
     pub purchases: i64,
     pub revenue: f64,
+}
+
+pub fn code_of(placement: &str) -> i64 {
+    (xxh3_64(placement.as_bytes()) >> 40).max(2) as i64
 }
 
 pub fn today() -> i64 {

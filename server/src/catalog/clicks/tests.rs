@@ -67,6 +67,10 @@ impl Site {
         self.events.add(events, &EventWeights::default()).await.unwrap();
     }
 
+    async fn send_from_browser(&self, fields: Value) {
+        self.events.add_from_browser(vec![event(&fields)], &EventWeights::default()).await.unwrap();
+    }
+
     async fn import(&self, fields: Value, has_local_time: bool) {
         let (event, arrival) = (event(&fields), self.events.reserve_arrivals(1).await.unwrap());
         let place = EventPosition { moment: event.time.unwrap().as_millisecond(), arrival };
@@ -180,6 +184,48 @@ async fn a_purchase_is_credited_once_in_whatever_order_its_click_its_copy_and_a_
         }
         assert_eq!(site.figures("home").await, (1, 1, 1, 1, 12.5), "{order:?}");
         assert_eq!(site.arms().await, [(0, 0, 0, 0.0), (1, 1, 1, 12.5)], "{order:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_browsers_money_counts_only_where_it_is_trusted_also_after_a_login_or_a_refund() {
+    let site = Site::new().await;
+    let mut transaction = site.database.write().await.unwrap();
+    trust_browser_values(&mut transaction, &["cart"]).await.unwrap();
+    transaction.commit().await.unwrap();
+    let (home, cart) =
+        (site.serve("home", Some("visitor"), Some(1)), site.serve("cart", Some("visitor"), None));
+    for (item, id) in [("mug", home), ("hat", cart)] {
+        let purchase =
+            json!({"user": "visitor", "item": item, "value": 90, "recommendation_id": id});
+        site.send_from_browser(purchase).await;
+    }
+    site.merge("visitor", "ann").await;
+    let refund = |item| json!({"user": "ann", "item": item, "value": -10});
+    site.send(json!([refund("mug"), refund("hat")])).await;
+    assert_eq!(site.figures("home").await, (1, 1, 1, 1, 0.0));
+    assert_eq!(site.arms().await, [(0, 0, 0, 0.0), (1, 1, 1, 0.0)]);
+    assert_eq!(site.figures("cart").await, (1, 1, 1, 1, 80.0));
+}
+
+#[tokio::test]
+async fn only_the_value_of_an_imported_order_stands_in_for_a_browsers() {
+    for (imported, is_import_first) in
+        [Some(90.0), Some(12.5), None].into_iter().flat_map(|value| [(value, true), (value, false)])
+    {
+        let site = Site::new().await;
+        let id = site.serve("home", Some("ann"), Some(1));
+        let line = json!({"user": "ann", "item": "mug", "type": "purchase", "basket": "1"});
+        let (mut sent, mut exported) = (line.clone(), line);
+        (sent["value"], sent["recommendation_id"]) = (json!(90), json!(id));
+        (exported["value"], exported["time"]) = (json!(imported), json!(now_millis()));
+        if is_import_first {
+            site.import(exported.clone(), false).await;
+        }
+        site.send_from_browser(sent).await;
+        site.import(exported, false).await;
+        let expected = (1, 1, 1, 1, imported.unwrap_or(0.0));
+        assert_eq!(site.figures("home").await, expected, "{imported:?} {is_import_first}");
     }
 }
 

@@ -105,13 +105,13 @@ async fn mark_live(
     let update = sql("UPDATE events
         SET is_live = TRUE, id = COALESCE($4, id), recommendation_id = COALESCE($5, recommendation_id),
             value = COALESCE(value, $6), credited = COALESCE(credited, $7),
-            credited_to = COALESCE(credited_to, $8)
+            credited_to = COALESCE(credited_to, $8), has_browser_value = value IS NULL AND $9
         WHERE user_id = $1 AND moment = $2 AND arrival = $3
             AND NOT EXISTS (SELECT 1 FROM events WHERE id = $4)");
     let update = update.bind(&row.event.user).bind(moment).bind(arrival);
     let update = update.bind(row.event.id.as_ref()).bind(row.event.recommendation_id.as_ref());
     let update = update.bind(row.event.value).bind(row.credited).bind(row.credited_to.as_ref());
-    let is_marked = update.execute(transaction).await? > 0;
+    let is_marked = update.bind(row.has_browser_value).execute(transaction).await? > 0;
     if is_marked && !are_both_credited {
         (row.credited, row.credited_to) = (None, None);
     }

@@ -75,8 +75,9 @@ impl Event {
     /// The digest that the event would have with another weight.
     pub fn digest_with(&self, weight: Option<f64>) -> i64 {
         let mut hasher = Xxh3Default::new();
-        let names = [&self.kind, &self.basket, &self.id, &self.recommendation_id];
-        for name in [&*self.item].into_iter().chain(names.map(|n| n.as_deref().unwrap_or(""))) {
+        let id = self.id.as_ref().filter(|id| !is_retry_key(id));
+        let names = [self.kind.as_ref(), self.basket.as_ref(), id, self.recommendation_id.as_ref()];
+        for name in [&*self.item].into_iter().chain(names.map(|n| n.map_or("", String::as_str))) {
             hasher.update(name.as_bytes());
             hasher.update(&[0]);
         }
@@ -84,6 +85,12 @@ impl Event {
         hasher.update(&(weight.unwrap_or(1.0) + 0.0).to_le_bytes());
         hasher.digest().cast_signed()
     }
+}
+
+/// An id that a client made up so that it can retry. The same event in a file does not have it.
+fn is_retry_key(id: &str) -> bool {
+    let is_random = |digits: &str| digits.len() == 32 && u128::from_str_radix(digits, 16).is_ok();
+    id.strip_prefix("nextup-").is_some_and(is_random)
 }
 
 /// Negative for a dislike, and 0 for an impression, which is neither history nor seen.
@@ -119,5 +126,22 @@ fn number_from(value: &Value, field: &str, most: f64) -> Result<f64, ApiError> {
                 "{field} must be a number from -{most} to {most}, not {found}"
             )
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_id_that_a_client_made_up_is_no_part_of_an_events_content() {
+        let digest = |id: Option<&str>| {
+            let fields = json!({"user": "ann", "item": "mug", "time": 1_700_000_000, "id": id});
+            Event::from_object(fields.as_object().unwrap()).unwrap().digest()
+        };
+        assert_eq!(digest(Some("nextup-0123456789abcdef0123456789abcdef")), digest(None));
+        assert_ne!(digest(Some("nextup-1")), digest(None));
     }
 }

@@ -31,6 +31,8 @@ pub struct EventRow {
     pub credited_to: Option<String>,
     /// Whether a file gave the time without an offset.
     pub has_local_time: bool,
+    /// Whether a browser reported the value, and no import has confirmed it.
+    pub has_browser_value: bool,
 }
 
 /// An event from a file.
@@ -63,6 +65,7 @@ impl EventRow {
             credited,
             credited_to,
             has_local_time,
+            has_browser_value: false,
         }
     }
 
@@ -81,7 +84,7 @@ impl EventRow {
         stored.bind(user).bind(self.digest).bind(self.occurrence).value(transaction).await
     }
 
-    fn params(&self) -> [Param<'_>; 19] {
+    fn params(&self) -> [Param<'_>; 20] {
         let Self { event, place, .. } = self;
         [
             (&event.user).into(),
@@ -103,6 +106,7 @@ impl EventRow {
             self.credited.into(),
             self.credited_to.as_ref().into(),
             self.has_local_time.into(),
+            self.has_browser_value.into(),
         ]
     }
 }
@@ -139,7 +143,7 @@ pub async fn insert<'a>(
         let insert = sql(format!(
             "INSERT INTO events
              ({COLUMNS}, digest, occurrence, is_live, log_offset, merge_number, credited,
-                credited_to, has_local_time) VALUES"
+                credited_to, has_local_time, has_browser_value) VALUES"
         ));
         let insert = (insert.rows(rows.iter().map(EventRow::params)))
             .push(" ON CONFLICT DO NOTHING RETURNING arrival")
@@ -151,20 +155,32 @@ pub async fn insert<'a>(
     Ok(added)
 }
 
-/// Gives the stored events of imported rows the values that those have. Returns the user and the
-/// moment of each that has changed.
+/// Gives the stored events of imported rows the values that those have, which also confirms those
+/// of browsers. Returns the user and the moment of each that has changed.
 pub async fn correct_values(
     transaction: &mut Transaction,
     rows: &[&EventRow],
 ) -> Result<Vec<(String, i64)>> {
     let mut changed = Vec::new();
     for rows in rows.chunks(ROWS_PER_STATEMENT) {
-        let values = rows.iter().map(|EventRow { event, digest, occurrence, .. }| {
-            [Param::from(&event.user), (*digest).into(), (*occurrence).into(), event.value.into()]
-        });
-        let update = (sql("UPDATE events SET value = column4 FROM (VALUES").rows(values))
+        let values =
+            rows.iter().map(|&&EventRow { ref event, digest, occurrence, is_live, .. }| {
+                // Our own export only repeats what the browser said.
+                let confirms = is_live == Some(false);
+                [
+                    Param::from(&event.user),
+                    digest.into(),
+                    occurrence.into(),
+                    event.value.into(),
+                    confirms.into(),
+                ]
+            });
+        let update =
+            sql("UPDATE events SET value = column4, has_browser_value = FALSE FROM (VALUES");
+        let update = (update.rows(values))
             .push(") AS corrected WHERE user_id = column1 AND digest = column2")
-            .push(" AND occurrence = column3 AND (value IS NULL OR value <> column4)")
+            .push(" AND occurrence = column3 AND ")
+            .push("(value IS NULL OR value <> column4 OR has_browser_value AND column5)")
             .push(" RETURNING user_id, moment")
             .kept_if(rows.len() == ROWS_PER_STATEMENT);
         changed.extend(update.all::<(String, i64)>(&mut *transaction).await?);
@@ -180,10 +196,18 @@ pub async fn delete(
     let mut deleted = Vec::new();
     for (event, place) in events {
         let delete = sql("DELETE FROM events WHERE user_id = $1 AND moment = $2 AND arrival = $3
-            RETURNING digest, is_live, log_offset, credited, credited_to, has_local_time");
+            RETURNING digest, is_live, log_offset, credited, credited_to, has_local_time,
+                has_browser_value");
         let delete = delete.bind(&event.user).bind(place.moment).bind(place.arrival);
-        if let Some((digest, is_live, log_offset, credited, credited_to, has_local_time)) =
-            delete.optional(&mut *transaction).await?
+        if let Some((
+            digest,
+            is_live,
+            log_offset,
+            credited,
+            credited_to,
+            has_local_time,
+            has_browser_value,
+        )) = delete.optional(&mut *transaction).await?
         {
             deleted.push(EventRow {
                 digest,
@@ -191,6 +215,7 @@ pub async fn delete(
                 credited,
                 credited_to,
                 has_local_time,
+                has_browser_value,
                 ..EventRow::new(event, place, is_live)
             });
         }

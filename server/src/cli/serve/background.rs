@@ -24,6 +24,7 @@ const SCHEDULE_POLL: Duration = Duration::from_millis(250);
 const EXPIRE_EVERY: Duration = Duration::from_secs(3600);
 const STORE_COUNTS_EVERY: Duration = Duration::from_secs(1);
 const FOLLOW_PLACEMENTS_EVERY: Duration = Duration::from_millis(250);
+const FOLLOW_SECRETS_EVERY: Duration = Duration::from_secs(1);
 const FORGET_COUNTS_EVERY: Duration = Duration::from_secs(10);
 const PAUSE_IN_FORGETTING: Duration = Duration::from_millis(100);
 
@@ -41,6 +42,10 @@ pub async fn run(settings: &Settings, server: &Components, database: &Database, 
             sleep(FOLLOW_PLACEMENTS_EVERY).await;
             server.recommender.tidy();
             server.placer.follow().await
+        }),
+        repeat("follow the secrets of tokens", || async {
+            sleep(FOLLOW_SECRETS_EVERY).await;
+            server.gate.secrets.follow().await
         }),
         repeat("remove old counts", || async {
             sleep(FORGET_COUNTS_EVERY).await;

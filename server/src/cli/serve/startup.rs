@@ -19,11 +19,12 @@ use crate::cli::settings::Settings;
 use crate::error::{ErrorCode, is_disk_full};
 use crate::generation::NewerFormat;
 use crate::generation::registry::{active_in, pointer};
-use crate::http::{Components, JobDefaults, Keys};
+use crate::http::{Components, Gate, JobDefaults, Keys};
 use crate::inference::{self, ModelChoice};
 use crate::jobs::Supervisor;
 use crate::metrics::Metrics;
 use crate::placement::Placer;
+use crate::public::Secrets;
 use crate::recommend::Recommender;
 use crate::serving::{GenerationManager, integrity};
 use crate::store::{DataDir, Database, Lock, LockKind, files};
@@ -170,7 +171,9 @@ pub async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> R
     let recommender = Recommender::new(manager.clone(), database, policy, share, metrics.clone())?;
     let request_memory = Ledger::new(share.request_bytes);
     let job_defaults = JobDefaults { model: settings.choice(), events: settings.event_choice() };
+    let secrets = Secrets::open(database).await?;
     Ok(Components {
+        gate: Arc::new(Gate::new(secrets, settings.gate(), &request_memory, &metrics)),
         manager,
         recommender: Arc::new(recommender),
         placer: Arc::new(Placer::open(database, &request_memory).await?),

@@ -23,7 +23,7 @@ pub async fn serve(listener: TcpListener, router: Router, ledger: Ledger, stop: 
     let (mut connections, evict) = (JoinSet::new(), Arc::new(Notify::new()));
     let accepting = async {
         loop {
-            let Ok((stream, _)) = listener.accept().await else {
+            let Ok((stream, peer)) = listener.accept().await else {
                 // The system is out of file descriptors, or the client has gone already.
                 sleep(PAUSE).await;
                 continue;
@@ -44,7 +44,7 @@ pub async fn serve(listener: TcpListener, router: Router, ledger: Ledger, stop: 
                 let must_close = async {
                     stop.run_until_cancelled(evict.notified()).await;
                 };
-                lifetime::run(stream, router, must_close).await;
+                lifetime::run(stream, peer, router, must_close).await;
             });
         }
     };

@@ -1,5 +1,6 @@
 //! One connection, from its first byte to its close.
 
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
@@ -8,6 +9,8 @@ use std::time::Duration;
 
 use axum::Router;
 use futures_util::FutureExt;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -32,12 +35,17 @@ const ANSWERING: u8 = 1;
 const ANSWERED: u8 = 2;
 
 /// Serves the connection until either side ends it, or until `must_close` and its last answer.
-pub async fn run(mut stream: TcpStream, router: Router, must_close: impl Future<Output = ()>) {
+pub async fn run(
+    mut stream: TcpStream,
+    peer: SocketAddr,
+    router: Router,
+    must_close: impl Future<Output = ()>,
+) {
     _ = stream.set_nodelay(true);
     _ = SockRef::from(&stream).set_tcp_user_timeout(Some(STALL));
     let (mut must_close, mut rejected) = (pin!(must_close), None);
     let intercepted = Intercepted { stream: &mut stream, rejected: &mut rejected };
-    if !answer_requests(intercepted, router, must_close.as_mut()).await {
+    if !answer_requests(intercepted, peer, router, must_close.as_mut()).await {
         return;
     }
     let closing = async {
@@ -60,11 +68,13 @@ pub async fn run(mut stream: TcpStream, router: Router, must_close: impl Future<
 /// False if the connection was cut off, and true if it came to its end by itself.
 async fn answer_requests(
     stream: Intercepted<'_>,
+    peer: SocketAddr,
     router: Router,
     must_close: impl Future<Output = ()>,
 ) -> bool {
     let (router, phase) = (TowerToHyperService::new(router), Arc::new(AtomicU8::new(NEW)));
-    let service = service_fn(|request| {
+    let service = service_fn(|mut request: Request<Incoming>| {
+        request.extensions_mut().insert(peer);
         phase.store(ANSWERING, Relaxed);
         let (response, phase) = (router.call(request), phase.clone());
         response.inspect(move |_| phase.store(ANSWERED, Relaxed))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 
-use super::cors::Origin;
+use super::cors::{self, Origin};
 use super::loopback;
 use crate::http::access::{Access, Keys};
 use crate::http::problem::ApiResult;
@@ -21,9 +21,11 @@ pub async fn authorize(State(guard): State<Arc<Guard>>, request: Request, next: 
     let headers = request.headers();
     if guard.keys.relies_on_loopback(headers) {
         loopback::check_site(headers, &guard.origins)?;
-        if guard.access != Access::Open {
+        if !matches!(guard.access, Access::Open | Access::Public) {
             loopback::check_not_forwarded(headers)?;
         }
+    } else if guard.access == Access::Public {
+        cors::check_origin(headers, &guard.origins)?;
     }
     guard.keys.check(guard.access, headers)?;
     Ok(next.run(request).await)

@@ -4,19 +4,20 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, LOCATION, RETRY_AFTER};
-use axum::http::{HeaderValue, Method};
+use axum::http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, LOCATION, ORIGIN, RETRY_AFTER};
+use axum::http::{HeaderMap, HeaderValue, Method};
 use tower_http::cors::{AllowOrigin, CorsLayer};
 use url::Url;
 
 use super::observe::REQUEST_ID;
+use crate::error::{ApiError, api_bail, quoted};
 
 /// As a browser sends it. `None` stands for all.
 #[derive(Clone)]
 pub struct Origin(Option<HeaderValue>);
 
 impl Origin {
-    pub fn covers(&self, origin: &HeaderValue) -> bool {
+    fn covers(&self, origin: &HeaderValue) -> bool {
         self.0.as_ref().is_none_or(|own| own == origin)
     }
 }
@@ -38,6 +39,22 @@ impl FromStr for Origin {
     }
 }
 
+/// Refuses a request from the page of a site that is neither `listed` nor the server's own. CORS
+/// alone would only hide the answer, once the request had taken effect.
+pub fn check_origin(headers: &HeaderMap, listed: &[Origin]) -> Result<(), ApiError> {
+    let is_own = |origin: &[u8]| {
+        let host = origin.strip_prefix(b"http://").or(origin.strip_prefix(b"https://"));
+        host.is_some_and(|host| headers.get(HOST).is_some_and(|own| own == host))
+    };
+    for origin in headers.get_all(ORIGIN) {
+        if !is_own(origin.as_bytes()) && !listed.iter().any(|site| site.covers(origin)) {
+            let origin = quoted(&String::from_utf8_lossy(origin.as_bytes()));
+            api_bail!(Forbidden, "pages of {origin} may not call this server; see --cors-origins");
+        }
+    }
+    Ok(())
+}
+
 pub fn layer(origins: &[Origin]) -> Option<CorsLayer> {
     let listed: Option<Vec<_>> = origins.iter().map(|origin| origin.0.clone()).collect();
     let layer = CorsLayer::new()
@@ -53,7 +70,7 @@ pub fn layer(origins: &[Origin]) -> Option<CorsLayer> {
 mod tests {
     use std::convert::Infallible;
 
-    use axum::http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_REQUEST_METHOD, ORIGIN};
+    use axum::http::header::{ACCESS_CONTROL_ALLOW_ORIGIN, ACCESS_CONTROL_REQUEST_METHOD};
     use axum::http::{Request, Response};
     use tower::{Layer, ServiceExt, service_fn};
 

@@ -5,11 +5,11 @@
 
 use std::net::IpAddr;
 
-use axum::http::header::{HOST, ORIGIN};
+use axum::http::header::HOST;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue};
 
-use super::cors::Origin;
+use super::cors::{self, Origin};
 use crate::error::{ApiError, api_bail, quoted};
 
 const SET_BY_PROXIES: [&str; 6] =
@@ -18,32 +18,14 @@ const ADVICE: &str = "set NEXTUP_API_KEY, or pass --allow-anonymous";
 
 /// Refuses a request for another host, or from the page of a site that is not `listed`.
 pub fn check_site(headers: &HeaderMap, listed: &[Origin]) -> Result<(), ApiError> {
-    let shown = |value: &HeaderValue| quoted(&String::from_utf8_lossy(value.as_bytes()));
-    let host = headers.get(HOST);
-    if let Some(host) = host.filter(|host| !is_loopback(host)) {
+    if let Some(host) = headers.get(HOST).filter(|host| !is_loopback(host)) {
         api_bail!(
             Forbidden,
             "with no API key, this server answers only for localhost and not for {}; {ADVICE}",
-            shown(host)
+            quoted(&String::from_utf8_lossy(host.as_bytes()))
         );
     }
-    let is_allowed = |origin: &&HeaderValue| {
-        origin
-            .as_bytes()
-            .strip_prefix(b"http://")
-            .is_some_and(|of| host.is_some_and(|own| own == of))
-            || listed.iter().any(|site| site.covers(origin))
-    };
-    match headers.get_all(ORIGIN).iter().find(|origin| !is_allowed(origin)) {
-        Some(origin) => {
-            api_bail!(
-                Forbidden,
-                "pages of {} may not call this server; see --cors-origins",
-                shown(origin)
-            )
-        }
-        None => Ok(()),
-    }
+    cors::check_origin(headers, listed)
 }
 
 /// Refuses a request that has come through a proxy, and so from anywhere.
@@ -67,6 +49,8 @@ fn is_loopback(host: &HeaderValue) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use axum::http::header::ORIGIN;
+
     use super::*;
 
     fn is_served(host: &str, origin: Option<&str>, listed: &str) -> bool {

@@ -1,5 +1,6 @@
 //! What a request passes on its way to a route.
 
+pub mod admit;
 pub mod authorize;
 pub mod cors;
 pub mod loopback;

@@ -19,7 +19,7 @@ use crate::http::body::{
 };
 use crate::http::paging::{Paging, PagingParams};
 use crate::http::problem::ApiResult;
-use crate::placement::Placer;
+use crate::http::services::Logins;
 use crate::recommend::{Name, Recommender};
 
 /// One transaction holds them all, and other writers wait for it.
@@ -134,22 +134,14 @@ pub async fn erase_user(
     responses((status = 200, description = "They have moved", body = Merged)),
 )]
 pub async fn merge_user(
-    State(store): State<Events>,
-    State(recommender): State<Arc<Recommender>>,
-    State(placer): State<Arc<Placer>>,
+    State(logins): State<Arc<Logins>>,
     RequestMemory(mut memory): RequestMemory,
     user: PathOf<String>,
     body: Body,
 ) -> ApiResult {
     let Name(user) = json!(user?.0).try_into()?;
     let Merge { from: Name(from) } = read_json(body, &mut memory).await?;
-    memory.grow(u64::from(PAGE_EVENTS) * EVENT_BYTES / 4)?;
-    // A user who was served a moment ago has an arm already.
-    if placer.counter.has_pending_arm(&user) {
-        placer.counter.store().await?;
-    }
-    let weights = recommender.event_weights();
-    let moved = if from == user { 0 } else { store.merge(&from, &user, &weights).await? };
+    let moved = logins.merge(&from, &user, &mut memory).await?;
     respond(&Merged { id: user, events_merged: moved }, memory)
 }
 

@@ -10,11 +10,14 @@ mod memory;
 mod metrics;
 mod pages;
 mod placements;
+mod public;
 mod recommend;
 mod report;
 mod schemas;
+mod script;
 mod similar;
 mod status;
+mod tokens;
 
 pub use pages::OpenApiJson;
 use utoipa_axum::routes as declared;
@@ -38,6 +41,11 @@ pub fn routes() -> Vec<Route> {
         route(Users, declared!(events::merge_user)),
         route(Admin, declared!(events::get_user)),
         route(Admin, declared!(events::erase_user)),
+        route(Public, declared!(public::recommend::public_recommend)),
+        route(Public, declared!(public::events::public_events)),
+        route(Public, declared!(public::login::public_login)),
+        route(Users, declared!(tokens::user_token)),
+        route(Admin, declared!(tokens::rotate_tokens)),
         route(Admin, declared!(jobs::reindex)),
         route(Admin, declared!(jobs::jobs)),
         route(Admin, declared!(jobs::job)),
@@ -63,6 +71,7 @@ pub fn routes() -> Vec<Route> {
         route(Open, declared!(health::readyz)),
         route(Open, declared!(metrics::metrics)),
         route(Open, declared!(pages::openapi)),
+        page("/nextup.js", script::script),
         page("/", pages::console),
         page("/console/{*file}", pages::console),
         page("/docs", pages::api_page),

@@ -64,6 +64,23 @@ pub struct NewEvent {
     value: Option<f64>,
 }
 
+#[derive(ToSchema)]
+pub struct PublicEvent {
+    /// An id or an alias.
+    item: Name,
+    /// One of `--public-event-types`.
+    r#type: Option<Name>,
+    /// What the lines of one order share.
+    basket: Option<Name>,
+    /// An event whose id this user has sent already is left out.
+    id: Option<Name>,
+    /// That of the response in which the user clicked the item.
+    recommendation_id: Option<Name>,
+    /// The money that it brought. Only a placement with `trust_browser_values` counts it.
+    #[schema(minimum = 0, maximum = 1e12)]
+    value: Option<f64>,
+}
+
 /// RFC 3339, or Unix seconds or milliseconds.
 #[derive(Serialize, ToSchema)]
 #[serde(untagged)]

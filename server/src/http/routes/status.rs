@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 
 use crate::budget::BudgetSplit;
 use crate::http::problem::ApiResult;
-use crate::http::services::{MemoryMonitor, Overview};
+use crate::http::services::{Gate, MemoryMonitor, Overview};
 use crate::inference::gpu_not_used;
 use crate::serving::{Counts, GenerationManager};
 use crate::store::Member;
@@ -57,6 +57,7 @@ pub async fn status(
     State(overview): State<Arc<Overview>>,
     State(manager): State<Arc<GenerationManager>>,
     State(monitor): State<Arc<MemoryMonitor>>,
+    State(gate): State<Arc<Gate>>,
 ) -> ApiResult<Json<ServerStatus>> {
     let (searcher, stored) = (manager.active(), overview.read().await?);
     let generation = searcher.as_ref().map(|searcher| &searcher.generation);
@@ -69,6 +70,7 @@ pub async fn status(
     };
     let mut problems = manager.problems().await?;
     problems.extend(report.and_then(|report| report.gpu_fault).map(gpu_not_used));
+    problems.extend(gate.problem());
     problems.dedup();
     let (server_bytes, worker_bytes) = (monitor.server_bytes(), monitor.worker_bytes());
     Ok(Json(ServerStatus {

@@ -1,0 +1,10 @@
+-- Whether a browser reported the event's value, and no import has confirmed it.
+ALTER TABLE events ADD COLUMN has_browser_value BOOLEAN NOT NULL DEFAULT FALSE;
+
+-- The codes of the placements that count such a value.
+CREATE TABLE trusting_placements (code BIGINT PRIMARY KEY);
+
+-- One row: the secret that signs browsers' tokens, and the one before it, whose tokens still hold.
+CREATE TABLE token_secrets (signing TEXT PRIMARY KEY, earlier TEXT);
+INSERT INTO token_secrets (signing)
+VALUES (replace(gen_random_uuid()::text || gen_random_uuid()::text, '-', ''));
