@@ -1,5 +1,7 @@
 """The console's placements page, as someone who writes no JSON uses it, in a real browser."""
 
+from urllib.parse import quote
+
 import pytest
 from browser import PHONE, button, region
 from playwright.sync_api import expect
@@ -24,8 +26,7 @@ def server(shared_shop):
 
 
 def placements(visit, server, refusals=(), **options):
-    # Any pause in the typing has the draft previewed, also while a rule is half made.
-    page = visit(server, ADDRESS, refusals=[*refusals, "400 .*/preview$"], **options)
+    page = visit(server, ADDRESS, refusals=refusals, **options)
     page.get_by_role("link", name="Placements").click()
     return page
 
@@ -101,6 +102,65 @@ def test_a_campaign_is_edited_previewed_saved_and_undone(visit, server):
         button(page, "Go back to version 2").click()
     confirm(page, "Go back")
     expect(region(page, "Rules").get_by_role("group")).to_have_count(2)
+
+
+def test_a_half_made_rule_is_not_previewed(visit, server):
+    server.ok("PUT", "/v1/admin/placements/half", {"request": {"limit": 1}})
+    page = placements(visit, server)
+    button(page, "half").click()
+
+    def draft_says(words):
+        expect(region(page, "Draft")).to_contain_text(words)
+        # The draft would be previewed together with the live page.
+        with page.expect_response("**/preview"):
+            region(page, "Preview").get_by_label("User").press("x")
+
+    add_rule(page, "pin", 1)
+    draft_says("Rule 1 needs an item.")
+    button(page, "Remove rule 1").click()
+    boost = add_rule(page, "boost", 1)
+    draft_says("Rule 1 needs a condition or an item.")
+    add_condition(boost, "sale", "is", "true")
+    boost.get_by_label("Factor").fill("")
+    draft_says("Rule 1 needs a factor.")
+    boost.get_by_label("Factor").fill("100")
+    expect(titles(page, "Draft")).to_have_text(things(2))
+
+
+def test_a_public_placement_has_a_snippet_and_keeps_its_settings(visit, server):
+    name = '"><b>&amp;'
+    path = f"/v1/admin/placements/{quote(name, safe='')}"
+    server.ok("PUT", path, {})
+    page = placements(visit, server, permissions=["clipboard-read", "clipboard-write"])
+    button(page, name).click()
+    browsers = region(page, "Browsers")
+    fields = browsers.get_by_label("Fields that come with each item")
+    expect(fields).to_contain_text("sale")
+    browsers.get_by_role("switch", name="Public").check()
+    browsers.get_by_role("switch", name="Count the money").check()
+    fields.select_option("sale")
+    button(browsers, "Remove price").click()
+    expect(button(browsers, "Copy")).to_be_hidden()
+    expect(button(page, "Start an experiment")).to_be_hidden()
+    button(page, "Save").click()
+
+    button(browsers, "Copy").click()
+    expect(button(browsers, "Copied")).to_be_visible()
+    pasted = page.evaluate("""async () => {
+        const snippet = await navigator.clipboard.readText();
+        const pasted = new DOMParser().parseFromString(snippet, "text/html");
+        return [pasted.scripts[0].src, pasted.body.firstChild.getAttribute("placement")];
+    }""")
+    assert pasted == [f"{server.url}/nextup.js", name]
+
+    page.reload()
+    button(page, name).click()
+    page.get_by_label("Number of items").fill("2")
+    button(page, "Save").click()
+    expect(region(page, "Changes")).to_contain_text("Version 3")
+    saved = server.ok("GET", path)
+    assert saved["request"] == {"fields": ["title", "sale"], "limit": 2}
+    assert (saved["public"], saved["trust_browser_values"]) == (True, True)
 
 
 def test_saving_drops_nothing_that_is_typed(visit, server):

@@ -1,4 +1,5 @@
 // What an item's attributes mean, going by their usual names, and which ones the catalogue has.
+// The widget in nextup.js goes by the same names.
 
 const TITLES =
   "title name producttitle productname itemtitle itemname movietitle booktitle headline";
@@ -6,6 +7,8 @@ const MAKERS = "brand brandname vendor manufacturer author authors director arti
 const CATEGORIES = "genres genre categories category producttype productcategory section type";
 const YEARS = "year releaseyear";
 const PRICES = "price variantprice saleprice regularprice";
+const LINKS = "url link producturl productlink itemurl pageurl permalink canonicalurl href";
+const CURRENCIES = "currency currencycode pricecurrency";
 const PICTURE_NAME = /image|img|picture|photo|thumb|poster|cover|artwork|^imurl$/i;
 const PICTURE_PATH = /\.(avif|gif|jpe?g|png|svg|webp)$/i;
 const MOST_SUGGESTIONS = 200;
@@ -14,6 +17,7 @@ const MOST_FIELDS = 200;
 
 const valuesByName = new Map();
 const shownNames = new Set();
+const cardNames = new Set();
 
 /** Notes the attributes of whole items, since no route lists those of the catalogue. */
 export function learnFrom(items) {
@@ -27,6 +31,7 @@ export function learnFrom(items) {
       }
     }
     for (const name of Object.values(roles(item))) if (name) shownNames.add(name);
+    for (const name of Object.values(cardRoles(item))) if (name) cardNames.add(name);
   }
 }
 
@@ -36,6 +41,9 @@ export const valuesOf = (name) => [...(valuesByName.get(name) ?? [])];
 
 /** The `fields` that a recommendation needs for `describe`. */
 export const shownFields = () => [...shownNames].slice(0, MOST_FIELDS);
+
+/** The `fields` that a widget's cards are drawn from. */
+export const cardFields = () => [...cardNames].slice(0, MOST_FIELDS);
 
 /** How to show an item. */
 export function describe(item) {
@@ -54,11 +62,30 @@ export function describe(item) {
   };
 }
 
-function roles(item) {
+function usualName(item, spellings) {
   const names = Object.keys(item).filter((name) => filled(item[name]).length);
-  const usual = (spellings) =>
-    spellings.split(" ").flatMap((spelling) => names.filter((name) => plain(name) === spelling))[0];
-  const pictures = names.filter((name) => pictureIn(name, item[name]));
+  return spellings
+    .split(" ")
+    .flatMap((spelling) => names.filter((name) => plain(name) === spelling))[0];
+}
+
+/** A widget is on the shop's own site, so it can also show a picture that has only a path. */
+export function cardRoles(item) {
+  const { title, price, picture } = roles(item);
+  const isPath = (value) => /^\//.test(value) || PICTURE_PATH.test(value.split(/[?#]/)[0]);
+  const hasPath = (name) => PICTURE_NAME.test(name) && filled(item[name]).map(String).some(isPath);
+  return {
+    title,
+    price,
+    currency: usualName(item, CURRENCIES),
+    picture: picture ?? Object.keys(item).find(hasPath),
+    link: usualName(item, LINKS),
+  };
+}
+
+function roles(item) {
+  const usual = (spellings) => usualName(item, spellings);
+  const pictures = Object.keys(item).filter((name) => pictureIn(name, item[name]));
   return {
     title: usual(TITLES),
     year: usual(YEARS),

@@ -1,6 +1,6 @@
 // A placement as it is being edited, beside the version that it started from.
 
-const EMPTY = { request: {}, rules: [], explore: 0, public: false };
+const EMPTY = { request: {}, rules: [], explore: 0, public: false, trust_browser_values: false };
 
 export class Draft {
   /** The version that it started from, or 0 for a new placement. */
@@ -26,6 +26,17 @@ export class Draft {
     return JSON.stringify(this.definition) !== JSON.stringify(this.#base);
   }
 
+  /** Whether an arm of an experiment can hold all its changes. */
+  get isTestable() {
+    const isKept = (name) => this.definition[name] === this.#base[name];
+    return this.isEdited && ["public", "trust_browser_values"].every(isKept);
+  }
+
+  /** Whether browsers get it, as it was last saved. */
+  get isPublished() {
+    return this.#base.public;
+  }
+
   /** @param {{ version: number } & typeof EMPTY | null} saved */
   startFrom(saved) {
     this.rebase(saved);
@@ -34,8 +45,8 @@ export class Draft {
 
   /** Keeps the changes, and from now on counts them from `saved`. */
   rebase(saved) {
-    const { request, rules, explore, public: isPublic } = saved ?? EMPTY;
-    this.#base = { request, rules, explore, public: isPublic };
+    const { request, rules, explore, public: isPublic, trust_browser_values } = saved ?? EMPTY;
+    this.#base = { request, rules, explore, public: isPublic, trust_browser_values };
     this.version = saved?.version ?? 0;
   }
 
@@ -70,6 +81,13 @@ export class Draft {
       explore: before.explore === now.explore ? undefined : now.explore,
     };
   }
+}
+
+/** What a rule still needs before the server can apply it, if anything. */
+export function lackOf({ action, items, filter, factor }) {
+  if (action === "pin" && !items?.length) return "an item";
+  if (!filter && !items?.length) return "a condition or an item";
+  if (action === "boost" && !(factor > 0)) return "a factor";
 }
 
 /** The server counts rules from 0, and the page from 1. */

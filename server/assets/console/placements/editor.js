@@ -23,7 +23,7 @@ const ACTIONS = {
   bury: "puts items after all others",
   block: "never shows items",
 };
-const EDITED_FIELDS = ["limit", "strategy", "diversity", "group_by", "generation", "filter"];
+const EDITED_FIELDS = "limit strategy diversity group_by generation filter fields".split(" ");
 
 /**
  * @param {Draft} draft

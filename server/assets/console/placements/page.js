@@ -7,6 +7,7 @@ import { icon } from "../common/icons.js";
 import { adminKey } from "../common/keys.js";
 import { adminGate, badge, button, empty, field, notice, problemNotice } from "../common/parts.js";
 import { Query } from "../common/query.js";
+import { browsersSection } from "./browsers.js";
 import { Draft, inPageWords, pathOf } from "./draft.js";
 import { rulesSection, settingsSection } from "./editor.js";
 import { experimentOf, experimentSection, ownRulesNotice, startExperiment } from "./experiment.js";
@@ -179,7 +180,7 @@ function toolbar() {
     : draft.version
       ? ["Live", "good"]
       : ["New"];
-  const canTest = draft.isEdited && draft.version > 0 && !isRunning && !isStale;
+  const canTest = draft.isTestable && draft.version > 0 && !isRunning && !isStale;
   return [
     h(
       "header.page-heading.toolbar",
@@ -218,6 +219,7 @@ function draftView() {
           edition,
         ),
         panel("Rules", rulesSection(draft, picker), edition),
+        panel("Browsers", browsersSection(draft, draw), edition),
       ),
       panel("Preview", preview.view(picker)),
     ),

@@ -6,7 +6,7 @@ import { cover } from "../common/cover.js";
 import { h } from "../common/dom.js";
 import { badge, empty, field, heading, notice } from "../common/parts.js";
 import { Query } from "../common/query.js";
-import { inPageWords, pathOf } from "./draft.js";
+import { inPageWords, lackOf, pathOf } from "./draft.js";
 import { itemText } from "./items.js";
 
 const TYPING_PAUSE = 250;
@@ -21,6 +21,7 @@ export class Preview {
   #day = "";
   /** @type {string[]} */
   #viewed = [];
+  #draft;
   #live;
   #drafted;
 
@@ -31,12 +32,15 @@ export class Preview {
   constructor(draft, changed) {
     const query = (definitionOf) =>
       new Query({ ask: (signal) => this.#ask(draft().name, definitionOf(), signal), changed });
+    this.#draft = draft;
     this.#live = query(() => undefined);
     this.#drafted = query(() => draft().definition);
   }
 
   refresh() {
-    for (const query of [this.#live, this.#drafted]) query.refresh(TYPING_PAUSE);
+    this.#live.refresh(TYPING_PAUSE);
+    if (this.#unfinished()) this.#drafted.reset();
+    else this.#drafted.refresh(TYPING_PAUSE);
   }
 
   reset() {
@@ -76,9 +80,16 @@ export class Preview {
         "div.pages",
         null,
         page("Live", arm && badge(`Arm ${arm}`), this.#live),
-        page("Draft", null, this.#drafted),
+        page("Draft", null, this.#drafted, this.#unfinished()),
       ),
     ];
+  }
+
+  /** Says which rule is half made. The server would refuse the draft. */
+  #unfinished() {
+    const lacks = this.#draft().definition.rules.map(lackOf);
+    const at = lacks.findIndex(Boolean);
+    return at >= 0 && `Rule ${at + 1} needs ${lacks[at]}.`;
   }
 
   #ask(name, definition, signal) {
@@ -93,7 +104,7 @@ export class Preview {
   }
 }
 
-function page(title, mark, { answer, problem }) {
+function page(title, mark, { answer, problem }, unfinished) {
   const row = ({ id, fields, source, explain }) => {
     const item = describe({ ...fields, id });
     const actions = new Set((explain.rules ?? []).map(({ action }) => action));
@@ -108,6 +119,7 @@ function page(title, mark, { answer, problem }) {
     "section",
     { "aria-label": title },
     h("h3", null, title, " ", mark),
+    unfinished && empty(unfinished),
     problem ? notice(inPageWords(problem.message), "warning") : answer && list,
   );
 }

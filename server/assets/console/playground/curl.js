@@ -1,14 +1,11 @@
 // The playground's requests as commands for a POSIX shell.
 
 import { apiNeedsKey } from "../common/api.js";
-import { announce, byId, h, render } from "../common/dom.js";
-import { icon } from "../common/icons.js";
-import { button, heading } from "../common/parts.js";
-
-const FEEDBACK_MILLISECONDS = 2000;
+import { copyButton } from "../common/copy.js";
+import { byId, h, render } from "../common/dom.js";
+import { heading } from "../common/parts.js";
 
 let commands = "";
-let feedback = null;
 
 const quoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
@@ -28,27 +25,9 @@ export function drawCurl(bodies) {
 }
 
 function draw() {
-  const label = [icon(feedback ? "check" : "copy"), feedback ?? "Copy"];
   render(
     byId("request"),
-    heading("Request", "The same, from a shell", button(label, copy)),
+    heading("Request", "The same, from a shell", copyButton(commands, draw)),
     h("pre.code", null, commands),
   );
-}
-
-async function copy() {
-  try {
-    await navigator.clipboard.writeText(commands);
-    feedback = "Copied";
-  } catch {
-    // Over plain HTTP, only localhost has that interface.
-    getSelection().selectAllChildren(byId("request").querySelector("pre"));
-    feedback = document.execCommand("copy") ? "Copied" : "Selected";
-  }
-  announce(feedback);
-  draw();
-  setTimeout(() => {
-    feedback = null;
-    draw();
-  }, FEEDBACK_MILLISECONDS);
 }
