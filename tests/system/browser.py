@@ -2,6 +2,7 @@
 
 import contextlib
 import http.server
+import mimetypes
 import os
 import re
 import shutil
@@ -77,9 +78,23 @@ class PictureHandler(http.server.BaseHTTPRequestHandler):
         pass
 
 
+class PageHandler(PictureHandler):
+    """Serves the server's `files` by their paths, under its `policy`. All else is a picture."""
+
+    def do_GET(self):
+        text = self.server.files.get(self.path)
+        if text is None:
+            return super().do_GET()
+        self.send_response(200)
+        self.send_header("Content-Type", f"{mimetypes.guess_type(self.path)[0]}; charset=utf-8")
+        self.send_header("Content-Security-Policy", self.server.policy)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+
 @contextlib.contextmanager
-def picture_server():
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), PictureHandler) as server:
+def picture_server(handler=PictureHandler):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.headers_seen = []
         threading.Thread(target=server.serve_forever, daemon=True).start()
