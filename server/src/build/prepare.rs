@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use nextup_model::{Copying, ModelSource};
+use nextup_model::{Bundle, Copying, ModelSource};
 
 use super::checkpoint::Checkpoint;
 use super::state::Build;
+use crate::catalog::TextFields;
 use crate::generation::{self, BuildSettings, BundleNames};
 use crate::inference::{self, ChosenModel, ModelChoice};
 use crate::store::{files, now_millis};
@@ -27,19 +28,35 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let (fingerprint, inherited) = (bundle.fingerprint()?, active.map(|active| active.settings));
     let proven = inherited.as_ref().filter(|settings| settings.fingerprint == fingerprint);
     let whitening = inherited.as_ref().is_none_or(|settings| settings.whitening);
+    let text_fields = text_fields(build, chosen.text_fields, &bundle)?;
     checkpoint.proven_model = proven.is_some();
     checkpoint.settings = Some(BuildSettings {
         model: chosen.source,
         fingerprint,
         precision: Some(chosen.precision),
         known_since: proven.map_or_else(now_millis, |settings| settings.known_since),
-        text_fields: chosen.text_fields,
+        text_fields,
         whitening: build.choice.whitening.unwrap_or(whitening),
         events: build.event_choice.over(inherited.map(|old| old.events).unwrap_or_default()),
     });
     BundleNames::write(&folder.join(generation::NAMES), &bundle)?;
     checkpoint.checksums.seal(folder, generation::NAMES)?;
     checkpoint.checksums.seal(folder, generation::MODEL)
+}
+
+/// If none are named, and no name is known as text, the values decide.
+fn text_fields(build: &Build, named: TextFields, bundle: &Bundle) -> Result<TextFields> {
+    if !named.0.is_empty() || build.is_refresh || bundle.item_encoder().text_settings().is_none() {
+        return Ok(named);
+    }
+    let found = build.job.runtime.block_on(build.job.catalog.text_by_values())?;
+    if !found.0.is_empty() {
+        build.job.progress.warn(format!(
+            "the text is taken from {:?}, which have words; --text-fields names others",
+            found.0
+        ));
+    }
+    Ok(found)
 }
 
 /// This may download the model, and build its graphs in the job's folder.

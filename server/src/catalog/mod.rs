@@ -23,5 +23,5 @@ pub use events::{
 pub use ingest::Added;
 pub use items::{
     Attributes, Catalog, CatalogState, Item, PAGE_ITEMS, Record, StoredItem, TextFields, Written,
-    delete_within, item, no_such_item, put_within, usual_name, without_type,
+    delete_within, item, no_such_item, put_within, usual_name, without_type, words_of_name,
 };

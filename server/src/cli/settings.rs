@@ -47,7 +47,7 @@ pub struct Settings {
     pub object_store: Option<String>,
     /// How long a worker may be silent before another takes its job
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = lease_time)]
-    lease_time: Duration,
+    pub lease_time: Duration,
     /// With json, each line of the log is an object
     #[arg(long, default_value = "text", value_parser = ["text", "json"])]
     log_format: String,
@@ -128,6 +128,12 @@ pub struct Settings {
     /// Erase events older than this, such as 180d [default: never]
     #[arg(long, value_name = "DURATION", value_parser = interval)]
     event_retention: Option<Interval>,
+    /// How long the server of a URL that is imported may be silent. The whole download may take 20 times that
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = timeout)]
+    pub download_timeout: Duration,
+    /// The most that is downloaded from a URL that is imported
+    #[arg(long, value_name = "SIZE", default_value = "1GiB")]
+    pub download_limit: ByteSize,
     /// Whether a budget was given, and not taken from a running server.
     #[arg(skip)]
     pub names_a_budget: bool,
@@ -278,7 +284,14 @@ fn lease_time(text: &str) -> Result<Duration> {
         .context("expected a duration from 2s to 1d")
 }
 
-fn interval(text: &str) -> Result<Interval> {
+fn timeout(text: &str) -> Result<Duration> {
+    interval(text)?
+        .0
+        .filter(|time| time.as_secs() <= 86_400)
+        .context("expected a duration up to 1d")
+}
+
+pub fn interval(text: &str) -> Result<Interval> {
     if text == "never" {
         return Ok(Interval(None));
     }

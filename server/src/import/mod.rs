@@ -4,7 +4,10 @@
 //! input into a spool file, then marks that ready, then applies it in short transactions. It is
 //! either refused with nothing changed, or complete in the end, if need be after a crash.
 
+mod digest;
+mod download;
 mod events;
+mod feed;
 mod files;
 pub mod formats;
 mod items;
@@ -14,10 +17,13 @@ pub mod spelling;
 mod spool;
 mod startup;
 mod tombstones;
+mod url;
 
+pub use download::DownloadLimits;
 pub use events::{EventFields, EventImport, ImportedEvents, OptionalField, RatingScale};
-pub use files::Files;
-pub use items::{Import, ImportedItems};
+pub use feed::{Feed, Refresh, feed_problem};
+pub use files::{Files, FirstRow, Quoting, STDIN};
+pub use items::{Import, ImportedItems, split_list};
 pub use placements::import_placements;
 pub use progress::{OnImportProgress, Phase};
 pub use spool::{finish_interrupted, is_under_way, lock_imports};

@@ -2,7 +2,8 @@
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Phase {
-    /// Counted in bytes of the file, as is `Storing`.
+    /// Counted in bytes, as are `Reading` and `Storing`.
+    Downloading,
     Reading,
     /// Counted in rows.
     Merging,

@@ -1,13 +1,10 @@
 //! For `serve --items` and `--events`: a restart with the same files must not undo the writes made
 //! since.
 
-use std::io::{self, BufReader};
-use std::path::PathBuf;
-
 use anyhow::Result;
-use fs_err::File;
-use xxhash_rust::xxh3::Xxh3Default;
 
+use super::Files;
+use super::digest::digest;
 use crate::store::{Database, blocking, sql};
 
 #[derive(Clone, Copy)]
@@ -21,7 +18,7 @@ impl StartupImport {
     pub async fn if_changed<T>(
         self,
         database: &Database,
-        files: Vec<PathBuf>,
+        files: Files,
         flags: String,
         import: impl Future<Output = Result<T>>,
     ) -> Result<Option<T>> {
@@ -39,18 +36,4 @@ impl StartupImport {
         sql(format!("UPDATE state SET {column} = $1")).bind(digest).execute(database).await?;
         Ok(Some(imported))
     }
-}
-
-/// `None` for a pipe, which can be read only once.
-fn digest(files: &[PathBuf], flags: &str) -> Result<Option<String>> {
-    let mut hasher = Xxh3Default::new();
-    hasher.update(flags.as_bytes());
-    for path in files {
-        if !path.is_file() {
-            return Ok(None);
-        }
-        let length = io::copy(&mut BufReader::new(File::open(path)?), &mut hasher)?;
-        hasher.update(&length.to_le_bytes());
-    }
-    Ok(Some(format!("{:032x}", hasher.digest128())))
 }

@@ -4,10 +4,12 @@ mod html;
 pub mod item;
 mod table;
 mod text;
+mod text_names;
 mod write;
 
 pub use item::{Attributes, Item, StoredItem};
 pub(super) use table::resolve_aliases;
 pub use table::{Catalog, CatalogState, PAGE_ITEMS, Record, no_such_item};
 pub use text::{TextFields, usual_name, without_type};
+pub use text_names::words_of_name;
 pub use write::{Written, delete_within, put_within};

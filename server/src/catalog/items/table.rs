@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
-use super::item::ALIASES;
+use super::item::{ALIASES, Item};
 use super::text::TextFields;
 use crate::error::{ApiError, ErrorCode, api_bail, quoted};
 use crate::store::{Database, On, Transaction, sql};
@@ -64,7 +64,23 @@ impl Catalog {
     pub async fn has_usual_text(&self) -> Result<bool> {
         let names = sql("SELECT name FROM attribute_names ORDER BY name LIMIT 1000");
         let names: Vec<String> = names.values(&self.database).await?;
-        Ok(!TextFields::default().among(names.iter().map(String::as_str)).is_empty())
+        let fields = TextFields::default();
+        Ok(!fields.among(names.iter().map(String::as_str)).is_empty()
+            || self.first_items().await?.iter().any(|item| !fields.fields_of(item).is_empty()))
+    }
+
+    /// The attributes whose values are text, if none is known as text by its name.
+    pub async fn text_by_values(&self) -> Result<TextFields> {
+        if self.has_usual_text().await? {
+            return Ok(TextFields::default());
+        }
+        let items = self.first_items().await?;
+        Ok(TextFields::by_values(&Vec::from_iter(items.iter().map(|item| &item.attributes))))
+    }
+
+    async fn first_items(&self) -> Result<Vec<Item>> {
+        let page = self.items_after(0, PAGE_ITEMS).await?;
+        page.iter().filter_map(|record| record.json.as_deref()).map(Item::from_stored).collect()
     }
 
     /// The next items in order of arrival.

@@ -8,11 +8,13 @@ use encoding_rs::Encoding;
 
 use crate::cli::settings::Settings;
 use crate::import::spelling::Convention;
-use crate::import::{EventFields, Files, OptionalField, RatingScale};
+use crate::import::{
+    DownloadLimits, EventFields, Files, FirstRow, Import, OptionalField, Quoting, RatingScale,
+};
 
 #[derive(Args)]
 pub struct FileArguments {
-    /// `-` is standard input
+    /// A file, a folder of parts or a URL. `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     paths: Vec<PathBuf>,
     #[command(flatten)]
@@ -30,12 +32,21 @@ pub struct FormatArguments {
     /// Names for the columns of a file with no header
     #[arg(long, value_name = "A,B,C", value_delimiter = ',')]
     columns: Option<Vec<String>>,
+    /// Beside --columns, what the first row is [default: what its cells show]
+    #[arg(long, value_name = "header|data", requires = "columns", hide_possible_values = true)]
+    first_row: Option<FirstRow>,
+    /// Read \" within quotes as a quote, as Spark writes it [default: what the first rows show]
+    #[arg(long, conflicts_with = "no_quoting")]
+    backslash_quotes: bool,
     /// Read quotes in CSV and TSV as plain text
     #[arg(long)]
     no_quoting: bool,
     /// The sheet of a workbook [default: the first]
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
+    /// The file or folder to read within a zip or a folder [default: all, as one table]
+    #[arg(long, value_name = "NAME")]
+    part: Option<String>,
     /// The decimal mark [default: what the cells show]
     #[arg(long, value_name = "point|comma", value_parser = |name: &str| convention(name, ["point", "comma"]))]
     decimal: Option<Convention>,
@@ -84,6 +95,30 @@ pub struct FieldArguments {
     id_field: Option<String>,
 }
 
+#[derive(Args, Debug, Default, PartialEq)]
+pub struct ItemArguments {
+    /// A field with further names for the item, such as its variants' SKUs
+    #[arg(long, value_name = "F")]
+    alias_field: Option<String>,
+    /// The language or store view to read, where an item has rows in several [default: the default view, else the first]
+    #[arg(long, value_name = "CODE")]
+    language: Option<String>,
+}
+
+impl ItemArguments {
+    pub fn import(self, files: Files, settings: &Settings) -> Import {
+        let Self { alias_field, language } = self;
+        let text_fields = settings.choice().text_fields.unwrap_or_default();
+        Import { files, alias_field, language, text_fields, ..Import::default() }
+    }
+}
+
+impl FieldArguments {
+    pub fn take_id_field(&mut self) -> Option<String> {
+        self.id_field.take()
+    }
+}
+
 impl FileArguments {
     pub fn within(self, settings: &Settings) -> Files {
         Files { dry_run: self.dry_run, ..self.format.for_files(self.paths, settings) }
@@ -94,9 +129,20 @@ impl FormatArguments {
     pub fn for_files(self, paths: Vec<PathBuf>, settings: &Settings) -> Files {
         Files {
             paths,
+            downloads: Vec::new(),
+            download_limits: DownloadLimits {
+                timeout: settings.download_timeout,
+                bytes: settings.download_limit.0,
+            },
             encoding: self.encoding,
             columns: self.columns,
-            no_quoting: self.no_quoting,
+            first_row: self.first_row,
+            quoting: match (self.no_quoting, self.backslash_quotes) {
+                (true, _) => Quoting::None,
+                (_, true) => Quoting::Backslash,
+                _ => Quoting::Doubled,
+            },
+            part: self.part,
             sheet: self.sheet,
             decimal: self.decimal,
             date_order: self.date_order,

@@ -9,7 +9,7 @@ use anyhow::Result;
 use clap::Subcommand;
 
 use self::arguments::FileArguments;
-pub use self::arguments::{FieldArguments, FormatArguments};
+pub use self::arguments::{FieldArguments, FormatArguments, ItemArguments};
 pub use self::summary::{describe_events, describe_items, show_import};
 use super::output::Output;
 use super::settings::Settings;
@@ -20,21 +20,20 @@ use crate::store::{DataDir, Database};
 
 #[derive(Subcommand)]
 pub enum ImportCommand {
-    /// Add or replace items from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, gzipped or not
+    /// Add or replace items from CSV, TSV, JSON, JSON Lines, Parquet, xlsx or XML, also gzipped or zipped
     Items {
         /// The field that holds the id [default: id, or another usual name]
         #[arg(long, value_name = "F")]
         id_field: Option<String>,
-        /// A field with further names for the item, such as its variants' SKUs
-        #[arg(long, value_name = "F")]
-        alias_field: Option<String>,
+        #[command(flatten)]
+        fields: ItemArguments,
         /// Also delete the items that the files lack
         #[arg(long)]
         replace: bool,
         #[command(flatten)]
         files: FileArguments,
     },
-    /// Add events from CSV, TSV, JSON, JSON Lines, Parquet or xlsx, gzipped or not
+    /// Add events from CSV, TSV, JSON, JSON Lines, Parquet, xlsx or XML, also gzipped or zipped
     Events {
         #[command(flatten)]
         fields: Box<FieldArguments>,
@@ -61,15 +60,9 @@ pub async fn run(settings: &Settings, output: Output, command: ImportCommand) ->
         Database::open(&dir).await
     };
     match command {
-        ImportCommand::Items { id_field, alias_field, replace, files } => {
-            let text_fields = settings.choice().text_fields.unwrap_or_default();
-            let import = Import {
-                files: files.within(settings),
-                id_field,
-                alias_field,
-                text_fields,
-                replace,
-            };
+        ImportCommand::Items { id_field, fields, replace, files } => {
+            let import =
+                Import { id_field, replace, ..fields.import(files.within(settings), settings) };
             let database = open(&import.files).await?;
             let imported = import.run(&database, &dir, show_import()).await?;
             wait_for_server(&database, &dir).await?;

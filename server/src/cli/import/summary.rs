@@ -83,6 +83,7 @@ pub fn show_import() -> OnImportProgress {
     let meter = Meter::new();
     Arc::new(move |phase, done, total| {
         let (label, detail) = match phase {
+            Phase::Downloading => ("downloading", ByteSize(done).to_string()),
             Phase::Reading => ("reading", ByteSize(done).to_string()),
             Phase::Merging => ("merging", format!("{done} rows")),
             Phase::Sending => ("sending", ByteSize(done).to_string()),

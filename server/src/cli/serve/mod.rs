@@ -2,6 +2,7 @@
 
 mod background;
 mod disk_reserve;
+mod feed;
 mod files;
 mod restart;
 mod startup;
@@ -47,8 +48,7 @@ pub async fn run(
     http::raise_descriptor_limit();
     let inherited = restart::resume().await?;
     let is_restart = inherited.is_some();
-    // A restart has imported its files already, and a pipe cannot be read twice.
-    let imports = if is_restart { StartupFiles::default() } else { files }.check(settings)?;
+    let imports = files.check(settings, is_restart)?;
     let listener = inherited.map_or_else(|| startup::listen(settings.listen), Ok)?;
     let url = format!("http://{}", listener.local_addr()?);
     let earlier_lock = if dir.has_database() { Some(startup::lock(&dir).await?) } else { None };

@@ -69,6 +69,7 @@ pub async fn status(
         None => report.as_ref().and_then(|report| report.device.clone()),
     };
     let mut problems = manager.problems().await?;
+    problems.extend(overview.feed_problem().await?);
     problems.extend(report.and_then(|report| report.gpu_fault).map(gpu_not_used));
     problems.extend(gate.problem());
     problems.dedup();

@@ -4,10 +4,12 @@ use anyhow::Result;
 
 use crate::catalog::{Catalog, CatalogState};
 use crate::generation::registry::{GenerationRecord, Pointer, Registry};
+use crate::import::feed_problem;
 use crate::jobs::{Job, Queue, Supervisor};
 use crate::store::{DataDir, Database, Member, MemberRole, Members};
 
 pub struct Overview {
+    database: Database,
     catalog: Catalog,
     registry: Registry,
     queue: Queue,
@@ -37,6 +39,7 @@ pub struct Totals {
 impl Overview {
     pub fn new(database: &Database, dir: &DataDir, supervisor: &Supervisor) -> Self {
         Self {
+            database: database.clone(),
             catalog: Catalog::new(database),
             registry: Registry::new(database, dir),
             queue: Queue::new(database),
@@ -57,6 +60,10 @@ impl Overview {
             replicas: self.members.list(MemberRole::Replica).await?,
             workers: self.members.list(MemberRole::Worker).await?,
         })
+    }
+
+    pub async fn feed_problem(&self) -> Result<Option<String>> {
+        feed_problem(&self.database).await
     }
 
     pub async fn totals(&self, snapshot: &InstallationState) -> Result<Totals> {

@@ -30,11 +30,12 @@ use crate::store::{DataDir, Database, blocking, sql};
 
 impl EventImport {
     pub async fn run(
-        self,
+        mut self,
         database: &Database,
         dir: &DataDir,
         progress: OnImportProgress,
     ) -> Result<ImportedEvents> {
+        self.files.download(dir.path(), &progress).await?;
         let _lock = spool::lock_imports(database, dir, &progress).await?;
         let (folder, dry_run) = (tempfile::tempdir_in(dir.imports())?, self.files.dry_run);
         let (path, reading, stored_in) =

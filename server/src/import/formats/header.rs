@@ -28,16 +28,50 @@ impl ReadContext<'_> {
     }
 }
 
+/// The rows by which a table's header is found, and their lines.
+#[derive(Default)]
+pub struct FirstRows {
+    pub lines: Vec<u64>,
+    pub rows: Vec<Vec<String>>,
+}
+
+impl FirstRows {
+    pub fn push(&mut self, line: u64, row: Vec<String>) {
+        if row.iter().any(|cell| !cell.trim().is_empty()) {
+            self.lines.push(line);
+            self.rows.push(row);
+        }
+    }
+}
+
 pub struct Table<'a> {
     names: Option<Vec<String>>,
+    /// Earlier lines are left out. Without `--columns`, this one is the header.
+    first_line: u64,
     take: OnRow<'a>,
 }
 
 impl<'a> Table<'a> {
-    /// Without `columns`, the first row that is pushed is the header.
-    pub fn new(columns: Option<&[String]>, take: OnRow<'a>) -> Result<Self> {
-        let names = columns.map(|names| header(names.iter().map(String::as_str)));
-        Ok(Self { names: names.transpose()?, take })
+    pub fn new(context: &ReadContext, first: &FirstRows, take: OnRow<'a>) -> Result<Self> {
+        let FirstRows { lines, rows } = first;
+        let Some(names) = &context.files.columns else {
+            let first_line = context.find_header(rows).filter(|&at| at > 0).map(|at| lines[at]);
+            if let Some(line) = first_line {
+                tracing::warn!("the header is line {line}, and what stands above it is left out");
+            }
+            return Ok(Self { names: None, first_line: first_line.unwrap_or(1), take });
+        };
+        let has_header = context.starts_with_header(names, rows)?;
+        let header_line = lines.first().filter(|_| has_header);
+        if let Some(line) = header_line.filter(|_| context.files.first_row.is_none()) {
+            tracing::warn!("line {line} is left out as a header; --first-row data reads it");
+        }
+        let names = Some(header(names.iter().map(String::as_str))?);
+        Ok(Self { names, first_line: header_line.map_or(1, |line| line + 1), take })
+    }
+
+    pub fn has_started(&self, line: u64) -> bool {
+        line >= self.first_line
     }
 
     pub fn width(&self) -> usize {
@@ -45,7 +79,8 @@ impl<'a> Table<'a> {
     }
 
     pub fn push(&mut self, line: u64, cells: Result<Vec<&str>>) -> Result<()> {
-        if cells.as_ref().is_ok_and(|cells| cells.iter().all(|cell| cell.trim().is_empty())) {
+        let is_empty = |cells: &Vec<&str>| cells.iter().all(|cell| cell.trim().is_empty());
+        if !self.has_started(line) || cells.as_ref().is_ok_and(is_empty) {
             return Ok(());
         }
         let Some(names) = &self.names else {
@@ -62,10 +97,6 @@ impl<'a> Table<'a> {
         let values = cells.and_then(|cells| named(names, &cells));
         (self.take)(Row { line, typing: Typing::Cells, values })
     }
-}
-
-pub fn note_rows_above(header_line: u64) {
-    tracing::warn!("the header is line {header_line}, and what stands above it is left out");
 }
 
 fn header<'a>(cells: impl Iterator<Item = &'a str>) -> Result<Vec<String>> {

@@ -3,8 +3,7 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read, Seek};
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 use encoding_rs::Encoding;
@@ -12,7 +11,6 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
 use crate::catalog::item::MAX_ITEM_BYTES;
-use crate::import::files::STDIN;
 use crate::import::{OnImportProgress, Phase};
 
 pub const NOT_UTF8: &str =
@@ -24,34 +22,49 @@ const PREVIEW_BYTES: u64 = 64 << 10;
 const MOST_EXPANSION: u64 = 500;
 const ANY_EXPANSION_BYTES: u64 = 64 << 20;
 
-pub struct Input {
+pub struct Input<'a> {
     pub preview: Vec<u8>,
-    pub content: Box<dyn BufRead>,
+    pub content: Box<dyn BufRead + 'a>,
     /// Set while the content is that file's own bytes.
-    file: Option<PathBuf>,
+    file: Option<File>,
 }
 
-pub fn open(path: &Path, progress: &OnImportProgress) -> io::Result<Input> {
-    let (source, size): (Box<dyn Read>, _) = if path == Path::new(STDIN) {
-        (Box::new(io::stdin()), None)
-    } else {
-        let file = File::open(path)?;
-        let size = Some(file.metadata()?).filter(|metadata| metadata.is_file()).map(|m| m.len());
-        (Box::new(file), size)
-    };
-    let (packed, progress) = (Rc::new(Cell::new(0)), progress.clone());
-    let counter = packed.clone();
-    let raw = previewed(Watched::new(source, move |read| {
-        counter.set(read);
-        progress(Phase::Reading, read, size);
+/// How much was read from the disk, and how much has come of it, through any layers of packing.
+#[derive(Default)]
+pub struct Expansion {
+    packed: Cell<u64>,
+    unpacked: Cell<u64>,
+}
+
+impl Expansion {
+    pub fn of_packed(bytes: u64) -> Self {
+        Self { packed: bytes.into(), ..Self::default() }
+    }
+
+    pub fn watch<'a>(&'a self, unpacked: impl Read + 'a) -> impl Read + 'a {
+        Watched::new(unpacked, move |count| {
+            self.unpacked.set(self.unpacked.get() + count);
+            check_expansion(self.packed.get(), self.unpacked.get())
+        })
+    }
+}
+
+/// `None` is standard input.
+pub fn open<'a>(
+    file: Option<File>,
+    expansion: &'a Expansion,
+    progress: &'a OnImportProgress,
+) -> io::Result<Input<'a>> {
+    let metadata = file.as_ref().map(File::metadata).transpose()?;
+    let size = metadata.filter(|metadata| metadata.is_file()).map(|metadata| metadata.len());
+    let own = file.as_ref().filter(|_| size.is_some()).map(File::try_clone).transpose()?;
+    let source: Box<dyn Read> = file.map_or(Box::new(io::stdin()), |file| Box::new(file));
+    let raw = previewed(Watched::new(source, move |count| {
+        expansion.packed.set(expansion.packed.get() + count);
+        progress(Phase::Reading, expansion.packed.get(), size);
         Ok(())
     }))?;
-    if !raw.preview.starts_with(&GZIP_MAGIC) {
-        return Ok(Input { file: size.map(|_| path.to_owned()), ..raw });
-    }
-    previewed(Watched::new(MultiGzDecoder::new(raw.content), move |read| {
-        check_expansion(packed.get(), read)
-    }))
+    Input { file: own, ..raw }.gunzipped(expansion)
 }
 
 pub fn check_expansion(packed: u64, unpacked: u64) -> io::Result<()> {
@@ -64,7 +77,14 @@ pub fn check_expansion(packed: u64, unpacked: u64) -> io::Result<()> {
     Ok(())
 }
 
-impl Input {
+impl<'a> Input<'a> {
+    pub fn gunzipped(self, expansion: &'a Expansion) -> io::Result<Self> {
+        if !self.preview.starts_with(&GZIP_MAGIC) {
+            return Ok(self);
+        }
+        previewed(expansion.watch(MultiGzDecoder::new(self.content)))
+    }
+
     pub fn decoded(self, encoding: Option<&'static Encoding>) -> io::Result<Self> {
         // Passed through, bytes that are not UTF-8 are refused later with their line.
         let encoding = encoding.filter(|&encoding| encoding != encoding_rs::UTF_8);
@@ -73,10 +93,10 @@ impl Input {
         previewed(decoder.build(self.content))
     }
 
-    /// A pipe or a gzipped file is copied to a nameless file in `folder`.
+    /// What is piped or packed is copied to a nameless file in `folder`.
     pub fn into_file(mut self, folder: &Path) -> io::Result<File> {
-        if let Some(path) = self.file {
-            return File::open(path);
+        if let Some(mut file) = self.file {
+            return file.rewind().map(|()| file);
         }
         let mut copy = tempfile::tempfile_in(folder)?;
         io::copy(&mut self.content, &mut copy)?;
@@ -84,14 +104,13 @@ impl Input {
         Ok(copy)
     }
 
-    /// Gives the number and the trimmed text of each line that has any. `first` is the next line's.
+    /// Gives the number and the trimmed text of each line that has any.
     pub fn for_each_line(
         mut self,
-        first: u64,
         mut take: impl FnMut(u64, Result<&str>) -> Result<()>,
     ) -> Result<()> {
         let mut bytes = Vec::new();
-        for line in first.. {
+        for line in 1.. {
             bytes.clear();
             let read =
                 self.content.by_ref().take(MAX_ITEM_BYTES as u64 + 2).read_until(b'\n', &mut bytes);
@@ -114,7 +133,7 @@ impl Input {
     }
 }
 
-fn previewed(mut source: impl Read + 'static) -> io::Result<Input> {
+pub fn previewed<'a>(mut source: impl Read + 'a) -> io::Result<Input<'a>> {
     let mut preview = Vec::new();
     source.by_ref().take(PREVIEW_BYTES).read_to_end(&mut preview)?;
     let content = BufReader::with_capacity(
@@ -124,23 +143,27 @@ fn previewed(mut source: impl Read + 'static) -> io::Result<Input> {
     Ok(Input { preview, content: Box::new(content), file: None })
 }
 
-/// `watch` is told how much has been read, and may fail the read.
-struct Watched<R, F> {
+/// `watch` is told the size of each read, and may fail it.
+pub struct Watched<R, F> {
     source: R,
-    read: u64,
     watch: F,
 }
 
 impl<R, F: FnMut(u64) -> io::Result<()>> Watched<R, F> {
-    fn new(source: R, watch: F) -> Self {
-        Self { source, read: 0, watch }
+    pub fn new(source: R, watch: F) -> Self {
+        Self { source, watch }
     }
 }
 
 impl<R: Read, F: FnMut(u64) -> io::Result<()>> Read for Watched<R, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let read = self.source.read(buffer)?;
-        self.read += read as u64;
-        (self.watch)(self.read).map(|()| read)
+        (self.watch)(read as u64).map(|()| read)
+    }
+}
+
+impl<R: Seek, F> Seek for Watched<R, F> {
+    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
+        self.source.seek(to)
     }
 }

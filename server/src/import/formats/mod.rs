@@ -1,55 +1,143 @@
-//! Reads the rows of one file, in whichever format it has, as flat objects.
+//! Reads the rows of one file, zip or folder, in whichever format they have, as flat objects.
 
+mod archive;
 mod context;
 mod delimited;
+mod feed_entry;
+mod first_row;
 mod flatten;
+mod folder;
 mod header;
 mod input;
 mod json;
+mod json_layout;
+mod nan;
 mod parquet;
+mod parts;
+mod position;
+mod range_index;
+mod records;
 mod row;
+#[cfg(test)]
+mod tests;
 mod xlsx;
+mod xml;
 
+use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 pub use context::ReadContext;
-pub use row::{OnRow, Row, Typing};
+pub use folder::parts_in;
+pub use row::{OnPartRow, OnRow, Row, Typing};
 
-use self::input::Input;
+use self::archive::Archive;
+use self::input::{Expansion, Input};
+use crate::error::quoted;
+
+/// The marks of tar in two forms, Zstandard, xz, bzip2 and 7z, and where they stand.
+const OTHER_PACKING: [(usize, &[u8]); 6] = [
+    (257, b"ustar\0"),
+    (257, b"ustar  \0"),
+    (0, b"\x28\xb5\x2f\xfd"),
+    (0, b"\xfd7zXZ"),
+    (4, b"1AY&SY"),
+    (0, b"7z\xbc\xaf"),
+];
 
 impl ReadContext<'_> {
     pub fn rows(&self, path: &Path, take: OnRow) -> Result<()> {
-        let bytes = input::open(path, self.progress)?;
-        let is_workbook = bytes.preview.starts_with(b"PK\x03\x04");
-        if self.files.sheet.is_some() && !is_workbook {
-            bail!("--sheet is for xlsx, and this is none");
+        self.rows_by_part(path, &mut |part, Row { line, typing, values }| match part {
+            "" => take(Row { line, typing, values }),
+            _ => take(Row {
+                line,
+                typing,
+                values: values.with_context(|| format!("in {}", quoted(part))),
+            }),
+        })
+    }
+
+    pub fn rows_by_part(&self, path: &Path, take: OnPartRow) -> Result<()> {
+        let expansion = Expansion::default();
+        if path.is_dir() {
+            let read_part = |part: &str, take: OnRow| {
+                let expansion = Expansion::default();
+                let file = File::open(path.join(part))?;
+                self.part(input::open(Some(file), &expansion, self.progress)?, take)
+            };
+            return parts::read(&parts_in(path, self.files)?, read_part, take);
         }
-        match &bytes.preview[..] {
-            _ if is_workbook => xlsx::read(bytes.into_file(self.folder)?, self, take),
+        let input = input::open(self.files.open(path)?, &expansion, self.progress)?;
+        if !is_zip(&input) {
+            self.refuse(self.files.part.is_some(), "--part is for a folder or a zip", "one file")?;
+            return self.part(input, &mut |row| take("", row));
+        }
+        let file = input.into_file(self.folder)?;
+        let mut archive = Archive::open(&file, self.files.memory_bytes)?;
+        if archive.is_workbook() {
+            drop(archive);
+            return xlsx::read(file, self, &mut |row| take("", row));
+        }
+        let parts = parts::choose(archive.paths(), self.files)?;
+        parts::read(&parts, |part, take| self.part(archive.input(part)?, take), take)
+    }
+
+    fn part(&self, input: Input, take: OnRow) -> Result<()> {
+        if is_zip(&input) {
+            let file = input.into_file(self.folder)?;
+            if !Archive::open(&file, self.files.memory_bytes)?.is_workbook() {
+                bail!("it is a zip within a zip or a folder; import it by itself");
+            }
+            return xlsx::read(file, self, take);
+        }
+        self.refuse(self.files.sheet.is_some(), "--sheet is for xlsx", "none")?;
+        let has_mark = |&(at, mark): &(usize, &[u8])| {
+            input.preview.get(at..).is_some_and(|bytes| bytes.starts_with(mark))
+        };
+        match &input.preview[..] {
             [b'P', b'A', b'R', b'1', 0x15, ..] => {
                 self.refuse_columns("Parquet")?;
-                parquet::read(bytes.into_file(self.folder)?, self, take)
+                parquet::read(input.into_file(self.folder)?, self, take)
             }
             [0xd0, 0xcf, 0x11, 0xe0, ..] => {
                 bail!("this is an old or password-protected Excel file; save it as xlsx or CSV")
             }
-            _ => self.text(bytes.decoded(self.files.encoding)?, take),
+            _ if OTHER_PACKING.iter().any(has_mark) => {
+                bail!("it is packed in another way than by gzip or zip; unpack it first")
+            }
+            start => {
+                let encoding = self.files.encoding.or_else(|| xml::declared_encoding(start));
+                self.text(input.decoded(encoding)?, take)
+            }
         }
     }
 
     fn text(&self, input: Input, take: OnRow) -> Result<()> {
-        if !json::is_json(&input.preview) {
-            return delimited::read(input, self, take);
+        if json_layout::is_json(&input.preview) {
+            self.refuse_columns("JSON")?;
+            json::read(input, take)
+        } else if json_layout::is_json_after_remark(&input.preview) {
+            bail!("a comment or a code fence stands before the JSON; remove it")
+        } else if xml::is_xml(&input.preview) {
+            self.refuse_columns("XML")?;
+            xml::read(input, take)
+        } else {
+            delimited::read(input, self, take)
         }
-        self.refuse_columns("JSON")?;
-        json::read(input, take)
     }
 
     fn refuse_columns(&self, format: &str) -> Result<()> {
-        if self.files.columns.is_some() {
-            bail!("--columns is for tables with no header, and this is {format}");
+        self.refuse(self.files.columns.is_some(), "--columns is for tables with no header", format)
+    }
+
+    fn refuse(&self, is_given: bool, purpose: &str, found: &str) -> Result<()> {
+        if is_given {
+            bail!("{purpose}, and this is {found}");
         }
         Ok(())
     }
+}
+
+fn is_zip(input: &Input) -> bool {
+    input.preview.starts_with(b"PK\x03\x04") || input.preview.starts_with(b"PK\x05\x06")
 }

@@ -16,6 +16,7 @@ use serde_json::Value;
 
 use super::context::too_large;
 use super::flatten::flatten;
+use super::range_index::RangeIndex;
 use super::{OnRow, ReadContext, Row, Typing};
 use crate::catalog::Attributes;
 use crate::error::quoted;
@@ -46,7 +47,7 @@ pub fn read(file: File, context: &ReadContext, take: OnRow) -> Result<()> {
             local_times.push(column.path().string());
         }
     }
-    let mut line = 0;
+    let (mut line, index) = (0, RangeIndex::of(reader.metadata().file_metadata()));
     for number in 0..reader.num_row_groups() {
         let group = guarded(|| reader.get_row_group(number))?;
         if guarded(|| held_bytes(&*group))? > memory_bytes {
@@ -57,8 +58,11 @@ pub fn read(file: File, context: &ReadContext, take: OnRow) -> Result<()> {
         while let Some(record) =
             guarded(|| records.next().transpose()).with_context(|| format!("row {}", line + 1))?
         {
+            let mut values = object(&record, &nanoseconds).and_then(flatten);
+            if let (Ok(values), Some(index)) = (&mut values, &index) {
+                index.add_to(values, line);
+            }
             line += 1;
-            let values = object(&record, &nanoseconds).and_then(flatten);
             let values = values.map(|values| without_offsets(values, &local_times));
             take(Row { line, typing: Typing::Columns, values })?;
         }

@@ -5,7 +5,7 @@ use anyhow::Result;
 use crate::catalog::Attributes;
 
 pub struct Row {
-    /// In a file that has no lines, the number of the row.
+    /// In a file that has no lines, the number of the row. Each file of a folder or a zip starts anew.
     pub line: u64,
     pub typing: Typing,
     /// An error here affects only this row.
@@ -28,3 +28,5 @@ pub enum Typing {
 }
 
 pub type OnRow<'a> = &'a mut dyn FnMut(Row) -> Result<()>;
+/// Also given the row's file within a folder or a zip, or else the empty text.
+pub type OnPartRow<'a> = &'a mut dyn FnMut(&str, Row) -> Result<()>;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 
 use super::context::too_large;
-use super::header::{MOST_ROWS_ABOVE, Table, note_rows_above};
+use super::header::{FirstRows, MOST_ROWS_ABOVE, Table};
 use super::input::check_expansion;
 use super::{OnRow, ReadContext};
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES};
@@ -15,7 +15,7 @@ use crate::error::quoted;
 
 /// A shared string has four tags, and takes this much for each beside its text.
 const BYTES_PER_TAG: u64 = 12;
-const NO_WORKBOOK: &str = "this is no xlsx workbook that can be read; unpack an archive first";
+const NO_WORKBOOK: &str = "this is no xlsx workbook that can be read";
 
 pub fn read(mut file: File, context: &ReadContext, take: OnRow) -> Result<()> {
     check_sizes(&file, context.files.memory_bytes)?;
@@ -44,24 +44,16 @@ pub fn read(mut file: File, context: &ReadContext, take: OnRow) -> Result<()> {
         Ok(Some((line, texts)))
     };
 
-    let (mut lines, mut first_rows, mut bytes) = (Vec::new(), Vec::new(), 0);
-    while lines.len() < MOST_ROWS_ABOVE
+    let (mut first, mut bytes) = (FirstRows::default(), 0);
+    while first.rows.len() < MOST_ROWS_ABOVE
         && bytes < MAX_ITEM_BYTES
         && let Some((line, row)) = next_row()?
     {
         bytes += row.iter().map(|text| text.len() + size_of::<String>()).sum::<usize>();
-        if !row.is_empty() {
-            lines.push(line);
-            first_rows.push(row);
-        }
+        first.push(line, row);
     }
-    let columns = context.files.columns.as_deref();
-    let above = context.find_header(&first_rows).filter(|_| columns.is_none()).unwrap_or(0);
-    if above > 0 {
-        note_rows_above(lines[above]);
-    }
-    let (mut table, mut first_rows) =
-        (Table::new(columns, take)?, lines.into_iter().zip(first_rows).skip(above));
+    let mut table = Table::new(context, &first, take)?;
+    let mut first_rows = first.lines.into_iter().zip(first.rows);
     while let Some((line, mut row)) =
         first_rows.next().map_or_else(&mut next_row, |row| Ok(Some(row)))?
     {

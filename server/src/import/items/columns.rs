@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::lists::split;
+use super::lists::{printed, split};
 use crate::catalog::item::{ALIASES, MAX_ITEM_VALUES};
 use crate::catalog::{Attributes, TextFields, usual_name};
 use crate::error::quoted;
 use crate::import::Files;
 use crate::import::formats::Typing;
 use crate::import::spelling::{
-    self, Convention, Evidence, amount, date, date_in_digits, without_apostrophe,
+    self, Convention, Evidence, amount, date, date_in_digits, without_apostrophe, without_formula,
 };
 
 const LIST_NAMES: [&str; 7] =
@@ -47,6 +47,9 @@ struct FileColumn {
     amounts: u64,
     dates: u64,
     booleans: u64,
+    /// Whether a cell is a printed list, and whether one is something else.
+    has_lists: bool,
+    has_other_cells: bool,
     /// Under a date's name, the numbers that are a spreadsheet's days or like 20260131.
     digit_dates: u64,
     /// The first cell that is no amount, and the first in another currency, with their lines.
@@ -78,8 +81,7 @@ impl FileColumns {
             if !self.by_name.contains_key(name) && self.by_name.len() < MAX_ITEM_VALUES {
                 self.by_name.insert(name.clone(), FileColumn::new(name));
             }
-            if let Some(column) = self.by_name.get_mut(name).filter(|column| column.kind.is_none())
-            {
+            if let Some(column) = self.by_name.get_mut(name) {
                 let cells = crate::catalog::item::elements(value).iter().filter_map(Value::as_str);
                 cells.for_each(|cell| column.observe(cell.trim(), line));
             }
@@ -92,6 +94,9 @@ impl FileColumns {
         let (mut marks, mut order, mut warnings) =
             (Evidence::default(), Evidence::default(), Vec::new());
         for column in self.by_name.values_mut() {
+            if column.has_lists && !column.has_other_cells {
+                column.kind = Some(ColumnKind::List);
+            }
             match *column.kind.insert(column.kind.unwrap_or(column.kind_of_cells())) {
                 ColumnKind::Number => marks.add(&column.marks),
                 ColumnKind::Date => order.add(&column.order),
@@ -119,8 +124,10 @@ impl FileColumns {
                 one => std::slice::from_mut(one),
             };
             for value in cells {
+                let Some(cell) = value.as_str().map(str::trim) else { continue };
+                let bare = without_formula(cell).filter(|_| typing == Typing::Cells);
                 if let Some(converted) =
-                    value.as_str().and_then(|cell| column.convert(cell.trim(), typing))
+                    column.convert(bare.unwrap_or(cell), typing).or(bare.map(Value::from))
                 {
                     *value = converted;
                 }
@@ -135,8 +142,9 @@ fn may_convert(name: &str, typing: Typing) -> bool {
             && (has_word(name, &PRICE_WORDS) || has_word(name, &DATE_WORDS) || is_list(name))
 }
 
+/// PrestaShop says so in its headers, as in `Tags (x,y,z...)`.
 fn is_list(name: &str) -> bool {
-    usual_name(&LIST_NAMES, [name].into_iter()).is_some()
+    usual_name(&LIST_NAMES, [name].into_iter()).is_some() || name.contains("(x,y,z")
 }
 
 /// A price's id, code or currency is no price.
@@ -174,6 +182,15 @@ impl FileColumn {
         {
             return;
         }
+        if !self.has_other_cells {
+            self.has_other_cells = printed(cell).is_none();
+            self.has_lists |= !self.has_other_cells;
+        }
+        if self.kind.is_some() {
+            return;
+        }
+        // A formula keeps its digits text, unless the column's name says what they are.
+        let cell = without_formula(cell).filter(|_| self.is_price || self.is_date).unwrap_or(cell);
         let example = || (line, quoted(cell));
         match amount(cell) {
             Some(found) => {
@@ -263,7 +280,7 @@ impl FileColumn {
                 format!("keeps {} cells that are no price as text, such as {cell} in line {line}", self.cells - self.amounts)
             }
             (ColumnKind::Number, ..) if self.digit_dates == self.cells => "is kept as numbers; if they are dates, write them like 2026-01-31".into(),
-(ColumnKind::Text, _, Some((line, cell))) if has_amounts => {
+            (ColumnKind::Text, _, Some((line, cell))) if has_amounts => {
                 format!("is kept as text: {cell} in line {line} has another currency than {}", self.currency)
             }
             (ColumnKind::Text, Some((line, cell)), _) if has_amounts => format!("is kept as text: {cell} in line {line} is not a number"),

@@ -1,39 +1,155 @@
 //! Splits a cell that holds a list.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 
 use crate::catalog::item::MAX_ITEM_VALUES;
 
 const QUOTES: [char; 2] = ['\'', '"'];
+/// How Python, NumPy, R and PostgreSQL open and close a list that they print.
+const BRACKETS: [(&str, char); 5] =
+    [("[", ']'), ("array([", ')'), ("(", ')'), ("{", '}'), ("c(", ')')];
+/// One too many is enough for the item to be refused.
+const MOST_VALUES: usize = MAX_ITEM_VALUES + 1;
 
-/// It may be written as in JSON or Python. Otherwise it is split at `|`, else `;`, else `,`.
+/// For a column that is known to hold lists. What is not printed as one is split at `|`, else `;`, else `,`.
 pub fn split(cell: &str) -> Vec<Value> {
-    let is_plain = |value: &Value| value.is_string() || value.is_number() || value.is_boolean();
-    let named = |value: Value| Some(value.get("name").cloned().unwrap_or(value)).filter(is_plain);
-    let listed =
-        (cell.len() < 1 << 16).then(|| serde_json::from_str::<Vec<Value>>(cell).ok()).flatten();
-    if let Some(list) = listed.and_then(|list| list.into_iter().map(named).collect()) {
+    if let Some(list) = printed(cell).or_else(|| names_of_objects(cell)) {
         return list;
     }
-    let inner = cell.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(cell);
-    let is_quoted = inner.starts_with(QUOTES) && inner.ends_with(QUOTES);
+    // As Spark and PostgreSQL print a list, and RecBole writes one.
+    let bare = [('[', ']'), ('{', '}')].into_iter().find_map(|(open, close)| {
+        cell.strip_prefix(open)?.strip_suffix(close).filter(|inner| !inner.contains([open, close]))
+    });
+    let is_quoted = bare.is_some() || cell.starts_with(QUOTES) && cell.ends_with(QUOTES);
     // The semicolon of an entity is no separator, and nor is WooCommerce's escaped comma.
-    let cell = (if is_quoted { inner } else { cell }).replace("&amp;", "&");
+    let cell = bare.unwrap_or(cell).replace("&amp;", "&");
     let separator =
         ['|', ';'].into_iter().find(|&mark| !is_quoted && cell.contains(mark)).unwrap_or(',');
-    let (mut previous, mut open) = (' ', None);
-    let parts = cell.split(|c| {
+    let (mut previous, mut open) = (',', None);
+    let parts = cell.split(|c: char| {
         open = match open {
-            None if is_quoted && QUOTES.contains(&c) => Some(c),
+            None if is_quoted && previous == ',' && QUOTES.contains(&c) => Some(c),
             open => open.filter(|&quote| quote != c),
         };
-        std::mem::replace(&mut previous, c) != '\\' && c == separator && open.is_none()
+        let before = previous;
+        previous = if c == ' ' && before == ',' { before } else { c };
+        before != '\\' && c == separator && open.is_none()
     });
     let parts = parts.map(|part| part.trim().trim_matches(|c| is_quoted && QUOTES.contains(&c)));
-    // One too many is enough for the item to be refused.
-    parts
-        .filter(|part| !part.is_empty())
-        .take(MAX_ITEM_VALUES + 1)
-        .map(|part| part.replace("\\,", ",").into())
-        .collect()
+    let parts = parts.filter(|part| !part.is_empty()).take(MOST_VALUES);
+    parts.map(|part| part.replace("\\,", ",").into()).collect()
+}
+
+/// A list of quoted texts or of numbers, such as `['a', 'b']` or NumPy's `['a' 'b']`. Nothing else
+/// looks like that, so it is a list under any name.
+pub fn printed(cell: &str) -> Option<Vec<Value>> {
+    let (open, inner) = BRACKETS
+        .iter()
+        .find_map(|&(open, close)| Some((open, cell.strip_prefix(open)?.strip_suffix(close)?)))?;
+    let mut rest = if open == "array([" { inner.rsplit_once(']')?.0 } else { inner }.trim();
+    // `(1995)` is a year, `(5, 7)` a point, and `{}` an object.
+    if !open.ends_with('[') && !rest.starts_with(QUOTES) && !rest.starts_with("np.") {
+        return None;
+    }
+    let mut list = Vec::new();
+    while !rest.is_empty() && list.len() < MOST_VALUES {
+        let (value, after) = first_value(rest)?;
+        list.extend(Some(value).filter(|value| !value.is_null()));
+        let next = after.trim_start();
+        rest = next.strip_prefix(',').map_or(next, str::trim_start);
+        if rest.len() == after.len() && !rest.is_empty() {
+            return None;
+        }
+    }
+    Some(list)
+}
+
+/// The value that the text starts with, and the text after it.
+fn first_value(text: &str) -> Option<(Value, &str)> {
+    // NumPy names the type of each, as in `np.str_('a')`.
+    if let Some((_, wrapped)) = text.strip_prefix("np.").and_then(|typed| typed.split_once('(')) {
+        let (value, rest) = literal(wrapped)?;
+        return Some((value, rest.strip_prefix(')')?));
+    }
+    literal(text)
+}
+
+fn literal(text: &str) -> Option<(Value, &str)> {
+    if let Some(quote) = text.chars().next().filter(|c| QUOTES.contains(c)) {
+        let (body, mut is_escaped) = (&text[1..], false);
+        let end = body.find(|c| {
+            let is_end = c == quote && !is_escaped;
+            is_escaped = c == '\\' && !is_escaped;
+            is_end
+        })?;
+        return Some((unescaped(&body[..end]).into(), &body[end + 1..]));
+    }
+    let (word, rest) = text.split_at(text.find([',', ' ', '\r', '\n', ')']).unwrap_or(text.len()));
+    let value = match word {
+        "None" | "nan" | "null" => Value::Null,
+        "True" | "true" => true.into(),
+        "False" | "false" => false.into(),
+        // NumPy prints 2.0 as `2.`.
+        _ => Value::Number(word.trim_end_matches('.').parse().ok()?),
+    };
+    Some((value, rest))
+}
+
+/// By JSON's rules, to which Python adds `\'` and `\xa0`.
+fn unescaped(body: &str) -> String {
+    if !body.contains('\\') {
+        return body.into();
+    }
+    let as_json = |part: &str| {
+        part.replace("\\'", "'").replace("\\\"", "\"").replace('"', "\\\"").replace("\\x", "\\u00")
+    };
+    let json = Vec::from_iter(body.split("\\\\").map(as_json)).join("\\\\");
+    serde_json::from_str(&format!("\"{json}\"")).unwrap_or_else(|_| body.into())
+}
+
+/// Such as `[{"id": 7, "name": "Drama"}]`, in JSON or Python.
+fn names_of_objects(cell: &str) -> Option<Vec<Value>> {
+    static NAME: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"[{,] *["']name["'] *: *"#).ok());
+    cell.strip_prefix('[')?.trim_start().strip_prefix('{')?;
+    let cell = cell.replace(['\r', '\n', '\t'], " ");
+    let names = NAME.as_ref()?.find_iter(&cell).take(MOST_VALUES);
+    let names =
+        names.map(|key| Some(literal(&cell[key.end()..])?.0).filter(|name| !name.is_null()));
+    names.collect::<Option<Vec<_>>>().filter(|names| !names.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_list_is_read_as_each_program_prints_it() {
+        for cell in [
+            r#"["it's", "b, c"]"#,
+            r#"["it's" 'b, c']"#,
+            "['it\\'s'\n 'b, c' None]",
+            r#"("it's", 'b,\x20c',)"#,
+            r#"{"it's","b, c"}"#,
+            r#"c("it's", "b, c")"#,
+            r#"array(["it's", 'b, c'], dtype=object)"#,
+            r#"[np.str_("it's"), np.str_('b, c')]"#,
+        ] {
+            assert_eq!(json!(printed(cell)), json!(["it's", "b, c"]), "{cell}");
+        }
+        for cell in [r#"{it's,"b, c"}"#, r#"[{'id': 1, 'name': "it's"}, {'name': 'b, c'}]"#] {
+            assert_eq!((printed(cell), json!(split(cell))), (None, json!(["it's", "b, c"])));
+        }
+        assert_eq!(json!(printed("[1.  2.5]")), json!([1, 2.5]));
+        assert_eq!(split("[tea, dark blue]"), ["tea", "dark blue"]);
+        assert_eq!(split("[new] mugs, tea [2]"), ["[new] mugs", "tea [2]"]);
+        for text in ["[REC]", "(1995)", "['a'b']", r#"{"a": 1}"#, "[[1], [2]]"] {
+            assert_eq!(printed(text), None, "{text}");
+        }
+    }
 }

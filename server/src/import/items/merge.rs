@@ -1,127 +1,155 @@
-//! Merges the rows that share an id, and writes the spool.
+//! Merges the rows that share an id into one item.
 
 use std::collections::HashSet;
-use std::io::{BufWriter, Write};
 
-use anyhow::{Context, Result, bail};
-use fs_err::File;
-use nextup_index::mapped::MappedMut;
-use nextup_index::row_table;
+use anyhow::{Result, bail};
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
-use tokio::runtime::Handle;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::ImportedItems;
-use super::reader::ItemRows;
+use super::Import;
+use super::rows::ItemRows;
+use super::views::{self, DEFAULT};
+use crate::catalog::Item;
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES, elements};
-use crate::catalog::{Catalog, Item, PAGE_ITEMS, Record};
 use crate::error::quoted;
-use crate::import::spool::SPOOL;
-use crate::import::{OnImportProgress, Phase};
 
-const PREVIEW_ITEMS: usize = 3;
+const TOO_MANY: &str =
+    "they are too many to be one item; is the right field the id? See --id-field";
+const MOST_VIEWS_NAMED: usize = 10;
 
-impl ItemRows {
-    /// Writes one stored item a line, in the order of their first rows, and syncs the file. After
-    /// them come the ids of the items in `replaced` that the rows lack.
-    pub fn spool(
-        mut self,
-        replaced: Option<&Catalog>,
-        progress: &OnImportProgress,
-    ) -> Result<ImportedItems> {
-        let (path, count) = (self.folder.join(SPOOL), self.ids.rows());
-        let mut firsts = MappedMut::scratch(&self.folder, row_table::slots_for(count as usize))?;
-        // For each row the next with its id, or 0; and for a first row the last so far, plus 1.
-        let mut links = MappedMut::<[u32; 2]>::scratch(&self.folder, count as usize)?;
-        for row in 0..count {
-            let id = self.ids.get(row);
-            let first = row_table::insert(&mut firsts, xxh3_64(id.as_bytes()), row, |r| {
-                self.ids.get(r) == id
-            });
-            let last = std::mem::replace(&mut links[first.unwrap_or(row) as usize][1], row + 1);
-            if let Some(last) = last.checked_sub(1) {
-                links[last as usize][0] = row;
-            }
-        }
-        let mut spool = BufWriter::new(File::create_new(path)?);
-        for first in (0..count).filter(|&row| links[row as usize][1] != 0) {
-            let rows = std::iter::successors(Some(first), |&row| {
-                Some(links[row as usize][0]).filter(|&next| next != 0)
-            });
-            let failed = || {
-                format!(
-                    "nothing was imported: the rows with the id {}",
-                    quoted(self.ids.get(first))
-                )
-            };
-            let item =
-                self.merged(rows).and_then(|item| Ok(item.stored()?)).with_context(failed)?;
-            writeln!(spool, "{}", item.json)?;
-            self.imported.items += 1;
-            if self.imported.dry_run && self.imported.preview.len() < PREVIEW_ITEMS {
-                self.imported.preview.push(serde_json::from_str(&item.json)?);
-            }
-            if first % 1024 == 0 {
-                progress(Phase::Merging, first.into(), Some(count.into()));
-            }
-        }
-        let mut position = 0;
-        while let Some(catalog) = replaced
-            && let page @ [.., last] =
-                &Handle::current().block_on(catalog.items_after(position, PAGE_ITEMS))?[..]
-        {
-            position = last.position;
-            for Record { id, .. } in page {
-                if row_table::find(&firsts, xxh3_64(id.as_bytes()), |row| self.ids.get(row) == id)
-                    .is_none()
-                {
-                    writeln!(spool, "{}", Value::from(id.as_str()))?;
-                    self.imported.deleted += 1;
-                }
-            }
-        }
-        spool.into_inner()?.sync_all()?;
-        Ok(self.imported)
+pub struct Merger<'a> {
+    rows: &'a ItemRows,
+    import: &'a Import,
+    /// Those of the last item.
+    pub former_names: IndexSet<String>,
+    /// How many items were read in one of their views, and some of the views that were left out.
+    translated: u64,
+    other_views: IndexSet<String>,
+    has_wanted_view: bool,
+}
+
+impl<'a> Merger<'a> {
+    pub fn new(rows: &'a ItemRows, import: &'a Import) -> Self {
+        let (former_names, other_views) = Default::default();
+        Self { rows, import, former_names, translated: 0, other_views, has_wanted_view: false }
     }
 
-    /// Where the rows' values differ, they form a list.
-    fn merged(&self, mut rows: impl Iterator<Item = u32>) -> Result<Item> {
-        let mut merged = self.item(rows.next().unwrap_or_default())?;
-        let (mut held, mut bytes) = (HashSet::new(), 0);
-        for row in rows {
-            if held.is_empty() {
-                let values = merged
-                    .attributes
-                    .iter()
-                    .flat_map(|(name, value)| elements(value).iter().map(move |v| (name, v)));
-                held.extend(values.map(|(name, value)| value_hash(name, value)));
-            }
-            for (name, value) in self.item(row)?.attributes {
-                let new: Vec<Value> = elements(&value)
-                    .iter()
-                    .filter(|v| held.insert(value_hash(&name, v)))
-                    .cloned()
-                    .collect();
-                bytes += new.iter().filter_map(Value::as_str).map(str::len).sum::<usize>();
-                match merged.attributes.get_mut(&name) {
-                    None => _ = merged.attributes.insert(name, value),
-                    Some(Value::Array(list)) => list.extend(new),
-                    Some(single) if !new.is_empty() => {
-                        *single = [single.take()].into_iter().chain(new).collect()
-                    }
-                    Some(_) => {}
-                }
-            }
-            if held.len().max(merged.attributes.len()) > MAX_ITEM_VALUES || bytes > MAX_ITEM_BYTES {
+    /// What the chosen view lacks comes from the default one.
+    pub fn item(&mut self, rows: impl Iterator<Item = u32> + Clone) -> Result<Item> {
+        self.former_names.clear();
+        let Some(view) = self.choose_view(rows.clone())? else { return self.merged(rows, None) };
+        let mut item = self.merged(rows.clone(), Some(&view))?;
+        for (name, value) in self.merged(rows, Some(DEFAULT))?.attributes {
+            item.attributes.entry(name).or_insert(value);
+        }
+        Ok(item)
+    }
+
+    /// Once all items are merged. Fails if `--language` has matched nothing.
+    pub fn warning(&self) -> Result<Option<String>> {
+        let flags = self.other_views.iter().map(|view| format!("--language {}", quoted(view)));
+        let flags = Vec::from_iter(flags).join(" or ");
+        match &self.import.language {
+            Some(wanted) if !self.has_wanted_view => {
+                let advice = if flags.is_empty() { "no --language" } else { &flags };
                 bail!(
-                    "they are too many to be one item; is the right field the id? See --id-field"
-                );
+                    "nothing was imported: no row is in the language {}; pass {advice}",
+                    quoted(wanted)
+                )
+            }
+            None if self.translated > 0 => Ok(Some(format!(
+                "{} items have rows in several languages or store views, and are read in the \
+                 default one or else the first; for another, pass {flags}",
+                self.translated
+            ))),
+            _ => Ok(None),
+        }
+    }
+
+    fn choose_view(&mut self, rows: impl Iterator<Item = u32> + Clone) -> Result<Option<String>> {
+        let (all, wanted) = (self.rows, self.import.language.as_deref());
+        let field_of = |row| all.fields(row)?.view.as_ref();
+        let is_needed = wanted.is_some() || rows.clone().nth(1).is_some();
+        let Some(field) = rows.clone().find_map(field_of).filter(|_| is_needed) else {
+            return Ok(None);
+        };
+        let mut texts = IndexMap::<String, Option<u64>>::new();
+        for row in rows {
+            let item = all.item(row, &mut Vec::new())?;
+            let text = Some(self.import.text_fields.text_of(&item)).filter(|text| !text.is_empty());
+            let hash = texts.entry(self.view_of(row, &item)).or_default();
+            *hash = hash.or(text.map(|text| xxh3_64(text.as_bytes())));
+            if texts.len() > MAX_ITEM_VALUES {
+                bail!(TOO_MANY);
             }
         }
-        Ok(merged)
+        self.has_wanted_view |=
+            wanted.is_some_and(|wanted| texts.keys().any(|view| views::is_meant(view, wanted)));
+        let main = all.files.iter().find_map(|(_, fields)| fields.view.as_ref()?.first.as_deref());
+        let chosen = views::choose(&texts, field.is_store_view, wanted, main);
+        self.translated += u64::from(chosen.is_some());
+        let others = texts.keys().filter(|view| *view != DEFAULT && Some(view.as_str()) != chosen);
+        let room =
+            if chosen.or(wanted).is_some() { MOST_VIEWS_NAMED - self.other_views.len() } else { 0 };
+        self.other_views.extend(others.take(room).cloned());
+        Ok(chosen.map(String::from))
+    }
+
+    fn view_of(&self, row: u32, item: &Item) -> String {
+        let field = self.rows.fields(row).and_then(|fields| fields.view.as_ref());
+        field.map_or(DEFAULT.into(), |field| field.view_of(&item.attributes))
+    }
+
+    /// Of all rows, or of those in one view. Where their values differ, they form a list.
+    fn merged(&mut self, rows: impl Iterator<Item = u32>, view: Option<&str>) -> Result<Item> {
+        let (mut merged, mut former) = (None::<Item>, Vec::new());
+        let (mut held, mut bytes) = (HashSet::new(), 0);
+        for row in rows {
+            let item = self.rows.item(row, &mut former)?;
+            let room = MAX_ITEM_VALUES.saturating_sub(self.former_names.len());
+            self.former_names.extend(former.drain(..).take(room));
+            if view.is_some_and(|view| view != self.view_of(row, &item)) {
+                continue;
+            }
+            let Some(merged) = &mut merged else {
+                merged = Some(item);
+                continue;
+            };
+            if self.rows.fields(row).is_some_and(|fields| fields.are_messages) {
+                merged.attributes.extend(item.attributes);
+            } else {
+                bytes += add_values(merged, item, &mut held);
+            }
+            if held.len().max(merged.attributes.len()) > MAX_ITEM_VALUES || bytes > MAX_ITEM_BYTES {
+                bail!(TOO_MANY);
+            }
+        }
+        Ok(merged.unwrap_or(Item { id: String::new(), attributes: Default::default() }))
     }
 }
 
-fn value_hash(name: &str, value: &Value) -> u128 {
-    xxhash_rust::xxh3::xxh3_128(format!("{name}\0{value}").as_bytes())
+/// Returns how many bytes of text are new. `held` has the hashes of the values that `merged` has.
+fn add_values(merged: &mut Item, item: Item, held: &mut HashSet<u128>) -> usize {
+    let hash = |name: &str, value: &Value| xxh3_128(format!("{name}\0{value}").as_bytes());
+    if held.is_empty() {
+        for (name, value) in &merged.attributes {
+            held.extend(elements(value).iter().map(|value| hash(name, value)));
+        }
+    }
+    let mut bytes = 0;
+    for (name, value) in item.attributes {
+        let is_new = |value: &&Value| held.insert(hash(&name, value));
+        let new = Vec::from_iter(elements(&value).iter().filter(is_new).cloned());
+        bytes += new.iter().filter_map(Value::as_str).map(str::len).sum::<usize>();
+        match merged.attributes.get_mut(&name) {
+            None => _ = merged.attributes.insert(name, value),
+            Some(Value::Array(list)) => list.extend(new),
+            Some(single) if !new.is_empty() => {
+                *single = [single.take()].into_iter().chain(new).collect()
+            }
+            Some(_) => {}
+        }
+    }
+    bytes
 }

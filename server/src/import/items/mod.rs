@@ -1,48 +1,85 @@
 //! Imports items: reads the rows, gives each column a type, and merges the rows that share an id.
 
+mod cells;
 mod columns;
+mod fields;
+mod former_names;
+mod id_field;
 mod lists;
 mod merge;
 mod options;
 mod reader;
+mod rows;
 #[cfg(test)]
 mod tests;
+mod totals;
+mod views;
+mod writer;
 
 use anyhow::Result;
+pub use lists::split as split_list;
 pub use options::{Import, ImportedItems};
+use tempfile::TempDir;
 
-use self::reader::ItemRows;
 use super::OnImportProgress;
 use super::spool::{self, SpoolKind};
-use crate::catalog::Catalog;
-use crate::store::{DataDir, Database, blocking};
+use crate::store::{DataDir, Database, Lock, blocking};
+
+/// An import whose spool is written. If it is dropped, nothing has changed.
+pub struct CheckedImport {
+    pub imported: ImportedItems,
+    folder: TempDir,
+    _lock: Lock,
+}
 
 impl Import {
     pub async fn run(
-        self,
+        mut self,
         database: &Database,
         dir: &DataDir,
         progress: OnImportProgress,
     ) -> Result<ImportedItems> {
-        let _lock = spool::lock_imports(database, dir, &progress).await?;
-        let (folder, reading) = (tempfile::tempdir_in(dir.imports())?, progress.clone());
-        let (path, catalog) = (folder.path().to_owned(), Catalog::new(database));
-        let mut imported = blocking(move || {
-            let mut rows = ItemRows::read(&self, &path, &reading)?;
-            let is_whole = rows.imported.skipped_rows == 0;
-            if self.replace && !is_whole {
-                let reason =
-                    "--replace deletes nothing, since a row that was skipped may be any item's";
-                rows.imported.warnings.push(reason.into());
-            }
-            rows.spool((self.replace && is_whole).then_some(&catalog), &reading)
+        self.files.download(dir.path(), &progress).await?;
+        self.check(database, dir, &progress).await?.store(database, dir, &progress).await
+    }
+
+    pub(super) async fn check(
+        self,
+        database: &Database,
+        dir: &DataDir,
+        progress: &OnImportProgress,
+    ) -> Result<CheckedImport> {
+        let _lock = spool::lock_imports(database, dir, progress).await?;
+        let folder = tempfile::tempdir_in(dir.imports())?;
+        let (path, database, progress) =
+            (folder.path().to_owned(), database.clone(), progress.clone());
+        let imported = blocking(move || {
+            let read = reader::read(&self, &path, &progress);
+            let (rows, imported) = read.map_err(|error| self.files.without_secrets(error))?;
+            writer::write(&rows, &self, &database, imported, &progress)
         })
         .await?;
         imported.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        Ok(CheckedImport { imported, folder, _lock })
+    }
+}
+
+impl CheckedImport {
+    pub async fn store(
+        self,
+        database: &Database,
+        dir: &DataDir,
+        progress: &OnImportProgress,
+    ) -> Result<ImportedItems> {
+        let Self { mut imported, folder, _lock } = self;
         if !imported.dry_run {
-            imported.written =
-                spool::commit(database, dir, folder, SpoolKind::Items, &progress).await?.items;
-            imported.deleted = imported.written.deleted;
+            let mut written =
+                spool::commit(database, dir, folder, SpoolKind::Items, progress).await?.items;
+            // An item that has got a new id is added under that and deleted under the old one.
+            let renamed = imported.renamed.min(written.added).min(written.deleted);
+            (written.added, written.replaced) =
+                (written.added - renamed, written.replaced + renamed);
+            (imported.written, imported.deleted) = (written, written.deleted - renamed);
         }
         Ok(imported)
     }

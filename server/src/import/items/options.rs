@@ -11,6 +11,8 @@ pub struct Import {
     pub id_field: Option<String>,
     pub alias_field: Option<String>,
     pub text_fields: TextFields,
+    /// The language or store view to read, where an item has rows in several.
+    pub language: Option<String>,
     /// Whether the items that the files lack are deleted.
     pub replace: bool,
 }
@@ -23,6 +25,9 @@ pub struct ImportedItems {
     pub written: Written,
     /// In a dry run, those that would be deleted.
     pub deleted: u64,
+    /// Those that were stored under another spelling of their id.
+    #[serde(skip)]
+    pub renamed: u64,
     pub skipped_rows: u64,
     pub id_field: Option<String>,
     pub alias_field: Option<String>,

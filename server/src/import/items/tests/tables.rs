@@ -1,12 +1,10 @@
-//! From the bytes of a file to the items in its spool.
+//! Tables as people save them, and the types of their columns.
 
 use std::io::Write;
-use std::path::Path;
-use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::*;
+use super::{Import, fixture, imported, read};
 use crate::import::Files;
 use crate::import::spelling::Convention;
 
@@ -19,26 +17,8 @@ fn expected() -> Vec<Value> {
     ]
 }
 
-/// The items, and the warnings.
-fn read(content: impl AsRef<[u8]>, mut import: Import) -> Result<(Vec<Value>, String)> {
-    let (folder, progress) = (tempfile::tempdir()?, Arc::new(|_, _, _| ()) as OnImportProgress);
-    let path = folder.path().join("file");
-    std::fs::write(&path, content)?;
-    (import.files.paths, import.files.memory_bytes) = (vec![path], 1 << 20);
-    let summary = ItemRows::read(&import, folder.path(), &progress)?.spool(None, &progress)?;
-    let lines = std::fs::read_to_string(folder.path().join(spool::SPOOL))?;
-    let items = lines.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
-    Ok((items, summary.warnings.join("\n")))
-}
-
-#[track_caller]
-fn imported(content: impl AsRef<[u8]>) -> Vec<Value> {
-    read(content, Import::default()).unwrap().0
-}
-
 fn file(name: &str) -> Vec<u8> {
-    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/files").join(name))
-        .unwrap()
+    fixture(&format!("files/{name}"))
 }
 
 fn gzipped(content: &[u8]) -> Vec<u8> {

@@ -1,0 +1,67 @@
+//! Makes one row into an item, with its id and its aliases.
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use super::fields::FileFields;
+use super::lists::{printed, split};
+use super::rows::DISPLACED_ID;
+use crate::catalog::item::{ALIASES, ID, elements, name_from};
+use crate::catalog::{Attributes, Item};
+use crate::error::quoted;
+use crate::import::formats::Typing;
+use crate::import::spelling::{amount, name_without_apostrophe, without_fraction};
+
+/// How data frames and spreadsheets write a cell that is empty.
+const EMPTY_CELLS: [&str; 5] = ["nan", "NaN", "NaT", "<NA>", "=\"\""];
+
+/// `fields` observes how the id and the aliases are spelt.
+pub fn item_from(mut values: Attributes, typing: Typing, fields: &mut FileFields) -> Result<Item> {
+    let is_cells = typing == Typing::Cells;
+    for value in values.values_mut().filter(|_| is_cells) {
+        if value.as_str().is_some_and(|cell| EMPTY_CELLS.contains(&cell)) {
+            *value = Value::Null;
+        }
+    }
+    let id = without_fraction(values.get(&fields.id).unwrap_or(&Value::Null));
+    let id = name_from(&id, &format!("the id ({})", fields.id))?;
+    let has_exponent = id.contains("E+") || id.contains("e+");
+    if is_cells && has_exponent && id.contains(['.', ',']) && amount(&id).is_some() {
+        bail!("a spreadsheet has rounded the id {}; format its column as text", quoted(&id));
+    }
+    let id = name_without_apostrophe(&id).filter(|_| is_cells).unwrap_or(&id);
+    let aliases = aliases_in(&values, fields.alias.as_deref(), is_cells);
+    if !aliases.is_empty() || values.get(ALIASES).is_some_and(|listed| !listed.is_null()) {
+        values.insert(ALIASES.into(), aliases.into());
+    }
+    values.shift_remove(&fields.id);
+    if let Some(displaced) = values.insert(ID.into(), id.into())
+        && values.insert(DISPLACED_ID.into(), displaced).is_some()
+    {
+        bail!(
+            "the row's own \"{ID}\" would be kept as \"{DISPLACED_ID}\", which it has too; rename one"
+        );
+    }
+    let item = Item::from_object(values)?;
+    fields.ids.observe(&item.id);
+    item.aliases().for_each(|alias| fields.aliases.observe(alias));
+    Ok(item)
+}
+
+fn aliases_in(values: &Attributes, field: Option<&str>, is_cells: bool) -> Vec<Value> {
+    let mut aliases = match values.get(ALIASES) {
+        Some(Value::String(cell)) if is_cells => split(cell),
+        listed => listed.into_iter().flat_map(elements).cloned().collect(),
+    };
+    if let Some(more) = field.filter(|&field| field != ALIASES).and_then(|field| values.get(field))
+    {
+        let list = more.as_str().filter(|_| is_cells).and_then(printed);
+        aliases.extend(list.unwrap_or_else(|| elements(more).into()));
+    }
+    aliases.retain(|alias| !alias.is_null() && alias != "");
+    let plain = |alias: &Value| match alias.as_str().and_then(name_without_apostrophe) {
+        Some(bare) if is_cells => bare.into(),
+        _ => without_fraction(alias).into_owned(),
+    };
+    aliases.iter().map(plain).collect()
+}
