@@ -12,6 +12,7 @@ mod encoder;
 mod evaluate;
 mod events;
 mod faults;
+mod feeds;
 mod filters;
 mod formats;
 mod gpu;

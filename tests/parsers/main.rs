@@ -89,7 +89,7 @@ fn any_amount_and_date_reads_back_under_its_convention() {
 
 #[test]
 fn no_damaged_file_causes_a_panic() {
-    let samples: [&[u8]; 7] = [
+    let samples: [&[u8]; 14] = [
         b"Title\r\n\r\nid;title\r\n1; \"a \"\"b\"\"\r\nc\" \r\n2;<p>d&amp;</p>\r\n",
         b"id::title\n1::a\n",
         b"{\"id\":\"1\",\"a\":{\"b\":[{\"c\":1},null]}}\n{\"id\":2}\n",
@@ -97,9 +97,16 @@ fn no_damaged_file_causes_a_panic() {
         b"{\n\"id\": 1\n}\n{\n\"id\": 2\n}",
         include_bytes!("../fixtures/files/items.parquet"),
         include_bytes!("../fixtures/files/shop.xlsx"),
+        b"\x1ca=1\nid,tags\n1,['a' np.str_('\\xe9')]\x1cb\nid,tags\n2,\"[{'name': 'c'}]\"",
+        b"id,title\n1,\"a \\\"b\\\"\"\n",
+        b"{\"count\": 1, \"hits\": [{\"id\": NaN, \"fields\": [{\"name\": \"a\", \"value\": -1}]}]}",
+        b"<feed><entry><id>1</id><title>a <b>&#38;</b></title><link href='/a'/></entry></feed>",
+        include_bytes!("../fixtures/imports/merchant-feed.xml"),
+        include_bytes!("../fixtures/imports/export.zip"),
+        include_bytes!("../fixtures/imports/pandas-range-index.parquet"),
     ];
     assert!(samples.iter().all(|sample| !checks::rows(sample).is_empty()));
-    damaged(&samples, 300, |bytes| _ = checks::rows(bytes));
+    damaged(&samples, 160, |bytes| _ = checks::rows(bytes));
 }
 
 #[test]
