@@ -70,7 +70,7 @@ fn what_can_be_read_in_two_ways_is_refused_with_the_flag_that_settles_it() {
         ("items", "id;stock\n1;5\n2;1,200", "--decimal", "point", "stock", json!(1200)),
         (
             "events",
-            "user;item;time\na;x;1\nb;x;1/2/26 9:30",
+            "user;item;time\na;x;1767225600\nb;x;1/2/26 9:30",
             "--date-order",
             "mdy",
             "time",
@@ -83,8 +83,6 @@ fn what_can_be_read_in_two_ways_is_refused_with_the_flag_that_settles_it() {
     }
     let log = imported("events", "user,item,time\na,x,1/2/2026\na,y,1/2/2026\na,z,1/13/2026", &[]);
     assert_eq!(log[1], json!({"user": "a", "item": "y", "time": "2026-01-02T00:00:00Z"}));
-    shop.write("file", "{\"session_id\": \"s\", \"item\": \"x\"}\n{\"user_id\": \"a\", \"session_id\": \"t\", \"item\": \"x\"}");
-    shop.refuses(&["import", "events", "file"], &["line 2", "--user-field"]);
 }
 
 #[test]

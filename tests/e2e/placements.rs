@@ -188,5 +188,7 @@ fn an_export_of_orders_earns_a_placement_its_revenue_once_and_less_refunds() {
     let order = format!("1,ann,3,{},9.50,2\n1,ann,4,{0},100,1\n", now.strftime("%F"));
     assert_eq!(revenue_after(&order, &["--value-field", "none"]), (0.0, 1.0));
     assert_eq!(revenue_after(&order, &[]), (19.0, 1.0));
+    let cancelled = order.replace("9.50,2", "9.50,0");
+    assert_eq!(revenue_after(&cancelled, &[]).0, 0.0);
     assert_eq!(revenue_after(&format!("{order}2,ann,3,{now},9.50,-1\n"), &[]), (9.5, 1.0));
 }

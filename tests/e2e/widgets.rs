@@ -24,9 +24,19 @@ fn served(shop: &Shop, events: impl IntoIterator<Item = Value>) -> Server {
 fn stored_baskets_say_what_is_bought_together() {
     let shop = Shop::of_numbers(20, 4);
     let alone = json!({"user": 0, "item": 3, "basket": "another"});
-    let server = served(&shop, basket(0, [1, 2]).chain([alone]));
-    let page = server.get("/v1/items/1/similar?strategy=together&fallback=false");
-    assert_eq!(ids(&page["items"]), ["2"]);
+    let guests = |item, basket| json!({"item": item, "basket": basket});
+    let orders = [alone, guests(4, "A"), guests(5, "A"), guests(6, "B"), guests(6, "C")];
+    let server = served(&shop, basket(0, [1, 2]).chain(orders));
+    let together = |item| {
+        server.get(&format!("/v1/items/{item}/similar?strategy=together&fallback=false"))["items"]
+            .clone()
+    };
+    assert_eq!([ids(&together(1)), ids(&together(4))], [["2"], ["5"]]);
+    assert_eq!(server.recommended(json!({"strategy": "popular", "limit": 1})), ["6"]);
+
+    server.ok("POST", "/v1/events", json!([guests(7, "D"), guests(8, "D"), guests(9, "E")]));
+    eventually("a guest's basket", || (ids(&together(7)) == ["8"]).then_some(()));
+    assert_eq!(shop.text(&["recommend", "--all-users"]).lines().count(), 1);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use utoipa::ToSchema;
 use super::clicks::Attribution;
 use super::erasure::tombstones::{TimeSource, Tombstones};
 use super::events::links::StoredLikes;
-use super::events::{baskets, event_log, ratings, refunds, write};
+use super::events::{baskets, event_log, guests, ratings, refunds, rereading, write};
 use super::{Event, EventPosition, EventRow, EventWeights, Events, ImportedEvent};
 use crate::store::{Transaction, now_millis, timestamp};
 
@@ -22,9 +22,12 @@ pub struct Added {
     pub duplicates: u64,
     /// Those from before their user was erased, which are not stored.
     pub erased: u64,
-    /// Imported ratings that were stored with another weight.
+    /// Imported rows that were stored otherwise, such as ratings with another weight.
     #[serde(skip)]
     pub corrected: u64,
+    /// Stored events that an import has shown to be void, such as those of a cancelled order.
+    #[serde(skip)]
+    pub removed: u64,
 }
 
 impl Events {
@@ -75,7 +78,7 @@ impl Events {
         attribution.credit(&mut transaction).await?;
         transaction.commit().await?;
         let added = added.len() as u64;
-        Ok(Added { added, duplicates: kept - added, erased: given - kept, corrected: 0 })
+        Ok(Added { added, duplicates: kept - added, erased: given - kept, ..Added::default() })
     }
 
     /// The first of `count` numbers that put an import's events after all that have arrived so far.
@@ -94,19 +97,25 @@ impl Events {
         events: Vec<ImportedEvent>,
         weights: &EventWeights,
     ) -> Result<Added> {
-        let given = events.len() as u64;
+        let count = |events: &[ImportedEvent]| {
+            events.iter().filter(|event| event.void.is_none()).count() as u64
+        };
+        let given = count(&events);
         let mut events = apply_tombstones(transaction, events).await?;
-        let kept = events.len() as u64;
+        let kept = count(&events);
         refunds::number_apart(transaction, events.iter_mut().map(|event| &mut event.row)).await?;
+        let mended = rereading::mend(transaction, &mut events).await?;
         let mut events = without_overlap(events);
-        let corrected = ratings::correct(transaction, &events).await?;
+        let corrected = mended.replaced + ratings::correct(transaction, &events).await?;
         ratings::drop_exported(transaction, &mut events).await?;
         let mut rows = Vec::from_iter(events.into_iter().map(|event| event.row));
+        guests::give_to_buyers(transaction, &rows).await?;
         let sent_live = baskets::take_sent_live(transaction, &mut rows).await?;
         let added = insert(transaction, &mut rows, StoredLikes::default(), weights).await?;
         let new = HashSet::<_>::from_iter(added.iter().map(|row| row.place.arrival));
         let mut attribution = Attribution::new(&self.database, weights);
         attribution.of_new(&added);
+        attribution.of_removed(&mended.removed);
         attribution.credit(transaction).await?;
 
         let known = rows.iter().filter(|row| !new.contains(&row.place.arrival)).chain(&sent_live);
@@ -117,7 +126,7 @@ impl Events {
         attribution.credit(transaction).await?;
         let added = new.len() as u64;
         let duplicates = kept.saturating_sub(added + corrected);
-        Ok(Added { added, duplicates, erased: given - kept, corrected })
+        Ok(Added { added, duplicates, erased: given - kept, corrected, removed: mended.voided })
     }
 }
 
@@ -142,10 +151,27 @@ async fn apply_tombstones(
     transaction: &mut Transaction,
     events: Vec<ImportedEvent>,
 ) -> Result<Vec<ImportedEvent>> {
-    let users = Vec::from_iter(events.iter().map(|event| &*event.row.event.user));
+    let formers = events.iter().filter_map(|event| Some(&*event.former.as_ref()?.user));
+    let users = Vec::from_iter(events.iter().map(|event| &*event.row.event.user).chain(formers));
     let tombstones = Tombstones::of(transaction, users.into_iter()).await?;
     let mut kept = Vec::with_capacity(events.len());
     for mut event in events {
+        // The user may have been erased or merged under the id that the row was stored with.
+        if let Some(former) = event.former.as_mut().filter(|former| !former.is_shared) {
+            let as_stored = Event { user: former.user.clone(), ..event.row.event.clone() };
+            let is_respelled = former.user != event.row.event.user;
+            let source = match is_respelled && event.row.has_local_time {
+                true => TimeSource::FileWithoutOffset,
+                false => TimeSource::FileWithOffset,
+            };
+            let Some(owner) = tombstones.owner(&as_stored, source) else { continue };
+            if owner != former.user {
+                owner.clone_into(&mut former.user);
+                if is_respelled {
+                    owner.clone_into(&mut event.row.event.user);
+                }
+            }
+        }
         let row = &event.row;
         let mut owner = tombstones.owner(&row.event, TimeSource::FileWithOffset);
         if row.has_local_time
@@ -191,5 +217,6 @@ impl std::ops::AddAssign for Added {
         self.duplicates += other.duplicates;
         self.erased += other.erased;
         self.corrected += other.corrected;
+        self.removed += other.removed;
     }
 }

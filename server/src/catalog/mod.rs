@@ -17,8 +17,8 @@ pub use clicks::{
 pub use erasure::UserTombstone;
 pub use events::{
     EARLIEST, EVENT_FIELDS, EarlierLike, Event, EventDelta, EventPosition, EventRow, EventSnapshot,
-    EventWeights, Events, ImportedEvent, Links, MAX_WEIGHT, PAGE_EVENTS, RatedRow, StoredEvent,
-    links, value_from, weight_from,
+    EventWeights, Events, FormerIdentity, ImportedEvent, Links, MAX_WEIGHT, PAGE_EVENTS, RatedRow,
+    StoredEvent, Void, guest_key, is_guest_key, links, value_from, weight_from,
 };
 pub use ingest::Added;
 pub use items::{

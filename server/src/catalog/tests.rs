@@ -90,7 +90,7 @@ async fn an_event_is_in_either_a_snapshot_or_the_log_after_it() {
     store.send("bob", ["live"]).await;
     let place = EventPosition { moment: EARLIEST, arrival };
     let row = EventRow::new(event(json!({"user": "cy", "item": "imported"})), place, Some(false));
-    let imported = vec![ImportedEvent { row, rated: None }];
+    let imported = vec![ImportedEvent { row, rated: None, former: None, void: None }];
     let mut transaction = store.database.write().await.unwrap();
     store.events.add_imported(&mut transaction, imported, &weights).await.unwrap();
     transaction.commit().await.unwrap();
@@ -176,7 +176,7 @@ async fn a_live_purchase_that_a_merge_matched_with_its_import_leaves_the_event_l
     let line = |user| event(json!({"user": user, "item": "bought", "basket": "1"}));
     let arrival = store.events.reserve_arrivals(1).await.unwrap();
     let row = EventRow::new(line("ann"), EventPosition { moment: EARLIEST, arrival }, Some(false));
-    let imported = vec![ImportedEvent { row, rated: None }];
+    let imported = vec![ImportedEvent { row, rated: None, former: None, void: None }];
     let mut transaction = store.database.write().await.unwrap();
     store.events.add_imported(&mut transaction, imported, &weights).await.unwrap();
     transaction.commit().await.unwrap();

@@ -9,7 +9,7 @@ use encoding_rs::Encoding;
 
 use super::OnImportProgress;
 use super::download::{Download, DownloadLimits, Validators};
-use super::spelling::Convention;
+use super::spelling::{Convention, DateOrder};
 use super::url::SecretUrl;
 
 /// The path that stands for standard input.
@@ -33,7 +33,7 @@ pub struct Files {
     /// The one file or folder to read within a zip or a folder.
     pub part: Option<String>,
     pub decimal: Option<Convention>,
-    pub date_order: Option<Convention>,
+    pub date_order: Option<DateOrder>,
     /// The memory that a reader of Parquet, xlsx or a zip may take.
     pub memory_bytes: u64,
     pub skip_bad_rows: bool,

@@ -63,6 +63,11 @@ impl<'a> Attribution<'a> {
         }
     }
 
+    /// For stored events that have turned out not to count.
+    pub fn of_removed(&mut self, rows: &'a [EventRow]) {
+        self.copies.extend(rows.iter().filter(|row| row.credited.is_some()));
+    }
+
     pub fn review(&mut self, user: &'a str, moment: i64) {
         let first = self.reviews.entry(user).or_insert(moment);
         *first = moment.min(*first);

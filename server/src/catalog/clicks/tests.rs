@@ -77,6 +77,8 @@ impl Site {
         let row = ImportedEvent {
             row: EventRow { has_local_time, ..EventRow::new(event, place, Some(false)) },
             rated: None,
+            former: None,
+            void: None,
         };
         let mut transaction = self.database.write().await.unwrap();
         self.events

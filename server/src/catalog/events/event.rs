@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::catalog::Attributes;
-use crate::catalog::item::name_from;
+use crate::catalog::item::{RESERVED_PREFIX, name_from};
 use crate::catalog::time::instant;
 use crate::error::{ApiError, api_bail, quoted};
 
@@ -20,6 +20,9 @@ pub const EVENT_FIELDS: [&str; 9] =
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct Event {
+    // For a guest's order, a key that is made from its basket.
+    #[serde(default, skip_serializing_if = "is_guest_key")]
+    #[schema(required = true)]
     pub user: String,
     /// An id or an alias, which the catalogue need not have yet.
     pub item: String,
@@ -54,13 +57,20 @@ impl Event {
         let [user, item, time, kind, weight, basket, id, recommendation_id, value] =
             values.map(|value| value.filter(|value| !value.is_null()));
         let name = |value: Option<&Value>, what| value.map(|v| name_from(v, what)).transpose();
+        let basket = name(basket, "basket")?;
+        let Some(user) = name(user, "user")?.or_else(|| basket.as_deref().map(guest_key)) else {
+            api_bail!(
+                InvalidRequest,
+                "user is missing, which only an event with a basket may lack"
+            );
+        };
         Ok(Self {
-            user: name_from(user.unwrap_or(&Value::Null), "user")?,
+            user,
             item: name_from(item.unwrap_or(&Value::Null), "item")?,
             time: time.map(instant).transpose()?,
             kind: name(kind, "type")?,
             weight: weight.map(weight_from).transpose()?,
-            basket: name(basket, "basket")?,
+            basket,
             id: name(id, "id")?,
             recommendation_id: recommendation_id.map(response_id_from).transpose()?,
             value: value.map(value_from).transpose()?,
@@ -91,6 +101,16 @@ impl Event {
 fn is_retry_key(id: &str) -> bool {
     let is_random = |digits: &str| digits.len() == 32 && u128::from_str_radix(digits, 16).is_ok();
     id.strip_prefix("nextup-").is_some_and(is_random)
+}
+
+/// What stands in place of the user in a guest's order. Events are stored, matched and learnt from
+/// by user, so each such basket has a key of its own, which no request can name and no answer shows.
+pub fn guest_key(basket: &str) -> String {
+    format!("{RESERVED_PREFIX}{basket}")
+}
+
+pub fn is_guest_key(user: &str) -> bool {
+    user.starts_with(RESERVED_PREFIX)
 }
 
 /// Negative for a dislike, and 0 for an impression, which is neither history nor seen.

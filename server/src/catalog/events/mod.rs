@@ -3,9 +3,11 @@
 pub(super) mod baskets;
 mod event;
 pub(super) mod event_log;
+pub(super) mod guests;
 pub mod links;
 pub(super) mod ratings;
 pub(super) mod refunds;
+pub(super) mod rereading;
 mod snapshot;
 pub(super) mod table;
 mod weights;
@@ -13,9 +15,11 @@ pub(super) mod write;
 
 #[cfg(test)]
 pub(super) use event::MAX_RESPONSE_ID_BYTES;
-pub use event::{EVENT_FIELDS, Event, MAX_WEIGHT, value_from, weight_from};
+pub use event::{
+    EVENT_FIELDS, Event, MAX_WEIGHT, guest_key, is_guest_key, value_from, weight_from,
+};
 pub use event_log::{EarlierLike, EventDelta, Links};
 pub use snapshot::EventSnapshot;
 pub use table::{EARLIEST, EventPosition, Events, PAGE_EVENTS, StoredEvent};
 pub use weights::EventWeights;
-pub use write::{EventRow, ImportedEvent, RatedRow};
+pub use write::{EventRow, FormerIdentity, ImportedEvent, RatedRow, Void};

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Event;
+use super::{Event, guest_key};
 use crate::store::{Database, Sql, sql, timestamp};
 
 pub const PAGE_EVENTS: u32 = 500;
@@ -76,9 +76,9 @@ impl Events {
 
     /// The next users in the order of their ids.
     pub async fn users_after(&self, user: &str) -> Result<Vec<String>> {
-        let users =
-            sql("SELECT DISTINCT user_id FROM events WHERE user_id > $1 ORDER BY user_id LIMIT $2");
-        users.bind(user).bind(PAGE_EVENTS).values(&self.database).await
+        let users = sql("SELECT DISTINCT user_id FROM events
+            WHERE user_id > $1 AND SUBSTR(user_id, 1, LENGTH($3)) <> $3 ORDER BY user_id LIMIT $2");
+        users.bind(user).bind(PAGE_EVENTS).bind(guest_key("")).values(&self.database).await
     }
 
     async fn page<'a>(

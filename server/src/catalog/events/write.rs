@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::table::COLUMNS;
 use super::{Event, EventPosition};
@@ -13,6 +14,7 @@ pub const ROWS_PER_STATEMENT: usize = 100;
 
 /// A whole row of the table. Its user, `digest` and `occurrence` are unique, which is how an import
 /// recognises the events that are stored already.
+#[derive(Clone)]
 pub struct EventRow {
     pub event: Event,
     pub place: EventPosition,
@@ -39,6 +41,8 @@ pub struct EventRow {
 pub struct ImportedEvent {
     pub row: EventRow,
     pub rated: Option<RatedRow>,
+    pub former: Option<FormerIdentity>,
+    pub void: Option<Void>,
 }
 
 /// How else a row with a rating may have been stored.
@@ -47,6 +51,27 @@ pub struct RatedRow {
     pub other_weights: Vec<f64>,
     /// How many identical rows with the same rating come before it in its file.
     pub occurrence: i64,
+}
+
+/// How format 1 stored a row.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FormerIdentity {
+    pub user: String,
+    pub digest: i64,
+    pub occurrence: i64,
+    /// Only the spelling of an id tells it from the row. No other row can then have been stored so.
+    pub is_respelled: bool,
+    /// The user stood for all guests, so its tombstones say nothing about this row.
+    pub is_shared: bool,
+}
+
+/// Why a row of a file is no event.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Void {
+    /// It may be stored from when it was still a purchase.
+    Cancelled,
+    /// It may look just like the purchase that it undoes, or like any other event.
+    NeverCounted,
 }
 
 impl EventRow {

@@ -7,6 +7,8 @@ use crate::error::{ApiError, ErrorCode, api_bail, quoted};
 pub const MAX_ITEM_BYTES: usize = 1 << 20;
 pub const MAX_ITEM_VALUES: usize = 10_000;
 pub const MAX_NAME_BYTES: usize = 1024;
+/// Starts the keys that are stored in place of a name. No text has these control characters.
+pub const RESERVED_PREFIX: &str = "\u{1}\u{2}\u{1}";
 pub const ID: &str = "id";
 pub const ALIASES: &str = "aliases";
 
@@ -129,6 +131,9 @@ pub fn name_from(value: &Value, what: &str) -> Result<String, ApiError> {
     };
     if name.is_empty() || name.len() > MAX_NAME_BYTES || name.contains('\0') {
         api_bail!(InvalidRequest, "{what} must have 1 to {MAX_NAME_BYTES} bytes and no NUL");
+    }
+    if name.starts_with(RESERVED_PREFIX) {
+        api_bail!(InvalidRequest, "{what} must not start with {}", quoted(RESERVED_PREFIX));
     }
     Ok(name)
 }

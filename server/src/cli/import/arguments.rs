@@ -7,7 +7,7 @@ use clap::Args;
 use encoding_rs::Encoding;
 
 use crate::cli::settings::Settings;
-use crate::import::spelling::Convention;
+use crate::import::spelling::{Convention, DateOrder};
 use crate::import::{
     DownloadLimits, EventFields, Files, FirstRow, Import, OptionalField, Quoting, RatingScale,
 };
@@ -19,7 +19,7 @@ pub struct FileArguments {
     paths: Vec<PathBuf>,
     #[command(flatten)]
     format: FormatArguments,
-    /// Check the files, show the first items, and store nothing
+    /// Check the files, show the first items or events, and store nothing
     #[arg(long)]
     dry_run: bool,
 }
@@ -48,11 +48,11 @@ pub struct FormatArguments {
     #[arg(long, value_name = "NAME")]
     part: Option<String>,
     /// The decimal mark [default: what the cells show]
-    #[arg(long, value_name = "point|comma", value_parser = |name: &str| convention(name, ["point", "comma"]))]
+    #[arg(long, value_name = "point|comma", value_parser = decimal_mark)]
     decimal: Option<Convention>,
-    /// Whether the day or the month comes first [default: what the cells show]
-    #[arg(long, value_name = "dmy|mdy", value_parser = |name: &str| convention(name, ["dmy", "mdy"]))]
-    date_order: Option<Convention>,
+    /// Whether the day, the month or the year comes first [default: what the cells show]
+    #[arg(long, value_name = "dmy|mdy|ymd")]
+    date_order: Option<DateOrder>,
     /// Report each bad row and go on
     #[arg(long)]
     skip_bad_rows: bool,
@@ -60,24 +60,27 @@ pub struct FormatArguments {
 
 #[derive(Args, Debug, Default, PartialEq)]
 pub struct FieldArguments {
-    /// [default: user, or another usual name]
-    #[arg(long, value_name = "F")]
-    user_field: Option<String>,
-    /// An item's id or alias [default: item, or another usual name]
+    /// With `none`, each order is a guest's [default: each row's user id, email or visitor id]
+    #[arg(long, value_name = "F|none")]
+    user_field: Option<OptionalField>,
+    /// The user that stands for every guest [default: `guest`, and in orders 0]
+    #[arg(long, value_name = "ID|none", allow_hyphen_values = true)]
+    guest_id: Option<OptionalField>,
+    /// An item's id or alias [default: the column whose values the catalogue has]
     #[arg(long, value_name = "F")]
     item_field: Option<String>,
-    /// [default: time, or another usual name]
-    #[arg(long, value_name = "F")]
-    time_field: Option<String>,
+    /// [default: the most precise time in the file]
+    #[arg(long, value_name = "F|none")]
+    time_field: Option<OptionalField>,
     /// The type of every event, such as purchase
     #[arg(long = "type", value_name = "T", conflicts_with = "type_field")]
     kind: Option<String>,
-    /// [default: type, or another usual name]
-    #[arg(long, value_name = "F")]
-    type_field: Option<String>,
+    /// [default: the column that names the action]
+    #[arg(long, value_name = "F|none")]
+    type_field: Option<OptionalField>,
     /// Negative is a dislike, and 0 an impression [default: weight]
-    #[arg(long, value_name = "F")]
-    weight_field: Option<String>,
+    #[arg(long, value_name = "F|none")]
+    weight_field: Option<OptionalField>,
     /// Low ratings become dislikes, and high ones likes; `none` ignores them [default: rating, or another usual name]
     #[arg(long, value_name = "F|none")]
     rating_field: Option<OptionalField>,
@@ -88,8 +91,11 @@ pub struct FieldArguments {
     #[arg(long, value_name = "F|none")]
     value_field: Option<OptionalField>,
     /// What the lines of one order share [default: basket, or another usual name]
-    #[arg(long, value_name = "F")]
-    basket_field: Option<String>,
+    #[arg(long, value_name = "F|none")]
+    basket_field: Option<OptionalField>,
+    /// What says that an order is cancelled; `none` keeps all orders [default: status, or another usual name]
+    #[arg(long, value_name = "F|none")]
+    status_field: Option<OptionalField>,
     /// A name for each event, which is then stored once [default: rows go by their content]
     #[arg(long, value_name = "F")]
     id_field: Option<String>,
@@ -156,15 +162,17 @@ impl FormatArguments {
 impl From<FieldArguments> for EventFields {
     fn from(arguments: FieldArguments) -> Self {
         Self {
-            user: arguments.user_field,
+            user: arguments.user_field.unwrap_or_default(),
             item: arguments.item_field,
-            time: arguments.time_field,
-            kind: arguments.type_field,
-            weight: arguments.weight_field,
-            basket: arguments.basket_field,
+            time: arguments.time_field.unwrap_or_default(),
+            kind: arguments.type_field.unwrap_or_default(),
+            weight: arguments.weight_field.unwrap_or_default(),
+            basket: arguments.basket_field.unwrap_or_default(),
             id: arguments.id_field,
             rating: arguments.rating_field.unwrap_or_default(),
             value: arguments.value_field.unwrap_or_default(),
+            status: arguments.status_field.unwrap_or_default(),
+            guest_id: arguments.guest_id.unwrap_or_default(),
             rating_scale: arguments.rating_scale,
             fixed_kind: arguments.kind,
         }
@@ -180,8 +188,8 @@ fn encoding(label: &str) -> Result<&'static Encoding> {
     )
 }
 
-fn convention(name: &str, [first, second]: [&str; 2]) -> Result<Convention> {
-    let known = [(first, Convention::PointOrDay), (second, Convention::CommaOrMonth)];
+fn decimal_mark(name: &str) -> Result<Convention> {
+    let known = [("point", Convention::PointOrDay), ("comma", Convention::CommaOrMonth)];
     let found = known.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-    found.map(|(_, convention)| convention).with_context(|| format!("expected {first} or {second}"))
+    found.map(|(_, convention)| convention).context("expected point or comma")
 }

@@ -44,6 +44,9 @@ pub fn describe_events(imported: &ImportedEvents) -> String {
     if imported.corrected > 0 {
         stored += &format!(", {} corrected", imported.corrected);
     }
+    if imported.removed > 0 {
+        stored += &format!(", {} removed", imported.removed);
+    }
     for (count, reason) in [
         (imported.erased, "their users were erased"),
         (imported.expired, "they are past --event-retention"),
@@ -60,17 +63,33 @@ pub fn describe_events(imported: &ImportedEvents) -> String {
     let unused =
         (!unused_columns.is_empty()).then(|| format!("not used: {}", unused_columns.join(", ")));
     let fields = Vec::from_iter(used.chain(unused)).join("; ");
-    let mut summary = format!("{rows} events of {users} users{outcome} ({fields})");
+    let guests = match imported.events_of_guests {
+        0 => String::new(),
+        count => format!(" ({count} in guests' orders)"),
+    };
+    let mut summary = format!("{rows} events of {users} users{guests}{outcome} ({fields})");
+    let left_out = [
+        (imported.cancelled, "lines of cancelled orders"),
+        (imported.returned, "returns"),
+        (imported.without_user, "rows of guests that have no basket (see --guest-id)"),
+        (imported.without_item, "rows that name no item"),
+    ];
+    let left_out = left_out.iter().filter(|(count, _)| *count > 0);
+    let left_out = Vec::from_iter(left_out.map(|(count, what)| format!("{count} {what}")));
+    if !left_out.is_empty() {
+        summary += &format!(". Left out: {}", left_out.join(", "));
+    }
     for ratings in &imported.ratings {
         let (scale, likes, dislikes) = (&ratings.scale, ratings.likes, ratings.dislikes);
         summary += &format!(
             ". Ratings on the scale {scale} gave {likes} likes, and {dislikes} dislikes below its middle"
         );
     }
-    if imported.corrected > 0 {
+    if imported.corrected + imported.removed > 0 {
         summary += ". Run `nextup reindex --full` to learn from the corrected events";
     }
-    plain(&summary)
+    let preview = imported.preview.iter().filter_map(|event| serde_json::to_string(event).ok());
+    Vec::from_iter(preview.chain([summary]).map(|line| plain(&line))).join("\n")
 }
 
 fn outcome(skipped_rows: u64, dry_run: bool, stored: String) -> String {

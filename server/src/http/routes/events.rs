@@ -88,7 +88,7 @@ pub async fn get_user(
     user: PathOf<String>,
     paging: QueryOf<Paging<String>>,
 ) -> ApiResult {
-    let (user, paging) = (user?.0, paging?.0);
+    let (Name(user), paging) = (json!(user?.0).try_into()?, paging?.0);
     let limit = paging.limit(2 * PAGE_EVENTS)?;
     memory.grow(u64::from(limit) * EVENT_BYTES)?;
     let after = paging.cursor.as_deref().map_or(Ok(EventPosition::START), parse_cursor)?;
@@ -116,7 +116,7 @@ pub async fn erase_user(
     RequestMemory(mut memory): RequestMemory,
     user: PathOf<String>,
 ) -> ApiResult {
-    let user = user?.0;
+    let Name(user) = json!(user?.0).try_into()?;
     memory.grow(u64::from(PAGE_EVENTS) * EVENT_BYTES / 4)?;
     let erased = store.erase(&user).await?;
     respond(&Erased { id: user, deleted: true, events_deleted: erased }, memory)

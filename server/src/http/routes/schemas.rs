@@ -44,7 +44,8 @@ pub struct ItemList {
 #[derive(ToSchema)]
 #[schema(examples(json!({"user": "u-17", "item": "mug-1", "type": "purchase", "basket": "order-1042"})))]
 pub struct NewEvent {
-    user: Name,
+    /// It may be left out if there is a `basket`, as for a guest's order.
+    user: Option<Name>,
     /// An id or an alias, which the catalogue need not have yet.
     item: Name,
     /// By default now.

@@ -1,14 +1,23 @@
-//! Imports events: maps the columns to fields, reads the rows, and sorts them by user.
+//! Imports events. Each file is read into a table, whose names and values give its layout. Its rows
+//! then become events, which are sorted by user into a spool.
 
 mod cells;
 mod fields;
-mod mapping;
+mod former;
+mod layout;
 mod options;
+mod orders;
+mod parsed;
+mod parser;
 mod ratings;
 mod reader;
+mod report;
 mod sort;
+mod statuses;
+mod table;
 #[cfg(test)]
 mod tests;
+mod times;
 mod value;
 
 use std::path::Path;
@@ -28,6 +37,8 @@ use crate::catalog::{Catalog, Events};
 use crate::error::quoted;
 use crate::store::{DataDir, Database, blocking, sql};
 
+const PREVIEWED_EVENTS: usize = 5;
+
 impl EventImport {
     pub async fn run(
         mut self,
@@ -45,8 +56,8 @@ impl EventImport {
         if !dry_run {
             let stored =
                 spool::commit(database, dir, folder, SpoolKind::Events, &progress).await?.events;
-            (imported.added, imported.corrected, imported.erased) =
-                (stored.added, stored.corrected, stored.erased);
+            (imported.added, imported.corrected, imported.erased, imported.removed) =
+                (stored.added, stored.corrected, stored.erased, stored.removed);
             // Another machine may have applied a part, which `stored` does not count.
             let accounted = imported.expired + stored.added + stored.corrected + stored.erased;
             imported.duplicates = imported.rows.saturating_sub(accounted);
@@ -60,28 +71,39 @@ impl EventImport {
         folder: &Path,
         progress: &OnImportProgress,
     ) -> Result<ImportedEvents> {
-        let mut imported =
-            ImportedEvents { dry_run: self.files.dry_run, ..ImportedEvents::default() };
-        let mut sorter = EventSorter::create(folder)?;
         let context = ReadContext {
             files: &self.files,
-            is_header: &|names| self.fields.are_among(names),
+            is_header: &|names| layout::is_header(&self.fields, names),
             keeps_local_times: true,
             folder,
             progress,
         };
-        let runtime = Handle::current();
-        let stored: Option<String> =
-            runtime.block_on(sql("SELECT rating_scale FROM state").value(database))?;
-        let mut last_scale = stored.and_then(|scale| scale.parse().ok());
+        let (runtime, catalog) = (Handle::current(), Catalog::new(database));
+        let state = sql(
+            "SELECT rating_scale, items > 0, events > 0 OR EXISTS (SELECT 1 FROM departures) FROM state",
+        );
+        let (scale, has_items, has_past): (Option<String>, bool, bool) =
+            runtime.block_on(state.one(database))?;
+        let mut reader = EventReader {
+            import: self,
+            context: &context,
+            catalog: has_items.then_some(&catalog),
+            has_past,
+            last_scale: scale.and_then(|scale| scale.parse().ok()),
+            sorter: EventSorter::create(folder)?,
+            imported: ImportedEvents { dry_run: self.files.dry_run, ..ImportedEvents::default() },
+        };
         for file in &self.files.paths {
-            let mut reader = EventReader::new(self, file, folder, &mut sorter, &mut imported);
-            let read = context.rows(file, &mut |row| reader.take(row));
-            read.and_then(|()| reader.finish(&mut last_scale))
+            reader
+                .read(file)
                 .with_context(|| format!("nothing was imported: {}", file.display()))?;
         }
-        if imported.rows == 0 {
-            bail!("nothing was imported: every row is bad");
+        let EventReader { sorter, mut imported, last_scale, .. } = reader;
+        if imported.rows + imported.cancelled + imported.returned + imported.without_user == 0 {
+            match imported.without_item {
+                0 => bail!("nothing was imported: every row is bad"),
+                _ => bail!("nothing was imported: no row names an item; check --item-field"),
+            }
         }
         if self.fields.rating_scale.is_some() && !imported.fields.contains_key("rating") {
             bail!(
@@ -91,8 +113,11 @@ impl EventImport {
         }
         let mut sorted = sorter.finish()?;
         imported.ratings = sorted.count_ratings();
-        check_items(&mut sorted, &Catalog::new(database), &mut imported)?;
-        let (events, count) = (Events::new(database), imported.rows as usize);
+        if self.files.dry_run {
+            imported.preview = sorted.first_events(PREVIEWED_EVENTS)?;
+        }
+        check_items(&mut sorted, &catalog, &mut imported)?;
+        let (events, count) = (Events::new(database), sorted.count());
         let first_arrival = match self.files.dry_run {
             true => 0,
             false => runtime.block_on(events.reserve_arrivals(count))?,
@@ -116,12 +141,19 @@ fn check_items(
     let unknown = sorted.unknown_items(|names| runtime.block_on(catalog.known_among(names)))?;
     (imported.events_of_unknown_items, imported.unknown_items) = (unknown.events, unknown.items);
     let Some(theirs) = unknown.example.as_deref().map(quoted) else { return Ok(()) };
+    let events = imported.rows - imported.expired;
     match runtime.block_on(catalog.items_after(0, 1))?.first() {
-        Some(ours) if unknown.events == imported.rows - imported.expired => bail!(
+        Some(ours) if unknown.events == events => bail!(
             "nothing was imported: no event names an item of the catalogue. Theirs are like \
              {theirs}, the catalogue's like {}; check --item-field",
             quoted(&ours.id)
         ),
+        Some(ours) if unknown.events * 2 > events => imported.warnings.push(format!(
+            "only {} of {events} events name an item of the catalogue. The others' are like {theirs}, \
+             the catalogue's like {}, and count once it has them; check --item-field",
+            events - unknown.events,
+            quoted(&ours.id)
+        )),
         None if runtime.block_on(catalog.state())?.revision == 0 => imported.warnings.push(format!(
             "there is no catalogue, so the {} ids that these events name, such as {theirs}, are the \
              items until you import one",

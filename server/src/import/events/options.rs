@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::EventFields;
+use crate::catalog::Event;
 use crate::import::Files;
 
 #[derive(Clone, Default)]
@@ -22,13 +23,25 @@ pub struct ImportedEvents {
     pub added: u64,
     /// Rows that were stored already.
     pub duplicates: u64,
-    /// Rated rows that were stored with another weight, and now have the right one.
+    /// Rows that were stored otherwise, such as ratings with another weight, and now are right.
     pub corrected: u64,
     /// Rows from before their user was erased, which are not stored.
     pub erased: u64,
     /// Rows that are past the retention, which are not stored.
     pub expired: u64,
     pub skipped_rows: u64,
+    /// Those of the `rows` that have a basket and no user.
+    pub events_of_guests: u64,
+    /// Lines of cancelled orders. These and the next three are left out, and are not among the `rows`.
+    pub cancelled: u64,
+    /// Returns that have no value.
+    pub returned: u64,
+    /// Rows of guests that have no basket.
+    pub without_user: u64,
+    /// Lines of an order that name no item, and rows of a type that never does.
+    pub without_item: u64,
+    /// Events that an earlier import stored for rows that are now left out.
+    pub removed: u64,
     /// Events whose item the catalogue does not have, and how many such items they name.
     pub events_of_unknown_items: u64,
     pub unknown_items: u64,
@@ -38,6 +51,9 @@ pub struct ImportedEvents {
     pub ratings: Vec<ImportedRatings>,
     pub unused_columns: Vec<String>,
     pub warnings: Vec<String>,
+    /// The first events, in a dry run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub preview: Vec<Event>,
     pub dry_run: bool,
 }
 

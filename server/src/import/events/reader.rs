@@ -1,138 +1,130 @@
-//! Turns the rows of one file into events.
-//!
-//! A log that starts on 1/2/2026 shows only days later whether its day or its month comes first.
-//! Until then its rows wait in a file, so that they keep their order. The same goes for a price of 1,200.
+//! Reads the events of one file: into a table, and from that by its layout.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 
-use super::mapping::{ColumnMapping, ParsedRow};
+use super::former::FormerReader;
+use super::layout::{self, Layout};
+use super::orders::Orders;
+use super::parsed::{LeftOut, ParsedRow, Weighing};
+use super::parser::{Parsed, RowParser};
 use super::ratings::RatingCounts;
+use super::report::report_columns;
 use super::sort::EventSorter;
+use super::table::{RowForm, Table, TableRow, TableWriter};
 use super::{EventImport, ImportedEvents, RatingScale};
-use crate::catalog::Attributes;
+use crate::catalog::{Catalog, is_guest_key};
 use crate::error::quoted;
-use crate::import::formats::{Row, Typing};
-use crate::import::spelling::{Convention, Evidence, ambiguous_date};
+use crate::import::formats::{ReadContext, Row};
+
+/// Further rows of totals are left out without a word.
+const MOST_WARNINGS: usize = 100;
 
 pub struct EventReader<'a> {
-    import: &'a EventImport,
-    file: &'a Path,
-    folder: &'a Path,
-    sorter: &'a mut EventSorter,
-    imported: &'a mut ImportedEvents,
-    mapping: ColumnMapping<'a>,
-    order: Evidence,
-    waiting: Option<BufWriter<File>>,
-    ratings: RatingCounts,
+    pub import: &'a EventImport,
+    pub context: &'a ReadContext<'a>,
+    /// `None` if it has no items.
+    pub catalog: Option<&'a Catalog>,
+    /// Whether an earlier import may have stored these rows.
+    pub has_past: bool,
+    /// That of the last file that had ratings.
+    pub last_scale: Option<RatingScale>,
+    pub sorter: EventSorter,
+    pub imported: ImportedEvents,
 }
 
-impl<'a> EventReader<'a> {
-    pub fn new(
-        import: &'a EventImport,
-        file: &'a Path,
-        folder: &'a Path,
-        sorter: &'a mut EventSorter,
-        imported: &'a mut ImportedEvents,
-    ) -> Self {
-        let mapping = ColumnMapping::new(&import.fields);
-        let (order, waiting, ratings) = Default::default();
-        Self { import, file, folder, sorter, imported, mapping, order, waiting, ratings }
-    }
-
-    pub fn take(&mut self, Row { line, typing, values }: Row) -> Result<()> {
-        let values = match values {
-            Ok(values) => values,
-            Err(error) => return self.skip(line, &error),
-        };
-        self.mapping.learn(&values, typing).with_context(|| format!("line {line}"))?;
-        if self.date_order().is_none() {
-            self.mapping.observe_time(&values, line, &mut self.order);
+impl EventReader<'_> {
+    pub fn read(&mut self, file: &Path) -> Result<()> {
+        let (import, table) = (self.import, self.table_of(file)?);
+        let layout = Layout::choose(&table, import, self.catalog)?;
+        let mut parser = RowParser::new(&table, &layout, import);
+        let mut orders = Orders::find(&table, &layout, self.context.folder)?;
+        let former = self.has_past.then(|| FormerReader::new(&table, &layout, import));
+        let mut ratings = RatingCounts::default();
+        for (number, row) in (0..).zip(table.rows()) {
+            let as_written = row?;
+            if parser.is_totals(&as_written, number + 1 == table.count()) {
+                let warning = format!("line {} is left out as a row of totals", as_written.line);
+                let warnings = &mut self.imported.warnings;
+                warnings.extend((warnings.len() < MOST_WARNINGS).then_some(warning));
+                continue;
+            }
+            let mut completed = None;
+            if let Some(orders) = &mut orders {
+                orders.complete(number, completed.insert(as_written.clone()))?;
+            }
+            match parser.parse(completed.as_ref().unwrap_or(&as_written)) {
+                Ok(Parsed::NoEvent) => self.imported.without_item += 1,
+                Ok(Parsed::Events(events)) => {
+                    // Format 1 stored one event for a row.
+                    let mut former = former.as_ref();
+                    for event in events {
+                        self.push(event, &as_written, former.take(), &mut ratings)?;
+                    }
+                }
+                Err(error) => self.skip(file, as_written.line, &error)?,
+            }
         }
-        self.mapping.value.observe(&values, line);
-        let lacks_decimal =
-            self.import.files.decimal.is_none() && self.mapping.value.is_undecided();
-        if !lacks_decimal && (self.date_order().is_some() || self.order.ambiguous().is_none()) {
-            self.push_waiting()?;
-            return self.push(line, values, typing == Typing::ExportedEvent);
-        }
-        let waiting = match &mut self.waiting {
-            Some(waiting) => waiting,
-            none => none.insert(BufWriter::new(tempfile::tempfile_in(self.folder)?)),
-        };
-        Ok(writeln!(waiting, "{}", serde_json::to_string(&(line, values))?)?)
-    }
-
-    /// `last_scale` is that of the last file that had ratings, which this one may become.
-    pub fn finish(mut self, last_scale: &mut Option<RatingScale>) -> Result<()> {
-        if let Some((line, cell)) =
-            self.order.ambiguous().filter(|_| self.waiting.is_some() && self.date_order().is_none())
-        {
-            bail!("line {line}: {}", ambiguous_date(cell));
-        }
-        self.push_waiting()?;
-        self.mapping.report(self.imported)?;
-        let scale = self.rating_scale(*last_scale)?;
-        *last_scale = scale.or(*last_scale);
+        report_columns(&table, &layout, &parser, &mut self.imported)?;
+        let scale = self.rating_scale(&layout, &ratings)?;
+        self.last_scale = scale.or(self.last_scale);
         self.sorter.end_file(scale);
         Ok(())
     }
 
-    fn rating_scale(&self, last: Option<RatingScale>) -> Result<Option<RatingScale>> {
-        match (self.mapping.rating_column(), self.import.fields.rating_scale) {
+    fn table_of(&mut self, file: &Path) -> Result<Table> {
+        let (fields, context) = (&self.import.fields, self.context);
+        let mut table = TableWriter::create(context.folder)?;
+        context.rows(file, &mut |Row { line, typing, values }| match values {
+            Ok(values) => table.push(line, typing, values, |name| layout::is_wanted(fields, name)),
+            Err(error) => self.skip(file, line, &error),
+        })?;
+        table.finish()
+    }
+
+    fn push(
+        &mut self,
+        parsed: ParsedRow,
+        row: &TableRow,
+        former: Option<&FormerReader>,
+        ratings: &mut RatingCounts,
+    ) -> Result<()> {
+        let (imported, event) = (&mut self.imported, &parsed.event);
+        *match parsed.left_out {
+            None => &mut imported.rows,
+            Some(LeftOut::Cancelled) => &mut imported.cancelled,
+            Some(LeftOut::Returned) => &mut imported.returned,
+            Some(LeftOut::Anonymous) => &mut imported.without_user,
+        } += 1;
+        let is_kept = parsed.left_out.is_none();
+        if let (Weighing::Rating(rating), true) = (parsed.weighing, is_kept) {
+            ratings.add(rating);
+        }
+        if event.time.zip(self.import.kept_from).is_some_and(|(time, from)| time < from) {
+            imported.expired += u64::from(is_kept);
+            return Ok(());
+        }
+        imported.events_of_guests += u64::from(is_kept && is_guest_key(&event.user));
+        let former = former.and_then(|former| former.identity(row, event));
+        self.sorter.push(&parsed, former, row.form == RowForm::Exported)
+    }
+
+    fn rating_scale(&self, layout: &Layout, ratings: &RatingCounts) -> Result<Option<RatingScale>> {
+        match (layout.weights.used_rating(), self.import.fields.rating_scale) {
             (None, _) => Ok(None),
             (Some(_), Some(given)) => Ok(Some(given)),
-            (Some(column), None) => self.ratings.scale_after(last).map_err(|doubt| {
+            (Some(column), None) => ratings.scale_after(self.last_scale).map_err(|doubt| {
                 anyhow!(
                     "the scale of the ratings in {} is unclear: {doubt}. Give it as in \
                      --rating-scale 1-5, or ignore them with --rating-field none",
-                    quoted(column)
+                    quoted(&column.name.text)
                 )
             }),
         }
     }
 
-    fn date_order(&self) -> Option<Convention> {
-        self.import.files.date_order.or(self.order.convention())
-    }
-
-    fn push_waiting(&mut self) -> Result<()> {
-        let Some(waiting) = self.waiting.take() else { return Ok(()) };
-        let mut file = waiting.into_inner()?;
-        file.rewind()?;
-        BufReader::new(file).lines().try_for_each(|json| {
-            let (line, values) = serde_json::from_str(&json?)?;
-            self.push(line, values, false)
-        })
-    }
-
-    fn push(&mut self, line: u64, values: Attributes, is_exported: bool) -> Result<()> {
-        let row = match self.parse(values) {
-            Ok(row) => row,
-            Err(error) => return self.skip(line, &error),
-        };
-        self.imported.rows += 1;
-        row.rating.into_iter().for_each(|rating| self.ratings.add(rating));
-        if row.event.time.zip(self.import.kept_from).is_some_and(|(time, from)| time < from) {
-            self.imported.expired += 1;
-            return Ok(());
-        }
-        self.sorter.push(&row, is_exported)
-    }
-
-    fn parse(&mut self, values: Attributes) -> Result<ParsedRow> {
-        let order = self.date_order();
-        let row = self.mapping.parse(values, order, self.import.files.decimal)?;
-        if let Some((scale, rating)) = self.import.fields.rating_scale.zip(row.rating) {
-            scale.check(rating)?;
-        }
-        Ok(row)
-    }
-
-    fn skip(&mut self, line: u64, error: &anyhow::Error) -> Result<()> {
-        self.import.files.skip(self.file, line, error).map(|()| self.imported.skipped_rows += 1)
+    fn skip(&mut self, file: &Path, line: u64, error: &anyhow::Error) -> Result<()> {
+        self.import.files.skip(file, line, error).map(|()| self.imported.skipped_rows += 1)
     }
 }

@@ -62,7 +62,7 @@ fn row(line: u64, json: Result<&str>) -> Row {
 
 fn is_exported_event(json: &str, object: &Attributes) -> bool {
     let exported = || serde_json::to_string(&Event::from_object(object).ok()?).ok();
-    json.starts_with("{\"user\":\"")
+    ["{\"user\":\"", "{\"item\":\""].iter().any(|start| json.starts_with(start))
         && object.contains_key("basket")
         && exported().is_some_and(|exported| exported == json)
 }

@@ -12,7 +12,8 @@ use crate::error::quoted;
 use crate::import::Files;
 use crate::import::formats::Typing;
 use crate::import::spelling::{
-    self, Convention, Evidence, amount, date, date_in_digits, without_apostrophe, without_formula,
+    self, Convention, DateOrder, Evidence, Readings, amount, date, date_in_digits, with_full_year,
+    without_apostrophe, without_formula,
 };
 
 const LIST_NAMES: [&str; 7] =
@@ -42,6 +43,7 @@ struct FileColumn {
     kind: Option<ColumnKind>,
     is_price: bool,
     is_date: bool,
+    has_year_first: bool,
     /// Without placeholders, and how many of them can be of each type.
     cells: u64,
     amounts: u64,
@@ -66,9 +68,14 @@ pub struct FileColumns {
     by_name: BTreeMap<String, FileColumn>,
     /// The first line in the form of an export that has a price as text, and that attribute.
     exact_price: Option<(u64, String)>,
+    has_year_first: bool,
 }
 
 impl FileColumns {
+    pub fn new(files: &Files) -> Self {
+        Self { has_year_first: files.date_order == Some(DateOrder::YearFirst), ..Self::default() }
+    }
+
     pub fn observe(&mut self, values: &Attributes, typing: Typing, line: u64) {
         if typing == Typing::ExportedItem && self.exact_price.is_none() {
             let mut amounts =
@@ -79,7 +86,9 @@ impl FileColumns {
         }
         for (name, value) in values.iter().filter(|(name, _)| may_convert(name, typing)) {
             if !self.by_name.contains_key(name) && self.by_name.len() < MAX_ITEM_VALUES {
-                self.by_name.insert(name.clone(), FileColumn::new(name));
+                let has_year_first = self.has_year_first;
+                self.by_name
+                    .insert(name.clone(), FileColumn { has_year_first, ..FileColumn::new(name) });
             }
             if let Some(column) = self.by_name.get_mut(name) {
                 let cells = crate::catalog::item::elements(value).iter().filter_map(Value::as_str);
@@ -204,15 +213,18 @@ impl FileColumn {
             }
             None => _ = self.odd_cell.get_or_insert_with(example),
         }
-        if let Some(readings) =
-            (self.dates == self.cells).then(|| date(cell, self.is_date)).flatten()
-        {
+        if let Some(readings) = (self.dates == self.cells).then(|| self.date(cell)).flatten() {
             self.dates += 1;
             self.order.observe(&readings, line, cell);
         }
         self.booleans += u64::from(boolean(cell).is_some());
         self.digit_dates += u64::from(self.is_date && date_in_digits(cell, true).is_some());
         self.cells += 1;
+    }
+
+    fn date(&self, cell: &str) -> Option<Readings<String>> {
+        let in_full = (self.is_date && self.has_year_first).then(|| with_full_year(cell)).flatten();
+        date(in_full.as_deref().unwrap_or(cell), self.is_date)
     }
 
     fn kind_of_cells(&self) -> ColumnKind {
@@ -239,9 +251,12 @@ impl FileColumn {
             Some(ColumnKind::Number) => {
                 (files.decimal, &self.marks, marks, spelling::ambiguous_amount)
             }
-            Some(ColumnKind::Date) => {
-                (files.date_order, &self.order, order, spelling::ambiguous_date)
-            }
+            Some(ColumnKind::Date) => (
+                files.date_order.and_then(DateOrder::convention),
+                &self.order,
+                order,
+                spelling::ambiguous_date,
+            ),
             _ => return Ok(()),
         };
         self.convention =
@@ -296,9 +311,7 @@ impl FileColumn {
             ColumnKind::Number => {
                 amount(cell)?.readings.preferring(self.convention).map(Value::from)
             }
-            ColumnKind::Date => {
-                date(cell, self.is_date)?.preferring(self.convention).map(Value::from)
-            }
+            ColumnKind::Date => self.date(cell)?.preferring(self.convention).map(Value::from),
             ColumnKind::List => Some(split(cell).into()),
             _ if typing != Typing::Cells => None,
             ColumnKind::Boolean => boolean(cell).map(Value::from),

@@ -57,7 +57,7 @@ pub fn read(
         import,
         ids: StringsWriter::create(&folder.join("ids"))?,
         rows: StringsWriter::create(&folder.join("rows"))?,
-        columns: FileColumns::default(),
+        columns: FileColumns::new(&import.files),
         imported: ImportedItems { dry_run: import.files.dry_run, ..ImportedItems::default() },
     };
     let is_header = |names: &[&str]| match &import.id_field {

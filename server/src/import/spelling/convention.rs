@@ -7,6 +7,14 @@ pub enum Convention {
     CommaOrMonth,
 }
 
+/// What comes first in a date of three short numbers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum DateOrder {
+    DayFirst,
+    MonthFirst,
+    YearFirst,
+}
+
 /// What a cell means under each convention. It has at least one meaning.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Readings<T>(pub(super) [Option<T>; 2]);
@@ -20,7 +28,45 @@ pub struct Evidence {
     ambiguous: Option<(u64, String)>,
 }
 
+impl DateOrder {
+    pub fn convention(self) -> Option<Convention> {
+        match self {
+            Self::DayFirst => Some(Convention::PointOrDay),
+            Self::MonthFirst => Some(Convention::CommaOrMonth),
+            Self::YearFirst => None,
+        }
+    }
+}
+
+impl From<Convention> for DateOrder {
+    fn from(convention: Convention) -> Self {
+        if convention == Convention::PointOrDay { Self::DayFirst } else { Self::MonthFirst }
+    }
+}
+
+impl std::str::FromStr for DateOrder {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        match &*name.to_ascii_lowercase() {
+            "dmy" => Ok(Self::DayFirst),
+            "mdy" => Ok(Self::MonthFirst),
+            "ymd" => Ok(Self::YearFirst),
+            _ => Err("expected dmy, mdy or ymd"),
+        }
+    }
+}
+
 impl<T: PartialEq> Readings<T> {
+    /// The convention, if the cell fits only one.
+    pub fn only(&self) -> Option<Convention> {
+        match &self.0 {
+            [Some(_), None] => Some(Convention::PointOrDay),
+            [None, Some(_)] => Some(Convention::CommaOrMonth),
+            _ => None,
+        }
+    }
+
     pub(super) fn new(readings: [Option<T>; 2]) -> Option<Self> {
         readings.iter().any(Option::is_some).then_some(Self(readings))
     }

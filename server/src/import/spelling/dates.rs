@@ -75,6 +75,21 @@ pub fn date(cell: &str, is_known: bool) -> Option<Readings<String>> {
     })
 }
 
+/// `26/01/31 9:30` or `260131` as `2026/01/31`, if that is a date.
+pub fn with_full_year(cell: &str) -> Option<String> {
+    let year = cell.get(..2).filter(|year| !year.starts_with('+'))?.parse::<u32>().ok()?;
+    let year = year + if year < PIVOT { 2000 } else { 1900 };
+    let rest = &cell[2..];
+    let in_full = match rest.as_bytes() {
+        [_, _, _, _] if rest.bytes().all(|byte| byte.is_ascii_digit()) => {
+            format!("{year}-{}-{}", &rest[..2], &rest[2..])
+        }
+        [b'/' | b'-' | b'.', b'0'..=b'9', ..] => format!("{year}{rest}"),
+        _ => return None,
+    };
+    date(&in_full, false).map(|_| in_full)
+}
+
 /// 20260131, with or without 0930 or 093000 after it. If the cell `is_known` to be a date, also a
 /// spreadsheet's count of days. As Unix times, these would lie in the 1970s or centuries ahead.
 pub fn date_in_digits(cell: &str, is_known: bool) -> Option<Timestamp> {
@@ -98,7 +113,7 @@ fn named(names: &[&str], part: &str) -> Option<u32> {
 }
 
 /// Such as `9:30 PM` or `09:30:00 -0500`, as `T21:30:00` or `T09:30:00-0500`.
-fn clock_time(text: &str) -> Option<String> {
+pub fn clock_time(text: &str) -> Option<String> {
     let (digits, rest) = text.split_at(
         text.find(|c: char| !c.is_ascii_digit() && c != ':' && c != '.').unwrap_or(text.len()),
     );

@@ -7,8 +7,8 @@ mod dates;
 mod ids;
 
 pub use amounts::{Amount, amount};
-pub use convention::{Convention, Evidence};
-pub use dates::{date, date_in_digits};
+pub use convention::{Convention, DateOrder, Evidence, Readings};
+pub use dates::{clock_time, date, date_in_digits, with_full_year};
 pub use ids::{IdColumn, whole_number, without_formula, without_fraction};
 
 use crate::error::quoted;

@@ -5,7 +5,10 @@ use std::io::{self, Write};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{Event, EventPosition, EventRow, ImportedEvent, MAX_WEIGHT, RatedRow};
+use crate::catalog::{
+    Event, EventPosition, EventRow, FormerIdentity, ImportedEvent, MAX_WEIGHT, RatedRow, Void,
+    guest_key,
+};
 
 /// Starts a line that has the user and the basket of the line before it.
 pub(super) const SAME_BASKET: &str = " ";
@@ -30,6 +33,10 @@ pub struct EventDetails {
     pub may_be_live: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rating: Option<Rating>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub former: Option<FormerIdentity>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub void: Option<Void>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,18 +63,36 @@ impl EventLine<'_> {
 
 pub(super) fn parse(line: &str) -> Result<ImportedEvent> {
     let ParsedLine(moment, arrival, occurrence, event, details) = serde_json::from_str(line)?;
+    let event = with_guest_key(event);
     let is_live = (!details.may_be_live).then_some(false);
     let mut row =
         EventRow { occurrence, ..EventRow::new(event, EventPosition { moment, arrival }, is_live) };
     let rated = details.rating.map(|rating| {
         let own = row.event.weight;
-        row.event.weight = rating.weight.map(|weight| times_own(weight, own)).or(own);
+        row.event.weight = weighted(rating.weight, own);
         row.digest = row.event.digest_with(None);
         let other_weights = [Some(rating.value), own, row.event.weight].into_iter().flatten();
         RatedRow { other_weights: other_weights.collect(), occurrence: rating.occurrence }
     });
     row.has_local_time = details.has_local_time;
-    Ok(ImportedEvent { row, rated })
+    Ok(ImportedEvent { row, rated, former: details.former, void: details.void })
+}
+
+/// Reads back what an event was written as.
+pub fn event_from(json: &str) -> Result<Event> {
+    Ok(with_guest_key(serde_json::from_str(json)?))
+}
+
+/// The weight of an event whose rating, if it has one, weighs `rated`.
+pub fn weighted(rated: Option<f64>, own: Option<f64>) -> Option<f64> {
+    rated.map(|weight| times_own(weight, own)).or(own)
+}
+
+fn with_guest_key(mut event: Event) -> Event {
+    if let Some(basket) = event.basket.as_ref().filter(|_| event.user.is_empty()) {
+        event.user = guest_key(basket);
+    }
+    event
 }
 
 /// If either is a dislike, so is the product. A rated item was seen, so it is no impression.

@@ -9,4 +9,4 @@ mod store;
 
 pub use apply::{SPOOL, commit, finish_interrupted, is_under_way, lock_imports};
 pub use batch::SpoolKind;
-pub use event_line::{EventDetails, EventLine, Rating};
+pub use event_line::{EventDetails, EventLine, Rating, event_from, weighted};

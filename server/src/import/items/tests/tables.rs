@@ -129,6 +129,9 @@ fn the_habits_of_other_programs_are_read_as_they_were_meant() {
     let files = Files { decimal: Some(Convention::CommaOrMonth), ..Files::default() };
     let (items, _) = read(file("shop.xlsx"), Import { files, ..Import::default() }).unwrap();
     assert_eq!(items[0]["price"], 19.99);
+    let files = Files { date_order: "ymd".parse().ok(), ..Files::default() };
+    let (items, _) = read("id,date\n1,26/01/31", Import { files, ..Import::default() }).unwrap();
+    assert_eq!(items[0]["date"], "2026-01-31");
     for content in [
         "id,text\n1,\"Sizes\nSKU | Size | Width | Depth\nlid, base, handle, screws\"\n2,b\n",
         "id,text\n1,a\n\u{feff}id,text\n2,b\n",

@@ -3,45 +3,31 @@
 //! The table's key starts with the user. In that order each of its pages is written once, and not
 //! once for every event.
 
-use std::collections::{HashMap, HashSet};
-use std::io::{BufWriter, Write};
+mod key;
+
+use std::collections::HashSet;
+use std::io::BufWriter;
 use std::path::Path;
 
 use anyhow::Result;
-use bytemuck::{Pod, Zeroable};
 use fs_err::File;
 use nextup_index::mapped::MappedMut;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use self::key::{CANCELLED, NEVER_COUNTED, SortKey, write_history};
 use super::RatingScale;
-use super::mapping::ParsedRow;
 use super::options::ImportedRatings;
-use crate::catalog::{EARLIEST, Event, EventPosition};
-use crate::import::spool::{EventDetails, EventLine, Rating};
+use super::parsed::{LeftOut, ParsedRow, Weighing};
+use crate::catalog::{EARLIEST, Event, FormerIdentity, is_guest_key};
+use crate::import::spool::{event_from, weighted};
 use crate::import::{OnImportProgress, Phase};
 use crate::store::{ArrayWriter, Strings, StringsWriter};
 
 const NAMES_PER_QUERY: usize = 250;
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct SortKey {
-    /// The start of the user's id, which sorts as the id does, and a hash of all of it.
-    user: [u64; 3],
-    item: u64,
-    digest: i64,
-    moment: i64,
-    /// NaN if there is none.
-    rating: f64,
-    file: u32,
-    row: u32,
-    /// A hash, or 0 if there is none.
-    basket: u32,
-    has_local_time: u16,
-    is_exported: u16,
-}
+const ROWS_PER_REPORT: u64 = 10_000;
 
 pub struct EventSorter {
+    /// Each as JSON, and on a second line its former identity if it has one.
     events: StringsWriter,
     keys: ArrayWriter<SortKey>,
     /// For each file so far.
@@ -67,21 +53,52 @@ impl EventSorter {
         Ok(Self { events, keys: ArrayWriter::create(&folder.join("keys"))?, scales: Vec::new() })
     }
 
-    pub fn push(&mut self, row: &ParsedRow, is_exported: bool) -> Result<()> {
+    pub fn push(
+        &mut self,
+        row: &ParsedRow,
+        former: Option<FormerIdentity>,
+        is_exported: bool,
+    ) -> Result<()> {
         let (event, user) = (&row.event, row.event.user.as_bytes());
         let word = |at: usize| {
             u64::from_be_bytes(std::array::from_fn(|n| *user.get(at + n).unwrap_or(&0)))
         };
-        self.events.push(&serde_json::to_string(event)?)?;
+        let digest = event.digest_with(event.weight.filter(|_| row.weighing == Weighing::Nothing));
+        let void = row
+            .left_out
+            .map_or(0, |why| if why == LeftOut::Cancelled { CANCELLED } else { NEVER_COUNTED });
+        let former = former.filter(|former| {
+            (&former.user, former.digest) != (&event.user, digest) || void == NEVER_COUNTED
+        });
+        if void == NEVER_COUNTED && former.is_none() {
+            return Ok(());
+        }
+        let mut text = serde_json::to_string(event)?;
+        if let Some(former) = &former {
+            text = format!("{text}\n{}", serde_json::to_string(former)?);
+        }
+        self.events.push(&text)?;
+        let (former_user, former_digest) = former
+            .as_ref()
+            .map_or((user, digest), |former| (former.user.as_bytes(), former.digest));
         self.keys.push(SortKey {
             user: [word(0), word(8), xxh3_64(user)],
             item: xxh3_64(event.item.as_bytes()),
-            digest: event.digest_with(event.weight.filter(|_| row.rating.is_none())),
+            digest,
             moment: event.time.map_or(EARLIEST, |time| time.as_millisecond()),
-            rating: row.rating.unwrap_or(f64::NAN),
+            rating: match row.weighing {
+                Weighing::Nothing => f64::NAN,
+                Weighing::Rating(number) | Weighing::Implied(number) => number,
+            },
+            former: xxh3_64_with_seed(former_user, former_digest.cast_unsigned()),
+            former_occurrence: 0,
             file: self.scales.len() as u32,
             row: self.keys.written() as u32,
             basket: event.basket.as_ref().map_or(0, |name| xxh3_64(name.as_bytes()) as u32 | 1),
+            void,
+            has_former: former.is_some().into(),
+            is_implied: matches!(row.weighing, Weighing::Implied(_)).into(),
+            is_guest: is_guest_key(&event.user).into(),
             has_local_time: row.has_local_time.into(),
             is_exported: is_exported.into(),
         })
@@ -99,22 +116,36 @@ impl EventSorter {
 }
 
 impl SortedEvents {
+    /// With the rows that are left out, but may have been stored.
+    pub fn count(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// It must come before the rows are sorted.
+    pub fn first_events(&self, count: usize) -> Result<Vec<Event>> {
+        let event = |key: &SortKey| {
+            let mut event = event_from(key.texts(&self.events).0)?;
+            event.weight = weighted(key.weight(&self.scales), event.weight);
+            Ok(event)
+        };
+        self.keys.iter().filter(|key| key.is_event()).take(count).map(event).collect()
+    }
+
     /// `known_among` is asked about each item once.
     pub fn unknown_items(
         &mut self,
         known_among: impl Fn(&[String]) -> Result<HashSet<String>>,
     ) -> Result<UnknownItems> {
-        self.keys.sort_unstable_by_key(|key| key.item);
+        self.keys.sort_unstable_by_key(|key| (key.void, key.item));
+        let keys = &self.keys[..self.keys.partition_point(SortKey::is_event)];
         let (mut unknown, mut runs) =
-            (UnknownItems::default(), self.keys.chunk_by(|a, b| a.item == b.item));
+            (UnknownItems::default(), keys.chunk_by(|a, b| a.item == b.item));
         loop {
             let some = Vec::from_iter(runs.by_ref().take(NAMES_PER_QUERY));
             if some.is_empty() {
                 return Ok(unknown);
             }
-            let name = |run: &&[SortKey]| {
-                Ok(serde_json::from_str::<Event>(self.events.get(run[0].row))?.item)
-            };
+            let name = |run: &&[SortKey]| Ok(event_from(run[0].texts(&self.events).0)?.item);
             let names: Vec<String> = some.iter().map(name).collect::<Result<_>>()?;
             let known = known_among(&names)?;
             for (name, run) in names.into_iter().zip(some).filter(|(name, _)| !known.contains(name))
@@ -129,7 +160,7 @@ impl SortedEvents {
     pub fn count_ratings(&self) -> Vec<ImportedRatings> {
         let mut counts = Vec::<(RatingScale, [u64; 2])>::new();
         for key in self.keys.iter() {
-            let Some(scale) = self.scales[key.file as usize] else { continue };
+            let Some(scale) = key.scale(&self.scales) else { continue };
             let Some(weight) = scale.weight(key.rating) else { continue };
             let at = counts.iter().position(|(known, _)| *known == scale).unwrap_or_else(|| {
                 counts.push((scale, [0, 0]));
@@ -154,6 +185,7 @@ impl SortedEvents {
     ) -> Result<u64> {
         let (total, mut done, mut users) = (self.keys.len() as u64, 0, 0);
         let mut spool = BufWriter::new(File::create_new(path)?);
+        self.number_formers();
         self.keys.sort_unstable_by_key(|key| (key.user, key.row));
         for history in self.keys.chunk_by_mut(|a, b| a.user == b.user) {
             // A row with no time stays behind the one before it.
@@ -162,52 +194,31 @@ impl SortedEvents {
                     history[at].moment = history[at - 1].moment;
                 }
             }
-            history.sort_unstable_by_key(|key| (key.basket, key.digest, key.row));
+            history
+                .sort_unstable_by_key(|key| (key.basket, key.digest, key.file, key.void, key.row));
             write_history(&mut spool, history, &self.events, &self.scales, first_arrival)?;
-            (done, users) = (done + history.len() as u64, users + 1);
-            if users % 1024 == 0 {
+            users += u64::from(history.iter().any(|key| key.is_event() && key.is_guest == 0));
+            let before = done;
+            done += history.len() as u64;
+            if before / ROWS_PER_REPORT < done / ROWS_PER_REPORT {
                 progress(Phase::Merging, done, Some(total));
             }
         }
         spool.into_inner()?.sync_all()?;
         Ok(users)
     }
-}
 
-fn write_history(
-    spool: &mut impl Write,
-    history: &[SortKey],
-    events: &Strings,
-    scales: &[Option<RatingScale>],
-    first_arrival: i64,
-) -> Result<()> {
-    let mut last_basket = 0;
-    for identical in history.chunk_by(|a, b| (a.digest, a.file) == (b.digest, b.file)) {
-        let mut by_rating = HashMap::<u64, i64>::new();
-        for (occurrence, key) in (0..).zip(identical) {
-            let rating = (!key.rating.is_nan()).then(|| {
-                let earlier = by_rating.entry(key.rating.to_bits()).or_default();
-                let weight = scales[key.file as usize].and_then(|scale| scale.weight(key.rating));
-                Rating {
-                    value: key.rating,
-                    weight,
-                    occurrence: std::mem::replace(earlier, *earlier + 1),
-                }
-            });
-            let (has_local_time, may_be_live) = (key.has_local_time != 0, key.is_exported != 0);
-            let line = EventLine {
-                place: EventPosition {
-                    moment: key.moment,
-                    arrival: first_arrival + i64::from(key.row),
-                },
-                occurrence,
-                event: events.get(key.row),
-                details: EventDetails { has_local_time, may_be_live, rating },
-                continues_basket: key.basket != 0 && key.basket == last_basket,
-            };
-            line.write(spool)?;
-            last_basket = key.basket;
+    /// Numbers the rows that were identical to format 1. Those that are read as before come first,
+    /// as they do among the rows that are identical now.
+    fn number_formers(&mut self) {
+        if self.keys.iter().any(|key| key.has_former != 0) {
+            self.keys.sort_unstable_by_key(|key| (key.former, key.file, key.has_former, key.row));
+            for identical in self.keys.chunk_by_mut(|a, b| (a.former, a.file) == (b.former, b.file))
+            {
+                (0..)
+                    .zip(identical)
+                    .for_each(|(occurrence, key)| key.former_occurrence = occurrence);
+            }
         }
     }
-    Ok(())
 }

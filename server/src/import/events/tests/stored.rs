@@ -1,80 +1,13 @@
-//! Imports into SQLite, against what is stored already: tombstones, ratings and live events.
-
-use std::sync::Arc;
+//! Imports against what is stored already: tombstones, ratings and live events.
 
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Value, json};
-use tempfile::TempDir;
 
 use super::*;
-use crate::catalog::{Added, Event, EventWeights, Item};
-use crate::import::Files;
-use crate::store::sql;
 
 const ORDERS: &str = "user,item,time,type,basket\n";
 const RATINGS: &str =
     "user,item,stars,time\nann,a,5,100\nann,b,1,200\nann,c,,300\nann,d,2,\nann,d,4,\n";
 const RATED: [Option<f64>; 5] = [Some(1.5), Some(-1.0), None, Some(-0.5), Some(1.0)];
-
-struct Store {
-    database: Database,
-    events: Events,
-    dir: DataDir,
-    folder: TempDir,
-}
-
-impl Store {
-    async fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        let dir = DataDir::new(&folder.path().join("data")).unwrap();
-        let database = Database::open(&dir).await.unwrap();
-        Self { events: Events::new(&database), database, dir, folder }
-    }
-
-    async fn try_import(&self, files: &[&[u8]], fields: EventFields) -> Result<ImportedEvents> {
-        let write = |(number, content): (usize, &&[u8])| {
-            let path = self.folder.path().join(number.to_string());
-            std::fs::write(&path, content).map(|()| path).unwrap()
-        };
-        let paths = files.iter().enumerate().map(write).collect();
-        let files = Files { paths, memory_bytes: 1 << 20, ..Files::default() };
-        let import = EventImport { files, fields, kept_from: None };
-        import.run(&self.database, &self.dir, Arc::new(|_, _, _| ())).await
-    }
-
-    async fn import_with(&self, content: &str, fields: EventFields) -> ImportedEvents {
-        self.try_import(&[content.as_bytes()], fields).await.unwrap()
-    }
-
-    async fn import(&self, content: &str) -> ImportedEvents {
-        self.import_with(content, EventFields::default()).await
-    }
-
-    async fn send(&self, events: Value) -> Added {
-        let event = |fields: &Value| Event::from_object(fields.as_object().unwrap()).unwrap();
-        let events = events.as_array().unwrap().iter().map(event).collect();
-        self.events.add(events, &EventWeights::default()).await.unwrap()
-    }
-
-    async fn stored<T>(&self, part: impl Fn(Event) -> T) -> Vec<T> {
-        let stored = self.events.after(None).await.unwrap();
-        let counted = Catalog::new(&self.database).state().await.unwrap().events;
-        assert_eq!(counted, stored.len() as i64);
-        stored.into_iter().map(|stored| part(stored.event)).collect()
-    }
-
-    async fn owners(&self) -> Vec<String> {
-        self.stored(|event| format!("{} {}", event.user, event.item)).await
-    }
-
-    async fn weights(&self) -> Vec<Option<f64>> {
-        self.stored(|event| event.weight).await
-    }
-
-    async fn export(&self) -> String {
-        self.stored(|event| serde_json::to_string(&event).unwrap()).await.join("\n")
-    }
-}
 
 fn in_hours(hours: i64) -> Timestamp {
     Timestamp::now() + SignedDuration::from_hours(hours)
@@ -89,7 +22,7 @@ fn bought(user: &str, item: &str) -> Value {
 }
 
 fn weight_field(name: &str) -> EventFields {
-    EventFields { weight: Some(name.into()), ..EventFields::default() }
+    EventFields { weight: OptionalField::Named(name.into()), ..EventFields::default() }
 }
 
 fn scale(scale: &str) -> EventFields {

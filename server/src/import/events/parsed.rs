@@ -1,0 +1,65 @@
+//! An event as a file gives it, and what its type, label and quantity say about it.
+
+use super::layout::kinds::Meaning;
+use crate::catalog::Event;
+
+pub struct ParsedRow {
+    pub event: Event,
+    pub has_local_time: bool,
+    pub weighing: Weighing,
+    pub left_out: Option<LeftOut>,
+}
+
+/// What gives a row its weight, and is no part of its identity.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Weighing {
+    Nothing,
+    Rating(f64),
+    /// By its type, its label, or its being a refund.
+    Implied(f64),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum LeftOut {
+    Cancelled,
+    Returned,
+    /// It is a guest's, and has no basket.
+    Anonymous,
+}
+
+impl ParsedRow {
+    /// `meaning` is that of its type. A label of false says that the item was shown and not clicked.
+    pub fn interpret(
+        &mut self,
+        meaning: Option<Meaning>,
+        label: Option<bool>,
+        quantity: Option<f64>,
+    ) {
+        let event = &mut self.event;
+        let is_liked = event.weight.is_none_or(|weight| weight > 0.0);
+        let mut implied = match (meaning, label) {
+            (Some(Meaning::Dislike), _) if is_liked => Some(-1.0),
+            (Some(Meaning::Impression), None) | (_, Some(false)) if event.weight.is_none() => {
+                Some(0.0)
+            }
+            _ => None,
+        };
+        if meaning == Some(Meaning::Cancellation) {
+            self.left_out = Some(LeftOut::Returned);
+        } else if is_liked && meaning.is_none_or(|meaning| meaning == Meaning::Purchase) {
+            let is_returned = quantity.is_some_and(|quantity| quantity < 0.0);
+            event.value = event.value.map(|value| if is_returned { -value.abs() } else { value });
+            if event.value.is_some_and(|value| value < 0.0) {
+                // It is kept for its money alone.
+                implied = Some(0.0);
+            } else if is_returned {
+                self.left_out = Some(LeftOut::Returned);
+            } else if quantity == Some(0.0) && event.basket.is_some() {
+                self.left_out = Some(LeftOut::Cancelled);
+            }
+        }
+        if let (Some(weight), Weighing::Nothing) = (implied, self.weighing) {
+            self.weighing = Weighing::Implied(weight);
+        }
+    }
+}

@@ -1,0 +1,237 @@
+//! Turns a row of a table into events, by the table's layout.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::EventImport;
+use super::cells::{flag_in, rating_in, weight_in};
+use super::layout::Layout;
+use super::layout::kinds::Meaning;
+use super::layout::users::RowUser;
+use super::parsed::{LeftOut, ParsedRow, Weighing};
+use super::table::{Column, RowForm, Table, TableRow, names_totals};
+use super::value::{Line, ValueColumns};
+use crate::catalog::{Event, value_from};
+
+/// A file with more types than this has no real ones.
+const MOST_TYPES: usize = 1000;
+
+pub struct RowParser<'a> {
+    table: &'a Table,
+    layout: &'a Layout<'a>,
+    import: &'a EventImport,
+    /// One for each column of items.
+    pub values: Vec<ValueColumns<'a>>,
+    /// Of the columns that not every row needs, those that a row has needed.
+    pub needed: BTreeSet<usize>,
+    meanings: HashMap<String, Meaning>,
+    /// The types of the rows that have an item and whose it is, once a row has lacked either.
+    whole_types: Option<BTreeSet<Option<String>>>,
+}
+
+pub enum Parsed {
+    Events(Vec<ParsedRow>),
+    /// It is not meant to be about a user and an item, as the start of a session is not.
+    NoEvent,
+}
+
+impl<'a> RowParser<'a> {
+    pub fn new(table: &'a Table, layout: &'a Layout<'a>, import: &'a EventImport) -> Self {
+        let values = layout
+            .items
+            .iter()
+            .map(|item| ValueColumns::new(table, item.column, &layout.rest, import));
+        let (needed, meanings, whole_types) = Default::default();
+        Self { table, layout, import, values: values.collect(), needed, meanings, whole_types }
+    }
+
+    /// It must come before an order's cells are filled in.
+    pub fn is_totals(&self, row: &TableRow, is_last: bool) -> bool {
+        let layout = self.layout;
+        let is_filled = |column: &Column| {
+            row.cell(column).is_some_and(|cell| !cell.as_str().is_some_and(names_totals))
+        };
+        let has_item = layout.items.iter().any(|item| is_filled(item.column));
+        let has_owner = layout.users.columns().chain(layout.basket).any(is_filled);
+        match row.form {
+            // A user may have that name.
+            RowForm::Totals => {
+                !has_item
+                    || !has_owner
+                        && layout.time.as_ref().is_some_and(|time| !is_filled(time.column))
+            }
+            _ => {
+                is_last
+                    && !has_item
+                    && !has_owner
+                    && self.table.count() > 1
+                    && row.has_only_amounts()
+            }
+        }
+    }
+
+    pub fn parse(&mut self, row: &TableRow) -> Result<Parsed> {
+        let (layout, files) = (self.layout, &self.import.files);
+        let (source, items) = self.items_in(row)?;
+        let user = layout.users.read(row, self.table.is_own_form)?;
+        let (kind, basket) = (self.kind_in(row)?, self.name_in(layout.basket, row)?);
+        let lacks_owner = matches!(user, RowUser::Missing) && basket.is_none();
+        // An order may have a line for a tip, or for postage.
+        let is_of_order =
+            basket.is_some() && layout.basket.is_some_and(|column| !column.name.is("basket"));
+        if items.is_empty() && is_of_order
+            || (items.is_empty() || lacks_owner && kind.is_none()) && self.is_never_whole(row)?
+        {
+            return Ok(Parsed::NoEvent);
+        }
+        let (user, is_anonymous) = match user {
+            RowUser::Known(id, column) => {
+                self.needed.insert(column.at);
+                (Some(id), false)
+            }
+            RowUser::Guest if basket.is_none() => (Some("guest".into()), true),
+            RowUser::Guest | RowUser::Missing => (None, false),
+        };
+        let time = layout.time.as_ref().map(|time| time.read(row)).transpose()?.flatten();
+        let cell = |column: Option<&Column>| row.cell(column?);
+        let weight =
+            cell(layout.weights.weight).map(|cell| weight_in(cell, files.decimal)).transpose()?;
+        let rating = self.rating_in(row)?;
+        let cancelling = layout.statuses.cancels(row);
+        self.needed.extend(
+            cancelling.into_iter().chain([layout.items[source].column]).map(|column| column.at),
+        );
+
+        let mut events = Vec::new();
+        let lines = items.iter().enumerate().filter(|(_, item)| item.is_some());
+        for (at, item) in lines.chain(items.is_empty().then_some((0, &None))) {
+            let (id, response) = (cell(layout.id), cell(layout.recommendation_id));
+            let (kind, weight, basket) = (kind.as_ref(), weight.as_ref(), basket.as_ref());
+            let mut event = Event::from_values([
+                user.as_ref(),
+                item.as_ref(),
+                None,
+                kind,
+                weight,
+                basket,
+                id,
+                response,
+                None,
+            ])?;
+            event.time = time.map(|time| time.at);
+            // Each item of a row is an event of its own, and would be dropped under the same id.
+            event.id = event.id.map(|id| if items.len() > 1 { format!("{id}/{at}") } else { id });
+            let weighing = rating.map_or(Weighing::Nothing, Weighing::Rating);
+            let has_local_time = time.is_some_and(|time| time.is_local);
+            let mut parsed = ParsedRow { event, has_local_time, weighing, left_out: None };
+            self.interpret(&mut parsed, source, Line { row, at, count: items.len() })?;
+            let left_out =
+                [(is_anonymous, LeftOut::Anonymous), (cancelling.is_some(), LeftOut::Cancelled)];
+            parsed.left_out =
+                left_out.iter().find(|(is, _)| *is).map(|(_, why)| *why).or(parsed.left_out);
+            events.push(parsed);
+        }
+        Ok(Parsed::Events(events))
+    }
+
+    /// Gives the event its value, and what its type, label and quantity say about it.
+    fn interpret(&mut self, parsed: &mut ParsedRow, source: usize, line: Line) -> Result<()> {
+        let event = &mut parsed.event;
+        let meaning = event.kind.as_deref().map(|kind| self.meaning_of(kind));
+        let values = &mut self.values[source];
+        let value = values.read(line, event, meaning == Some(Meaning::Purchase))?;
+        event.value = value.map(|value| value_from(&value.into())).transpose()?;
+        if self.table.is_own_form {
+            return Ok(());
+        }
+        let label = self.layout.weights.label.and_then(|label| flag_in(&line.row.text(label)?));
+        let quantity = values.quantity(line);
+        if quantity.is_some_and(|quantity| quantity <= 0.0) {
+            self.needed.extend(values.quantity.map(|column| column.at));
+        }
+        parsed.interpret(meaning, label, quantity);
+        Ok(())
+    }
+
+    /// The items of the first column that has any, and which that is.
+    fn items_in(&self, row: &TableRow) -> Result<(usize, Vec<Option<Value>>)> {
+        for (source, column) in self.layout.items.iter().enumerate() {
+            let items = column.read(row)?;
+            if items.iter().any(Option::is_some) {
+                return Ok((source, items));
+            }
+        }
+        Ok((0, Vec::new()))
+    }
+
+    fn kind_in(&self, row: &TableRow) -> Result<Option<Value>> {
+        match &self.import.fields.fixed_kind {
+            Some(kind) => Ok(Some(kind.as_str().into())),
+            None => self.name_in(self.layout.kind, row),
+        }
+    }
+
+    fn name_in(&self, column: Option<&Column>, row: &TableRow) -> Result<Option<Value>> {
+        match column.and_then(|column| Some((column, row.cell(column)?))) {
+            Some((_, text @ Value::String(_))) if self.table.is_own_form => Ok(Some(text.clone())),
+            Some((column, cell)) => column.id_in(cell),
+            None => Ok(None),
+        }
+    }
+
+    fn rating_in(&self, row: &TableRow) -> Result<Option<f64>> {
+        let weights = &self.layout.weights;
+        let Some(cell) = weights.rating.and_then(|column| row.cell(column)) else {
+            return Ok(None);
+        };
+        let rating = match rating_in(cell, self.import.files.decimal) {
+            Err(_) if weights.ignores_ratings => None,
+            rating => rating?,
+        };
+        if let Some((scale, rating)) = self.import.fields.rating_scale.zip(rating) {
+            scale.check(rating)?;
+        }
+        Ok(rating)
+    }
+
+    fn meaning_of(&mut self, kind: &str) -> Meaning {
+        if let Some(&meaning) = self.meanings.get(kind) {
+            return meaning;
+        }
+        let meaning = Meaning::of(kind);
+        self.meanings
+            .extend((self.meanings.len() < MOST_TYPES).then(|| (kind.to_owned(), meaning)));
+        meaning
+    }
+
+    /// Whether no row of this row's type has both an item and a user or a basket.
+    fn is_never_whole(&mut self, row: &TableRow) -> Result<bool> {
+        let Some(column) = self.layout.kind.filter(|_| !self.table.is_own_form) else {
+            return Ok(false);
+        };
+        let kind = |row: &TableRow| row.text(column).map(String::from);
+        if self.whole_types.is_none() {
+            let mut types = BTreeSet::new();
+            for row in self.table.rows() {
+                let row = row?;
+                let mut owners = self.layout.users.columns().chain(self.layout.basket);
+                let has_items = || self.items_in(&row).is_ok_and(|(_, items)| !items.is_empty());
+                if types.len() < MOST_TYPES
+                    && owners.any(|column| row.text(column).is_some())
+                    && has_items()
+                {
+                    types.insert(kind(&row));
+                }
+            }
+            self.whole_types = Some(types);
+        }
+        // A purchase is always about an item.
+        let is_purchase = kind(row).is_some_and(|kind| self.meaning_of(&kind) == Meaning::Purchase);
+        let is_absent = |types: &BTreeSet<_>| {
+            (1..MOST_TYPES).contains(&types.len()) && !types.contains(&kind(row))
+        };
+        Ok(!is_purchase && self.whole_types.as_ref().is_some_and(is_absent))
+    }
+}

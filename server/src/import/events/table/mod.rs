@@ -1,0 +1,183 @@
+//! The rows of one file, kept on disk, and a profile of each column.
+//!
+//! What a column means shows only in all of its cells. So a file is first read into a table, and
+//! its events are then read from that.
+
+mod column;
+mod name;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::path::Path;
+
+use anyhow::Result;
+pub use column::Column;
+pub use name::Name;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::cells::{is_blank, text_of};
+use crate::catalog::{Attributes, EVENT_FIELDS};
+use crate::import::formats::Typing;
+use crate::import::spelling::amount;
+use crate::store::{Strings, StringsWriter};
+
+/// Lines of JSON may have new names without end. Past this, only those that are wanted are kept.
+const MOST_COLUMNS: usize = 1000;
+const SAMPLE_BYTES: usize = 2 << 20;
+const TOTALS: &str = "total totals subtotal sum summe gesamt gesamtsumme totale totaal";
+
+pub struct Table {
+    pub columns: Vec<Column>,
+    /// It is JSON with an event's own fields and no others, as an export is. Nothing in it is guessed.
+    pub is_own_form: bool,
+    rows: Strings,
+    _folder: TempDir,
+}
+
+pub struct TableWriter {
+    columns: Vec<Column>,
+    places: HashMap<String, usize>,
+    is_own_form: bool,
+    sample_room: usize,
+    rows: StringsWriter,
+    folder: TempDir,
+}
+
+#[derive(Clone)]
+pub struct TableRow {
+    pub line: u64,
+    pub form: RowForm,
+    /// With the places of their columns. None is null.
+    cells: Vec<(usize, Value)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum RowForm {
+    Plain,
+    /// Exactly as `export events` writes a line of a basket.
+    Exported,
+    /// A word such as `Total`, and otherwise only amounts.
+    Totals,
+}
+
+impl TableWriter {
+    pub fn create(within: &Path) -> Result<Self> {
+        let folder = tempfile::tempdir_in(within)?;
+        let rows = StringsWriter::create(&folder.path().join("rows"))?;
+        let (columns, places) = Default::default();
+        Ok(Self { columns, places, is_own_form: true, sample_room: SAMPLE_BYTES, rows, folder })
+    }
+
+    pub fn push(
+        &mut self,
+        line: u64,
+        typing: Typing,
+        values: Attributes,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        self.is_own_form = self.is_own_form
+            && !matches!(typing, Typing::Cells | Typing::Columns)
+            && !values.get("id").is_some_and(Value::is_number)
+            && values.keys().all(|name| EVENT_FIELDS.contains(&name.as_str()));
+        let form = match typing {
+            Typing::ExportedEvent => RowForm::Exported,
+            Typing::Cells if is_totals(&values) => RowForm::Totals,
+            _ => RowForm::Plain,
+        };
+        let mut cells = Vec::with_capacity(values.len());
+        for (usual, (name, cell)) in values.into_iter().enumerate() {
+            let Some(at) = self.place_of(name, usual, &is_wanted) else { continue };
+            if form != RowForm::Totals {
+                self.columns[at].observe(&cell, &mut self.sample_room);
+            }
+            cells.extend((!cell.is_null()).then_some((at, cell)));
+        }
+        self.rows.push(&serde_json::to_string(&(line, form, cells))?)
+    }
+
+    pub fn finish(self) -> Result<Table> {
+        let Self { columns, is_own_form, rows, folder, .. } = self;
+        Ok(Table { columns, is_own_form, rows: rows.finish()?, _folder: folder })
+    }
+
+    fn place_of(
+        &mut self,
+        name: String,
+        usual: usize,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Option<usize> {
+        if self.columns.get(usual).is_some_and(|column| column.name.text == name) {
+            return Some(usual);
+        }
+        if let Some(&at) = self.places.get(&name) {
+            return Some(at);
+        }
+        let at = self.columns.len();
+        (at < MOST_COLUMNS || at < 2 * MOST_COLUMNS && is_wanted(&name)).then(|| {
+            self.columns.push(Column::new(at, &name));
+            self.places.insert(name, at);
+            at
+        })
+    }
+}
+
+impl Table {
+    pub fn count(&self) -> u32 {
+        self.rows.rows()
+    }
+
+    pub fn row(&self, number: u32) -> Result<TableRow> {
+        let (line, form, cells) = serde_json::from_str(self.rows.get(number))?;
+        Ok(TableRow { line, form, cells })
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Result<TableRow>> {
+        (0..self.count()).map(|number| self.row(number))
+    }
+
+    /// At most `count` rows, from all over the file.
+    pub fn some_rows(&self, count: u32) -> impl Iterator<Item = Result<TableRow>> {
+        let step = self.count().div_ceil(count).max(1) as usize;
+        (0..self.count()).step_by(step).map(|number| self.row(number))
+    }
+
+    pub fn column(&self, name: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name.text == name)
+    }
+}
+
+impl TableRow {
+    pub fn cell(&self, column: &Column) -> Option<&Value> {
+        self.cells.iter().find(|(at, _)| *at == column.at).map(|(_, cell)| cell)
+    }
+
+    /// `None` if the cell is blank, or a list.
+    pub fn text(&self, column: &Column) -> Option<Cow<'_, str>> {
+        text_of(self.cell(column)?).filter(|text| !is_blank(text))
+    }
+
+    /// Takes the cell of another row, unless it has one.
+    pub fn fill(&mut self, column: &Column, from: &Self) {
+        if let (None, Some(cell)) = (self.text(column), from.cell(column)) {
+            self.cells.retain(|(at, _)| *at != column.at);
+            self.cells.push((column.at, cell.clone()));
+        }
+    }
+
+    pub fn has_only_amounts(&self) -> bool {
+        self.cells.iter().all(|(_, cell)| cell.as_str().and_then(amount).is_some())
+    }
+}
+
+/// Such as `Total`, `Grand total:` or `Total (12 orders)`.
+pub fn names_totals(cell: &str) -> bool {
+    let mut words = cell.split([' ', ':']).skip_while(|word| word.eq_ignore_ascii_case("grand"));
+    words.next().is_some_and(|word| TOTALS.split(' ').any(|total| total.eq_ignore_ascii_case(word)))
+}
+
+fn is_totals(values: &Attributes) -> bool {
+    let cells = || values.values().filter_map(Value::as_str).filter(|cell| !is_blank(cell));
+    cells().any(names_totals) && cells().all(|cell| names_totals(cell) || amount(cell).is_some())
+}
