@@ -1,4 +1,4 @@
-// Written by clients/generate.py. Do not edit. Hash: d910c8405340f079c2bd62ec97c4ccce
+// Written by clients/generate.py. Do not edit. Hash: b853dfa109fd22fe9689a9c189e3a28d
 export type paths = Record<string, never>;
 export type webhooks = Record<string, never>;
 export interface components {
@@ -416,7 +416,7 @@ export interface components {
          *     }
          */
         NewEvent: {
-            user: components["schemas"]["Name"];
+            user?: components["schemas"]["Name"] | null;
             /** @description An id or an alias, which the catalogue need not have yet. */
             item: components["schemas"]["Name"];
             time?: components["schemas"]["Time"] | null;

@@ -1,4 +1,4 @@
-# Written by clients/generate.py. Do not edit. Hash: 544cc3bd8dc124f67a0e54273501d70e
+# Written by clients/generate.py. Do not edit. Hash: a73b43292e0be7c18e0c83882cf79bf5
 # ruff: noqa: E501
 """The requests and answers of the API."""
 
@@ -483,7 +483,7 @@ Merge = TypedDict(
 
 
 class NewEvent(TypedDict):
-    user: Name
+    user: NotRequired[Name | None]
     item: Name
     """An id or an alias, which the catalogue need not have yet."""
     time: NotRequired[Time | None]
