@@ -184,3 +184,23 @@ fn files_past_the_limits_are_refused_under_a_cap_on_memory_and_time() {
         );
     }
 }
+
+#[test]
+fn a_bad_row_in_a_folder_is_named_with_its_file() {
+    let shop = Shop::new();
+    fs::create_dir(shop.path("parts")).unwrap();
+    shop.write("parts/1.csv", "user,item_id,time\nann,a,2026-01-02\nann,b,2026-01-03\n");
+    shop.write("parts/2.csv", "user,item_id,time\nbob,,2026-01-02\n");
+    for what in ["items", "events"] {
+        shop.refuses(&["import", what, "parts"], &["parts: \"2.csv\", line 2"]);
+    }
+}
+
+#[test]
+fn text_under_names_that_say_nothing_is_found_by_its_values() {
+    let shop = Shop::new();
+    shop.write("file", "id,a,b\n1,x,red red\n2,x,green green\n");
+    shop.json(&["import", "items", "file"]);
+    let warnings = shop.reindex(&TINY_ENCODER)["warnings"].to_string();
+    assert!(warnings.contains(r#"the text is taken from [\"b\"]"#), "{warnings}");
+}

@@ -28,7 +28,7 @@ pub fn rows(content: &[u8]) -> Vec<Attributes> {
         folder: folder.path(),
         progress: &(Arc::new(|_, _, _| ()) as _),
     };
-    _ = reading.rows_by_part(&path, &mut |part, row| {
+    _ = reading.rows(&path, &mut |part, row| {
         let place = (part.to_owned(), row.line);
         assert!(row.line > 0 && place >= last);
         last = place;

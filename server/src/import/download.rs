@@ -73,12 +73,12 @@ impl Download {
         fetching.await.with_context(|| format!("cannot download {}", url.name()))
     }
 
-    /// False for what is gzipped, whose last byte is a matter of chance.
-    pub fn ends_with_line_break(&self) -> Result<bool> {
+    /// `None` for gzip, XML and JSON, whose readers notice an early end.
+    pub fn ends_with_line_break(&self) -> Result<Option<bool>> {
         let (mut first, mut last, length) = ([0], [0], self.file.metadata()?.len());
         self.file.read_at(&mut first, 0)?;
         self.file.read_at(&mut last, length.saturating_sub(1))?;
-        Ok(first != [0x1f] && last == *b"\n")
+        Ok((!b"\x1f<[{".contains(&first[0])).then_some(last == *b"\n"))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The files of an import, and the flags that say how to read them.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{self, Seek};
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use super::OnImportProgress;
 use super::download::{Download, DownloadLimits, Validators};
 use super::spelling::{Convention, DateOrder};
 use super::url::SecretUrl;
+use crate::error::quoted;
 
 /// The path that stands for standard input.
 pub const STDIN: &str = "-";
@@ -124,12 +126,30 @@ impl Files {
     }
 
     /// Reports a bad row, or fails for it.
-    pub(super) fn skip(&self, file: &Path, line: u64, error: &anyhow::Error) -> Result<()> {
+    pub(super) fn skip(&self, file: &Path, place: Place, error: &anyhow::Error) -> Result<()> {
         if !self.skip_bad_rows {
-            bail!("line {line}: {error:#}. Fix the row, or import with --skip-bad-rows");
+            bail!("{place}: {error:#}. Fix the row, or import with --skip-bad-rows");
         }
-        tracing::warn!("skipped {}: line {line}: {error:#}", file.display());
+        let error = self.without_secrets(anyhow!("{error:#}"));
+        tracing::warn!("skipped {}: {place}: {error}", file.display());
         Ok(())
+    }
+}
+
+/// Where a row stands.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    /// Its file within a folder or a zip, or else empty.
+    pub part: &'a str,
+    pub line: u64,
+}
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        if !self.part.is_empty() {
+            write!(formatter, "{}, ", quoted(self.part))?;
+        }
+        write!(formatter, "line {}", self.line)
     }
 }
 

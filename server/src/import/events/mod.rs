@@ -96,6 +96,7 @@ impl EventImport {
         for file in &self.files.paths {
             reader
                 .read(file)
+                .map_err(|error| self.files.without_secrets(error))
                 .with_context(|| format!("nothing was imported: {}", file.display()))?;
         }
         let EventReader { sorter, mut imported, last_scale, .. } = reader;

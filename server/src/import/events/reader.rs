@@ -16,6 +16,7 @@ use super::table::{RowForm, Table, TableRow, TableWriter};
 use super::{EventImport, ImportedEvents, RatingScale};
 use crate::catalog::{Catalog, is_guest_key};
 use crate::error::quoted;
+use crate::import::files::Place;
 use crate::import::formats::{ReadContext, Row};
 
 /// Further rows of totals are left out without a word.
@@ -36,7 +37,7 @@ pub struct EventReader<'a> {
 
 impl EventReader<'_> {
     pub fn read(&mut self, file: &Path) -> Result<()> {
-        let (import, table) = (self.import, self.table_of(file)?);
+        let (import, (table, parts)) = (self.import, self.table_of(file)?);
         let layout = Layout::choose(&table, import, self.catalog)?;
         let mut parser = RowParser::new(&table, &layout, import);
         let mut orders = Orders::find(&table, &layout, self.context.folder)?;
@@ -44,8 +45,11 @@ impl EventReader<'_> {
         let mut ratings = RatingCounts::default();
         for (number, row) in (0..).zip(table.rows()) {
             let as_written = row?;
+            let begun = &parts[..parts.partition_point(|(first, _)| *first <= number)];
+            let part = begun.last().map_or("", |(_, part)| part);
+            let place = Place { part, line: as_written.line };
             if parser.is_totals(&as_written, number + 1 == table.count()) {
-                let warning = format!("line {} is left out as a row of totals", as_written.line);
+                let warning = format!("{place} is left out as a row of totals");
                 let warnings = &mut self.imported.warnings;
                 warnings.extend((warnings.len() < MOST_WARNINGS).then_some(warning));
                 continue;
@@ -63,7 +67,7 @@ impl EventReader<'_> {
                         self.push(event, &as_written, former.take(), &mut ratings)?;
                     }
                 }
-                Err(error) => self.skip(file, as_written.line, &error)?,
+                Err(error) => self.skip(file, place, &error)?,
             }
         }
         report_columns(&table, &layout, &parser, &mut self.imported)?;
@@ -73,14 +77,22 @@ impl EventReader<'_> {
         Ok(())
     }
 
-    fn table_of(&mut self, file: &Path) -> Result<Table> {
+    /// Also gives the files of a folder or a zip, each with the number of its first row.
+    fn table_of(&mut self, file: &Path) -> Result<(Table, Vec<(u32, String)>)> {
         let (fields, context) = (&self.import.fields, self.context);
         let mut table = TableWriter::create(context.folder)?;
-        context.rows(file, &mut |Row { line, typing, values }| match values {
-            Ok(values) => table.push(line, typing, values, |name| layout::is_wanted(fields, name)),
-            Err(error) => self.skip(file, line, &error),
+        let (mut parts, mut count) = (Vec::<(u32, String)>::new(), 0);
+        context.rows(file, &mut |part, Row { line, typing, values }| match values {
+            Ok(values) => {
+                if parts.last().is_none_or(|(_, last)| last != part) {
+                    parts.push((count, part.into()));
+                }
+                count += 1;
+                table.push(line, typing, values, |name| layout::is_wanted(fields, name))
+            }
+            Err(error) => self.skip(file, Place { part, line }, &error),
         })?;
-        table.finish()
+        Ok((table.finish()?, parts))
     }
 
     fn push(
@@ -124,7 +136,7 @@ impl EventReader<'_> {
         }
     }
 
-    fn skip(&mut self, file: &Path, line: u64, error: &anyhow::Error) -> Result<()> {
-        self.import.files.skip(file, line, error).map(|()| self.imported.skipped_rows += 1)
+    fn skip(&mut self, file: &Path, place: Place, error: &anyhow::Error) -> Result<()> {
+        self.import.files.skip(file, place, error).map(|()| self.imported.skipped_rows += 1)
     }
 }

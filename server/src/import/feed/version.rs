@@ -16,7 +16,7 @@ pub struct Version {
     pub source: String,
     pub digest: Option<String>,
     pub validators: Vec<Validators>,
-    ends_with_line_break: Vec<bool>,
+    ends_with_line_break: Vec<Option<bool>>,
 }
 
 impl Version {
@@ -36,7 +36,7 @@ impl Version {
         let downloads = || files.paths.iter().map(|path| files.download_of(path));
         let validators = downloads().map(|download| Some(download?.validators.clone()));
         let endings =
-            downloads().map(|download| download.map_or(Ok(false), Download::ends_with_line_break));
+            downloads().map(|download| download.map_or(Ok(None), Download::ends_with_line_break));
         Ok(Self {
             source,
             digest: digest(files, "")?,
@@ -48,6 +48,6 @@ impl Version {
     /// A table that is cut short is still a table, and its server need not say how long it is.
     pub fn ends_early(&self, earlier: &Self) -> bool {
         let mut endings = self.ends_with_line_break.iter().zip(&earlier.ends_with_line_break);
-        endings.any(|(now, before)| *before && !now)
+        endings.any(|endings| endings == (&Some(false), &Some(true)))
     }
 }

@@ -26,14 +26,13 @@ mod xml;
 use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 pub use context::ReadContext;
 pub use folder::parts_in;
 pub use row::{OnPartRow, OnRow, Row, Typing};
 
 use self::archive::Archive;
 use self::input::{Expansion, Input};
-use crate::error::quoted;
 
 /// The marks of tar in two forms, Zstandard, xz, bzip2 and 7z, and where they stand.
 const OTHER_PACKING: [(usize, &[u8]); 6] = [
@@ -46,18 +45,7 @@ const OTHER_PACKING: [(usize, &[u8]); 6] = [
 ];
 
 impl ReadContext<'_> {
-    pub fn rows(&self, path: &Path, take: OnRow) -> Result<()> {
-        self.rows_by_part(path, &mut |part, Row { line, typing, values }| match part {
-            "" => take(Row { line, typing, values }),
-            _ => take(Row {
-                line,
-                typing,
-                values: values.with_context(|| format!("in {}", quoted(part))),
-            }),
-        })
-    }
-
-    pub fn rows_by_part(&self, path: &Path, take: OnPartRow) -> Result<()> {
+    pub fn rows(&self, path: &Path, take: OnPartRow) -> Result<()> {
         let expansion = Expansion::default();
         if path.is_dir() {
             let read_part = |part: &str, take: OnRow| {

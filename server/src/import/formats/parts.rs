@@ -12,8 +12,8 @@ use crate::catalog::Attributes;
 use crate::error::quoted;
 use crate::import::Files;
 
-/// What people pack beside their data, by the start of its name.
-const NOTES: [&str; 6] = ["readme", "license", "licence", "citation", "manifest", "thumbs.db"];
+/// What people pack beside their data, by its name without the extension.
+const NOTES: [&str; 6] = ["readme", "license", "licence", "citation", "manifest", "thumbs"];
 /// Its folder still has the files of the table's earlier versions.
 const DELTA_LOG: &str = "_delta_log";
 const NO_PARTITION: &str = "__HIVE_DEFAULT_PARTITION__";
@@ -51,8 +51,10 @@ fn is_data(path: &str) -> bool {
             || ["pdf", "markdown", "html"].contains(&kind.subtype().as_str())
     });
     !(is_document
-        || NOTES.iter().any(|note| name.starts_with(note))
-        || path.split('/').any(|name| name.starts_with(['_', '.']) && !name.contains('=')))
+        || NOTES.iter().any(|note| name.split('.').next() == Some(note))
+        || path
+            .split('/')
+            .any(|name| name.starts_with(['_', '.']) && name != "." && !name.contains('=')))
 }
 
 /// By its path, the end of its path, or a folder that it is in.

@@ -4,7 +4,7 @@ use std::io::{Cursor, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::ReadContext;
@@ -19,7 +19,9 @@ fn rows_at(path: &Path, part: Option<&str>) -> Result<Value> {
         folder: folder.path(),
         progress: &(Arc::new(|_, _, _| ()) as _),
     };
-    context.rows(path, &mut |row| row.values.map(|values| rows.push(values)))?;
+    context.rows(path, &mut |part, row| {
+        row.values.map(|values| rows.push(values)).context(part.to_owned())
+    })?;
     Ok(rows.into())
 }
 
@@ -166,6 +168,8 @@ fn the_parts_of_a_folder_or_a_zip_are_one_table() {
     ];
     let expected = json!([{"id": "1", "brand": "A/B+C"}, {"id": "2", "brand": "A/B+C"}, {"id": "3", "brand": null}]);
     assert_eq!(rows_of_parts(&files, None).map(Result::unwrap), [expected.clone(), expected]);
+
+    assert_eq!(rows(zipped(&[("./licenses.csv", "id\n1")])).unwrap(), json!([{"id": "1"}]));
 
     let spark = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/imports/spark-parts");
     let events = rows_at(&spark, None).unwrap();

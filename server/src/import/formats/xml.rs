@@ -128,7 +128,7 @@ impl Document {
         }
         let vocabulary = Vocabulary::of(namespace, name, &self.row_namespace);
         let mut element = Element::new(vocabulary, name, local);
-        for attribute in tag.attributes() {
+        for attribute in tag.attributes().take(MAX_ITEM_VALUES) {
             let attribute = attribute.map_err(|error| anyhow!("it is not valid XML: {error}"))?;
             let value = unescape(&attribute.value).unwrap_or_else(|_| attribute.value.clone());
             element.add_attribute(attribute.key.as_ref(), &value);

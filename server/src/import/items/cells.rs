@@ -5,13 +5,14 @@ use serde_json::Value;
 
 use super::fields::FileFields;
 use super::lists::{printed, split};
-use super::rows::DISPLACED_ID;
 use crate::catalog::item::{ALIASES, ID, elements, name_from};
 use crate::catalog::{Attributes, Item};
 use crate::error::quoted;
 use crate::import::formats::Typing;
 use crate::import::spelling::{amount, name_without_apostrophe, without_fraction};
 
+/// The name of a file's own `id` attribute when another field is the id.
+const DISPLACED_ID: &str = "source_id";
 /// How data frames and spreadsheets write a cell that is empty.
 const EMPTY_CELLS: [&str; 5] = ["nan", "NaN", "NaT", "<NA>", "=\"\""];
 

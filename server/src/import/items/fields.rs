@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::messages::{self, METARANK_ITEM};
 use super::views::ViewField;
 use super::{Import, id_field, totals};
 use crate::catalog::item::ID;
@@ -11,9 +12,6 @@ use crate::import::spelling::IdColumn;
 
 /// In a table, they give the aliases, so that an export of orders finds its items.
 const ALIAS_NAMES: [&str; 4] = ["variantsku", "sku", "reference", "référence"];
-/// Metarank writes each item as a message, whose `id` is its own and whose `event` says what it is about.
-const MESSAGE_KIND: &str = "event";
-const MESSAGE_ITEM: &str = "item";
 
 #[derive(Default)]
 pub struct FileFields {
@@ -23,7 +21,7 @@ pub struct FileFields {
     pub text: Vec<String>,
     /// Whether there is an `id` that was passed over for another field.
     pub has_other_id: bool,
-    /// Whether the rows are messages, of which a later one overrides an earlier.
+    /// Whether the rows are Metarank's messages, of which a later one overrides an earlier.
     pub are_messages: bool,
     /// They go on observing to the file's end.
     pub ids: IdColumn,
@@ -34,16 +32,15 @@ impl FileFields {
     pub fn of(rows: &[&Attributes], typing: Typing, import: &Import) -> Result<Self> {
         let given = import.id_field.as_deref();
         let are_messages = typing == Typing::Json
-            && given.is_none_or(|given| given == MESSAGE_ITEM)
-            && rows.iter().all(|row| row.contains_key(MESSAGE_KIND))
-            && rows.iter().any(|row| is_about_item(row) && row.contains_key(MESSAGE_ITEM));
+            && given.is_none_or(|given| given == METARANK_ITEM)
+            && messages::are_of_metarank(rows);
         let is_item = |row: &&Attributes| match are_messages {
-            true => is_about_item(row),
+            true => messages::is_about_item(row),
             false => rows.len() == 1 || totals::label_column(row).is_none(),
         };
         let items = Vec::from_iter(rows.iter().copied().filter(is_item));
         let rows = if items.is_empty() { rows } else { &items };
-        let id = if are_messages { MESSAGE_ITEM.into() } else { id_field::choose(rows, given)? };
+        let id = if are_messages { METARANK_ITEM.into() } else { id_field::choose(rows, given)? };
 
         let example = first_values(rows);
         let names = example.keys().map(String::as_str).filter(|&name| name != id);
@@ -61,14 +58,14 @@ impl FileFields {
         })
     }
 
-    /// Takes from a message what says that it is one. False if it is about something else.
-    pub fn unwrap_message(&self, row: &mut Attributes) -> bool {
-        !self.are_messages || is_about_item(row) && row.shift_remove(MESSAGE_KIND).is_some()
+    /// What a line says about an item. `None` if it is about something else.
+    pub fn item_row(&self, line: Attributes, typing: Typing) -> Option<Attributes> {
+        match typing {
+            _ if self.are_messages => messages::of_metarank(line),
+            Typing::Json if self.id == ID => messages::of_shopify(line),
+            _ => Some(line),
+        }
     }
-}
-
-fn is_about_item(row: &Attributes) -> bool {
-    row.get(MESSAGE_KIND).is_some_and(|kind| kind == MESSAGE_ITEM)
 }
 
 /// Every field, with the first value that it has.

@@ -1,12 +1,14 @@
 //! Imports items: reads the rows, gives each column a type, and merges the rows that share an id.
 
 mod cells;
+mod column;
 mod columns;
 mod fields;
 mod former_names;
 mod id_field;
 mod lists;
 mod merge;
+mod messages;
 mod options;
 mod reader;
 mod rows;

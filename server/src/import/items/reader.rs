@@ -14,6 +14,7 @@ use crate::catalog::Attributes;
 use crate::catalog::item::{ID, elements};
 use crate::error::quoted;
 use crate::import::OnImportProgress;
+use crate::import::files::Place;
 use crate::import::formats::{ReadContext, Row, Typing};
 use crate::store::StringsWriter;
 
@@ -37,7 +38,7 @@ struct FileState {
     first_bytes: usize,
     fields: Option<FileFields>,
     has_aliases: bool,
-    other_messages: u64,
+    other_lines: u64,
 }
 
 struct GoodRow {
@@ -85,13 +86,13 @@ impl ItemReader<'_> {
     /// `None` if every row is bad.
     fn read_file(&mut self, file: &Path, context: &ReadContext) -> Result<Option<FileFields>> {
         let (mut state, mut count) = (FileState::default(), 0);
-        context.rows_by_part(file, &mut |part, Row { line, typing, values }| {
+        context.rows(file, &mut |part, Row { line, typing, values }| {
             count += 1;
             match values {
                 Ok(values) => {
                     self.hold(file, GoodRow { part: part.into(), line, typing, values }, &mut state)
                 }
-                Err(error) => self.skip(file, part, line, &error),
+                Err(error) => self.skip(file, Place { part, line }, &error),
             }
         })?;
         if count == 0 {
@@ -101,9 +102,9 @@ impl ItemReader<'_> {
         if let Some(field) = self.import.alias_field.as_ref().filter(|_| !state.has_aliases) {
             bail!("no row has the --alias-field {}", quoted(field));
         }
-        if state.other_messages > 0 {
+        if state.other_lines > 0 {
             let warning =
-                format!("{} messages are not about items, and are left out", state.other_messages);
+                format!("{} lines are not about items, and are left out", state.other_lines);
             self.imported.warnings.push(warning);
         }
         Ok(state.fields)
@@ -141,24 +142,20 @@ impl ItemReader<'_> {
     }
 
     fn take(&mut self, file: &Path, row: GoodRow, state: &mut FileState) -> Result<()> {
-        let GoodRow { part, line, typing, mut values } = row;
+        let GoodRow { part, line, typing, values } = row;
         let Some(fields) = &mut state.fields else { return Ok(()) };
-        let place = || {
-            if part.is_empty() {
-                format!("line {line}")
-            } else {
-                format!("{}: line {line}", quoted(&part))
-            }
-        };
+        let place = Place { part: &part, line };
         if fields.id != ID && !fields.has_other_id && values.contains_key(ID) {
-            let (place, field) = (place(), quoted(&fields.id));
+            let field = quoted(&fields.id);
             bail!("{place} has an \"id\", but earlier rows only {field}; choose with --id-field");
-        } else if !fields.unwrap_message(&mut values) {
-            state.other_messages += 1;
+        }
+        let Some(values) = fields.item_row(values, typing) else {
+            state.other_lines += 1;
             return Ok(());
-        } else if typing == Typing::Cells && totals::is_totals(&values, &fields.id, &fields.text) {
+        };
+        if typing == Typing::Cells && totals::is_totals(&values, &fields.id, &fields.text) {
             if self.imported.warnings.len() < MOST_TOTALS_NAMED {
-                self.imported.warnings.push(format!("{} is left out as a row of totals", place()));
+                self.imported.warnings.push(format!("{place} is left out as a row of totals"));
             }
             return Ok(());
         }
@@ -173,17 +170,11 @@ impl ItemReader<'_> {
                 self.ids.push(&item.id)?;
                 self.rows.push(&format!("{}{}", typing as usize, item.json))
             }
-            Err(error) => self.skip(file, &part, line, &error),
+            Err(error) => self.skip(file, place, &error),
         }
     }
 
-    fn skip(&mut self, file: &Path, part: &str, line: u64, error: &anyhow::Error) -> Result<()> {
-        self.imported.skipped_rows += 1;
-        match part {
-            "" => self.import.files.skip(file, line, error),
-            _ => {
-                self.import.files.skip(&file.join(part), line, error).with_context(|| quoted(part))
-            }
-        }
+    fn skip(&mut self, file: &Path, place: Place, error: &anyhow::Error) -> Result<()> {
+        self.import.files.skip(file, place, error).map(|()| self.imported.skipped_rows += 1)
     }
 }

@@ -9,13 +9,12 @@ use serde_json::Value;
 
 use super::columns::FileColumns;
 use super::fields::FileFields;
+use super::messages::OWN_ID;
 use crate::catalog::Item;
 use crate::catalog::item::ALIASES;
 use crate::import::formats::Typing;
 use crate::store::Strings;
 
-/// The name of a file's own `id` attribute when another field is the id.
-pub const DISPLACED_ID: &str = "source_id";
 /// On disk, a row starts with its index into this.
 pub const TYPINGS: [Typing; 5] =
     [Typing::Cells, Typing::Json, Typing::Columns, Typing::ExportedItem, Typing::ExportedEvent];
@@ -58,10 +57,8 @@ impl ItemRows {
                 respell(alias, new);
             }
         }
-        // A number may be the id of another item.
-        let message_id = fields.are_messages.then(|| item.attributes.shift_remove(DISPLACED_ID));
-        if let Some(Value::String(id)) = message_id.flatten() {
-            former.extend(id.parse::<i64>().is_err().then_some(id));
+        if let Some(Value::String(id)) = item.attributes.shift_remove(OWN_ID) {
+            former.push(id);
         }
         self.columns.convert(&mut item.attributes, typing);
         Ok(item)

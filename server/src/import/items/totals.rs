@@ -36,8 +36,13 @@ pub fn label_column(row: &Attributes) -> Option<&str> {
 /// The word stands in place of the id, or there is no id. Beside an id, it is a title.
 pub fn is_totals(row: &Attributes, id_field: &str, text_fields: &[String]) -> bool {
     let cell = |name: &str| row.get(name).and_then(Value::as_str);
-    let label = match cell(id_field) {
-        Some(id) if !is_label(id) => return false,
+    let label = || match cell(id_field) {
+        Some(id) if !is_label(id) => {
+            // A data frame sums its ids too, and has the word in its index.
+            let (index, word) = row.iter().next()?;
+            is_label(word.as_str()?).then(|| amount(id))??;
+            (!text_fields.is_empty() && !text_fields.contains(index)).then_some(index.as_str())
+        }
         Some(_) if !text_fields.is_empty() => Some(id_field),
         _ => label_column(row),
     };
@@ -45,7 +50,7 @@ pub fn is_totals(row: &Attributes, id_field: &str, text_fields: &[String]) -> bo
     let is_count = |text: &str| {
         text.split(' ').count() <= 2 && text.split(' ').next().and_then(amount).is_some()
     };
-    label.is_some_and(|label| {
+    label().is_some_and(|label| {
         text_fields.iter().filter(|name| *name != label).filter_map(|name| cell(name)).all(is_count)
     })
 }

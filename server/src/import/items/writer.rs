@@ -4,6 +4,7 @@ use std::io::{BufWriter, Write};
 
 use anyhow::{Context, Result};
 use fs_err::File;
+use indexmap::IndexSet;
 use nextup_index::mapped::MappedMut;
 use nextup_index::row_table;
 use serde_json::Value;
@@ -156,7 +157,9 @@ impl SpoolWriter<'_> {
 
 fn with_aliases(item: &StoredItem, more: &[String]) -> Result<StoredItem> {
     let mut item = Item::from_stored(&item.json)?;
-    let aliases = Value::from_iter(item.aliases().chain(more.iter().map(String::as_str)));
+    let aliases =
+        IndexSet::<&str>::from_iter(item.aliases().chain(more.iter().map(String::as_str)));
+    let aliases = Value::from_iter(aliases);
     item.attributes.insert(ALIASES.into(), aliases);
     Ok(item.stored()?)
 }

@@ -142,6 +142,23 @@ fn a_later_message_of_metarank_overrides_an_earlier_one() {
 }
 
 #[test]
+fn the_variants_in_shopifys_bulk_export_belong_to_their_product() {
+    let [product, variant] =
+        ["Product/1", "ProductVariant/5"].map(|id| format!("gid://shopify/{id}"));
+    let lines = [
+        json!({"id": product, "title": "Mug"}),
+        json!({"id": variant, "title": "Small", "sku": "M-S", "price": "9.50", "__parentId": product}),
+        json!({"key": "care", "__parentId": variant}),
+    ];
+    let expected = json!({"id": product, "title": "Mug", "aliases": [variant, "M-S"],
+        "ProductVariant.title": "Small", "ProductVariant.sku": "M-S", "ProductVariant.price": 9.5});
+    assert_eq!(
+        imported(lines.map(|line| line.to_string().replace('/', "\\/")).join("\n")),
+        [expected]
+    );
+}
+
+#[test]
 fn a_row_of_totals_is_left_out_and_an_item_named_total_is_not() {
     for totals in ["Total:,,3", ",Grand Total,3", "Total (2),2 items,$3", "Summe,,3"] {
         let (items, warnings) =
@@ -150,5 +167,6 @@ fn a_row_of_totals_is_left_out_and_an_item_named_total_is_not() {
         assert_eq!(column(&items, "id"), json!(["1", "2"]), "{totals}");
         assert!(warnings.contains("line 4 is left out"), "{warnings}");
     }
+    assert_eq!(imported(",id,title\n0,1.0,a\n1,2.0,b\nTotal,3.0,").len(), 2);
     assert_eq!(imported("id,title\ntotal,Total Recall\nsum:1,").len(), 2);
 }
