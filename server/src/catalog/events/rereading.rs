@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::write::{self, ROWS_PER_STATEMENT};
-use super::{EventPosition, EventRow, FormerIdentity, ImportedEvent, Void};
+use super::{Event, EventPosition, EventRow, FormerIdentity, ImportedEvent, Void};
 use crate::store::{Param, Transaction, sql};
 
 #[derive(Default)]
@@ -35,7 +35,8 @@ pub async fn mend(
             (user, *digest) == (&event.row.event.user, event.row.digest) && event.void.is_none();
         (!is_own).then_some((event, (&**user, *digest, *occurrence, !is_respelled)))
     });
-    for (event, stored) in take_stored(transaction, Vec::from_iter(formers)).await? {
+    let wanted = Vec::from_iter(formers.chain(events.iter().filter_map(with_spelt_item)));
+    for (event, stored) in take_stored(transaction, wanted).await? {
         if event.void.is_some() {
             mended.voided += 1;
             mended.removed.push(stored);
@@ -71,6 +72,15 @@ pub async fn mend(
             && (identities.is_empty() || !identities.contains(&identity(&event.row)))
     });
     Ok(mended)
+}
+
+/// While the catalogue had an item only as `101.0`, its rows were stored with that spelling.
+fn with_spelt_item(event: &ImportedEvent) -> Option<(&ImportedEvent, Wanted<'_>)> {
+    let item = event.former.as_ref()?.spelt_item.clone()?;
+    let (row, spelt) = (&event.row, Event { item, ..event.row.event.clone() });
+    let digest = spelt.digest_with(spelt.weight.filter(|_| event.rated.is_none()));
+    let wanted = (&*row.event.user, digest, row.occurrence, false);
+    (event.void != Some(Void::NeverCounted)).then_some((event, wanted))
 }
 
 /// Deletes and returns the stored events that there are.

@@ -63,6 +63,9 @@ pub struct FormerIdentity {
     pub is_respelled: bool,
     /// The user stood for all guests, so its tombstones say nothing about this row.
     pub is_shared: bool,
+    /// The item as the file spells it, such as `101.0`, if it is read otherwise now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spelt_item: Option<String>,
 }
 
 /// Why a row of a file is no event.
