@@ -155,11 +155,18 @@ impl<'a> RowParser<'a> {
         Ok(())
     }
 
-    /// The items of the first column that has any, and which that is.
+    /// The items of the first column that has any, and which that is. Numbered columns add up.
     fn items_in(&self, row: &TableRow) -> Result<(usize, Vec<Option<Value>>)> {
-        for (source, column) in self.layout.items.iter().enumerate() {
-            let items = column.read(row)?;
+        let mut columns = self.layout.items.iter().enumerate();
+        while let Some((source, first)) = columns.next() {
+            let mut items = first.read(row)?;
             if items.iter().any(Option::is_some) {
+                let name = &first.column.name;
+                for (_, further) in
+                    columns.filter(|(_, other)| other.column.name.is_in_series_with(name))
+                {
+                    items.extend(further.read(row)?);
+                }
                 return Ok((source, items));
             }
         }

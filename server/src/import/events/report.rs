@@ -14,11 +14,16 @@ pub fn report_columns(
     imported: &mut ImportedEvents,
 ) -> Result<()> {
     let is_needed = |column: &&Column| parser.needed.contains(&column.at);
+    let items = layout.items.iter().map(|item| item.column);
+    let is_series = items.clone().all(|column| column.name.number.is_some());
     let quantities = parser.values.iter().filter_map(|values| values.quantity);
     let weights = &layout.weights;
     let fields = [
         ("user", " or ", Vec::from_iter(layout.users.columns().filter(is_needed))),
-        ("item", " or ", layout.items.iter().map(|item| item.column).filter(is_needed).collect()),
+        match is_series {
+            true => ("item", " and ", items.collect()),
+            false => ("item", " or ", items.filter(is_needed).collect()),
+        },
         ("time", " and ", layout.time.iter().flat_map(|time| time.columns()).collect()),
         ("type", "", Vec::from_iter(layout.kind)),
         ("weight", "", Vec::from_iter(weights.weight.or(weights.label))),

@@ -25,6 +25,8 @@ pub struct StatusColumns<'a> {
     marks: Vec<&'a Column>,
     /// Magento's quantity that was ordered, and those that were cancelled and refunded.
     quantities: Option<(&'a Column, Vec<&'a Column>)>,
+    /// In Magento, a closed order is one that was refunded. Elsewhere it is complete.
+    is_magento: bool,
 }
 
 impl<'a> StatusColumns<'a> {
@@ -53,6 +55,11 @@ impl<'a> StatusColumns<'a> {
             words: those(&is_status),
             marks: those(&is_mark),
             quantities: ordered.map(|ordered| (ordered, undone)),
+            is_magento: chooser
+                .table
+                .columns
+                .iter()
+                .any(|column| column.name.is("incrementid purchasepoint")),
         };
         chooser.take(found.columns());
         found
@@ -73,7 +80,10 @@ impl<'a> StatusColumns<'a> {
     pub fn cancels(&self, row: &TableRow) -> Option<&'a Column> {
         let says_so = |column: &&&Column| {
             let status = row.text(column).map(|text| Name::new(&text));
-            status.is_some_and(|status| status.has_word(VOID) && !status.has_word(NOT_QUITE))
+            status.is_some_and(|status| {
+                status.has_word(VOID) && !status.has_word(NOT_QUITE)
+                    || self.is_magento && status.is("closed")
+            })
         };
         let is_marked = |column: &&&Column| {
             // Programs write an early date where there is none.

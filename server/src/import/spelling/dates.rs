@@ -30,6 +30,11 @@ const DAYS_AT_1970: f64 = 25_569.0;
 
 /// The readings are in ISO 8601. A year of two digits counts only if the cell `is_known` to be a date.
 pub fn date(cell: &str, is_known: bool) -> Option<Readings<String>> {
+    // JavaScript ends with the name of the zone.
+    let cell = cell
+        .split_once(" (")
+        .filter(|(time, _)| time.contains(" GMT"))
+        .map_or(cell, |(time, _)| time);
     if cell.len() > MOST_BYTES {
         return None;
     }
@@ -125,7 +130,7 @@ pub fn clock_time(text: &str) -> Option<String> {
     };
     let zone = match zone.trim() {
         "UTC" | "GMT" => "Z",
-        zone => zone,
+        zone => zone.strip_prefix("GMT").or(zone.strip_prefix("UTC")).unwrap_or(zone),
     };
     Some(format!("T{hour:02}:{past}{}{zone}", if past.contains(':') { "" } else { ":00" }))
 }

@@ -61,6 +61,11 @@ pub fn choose<'a>(
     let columns = match (unnamed, first) {
         (Some(unnamed), _) => vec![unnamed],
         (None, None) => return Err(chooser.missing("item", "the item")),
+        // An order may be one row, with columns for its first item, its second, and so on.
+        (None, Some((_, best))) if best.column.name.number == Some(1) => {
+            let all = named.iter().map(|(_, item)| *item);
+            all.filter(|item| item.column.name.is_in_series_with(&best.column.name)).collect()
+        }
         (None, Some((rank, best))) => {
             let others = named.iter().filter(|(_, other)| other.column.at != best.column.at);
             let is_peer = |other: &Rank| rank == Rank::Likely || *other != Rank::Likely;
@@ -95,7 +100,9 @@ fn rank(name: &Name) -> Option<Rank> {
         name.ends_in_pair(THINGS, ID_WORDS)
             || name.ends_in(CODES)
             || name.is(OTHER_NAMES)
-            || name.is(THINGS)
+            || name.has_word(THINGS)
+                && name.has_only_words(&[THINGS])
+                && (name.is(THINGS) || name.number.is_some())
     };
     // `Item #` has the letters of `item`.
     let usual = name.nested_rank(USUAL_NAMES).filter(|_| !name.has_word("number"));

@@ -114,6 +114,14 @@ fn find_basket<'a>(chooser: &Chooser<'a>) -> Option<&'a Column> {
     let is_of_lines =
         |column: &Column| column.name.starts_with("lineitem") && items::is_named(&column.name);
     let has_lines = chooser.table.columns.iter().any(is_of_lines);
+    // The lists of Magento and PrestaShop call it `ID`, and have its status and its total.
+    let has = |word| chooser.free().any(|column| column.name.has_word(word));
+    let is_list = has("status") && has("total");
+    let is_order_id = |column: &Column| {
+        let is_padded = column.share(|text| text.len() > 1 && text.starts_with('0')) == 1.0;
+        column.name.is("id")
+            && (is_padded || !column.counts_rows() || column.distinct().len() < column.sample.len())
+    };
     let by_name = |column: &Column| {
         let plain = column.name.rank("name number id").filter(|_| has_lines);
         // `order` may also be the place of an event in its history.
@@ -124,7 +132,8 @@ fn find_basket<'a>(chooser: &Chooser<'a>) -> Option<&'a Column> {
             (Some(0), _) => (0, 0),
             (_, Some(rank)) => (1, rank),
             (Some(rank), _) => (2, rank),
-            _ => is_order.then_some((3, 0))?,
+            _ if is_order => (3, 0),
+            _ => (is_list && is_order_id(column)).then_some((4, 0))?,
         };
         (!column.has_lists).then_some(rank)
     };

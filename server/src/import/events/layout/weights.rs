@@ -14,6 +14,7 @@ const LABEL_NAMES: &str = "label click clicked isclick isclicked clk";
 const GOODS: &str = "quantity qty shipping unit units grams kg length width height";
 /// A larger weight, or one with decimals, is more likely that of a parcel.
 const LARGEST_COUNT: f64 = 10.0;
+const FEWEST_GRAMS: f64 = 50.0;
 
 pub struct WeightColumns<'a> {
     pub weight: Option<&'a Column>,
@@ -65,7 +66,10 @@ fn find_weight<'a>(
 ) -> Result<Option<&'a Column>> {
     let Some(column) = chooser.best(|column| column.name.rank("weight")) else { return Ok(None) };
     let has_goods = chooser.free().any(|other| other.name.has_word(GOODS));
-    let has_orders = has_goods || basket.is_some_and(|basket| !basket.name.is("basket"));
+    let has_grams = column.share(|text| rough_number(text) >= Some(FEWEST_GRAMS)) > 0.5
+        && chooser.free().any(|other| other.name.has_word("sku"));
+    let has_orders =
+        has_goods || has_grams || basket.is_some_and(|basket| !basket.name.is("basket"));
     let has_units = column.share(|text| {
         Name::new(&text.replace(|letter: char| letter.is_ascii_digit(), " ")).is("g kg lb lbs oz")
     }) > 0.5;

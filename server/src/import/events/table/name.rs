@@ -10,7 +10,10 @@ pub struct Name {
     letters: String,
     /// The letters after the last point: `sku` for `items.sku`.
     leaf: String,
+    /// Without numbers.
     words: Vec<String>,
+    /// 2 for `Item 2 SKU`.
+    pub number: Option<u32>,
 }
 
 impl Name {
@@ -26,8 +29,10 @@ impl Name {
             }
             previous = letter;
         }
+        let number = words.iter().find_map(|word| word.parse().ok());
+        words.retain(|word| word.parse::<u32>().is_err());
         let leaf = letters(bare.rsplit('.').next().unwrap_or(bare));
-        Self { text: text.to_owned(), letters: letters(bare), leaf, words }
+        Self { text: text.to_owned(), letters: letters(bare), leaf, words, number }
     }
 
     /// Its place among `names`.
@@ -75,6 +80,11 @@ impl Name {
     /// `items` for `items.sku`.
     pub fn parent(&self) -> Option<&str> {
         self.text.rsplit_once('.').map(|(parent, _)| parent).filter(|_| !self.leaf.is_empty())
+    }
+
+    /// Whether the two differ only in their numbers.
+    pub fn is_in_series_with(&self, other: &Self) -> bool {
+        self.number.is_some() && other.number.is_some() && self.words == other.words
     }
 
     pub fn has_leaf_of(&self, other: &Self) -> bool {

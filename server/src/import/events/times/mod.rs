@@ -215,8 +215,11 @@ fn has_clocks(column: &Column) -> bool {
     column.share(|text| text != "0" && clock_in(text).is_some()) >= 0.5
 }
 
-/// Such as `9:30 PM`, or a spreadsheet's fraction of a day, as `T21:30:00`.
+/// Such as `9:30 PM`, `213000` or a spreadsheet's fraction of a day, as `T21:30:00`.
 fn clock_in(text: &str) -> Option<String> {
+    if text.len() == 6 && text.bytes().all(|byte| byte.is_ascii_digit()) {
+        return clock_in(&format!("{}:{}:{}", &text[..2], &text[2..4], &text[4..]));
+    }
     let Ok(fraction) = text.parse::<f64>() else {
         return clock_time(text.trim())
             .filter(|clock| time::date(&format!("2000-01-01{clock}")).is_some());
