@@ -79,11 +79,13 @@ fn shop_of_trios(users: usize) -> Shop {
 #[test]
 fn cold_items_have_figures_of_their_own() {
     let shop = shop_of_trios(200);
+    // A guest's order is no user.
+    shop.import_events([0, 3, 6].map(|item| json!({"item": item, "basket": "A"})));
     shop.refuses(&["evaluate"], &["no generation"]);
     shop.reindex(&["--model", "good"]);
     let evaluation = shop.json(&["evaluate", "-k", "1"]);
     let cold = |strategy: &str| evaluation["strategies"][strategy]["cold"]["recall"].clone();
-    assert_eq!(evaluation["cold_users"], 200);
+    assert_eq!([&evaluation["users"], &evaluation["cold_users"]], [200, 200]);
     assert_eq!(["auto", "model", "behavior"].map(cold), [1.0, 1.0, 0.0]);
     assert!(shop.text(&["evaluate"]).contains("may have seen the held-out events"));
     shop.refuses(&["evaluate", "--split", "time"], &["no event has a time"]);

@@ -12,6 +12,13 @@ pub const NO_TIME: i64 = i64::MIN;
 const EVENTS: &str = "steps";
 const USERS: &str = "users";
 const TIME_SAMPLE: usize = 50_000;
+/// The hash of a guest's order starts with so many zeros. That of one user in 16 million does too.
+const GUEST_BITS: u32 = 24;
+
+/// What marks a history as a guest's order, in place of the hash of its key.
+pub fn guest_hash(hash: u64) -> u64 {
+    hash >> GUEST_BITS
+}
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -151,6 +158,11 @@ impl<'a> Histories<'a> {
 
     pub fn users(&self) -> std::ops::Range<u32> {
         0..self.lengths.len() as u32
+    }
+
+    /// Whether the history is a guest's order, and nobody will ask what follows it.
+    pub fn is_guest(&self, user: u32) -> bool {
+        self.hash(user).leading_zeros() >= GUEST_BITS
     }
 
     /// For drawing users at random, in the same way every time.

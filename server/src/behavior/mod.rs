@@ -15,7 +15,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 pub use covisitation::{Covisit, CovisitTable, Relation, log_count, log_strength};
-pub use histories::{Histories, HistoryEvent, HistoryFile, HistoryWriter, NO_TIME};
+pub use histories::{Histories, HistoryEvent, HistoryFile, HistoryWriter, NO_TIME, guest_hash};
 pub use live::{Live, LiveEvent, LiveItem, StoredLive, Trend};
 use nextup_index::mapped::Mapped;
 pub use popularity::{HalfLife, Popularity, USUAL_HALF_LIFE, latest_time};

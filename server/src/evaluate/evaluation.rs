@@ -165,7 +165,8 @@ pub fn evaluate(
 
 /// Users with three events are asked for their last. The tables lack their last two.
 fn leave_one_out<'a>(whole: &Histories<'a>, max_users: usize) -> Result<HoldOut<'a>> {
-    let is_asked = |user| likes_from_end(whole.events(user)).nth(2).is_some();
+    let is_asked =
+        |user| !whole.is_guest(user) && likes_from_end(whole.events(user)).nth(2).is_some();
     let without_last = |count: usize| {
         whole.narrowed(|user, events| {
             likes_from_end(events).nth(count - 1).filter(|_| is_asked(user)).unwrap_or(events.len())
@@ -189,7 +190,9 @@ fn split_at<'a>(
     cutoff: i64,
     max_users: usize,
 ) -> Result<HoldOut<'a>> {
-    let case = |user| Case::last_of(whole, user).filter(|case| case.next.time >= cutoff);
+    let case = |user| {
+        Case::last_of(whole, user).filter(|case| case.next.time >= cutoff && !whole.is_guest(user))
+    };
     let questions = if task == Task::NextItem {
         let users = sample(whole.users().filter(|&user| case(user).is_some()), max_users, |user| {
             whole.hash(user)

@@ -8,8 +8,10 @@ use nextup_model::Bundle;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::context::JobContext;
-use crate::behavior::{HistoryEvent, HistoryFile, HistoryWriter, NO_TIME, UnknownItems};
-use crate::catalog::{EventWeights, StoredEvent};
+use crate::behavior::{
+    HistoryEvent, HistoryFile, HistoryWriter, NO_TIME, UnknownItems, guest_hash,
+};
+use crate::catalog::{EventWeights, StoredEvent, is_guest_key};
 use crate::error::quoted;
 use crate::evaluate::OnProgress;
 use crate::generation::Items;
@@ -96,6 +98,7 @@ impl<'a> Copier<'a> {
             let time = event.time.map_or(NO_TIME, |time| time.as_millisecond());
             let user =
                 xxh3_64_with_seed(event.user.as_bytes(), erased.contains(&*event.user).into());
+            let user = if is_guest_key(&event.user) { guest_hash(user) } else { user };
             if row.is_none() {
                 self.unknown_items.add(user, &event.item, weight, time);
             }
