@@ -37,6 +37,11 @@ fn stored_baskets_say_what_is_bought_together() {
     server.ok("POST", "/v1/events", json!([guests(7, "D"), guests(8, "D"), guests(9, "E")]));
     eventually("a guest's basket", || (ids(&together(7)) == ["8"]).then_some(()));
     assert_eq!(shop.text(&["recommend", "--all-users"]).lines().count(), 1);
+    assert_eq!(
+        shop.import_events([json!({"user": "ann", "item": 9, "basket": "E", "id": 1})])["added"],
+        0
+    );
+    assert_eq!(server.get("/v1/users/ann")["events"][0]["basket"], "E");
 }
 
 #[test]
