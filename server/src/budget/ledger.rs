@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytesize::ByteSize;
 use parking_lot::Mutex;
@@ -12,6 +14,8 @@ use crate::error::{ApiError, api_bail};
 pub struct Ledger {
     capacity: u64,
     held: Arc<Mutex<BTreeMap<&'static str, u64>>>,
+    /// Of those, the bytes that no wait would free.
+    standing: Arc<AtomicU64>,
 }
 
 /// Gives its bytes back when dropped.
@@ -19,15 +23,17 @@ pub struct Reservation {
     ledger: Ledger,
     name: &'static str,
     bytes: u64,
+    is_standing: bool,
 }
 
 impl Ledger {
     pub fn new(capacity: u64) -> Self {
-        Self { capacity, held: Arc::default() }
+        Self { capacity, held: Arc::default(), standing: Arc::default() }
     }
 
     pub fn reserve(&self, name: &'static str, bytes: u64) -> Result<Reservation, ApiError> {
-        let mut reservation = Reservation { ledger: self.clone(), name, bytes: 0 };
+        let mut reservation =
+            Reservation { ledger: self.clone(), name, bytes: 0, is_standing: false };
         reservation.grow(bytes)?;
         Ok(reservation)
     }
@@ -35,7 +41,8 @@ impl Ledger {
     /// For what has a limit of its own, and cannot wait. Others are refused until there is room again.
     pub fn reserve_regardless(&self, name: &'static str, bytes: u64) -> Reservation {
         *self.held.lock().entry(name).or_default() += bytes;
-        Reservation { ledger: self.clone(), name, bytes }
+        self.standing.fetch_add(bytes, Relaxed);
+        Reservation { ledger: self.clone(), name, bytes, is_standing: true }
     }
 
     pub fn capacity(&self) -> u64 {
@@ -61,18 +68,22 @@ impl Reservation {
     pub fn shrink_to(&mut self, bytes: u64) {
         let freed = self.bytes.saturating_sub(bytes);
         self.ledger.held.lock().entry(self.name).and_modify(|held| *held -= freed);
+        if self.is_standing {
+            self.ledger.standing.fetch_sub(freed, Relaxed);
+        }
         self.bytes -= freed;
     }
 
     /// Refuses with `TooLarge` what could never fit, and with `Overloaded` what does not fit now.
     pub fn grow(&mut self, bytes: u64) -> Result<(), ApiError> {
         let (name, capacity) = (self.name, self.ledger.capacity);
-        if self.bytes.saturating_add(bytes) > capacity {
+        let room = capacity.saturating_sub(self.ledger.standing.load(Relaxed));
+        if self.bytes.saturating_add(bytes) > room {
             api_bail!(
                 TooLarge,
                 "this {name} needs more than the {} that the memory budget leaves for it; make it \
                  smaller, or raise --memory-budget",
-                ByteSize(capacity)
+                ByteSize(room)
             );
         }
         let mut held = self.ledger.held.lock();
@@ -107,5 +118,9 @@ mod tests {
         assert_eq!(ledger.held()["request"], 70);
         drop(first);
         assert_eq!((code(100), code(u64::MAX)), (None, Some(ErrorCode::TooLarge)));
+        let standing = ledger.reserve_regardless("rate_limits", 10);
+        assert_eq!((code(90), code(91)), (None, Some(ErrorCode::TooLarge)));
+        drop(standing);
+        assert_eq!(code(100), None);
     }
 }
