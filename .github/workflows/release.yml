@@ -29,6 +29,8 @@ jobs:
           command: sdist
           args: --out dist
       - run: python3 -m pip wheel --no-deps --wheel-dir dist ./clients/python
+      - run: npm ci && npm pack --pack-destination ../../dist
+        working-directory: clients/typescript
       - uses: actions/upload-artifact@v7
         with:
           name: source

@@ -1,5 +1,5 @@
--- Whether a browser reported the event's value, and no import has confirmed it.
-ALTER TABLE events ADD COLUMN has_browser_value BOOLEAN NOT NULL DEFAULT FALSE;
+-- Whether a browser reported the event, and the shop has not confirmed it.
+ALTER TABLE events ADD COLUMN is_from_browser BOOLEAN NOT NULL DEFAULT FALSE;
 
 -- The codes of the placements that count such a value.
 CREATE TABLE trusting_placements (code BIGINT PRIMARY KEY);

@@ -1,5 +1,5 @@
 -- The migration of this name in migrations/postgres says what each is for.
-ALTER TABLE events ADD COLUMN has_browser_value BOOLEAN NOT NULL DEFAULT FALSE;
+ALTER TABLE events ADD COLUMN is_from_browser BOOLEAN NOT NULL DEFAULT FALSE;
 
 CREATE TABLE trusting_placements (code BIGINT PRIMARY KEY);
 

@@ -199,6 +199,10 @@
   /** @type {Map<string, number>} */
   const views = new Map();
 
+  /** For what a page reports as it loads. The server cannot know a new visitor's purchase again. */
+  const isRepeat = (type) =>
+    type === "purchase" && /reload|back/.test(visit?.type) && !identity().token;
+
   /**
    * @param {string} type
    * @param {string | number} item
@@ -220,7 +224,8 @@
       const own = (batch = { who, events: [] });
       const sent = started.then(() => {
         if (batch === own) batch = null;
-        return send(own.events, who ?? identity());
+        const events = own.events.filter(({ type }) => who || !isRepeat(type));
+        if (events.length) return send(events, who ?? identity());
       });
       writes = writes.then(() => sent);
     }
@@ -276,14 +281,13 @@
     }
 
     async connectedCallback() {
-      const isRepeat = !hasStarted && /reload|back/.test(visit?.type);
+      const isLoading = !hasStarted;
       await started;
       const values = TrackedEvent.observedAttributes.map((name) => this.getAttribute(name));
       const [type, item, basket, value] = values;
       if (!this.isConnected || !item || this.#sent === JSON.stringify(values)) return;
       this.#sent = JSON.stringify(values);
-      // The server cannot tell that a new visitor's purchase is one that it has.
-      if (type === "purchase" && isRepeat && !identity().token) return;
+      if (isLoading && isRepeat(type)) return;
       track(type ?? "view", item, { basket, value });
     }
   }
@@ -300,7 +304,7 @@
 
   const NAMES = {
     title: "title name producttitle productname itemtitle itemname movietitle booktitle headline",
-    price: "price variantprice saleprice regularprice",
+    price: "saleprice price variantprice regularprice",
     link: "url link producturl productlink itemurl pageurl permalink canonicalurl href",
     currency: "currency currencycode pricecurrency",
   };
@@ -367,7 +371,9 @@
       if (role === "picture") return usualPicture(fields);
       const spelt = (usual) => Object.keys(fields).filter((name) => plain(name) === usual);
       const names = NAMES[role].split(" ").flatMap(spelt);
-      return names.flatMap((name) => texts(fields[name]))[0];
+      const values = names.flatMap((name) => texts(fields[name]));
+      // Some shops write a sale price of 0 where there is none.
+      return values.find((value) => role !== "price" || Number(value) !== 0) ?? values[0];
     };
     const currency = found("currency") ?? widget.getAttribute("currency") ?? settings.currency;
     const language = (widget.closest("[lang]") ?? document.documentElement).getAttribute("lang");

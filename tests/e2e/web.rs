@@ -81,6 +81,13 @@ fn with_no_key_a_foreign_page_host_or_proxy_can_neither_write_nor_read() {
             200
         );
     }
+    server.ok("PUT", "/v1/admin/placements/home", json!({"public": true}));
+    let from = |origin, path| {
+        server.send_with("POST", path, &[("origin", origin)], r#"{"placement": "home"}"#)
+    };
+    from("https://shop.example", "/v1/recommend").is_problem(401, "/v1/public");
+    assert_eq!(from("https://shop.example", "/v1/public/recommend").status, 200);
+    assert_eq!(from(&server.url, "/v1/recommend").status, 200);
 }
 
 #[test]

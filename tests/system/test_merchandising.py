@@ -149,9 +149,10 @@ def test_a_public_placement_has_a_snippet_and_keeps_its_settings(visit, server):
     pasted = page.evaluate("""async () => {
         const snippet = await navigator.clipboard.readText();
         const pasted = new DOMParser().parseFromString(snippet, "text/html");
-        return [pasted.scripts[0].src, pasted.body.firstChild.getAttribute("placement")];
+        const values = [...pasted.body.firstChild.attributes].map(({ value }) => value);
+        return [pasted.scripts[0].src, ...values];
     }""")
-    assert pasted == [f"{server.url}/nextup.js", name]
+    assert pasted == [f"{server.url}/nextup.js", name, "/products/{id}"]
 
     page.reload()
     button(page, name).click()

@@ -72,6 +72,7 @@ def visit(server):
     # Asking for the report stores what was served.
     server.ok("GET", "/v1/admin/placements")
     assert server.call("POST", "/v1/recommend", {"limit": -1})[0] == 400
+    assert server.call("POST", "/v1/public/recommend", {"placement": "home"})[0] == 404
 
 
 @pytest.fixture(scope="module")

@@ -307,11 +307,14 @@ def test_events_count_once_and_a_bad_one_loses_no_other(visitor, server):
     ]
 
     # With no consent, the server would take a reload for another buyer.
-    visitor.open(line)
+    visitor.site.files["/order.js"] = (
+        "(window.nextup ??= []).push((nextup) => nextup.track('purchase', 'fern', {basket: 2}))"
+    )
+    visitor.open(line + '<script src="/order.js"></script>')
     visitor.settle()
     page.reload()
     visitor.settle()
-    assert visitor.events() == [("purchase", "honey")]
+    assert sorted(visitor.events()) == [("purchase", "fern"), ("purchase", "honey")]
 
 
 def test_a_refused_event_is_sent_again_as_the_page_is_left(visitor, server):
@@ -394,6 +397,8 @@ def test_fields_are_found_by_the_same_names_as_in_the_console(visitor, site, ser
         {"headline": "e", "file": one, "images": f"{two}, {one}", "sale_price": "on request"},
         {"page": two, "image_alt": "A mug"},
         {"name": "f", "image_position": 1, "thumbnail": "/1.png", "permalink": "/2?size=2"},
+        {"title": "g", "price": 20, "sale_price": 9},
+        {"title": "h", "price": 20, "sale_price": 0},
     ]
     visitor.answer_with(items)
     shown = cards(drawn(visitor.open(HOME)))
@@ -403,16 +408,19 @@ def test_fields_are_found_by_the_same_names_as_in_the_console(visitor, site, ser
         ["e", "on request", two, None],
         ["i3", None, None, None],
         ["f", None, one, two],
+        ["g", "9.00", None, None],
+        ["h", "20.00", None, None],
     ]
     visitor.page.goto(f"{server.url}/console/icon.svg")
     chosen = visitor.page.evaluate(
         """async (items) => {
             const { cardRoles } = await import("./common/attributes.js");
-            return items.map((item) => Object.values(cardRoles(item)).filter(Boolean));
+            return items.map((item) => [...new Set(Object.values(cardRoles(item)))]
+                .filter(Boolean));
         }""",
         items,
     )
-    assert [len(names) for names in chosen] == [3, 3, 3, 0, 3]
+    assert [len(names) for names in chosen] == [3, 3, 3, 0, 3, 3, 3]
     pairs = zip(items, chosen, strict=True)
     visitor.answer_with([{name: item[name] for name in names} for item, names in pairs])
     assert cards(drawn(visitor.open(HOME))) == shown

@@ -1,4 +1,4 @@
-// Written by clients/generate.py. Do not edit. Hash: b853dfa109fd22fe9689a9c189e3a28d
+// Written by clients/generate.py. Do not edit. Hash: e5e667443238b53fdb02e481ac2f9ccb
 export type paths = Record<string, never>;
 export type webhooks = Record<string, never>;
 export interface components {
@@ -10,7 +10,7 @@ export interface components {
             added: number;
             /**
              * Format: int64
-             * @description Those whose `id` was stored already, or whose line of a basket was imported.
+             * @description Those whose `id` was stored already, or whose line of a basket was.
              */
             duplicates: number;
             /**

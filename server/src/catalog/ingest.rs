@@ -18,7 +18,7 @@ use crate::store::{Transaction, now_millis, timestamp};
 #[derive(Clone, Copy, Default, Serialize, ToSchema)]
 pub struct Added {
     pub added: u64,
-    /// Those whose `id` was stored already, or whose line of a basket was imported.
+    /// Those whose `id` was stored already, or whose line of a basket was.
     pub duplicates: u64,
     /// Those from before their user was erased, which are not stored.
     pub erased: u64,
@@ -62,19 +62,18 @@ impl Events {
                 event.user = tombstones.owner(&event, TimeSource::Live)?.to_owned();
             }
             let moment = event.time.get_or_insert(now).as_millisecond();
-            let has_browser_value = is_from_browser && event.value.is_some();
             let row = EventRow::new(event, EventPosition { moment, arrival }, Some(true));
-            Some(EventRow { has_browser_value, ..row })
+            Some(EventRow { is_from_browser, ..row })
         };
         let mut rows = Vec::from_iter(events.into_iter().zip(first..).filter_map(row));
         let kept = rows.len() as u64;
-        let imported = baskets::take_imported(&mut transaction, &mut rows).await?;
+        let known = baskets::take_known(&mut transaction, &mut rows).await?;
         write::number_as_new(&mut transaction, &mut rows).await?;
         let stored = StoredLikes::around(&mut transaction, &rows, weights).await?;
         let added = insert(&mut transaction, &mut rows, stored, weights).await?;
         let mut attribution = Attribution::new(&self.database, weights);
         attribution.of_new(&added);
-        attribution.of_matched(&imported);
+        attribution.of_matched(&known);
         attribution.credit(&mut transaction).await?;
         transaction.commit().await?;
         let added = added.len() as u64;

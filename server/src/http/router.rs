@@ -35,8 +35,8 @@ pub fn router(state: AppState, origins: &[Origin]) -> Result<Router> {
         if access == Access::Public {
             handler = handler.route_layer(from_fn_with_state(state.clone(), admit));
         }
-        let guard =
-            Arc::new(Guard { keys: Arc::from_ref(&state), access, origins: origins.into() });
+        let (keys, placer) = (Arc::from_ref(&state), Arc::from_ref(&state));
+        let guard = Arc::new(Guard { keys, access, origins: origins.into(), placer });
         router = router.route(&path, handler.route_layer(from_fn_with_state(guard, authorize)));
     }
     let timed_out = |_: BoxError| async {

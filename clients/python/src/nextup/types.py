@@ -1,4 +1,4 @@
-# Written by clients/generate.py. Do not edit. Hash: a73b43292e0be7c18e0c83882cf79bf5
+# Written by clients/generate.py. Do not edit. Hash: d054100fc43f15c8c50808dc9cf68224
 # ruff: noqa: E501
 """The requests and answers of the API."""
 
@@ -14,7 +14,7 @@ Action: TypeAlias = Literal["pin", "boost", "bury", "block"]
 class Added(TypedDict):
     added: int
     duplicates: int
-    """Those whose `id` was stored already, or whose line of a basket was imported."""
+    """Those whose `id` was stored already, or whose line of a basket was."""
     erased: int
     """Those from before their user was erased, which are not stored."""
 

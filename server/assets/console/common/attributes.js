@@ -6,7 +6,7 @@ const TITLES =
 const MAKERS = "brand brandname vendor manufacturer author authors director artist";
 const CATEGORIES = "genres genre categories category producttype productcategory section type";
 const YEARS = "year releaseyear";
-const PRICES = "price variantprice saleprice regularprice";
+const PRICES = "saleprice price variantprice regularprice";
 const LINKS = "url link producturl productlink itemurl pageurl permalink canonicalurl href";
 const CURRENCIES = "currency currencycode pricecurrency";
 const PICTURE_NAME = /image|img|picture|photo|thumb|poster|cover|artwork|^imurl$/i;
@@ -45,6 +45,9 @@ export const shownFields = () => [...shownNames].slice(0, MOST_FIELDS);
 /** The `fields` that a widget's cards are drawn from. */
 export const cardFields = () => [...cardNames].slice(0, MOST_FIELDS);
 
+/** Whether a widget finds a card's link among these fields. */
+export const hasLink = (names) => names.some((name) => LINKS.split(" ").includes(plain(name)));
+
 /** How to show an item. */
 export function describe(item) {
   const names = roles(item);
@@ -77,6 +80,7 @@ export function cardRoles(item) {
   return {
     title,
     price,
+    priceAfterSale: usualName(item, PRICES.replace("saleprice ", "")),
     currency: usualName(item, CURRENCIES),
     picture: picture ?? Object.keys(item).find(hasPath),
     link: usualName(item, LINKS),

@@ -1,6 +1,6 @@
 // What browsers may do with a placement, and the snippet that puts it on a page.
 
-import { attributeNames, cardFields } from "../common/attributes.js";
+import { attributeNames, cardFields, hasLink } from "../common/attributes.js";
 import { copyButton } from "../common/copy.js";
 import { h } from "../common/dom.js";
 import { field, heading, notice, prose, select } from "../common/parts.js";
@@ -14,6 +14,9 @@ const TRUST_HELP =
   "Anyone can report a purchase of any value. While this is off, such money counts as 0 in the revenue and in experiments.";
 const SNIPPET_HELP =
   "The server's `--cors-origins` must name your site. Add `item=\"ID\"` on a product's page. The `svg` holds the widget's place until it loads.";
+const LINK_PATTERN = 'link-pattern="/products/{id}"';
+const LINK_HELP =
+  "No field has an item's address, so set `link-pattern` to that of your product pages.";
 
 /**
  * @param {Draft} draft
@@ -59,7 +62,7 @@ export function browsersSection(draft, redraw) {
       setTrust,
     ),
     draft.isPublished
-      ? snippet(draft.name, redraw)
+      ? snippet(draft.name, hasLink(fields), redraw)
       : definition.public && h("p.muted", null, "Save it to get the snippet for your pages."),
   ];
 }
@@ -70,12 +73,12 @@ function setting(label, help, checked, set) {
   return h("div.setting", null, h("label.switch", null, input, label), h("p.muted", null, help));
 }
 
-function snippet(name, redraw) {
+function snippet(name, isLinked, redraw) {
   const escaped = (text) => text.replace(/[&"<>\p{Cc}]/gu, (one) => `&#${one.codePointAt(0)};`);
   const script = new URL("nextup.js", location.origin + location.pathname).href;
   const code = [
     `<script async src="${escaped(script)}"></script>`,
-    `<nextup-widget placement="${escaped(name)}">`,
+    `<nextup-widget placement="${escaped(name)}"${isLinked ? "" : ` ${LINK_PATTERN}`}>`,
     '  <svg height="20em" width="0" display="block"></svg>',
     "</nextup-widget>",
   ].join("\n");
@@ -84,6 +87,7 @@ function snippet(name, redraw) {
     null,
     h("header.heading", null, h("h3", null, "Paste this into a page"), copyButton(code, redraw)),
     h("pre.code", null, code),
+    !isLinked && h("p.muted", null, prose(LINK_HELP)),
     h("p.muted", null, prose(SNIPPET_HELP)),
   );
 }

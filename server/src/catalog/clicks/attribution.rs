@@ -54,7 +54,7 @@ impl<'a> Attribution<'a> {
         }
     }
 
-    /// For live events that were found to be imported already, with some other time.
+    /// For live events that were found to be stored already, with some other time.
     pub fn of_matched(&mut self, rows: &'a [EventRow]) {
         self.copies.extend(rows.iter().filter(|row| row.credited.is_some()));
         for EventRow { event, .. } in rows {

@@ -24,10 +24,10 @@ pub const MOST_EARLY: i64 = MOST_BEHIND + DAY_MILLIS;
 /// Of the purchases, and of the latest clicks or credited purchases before them.
 const READ_AT_ONCE: usize = 500;
 const LINE: &str = "SELECT moment, arrival, item, kind, weight, value, recommendation_id, credited,
-    credited_to, has_local_time, has_browser_value FROM events";
+    credited_to, has_local_time, is_from_browser FROM events";
 /// It may be a purchase or a refund, and is not credited in full. A browser's value is judged once.
 const IS_OPEN: &str = "(value IS NOT NULL OR LOWER(kind) = 'purchase')
-    AND (credited IS NULL OR credited <> COALESCE(value, 0) AND NOT has_browser_value)";
+    AND (credited IS NULL OR credited <> COALESCE(value, 0) AND NOT is_from_browser)";
 
 #[derive(Clone, Copy)]
 pub struct Purchases<'a> {
@@ -48,7 +48,7 @@ struct Line {
     credited: Option<f64>,
     credited_to: Option<String>,
     has_local_time: bool,
-    has_browser_value: bool,
+    is_from_browser: bool,
 }
 
 impl Purchases<'_> {
@@ -145,8 +145,12 @@ impl Purchases<'_> {
             let Some(id) = self.on_record(&response) else {
                 continue;
             };
-            let is_counted = !line.has_browser_value
+            let is_counted = !line.is_from_browser
                 || browser_values::are_trusted_by(transaction, id.key.code).await?;
+            if !is_counted && !is_purchase_type(&line.kind) {
+                // Only its value would make it a purchase.
+                continue;
+            }
             let value = if is_counted { value } else { 0.0 };
             let is_new = line.credited.is_none() && !line.is_refund();
             credits.add_purchase(user, &id, is_new, value - line.credited.unwrap_or(0.0));
@@ -223,7 +227,7 @@ impl Line {
 
     /// Its refund would then take away what was never added.
     fn has_ignored_value(&self) -> bool {
-        self.has_browser_value && self.credited == Some(0.0)
+        self.is_from_browser && self.credited == Some(0.0)
     }
 
     fn is_refund(&self) -> bool {

@@ -198,8 +198,8 @@ async fn a_browsers_money_counts_only_where_it_is_trusted_also_after_a_login_or_
     let (home, cart) =
         (site.serve("home", Some("visitor"), Some(1)), site.serve("cart", Some("visitor"), None));
     for (item, id) in [("mug", home), ("hat", cart)] {
-        let purchase =
-            json!({"user": "visitor", "item": item, "value": 90, "recommendation_id": id});
+        let purchase = json!({"user": "visitor", "item": item, "type": "purchase", "value": 90,
+            "recommendation_id": id});
         site.send_from_browser(purchase).await;
     }
     site.merge("visitor", "ann").await;
@@ -229,6 +229,37 @@ async fn only_the_value_of_an_imported_order_stands_in_for_a_browsers() {
         let expected = (1, 1, 1, 1, imported.unwrap_or(0.0));
         assert_eq!(site.figures("home").await, expected, "{imported:?} {is_import_first}");
     }
+}
+
+#[tokio::test]
+async fn a_line_from_a_browser_and_a_back_end_counts_once_at_the_back_ends_value() {
+    for senders in [[true, false, true, false], [false, true, false, true]] {
+        let site = Site::new().await;
+        let id = site.serve("home", Some("ann"), Some(1));
+        let line = json!({"user": "ann", "item": "mug", "type": "purchase", "basket": "1"});
+        let (mut claimed, mut confirmed) = (line.clone(), line);
+        (claimed["value"], claimed["id"]) = (json!(90), json!("claimed"));
+        claimed["recommendation_id"] = json!(id);
+        (confirmed["value"], confirmed["id"]) = (json!(12.5), json!("confirmed"));
+        for is_browser in senders {
+            match is_browser {
+                true => site.send_from_browser(claimed.clone()).await,
+                false => site.send(json!([confirmed])).await,
+            }
+        }
+        assert_eq!(site.events.after(None).await.unwrap().len(), 1, "{senders:?}");
+        assert_eq!(site.figures("home").await, (1, 1, 1, 1, 12.5), "{senders:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_browsers_value_does_not_make_a_view_a_purchase() {
+    let site = Site::new().await;
+    let id = site.serve("home", Some("ann"), Some(1));
+    let view =
+        json!({"user": "ann", "item": "mug", "type": "view", "value": 1, "recommendation_id": id});
+    site.send_from_browser(view).await;
+    assert_eq!(site.arms().await, [(0, 0, 0, 0.0), (1, 1, 0, 0.0)]);
 }
 
 #[tokio::test]

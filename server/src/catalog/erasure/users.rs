@@ -61,7 +61,7 @@ impl Events {
             for row in &mut rows {
                 (row.event.user, row.merge_number) = (user.to_owned(), merge_number);
             }
-            let matched = baskets::take_imported(&mut transaction, &mut rows).await?;
+            let matched = baskets::take_known(&mut transaction, &mut rows).await?;
             // Their rows are gone, so a later erasure could not find them in the log.
             event_log::remove(&mut transaction, &matched).await?;
             write::number_as_new(&mut transaction, &mut rows).await?;

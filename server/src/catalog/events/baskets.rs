@@ -1,6 +1,6 @@
-//! Matches the events that were sent live with the same lines in a shop's export.
+//! Matches the copies of a line: in a shop's export, from its back end, and from a browser.
 //!
-//! The two seldom agree on the time. So they match by user, basket, type and item, one to one. An
+//! They seldom agree on the time. So they match by user, basket, type and item, one to one. An
 //! event with no basket never matches, since nothing tells it from a repeat.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -31,6 +31,7 @@ struct StoredLine {
     digest: i64,
     occurrence: i64,
     is_live: Option<bool>,
+    is_from_browser: bool,
 }
 
 /// What is not matched yet of one user's basket.
@@ -58,20 +59,25 @@ pub async fn take_sent_live(
     Ok(rows.extract_if(.., |_| at.next().is_some_and(|at| matches.contains_key(&at))).collect())
 }
 
-/// Removes and returns the live rows that were imported before. The stored event takes their ids,
-/// so that a retry is known, and counts as live, so that it matches only once. It takes their credit
-/// too, unless it has one.
-pub async fn take_imported(
+/// Removes and returns the live rows that are stored already from another source.
+pub async fn take_known(
     transaction: &mut Transaction,
     rows: &mut Vec<EventRow>,
 ) -> Result<Vec<EventRow>> {
-    let narrow = |basket: &mut Basket| basket.stored.retain(|line| line.is_live == Some(false));
-    let matches = find_matches(transaction, rows, |row| row.is_live == Some(true), narrow).await?;
     let mut taken = Vec::new();
-    for (at, mut row) in std::mem::take(rows).into_iter().enumerate() {
-        match matches.get(&at) {
-            Some(&place) if mark_live(transaction, &mut row, place).await? => taken.push(row),
-            _ => rows.push(row),
+    for is_from_browser in [false, true] {
+        let may_match =
+            |row: &EventRow| row.is_live == Some(true) && row.is_from_browser == is_from_browser;
+        let is_of_other_source = |line: &StoredLine| {
+            line.is_live == Some(false) || line.is_from_browser != is_from_browser
+        };
+        let narrow = |basket: &mut Basket| basket.stored.retain(is_of_other_source);
+        let matches = find_matches(transaction, rows, may_match, narrow).await?;
+        for (at, mut row) in std::mem::take(rows).into_iter().enumerate() {
+            match matches.get(&at) {
+                Some(&place) if absorb(transaction, &mut row, place).await? => taken.push(row),
+                _ => rows.push(row),
+            }
         }
     }
     Ok(taken)
@@ -92,26 +98,36 @@ async fn mark_imported(
     update.execute(transaction).await.map(drop)
 }
 
+/// The stored event takes the row's credit, unless it has one. From a back end it also takes the id,
+/// so that a retry is known, and counts as live, so that it matches only once. A browser's value
+/// gives way to the shop's, and stays only as far as it has been credited.
+///
 /// False if `row` is a retry: its id is stored already.
-async fn mark_live(
+async fn absorb(
     transaction: &mut Transaction,
     row: &mut EventRow,
     (moment, arrival): (i64, i64),
 ) -> Result<bool> {
+    let value = match row.is_from_browser {
+        true => row.credited.filter(|&credited| credited != 0.0),
+        false => row.event.value,
+    };
     let has_credit = sql("SELECT credited IS NOT NULL FROM events
         WHERE user_id = $1 AND moment = $2 AND arrival = $3");
     let has_credit = has_credit.bind(&row.event.user).bind(moment).bind(arrival);
     let are_both_credited = row.credited.is_some() && has_credit.value(&mut *transaction).await?;
     let update = sql("UPDATE events
-        SET is_live = TRUE, id = COALESCE($4, id), recommendation_id = COALESCE($5, recommendation_id),
-            value = COALESCE(value, $6), credited = COALESCE(credited, $7),
-            credited_to = COALESCE(credited_to, $8), has_browser_value = value IS NULL AND $9
+        SET is_live = is_live OR NOT $9, id = CASE WHEN $9 THEN id ELSE COALESCE($4, id) END,
+            recommendation_id = COALESCE($5, recommendation_id), is_from_browser = FALSE,
+            value = CASE WHEN is_from_browser THEN COALESCE($6, NULLIF(credited, 0))
+                ELSE COALESCE(value, $6) END,
+            credited = COALESCE(credited, $7), credited_to = COALESCE(credited_to, $8)
         WHERE user_id = $1 AND moment = $2 AND arrival = $3
             AND NOT EXISTS (SELECT 1 FROM events WHERE id = $4)");
     let update = update.bind(&row.event.user).bind(moment).bind(arrival);
     let update = update.bind(row.event.id.as_ref()).bind(row.event.recommendation_id.as_ref());
-    let update = update.bind(row.event.value).bind(row.credited).bind(row.credited_to.as_ref());
-    let is_marked = update.bind(row.has_browser_value).execute(transaction).await? > 0;
+    let update = update.bind(value).bind(row.credited).bind(row.credited_to.as_ref());
+    let is_marked = update.bind(row.is_from_browser).execute(transaction).await? > 0;
     if is_marked && !are_both_credited {
         (row.credited, row.credited_to) = (None, None);
     }
@@ -162,7 +178,7 @@ async fn read_next<'a>(
         };
         let lines =
             sql("SELECT column3 AS basket, moment, arrival, item, kind, weight, value, id, digest,
-            occurrence, is_live FROM (VALUES");
+            occurrence, is_live, is_from_browser FROM (VALUES");
         let lines = (lines.rows((0..).zip(&baskets[..count]).map(row)))
             .push(") AS wanted CROSS JOIN events")
             .push(" WHERE user_id = column1 AND events.basket = column2 LIMIT ?")

@@ -33,8 +33,8 @@ pub struct EventRow {
     pub credited_to: Option<String>,
     /// Whether a file gave the time without an offset.
     pub has_local_time: bool,
-    /// Whether a browser reported the value, and no import has confirmed it.
-    pub has_browser_value: bool,
+    /// Whether a browser reported it, and the shop has not confirmed it or its value.
+    pub is_from_browser: bool,
 }
 
 /// An event from a file.
@@ -93,7 +93,7 @@ impl EventRow {
             credited,
             credited_to,
             has_local_time,
-            has_browser_value: false,
+            is_from_browser: false,
         }
     }
 
@@ -134,7 +134,7 @@ impl EventRow {
             self.credited.into(),
             self.credited_to.as_ref().into(),
             self.has_local_time.into(),
-            self.has_browser_value.into(),
+            self.is_from_browser.into(),
         ]
     }
 }
@@ -171,7 +171,7 @@ pub async fn insert<'a>(
         let insert = sql(format!(
             "INSERT INTO events
              ({COLUMNS}, digest, occurrence, is_live, log_offset, merge_number, credited,
-                credited_to, has_local_time, has_browser_value) VALUES"
+                credited_to, has_local_time, is_from_browser) VALUES"
         ));
         let insert = (insert.rows(rows.iter().map(EventRow::params)))
             .push(" ON CONFLICT DO NOTHING RETURNING arrival")
@@ -203,12 +203,11 @@ pub async fn correct_values(
                     confirms.into(),
                 ]
             });
-        let update =
-            sql("UPDATE events SET value = column4, has_browser_value = FALSE FROM (VALUES");
+        let update = sql("UPDATE events SET value = column4, is_from_browser = FALSE FROM (VALUES");
         let update = (update.rows(values))
             .push(") AS corrected WHERE user_id = column1 AND digest = column2")
             .push(" AND occurrence = column3 AND ")
-            .push("(value IS NULL OR value <> column4 OR has_browser_value AND column5)")
+            .push("(value IS NULL OR value <> column4 OR is_from_browser AND column5)")
             .push(" RETURNING user_id, moment")
             .kept_if(rows.len() == ROWS_PER_STATEMENT);
         changed.extend(update.all::<(String, i64)>(&mut *transaction).await?);
@@ -225,7 +224,7 @@ pub async fn delete(
     for (event, place) in events {
         let delete = sql("DELETE FROM events WHERE user_id = $1 AND moment = $2 AND arrival = $3
             RETURNING digest, is_live, log_offset, credited, credited_to, has_local_time,
-                has_browser_value");
+                is_from_browser");
         let delete = delete.bind(&event.user).bind(place.moment).bind(place.arrival);
         if let Some((
             digest,
@@ -234,7 +233,7 @@ pub async fn delete(
             credited,
             credited_to,
             has_local_time,
-            has_browser_value,
+            is_from_browser,
         )) = delete.optional(&mut *transaction).await?
         {
             deleted.push(EventRow {
@@ -243,7 +242,7 @@ pub async fn delete(
                 credited,
                 credited_to,
                 has_local_time,
-                has_browser_value,
+                is_from_browser,
                 ..EventRow::new(event, place, is_live)
             });
         }

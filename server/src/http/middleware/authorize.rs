@@ -9,12 +9,14 @@ use super::cors::{self, Origin};
 use super::loopback;
 use crate::http::access::{Access, Keys};
 use crate::http::problem::ApiResult;
+use crate::placement::Placer;
 
 /// That of one route.
 pub struct Guard {
     pub keys: Arc<Keys>,
     pub access: Access,
     pub origins: Vec<Origin>,
+    pub placer: Arc<Placer>,
 }
 
 pub async fn authorize(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> ApiResult {
@@ -23,6 +25,10 @@ pub async fn authorize(State(guard): State<Arc<Guard>>, request: Request, next: 
         loopback::check_site(headers, &guard.origins)?;
         if !matches!(guard.access, Access::Open | Access::Public) {
             loopback::check_not_forwarded(headers)?;
+            // The sites are then listed for their widgets, and their pages have others' scripts too.
+            if guard.placer.has_public() {
+                loopback::check_own_site(headers)?;
+            }
         }
     } else if guard.access == Access::Public {
         cors::check_origin(headers, &guard.origins)?;

@@ -28,6 +28,17 @@ pub fn check_site(headers: &HeaderMap, listed: &[Origin]) -> Result<(), ApiError
     cors::check_origin(headers, listed)
 }
 
+/// Refuses a request from the page of any other site, listed or not.
+pub fn check_own_site(headers: &HeaderMap) -> Result<(), ApiError> {
+    if cors::check_origin(headers, &[]).is_err() {
+        api_bail!(
+            Unauthorized,
+            "with no key, other sites' pages may call only /v1/public; {ADVICE}"
+        );
+    }
+    Ok(())
+}
+
 /// Refuses a request that has come through a proxy, and so from anywhere.
 pub fn check_not_forwarded(headers: &HeaderMap) -> Result<(), ApiError> {
     if SET_BY_PROXIES.iter().any(|name| headers.contains_key(*name)) {

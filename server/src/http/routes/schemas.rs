@@ -69,7 +69,7 @@ pub struct NewEvent {
 pub struct PublicEvent {
     /// An id or an alias.
     item: Name,
-    /// One of `--public-event-types`.
+    /// One of `--public-event-types`, by default `view`.
     r#type: Option<Name>,
     /// What the lines of one order share.
     basket: Option<Name>,

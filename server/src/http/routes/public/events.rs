@@ -6,6 +6,7 @@ use axum::Extension;
 use axum::body::Body;
 use axum::extract::State;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
@@ -22,6 +23,8 @@ use crate::serving::GenerationManager;
 use crate::store::blocking;
 
 const MAX_EVENTS: usize = 100;
+/// The limits also bound what an address can store, so a long event counts as several requests.
+const BYTES_PER_REQUEST: usize = 256;
 const FIELDS: [&str; 6] = ["item", "type", "basket", "id", "recommendation_id", "value"];
 
 #[derive(Deserialize, ToSchema)]
@@ -67,7 +70,8 @@ pub async fn public_events(
     let PublicEvents { token, events } = read_json(body, &mut memory).await?;
     check_length("events", events.len(), MAX_EVENTS)?;
     require_public_placement(&placer)?;
-    let identity = gate.identify(caller, token.as_deref(), events.len()).await?;
+    let identity =
+        gate.identify(caller, token.as_deref(), events.iter().map(requests).sum()).await?;
     let parse = |(at, fields)| {
         let event = event_of(identity.id(), fields).and_then(|event| {
             event.kind.iter().try_for_each(|kind| gate.check_type(kind)).map(|()| event)
@@ -85,6 +89,10 @@ pub async fn public_events(
     respond(&PublicAdded { added, duplicates, token: gate.secrets.sign(&identity) }, memory)
 }
 
+fn requests(event: &Attributes) -> usize {
+    1 + event.values().filter_map(Value::as_str).map(str::len).sum::<usize>() / BYTES_PER_REQUEST
+}
+
 fn event_of(user: &str, mut fields: Attributes) -> Result<Event, ApiError> {
     if let Some(other) = fields.keys().find(|name| !FIELDS.contains(&name.as_str())) {
         let (other, known) = (quoted(other), FIELDS.join(", "));
@@ -92,6 +100,8 @@ fn event_of(user: &str, mut fields: Attributes) -> Result<Event, ApiError> {
     }
     fields.insert("user".into(), user.into());
     let mut event = Event::from_object(&fields)?;
+    // With no type it would weigh 1, whatever the types that browsers may send weigh.
+    event.kind.get_or_insert_with(|| "view".into());
     if event.value.is_some_and(|value| value < 0.0) {
         api_bail!(InvalidRequest, "value must not be negative; send refunds with the API key");
     }
@@ -128,7 +138,7 @@ async fn require_no_new_item(manager: &GenerationManager, events: &[Event]) -> a
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
 
@@ -142,6 +152,14 @@ mod tests {
             let error = read("ann", json!({"item": "mug", field: value})).unwrap_err();
             assert!(error.detail.contains(field), "{error}");
         }
+    }
+
+    #[test]
+    fn an_event_has_a_type_and_is_charged_by_its_size() {
+        assert_eq!(read("ann", json!({"item": "mug"})).unwrap().kind.unwrap(), "view");
+        let event = |length| json!({"item": "mug", "basket": "b".repeat(length)});
+        let cost = |length| requests(event(length).as_object().unwrap());
+        assert_eq!([cost(10), cost(1024)], [1, 5]);
     }
 
     #[test]

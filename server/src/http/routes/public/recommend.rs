@@ -61,6 +61,8 @@ pub async fn public_recommend(
     check_length("exclude", exclude.as_ref().map_or(0, Vec::len), MAX_EXCLUDED)?;
     let identity = gate.identify(caller, token.as_deref(), 1).await?;
     let missing = format!("there is no public placement {}", quoted(&placement.0));
+    // An empty one would override the placement's.
+    let history = history.filter(|ids| !ids.is_empty());
     let request = Request {
         placement: Some(placement),
         user: Some(Name(identity.id().to_owned())),
@@ -83,7 +85,7 @@ pub async fn public_recommend(
     respond(&PublicResponse { page, token: gate.secrets.sign(&identity) }, memory)
 }
 
-/// A score would tell what is boosted and how much sells, and `unknown_items` which ids exist.
+/// A score would tell what is boosted and how much sells, and `unknown_items` what the placement names.
 fn conceal(page: &mut Response) {
     for (item, position) in page.items.iter_mut().zip(1u16..) {
         item.score = f32::from(position).recip();
