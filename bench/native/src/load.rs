@@ -15,9 +15,11 @@ use serde_json::json;
 #[derive(Args)]
 pub struct Options {
     address: SocketAddr,
-    /// For /v1/recommend, one a line
+    /// One a line
     bodies: PathBuf,
     connections: u32,
+    #[arg(long, default_value = "/v1/recommend")]
+    path: String,
     /// Send so many a second at random moments, and count latency from when each was due
     #[arg(long)]
     rate: Option<f64>,
@@ -26,8 +28,9 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     let request = |body: &str| {
         format!(
-            "POST /v1/recommend HTTP/1.1\r\nHost: {}\r\nContent-Type: application/json\r\n\
+            "POST {} HTTP/1.1\r\nHost: {}\r\nContent-Type: application/json\r\n\
              Content-Length: {}\r\n\r\n{body}",
+            options.path,
             options.address,
             body.len()
         )

@@ -13,6 +13,7 @@ use super::erasure::tombstones::{TimeSource, Tombstones};
 use super::events::links::StoredLikes;
 use super::events::{baskets, event_log, guests, ratings, refunds, rereading, write};
 use super::{Event, EventPosition, EventRow, EventWeights, Events, ImportedEvent};
+use crate::error::{ApiError, ErrorCode};
 use crate::store::{Transaction, now_millis, timestamp};
 
 #[derive(Clone, Copy, Default, Serialize, ToSchema)]
@@ -30,54 +31,94 @@ pub struct Added {
     pub removed: u64,
 }
 
+/// The events of one request. All are stored or none, and one with no time happens now.
+#[derive(Clone)]
+pub struct LiveCall {
+    pub events: Vec<Event>,
+    /// Only the placements that trust browsers then count the values.
+    pub is_from_browser: bool,
+}
+
 impl Events {
-    /// Stores all of `events` or none. One with no time happens now.
+    /// One call from a back end.
+    #[cfg(test)]
     pub async fn add(&self, events: Vec<Event>, weights: &EventWeights) -> Result<Added> {
-        self.add_live(events, weights, false).await
+        let call = LiveCall { events, is_from_browser: false };
+        Ok(self.add_calls(vec![call], weights).await.remove(0)?)
     }
 
-    /// The same, but only the placements that trust browsers count the values.
-    pub async fn add_from_browser(
+    /// Stores the calls in one transaction, and gives the outcome of each. If the database refuses
+    /// that, each gets a transaction of its own, so that a bad call fails alone.
+    pub async fn add_calls(
         &self,
-        events: Vec<Event>,
+        calls: Vec<LiveCall>,
         weights: &EventWeights,
-    ) -> Result<Added> {
-        self.add_live(events, weights, true).await
+    ) -> Vec<Result<Added, ApiError>> {
+        let (mut outcomes, mut groups) = (Vec::new(), vec![calls]);
+        while let Some(calls) = groups.pop().filter(|calls| !calls.is_empty()) {
+            let (count, mut copy) = (calls.len(), (calls.len() > 1).then(|| calls.clone()));
+            let stored = async {
+                let mut transaction = self.database.write().await?;
+                let added = self.add_live(&mut transaction, calls, weights).await?;
+                // A commit that fails may still have stored them.
+                copy = None;
+                transaction.commit().await.map(|()| added)
+            };
+            let is_own_fault = |error: &ApiError| {
+                ![ErrorCode::Unavailable, ErrorCode::Overloaded].contains(&error.code)
+            };
+            match (stored.await.map_err(ApiError::from), copy) {
+                (Ok(added), _) => outcomes.extend(added.into_iter().map(Ok)),
+                (Err(error), Some(calls)) if is_own_fault(&error) => {
+                    groups.extend(calls.into_iter().rev().map(|call| vec![call]));
+                }
+                (Err(error), _) => outcomes.extend(vec![Err(error); count]),
+            }
+        }
+        outcomes
     }
 
     async fn add_live(
         &self,
-        events: Vec<Event>,
+        transaction: &mut Transaction,
+        calls: Vec<LiveCall>,
         weights: &EventWeights,
-        is_from_browser: bool,
-    ) -> Result<Added> {
-        let given = events.len() as u64;
-        let mut transaction = self.database.write().await?;
-        let timed = events.iter().filter(|event| event.time.is_some());
-        let tombstones = Tombstones::of(&mut transaction, timed.map(|event| &*event.user)).await?;
-        let first = write::take_arrivals(&mut transaction, events.len()).await?;
-        let now = timestamp(now_millis());
-        let row = |(mut event, arrival): (Event, i64)| {
-            if event.time.is_some() {
-                event.user = tombstones.owner(&event, TimeSource::Live)?.to_owned();
-            }
-            let moment = event.time.get_or_insert(now).as_millisecond();
-            let row = EventRow::new(event, EventPosition { moment, arrival }, Some(true));
-            Some(EventRow { is_from_browser, ..row })
-        };
-        let mut rows = Vec::from_iter(events.into_iter().zip(first..).filter_map(row));
-        let kept = rows.len() as u64;
-        let known = baskets::take_known(&mut transaction, &mut rows).await?;
-        write::number_as_new(&mut transaction, &mut rows).await?;
-        let stored = StoredLikes::around(&mut transaction, &rows, weights).await?;
-        let added = insert(&mut transaction, &mut rows, stored, weights).await?;
+    ) -> Result<Vec<Added>> {
+        let given = || calls.iter().flat_map(|call| &call.events);
+        let timed =
+            Vec::from_iter(given().filter(|event| event.time.is_some()).map(|event| &*event.user));
+        let tombstones = Tombstones::of(transaction, timed.into_iter()).await?;
+        let first = write::take_arrivals(transaction, given().count()).await?;
+        let (now, mut arrivals) = (timestamp(now_millis()), first..);
+        let (mut rows, mut outcomes, mut ends) = (Vec::new(), Vec::new(), Vec::new());
+        for LiveCall { events, is_from_browser } in calls {
+            let (count, before) = (events.len() as u64, rows.len());
+            let row = |(mut event, arrival): (Event, i64)| {
+                if event.time.is_some() {
+                    event.user = tombstones.owner(&event, TimeSource::Live)?.to_owned();
+                }
+                let moment = event.time.get_or_insert(now).as_millisecond();
+                let row = EventRow::new(event, EventPosition { moment, arrival }, Some(true));
+                Some(EventRow { is_from_browser, ..row })
+            };
+            rows.extend(events.into_iter().zip(&mut arrivals).filter_map(row));
+            let kept = (rows.len() - before) as u64;
+            outcomes.push(Added { duplicates: kept, erased: count - kept, ..Added::default() });
+            ends.push(arrivals.start);
+        }
+        let known = baskets::take_known(transaction, &mut rows).await?;
+        write::number_as_new(transaction, &mut rows).await?;
+        let stored = StoredLikes::around(transaction, &rows, weights).await?;
+        let added = insert(transaction, &mut rows, stored, weights).await?;
         let mut attribution = Attribution::new(&self.database, weights);
         attribution.of_new(&added);
         attribution.of_matched(&known);
-        attribution.credit(&mut transaction).await?;
-        transaction.commit().await?;
-        let added = added.len() as u64;
-        Ok(Added { added, duplicates: kept - added, erased: given - kept, ..Added::default() })
+        attribution.credit(transaction).await?;
+        for row in added {
+            let outcome = &mut outcomes[ends.partition_point(|&end| end <= row.place.arrival)];
+            (outcome.added, outcome.duplicates) = (outcome.added + 1, outcome.duplicates - 1);
+        }
+        Ok(outcomes)
     }
 
     /// The first of `count` numbers that put an import's events after all that have arrived so far.

@@ -17,10 +17,11 @@ pub use clicks::{
 pub use erasure::UserTombstone;
 pub use events::{
     EARLIEST, EVENT_FIELDS, EarlierLike, Event, EventDelta, EventPosition, EventRow, EventSnapshot,
-    EventWeights, Events, FormerIdentity, ImportedEvent, Links, MAX_WEIGHT, PAGE_EVENTS, RatedRow,
-    StoredEvent, Void, guest_key, is_guest_key, links, value_from, weight_from,
+    EventWeights, Events, FormerIdentity, HistoryRow, ImportedEvent, Links, MAX_WEIGHT,
+    PAGE_EVENTS, RatedRow, StoredEvent, Void, guest_key, is_guest_key, links, value_from,
+    weight_from,
 };
-pub use ingest::Added;
+pub use ingest::{Added, LiveCall};
 pub use items::{
     Attributes, Catalog, CatalogState, Item, PAGE_ITEMS, Record, StoredItem, TextFields, Written,
     delete_within, item, no_such_item, put_within, usual_name, without_type, words_of_name,

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::*;
-use crate::store::{DataDir, Database};
+use crate::store::{DataDir, Database, sql};
 
 struct Store {
     database: Database,
@@ -186,4 +186,28 @@ async fn a_live_purchase_that_a_merge_matched_with_its_import_leaves_the_event_l
     store.events.merge("visitor", "ann", &EventWeights::default()).await.unwrap();
     store.events.erase("ann").await.unwrap();
     assert_eq!(store.links().await, ["bought<"]);
+}
+
+#[tokio::test]
+async fn each_call_of_a_group_has_its_own_outcome_and_a_bad_one_fails_alone() {
+    let store = Store::new().await;
+    let refuse = "CREATE TRIGGER refuse BEFORE INSERT ON events WHEN NEW.item = 'bad'
+        BEGIN SELECT RAISE(ABORT, 'refused'); END";
+    sql(refuse).execute(&store.database).await.unwrap();
+    let add = async |calls: &[&[&str]]| {
+        let event = |item: &&str| event(json!({"user": "ann", "item": item, "id": item}));
+        let call = |items: &&[&str]| LiveCall {
+            events: items.iter().map(event).collect(),
+            is_from_browser: false,
+        };
+        let weights = EventWeights::default();
+        let outcomes = store.events.add_calls(calls.iter().map(call).collect(), &weights).await;
+        let counts = |added: Added| (added.added, added.duplicates);
+        Vec::from_iter(outcomes.into_iter().map(|outcome| outcome.ok().map(counts)))
+    };
+    let outcomes = add(&[&["a", "b"], &[], &["b", "c"], &["a"]]).await;
+    assert_eq!(outcomes, [(2, 0), (0, 0), (1, 1), (0, 1)].map(Some));
+    let outcomes = add(&[&["d"], &["e", "bad"], &["f", "a"]]).await;
+    assert_eq!(outcomes, [Some((1, 0)), None, Some((1, 1))]);
+    assert_eq!(store.logged_after(0).await, ["a", "b", "c", "d", "f"]);
 }

@@ -58,11 +58,15 @@ impl Items {
         row_table::find(&self.by_id, xxh3_64(id.as_bytes()), |row| self.id(row) == id)
     }
 
-    /// The first row that has the alias and that `accept` takes.
-    pub fn row_of_alias(&self, alias: &str, accept: impl Fn(u32) -> bool) -> Option<u32> {
-        row_table::find(&self.by_alias, xxh3_64(alias.as_bytes()), |row| {
-            self.item(row).is_ok_and(|item| item.aliases().any(|a| a == alias)) && accept(row)
-        })
+    /// The first row that has the alias.
+    pub fn row_of_alias(&self, alias: &str) -> Option<u32> {
+        let has_alias = |row| self.item(row).is_ok_and(|item| item.aliases().any(|a| a == alias));
+        self.find_by_alias(alias, has_alias)
+    }
+
+    /// Of the rows that may have the alias, the first that `has_alias`.
+    pub fn find_by_alias(&self, alias: &str, has_alias: impl Fn(u32) -> bool) -> Option<u32> {
+        row_table::find(&self.by_alias, xxh3_64(alias.as_bytes()), has_alias)
     }
 
     /// Every row, in an order that has nothing to do with the catalogue's.

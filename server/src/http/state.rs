@@ -6,7 +6,8 @@ use axum::extract::FromRef;
 
 use super::access::Keys;
 use super::services::{
-    Gate, ItemWriter, JobDefaults, Logins, MemoryMonitor, Overview, Readiness, Recommendations,
+    EventWriter, Gate, ItemWriter, JobDefaults, Logins, MemoryMonitor, Overview, Readiness,
+    Recommendations,
 };
 use crate::budget::{Budget, Ledger};
 use crate::catalog::{Catalog, Events};
@@ -69,6 +70,7 @@ parts! {
     readiness: Arc<Readiness>,
     recommendations: Arc<Recommendations>,
     item_writer: Arc<ItemWriter>,
+    event_writer: Arc<EventWriter>,
     memory_monitor: Arc<MemoryMonitor>,
     overview: Arc<Overview>,
 }
@@ -89,6 +91,7 @@ impl AppState {
         } = components;
         let readiness = Arc::new(Readiness::new(manager, database, dir));
         let monitor = MemoryMonitor::new(*budget, request_memory, supervisor, &manager.model);
+        let weigher = recommender.clone();
         Self(Arc::new(Parts {
             catalog: Catalog::new(database),
             events: Events::new(database),
@@ -113,6 +116,7 @@ impl AppState {
                 supervisor,
             )),
             item_writer: Arc::new(ItemWriter::new(manager, database)),
+            event_writer: EventWriter::start(database, move || weigher.event_weights()),
             memory_monitor: Arc::new(monitor),
             overview: Arc::new(Overview::new(database, dir, supervisor)),
             request_memory: request_memory.clone(),

@@ -19,6 +19,8 @@ const OVERLOAD_EACH: usize = 32;
 
 /// Each search thread has a short queue, so that it never waits for the async runtime to wake.
 const QUEUED_EACH: usize = 4;
+/// Enough to keep the database's connections busy.
+const PARALLEL_HISTORY_READS: usize = 8;
 
 pub struct AdmissionControl {
     parallel: usize,
@@ -26,6 +28,7 @@ pub struct AdmissionControl {
     admitted: Arc<Semaphore>,
     searches: Arc<Semaphore>,
     user_embeddings: Arc<Semaphore>,
+    pub history_reads: Semaphore,
 }
 
 impl AdmissionControl {
@@ -41,6 +44,7 @@ impl AdmissionControl {
             admitted: of(parallel_searches * ADMITTED_EACH),
             searches: of(parallel_searches * QUEUED_EACH),
             user_embeddings: of(PARALLEL_USER_EMBEDDINGS),
+            history_reads: Semaphore::new(PARALLEL_HISTORY_READS),
         })
     }
 

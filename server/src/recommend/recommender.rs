@@ -180,8 +180,8 @@ impl Recommender {
         let _timer = self.metrics.stage(RequestStage::History).start_timer();
         let built_with = &searcher.generation.manifest.settings.events.weights;
         let weights = self.policy.event_weights.as_ref().unwrap_or(built_with);
-        StoredEvents::read(&self.events, user, request.event_types.as_deref(), weights, memory)
-            .await
+        let (turns, types) = (&self.admission.history_reads, request.event_types.as_deref());
+        StoredEvents::read(&self.events, turns, user, types, weights, memory).await
     }
 
     async fn encode_text(

@@ -91,8 +91,7 @@ impl<'a> Copier<'a> {
         let erased = job.runtime.block_on(job.events.erased_among(&users))?;
         for StoredEvent { event, .. } in page {
             event.kind.as_deref().map(|kind| self.unseen_types.remove(kind));
-            let row =
-                items.row_of_id(&event.item).or_else(|| items.row_of_alias(&event.item, |_| true));
+            let row = items.row_of_id(&event.item).or_else(|| items.row_of_alias(&event.item));
             self.of_unknown_items += u64::from(row.is_none());
             let weight = self.weights.of(event);
             let time = event.time.map_or(NO_TIME, |time| time.as_millisecond());

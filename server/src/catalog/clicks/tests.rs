@@ -8,7 +8,7 @@ use super::sums::{DAY_MILLIS, today};
 use super::*;
 use crate::budget::Ledger;
 use crate::catalog::{
-    Event, EventPosition, EventRow, EventWeights, Events, ImportedEvent, Item, put_within,
+    Event, EventPosition, EventRow, EventWeights, Events, ImportedEvent, Item, LiveCall, put_within,
 };
 use crate::store::{DataDir, Database, now_millis, sql, timestamp};
 
@@ -68,7 +68,8 @@ impl Site {
     }
 
     async fn send_from_browser(&self, fields: Value) {
-        self.events.add_from_browser(vec![event(&fields)], &EventWeights::default()).await.unwrap();
+        let call = LiveCall { events: vec![event(&fields)], is_from_browser: true };
+        self.events.add_calls(vec![call], &EventWeights::default()).await.remove(0).unwrap();
     }
 
     async fn import(&self, fields: Value, has_local_time: bool) {

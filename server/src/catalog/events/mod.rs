@@ -20,6 +20,6 @@ pub use event::{
 };
 pub use event_log::{EarlierLike, EventDelta, Links};
 pub use snapshot::EventSnapshot;
-pub use table::{EARLIEST, EventPosition, Events, PAGE_EVENTS, StoredEvent};
+pub use table::{EARLIEST, EventPosition, Events, HistoryRow, PAGE_EVENTS, StoredEvent};
 pub use weights::EventWeights;
 pub use write::{EventRow, FormerIdentity, ImportedEvent, RatedRow, Void};

@@ -35,6 +35,9 @@ pub struct StoredEvent {
     pub place: EventPosition,
 }
 
+/// What a recommendation needs of an event: its moment, arrival, item, time, type and weight.
+pub type HistoryRow = (i64, i64, String, Option<i64>, Text, Real);
+
 type Text = Option<String>;
 type Real = Option<f64>;
 type EventTuple = (String, i64, i64, String, Option<i64>, Text, Real, Text, Text, Text, Real);
@@ -68,10 +71,13 @@ impl Events {
         &self,
         user: &str,
         place: EventPosition,
-    ) -> Result<Vec<StoredEvent>> {
-        let earlier =
-            "user_id = $1 AND (moment, arrival) < ($2, $3) ORDER BY moment DESC, arrival DESC";
-        self.page(select(earlier, PAGE_EVENTS), user, place).await
+    ) -> Result<Vec<HistoryRow>> {
+        let earlier = sql(format!(
+            "SELECT moment, arrival, item, time, kind, weight FROM events
+            WHERE user_id = $1 AND (moment, arrival) < ($2, $3)
+            ORDER BY moment DESC, arrival DESC LIMIT {PAGE_EVENTS}"
+        ));
+        earlier.bind(user).bind(place.moment).bind(place.arrival).all(&self.database).await
     }
 
     /// The next users in the order of their ids.

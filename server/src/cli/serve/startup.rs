@@ -29,7 +29,7 @@ use crate::recommend::Recommender;
 use crate::serving::{GenerationManager, integrity};
 use crate::store::{DataDir, Database, Lock, LockKind, files};
 
-const BACKLOG: u32 = 1024;
+const BACKLOG: u32 = 4096;
 
 pub fn listen(address: SocketAddr) -> Result<TcpListener> {
     let bound = || {

@@ -7,7 +7,7 @@ use axum::Router;
 use tokio::net::TcpListener;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{descriptors, lifetime};
@@ -33,10 +33,12 @@ pub async fn serve(listener: TcpListener, router: Router, ledger: Ledger, stop: 
                 match ledger.reserve("connection", CONNECTION_BYTES) {
                     Ok(memory) if (connections.len() as u64) < max => break memory,
                     // The oldest connection closes, after its answer if it awaits one.
-                    Ok(_) => evict.notify_one(),
-                    Err(_) => {}
+                    Ok(_) => {
+                        evict.notify_one();
+                        _ = timeout(PAUSE, connections.join_next()).await;
+                    }
+                    Err(_) => sleep(PAUSE).await,
                 }
-                sleep(PAUSE).await;
             };
             let (router, evict, stop) = (router.clone(), evict.clone(), stop.clone());
             connections.spawn(async move {

@@ -12,15 +12,15 @@ use utoipa::ToSchema;
 use super::schemas;
 use crate::budget::Reservation;
 use crate::catalog::item::{count_values, parse_object};
-use crate::catalog::{Added, Event, EventPosition, Events, PAGE_EVENTS};
+use crate::catalog::{Added, Event, EventPosition, Events, LiveCall, PAGE_EVENTS};
 use crate::error::{ApiError, ErrorCode, api_bail};
 use crate::http::body::{
     self, MAX_BODY_BYTES, PathOf, QueryOf, RequestMemory, VALUE_BYTES, read_json, respond,
 };
 use crate::http::paging::{Paging, PagingParams};
 use crate::http::problem::ApiResult;
-use crate::http::services::Logins;
-use crate::recommend::{Name, Recommender};
+use crate::http::services::{EventWriter, Logins};
+use crate::recommend::Name;
 
 /// One transaction holds them all, and other writers wait for it.
 const MAX_EVENTS: usize = 10_000;
@@ -64,14 +64,14 @@ struct UserEvents {
     responses((status = 200, description = "What became of them", body = Added)),
 )]
 pub async fn add_events(
-    State(store): State<Events>,
-    State(recommender): State<Arc<Recommender>>,
+    State(writer): State<Arc<EventWriter>>,
     RequestMemory(mut memory): RequestMemory,
     body: Body,
 ) -> ApiResult {
     let bytes = body::read(body, MAX_BODY_BYTES, &mut memory).await?;
     let events = parse_events(&bytes, &mut memory)?;
-    respond(&store.add(events, &recommender.event_weights()).await?, memory)
+    let (added, memory) = writer.add(LiveCall { events, is_from_browser: false }, memory).await?;
+    respond(&added, memory)
 }
 
 /// A user's events, oldest first

@@ -1,5 +1,6 @@
 //! What handlers call where a route takes more than one call to a lower layer.
 
+mod event_writer;
 mod gate;
 mod item_writer;
 mod job_defaults;
@@ -9,6 +10,7 @@ mod overview;
 mod readiness;
 mod recommendations;
 
+pub use event_writer::EventWriter;
 pub use gate::{Caller, Gate, GateSettings};
 pub use item_writer::ItemWriter;
 pub use job_defaults::JobDefaults;

@@ -16,7 +16,7 @@ use crate::budget::Reservation;
 use crate::catalog::Attributes;
 use crate::error::{ErrorCode, api_bail};
 use crate::filter::MAX_DEPTH;
-use crate::serving::Overlay;
+use crate::serving::{Names, Overlay};
 use crate::store::{RowSet, now_millis};
 
 /// The row sets that any request holds: seen, disliked, eligible, and those being made, some with
@@ -54,17 +54,18 @@ pub struct ResolvedQuery {
 /// Finds rows by name, and lists the names that have none.
 pub struct Resolver<'a> {
     overlay: &'a Overlay,
+    names: Names<'a>,
     listed: HashSet<&'a str>,
     pub unknown: Vec<String>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(overlay: &'a Overlay) -> Self {
-        Self { overlay, listed: HashSet::new(), unknown: Vec::new() }
+        Self { overlay, names: Names::new(overlay), listed: HashSet::new(), unknown: Vec::new() }
     }
 
     fn row(&mut self, name: &'a str) -> Option<u32> {
-        let row = self.overlay.resolve(name);
+        let row = self.names.row(name);
         if row.is_none() && self.listed.insert(name) {
             self.unknown.push(name.to_owned());
         }
@@ -162,10 +163,10 @@ impl Query {
         if known.iter().all(|(_, given)| given.time.is_some()) {
             known.sort_by_key(|(_, given)| given.time);
         }
-        let overlay = resolver.overlay;
-        let stored = self.stored_events.latest_first().filter_map(|(item, details)| {
+        let names = Names::new(resolver.overlay);
+        let stored = self.stored_events.latest_first().filter_map(move |(item, details)| {
             let EventDetails { weight, time, is_in_history } = details;
-            let row = overlay.resolve(item)?;
+            let row = names.row(item)?;
             Some((Interaction { row, weight: weight.into(), time }, is_in_history))
         });
         let given = known.into_iter().rev().map(|(row, given)| Interaction {
@@ -183,7 +184,7 @@ impl Query {
         history: &History,
         resolver: &mut Resolver<'a>,
     ) -> RowSet {
-        let (request, overlay) = (&self.request, resolver.overlay);
+        let request = &self.request;
         if let Some(candidates) = &request.candidates {
             rows = rows.and(&resolver.rows(candidates).into_iter().collect());
         }
@@ -197,7 +198,8 @@ impl Query {
             let disliked = self.opinions(resolver).filter(|(one, _)| one.weight < 0.0);
             disliked.for_each(|(one, _)| rows.remove(one.row));
         }
-        let excluded = request.exclude.iter().flatten().filter_map(|name| overlay.resolve(&name.0));
+        let excluded =
+            request.exclude.iter().flatten().filter_map(|name| resolver.names.row(&name.0));
         excluded.for_each(|row| rows.remove(row));
         rows
     }

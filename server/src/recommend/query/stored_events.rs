@@ -1,13 +1,14 @@
 //! A user's stored events, cut down to what a request needs of them.
 
 use anyhow::Result;
+use tokio::sync::Semaphore;
 
 use crate::behavior::NO_TIME;
 use crate::budget::Reservation;
 use crate::catalog::{EventPosition, EventWeights, Events, PAGE_EVENTS};
 
 /// A page of ordinary events, as rows and parsed.
-const PAGE_BYTES: u64 = PAGE_EVENTS as u64 * 512;
+const PAGE_BYTES: u64 = PAGE_EVENTS as u64 * 384;
 
 #[derive(Default)]
 pub struct StoredEvents {
@@ -25,29 +26,32 @@ pub struct EventDetails {
 }
 
 impl StoredEvents {
-    /// With `types`, only the events of those types are in the history.
+    /// With `types`, only the events of those types are in the history. A page takes memory only
+    /// during one of the `turns`, so requests that wait for the database hold none.
     pub async fn read(
         events: &Events,
+        turns: &Semaphore,
         user: &str,
         types: Option<&[String]>,
         weights: &EventWeights,
         memory: &mut Reservation,
     ) -> Result<Self> {
         let (mut stored, mut position, mut reserved) = (Self::default(), EventPosition::END, 0);
-        let _page = memory.beside(PAGE_BYTES)?;
         loop {
+            let _turn = turns.acquire().await?;
+            let _page = memory.beside(PAGE_BYTES)?;
             let page = events.of_user_before(user, position).await?;
-            for row in &page {
-                let (event, weight) = (&row.event, weights.of(&row.event));
+            for &(moment, arrival, ref item, time, ref kind, weight) in &page {
+                let weight = weights.of_parts(kind.as_deref(), weight);
                 let is_wanted =
-                    |types: &[String]| event.kind.as_ref().is_some_and(|kind| types.contains(kind));
+                    |types: &[String]| kind.as_ref().is_some_and(|kind| types.contains(kind));
                 if weight != 0.0 {
-                    let time = event.time.map_or(NO_TIME, |time| time.as_millisecond());
-                    let is_in_history = types.is_none_or(is_wanted);
-                    stored.items.extend([&event.item, "\0"]);
+                    let (time, is_in_history) =
+                        (time.unwrap_or(NO_TIME), types.is_none_or(is_wanted));
+                    stored.items.extend([item, "\0"]);
                     stored.details.push(EventDetails { weight, time, is_in_history });
                 }
-                position = row.place;
+                position = EventPosition { moment, arrival };
             }
             let held = (stored.items.capacity()
                 + stored.details.capacity() * size_of::<EventDetails>())

@@ -194,3 +194,20 @@ fn the_last_day_and_a_databases_spelling_are_dates() {
     let shop = Shop { items: items.collect(), ..Shop::random(4, 2) }.serve();
     assert_eq!(shop.page(json!({"filter": {"expires": {"$gt": "now"}}})).len(), 3);
 }
+
+#[test]
+fn an_alias_means_the_first_item_that_has_it_now() {
+    let mut shop = Shop::random(4, 2);
+    let many = Vec::from_iter((0..3000).map(|number| format!("sku-{number}")));
+    shop.items[1]["aliases"] = json!(many);
+    shop.items[2]["aliases"] = json!(["sku-7", "own"]);
+    let mut served = shop.serve();
+    let seen = |served: &Served, names: &[String]| {
+        BTreeSet::from_iter(served.page(json!({"history": names, "only_seen": true})))
+    };
+    assert_eq!(seen(&served, &many), [1].into());
+    served.put(1, Some(&json!({"id": "1", "aliases": ["sku-8"]})));
+    served.put(3, Some(&json!({"id": "3", "aliases": ["sku-9", "own"]})));
+    assert_eq!(seen(&served, &many), [1, 2, 3].into());
+    assert_eq!(seen(&served, &["own".into(), "sku-10".into()]), [2].into());
+}

@@ -2,6 +2,7 @@
 
 mod changed;
 mod fresh;
+mod names;
 mod slices;
 
 use std::borrow::Cow;
@@ -16,6 +17,7 @@ use nextup_index::{Effort, Hit, Top};
 
 use self::changed::ChangedItems;
 use self::fresh::FreshVectors;
+pub use self::names::Names;
 use crate::behavior::{Live, LiveEvent};
 use crate::catalog::{EarlierLike, EventDelta, EventWeights, Item, Record};
 use crate::filter::{Filter, cells_of};
@@ -124,16 +126,9 @@ impl Overlay {
         rows
     }
 
-    /// The row of the item that has this id or alias.
+    /// The row of the item that has this id or alias. For many, use [`Names`].
     pub fn resolve(&self, name: &str) -> Option<u32> {
-        let has_alias = |row| {
-            !self.is(row, DELETED)
-                && self.item(row).is_ok_and(|item| item.aliases().any(|a| a == name))
-        };
-        (self.row_of_id(name).filter(|&row| !self.is(row, DELETED))).or_else(|| {
-            let stored = self.generation.items.row_of_alias(name, has_alias);
-            stored.into_iter().chain(self.aliases.find(name, has_alias)).min()
-        })
+        Names::new(self).row(name)
     }
 
     pub fn id(&self, row: u32) -> Result<String> {

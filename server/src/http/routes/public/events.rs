@@ -11,14 +11,13 @@ use sha2::{Digest, Sha256};
 use utoipa::ToSchema;
 
 use super::{check_length, read_json, require_public_placement};
-use crate::catalog::{Added, Attributes, Event, Events};
+use crate::catalog::{Added, Attributes, Event, LiveCall};
 use crate::error::{ApiError, api_bail, quoted};
 use crate::http::body::{RequestMemory, respond};
 use crate::http::problem::ApiResult;
 use crate::http::routes::schemas;
-use crate::http::services::{Caller, Gate};
+use crate::http::services::{Caller, EventWriter, Gate};
 use crate::placement::Placer;
-use crate::recommend::Recommender;
 use crate::serving::GenerationManager;
 use crate::store::blocking;
 
@@ -56,13 +55,11 @@ struct PublicAdded {
     request_body(content = PublicEvents, example = json!({"events": [{"item": "mug-1", "type": "view"}]})),
     responses((status = 200, description = "What became of them", body = PublicAdded)),
 )]
-#[expect(clippy::too_many_arguments, reason = "each is an extractor")]
 pub async fn public_events(
     State(gate): State<Arc<Gate>>,
     State(placer): State<Arc<Placer>>,
-    State(store): State<Events>,
+    State(writer): State<Arc<EventWriter>>,
     State(manager): State<Arc<GenerationManager>>,
-    State(recommender): State<Arc<Recommender>>,
     Extension(caller): Extension<Caller>,
     RequestMemory(mut memory): RequestMemory,
     body: Body,
@@ -83,7 +80,7 @@ pub async fn public_events(
     if !caller.is_crawler && !events.is_empty() {
         gate.charge_items(caller, &events)?;
         require_no_new_item(&manager, &events).await?;
-        added = store.add_from_browser(events, &recommender.event_weights()).await?;
+        (added, memory) = writer.add(LiveCall { events, is_from_browser: true }, memory).await?;
     }
     let Added { added, duplicates, .. } = added;
     respond(&PublicAdded { added, duplicates, token: gate.secrets.sign(&identity) }, memory)

@@ -1,0 +1,109 @@
+"""Measures the work around a search: single events, stored users, aliases and many connections.
+
+python bench/traffic.py FOLDER     with items.jsonl, and events.csv or .csv.gz
+"""
+
+import argparse
+import json
+import random
+import resource
+import socket
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from harness import Client, Json, Nextup, add_common_options, machine
+from load import Load
+from logs import index
+
+ALIASES = 2000
+PROBES = 20
+
+
+def ratio(rates: dict[str, float], over: str, under: str) -> Json:
+    return {"per_second": rates, "ratio": round(rates[over] / rates[under], 2)}
+
+
+def stored_users(load: Load, address: str, events: list[Json]) -> Json:
+    """The same histories, by their users and written out. One refusal fails the run."""
+    histories: dict[str, list[str]] = {}
+    for event in events:
+        histories.setdefault(event["user"], []).append(event["item"])
+    users = random.Random(0).sample(sorted(histories), min(5000, len(histories)))
+    cases: dict[str, tuple[str, list[Json]]] = {
+        "user": (address, [{"user": user} for user in users]),
+        "history": (address, [{"history": histories[user]} for user in users]),
+    }
+    return ratio(load.rates(cases, connections=128), "user", "history")
+
+
+def aliases(load: Load, address: str, ids: list[str]) -> Json:
+    names = [f"variant-{number}" for number in range(ALIASES)]
+    Client(address).call("PATCH", f"/v1/items/{ids[0]}", {"aliases": names})
+    cases: dict[str, tuple[str, list[Json]]] = {
+        "aliases": (address, [{"history": names}]),
+        "ids": (address, [{"history": [ids[0]] * ALIASES}]),
+    }
+    return ratio(load.rates(cases, connections=1), "aliases", "ids")
+
+
+def probes(address: str, count: int) -> Json:
+    """The slowest answer on a new connection, while others are open and silent."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    host, port = address.rsplit(":", 1)
+    seconds = []
+    with ExitStack() as connections:
+        for _ in range(count):
+            connections.enter_context(socket.create_connection((host, int(port))))
+        for _ in range(PROBES):
+            started = time.perf_counter()
+            Client(address).call("GET", "/livez")
+            seconds.append(time.perf_counter() - started)
+    return {"connections": count, "slowest_ms": round(max(seconds) * 1000, 1)}
+
+
+def single_events(load: Load, address: str, events: list[Json]) -> Json:
+    some = random.Random(0).choices(events, k=100_000)
+    bodies = load.file_of([[{"user": event["user"], "item": event["item"]}] for event in some])
+
+    def rate(clients: int) -> float:
+        turn = load.turn(address, bodies, load.seconds, "--path=/v1/events", connections=clients)
+        return float(turn["per_second"])
+
+    rounds = [{"one": rate(1), "fifty": rate(50)} for _ in range(load.rounds)]
+    rates = {name: statistics.median(each[name] for each in rounds) // 1 for name in rounds[0]}
+    return ratio(rates, "fifty", "one")
+
+
+def run(options: argparse.Namespace, scratch: Path) -> Json:
+    nextup = Nextup(options.binary, scratch / "data", options.budget)
+    index(nextup, options.folder)
+    events, ids = nextup.export("events"), [item["id"] for item in nextup.export("items")]
+    load = Load(options.binary.with_name("nextup-bench"), scratch, options.seconds, options.rounds)
+    with nextup.serve_when_ready() as address:
+        # Those that write come last.
+        return {
+            "stored_users": stored_users(load, address, events),
+            "probes": probes(address, options.connections),
+            "aliases": aliases(load, address, ids),
+            "single_events": single_events(load, address, events),
+        }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seconds", type=float, default=2, help="of each turn under load")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--connections", type=int, default=2000, help="open beside the probes")
+    add_common_options(parser)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
+        print(json.dumps({"machine": machine()} | run(options, Path(scratch)), indent=2))
+
+
+if __name__ == "__main__":
+    main()

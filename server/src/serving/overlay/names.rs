@@ -1,0 +1,55 @@
+//! Finds rows by ids and aliases. The tables of aliases keep no text, so a match is checked
+//! against its item, and each item is parsed once for many names.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{DELETED, Overlay};
+
+/// Aliases and items together. Past this, they are forgotten.
+const MOST_KEPT: usize = 1 << 14;
+
+pub struct Names<'a> {
+    overlay: &'a Overlay,
+    parsed: RefCell<Parsed>,
+}
+
+#[derive(Default)]
+struct Parsed {
+    /// By row, as hashes.
+    aliases: HashMap<u32, HashSet<u128>>,
+    kept: usize,
+}
+
+impl<'a> Names<'a> {
+    pub fn new(overlay: &'a Overlay) -> Self {
+        Self { overlay, parsed: RefCell::default() }
+    }
+
+    pub fn row(&self, name: &str) -> Option<u32> {
+        let overlay = self.overlay;
+        let exists = |row| !overlay.is(row, DELETED);
+        let has_alias = |row| exists(row) && self.has_alias(row, name);
+        overlay.row_of_id(name).filter(|&row| exists(row)).or_else(|| {
+            let stored = overlay.generation.items.find_by_alias(name, has_alias);
+            stored.into_iter().chain(overlay.aliases.find(name, has_alias)).min()
+        })
+    }
+
+    fn has_alias(&self, row: u32, name: &str) -> bool {
+        let hash = |name: &str| xxh3_128(name.as_bytes());
+        let parsed = &mut *self.parsed.borrow_mut();
+        if parsed.kept > MOST_KEPT && !parsed.aliases.contains_key(&row) {
+            *parsed = Parsed::default();
+        }
+        let aliases = parsed.aliases.entry(row).or_insert_with(|| {
+            let item = self.overlay.item(row);
+            let aliases = HashSet::from_iter(item.iter().flat_map(|item| item.aliases()).map(hash));
+            parsed.kept += 1 + aliases.len();
+            aliases
+        });
+        aliases.contains(&hash(name))
+    }
+}
