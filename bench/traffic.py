@@ -1,4 +1,4 @@
-"""Measures the work around a search: single events, stored users, aliases and many connections.
+"""Measures the work around a search: single events, stored users, slow requests and others.
 
 python bench/traffic.py FOLDER     with items.jsonl, and events.csv or .csv.gz
 """
@@ -12,9 +12,10 @@ import statistics
 import tempfile
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from harness import Client, Json, Nextup, add_common_options, machine
+from harness import Client, Json, Nextup, add_common_options, machine, paced
 from load import Load
 from logs import index
 
@@ -47,6 +48,23 @@ def aliases(load: Load, address: str, ids: list[str]) -> Json:
         "ids": (address, [{"history": [ids[0]] * ALIASES}]),
     }
     return ratio(load.rates(cases, connections=1), "aliases", "ids")
+
+
+def beside_a_slow_request(address: str, ids: list[str], seconds: float) -> Json:
+    """Small requests, while one client repeats a slow one, without events and with ten a second."""
+    small, slow, sender = Client(address), Client(address), Client(address)
+    heavy = {"history": ids[:500], "limit": 1000, "diversity": 0.5, "exact": True}
+    event = [{"user": "shopper", "item": ids[1]}]
+    figures: Json = {}
+    with paced(figures, "slow", lambda: slow.call("POST", "/v1/recommend", heavy), 0):
+        ask = partial(small.call, "POST", "/v1/recommend", {"history": ids[:1]})
+        with paced(figures, "without_events", ask, 0.005):
+            time.sleep(seconds)
+        send = partial(sender.call, "POST", "/v1/events", event)
+        with paced(figures, "events", send, 0.1), paced(figures, "with_events", ask, 0.005):
+            time.sleep(seconds)
+    p99 = {name: figures[name].get("p99_ms", 1) for name in ("with_events", "without_events")}
+    return figures | {"p99_ratio": round(p99["with_events"] / p99["without_events"], 2)}
 
 
 def probes(address: str, count: int) -> Json:
@@ -88,6 +106,7 @@ def run(options: argparse.Namespace, scratch: Path) -> Json:
         return {
             "stored_users": stored_users(load, address, events),
             "probes": probes(address, options.connections),
+            "slow_request": beside_a_slow_request(address, ids, options.seconds * options.rounds),
             "aliases": aliases(load, address, ids),
             "single_events": single_events(load, address, events),
         }

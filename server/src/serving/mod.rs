@@ -8,6 +8,7 @@ mod loader;
 mod manager;
 mod open;
 mod overlay;
+mod patient_lock;
 mod position;
 mod repeat;
 mod searcher;

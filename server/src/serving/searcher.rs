@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicBool, AtomicI64};
 
 use anyhow::Result;
 use nextup_index::Effort;
-use parking_lot::{RwLock, RwLockReadGuard};
+use parking_lot::RwLock;
 use tokio::sync::Mutex;
 
 use super::overlay::{Counts, Overlay};
+use super::patient_lock::{PatientLock, ReadGuard};
 use crate::catalog::{Catalog, EventWeights, Events};
 use crate::generation::Generation;
 use crate::store::{ReplicaPosition, Scratch, blocking, now_millis};
@@ -26,7 +27,7 @@ pub struct Searcher {
     pub(super) is_verified: AtomicBool,
     /// Whether it maps damaged files, in whose place the folder now has intact ones.
     pub(super) is_replaced: AtomicBool,
-    overlay: RwLock<Overlay>,
+    overlay: PatientLock<Overlay>,
     /// Copied out of the overlay, so that async code can read them without waiting for a search.
     summary: RwLock<(i64, Counts)>,
     /// How much of the event log the overlay has.
@@ -46,7 +47,7 @@ impl Searcher {
             is_verified: false.into(),
             is_replaced: false.into(),
             summary: RwLock::new((overlay.revision(), overlay.counts())),
-            overlay: RwLock::new(overlay),
+            overlay: PatientLock::new(overlay),
             event_offset: generation.manifest.event_offset.into(),
             applying_writes: Arc::default(),
             applying_events: Arc::default(),
@@ -56,7 +57,7 @@ impl Searcher {
     }
 
     /// This may block, so it is not for the async runtime.
-    pub fn overlay(&self) -> RwLockReadGuard<'_, Overlay> {
+    pub fn overlay(&self) -> ReadGuard<'_, Overlay> {
         self.overlay.read()
     }
 
