@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
+use super::respell::Digits;
 use crate::catalog::time;
 use crate::error::quoted;
 use crate::import::events::cells::{is_blank, plain_number};
@@ -22,6 +23,7 @@ const PER_SECOND: [i64; 4] = [1, 1000, 1_000_000, 1_000_000_000];
 /// Programs write a time outside the years 1901 to 9998 where there is none.
 const REAL_SECONDS: Range<i64> = -2_177_452_800..253_370_764_800;
 const DAY_SECONDS: i64 = 86_400;
+const YEAR_SECONDS: i64 = 365 * DAY_SECONDS;
 
 #[derive(Clone, Copy)]
 pub struct FileTime {
@@ -33,7 +35,10 @@ pub struct FileTime {
 #[derive(Clone, Copy)]
 pub struct TimeFormat {
     pub order: Option<DateOrder>,
+    digits: Digits,
     numbers: Numbers,
+    /// In a column of dates, the first and the last second that a Unix time among them may have.
+    span: Option<(i64, i64)>,
     /// Whether a small number may be a spreadsheet's count of days.
     has_days: bool,
     is_own_form: bool,
@@ -52,7 +57,9 @@ impl TimeFormat {
     pub fn guess(column: &Column, table: &Table, order: Option<DateOrder>) -> Self {
         let is_date = column.name.text.to_ascii_lowercase().contains("date");
         let (mut units, mut dates, mut days, mut others) = ([0; 4], 0, 0, 0);
-        for text in column.sample.iter().map(|text| text.trim()) {
+        let digits = if table.is_own_form { Digits::Plain } else { Digits::of(column) };
+        let sample = Vec::from_iter(column.sample.iter().map(|text| digits.respell(text)));
+        for text in sample.iter().map(|text| &**text) {
             match text.parse::<f64>() {
                 Err(_) => dates += usize::from(date(text, true).is_some()),
                 Ok(_) if order == Some(DateOrder::YearFirst) && with_full_year(text).is_some() => {
@@ -77,17 +84,35 @@ impl TimeFormat {
         let unit = (0..units.len()).rev().max_by_key(|&unit| units[unit]).unwrap_or(0);
         let numbers =
             if others > plausible { Numbers::Any } else { Numbers::Unix(PER_SECOND[unit]) };
-        let order = order.or_else(|| shown_order(column.sample.iter().map(String::as_str)));
-        Self { order, numbers, has_days, is_own_form: table.is_own_form }
+        let order = order.or_else(|| shown_order(sample.iter().map(|text| &**text)));
+        let seconds = sample.iter().filter_map(|text| {
+            let by_digits = || Some(date_in_digits(text, false)?.as_second());
+            second(text, Some(Convention::PointOrDay)).or_else(by_digits)
+        });
+        let seconds = Vec::from_iter(seconds.filter(|second| *second > 0));
+        let span = (seconds.iter().min().zip(seconds.iter().max()))
+            .map(|(first, last)| (first - YEAR_SECONDS, last + YEAR_SECONDS))
+            .filter(|_| seconds.len() > unix && !table.is_own_form);
+        Self { order, digits, numbers, span, has_days, is_own_form: table.is_own_form }
     }
 
-    /// Fails if the whole column leaves the order of its dates open.
+    /// Fails if the column has no times, or leaves the order of its dates open.
     pub fn settle(column: &Column, table: &Table, given: Option<DateOrder>) -> Result<Self> {
         let mut format = Self::guess(column, table, given);
         if given.is_none() && !table.is_own_form {
             refuse_year_first(column, format.order)?;
         }
-        let is_open = |text: &str| date(text.trim(), true).is_some_and(|date| date.is_ambiguous());
+        if !table.is_own_form && column.share(|text| format.is_unreadable(text)) == 1.0 {
+            bail!(
+                "{} has no times that can be read, such as {}. Name another column with \
+                 --time-field, or import no times with --time-field none",
+                quoted(&column.name.text),
+                quoted(&column.sample[0])
+            );
+        }
+        let digits = format.digits;
+        let is_open =
+            |text: &str| date(&digits.respell(text), true).is_some_and(|date| date.is_ambiguous());
         if format.order.is_some() || column.share(is_open) == 0.0 {
             return Ok(format);
         }
@@ -95,7 +120,7 @@ impl TimeFormat {
         for row in table.rows() {
             let row = row?;
             let Some(text) = row.text(column) else { continue };
-            format.order = shown_order([&*text].into_iter());
+            format.order = shown_order([&*digits.respell(&text)].into_iter());
             if format.order.is_some() {
                 return Ok(format);
             }
@@ -116,9 +141,13 @@ impl TimeFormat {
         self.numbers == Numbers::Any
     }
 
+    pub fn is_unreadable(&self, text: &str) -> bool {
+        self.read(text).is_err() && self.possible(text).next().is_none()
+    }
+
     /// `None` if the text stands for no time.
     pub fn read(&self, text: &str) -> Result<Option<FileTime>> {
-        let text = text.trim();
+        let text = &*self.digits.respell(text);
         if is_blank(text) || text.starts_with("0000-00-00") {
             return Ok(None);
         }
@@ -172,7 +201,10 @@ impl TimeFormat {
         if let Some(at) = date_in_digits(text.strip_suffix(".0").unwrap_or(text), is_day) {
             return Ok(FileTime { at, is_local: true });
         }
-        let own = unit_of(float).map(|unit| PER_SECOND[unit]);
+        let is_near = |&unit: &i64| {
+            self.span.is_none_or(|(first, last)| (first..=last).contains(&(float as i64 / unit)))
+        };
+        let own = unit_of(float).map(|unit| PER_SECOND[unit]).filter(is_near);
         let at = match (self.numbers, own) {
             (Numbers::Unix(unit), Some(own)) if unit == own && unit > 1000 => {
                 let count = text.parse::<i64>().unwrap_or(float as i64);
@@ -185,6 +217,11 @@ impl TimeFormat {
         };
         Ok(FileTime { at, is_local: false })
     }
+}
+
+fn second(text: &str, convention: Option<Convention>) -> Option<i64> {
+    let iso = date(text, true)?.preferring(convention)?;
+    Some(time::date(&iso)?.as_second())
 }
 
 /// An index into [`PER_SECOND`].
@@ -203,10 +240,6 @@ fn shown_order<'a>(cells: impl Iterator<Item = &'a str>) -> Option<DateOrder> {
 /// `26/01/31` is also a day in 2031. The year comes last if only then no date lies ahead, or if
 /// the dates lie closer together that way, or as close and later.
 fn refuse_year_first(column: &Column, order: Option<DateOrder>) -> Result<()> {
-    let second = |text: &str, convention| {
-        let iso = date(text, true)?.preferring(convention)?;
-        Some(time::date(&iso)?.as_second())
-    };
     let span = |seconds: Option<Vec<i64>>| {
         let seconds = seconds?;
         Some((*seconds.iter().min()?, *seconds.iter().max()?))

@@ -1,123 +1,118 @@
 //! Finds the most precise time that a file has, and reads it.
 
+mod candidate;
+mod clock;
 mod format;
+mod respell;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 pub use format::{FileTime, TimeFormat};
 
+use self::candidate::{
+    Candidate, DAY, NO_EVENTS, Rank, SAME_DAY, TIME_WORDS, in_words, most_precise,
+};
+use self::clock::Clock;
 use super::OptionalField;
 use super::layout::{Chooser, flag};
-use super::table::{Column, Name, Table, TableRow};
-use crate::catalog::time;
+use super::table::{Column, Name, TableRow};
 use crate::error::quoted;
-use crate::import::spelling::{DateOrder, clock_time, date};
+use crate::import::spelling::DateOrder;
 
 pub const USUAL_NAMES: &str = "time timestamp eventtime datetime createdat unixreviewtime invoicedate \
     orderdate purchasedate eventdate transactiondate date ts";
-const TIME_WORDS: &str = "time timestamp date datetime ts dt at on when epoch day datum zeit fecha";
-const EVENT_WORDS: &str =
-    "created event order ordered purchase purchased placed add added occurred";
-/// Such a time is near the event's, or belongs to something else, and serves only if there is no other.
-const SECOND_BEST: &str = "updated modified upd paid shipped ship shipping delivered delivery fulfilled \
-    completed closed processed received sent original loaded ingested end customer user product";
-const NO_EVENTS: &str = "birth birthday dob release released published first last previous signup \
-    registered registration joined since expires expiry due cancelled canceled refunded deleted exported";
-const CLOCK_WORDS: &str = "time hour clock uhrzeit zeit heure hora ora tijd";
-const NO_CLOCKS: &str = "watch watched dwell play spent duration session delivery pickup";
-const COMPARED_ROWS: u32 = 50;
-const MINUTE: i64 = 60_000;
-const DAY: i64 = 24 * 60 * MINUTE;
-/// A day, and the most that a time zone is off.
-const SAME_DAY: i64 = DAY + 14 * 60 * MINUTE;
+const CLOCK_WORDS: &str = "time hour hr clock uhrzeit stunde zeit heure hora ora tijd";
+const NO_CLOCKS: &str = "watch watched dwell play spent duration session delivery pickup zone";
 
 pub struct TimeColumns<'a> {
     pub column: &'a Column,
-    /// The time of day, if `column` has only days.
-    pub clock: Option<&'a Column>,
+    /// If `column` has only years.
+    month_and_day: Option<[&'a Column; 2]>,
+    /// If the others give only days.
+    clock: Option<Clock<'a>>,
     pub format: TimeFormat,
-}
-
-/// How much a name suggests the time of an event, the best first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Rank {
-    Usual(usize),
-    OfEvent,
-    OfTime,
-    Unnamed,
-    SecondBest,
-}
-
-struct Candidate<'a> {
-    column: &'a Column,
-    format: TimeFormat,
-    rank: Rank,
-    /// In milliseconds: a day, a minute, a second or 1.
-    step: i64,
 }
 
 impl<'a> TimeColumns<'a> {
     pub fn choose(chooser: &mut Chooser<'a>, order: Option<DateOrder>) -> Result<Option<Self>> {
         let (table, field) = (chooser.table, &chooser.fields.time);
+        if *field == OptionalField::Ignored {
+            return Ok(None);
+        }
         let named = chooser.named(field);
-        let named_clock = named.filter(|column| has_clocks(column));
-        let (column, clock) = match (field, named) {
-            (OptionalField::Ignored, _) => return Ok(None),
-            (_, Some(column)) if named_clock.is_none() => (column, None),
-            _ => {
-                let usual = chooser.best(|column| column.name.rank(USUAL_NAMES));
-                let beats_usual =
-                    |best: &Candidate| best.rank <= Rank::OfTime || usual.is_none_or(has_clocks);
-                match (most_precise(chooser, order)?.filter(beats_usual), named.or(usual)) {
-                    (Some(best), _) if best.step == DAY => {
-                        let is_clock =
-                            |column: &&Column| names_clock(&column.name) && has_clocks(column);
-                        (best.column, named_clock.or_else(|| chooser.free().find(is_clock)))
-                    }
-                    (Some(best), _) => (best.column, None),
-                    // Its cells will say what is wrong with them.
-                    (None, Some(column)) => (column, None),
-                    (None, None) => return Ok(None),
+        let all = candidates(chooser, named, order)?;
+        let is_candidate = |column: &Column| all.iter().any(|one| one.column.at == column.at);
+        let clock_in = |column| Clock::of(column, table).filter(|_| !is_candidate(column));
+        let named_clock = named.and_then(clock_in);
+        let usual = chooser.best(|column| column.name.rank(USUAL_NAMES));
+        let best = match named.is_some() && named_clock.is_none() {
+            true => None,
+            false => most_precise(&all, table)?.filter(|best| {
+                best.rank <= Rank::OfTime || usual.is_none_or(|usual| clock_in(usual).is_some())
+            }),
+        };
+        let parts = date_parts(chooser).filter(|_| named.is_none() || named_clock.is_some());
+        let (column, month_and_day, has_days) = match (best, parts, named.or(usual)) {
+            (Some(best), ..) if best.rank <= Rank::OfTime || parts.is_none() => {
+                match named.filter(|_| best.step < DAY) {
+                    Some(named) => (named, None, false),
+                    None => (best.column, None, best.step == DAY),
                 }
             }
+            (_, Some([year, month, day]), _) => (year, Some([month, day]), true),
+            // Its cells will say what is wrong with them.
+            (_, _, Some(column)) => (column, None, false),
+            _ => {
+                chooser.warnings.extend(unused_time(chooser, &all));
+                return Ok(None);
+            }
         };
-        let format = TimeFormat::settle(column, table, order)?;
-        let name = quoted(&column.name.text);
-        if format.counts_steps() && named.is_none() && column.name.has_word("date") {
-            bail!(
-                "{name} has numbers that are no dates, such as {}. To read them as Unix seconds pass \
-                 {}, or to import no times --time-field none",
-                quoted(&column.sample[0]),
-                flag("time", column)
-            );
-        }
-        if format.counts_steps() && !table.is_own_form {
+        let is_clock =
+            |other: &&Column| has_days && names_clock(&other.name) && !is_candidate(other);
+        let clocks = Vec::from_iter(chooser.free().filter(is_clock));
+        let clock = (named_clock.filter(|_| has_days))
+            .or_else(|| clocks.iter().find_map(|column| clock_in(column)));
+        if let (None, Some(unread)) = (clock, clocks.iter().find(|column| column.filled > 0)) {
             chooser.warnings.push(format!(
-                "{name} has numbers that are no recent times. They keep the events in order, and are \
-                 read as Unix seconds; to import no times, pass --time-field none"
+                "the events have only their day, since such as {} in {} is not clearly a time of day",
+                quoted(&unread.sample[0]),
+                quoted(&unread.name.text)
             ));
         }
-        chooser.take([column].into_iter().chain(clock));
-        Ok(Some(Self { column, clock, format }))
+        let format = match month_and_day {
+            Some(_) => TimeFormat::guess(column, table, None),
+            None => settle(chooser, column, order)?,
+        };
+        let found = Self { column, month_and_day, clock, format };
+        chooser.take(found.columns());
+        Ok(Some(found))
     }
 
     pub fn columns(&self) -> impl Iterator<Item = &'a Column> + use<'a> {
-        [self.column].into_iter().chain(self.clock)
+        let clock = self.clock.into_iter().flat_map(|clock| [Some(clock.column), clock.minutes]);
+        [self.column]
+            .into_iter()
+            .chain(self.month_and_day.into_iter().flatten())
+            .chain(clock.flatten())
     }
 
     pub fn read(&self, row: &TableRow) -> Result<Option<FileTime>> {
-        let day = match (row.cell(self.column), row.text(self.column)) {
-            (Some(list @ serde_json::Value::Array(_)), _) => self.format.read(&list.to_string())?,
-            (_, Some(text)) => self.format.read(&text)?,
+        let day = match (row.cell(self.column), row.text(self.column), self.month_and_day) {
+            (Some(list @ serde_json::Value::Array(_)), ..) => {
+                self.format.read(&list.to_string())?
+            }
+            (_, Some(year), Some(rest)) => {
+                let [month, day] = rest.map(|column| row.text(column).unwrap_or_default());
+                let parts =
+                    [&*year, &*month, &*day].map(|part| part.strip_suffix(".0").unwrap_or(part));
+                self.format.read(&parts.join("-"))?
+            }
+            (_, Some(text), _) => self.format.read(&text)?,
             _ => None,
         };
-        let (Some(day), Some(text)) = (day, self.clock.and_then(|clock| row.text(clock))) else {
-            return Ok(day);
-        };
-        let joined = clock_in(&text).and_then(|clock| {
-            let iso = format!("{}{clock}", day.at.strftime("%F"));
-            Some(FileTime { at: time::date(&iso)?, is_local: !time::has_offset(&iso) })
-        });
-        joined.map(Some).with_context(|| format!("{} is no time of day", quoted(&text)))
+        match (day, self.clock) {
+            (Some(day), Some(clock)) => clock.add_to(day, row).map(Some),
+            _ => Ok(day),
+        }
     }
 }
 
@@ -125,107 +120,87 @@ pub fn is_named(name: &Name) -> bool {
     name.is(USUAL_NAMES)
 }
 
-/// The best by its name, unless another has the same times more precisely.
-fn most_precise<'a>(
+/// The best first.
+fn candidates<'a>(
     chooser: &Chooser<'a>,
+    named: Option<&'a Column>,
     order: Option<DateOrder>,
-) -> Result<Option<Candidate<'a>>> {
-    let table = chooser.table;
-    let mut all =
-        Vec::from_iter(chooser.free().filter_map(|column| Candidate::new(column, table, order)));
+) -> Result<Vec<Candidate<'a>>> {
+    let (table, mut kept) = (chooser.table, Vec::new());
+    let columns = chooser.free().chain(named);
+    let mut all = Vec::from_iter(columns.filter_map(|column| Candidate::new(column, table, order)));
     all.sort_by_key(|candidate| candidate.rank);
-    let mut all = all.into_iter();
-    let Some(mut best) = all.next() else { return Ok(None) };
-    let first_rank = best.rank;
-    for other in all.filter(|other| other.rank < Rank::SecondBest || first_rank == Rank::SecondBest)
+    // 36000 is a day of 1998 to a spreadsheet, but beside another day it is ten o'clock.
+    let may_be_clock = |one: &Candidate| {
+        in_words(&one.column.name).has_word(CLOCK_WORDS) && Clock::of(one.column, table).is_some()
+    };
+    let days =
+        all.iter().find(|one| one.step == DAY && one.rank < Rank::SecondBest && !may_be_clock(one));
+    for one in &all {
+        match days.filter(|_| may_be_clock(one)) {
+            Some(days) if one.gap_to(days, table)? > Some(SAME_DAY) => {}
+            _ => kept.push(*one),
+        }
+    }
+    Ok(kept)
+}
+
+/// The year, the month and the day, as partitions have them.
+fn date_parts<'a>(chooser: &Chooser<'a>) -> Option<[&'a Column; 3]> {
+    let part = |names: &str, least: f64, most: f64| {
+        let fits = |text: &str| text.parse().is_ok_and(|number| (least..=most).contains(&number));
+        chooser.free().find(|column| column.name.is(names) && column.share(fits) >= 0.9)
+    };
+    Some([
+        part("year jahr", 1970.0, 2100.0)?,
+        part("month monat", 1.0, 12.0)?,
+        part("day tag", 1.0, 31.0)?,
+    ])
+}
+
+fn settle(chooser: &mut Chooser, column: &Column, order: Option<DateOrder>) -> Result<TimeFormat> {
+    let format = TimeFormat::settle(column, chooser.table, order)?;
+    let name = quoted(&column.name.text);
+    if format.counts_steps() && chooser.fields.time.name().is_none() && column.name.has_word("date")
     {
-        let is_finer = other.step < best.step && other.column.filled * 10 >= best.column.filled * 9;
-        let is_rival = other.rank == first_rank && !matches!(first_rank, Rank::Usual(_));
-        if !is_finer && !is_rival {
-            continue;
-        }
-        let gap = typical_gap(table, &best, &other)?;
-        if is_rival && gap > SAME_DAY {
-            bail!(
-                "{} and {} may each be the time of an event; choose with {} or {}",
-                quoted(&best.column.name.text),
-                quoted(&other.column.name.text),
-                flag("time", best.column),
-                flag("time", other.column)
-            );
-        }
-        if is_finer && gap <= if best.step == DAY { SAME_DAY } else { best.step } {
-            best = other;
-        }
+        bail!(
+            "{name} has numbers that are no dates, such as {}. To read them as Unix seconds pass \
+             {}, or to import no times --time-field none",
+            quoted(&column.sample[0]),
+            flag("time", column)
+        );
     }
-    Ok(Some(best))
+    if format.counts_steps() && !chooser.table.is_own_form {
+        chooser.warnings.push(format!(
+            "{name} has numbers that are no recent times. They keep the events in order, and are \
+             read as Unix seconds; to import no times, pass --time-field none"
+        ));
+    }
+    Ok(format)
 }
 
-/// How far apart the two times are at most, in nine rows out of ten.
-fn typical_gap(table: &Table, one: &Candidate, other: &Candidate) -> Result<i64> {
-    let mut gaps = Vec::new();
-    for row in table.some_rows(COMPARED_ROWS) {
-        let row = row?;
-        let (Some(ones), Some(others)) = (row.text(one.column), row.text(other.column)) else {
-            continue;
-        };
-        let gaps_to = |time: i64| other.format.possible(&others).map(move |own| (own - time).abs());
-        gaps.extend(one.format.possible(&ones).flat_map(gaps_to).min());
+/// A warning for a file whose events get no time, if a column seems to have one.
+fn unused_time(chooser: &Chooser, all: &[Candidate]) -> Option<String> {
+    if let Some(Candidate { column, .. }) = all.first() {
+        let (name, flag) = (quoted(&column.name.text), flag("time", column));
+        return Some(format!("the events have no time; if {name} is theirs, pass {flag}"));
     }
-    gaps.sort_unstable();
-    Ok(gaps.get(gaps.len() * 9 / 10).copied().unwrap_or(i64::MAX))
-}
-
-impl<'a> Candidate<'a> {
-    /// `None` unless at least half of the cells are real times.
-    fn new(column: &'a Column, table: &Table, order: Option<DateOrder>) -> Option<Self> {
-        let name = &column.name;
-        let has_dates = || column.share(|text| date(text, false).is_some()) >= 0.9;
-        let rank = match name.rank(USUAL_NAMES) {
-            Some(rank) => Rank::Usual(rank),
-            None if name.has_word(NO_EVENTS) || column.has_lists => return None,
-            None if !name.has_word(TIME_WORDS) && !has_dates() => return None,
-            None if name.has_word(SECOND_BEST) => Rank::SecondBest,
-            None if name.has_word(EVENT_WORDS) => Rank::OfEvent,
-            None if name.has_word(TIME_WORDS) => Rank::OfTime,
-            None => Rank::Unnamed,
-        };
-        let format = TimeFormat::guess(column, table, order);
-        let times =
-            Vec::from_iter(column.sample.iter().filter_map(|text| format.possible(text).next()));
-        let is_step = |step: &i64| times.iter().all(|time| time % step == 0);
-        let step = [DAY, MINUTE, 1000].into_iter().find(is_step).unwrap_or(1);
-        let unread = column
-            .share(|text| format.read(text).is_err() && format.possible(text).next().is_none());
-        (!times.is_empty() && unread <= 0.5 && !format.counts_steps()).then_some(Self {
-            column,
-            format,
-            rank,
-            step,
-        })
-    }
+    let column = chooser.free().find(|column| {
+        let name = in_words(&column.name);
+        let has_digits = |text: &str| text.bytes().filter(u8::is_ascii_digit).count() >= 5;
+        (name.has_word(TIME_WORDS) || name.has_word("created placed"))
+            && !name.has_word(NO_CLOCKS)
+            && column.share(has_digits) > 0.5
+    })?;
+    Some(format!(
+        "the events have no time, since such as {} in {} cannot be read as one",
+        quoted(&column.sample[0]),
+        quoted(&column.name.text)
+    ))
 }
 
 fn names_clock(name: &Name) -> bool {
+    let name = in_words(name);
     (name.has_word(CLOCK_WORDS) || name.is(USUAL_NAMES))
         && ![NO_CLOCKS, NO_EVENTS].iter().any(|words| name.has_word(words))
-}
-
-fn has_clocks(column: &Column) -> bool {
-    column.share(|text| text != "0" && clock_in(text).is_some()) >= 0.5
-}
-
-/// Such as `9:30 PM`, `213000` or a spreadsheet's fraction of a day, as `T21:30:00`.
-fn clock_in(text: &str) -> Option<String> {
-    if text.len() == 6 && text.bytes().all(|byte| byte.is_ascii_digit()) {
-        return clock_in(&format!("{}:{}:{}", &text[..2], &text[2..4], &text[4..]));
-    }
-    let Ok(fraction) = text.parse::<f64>() else {
-        return clock_time(text.trim())
-            .filter(|clock| time::date(&format!("2000-01-01{clock}")).is_some());
-    };
-    let second = ((fraction * 86_400.0).round() as u32).min(86_399);
-    (0.0..1.0)
-        .contains(&fraction)
-        .then(|| format!("T{:02}:{:02}:{:02}", second / 3600, second / 60 % 60, second % 60))
 }
