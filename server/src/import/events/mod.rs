@@ -5,6 +5,7 @@ mod cells;
 mod fields;
 mod former;
 mod layout;
+mod nested;
 mod options;
 mod orders;
 mod parsed;

@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow};
 
 use super::former::FormerReader;
 use super::layout::{self, Layout};
+use super::nested::{self, HeldRows};
 use super::orders::Orders;
 use super::parsed::{LeftOut, ParsedRow, Weighing};
 use super::parser::{Parsed, RowParser};
@@ -17,7 +18,7 @@ use super::{EventImport, ImportedEvents, RatingScale};
 use crate::catalog::{Catalog, is_guest_key};
 use crate::error::quoted;
 use crate::import::files::Place;
-use crate::import::formats::{ReadContext, Row};
+use crate::import::formats::{ReadContext, Row, flatten};
 
 /// Further rows of totals are left out without a word.
 const MOST_WARNINGS: usize = 100;
@@ -82,7 +83,7 @@ impl EventReader<'_> {
         let (fields, context) = (&self.import.fields, self.context);
         let mut table = TableWriter::create(context.folder)?;
         let (mut parts, mut count) = (Vec::<(u32, String)>::new(), 0);
-        context.rows(file, &mut |part, Row { line, typing, values }| match values {
+        let mut take = |reader: &mut Self, part: &str, Row { line, typing, values }| match values {
             Ok(values) => {
                 if parts.last().is_none_or(|(_, last)| last != part) {
                     parts.push((count, part.into()));
@@ -90,8 +91,26 @@ impl EventReader<'_> {
                 count += 1;
                 table.push(line, typing, values, |name| layout::is_wanted(fields, name))
             }
-            Err(error) => self.skip(file, Place { part, line }, &error),
+            Err(error) => reader.skip(file, Place { part, line }, &error),
+        };
+        let (import, mut held) = (self.import, None);
+        context.nested_rows(file, &mut |part, Row { line, typing, values }| {
+            let values = values.map(|values| nested::unwrap(values, typing, fields));
+            if held.is_none() && values.as_ref().is_ok_and(nested::has_object_list) {
+                held = Some(HeldRows::create(context.folder, import)?);
+            }
+            let flat = match (&mut held, values) {
+                (Some(held), Ok(values)) => match flatten(values.clone()) {
+                    Ok(flat) => return held.push(part, line, typing, &values, flat),
+                    failed => failed,
+                },
+                (_, values) => values.and_then(flatten),
+            };
+            take(self, part, Row { line, typing, values: flat })
         })?;
+        if let Some(held) = held {
+            held.release(self.catalog, &mut |part, row| take(self, part, row))?;
+        }
         Ok((table.finish()?, parts))
     }
 

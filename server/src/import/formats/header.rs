@@ -1,6 +1,6 @@
 //! Finds a table's header, and names each later row's cells by it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
@@ -48,26 +48,27 @@ pub struct Table<'a> {
     names: Option<Vec<String>>,
     /// Earlier lines are left out. Without `--columns`, this one is the header.
     first_line: u64,
+    is_header: &'a dyn Fn(&[&str]) -> bool,
     take: OnRow<'a>,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(context: &ReadContext, first: &FirstRows, take: OnRow<'a>) -> Result<Self> {
-        let FirstRows { lines, rows } = first;
+    pub fn new(context: &ReadContext<'a>, first: &FirstRows, take: OnRow<'a>) -> Result<Self> {
+        let (FirstRows { lines, rows }, is_header) = (first, context.is_header);
         let Some(names) = &context.files.columns else {
             let first_line = context.find_header(rows).filter(|&at| at > 0).map(|at| lines[at]);
             if let Some(line) = first_line {
                 tracing::warn!("the header is line {line}, and what stands above it is left out");
             }
-            return Ok(Self { names: None, first_line: first_line.unwrap_or(1), take });
+            return Ok(Self { names: None, first_line: first_line.unwrap_or(1), is_header, take });
         };
         let has_header = context.starts_with_header(names, rows)?;
         let header_line = lines.first().filter(|_| has_header);
         if let Some(line) = header_line.filter(|_| context.files.first_row.is_none()) {
             tracing::warn!("line {line} is left out as a header; --first-row data reads it");
         }
-        let names = Some(header(names.iter().map(String::as_str))?);
-        Ok(Self { names, first_line: header_line.map_or(1, |line| line + 1), take })
+        let names = Some(header(names.iter().map(String::as_str), &|_| false)?);
+        Ok(Self { names, first_line: header_line.map_or(1, |line| line + 1), is_header, take })
     }
 
     pub fn has_started(&self, line: u64) -> bool {
@@ -79,12 +80,11 @@ impl<'a> Table<'a> {
     }
 
     pub fn push(&mut self, line: u64, cells: Result<Vec<&str>>) -> Result<()> {
-        let is_empty = |cells: &Vec<&str>| cells.iter().all(|cell| cell.trim().is_empty());
-        if !self.has_started(line) || cells.as_ref().is_ok_and(is_empty) {
+        if !self.has_started(line) || cells.as_deref().is_ok_and(has_no_data) {
             return Ok(());
         }
         let Some(names) = &self.names else {
-            let names = cells.and_then(|cells| header(cells.into_iter()));
+            let names = cells.and_then(|cells| header(cells.into_iter(), self.is_header));
             self.names = Some(names.with_context(|| format!("line {line}"))?);
             return Ok(());
         };
@@ -99,19 +99,51 @@ impl<'a> Table<'a> {
     }
 }
 
-fn header<'a>(cells: impl Iterator<Item = &'a str>) -> Result<Vec<String>> {
-    let (mut names, mut taken) = (Vec::new(), HashSet::new());
+/// An empty row, or what the client of a database prints: a rule of dashes, or `(2 rows)`.
+fn has_no_data(cells: &[&str]) -> bool {
+    let is_count = |cell: &str| {
+        let rest = cell.trim().strip_prefix('(').unwrap_or_default();
+        let words = rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
+        [" row)", " rows)", " row affected)", " rows affected)"].contains(&words)
+    };
+    let is_rule = cells.iter().all(|cell| cell.chars().all(|letter| "-+ ".contains(letter)))
+        && cells.iter().any(|cell| cell.contains("---"));
+    is_rule
+        || matches!(cells, [cell] if is_count(cell))
+        || cells.iter().all(|cell| cell.trim().is_empty())
+}
+
+/// A join of tables repeats names. They get numbers, unless the import needs those columns.
+fn header<'a>(
+    cells: impl Iterator<Item = &'a str>,
+    is_header: &dyn Fn(&[&str]) -> bool,
+) -> Result<Vec<String>> {
+    let (mut names, mut counts, mut repeated) = (Vec::new(), HashMap::new(), None);
     for (name, number) in cells.map(str::trim).zip(1..) {
         // Data frames save their index under no name.
         let name = if name.is_empty() { format!("column {number}") } else { name.to_owned() };
-        if !taken.insert(name.clone()) {
-            bail!(
-                "two columns are named {}; rename one. If this row is not a header, pass --columns",
-                quoted(&name)
-            );
+        match *counts.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1) {
+            1 => names.push(name),
+            count => {
+                names.push(format!("{name} ({count})"));
+                repeated.get_or_insert(name);
+            }
         }
-        names.push(name);
     }
+    let Some(name) = repeated else { return Ok(names) };
+    let single = Vec::from_iter(
+        names.iter().filter(|name| counts.get(*name) == Some(&1)).map(String::as_str),
+    );
+    if !is_header(&single) || HashSet::<_>::from_iter(&names).len() < names.len() {
+        bail!(
+            "two columns are named {}; rename one. If this row is not a header, pass --columns",
+            quoted(&name)
+        );
+    }
+    tracing::warn!(
+        "columns that repeat a name get a number, as in {}",
+        quoted(&format!("{name} (2)"))
+    );
     Ok(names)
 }
 

@@ -133,9 +133,13 @@ impl<'a> Input<'a> {
     }
 }
 
-pub fn previewed<'a>(mut source: impl Read + 'a) -> io::Result<Input<'a>> {
+pub fn previewed<'a>(source: impl Read + 'a) -> io::Result<Input<'a>> {
+    previewed_by(source, PREVIEW_BYTES)
+}
+
+pub fn previewed_by<'a>(mut source: impl Read + 'a, bytes: u64) -> io::Result<Input<'a>> {
     let mut preview = Vec::new();
-    source.by_ref().take(PREVIEW_BYTES).read_to_end(&mut preview)?;
+    source.by_ref().take(bytes).read_to_end(&mut preview)?;
     let content = BufReader::with_capacity(
         PREVIEW_BYTES as usize,
         Cursor::new(preview.clone()).chain(source),

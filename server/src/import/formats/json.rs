@@ -3,20 +3,25 @@
 use std::io;
 
 use anyhow::{Result, anyhow};
-use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::Deserialize;
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::flatten::flatten;
-use super::input::{Input, NOT_UTF8};
+use super::input::{Input, NOT_UTF8, previewed_by};
 use super::json_layout::Layout;
 use super::nan::WithoutNan;
 use super::position::Position;
 use super::{OnRow, Row, Typing};
-use crate::catalog::item::parse_object;
+use crate::catalog::item::{MAX_ITEM_BYTES, parse_object};
 use crate::catalog::{Attributes, Event};
 
-pub fn read(input: Input, take: OnRow) -> Result<()> {
-    let layout = Layout::of(&input.preview)?;
+pub fn read(mut input: Input, take: OnRow) -> Result<()> {
+    let mut layout = Layout::of(&input.preview)?;
+    if matches!(&layout, Layout::List { path } if !path.is_empty()) {
+        // It may still be a row that starts with a long list, which shows only at its end.
+        input = previewed_by(input.content, MAX_ITEM_BYTES as u64)?;
+        layout = Layout::of(&input.preview)?;
+    }
     if layout == Layout::Lines {
         return input.for_each_line(|line, json| take(row(line, json)));
     }
@@ -24,9 +29,10 @@ pub fn read(input: Input, take: OnRow) -> Result<()> {
     // The parser reads no further than it must, so the position is its own.
     let text = WithoutNan::new(position.track(input.content, 2));
     let mut parser = serde_json::Deserializer::from_reader(text);
-    let mut rows = RowVisitor { position: &position, take, failure: None, entries_before: 0 };
-    let outcome = if let Layout::List { entries_before } = layout {
-        rows.entries_before = entries_before;
+    let mut rows =
+        RowVisitor { position: &position, take, failure: None, path: &[], has_edges: false };
+    let outcome = if let Layout::List { path } = &layout {
+        rows.path = path;
         (&mut rows).deserialize(&mut parser).and_then(|()| parser.end())
     } else {
         parser.into_iter::<Box<RawValue>>().try_for_each(|json| rows.push(&json?))
@@ -55,7 +61,7 @@ fn row(line: u64, json: Result<&str>) -> Row {
         } else if is_exported_event(json, &object) {
             typing = Typing::ExportedEvent;
         }
-        flatten(object)
+        Ok(object)
     });
     Row { line, typing, values }
 }
@@ -77,13 +83,24 @@ struct RowVisitor<'a> {
     take: OnRow<'a>,
     /// What `take` failed with, which serde's errors cannot carry.
     failure: Option<anyhow::Error>,
-    entries_before: usize,
+    /// What is left of the way to the list.
+    path: &'a [usize],
+    has_edges: bool,
+}
+
+/// How GraphQL wraps each element of a list named `edges`.
+#[derive(Deserialize)]
+struct Edge<'a> {
+    #[serde(borrow)]
+    node: &'a RawValue,
 }
 
 impl RowVisitor<'_> {
-    fn push<E: serde::de::Error>(&mut self, json: &RawValue) -> Result<(), E> {
+    fn push<E: Error>(&mut self, json: &RawValue) -> Result<(), E> {
         self.position.start_row();
         let line = self.position.line() - line_breaks(json.get().as_bytes());
+        let edge = self.has_edges.then(|| serde_json::from_str::<Edge>(json.get()).ok()).flatten();
+        let json = edge.map_or(json, |edge| edge.node);
         self.failure = (self.take)(row(line, Ok(json.get()))).err();
         self.failure.as_ref().map_or(Ok(()), |failure| Err(E::custom(failure)))
     }
@@ -105,17 +122,29 @@ impl<'de> Visitor<'de> for &mut RowVisitor<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        while let Some(json) = list.next_element::<Box<RawValue>>()? {
-            self.push(&json)?;
+        let Some(&before) = self.path.split_off_first() else {
+            while let Some(json) = list.next_element::<Box<RawValue>>()? {
+                self.push(&json)?;
+            }
+            return Ok(());
+        };
+        for _ in 0..before {
+            list.next_element::<IgnoredAny>()?;
+        }
+        list.next_element_seed(self)?;
+        if list.next_element::<IgnoredAny>()?.is_some() {
+            return Err(A::Error::custom("it has several tables; export one at a time"));
         }
         Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
-        for _ in 0..self.entries_before {
+        for _ in 0..self.path.split_off_first().copied().unwrap_or(0) {
             object.next_entry::<IgnoredAny, IgnoredAny>()?;
         }
-        object.next_entry_seed(std::marker::PhantomData::<IgnoredAny>, self)?;
+        let key = object.next_key::<String>()?.ok_or_else(|| A::Error::custom("it has no list"))?;
+        self.has_edges = key == "edges";
+        object.next_value_seed(self)?;
         while let Some((key, IgnoredAny)) = object.next_entry::<String, _>()? {
             tracing::warn!(
                 "{} stands beside the list, and is left out",

@@ -6,11 +6,11 @@ use serde_json::Value;
 
 use crate::catalog::{Attributes, usual_name};
 
-/// The keys under which APIs give their lists.
+/// Under these keys, a list holds the rows whatever follows it.
 const LIST_KEYS: [&str; 9] =
     ["items", "products", "events", "articles", "data", "results", "records", "rows", "hits"];
-/// What they put before the list. Under any other key, the object is itself a row, as an order is.
-const ENVELOPE_KEYS: [&str; 22] = [
+/// What APIs put beside their list. With any other key, the object is itself a row, as an order is.
+const ENVELOPE_KEYS: [&str; 32] = [
     "count",
     "total",
     "totalcount",
@@ -33,16 +33,29 @@ const ENVELOPE_KEYS: [&str; 22] = [
     "success",
     "object",
     "version",
+    "hasmore",
+    "nextcursor",
+    "nextpage",
+    "nextpagetoken",
+    "pageinfo",
+    "paging",
+    "pagesize",
+    "totalpages",
+    "errors",
+    "extensions",
 ];
+/// As in `{"data": {"shop": {"orders": {"edges": […]}}}}`.
+const MOST_DEPTH: usize = 4;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 pub enum Layout {
     Lines,
     /// Objects that span several lines.
     Objects,
     /// An array, by itself or in an object.
     List {
-        entries_before: usize,
+        /// At each level, how many entries stand before the one that has the array.
+        path: Vec<usize>,
     },
 }
 
@@ -67,35 +80,60 @@ impl Layout {
             preview.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty());
         let (first, second) = (lines.next().unwrap_or_default(), lines.next());
         let entries = after(preview, b'{');
-        if entries.is_some() && second.is_some_and(|line| line.starts_with(b"{")) {
+        let is_open = first.trim_ascii_end().ends_with(b"[");
+        if entries.is_some() && !is_open && second.is_some_and(|line| line.starts_with(b"{")) {
             return Ok(Self::Lines);
-        } else if let Some(entries_before) = entries.and_then(entries_before_list) {
-            return Ok(Self::List { entries_before });
+        } else if let Some(path) = path_in_object(preview, 1).or_else(|| path_in_dump(preview)) {
+            return Ok(Self::List { path });
         } else if is_data_frame(preview).unwrap_or(false) {
             bail!(
                 "its rows are not objects. If it is a data frame, save it with frame.to_json(path, \
                  orient=\"records\", lines=True), after reset_index() if its index has the ids"
             );
         } else if entries.is_none() {
-            return Ok(Self::List { entries_before: 0 });
+            return Ok(Self::List { path: Vec::new() });
         }
         let is_one_line = second.is_none() || first.trim_ascii_end().ends_with(b"}");
         Ok(if is_one_line { Self::Lines } else { Self::Objects })
     }
 }
 
-fn entries_before_list(mut entries: &[u8]) -> Option<usize> {
-    for count in 0.. {
-        let (key, rest) = key_of(entries)?;
-        let is_among = |keys| usual_name(keys, [key.as_str()].into_iter()).is_some();
-        let first = after(rest, b'[').and_then(|list| list.trim_ascii_start().first());
-        if is_among(&LIST_KEYS) && matches!(first, Some(b'{' | b']')) {
-            return Some(count);
+/// The way to a list of objects, if that is all that the object has besides an envelope.
+fn path_in_object(text: &[u8], depth: usize) -> Option<Vec<usize>> {
+    let object = after(text, b'{').filter(|_| depth <= MOST_DEPTH)?;
+    let mut entries =
+        entries(object).enumerate().filter(|(_, (key, _))| !is_among(&ENVELOPE_KEYS, key));
+    let (before, (key, value)) = entries.next()?;
+    let first = after(value, b'[').and_then(|list| list.trim_ascii_start().first());
+    let is_list = matches!(first, Some(b'{' | b']'));
+    let rest = if is_list { Vec::new() } else { path_in_object(value, depth + 1)? };
+    let is_usual = is_list && depth == 1 && is_among(&LIST_KEYS, &key);
+    (is_usual || entries.next().is_none()).then(|| [vec![before], rest].concat())
+}
+
+/// phpMyAdmin lists a header, the database, and then a table that has its rows under `data`.
+fn path_in_dump(text: &[u8]) -> Option<Vec<usize>> {
+    let (header, mut rest) = value_of::<Value>(after(text, b'[')?)?;
+    header.get("comment")?.as_str().filter(|comment| comment.ends_with("for PHPMyAdmin"))?;
+    for before in 1..=2 {
+        rest = after(rest, b',')?;
+        if let Some(at) = entries(after(rest, b'{')?).position(|(key, _)| key == "data") {
+            return Some(vec![before, at]);
         }
-        let (IgnoredAny, rest) = value_of(rest).filter(|_| is_among(&ENVELOPE_KEYS))?;
-        entries = after(rest, b',')?;
+        rest = value_of::<IgnoredAny>(rest)?.1;
     }
     None
+}
+
+/// The keys of an object as far as the text goes, each with the text from its value on.
+fn entries(object: &[u8]) -> impl Iterator<Item = (String, &[u8])> {
+    std::iter::successors(key_of(object), |(_, value)| {
+        key_of(after(value_of::<IgnoredAny>(value)?.1, b',')?)
+    })
+}
+
+fn is_among(keys: &[&str], key: &str) -> bool {
+    usual_name(keys, [key].into_iter()).is_some()
 }
 
 /// pandas saves a frame as an object of columns or of rows, or its rows as arrays.

@@ -1,4 +1,4 @@
-//! Reads the rows of one file, zip or folder, in whichever format they have, as flat objects.
+//! Reads the rows of one file, zip or folder, in whichever format they have, as objects.
 
 mod archive;
 mod context;
@@ -28,6 +28,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 pub use context::ReadContext;
+pub use flatten::flatten;
 pub use folder::parts_in;
 pub use row::{OnPartRow, OnRow, Row, Typing};
 
@@ -46,6 +47,13 @@ const OTHER_PACKING: [(usize, &[u8]); 6] = [
 
 impl ReadContext<'_> {
     pub fn rows(&self, path: &Path, take: OnPartRow) -> Result<()> {
+        self.nested_rows(path, &mut |part, row| {
+            take(part, Row { values: row.values.and_then(flatten), ..row })
+        })
+    }
+
+    /// The rows of JSON and Parquet keep the objects within them.
+    pub fn nested_rows(&self, path: &Path, take: OnPartRow) -> Result<()> {
         let expansion = Expansion::default();
         if path.is_dir() {
             let read_part = |part: &str, take: OnRow| {

@@ -15,7 +15,6 @@ use parquet::schema::types::ColumnDescriptor;
 use serde_json::Value;
 
 use super::context::too_large;
-use super::flatten::flatten;
 use super::range_index::RangeIndex;
 use super::{OnRow, ReadContext, Row, Typing};
 use crate::catalog::Attributes;
@@ -44,7 +43,7 @@ pub fn read(file: File, context: &ReadContext, take: OnRow) -> Result<()> {
             nanoseconds.push(column.name());
         }
         if context.keeps_local_times && has_local_times(column) {
-            local_times.push(column.path().string());
+            local_times.push(column.path().parts());
         }
     }
     let (mut line, index) = (0, RangeIndex::of(reader.metadata().file_metadata()));
@@ -58,7 +57,7 @@ pub fn read(file: File, context: &ReadContext, take: OnRow) -> Result<()> {
         while let Some(record) =
             guarded(|| records.next().transpose()).with_context(|| format!("row {}", line + 1))?
         {
-            let mut values = object(&record, &nanoseconds).and_then(flatten);
+            let mut values = object(&record, &nanoseconds);
             if let (Ok(values), Some(index)) = (&mut values, &index) {
                 index.add_to(values, line);
             }
@@ -78,9 +77,10 @@ fn has_local_times(column: &ColumnDescriptor) -> bool {
     }
 }
 
-fn without_offsets(mut values: Attributes, columns: &[String]) -> Attributes {
-    for column in columns {
-        if let Some(Value::String(time)) = values.get_mut(column) {
+fn without_offsets(mut values: Attributes, paths: &[&[String]]) -> Attributes {
+    for (name, within) in paths.iter().filter_map(|path| path.split_first()) {
+        let cell = within.iter().fold(values.get_mut(name), |cell, key| cell?.get_mut(key));
+        if let Some(Value::String(time)) = cell {
             time.truncate(time.trim_end_matches('Z').len());
         }
     }

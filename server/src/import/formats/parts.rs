@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use mime_guess::mime;
 use serde_json::Value;
 
-use super::{OnPartRow, OnRow, Row, Typing};
+use super::{OnPartRow, OnRow, Row, Typing, flatten};
 use crate::catalog::Attributes;
 use crate::error::quoted;
 use crate::import::Files;
@@ -115,7 +115,7 @@ fn require_one_table(
         }
         let mut found = None::<Attributes>;
         let outcome = read_part(path, &mut |row| {
-            found = row.values.ok();
+            found = row.values.and_then(flatten).ok();
             Err(Enough.into())
         });
         // An empty part fits any table, and one that cannot be read fits none.

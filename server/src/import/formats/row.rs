@@ -1,6 +1,7 @@
 //! A row of a file, in any format.
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use crate::catalog::Attributes;
 
@@ -13,7 +14,7 @@ pub struct Row {
 }
 
 /// How far the types of the values can be trusted.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Typing {
     /// Text that may stand for any type.
     Cells,

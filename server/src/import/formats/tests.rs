@@ -100,6 +100,34 @@ fn json_of_python_and_of_apis_is_read() {
 }
 
 #[test]
+fn a_list_under_any_key_gives_the_rows_unless_its_object_is_one() {
+    for content in [
+        r#"{"Cursor": "", "orders": [{"id": 1}], "has_more": false}"#,
+        "{\"select * from t\": [\n{\"id\": 1}\n]}",
+        r#"{"data": {"orders": {"edges": [{"node": {"id": 1}}], "pageInfo": {}}}}"#,
+        r#"[{"type": "header", "comment": "Export to JSON plugin for PHPMyAdmin"}, {"type": "database"},
+            {"type": "table", "data": [{"id": 1}]}]"#,
+    ] {
+        assert_eq!(rows(content).unwrap(), json!([{"id": 1}]), "{content}");
+    }
+    let item = rows(r#"{"variants": [{"id": 2}], "id": 1}"#).unwrap();
+    assert_eq!(item, json!([{"variants.id": [2], "id": 1}]));
+    let long = format!(r#"{{"variants": [{{"id": "{}"}}], "id": 1}}"#, "a".repeat(70_000));
+    assert_eq!(rows(long).unwrap()[0]["id"], 1);
+}
+
+#[test]
+fn what_the_clients_of_databases_print_is_read() {
+    for content in
+        [" id | a\n----+---\n  1 | x\n(1 row)\n", "id,a\n---,-\n1,x\n\n(1 rows affected)\n"]
+    {
+        assert_eq!(rows(content).unwrap(), json!([{"id": "1", "a": "x"}]), "{content}");
+    }
+    assert_eq!(rows("id,a,a\n1,x,y").unwrap(), json!([{"id": "1", "a": "x", "a (2)": "y"}]));
+    assert_refused(rows("id,a,id\n1,x,2"), "two columns");
+}
+
+#[test]
 fn merchant_rss_and_atom_feeds_give_plain_names() {
     let merchant = r#"<feed xmlns="http://www.w3.org/2005/Atom" xmlns:ns0="http://base.google.com/ns/1.0">
         <title>Shop</title><entry><id>tag:1</id><ns0:id>007</ns0:id><title type="xhtml"><div>Blue <b>mug</b></div></title>
@@ -124,7 +152,7 @@ fn merchant_rss_and_atom_feeds_give_plain_names() {
 fn each_language_of_a_field_gets_a_name_of_its_own() {
     for (content, names) in [
         (
-            r#"{"name": [{"locale": "en", "value": "Mug"}, {"locale": "de", "value": "Becher"}]}"#,
+            r#"{"id": null, "name": [{"locale": "en", "value": "Mug"}, {"locale": "de", "value": "Becher"}]}"#,
             ["name.en", "name.de"],
         ),
         (

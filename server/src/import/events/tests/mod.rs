@@ -2,6 +2,7 @@
 
 mod columns;
 mod former;
+mod nested;
 mod orders;
 mod stored;
 mod times;
