@@ -113,7 +113,7 @@ fn has_no_data(cells: &[&str]) -> bool {
         || cells.iter().all(|cell| cell.trim().is_empty())
 }
 
-/// A join of tables repeats names. They get numbers, unless the import needs those columns.
+/// A join of tables repeats an id, and maybe more. They get numbers, unless the import needs them.
 fn header<'a>(
     cells: impl Iterator<Item = &'a str>,
     is_header: &dyn Fn(&[&str]) -> bool,
@@ -134,7 +134,9 @@ fn header<'a>(
     let single = Vec::from_iter(
         names.iter().filter(|name| counts.get(*name) == Some(&1)).map(String::as_str),
     );
-    if !is_header(&single) || HashSet::<_>::from_iter(&names).len() < names.len() {
+    let is_join =
+        counts.iter().any(|(name, count)| *count > 1 && name.to_lowercase().ends_with("id"));
+    if !is_join || !is_header(&single) || HashSet::<_>::from_iter(&names).len() < names.len() {
         bail!(
             "two columns are named {}; rename one. If this row is not a header, pass --columns",
             quoted(&name)

@@ -123,7 +123,10 @@ fn what_the_clients_of_databases_print_is_read() {
     {
         assert_eq!(rows(content).unwrap(), json!([{"id": "1", "a": "x"}]), "{content}");
     }
-    assert_eq!(rows("id,a,a\n1,x,y").unwrap(), json!([{"id": "1", "a": "x", "a (2)": "y"}]));
+    assert_eq!(
+        rows("id,a_id,a_id\n1,x,y").unwrap(),
+        json!([{"id": "1", "a_id": "x", "a_id (2)": "y"}])
+    );
     assert_refused(rows("id,a,id\n1,x,2"), "two columns");
 }
 

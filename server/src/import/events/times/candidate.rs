@@ -3,13 +3,15 @@
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 
+use super::format::TimeFormat;
 use super::respell::Digits;
-use super::{TimeFormat, USUAL_NAMES};
 use crate::error::quoted;
 use crate::import::events::layout::{flag, items};
 use crate::import::events::table::{Column, Name, Table};
 use crate::import::spelling::{DateOrder, date};
 
+pub const USUAL_NAMES: &str = "time timestamp eventtime datetime createdat unixreviewtime invoicedate \
+    orderdate purchasedate eventdate transactiondate date ts";
 pub const TIME_WORDS: &str =
     "time timestamp date datetime ts dt at on when epoch day datum zeit fecha";
 /// These may end a name that has no breaks between its words.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::FileTime;
+use super::format::FileTime;
 use super::respell::is_digits;
 use crate::catalog::time;
 use crate::error::quoted;

@@ -6,6 +6,7 @@ mod format;
 mod respell;
 
 use anyhow::{Result, bail};
+pub use candidate::USUAL_NAMES;
 pub use format::{FileTime, TimeFormat};
 
 use self::candidate::{
@@ -18,8 +19,6 @@ use super::table::{Column, Name, TableRow};
 use crate::error::quoted;
 use crate::import::spelling::DateOrder;
 
-pub const USUAL_NAMES: &str = "time timestamp eventtime datetime createdat unixreviewtime invoicedate \
-    orderdate purchasedate eventdate transactiondate date ts";
 const CLOCK_WORDS: &str = "time hour hr clock uhrzeit stunde zeit heure hora ora tijd";
 const NO_CLOCKS: &str = "watch watched dwell play spent duration session delivery pickup zone";
 
