@@ -11,7 +11,7 @@ use encoding_rs::Encoding;
 use super::OnImportProgress;
 use super::download::{Download, DownloadLimits, Validators};
 use super::spelling::{Convention, DateOrder};
-use super::url::SecretUrl;
+use super::url::{SecretUrl, may_be_url};
 use crate::error::quoted;
 
 /// The path that stands for standard input.
@@ -120,9 +120,13 @@ impl Files {
     /// For an error that may quote what was downloaded.
     pub(super) fn without_secrets(&self, error: anyhow::Error) -> anyhow::Error {
         let message = format!("{error:#}");
-        let urls = self.downloads.iter().map(|(_, download)| &download.url);
-        let hidden = urls.fold(message.clone(), |message, url| url.hide_in(message));
+        let hidden = self.hide_secrets(&message);
         if hidden == message { error } else { anyhow!(hidden) }
+    }
+
+    pub(super) fn hide_secrets(&self, message: &str) -> String {
+        let urls = self.downloads.iter().map(|(_, download)| &download.url);
+        urls.fold(message.into(), |message, url| url.hide_in(message))
     }
 
     /// Reports a bad row, or fails for it.
@@ -159,6 +163,10 @@ fn check(path: &Path) -> Result<()> {
     }
     match std::fs::metadata(path) {
         Ok(_) => Ok(()),
+        Err(error) if may_be_url(path) => bail!(
+            "cannot read a file whose name is like a URL: {error}; check the path, or start the \
+             URL with http:// or https://"
+        ),
         Err(error) => bail!("cannot read {}: {error}; check the path", path.display()),
     }
 }

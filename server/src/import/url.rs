@@ -7,6 +7,7 @@ use url::Url;
 
 /// Shorter values, such as the `xml` of `format=xml`, are no secrets and may be words of a message.
 const SHORTEST_SECRET: usize = 6;
+const LONGEST_WORD: usize = 12;
 
 #[derive(Clone)]
 pub struct SecretUrl(Url);
@@ -47,15 +48,39 @@ impl SecretUrl {
         let (url, query) = (&self.0, self.0.query().unwrap_or_default());
         let sent =
             query.split('&').map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
-        let sent = Vec::from_iter(sent.chain([url.username()]).chain(url.password()));
+        // A part of the path that is a plain word, such as `products`, may be a word of a message.
+        let parts = url.path().split(['/', '.']).filter(|part| {
+            part.len() > LONGEST_WORD || !part.bytes().all(|byte| byte.is_ascii_lowercase())
+        });
+        let sent = sent.chain([url.username(), url.path()]).chain(url.password()).chain(parts);
+        let sent = Vec::from_iter(sent);
         let decoded = |value: &&str| {
             let pair = format!("={value}");
             String::from_iter(url::form_urlencoded::parse(pair.as_bytes()).map(|(_, value)| value))
         };
         let secrets = sent.iter().map(decoded).chain(sent.iter().map(|&value| value.into()));
         let secrets = secrets.filter(|secret| secret.len() >= SHORTEST_SECRET);
-        secrets.fold(text, |text, secret| text.replace(&secret, "…"))
+        secrets.fold(text, |text, secret| without_start(&text.replace(&secret, "…"), &secret))
     }
+}
+
+/// A message cuts a long text short, which may leave the start of a secret.
+fn without_start(text: &str, secret: &str) -> String {
+    const CUT: &str = "\"…";
+    let hide = |piece: &str| {
+        let before = piece.strip_suffix(CUT)?;
+        let mut starts = (SHORTEST_SECRET..secret.len()).rev().filter_map(|end| secret.get(..end));
+        Some(format!("{}{CUT}", starts.find_map(|start| before.strip_suffix(start))?))
+    };
+    text.split_inclusive(CUT).map(|piece| hide(piece).unwrap_or_else(|| piece.into())).collect()
+}
+
+/// Whether a path that is not on disk may be a URL that lacks its `https://`.
+pub fn may_be_url(path: &Path) -> bool {
+    let text = path.to_string_lossy();
+    let (first, rest) = text.trim_start_matches("//").split_once('/').unwrap_or((&text, ""));
+    let is_host = first.contains(':') || first.contains('.') && !rest.is_empty();
+    text.contains('?') || is_host && !Path::new(first).exists()
 }
 
 #[cfg(test)]
@@ -75,5 +100,25 @@ mod tests {
             assert!(!parse(bad).err().unwrap().to_string().contains("hu"), "{bad}");
         }
         assert!(parse("exports/http://a").unwrap().is_none());
+    }
+
+    #[test]
+    fn a_secret_is_hidden_in_the_path_and_where_a_message_cuts_it() {
+        let long = "hush".repeat(30);
+        let url = format!("http://shop.test/products/hush-42.csv?key={long}");
+        let url = SecretUrl::parse(Path::new(&url)).unwrap().unwrap();
+        for (text, shown) in [
+            (crate::error::quoted(&format!("Bad key {long}")), "\"Bad key \"…"),
+            ("no /products/hush-42.csv".into(), "no …"),
+            ("no products for hush-42".into(), "no products for …"),
+        ] {
+            assert_eq!(url.hide_in(text), shown);
+        }
+        for url in ["ann:hush@shop", "shop.test/hush", "http:/shop/hush", "//a.test/b", "a?key=b"] {
+            assert!(may_be_url(Path::new(url)), "{url}");
+        }
+        for path in ["items.csv", "./a/items.csv", "../items.csv", "/a.b/items.csv", "a/b.csv"] {
+            assert!(!may_be_url(Path::new(path)), "{path}");
+        }
     }
 }

@@ -3,35 +3,56 @@
 use anyhow::{Result, bail};
 use serde_json::Value;
 
-use super::fields::FileFields;
+use super::fields::{FileFields, is_word};
+use super::id_field;
 use super::lists::{printed, split};
 use crate::catalog::item::{ALIASES, ID, elements, name_from};
 use crate::catalog::{Attributes, Item};
 use crate::error::quoted;
 use crate::import::formats::Typing;
-use crate::import::spelling::{amount, name_without_apostrophe, without_fraction};
+use crate::import::spelling::{
+    IdColumn, amount, name_without_apostrophe, whole_number, without_fraction,
+};
 
 /// The name of a file's own `id` attribute when another field is the id.
 const DISPLACED_ID: &str = "source_id";
 /// How data frames and spreadsheets write a cell that is empty.
 const EMPTY_CELLS: [&str; 5] = ["nan", "NaN", "NaT", "<NA>", "=\"\""];
 
-/// `fields` observes how the id and the aliases are spelt.
+/// Empties the cells that stand for no value.
+pub fn clear_placeholders(values: &mut Attributes, typing: Typing, fields: &FileFields) {
+    for (name, value) in values.iter_mut().filter(|_| typing != Typing::ExportedItem) {
+        let Some(cell) = value.as_str() else { continue };
+        // Among ids that are words, `NA` may be Namibia.
+        let may_be_word = || fields.ids_are_words && cell != "NULL" && is_word(cell);
+        if typing == Typing::Cells && EMPTY_CELLS.contains(&cell)
+            || *name == fields.id && IdColumn::is_placeholder(cell) && !may_be_word()
+        {
+            *value = Value::Null;
+        }
+    }
+}
+
+/// `fields` observes how the id, the aliases and the lists are spelt.
 pub fn item_from(mut values: Attributes, typing: Typing, fields: &mut FileFields) -> Result<Item> {
     let is_cells = typing == Typing::Cells;
-    for value in values.values_mut().filter(|_| is_cells) {
-        if value.as_str().is_some_and(|cell| EMPTY_CELLS.contains(&cell)) {
-            *value = Value::Null;
+    if values.get(&fields.id).is_none_or(Value::is_null) && !fields.other_ids.is_empty() {
+        let flags = id_field::flags(&fields.other_ids);
+        bail!("the id ({}) is missing; if another field is the id, pass {flags}", fields.id);
+    }
+    for name in &fields.escaped_text {
+        if let Some(Value::String(text)) = values.get_mut(name) {
+            *text = text.replace("\\n", "\n");
         }
     }
     let id = without_fraction(values.get(&fields.id).unwrap_or(&Value::Null));
     let id = name_from(&id, &format!("the id ({})", fields.id))?;
-    let has_exponent = id.contains("E+") || id.contains("e+");
+    let has_exponent = (id.contains("E+") || id.contains("e+")) && whole_number(&id).is_none();
     if is_cells && has_exponent && id.contains(['.', ',']) && amount(&id).is_some() {
         bail!("a spreadsheet has rounded the id {}; format its column as text", quoted(&id));
     }
     let id = name_without_apostrophe(&id).filter(|_| is_cells).unwrap_or(&id);
-    let aliases = aliases_in(&values, fields.alias.as_deref(), is_cells);
+    let aliases = aliases_in(&values, fields.alias.as_deref(), typing);
     if !aliases.is_empty() || values.get(ALIASES).is_some_and(|listed| !listed.is_null()) {
         values.insert(ALIASES.into(), aliases.into());
     }
@@ -46,10 +67,12 @@ pub fn item_from(mut values: Attributes, typing: Typing, fields: &mut FileFields
     let item = Item::from_object(values)?;
     fields.ids.observe(&item.id);
     item.aliases().for_each(|alias| fields.aliases.observe(alias));
+    fields.separators.observe(&item.attributes, typing);
     Ok(item)
 }
 
-fn aliases_in(values: &Attributes, field: Option<&str>, is_cells: bool) -> Vec<Value> {
+fn aliases_in(values: &Attributes, field: Option<&str>, typing: Typing) -> Vec<Value> {
+    let is_cells = typing == Typing::Cells;
     let mut aliases = match values.get(ALIASES) {
         Some(Value::String(cell)) if is_cells => split(cell),
         listed => listed.into_iter().flat_map(elements).cloned().collect(),
@@ -59,7 +82,11 @@ fn aliases_in(values: &Attributes, field: Option<&str>, is_cells: bool) -> Vec<V
         let list = more.as_str().filter(|_| is_cells).and_then(printed);
         aliases.extend(list.unwrap_or_else(|| elements(more).into()));
     }
-    aliases.retain(|alias| !alias.is_null() && alias != "");
+    let is_missing = |alias: &str| match typing {
+        Typing::ExportedItem => alias.is_empty(),
+        _ => IdColumn::is_placeholder(alias),
+    };
+    aliases.retain(|alias| !alias.is_null() && !alias.as_str().is_some_and(is_missing));
     let plain = |alias: &Value| match alias.as_str().and_then(name_without_apostrophe) {
         Some(bare) if is_cells => bare.into(),
         _ => without_fraction(alias).into_owned(),

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::lists::{printed, split};
+use super::lists::{printed, split, split_at};
 use crate::catalog::item::{ALIASES, MAX_ITEM_VALUES};
 use crate::catalog::{TextFields, usual_name};
 use crate::error::quoted;
@@ -67,7 +67,7 @@ pub fn may_convert(name: &str, typing: Typing) -> bool {
 }
 
 /// PrestaShop says so in its headers, as in `Tags (x,y,z...)`.
-fn is_list(name: &str) -> bool {
+pub fn is_list(name: &str) -> bool {
     usual_name(&LIST_NAMES, [name].into_iter()).is_some() || name.contains("(x,y,z")
 }
 
@@ -229,13 +229,13 @@ impl FileColumn {
         })
     }
 
-    pub fn convert(&self, cell: &str, typing: Typing) -> Option<Value> {
+    pub fn convert(&self, cell: &str, typing: Typing, separator: Option<char>) -> Option<Value> {
         match self.kind? {
             ColumnKind::Number => {
                 amount(cell)?.readings.preferring(self.convention).map(Value::from)
             }
             ColumnKind::Date => self.date(cell)?.preferring(self.convention).map(Value::from),
-            ColumnKind::List => Some(split(cell).into()),
+            ColumnKind::List => Some(split_at(cell, separator).into()),
             _ if typing != Typing::Cells => None,
             ColumnKind::Boolean => boolean(cell).map(Value::from),
             ColumnKind::Words if cell.starts_with('\'') => Some(split(cell).into()),

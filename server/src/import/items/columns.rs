@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::column::{ColumnKind, FileColumn, PRICE_WORDS, has_word, may_convert};
+use super::separators::Separators;
 use crate::catalog::Attributes;
 use crate::catalog::item::MAX_ITEM_VALUES;
 use crate::error::quoted;
@@ -70,7 +71,7 @@ impl FileColumns {
         Ok(warnings)
     }
 
-    pub fn convert(&self, values: &mut Attributes, typing: Typing) {
+    pub fn convert(&self, values: &mut Attributes, typing: Typing, separators: &Separators) {
         for (name, value) in values.iter_mut().filter(|(name, _)| may_convert(name, typing)) {
             let Some(column) = self.by_name.get(name) else { continue };
             let cells = match value {
@@ -80,8 +81,9 @@ impl FileColumns {
             for value in cells {
                 let Some(cell) = value.as_str().map(str::trim) else { continue };
                 let bare = without_formula(cell).filter(|_| typing == Typing::Cells);
-                if let Some(converted) =
-                    column.convert(bare.unwrap_or(cell), typing).or(bare.map(Value::from))
+                if let Some(converted) = column
+                    .convert(bare.unwrap_or(cell), typing, separators.of(name))
+                    .or(bare.map(Value::from))
                 {
                     *value = converted;
                 }

@@ -2,11 +2,15 @@
 
 use std::sync::LazyLock;
 
+use html5gum::{Token, Tokenizer};
 use regex::Regex;
 use serde_json::Value;
 
 use crate::catalog::item::MAX_ITEM_VALUES;
 
+/// What may separate values. The earlier a mark is, the less often it stands within a value.
+pub const MARKS: [char; 3] = ['|', ';', ','];
+const LONGEST_ENTITY: usize = 10;
 const QUOTES: [char; 2] = ['\'', '"'];
 /// How Python, NumPy, R and PostgreSQL open and close a list that they print.
 const BRACKETS: [(&str, char); 5] =
@@ -14,9 +18,14 @@ const BRACKETS: [(&str, char); 5] =
 /// One too many is enough for the item to be refused.
 const MOST_VALUES: usize = MAX_ITEM_VALUES + 1;
 
-/// For a column that is known to hold lists. What is not printed as one is split at `|`, else `;`, else `,`.
+/// For a cell that is known to be a list, and that has no column to show its separator.
 pub fn split(cell: &str) -> Vec<Value> {
-    if let Some(list) = printed(cell).or_else(|| names_of_objects(cell)) {
+    split_at(cell, None)
+}
+
+/// What is not printed as a list is split at `separator`, or else at the first of `MARKS` that it has.
+pub fn split_at(cell: &str, separator: Option<char>) -> Vec<Value> {
+    if let Some(list) = printed(cell).or_else(|| names_of_objects(cell)).or_else(|| nested(cell)) {
         return list;
     }
     // As Spark and PostgreSQL print a list, and RecBole writes one.
@@ -24,23 +33,55 @@ pub fn split(cell: &str) -> Vec<Value> {
         cell.strip_prefix(open)?.strip_suffix(close).filter(|inner| !inner.contains([open, close]))
     });
     let is_quoted = bare.is_some() || cell.starts_with(QUOTES) && cell.ends_with(QUOTES);
-    // The semicolon of an entity is no separator, and nor is WooCommerce's escaped comma.
-    let cell = bare.unwrap_or(cell).replace("&amp;", "&");
-    let separator =
-        ['|', ';'].into_iter().find(|&mark| !is_quoted && cell.contains(mark)).unwrap_or(',');
-    let (mut previous, mut open) = (',', None);
+    let cell = bare.unwrap_or(cell);
+    let own = || MARKS.into_iter().find(|&mark| has_mark(cell, mark));
+    let separator = if is_quoted { ',' } else { separator.or_else(own).unwrap_or(',') };
+    let (mut previous, mut open, mut at) = (',', None, 0);
     let parts = cell.split(|c: char| {
         open = match open {
             None if is_quoted && previous == ',' && QUOTES.contains(&c) => Some(c),
             open => open.filter(|&quote| quote != c),
         };
-        let before = previous;
-        previous = if c == ' ' && before == ',' { before } else { c };
-        before != '\\' && c == separator && open.is_none()
+        previous = if c == ' ' && previous == ',' { previous } else { c };
+        at += c.len_utf8();
+        c == separator && open.is_none() && separates(cell, at - 1)
     });
     let parts = parts.map(|part| part.trim().trim_matches(|c| is_quoted && QUOTES.contains(&c)));
     let parts = parts.filter(|part| !part.is_empty()).take(MOST_VALUES);
-    parts.map(|part| part.replace("\\,", ",").into()).collect()
+    parts.map(|part| part.replace("\\,", ",").replace("&amp;", "&").into()).collect()
+}
+
+/// Whether the mark may separate values in the cell. In a printed list, none does.
+pub fn has_mark(cell: &str, mark: char) -> bool {
+    cell.match_indices(mark).any(|(at, _)| separates(cell, at)) && printed(cell).is_none()
+}
+
+/// WooCommerce escapes a comma, and the semicolon that ends an entity belongs to that.
+fn separates(cell: &str, at: usize) -> bool {
+    let last = &cell[cell.floor_char_boundary(at.saturating_sub(LONGEST_ENTITY))..=at];
+    let name = last.strip_suffix(';').and_then(|text| text.rsplit_once('&'));
+    let is_entity = name.is_some_and(|(_, name)| {
+        let entity = format!("&{name};");
+        let decoded = Tokenizer::new(&entity).flatten().last();
+        matches!(decoded, Some(Token::String(text)) if !text.ends_with(b";"))
+    });
+    !is_entity && !cell[..at].ends_with('\\')
+}
+
+/// The values in a printed list of lists, such as `[['a', 'b'], ['c']]`. An empty set has none.
+fn nested(cell: &str) -> Option<Vec<Value>> {
+    const FRAME: [char; 8] = ['[', ']', '(', ')', ',', ' ', '\r', '\n'];
+    if ["set()", "()", "character(0)"].contains(&cell) {
+        return Some(Vec::new());
+    }
+    cell.strip_prefix(['[', '('])?.trim_start().strip_prefix(['[', '('])?;
+    let (mut list, mut rest) = (Vec::new(), cell.trim_start_matches(FRAME));
+    while !rest.is_empty() && list.len() < MOST_VALUES {
+        let (value, after) = first_value(rest)?;
+        list.extend(Some(value).filter(|value| !value.is_null()));
+        rest = after.trim_start_matches(FRAME);
+    }
+    Some(list)
 }
 
 /// A list of quoted texts or of numbers, such as `['a', 'b']` or NumPy's `['a' 'b']`. Nothing else
@@ -87,7 +128,8 @@ fn literal(text: &str) -> Option<(Value, &str)> {
         })?;
         return Some((unescaped(&body[..end]).into(), &body[end + 1..]));
     }
-    let (word, rest) = text.split_at(text.find([',', ' ', '\r', '\n', ')']).unwrap_or(text.len()));
+    let (word, rest) =
+        text.split_at(text.find([',', ' ', '\r', '\n', ')', ']']).unwrap_or(text.len()));
     let value = match word {
         "None" | "nan" | "null" => Value::Null,
         "True" | "true" => true.into(),
@@ -148,6 +190,10 @@ mod tests {
         assert_eq!(json!(printed("[1.  2.5]")), json!([1, 2.5]));
         assert_eq!(split("[tea, dark blue]"), ["tea", "dark blue"]);
         assert_eq!(split("[new] mugs, tea [2]"), ["[new] mugs", "tea [2]"]);
+        assert_eq!(json!(split("[['a', 'b, c'], [], ('d', 1)]")), json!(["a", "b, c", "d", 1]));
+        assert_eq!(split("Men&#039;s &eacute;, R&amp;D"), ["Men&#039;s &eacute;", "R&D"]);
+        assert_eq!(split("R&D;Tea&notes;Sale"), ["R&D", "Tea&notes", "Sale"]);
+        assert!(split("set()").is_empty());
         for text in ["[REC]", "(1995)", "['a'b']", r#"{"a": 1}"#, "[[1], [2]]"] {
             assert_eq!(printed(text), None, "{text}");
         }

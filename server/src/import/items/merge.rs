@@ -9,7 +9,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use super::Import;
 use super::rows::ItemRows;
-use super::views::{self, DEFAULT};
+use super::texts::Texts;
+use super::views::{self, DEFAULT, ViewField};
 use crate::catalog::Item;
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES, elements};
 use crate::error::quoted;
@@ -27,27 +28,34 @@ pub struct Merger<'a> {
     translated: u64,
     other_views: IndexSet<String>,
     has_wanted_view: bool,
+    texts: Texts,
 }
 
 impl<'a> Merger<'a> {
     pub fn new(rows: &'a ItemRows, import: &'a Import) -> Self {
-        let (former_names, other_views) = Default::default();
-        Self { rows, import, former_names, translated: 0, other_views, has_wanted_view: false }
+        let (former_names, translated, other_views, has_wanted_view, texts) = Default::default();
+        Self { rows, import, former_names, translated, other_views, has_wanted_view, texts }
     }
 
     /// What the chosen view lacks comes from the default one.
     pub fn item(&mut self, rows: impl Iterator<Item = u32> + Clone) -> Result<Item> {
         self.former_names.clear();
-        let Some(view) = self.choose_view(rows.clone())? else { return self.merged(rows, None) };
-        let mut item = self.merged(rows.clone(), Some(&view))?;
-        for (name, value) in self.merged(rows, Some(DEFAULT))?.attributes {
+        let Some((field, view)) = self.choose_view(rows.clone())? else {
+            return self.merged(rows, None);
+        };
+        let mut item = self.merged(rows.clone(), Some((field, &view)))?;
+        for (name, value) in self.merged(rows, Some((field, DEFAULT)))?.attributes {
             item.attributes.entry(name).or_insert(value);
         }
         Ok(item)
     }
 
     /// Once all items are merged. Fails if `--language` has matched nothing.
-    pub fn warning(&self) -> Result<Option<String>> {
+    pub fn warnings(&self) -> Result<Vec<String>> {
+        Ok(self.view_warning()?.into_iter().chain(self.texts.warnings()).collect())
+    }
+
+    fn view_warning(&self) -> Result<Option<String>> {
         let flags = self.other_views.iter().map(|view| format!("--language {}", quoted(view)));
         let flags = Vec::from_iter(flags).join(" or ");
         match &self.import.language {
@@ -67,59 +75,74 @@ impl<'a> Merger<'a> {
         }
     }
 
-    fn choose_view(&mut self, rows: impl Iterator<Item = u32> + Clone) -> Result<Option<String>> {
+    /// By the first field that tells the item's translations apart.
+    fn choose_view(
+        &mut self,
+        rows: impl Iterator<Item = u32> + Clone,
+    ) -> Result<Option<(&'a ViewField, String)>> {
         let (all, wanted) = (self.rows, self.import.language.as_deref());
-        let field_of = |row| all.fields(row)?.view.as_ref();
+        let fields_of = |row| Some(&all.fields(row)?.views).filter(|fields| !fields.is_empty());
         let is_needed = wanted.is_some() || rows.clone().nth(1).is_some();
-        let Some(field) = rows.clone().find_map(field_of).filter(|_| is_needed) else {
+        let Some(fields) = rows.clone().find_map(fields_of).filter(|_| is_needed) else {
             return Ok(None);
         };
-        let mut texts = IndexMap::<String, Option<u64>>::new();
+        let mut all_texts = vec![IndexMap::<String, Option<u64>>::new(); fields.len()];
         for row in rows {
             let item = all.item(row, &mut Vec::new())?;
             let text = Some(self.import.text_fields.text_of(&item)).filter(|text| !text.is_empty());
-            let hash = texts.entry(self.view_of(row, &item)).or_default();
-            *hash = hash.or(text.map(|text| xxh3_64(text.as_bytes())));
-            if texts.len() > MAX_ITEM_VALUES {
-                bail!(TOO_MANY);
+            for (field, texts) in fields.iter().zip(&mut all_texts) {
+                let hash = texts.entry(field.view_of(&item.attributes)).or_default();
+                *hash = hash.or(text.as_ref().map(|text| xxh3_64(text.as_bytes())));
+                if texts.len() > MAX_ITEM_VALUES {
+                    bail!(TOO_MANY);
+                }
             }
         }
-        self.has_wanted_view |=
-            wanted.is_some_and(|wanted| texts.keys().any(|view| views::is_meant(view, wanted)));
-        let main = all.files.iter().find_map(|(_, fields)| fields.view.as_ref()?.first.as_deref());
-        let chosen = views::choose(&texts, field.is_store_view, wanted, main);
+        let choices = fields.iter().zip(&all_texts).map(|(field, texts)| {
+            let has_wanted =
+                wanted.is_some_and(|wanted| texts.keys().any(|view| views::is_meant(view, wanted)));
+            let namesakes = all.files.iter().flat_map(|(_, fields)| &fields.views);
+            let main = namesakes
+                .filter(|other| other.name == field.name)
+                .find_map(|other| other.first.as_deref());
+            (field, texts, has_wanted, views::choose(texts, field.is_store_view, wanted, main))
+        });
+        let best = choices.min_by_key(|&(.., has_wanted, chosen)| (chosen.is_none(), !has_wanted));
+        let Some((field, texts, has_wanted, chosen)) = best else { return Ok(None) };
+        self.has_wanted_view |= has_wanted;
         self.translated += u64::from(chosen.is_some());
         let others = texts.keys().filter(|view| *view != DEFAULT && Some(view.as_str()) != chosen);
         let room =
             if chosen.or(wanted).is_some() { MOST_VIEWS_NAMED - self.other_views.len() } else { 0 };
         self.other_views.extend(others.take(room).cloned());
-        Ok(chosen.map(String::from))
-    }
-
-    fn view_of(&self, row: u32, item: &Item) -> String {
-        let field = self.rows.fields(row).and_then(|fields| fields.view.as_ref());
-        field.map_or(DEFAULT.into(), |field| field.view_of(&item.attributes))
+        Ok(chosen.map(|view| (field, view.into())))
     }
 
     /// Of all rows, or of those in one view. Where their values differ, they form a list.
-    fn merged(&mut self, rows: impl Iterator<Item = u32>, view: Option<&str>) -> Result<Item> {
+    fn merged(
+        &mut self,
+        rows: impl Iterator<Item = u32>,
+        view: Option<(&ViewField, &str)>,
+    ) -> Result<Item> {
         let (mut merged, mut former) = (None::<Item>, Vec::new());
         let (mut held, mut bytes) = (HashSet::new(), 0);
         for row in rows {
-            let item = self.rows.item(row, &mut former)?;
+            let mut item = self.rows.item(row, &mut former)?;
             let room = MAX_ITEM_VALUES.saturating_sub(self.former_names.len());
             self.former_names.extend(former.drain(..).take(room));
-            if view.is_some_and(|view| view != self.view_of(row, &item)) {
+            if view.is_some_and(|(field, view)| view != field.view_of(&item.attributes)) {
                 continue;
             }
             let Some(merged) = &mut merged else {
                 merged = Some(item);
                 continue;
             };
-            if self.rows.fields(row).is_some_and(|fields| fields.are_messages) {
-                merged.attributes.extend(item.attributes);
-            } else {
-                bytes += add_values(merged, item, &mut held);
+            match self.rows.fields(row).filter(|fields| !fields.are_messages) {
+                Some(fields) => {
+                    self.texts.settle(merged, &mut item, fields);
+                    bytes += add_values(merged, item, &mut held);
+                }
+                None => merged.attributes.extend(item.attributes),
             }
             if held.len().max(merged.attributes.len()) > MAX_ITEM_VALUES || bytes > MAX_ITEM_BYTES {
                 bail!(TOO_MANY);

@@ -1,6 +1,7 @@
 //! Imports items: reads the rows, gives each column a type, and merges the rows that share an id.
 
 mod cells;
+mod children;
 mod column;
 mod columns;
 mod fields;
@@ -12,8 +13,10 @@ mod messages;
 mod options;
 mod reader;
 mod rows;
+mod separators;
 #[cfg(test)]
 mod tests;
+mod texts;
 mod totals;
 mod views;
 mod writer;
@@ -25,7 +28,7 @@ use tempfile::TempDir;
 
 use super::OnImportProgress;
 use super::spool::{self, SpoolKind};
-use crate::store::{DataDir, Database, Lock, blocking};
+use crate::store::{DataDir, Database, Lock, blocking, sql};
 
 /// An import whose spool is written. If it is dropped, nothing has changed.
 pub struct CheckedImport {
@@ -41,8 +44,15 @@ impl Import {
         dir: &DataDir,
         progress: OnImportProgress,
     ) -> Result<ImportedItems> {
+        let has_urls = self.files.has_urls();
         self.files.download(dir.path(), &progress).await?;
-        self.check(database, dir, &progress).await?.store(database, dir, &progress).await
+        let checked = self.check(database, dir, &progress).await?;
+        let imported = checked.store(database, dir, &progress).await?;
+        if has_urls && !imported.dry_run {
+            // This is how a user accepts a feed that a server has refused beside its last version.
+            sql("UPDATE feed SET imported = NULL").execute(database).await?;
+        }
+        Ok(imported)
     }
 
     pub(super) async fn check(
@@ -56,9 +66,15 @@ impl Import {
         let (path, database, progress) =
             (folder.path().to_owned(), database.clone(), progress.clone());
         let imported = blocking(move || {
-            let read = reader::read(&self, &path, &progress);
-            let (rows, imported) = read.map_err(|error| self.files.without_secrets(error))?;
-            writer::write(&rows, &self, &database, imported, &progress)
+            let written =
+                reader::read(&self, &database, &path, &progress).and_then(|(rows, imported)| {
+                    writer::write(&rows, &self, &database, imported, &progress)
+                });
+            let mut imported = written.map_err(|error| self.files.without_secrets(error))?;
+            for warning in &mut imported.warnings {
+                *warning = self.files.hide_secrets(warning);
+            }
+            Ok(imported)
         })
         .await?;
         imported.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));

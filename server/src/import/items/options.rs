@@ -28,6 +28,9 @@ pub struct ImportedItems {
     /// Those that were stored under another spelling of their id.
     #[serde(skip)]
     pub renamed: u64,
+    /// Those that `replace` would have deleted, had no row been skipped.
+    #[serde(skip)]
+    pub not_deleted: u64,
     pub skipped_rows: u64,
     pub id_field: Option<String>,
     pub alias_field: Option<String>,

@@ -60,7 +60,7 @@ impl ItemRows {
         if let Some(Value::String(id)) = item.attributes.shift_remove(OWN_ID) {
             former.push(id);
         }
-        self.columns.convert(&mut item.attributes, typing);
+        self.columns.convert(&mut item.attributes, typing, &fields.separators);
         Ok(item)
     }
 

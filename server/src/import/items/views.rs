@@ -1,14 +1,15 @@
 //! Languages and store views. An item that has rows in several is read in one, so that they do not
 //! merge into one text.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
 use crate::catalog::{Attributes, usual_name};
 
 /// Magento's. A row of a store view has only what differs from the default, be that text or not.
 const STORE_VIEW_NAMES: [&str; 2] = ["storeviewcode", "storeview"];
-const LANGUAGE_NAMES: [&str; 14] = [
+const MAGENTO_1_STORE_VIEW: &str = "_store";
+const LANGUAGE_NAMES: [&str; 19] = [
     "locale",
     "language",
     "lang",
@@ -19,6 +20,11 @@ const LANGUAGE_NAMES: [&str; 14] = [
     "idlang",
     "langid",
     "languageid",
+    "sprache",
+    "langue",
+    "idioma",
+    "lingua",
+    "taal",
     "storecode",
     "storeid",
     "idshop",
@@ -26,7 +32,9 @@ const LANGUAGE_NAMES: [&str; 14] = [
 ];
 /// A column of these is one of languages, whatever its name.
 const LANGUAGES: &str = "ar bg cs da de el en es et fi fr he hr hu it ja ko lt lv nb nl no pl pt ro \
-    ru sk sl sv th tr uk vi zh";
+    ru sk sl sv th tr uk vi zh \
+    ara ces chi dan deu dut eng fin fra fre ger ita jpn kor nld nor pol por rus spa swe tur zho";
+const MOST_FIELDS: usize = 4;
 const DEFAULT_VIEWS: [&str; 3] = ["default", "admin", "0"];
 /// The name that all of those get, and that a row with none has.
 pub const DEFAULT: &str = "";
@@ -40,21 +48,24 @@ pub struct ViewField {
 
 impl ViewField {
     /// `example` has all of the rows' fields.
-    pub fn of(rows: &[&Attributes], example: &Attributes) -> Option<Self> {
+    pub fn all_of(rows: &[&Attributes], example: &Attributes) -> Vec<Self> {
         let names = || example.keys().map(String::as_str);
         let has_languages = |name: &&str| {
             let mut cells =
                 rows.iter().filter_map(|row| row.get(*name)).filter(|cell| !cell.is_null());
             !example[*name].is_null() && cells.all(|cell| cell.as_str().is_some_and(is_language))
         };
-        let store_view = usual_name(&STORE_VIEW_NAMES, names());
-        let name = store_view
-            .or_else(|| usual_name(&LANGUAGE_NAMES, names()))
-            .or_else(|| names().find(has_languages))?;
-        let mut field =
-            Self { name: name.into(), is_store_view: store_view.is_some(), first: None };
-        field.first = rows.iter().map(|row| field.view_of(row)).find(|view| view != DEFAULT);
-        Some(field)
+        let store_view = usual_name(&STORE_VIEW_NAMES, names())
+            .or_else(|| names().find(|&name| name == MAGENTO_1_STORE_VIEW));
+        let named = LANGUAGE_NAMES.iter().filter_map(|usual| usual_name(&[usual], names()));
+        let found = store_view.into_iter().chain(named).chain(names().filter(has_languages));
+        let field = |name: &str| {
+            let is_store_view = Some(name) == store_view;
+            let mut field = Self { name: name.into(), is_store_view, first: None };
+            field.first = rows.iter().map(|row| field.view_of(row)).find(|view| view != DEFAULT);
+            field
+        };
+        IndexSet::<&str>::from_iter(found).into_iter().take(MOST_FIELDS).map(field).collect()
     }
 
     pub fn view_of(&self, row: &Attributes) -> String {

@@ -67,17 +67,14 @@ pub fn write(
         }
     }
     writer.flush()?;
-    writer.imported.warnings.extend(merger.warning()?);
+    writer.imported.warnings.extend(merger.warnings()?);
     if writer.imported.renamed > 0 {
         writer.imported.warnings.push(format!(
             "{} items were stored under another spelling of their id, which is now an alias",
             writer.imported.renamed
         ));
     }
-    if import.replace && writer.imported.skipped_rows > 0 {
-        let reason = "--replace deletes nothing, since a row that was skipped may be any item's";
-        writer.imported.warnings.push(reason.into());
-    } else if import.replace {
+    if import.replace {
         writer.delete_others(&Catalog::new(database))?;
     }
     writer.spool.into_inner()?.sync_all()?;
@@ -116,11 +113,15 @@ impl SpoolWriter<'_> {
     fn flush(&mut self) -> Result<()> {
         let names = Vec::from_iter(self.waiting.iter().flat_map(|(_, former)| former));
         let stored = Handle::current().block_on(self.former_names.stored_among(&names))?;
+        let ids = Vec::from_iter(self.waiting.iter().map(|(item, _)| &item.id));
+        let mut kept = Handle::current().block_on(self.former_names.kept_by(&ids))?;
         self.waiting_bytes = 0;
         for (mut item, mut former) in std::mem::take(&mut self.waiting) {
             former.retain(|name| stored.contains_key(name));
-            if !former.is_empty() {
-                item = with_aliases(&item, &former)?;
+            if let Some(kept) = kept.remove(&item.id) {
+                item = with_aliases(&item, &former, &kept)?;
+            } else if !former.is_empty() {
+                item = with_aliases(&item, &former, &[])?;
             }
             writeln!(self.spool, "{}", item.json)?;
             // That of an alias is another item's id.
@@ -138,27 +139,45 @@ impl SpoolWriter<'_> {
     }
 
     fn delete_others(&mut self, catalog: &Catalog) -> Result<()> {
-        let (mut position, mut others) = (0, 0u64);
+        let (mut position, mut others, is_sure) = (0, 0u64, self.imported.skipped_rows == 0);
         while let page @ [.., last] =
             &Handle::current().block_on(catalog.items_after(position, PAGE_ITEMS))?[..]
         {
             position = last.position;
             for Record { id, .. } in page {
                 if self.first_row(id).is_none() {
-                    writeln!(self.spool, "{}", Value::from(id.as_str()))?;
                     others += 1;
+                    if is_sure {
+                        writeln!(self.spool, "{}", Value::from(id.as_str()))?;
+                    }
                 }
             }
         }
-        self.imported.deleted = others.saturating_sub(self.imported.renamed);
+        let others = others.saturating_sub(self.imported.renamed);
+        if is_sure {
+            self.imported.deleted = others;
+        } else {
+            self.imported.not_deleted = others;
+            let reason =
+                "--replace deletes nothing, since a row that was skipped may be any item's";
+            self.imported.warnings.push(reason.into());
+        }
         Ok(())
     }
 }
 
-fn with_aliases(item: &StoredItem, more: &[String]) -> Result<StoredItem> {
+/// One of `kept` stays only while the item has the name that it is a spelling of.
+fn with_aliases(item: &StoredItem, former: &[String], kept: &[String]) -> Result<StoredItem> {
     let mut item = Item::from_stored(&item.json)?;
-    let aliases =
-        IndexSet::<&str>::from_iter(item.aliases().chain(more.iter().map(String::as_str)));
+    let mut aliases = IndexSet::<&str>::from_iter(item.aliases());
+    let is_needed = |name: &&String| {
+        plain_spelling(name).is_some_and(|plain| plain == item.id || aliases.contains(&*plain))
+    };
+    let kept = Vec::from_iter(kept.iter().filter(is_needed));
+    aliases.extend(former.iter().chain(kept).map(String::as_str));
+    if aliases.is_empty() {
+        return Ok(item.stored()?);
+    }
     let aliases = Value::from_iter(aliases);
     item.attributes.insert(ALIASES.into(), aliases);
     Ok(item.stored()?)

@@ -8,7 +8,25 @@ use serde_json::Value;
 
 /// Above this, a float has lost digits.
 const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
-const MISSING: [&str; 7] = ["", "nan", "NaN", "NULL", "\\N", "None", "<NA>"];
+/// What data frames, databases and spreadsheets write where an id or an alias is missing.
+const MISSING: [&str; 16] = [
+    "",
+    "nan",
+    "NaN",
+    "NaT",
+    "NULL",
+    "null",
+    "\\N",
+    "None",
+    "NA",
+    "<NA>",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "-",
+    "=\"\"",
+    "undefined",
+];
 
 /// Whether a column has only whole numbers. Beside `7.1` or `A7`, the id `7.0` is meant as it stands.
 #[derive(Clone, Copy, Default)]
@@ -17,10 +35,15 @@ pub struct IdColumn {
 }
 
 impl IdColumn {
+    /// Whether the cell stands for no id, as a spreadsheet's error such as `#REF!` also does.
+    pub fn is_placeholder(cell: &str) -> bool {
+        MISSING.contains(&cell) || cell.starts_with('#') && cell.ends_with(['!', '?'])
+    }
+
     pub fn observe(&mut self, cell: &str) {
         self.has_others = self.has_others
             || !(is_digits(cell.strip_prefix('-').unwrap_or(cell))
-                || MISSING.contains(&cell)
+                || Self::is_placeholder(cell)
                 || whole_number(cell).is_some());
     }
 
@@ -36,8 +59,15 @@ pub fn without_formula(cell: &str) -> Option<&str> {
     cell.strip_prefix("=\"")?.strip_suffix('"').filter(|text| !text.contains('"'))
 }
 
-/// The digits of a whole number that is written as a float: `7.0`, `7,0`, or Java's `1.2345678E7`.
+/// The digits of a whole number that is written as a float: `7.0`, `7,0`, Java's `1.2345678E7`
+/// or R's `1e+05`.
 pub fn whole_number(cell: &str) -> Option<Cow<'_, str>> {
+    // R writes only round numbers so. One with more digits may have been rounded.
+    if let [b'1'..=b'9', fraction @ .., b'e', b'+', _, _] = cell.as_bytes()
+        && matches!(fraction, [] | [b'.', _] | [b'.', _, _])
+    {
+        return exact(cell.parse().ok()?).map(|number| number.to_string().into());
+    }
     let (whole, fraction) = cell.split_once(['.', ','])?;
     let digits = whole.strip_prefix('-').unwrap_or(whole);
     if !is_digits(digits) || digits.len() > 1 && digits.starts_with('0') {
@@ -83,7 +113,8 @@ mod tests {
     #[test]
     fn a_float_is_an_integer_only_among_whole_numbers() {
         assert_eq!(ids(["7.0", "8", "nan", "1.2345678E7"]), ["7", "8", "nan", "12345678"]);
-        for other in ["7.1", "A7", "07.0", "1.000", "4.00638E+12"] {
+        assert_eq!(ids(["1e+05", "1.2e+07", "NA"]), ["100000", "12000000", "NA"]);
+        for other in ["7.1", "A7", "07.0", "1.000", "4.00638E+12", "4.00638e+12", "1e+16"] {
             assert_eq!(ids(["7.0", other]), ["7.0", other]);
         }
         assert_eq!(*without_fraction(&json!(7.0)), json!(7));

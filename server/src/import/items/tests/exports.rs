@@ -1,16 +1,12 @@
 //! What shops, recommenders and data frames write.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Import, fixture, imported, read, refusal, summarized};
+use super::{Import, column, fixture, imported, read, refusal, summarized};
 use crate::import::{Files, FirstRow};
 
 fn export(name: &str) -> Vec<u8> {
     fixture(&format!("imports/{name}"))
-}
-
-fn column(items: &[Value], name: &str) -> Value {
-    items.iter().map(|item| item[name].clone()).collect()
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! From the bytes of a file to the items in its spool.
 
 mod exports;
+mod rows;
 mod stored;
 mod tables;
 
@@ -72,6 +73,10 @@ fn imported(content: impl AsRef<[u8]>) -> Vec<Value> {
 #[track_caller]
 fn refusal(content: impl AsRef<[u8]>, import: Import) -> String {
     format!("{:#}", read(content, import).unwrap_err())
+}
+
+fn column(items: &[Value], name: &str) -> Value {
+    items.iter().map(|item| item[name].clone()).collect()
 }
 
 fn fixture(name: &str) -> Vec<u8> {

@@ -59,4 +59,15 @@ fn events_under_an_old_spelling_find_an_item_that_comes_after_them() {
     shop.runtime.block_on(events.add(vec![event], &weights)).unwrap();
     shop.import("handle,sku\nmug,=\"0100\"", false);
     assert_eq!([shop.id_of("0100"), shop.id_of("=\"0100\"")], ["mug", "mug"]);
+    shop.import("handle,sku\nmug,0100", false);
+    assert_eq!(shop.id_of("=\"0100\""), "mug");
+}
+
+#[test]
+fn a_catalogue_keeps_the_field_that_its_ids_came_from() {
+    let shop = Shop::new();
+    shop.put(&["1", "2", "a", "b"]);
+    assert_eq!(shop.import("id,book_id\n1,70\n2,80", false), [0, 2, 0, 0, 4]);
+    assert_eq!(shop.import("objectID,sku\n70,a\n80,b", false), [0, 2, 0, 0, 4]);
+    assert_eq!(shop.import("Product ID [Non Editable],SKU\n7,a\n8,b", false), [0, 2, 0, 0, 4]);
 }
