@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use bytesize::ByteSize;
 use reqwest::header::{self, HeaderName};
 use reqwest::redirect::Policy;
-use reqwest::{Client, Response, StatusCode};
+use reqwest::{Client, Response, StatusCode, Version};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncWriteExt, BufWriter};
 
@@ -21,6 +21,8 @@ use super::{OnImportProgress, Phase};
 const SILENCES_IN_ALL: u32 = 20;
 const MOST_REDIRECTS: usize = 10;
 const MOST_VALIDATOR_BYTES: usize = 1024;
+/// How gzip, a zip, Parquet, XML and a JSON array start. Their readers notice an early end.
+const CLOSED_FORMATS: [&[u8]; 5] = [b"\x1f", b"PK\x03", b"PAR1", b"<", b"["];
 
 #[derive(Clone, Copy)]
 pub struct DownloadLimits {
@@ -47,6 +49,17 @@ pub struct Download {
     pub url: SecretUrl,
     pub file: Arc<File>,
     pub validators: Validators,
+    /// Whether the answer had a length or chunks. Without them, a broken connection looks like its end.
+    is_framed: bool,
+}
+
+/// What shows whether a download is whole.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Ending {
+    /// A table or JSON Lines in an answer that is not framed.
+    pub may_be_cut: bool,
+    /// Only of a table.
+    pub has_line_break: Option<bool>,
 }
 
 impl Download {
@@ -67,18 +80,24 @@ impl Download {
                 status => bail!("the server answered {status}"),
             }
             let validators = Validators::of(&response);
+            let is_framed = response.content_length().is_some()
+                || response.headers().contains_key(header::TRANSFER_ENCODING)
+                || response.version() >= Version::HTTP_2;
             let file = Arc::new(save(response, limits, folder, progress).await?);
-            Ok(Some(Self { url: url.clone(), file, validators }))
+            Ok(Some(Self { url: url.clone(), file, validators, is_framed }))
         };
         fetching.await.with_context(|| format!("cannot download {}", url.name()))
     }
 
-    /// `None` for gzip, XML and JSON, whose readers notice an early end.
-    pub fn ends_with_line_break(&self) -> Result<Option<bool>> {
-        let (mut first, mut last, length) = ([0], [0], self.file.metadata()?.len());
-        self.file.read_at(&mut first, 0)?;
+    pub fn ending(&self) -> Result<Ending> {
+        let (mut start, mut last, length) = ([0; 4], [0], self.file.metadata()?.len());
+        self.file.read_at(&mut start, 0)?;
         self.file.read_at(&mut last, length.saturating_sub(1))?;
-        Ok((!b"\x1f<[{".contains(&first[0])).then_some(last == *b"\n"))
+        let has_lines = !CLOSED_FORMATS.iter().any(|mark| start.starts_with(mark));
+        Ok(Ending {
+            may_be_cut: has_lines && !self.is_framed,
+            has_line_break: (has_lines && start[0] != b'{').then_some(last == *b"\n"),
+        })
     }
 }
 

@@ -8,7 +8,7 @@ mod version;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 pub use turn::feed_problem;
 
 use self::turn::Turn;
@@ -56,7 +56,7 @@ impl Feed {
         };
         let every = self.every.unwrap_or(RETRY_AFTER);
         match outcome {
-            Ok(refresh) => turn.end(None, every).await.map(|()| refresh),
+            Ok((refresh, problem)) => turn.end(problem.as_deref(), every).await.map(|()| refresh),
             Err(error) => {
                 let pause = if files.has_urls() { every.min(RETRY_AFTER) } else { every };
                 let problem =
@@ -66,13 +66,14 @@ impl Feed {
         }
     }
 
+    /// Also returns the problem of the version that is then in the catalogue.
     async fn import_changes(
         &self,
         files: &mut Files,
         turn: &Turn<'_>,
         database: &Database,
         dir: &DataDir,
-    ) -> Result<Refresh> {
+    ) -> Result<(Refresh, Option<String>)> {
         let quiet: OnImportProgress = Arc::new(|_, _, _| ());
         let source = Version::source_of(files, &format!("{} {}", self.flags, self.import.replace))?;
         let last =
@@ -80,32 +81,66 @@ impl Feed {
         let last = last.filter(|last| last.source == source).unwrap_or_default();
         files.download_changed(&last.validators, dir.path(), &quiet).await?;
         if files.are_all_urls() {
-            return Ok(Refresh::Unchanged);
+            return Ok((Refresh::Unchanged, last.problem));
         }
         // The others are needed too, to know what the catalogue is to keep.
-        files.download(dir.path(), &quiet).await?;
-        let downloaded = files.clone();
-        let version = blocking(move || Version::of(&downloaded, source)).await?;
-        let json = Some(serde_json::to_string(&version)?);
+        let mut version = download(files, &source, dir, &quiet).await?;
         if version.digest.is_some() && version.digest == last.digest {
-            return turn.set_imported(json).await.map(|()| Refresh::Unchanged);
+            version.problem = last.problem;
+            turn.set_imported(Some(serde_json::to_string(&version)?)).await?;
+            return Ok((Refresh::Unchanged, version.problem));
+        }
+        if version.may_be_cut() {
+            *files = self.import.files.clone();
+            ensure!(
+                download(files, &source, dir, &quiet).await?.digest == version.digest,
+                "nothing was imported: it may be cut short, since two downloads differ and its \
+                 server does not say how long it is. If this lasts, have the server send a \
+                 Content-Length or a gzipped file"
+            );
         }
         let import = Import { files: files.clone(), ..self.import.clone() };
         let checked = import.check(database, dir, &quiet).await?;
         let (deleted, items) =
             (checked.imported.deleted, Catalog::new(database).state().await?.items);
-        let advice = "If that is meant, run `nextup import items --replace` with it once";
         if deleted * 2 > items.unsigned_abs() {
+            let advice = self.advice();
             bail!("nothing was imported: it would delete {deleted} of the {items} items. {advice}");
-        } else if deleted > 0 && version.ends_early(&last) {
-            bail!(
-                "nothing was imported: it seems cut short, since it ends within a line and would \
-                 delete {deleted} items. {advice}"
-            );
+        } else if let Some(sign) = version.sign_of_cut(&last, deleted > 0) {
+            bail!("nothing was imported: it seems cut short, since {sign}. {}", self.advice());
         }
         // From here on the catalogue is no longer the last version, whatever becomes of this server.
         turn.set_imported(None).await?;
         let imported = checked.store(database, dir, &quiet).await?;
-        turn.set_imported(json).await.map(|()| Refresh::Imported(imported.into()))
+        version.problem = (imported.not_deleted > 0).then(|| {
+            format!(
+                "--items is not up to date: {} items that it lacks are not deleted, since any of \
+                 them may be in its {} bad rows. Fix those rows, which the log names",
+                imported.not_deleted, imported.skipped_rows
+            )
+        });
+        turn.set_imported(Some(serde_json::to_string(&version)?)).await?;
+        Ok((Refresh::Imported(imported.into()), version.problem))
     }
+
+    fn advice(&self) -> String {
+        let replace = if self.import.replace { " --replace" } else { "" };
+        let flags = match self.flags.is_empty() {
+            true => "",
+            false => ", and with the flags by which this server reads it",
+        };
+        format!("If that is meant, run `nextup import items{replace}` with it once{flags}")
+    }
+}
+
+/// Downloads the URLs that are not here yet.
+async fn download(
+    files: &mut Files,
+    source: &str,
+    dir: &DataDir,
+    progress: &OnImportProgress,
+) -> Result<Version> {
+    files.download(dir.path(), progress).await?;
+    let (files, source) = (files.clone(), source.to_owned());
+    blocking(move || Version::of(&files, source)).await
 }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::import::Files;
 use crate::import::digest::digest;
-use crate::import::download::{Download, Validators};
+use crate::import::download::{Download, Ending, Validators};
 use crate::import::url::SecretUrl;
 
 /// The lists have an entry for each path.
@@ -16,7 +16,9 @@ pub struct Version {
     pub source: String,
     pub digest: Option<String>,
     pub validators: Vec<Validators>,
-    ends_with_line_break: Vec<Option<bool>>,
+    endings: Vec<Ending>,
+    /// Why the catalogue is not in step with this version, though it was imported.
+    pub problem: Option<String>,
 }
 
 impl Version {
@@ -34,20 +36,32 @@ impl Version {
     /// Once all URLs are downloaded.
     pub fn of(files: &Files, source: String) -> Result<Self> {
         let downloads = || files.paths.iter().map(|path| files.download_of(path));
-        let validators = downloads().map(|download| Some(download?.validators.clone()));
         let endings =
-            downloads().map(|download| download.map_or(Ok(None), Download::ends_with_line_break));
-        Ok(Self {
-            source,
-            digest: digest(files, "")?,
-            validators: validators.map(Option::unwrap_or_default).collect(),
-            ends_with_line_break: endings.collect::<Result<_>>()?,
-        })
+            downloads().map(|download| download.map_or(Ok(Ending::default()), Download::ending));
+        let endings = endings.collect::<Result<Vec<_>>>()?;
+        // A body that is cut short has the validators of the whole, and a 304 would keep it for good.
+        let validators = downloads().zip(&endings).map(|(download, ending)| {
+            let whole = download.filter(|_| !ending.may_be_cut);
+            whole.map(|download| download.validators.clone()).unwrap_or_default()
+        });
+        let validators = validators.collect();
+        Ok(Self { source, digest: digest(files, "")?, validators, endings, problem: None })
     }
 
-    /// A table that is cut short is still a table, and its server need not say how long it is.
-    pub fn ends_early(&self, earlier: &Self) -> bool {
-        let mut endings = self.ends_with_line_break.iter().zip(&earlier.ends_with_line_break);
-        endings.any(|endings| endings == (&Some(false), &Some(true)))
+    pub fn may_be_cut(&self) -> bool {
+        self.endings.iter().any(|ending| ending.may_be_cut)
+    }
+
+    /// A table that is cut short is still a table, so only a change in how it ends can show that.
+    pub fn sign_of_cut(&self, earlier: &Self, deletes: bool) -> Option<&'static str> {
+        self.endings.iter().zip(&earlier.endings).find_map(|(now, before)| {
+            let has_lost_break =
+                (before.has_line_break, now.has_line_break) == (Some(true), Some(false));
+            if has_lost_break && (deletes || now.may_be_cut) {
+                return Some("it ends within a line");
+            }
+            (deletes && now.may_be_cut && !before.may_be_cut)
+                .then_some("it lacks items, and its server no longer says how long it is")
+        })
     }
 }
