@@ -54,7 +54,17 @@ pub fn number_in(text: &str, decimal: Option<Convention>) -> Result<Option<Value
 
 /// For a cell whose sign or size is all that matters.
 pub fn rough_number(text: &str) -> Option<f64> {
-    number_in(text.trim(), Some(Convention::PointOrDay)).ok()??.as_f64()
+    number_in(&with_minus(text), Some(Convention::PointOrDay)).ok()??.as_f64()
+}
+
+/// Accountants write a negative number as `(9.50)`, `$(9.50)` or `9.50-`.
+pub fn with_minus(text: &str) -> Cow<'_, str> {
+    let text = text.trim();
+    let bracketed = text.strip_suffix(')').and_then(|text| text.split_once('('));
+    let bracketed = bracketed.filter(|(sign, _)| !sign.contains(char::is_numeric));
+    let parts = bracketed.or_else(|| Some(("", text.strip_suffix('-')?)));
+    let parts = parts.filter(|(_, figure)| figure.contains(char::is_numeric));
+    parts.map_or(text.into(), |(sign, figure)| format!("-{sign}{figure}").into())
 }
 
 /// What is no number is left for the event to refuse.
@@ -89,6 +99,15 @@ pub fn flag_in(text: &str) -> Option<bool> {
         "1" | "1.0" | "true" | "t" | "yes" | "y" => Some(true),
         "0" | "0.0" | "false" | "f" | "no" | "n" => Some(false),
         _ => None,
+    }
+}
+
+/// The weight that a label stands for: 1 for yes, 0 for no, and -1 for a thumb down.
+pub fn label_in(text: &str) -> Option<f64> {
+    match &*text.to_ascii_lowercase() {
+        "+1" | "up" | "like" | "positive" => Some(1.0),
+        "-1" | "-1.0" | "down" | "dislike" | "negative" => Some(-1.0),
+        _ => flag_in(text).map(f64::from),
     }
 }
 

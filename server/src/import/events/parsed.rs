@@ -1,6 +1,6 @@
 //! An event as a file gives it, and what its type, label and quantity say about it.
 
-use super::layout::kinds::Meaning;
+use super::layout::meaning::Meaning;
 use crate::catalog::Event;
 
 pub struct ParsedRow {
@@ -28,25 +28,24 @@ pub enum LeftOut {
 }
 
 impl ParsedRow {
-    /// `meaning` is that of its type. A label of false says that the item was shown and not clicked.
+    /// `meaning` is that of its type. `label` is the weight that its label stands for.
     pub fn interpret(
         &mut self,
         meaning: Option<Meaning>,
-        label: Option<bool>,
+        label: Option<f64>,
         quantity: Option<f64>,
     ) {
         let event = &mut self.event;
         let is_liked = event.weight.is_none_or(|weight| weight > 0.0);
         let mut implied = match (meaning, label) {
             (Some(Meaning::Dislike), _) if is_liked => Some(-1.0),
-            (Some(Meaning::Impression), None) | (_, Some(false)) if event.weight.is_none() => {
-                Some(0.0)
-            }
-            _ => None,
+            _ if event.weight.is_some() => None,
+            (Some(Meaning::Impression | Meaning::Undoing), None) => Some(0.0),
+            _ => label.filter(|&weight| weight <= 0.0),
         };
         if meaning == Some(Meaning::Cancellation) {
             self.left_out = Some(LeftOut::Returned);
-        } else if is_liked && meaning.is_none_or(|meaning| meaning == Meaning::Purchase) {
+        } else if is_liked && matches!(meaning, None | Some(Meaning::Purchase | Meaning::Other)) {
             let is_returned = quantity.is_some_and(|quantity| quantity < 0.0);
             event.value = event.value.map(|value| if is_returned { -value.abs() } else { value });
             if event.value.is_some_and(|value| value < 0.0) {

@@ -1,18 +1,19 @@
 //! Turns a row of a table into events, by the table's layout.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use serde_json::Value;
 
 use super::EventImport;
-use super::cells::{flag_in, rating_in, weight_in};
+use super::cells::{label_in, rating_in, text_of, weight_in};
 use super::layout::Layout;
-use super::layout::kinds::Meaning;
+use super::layout::meaning::Meaning;
 use super::layout::users::RowUser;
 use super::parsed::{LeftOut, ParsedRow, Weighing};
-use super::table::{Column, RowForm, Table, TableRow, names_totals};
-use super::value::{Line, ValueColumns};
+use super::table::{Column, Line, RowForm, Table, TableRow, names_totals};
+use super::value::ValueColumns;
 use crate::catalog::{Event, value_from};
 
 /// A file with more types than this has no real ones.
@@ -26,9 +27,11 @@ pub struct RowParser<'a> {
     pub values: Vec<ValueColumns<'a>>,
     /// Of the columns that not every row needs, those that a row has needed.
     pub needed: BTreeSet<usize>,
+    /// How many lines were left out as parts of another line.
+    pub parts: u64,
     meanings: HashMap<String, Meaning>,
-    /// The types of the rows that have an item and whose it is, once a row has lacked either.
-    whole_types: Option<BTreeSet<Option<String>>>,
+    /// Known once a row has asked.
+    needs_type: Option<bool>,
 }
 
 pub enum Parsed {
@@ -39,12 +42,10 @@ pub enum Parsed {
 
 impl<'a> RowParser<'a> {
     pub fn new(table: &'a Table, layout: &'a Layout<'a>, import: &'a EventImport) -> Self {
-        let values = layout
-            .items
-            .iter()
-            .map(|item| ValueColumns::new(table, item.column, &layout.rest, import));
-        let (needed, meanings, whole_types) = Default::default();
-        Self { table, layout, import, values: values.collect(), needed, meanings, whole_types }
+        let values = layout.money.iter().map(|money| ValueColumns::new(table, money, import));
+        let (needed, parts, meanings, needs_type) = Default::default();
+        let values = values.collect();
+        Self { table, layout, import, values, needed, parts, meanings, needs_type }
     }
 
     /// It must come before an order's cells are filled in.
@@ -55,12 +56,19 @@ impl<'a> RowParser<'a> {
         };
         let has_item = layout.items.iter().any(|item| is_filled(item.column));
         let has_owner = layout.users.columns().chain(layout.basket).any(is_filled);
+        let lacks_time = layout.time.as_ref().is_some_and(|time| !is_filled(time.column));
         match row.form {
-            // A user may have that name.
+            // A user or an item may have such a name, and then its row has the other cells too.
+            RowForm::Totals if has_owner => {
+                let is_title = |text: Cow<str>| text.trim().contains(' ');
+                let has_title =
+                    layout.items.iter().any(|item| row.text(item.column).is_some_and(is_title));
+                !has_item && (lacks_time || !has_title)
+            }
             RowForm::Totals => {
                 !has_item
-                    || !has_owner
-                        && layout.time.as_ref().is_some_and(|time| !is_filled(time.column))
+                    || lacks_time
+                    || layout.basket.is_some_and(|basket| row.text(basket).is_some())
             }
             _ => {
                 is_last
@@ -81,8 +89,13 @@ impl<'a> RowParser<'a> {
         // An order may have a line for a tip, or for postage.
         let is_of_order =
             basket.is_some() && layout.basket.is_some_and(|column| !column.name.is("basket"));
-        if items.is_empty() && is_of_order
-            || (items.is_empty() || lacks_owner && kind.is_none()) && self.is_never_whole(row)?
+        let meaning = kind.as_ref().and_then(text_of).map(|kind| self.meaning_of(&kind));
+        // A click may be on a filter, but a purchase is always of an item.
+        let may_lack_item = !self.table.is_own_form
+            && layout.kind.is_some()
+            && meaning.is_some_and(|meaning| meaning != Meaning::Purchase);
+        if items.is_empty() && (is_of_order || may_lack_item)
+            || (items.is_empty() || lacks_owner) && kind.is_none() && self.needs_type()?
         {
             return Ok(Parsed::NoEvent);
         }
@@ -99,14 +112,20 @@ impl<'a> RowParser<'a> {
         let weight =
             cell(layout.weights.weight).map(|cell| weight_in(cell, files.decimal)).transpose()?;
         let rating = self.rating_in(row)?;
-        let cancelling = layout.statuses.cancels(row);
-        self.needed.extend(
-            cancelling.into_iter().chain([layout.items[source].column]).map(|column| column.at),
-        );
+        self.needed.insert(layout.items[source].column.at);
+        // The status beside a view is that of its item.
+        let has_status = basket.is_some()
+            || meaning != Some(Meaning::Interest)
+            || self.import.fields.status.name().is_some();
 
         let mut events = Vec::new();
         let lines = items.iter().enumerate().filter(|(_, item)| item.is_some());
         for (at, item) in lines.chain(items.is_empty().then_some((0, &None))) {
+            let line = Line { row, at, count: items.len() };
+            if layout.overruled.is_part(line) {
+                self.parts += 1;
+                continue;
+            }
             let (id, response) = (cell(layout.id), cell(layout.recommendation_id));
             let (kind, weight, basket) = (kind.as_ref(), weight.as_ref(), basket.as_ref());
             let mut event = Event::from_values([
@@ -126,9 +145,13 @@ impl<'a> RowParser<'a> {
             let weighing = rating.map_or(Weighing::Nothing, Weighing::Rating);
             let has_local_time = time.is_some_and(|time| time.is_local);
             let mut parsed = ParsedRow { event, has_local_time, weighing, left_out: None };
-            self.interpret(&mut parsed, source, Line { row, at, count: items.len() })?;
-            let left_out =
-                [(is_anonymous, LeftOut::Anonymous), (cancelling.is_some(), LeftOut::Cancelled)];
+            self.interpret(&mut parsed, meaning, source, line)?;
+            let cancelling = layout.statuses.cancels(line).filter(|_| has_status);
+            self.needed.extend(cancelling.map(|column| column.at));
+            let is_cancelled = cancelling.is_some()
+                || meaning == Some(Meaning::Purchase)
+                    && layout.overruled.is_cancelled(row, &parsed.event.item);
+            let left_out = [(is_anonymous, LeftOut::Anonymous), (is_cancelled, LeftOut::Cancelled)];
             parsed.left_out =
                 left_out.iter().find(|(is, _)| *is).map(|(_, why)| *why).or(parsed.left_out);
             events.push(parsed);
@@ -137,21 +160,24 @@ impl<'a> RowParser<'a> {
     }
 
     /// Gives the event its value, and what its type, label and quantity say about it.
-    fn interpret(&mut self, parsed: &mut ParsedRow, source: usize, line: Line) -> Result<()> {
+    fn interpret(
+        &mut self,
+        parsed: &mut ParsedRow,
+        meaning: Option<Meaning>,
+        source: usize,
+        line: Line,
+    ) -> Result<()> {
         let event = &mut parsed.event;
-        let meaning = event.kind.as_deref().map(|kind| self.meaning_of(kind));
-        let values = &mut self.values[source];
-        let value = values.read(line, event, meaning == Some(Meaning::Purchase))?;
+        let value = self.values[source].read(line, event, meaning == Some(Meaning::Purchase))?;
         event.value = value.map(|value| value_from(&value.into())).transpose()?;
         if self.table.is_own_form {
             return Ok(());
         }
-        let label = self.layout.weights.label.and_then(|label| flag_in(&line.row.text(label)?));
-        let quantity = values.quantity(line);
-        if quantity.is_some_and(|quantity| quantity <= 0.0) {
-            self.needed.extend(values.quantity.map(|column| column.at));
-        }
-        parsed.interpret(meaning, label, quantity);
+        let label = self.layout.weights.label.and_then(|label| label_in(&line.text(label)?));
+        let quantity = self.layout.money[source].quantity_in(line);
+        let column = quantity.filter(|(quantity, _)| *quantity <= 0.0).map(|(_, column)| column.at);
+        self.needed.extend(column);
+        parsed.interpret(meaning, label, quantity.map(|(quantity, _)| quantity));
         Ok(())
     }
 
@@ -213,32 +239,23 @@ impl<'a> RowParser<'a> {
         meaning
     }
 
-    /// Whether no row of this row's type has both an item and a user or a basket.
-    fn is_never_whole(&mut self, row: &TableRow) -> Result<bool> {
-        let Some(column) = self.layout.kind.filter(|_| !self.table.is_own_form) else {
+    /// Whether there are rows with both an item and a user or a basket, and each of them has a type.
+    fn needs_type(&mut self) -> Result<bool> {
+        let Some(kind) = self.layout.kind.filter(|_| !self.table.is_own_form) else {
             return Ok(false);
         };
-        let kind = |row: &TableRow| row.text(column).map(String::from);
-        if self.whole_types.is_none() {
-            let mut types = BTreeSet::new();
+        if self.needs_type.is_none() {
+            let mut are_typed = None;
             for row in self.table.rows() {
                 let row = row?;
                 let mut owners = self.layout.users.columns().chain(self.layout.basket);
                 let has_items = || self.items_in(&row).is_ok_and(|(_, items)| !items.is_empty());
-                if types.len() < MOST_TYPES
-                    && owners.any(|column| row.text(column).is_some())
-                    && has_items()
-                {
-                    types.insert(kind(&row));
+                if owners.any(|column| row.text(column).is_some()) && has_items() {
+                    *are_typed.get_or_insert(true) &= row.text(kind).is_some();
                 }
             }
-            self.whole_types = Some(types);
+            self.needs_type = Some(are_typed.unwrap_or(false));
         }
-        // A purchase is always about an item.
-        let is_purchase = kind(row).is_some_and(|kind| self.meaning_of(&kind) == Meaning::Purchase);
-        let is_absent = |types: &BTreeSet<_>| {
-            (1..MOST_TYPES).contains(&types.len()) && !types.contains(&kind(row))
-        };
-        Ok(!is_purchase && self.whole_types.as_ref().is_some_and(is_absent))
+        Ok(self.needs_type == Some(true))
     }
 }

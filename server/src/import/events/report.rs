@@ -7,6 +7,9 @@ use super::layout::{Layout, MOST_LISTED_COLUMNS};
 use super::parser::RowParser;
 use super::table::{Column, Table};
 
+/// So many cancelled lines are no surprise in a file of any length.
+const FEW_ROWS: u64 = 10;
+
 pub fn report_columns(
     table: &Table,
     layout: &Layout,
@@ -16,7 +19,7 @@ pub fn report_columns(
     let is_needed = |column: &&Column| parser.needed.contains(&column.at);
     let items = layout.items.iter().map(|item| item.column);
     let is_series = items.clone().all(|column| column.name.number.is_some());
-    let quantities = parser.values.iter().filter_map(|values| values.quantity);
+    let quantities = layout.money.iter().flat_map(|money| money.quantities());
     let weights = &layout.weights;
     let fields = [
         ("user", " or ", Vec::from_iter(layout.users.columns().filter(is_needed))),
@@ -49,6 +52,15 @@ pub fn report_columns(
         .fields
         .extend((!values.is_empty()).then(|| ("value".into(), values.join(" or ").into())));
     imported.warnings.extend(layout.warnings.iter().cloned());
+    let cancelling = layout.statuses.columns().find(is_needed);
+    let are_most = imported.cancelled > imported.rows.max(FEW_ROWS);
+    imported.warnings.extend(layout.statuses.warning(cancelling, are_most));
+    imported.warnings.extend((parser.parts > 0).then(|| {
+        format!(
+            "{} lines are left out, since each is a part of another line of its order",
+            parser.parts
+        )
+    }));
 
     let unused = table.columns.iter().filter(|column| !is_used[column.at]);
     let unused = unused.map(|column| column.name.text.clone()).take(MOST_LISTED_COLUMNS);

@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::Value;
 use tokio::runtime::Handle;
 
+use super::lists;
 use crate::catalog::Catalog;
 use crate::catalog::item::elements;
 use crate::import::events::table::{Column, Table, TableRow};
@@ -20,6 +21,10 @@ pub struct ItemColumn<'a> {
     pub column: &'a Column,
     /// Between the items of one cell.
     separator: Option<char>,
+    /// The brackets of a printed list.
+    brackets: [char; 2],
+    /// What stands before each id in a cell that describes its items, as in `sku: A, qty: 2`.
+    key: Option<&'static str>,
     /// Whether `7.0` stays as it is, as it does in an export and beside a catalogue that has it so.
     is_verbatim: bool,
     /// The share of its values that the catalogue has.
@@ -29,7 +34,10 @@ pub struct ItemColumn<'a> {
 impl<'a> ItemColumn<'a> {
     /// Of the ways to read the column, it takes that under which the catalogue has the most.
     pub fn new(column: &'a Column, table: &Table, catalog: Option<&Catalog>) -> Result<Self> {
-        let plain = Self { column, separator: None, is_verbatim: table.is_own_form, known: 0.0 };
+        let (brackets, is_verbatim) = (lists::brackets_of(column), table.is_own_form);
+        let plain = Self { column, separator: None, brackets, key: None, is_verbatim, known: 0.0 };
+        let keys = lists::keys_of(column).filter(|_| !table.is_own_form);
+        let keyed = Vec::from_iter(keys.map(|key| Self { key: Some(key), ..plain }));
         let is_used = |separator: &char| {
             let mut cells = column.sample.iter().filter(|text| text.contains(*separator));
             // `1,234` and `7,0` are numbers, but `101,102` is two ids.
@@ -45,10 +53,12 @@ impl<'a> ItemColumn<'a> {
             .into_iter()
             .find(is_used)
             .map(|mark| Self { separator: Some(mark), ..plain });
-        let likeliest = split.filter(Self::has_ids_of_one_shape).unwrap_or(plain);
+        let likeliest = keyed.first().copied().or(split.filter(Self::has_ids_of_one_shape));
+        let likeliest = likeliest.unwrap_or(plain);
         let Some(catalog) = catalog else { return Ok(likeliest) };
         let (mut best, mut asked) = (likeliest, Vec::new());
-        for mut reading in [plain, Self { is_verbatim: true, ..plain }].into_iter().chain(split) {
+        let whole = [plain, Self { is_verbatim: true, ..plain }];
+        for mut reading in whole.into_iter().chain(keyed).chain(split) {
             let names = reading.sampled_ids();
             if !names.is_empty() && !asked.contains(&names) {
                 let known = Handle::current().block_on(catalog.known_among(&names))?;
@@ -87,8 +97,12 @@ impl<'a> ItemColumn<'a> {
     }
 
     fn parts<'t>(&self, text: &'t str) -> Vec<Cow<'t, str>> {
-        match (printed_list(text).filter(|_| !self.is_verbatim), self.separator) {
-            (Some(list), _) => list.into_iter().map(Cow::from).collect(),
+        let list = match self.key {
+            Some(key) => Some(lists::values_of(key, text).map(Cow::from).collect()),
+            None => lists::printed(text, self.brackets).filter(|_| !self.is_verbatim),
+        };
+        match (list, self.separator) {
+            (Some(list), _) => list,
             (None, Some(mark)) => text
                 .split(mark)
                 .map(str::trim)
@@ -120,14 +134,4 @@ impl<'a> ItemColumn<'a> {
         stems.len() == 1
             && ids.iter().filter(|id| stems.contains(*id)).count() <= usize::from(ids.len() > 2)
     }
-}
-
-/// The ids in a list as JSON, Python, NumPy or Spark prints it: `["1","2"]`, `['1' '2']`, `[1, 2]`.
-fn printed_list(text: &str) -> Option<Vec<&str>> {
-    let inner = text.strip_prefix('[')?.strip_suffix(']').filter(|inner| !inner.contains('{'))?;
-    Some(match inner.chars().next() {
-        Some(quote @ ('"' | '\'')) => inner.split(quote).skip(1).step_by(2).collect(),
-        _ if inner.contains(',') => inner.split(',').map(str::trim).collect(),
-        _ => inner.split_whitespace().collect(),
-    })
 }

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 use tokio::runtime::Handle;
 
-use super::{Chooser, ItemColumn, flag};
+use super::agreement::Agreement;
+use super::{Chooser, ItemColumn, flag, labels, lists, weights};
 use crate::catalog::Catalog;
 use crate::error::quoted;
 use crate::import::events::cells::{rough_number, text_of};
@@ -20,7 +21,7 @@ const CODES: &str = "sku skus asin isbn isbn13 ean ean13 gtin upc barcode handle
 const OTHER_NAMES: &str = "items products iid reference ref code";
 /// Their numbers may well be ids of the catalogue, by chance.
 const MEASURES: &str = "quantity qty count price cost total amount value revenue tax discount rank \
-    position index line row rating score label weight age year month week day hour status";
+    position index line row rating score weight age year month week day hour status state";
 /// A column is the catalogue's if that has this share of its values.
 const MOSTLY: f64 = 0.5;
 const MOST_LINES: f64 = 100.0;
@@ -36,6 +37,7 @@ enum Rank {
 pub fn choose<'a>(
     chooser: &mut Chooser<'a>,
     catalog: Option<&Catalog>,
+    basket: Option<&Column>,
 ) -> Result<Vec<ItemColumn<'a>>> {
     let table = chooser.table;
     let profile = |column| ItemColumn::new(column, table, catalog);
@@ -48,8 +50,14 @@ pub fn choose<'a>(
             named.push((rank, profile(column)?));
         }
     }
+    if named.is_empty() {
+        for column in chooser.free().filter(|column| lists::keys_of(column).next().is_some()) {
+            named.push((Rank::Likely, profile(column)?));
+        }
+    }
     named.sort_by_key(|(rank, item)| (item.column.filled == 0, *rank));
-    drop_line_numbers(&mut named, catalog.is_some());
+    let line_id = basket.map(|_| find_line_id(table, &named)).transpose()?.flatten();
+    drop_line_numbers(&mut named, line_id, catalog.is_some());
     let most = named.iter().map(|(_, item)| item.known).fold(0.0, f64::max);
     // A few ids that the catalogue has dropped do not overturn the order of the names.
     let first = named.iter().find(|(_, item)| item.known >= most * 0.8).copied();
@@ -109,14 +117,31 @@ fn rank(name: &Name) -> Option<Rank> {
     usual.map(Rank::Usual).or_else(|| is_likely().then_some(Rank::Likely))
 }
 
+/// Magento's `item_id` is that of the line. It never repeats, while the products beside it do.
+fn find_line_id(table: &Table, named: &[(Rank, ItemColumn)]) -> Result<Option<usize>> {
+    let columns = || named.iter().map(|(_, item)| item.column);
+    let is_id = |column: &&Column| column.name.is("itemid") && column.has_numbers();
+    let Some(id) = columns().find(is_id) else { return Ok(None) };
+    let Some(product) = columns().find(|column| column.name.is("productid sku")) else {
+        return Ok(None);
+    };
+    let repeats = |column| Agreement::of(table, column, column).map(Agreement::is_full);
+    Ok((!repeats(id)? && repeats(product)?).then_some(id.at))
+}
+
 /// `Item #` counts the lines of each order, and a catalogue may well have the ids 1, 2 and 3.
-fn drop_line_numbers(named: &mut Vec<(Rank, ItemColumn)>, has_catalog: bool) {
+fn drop_line_numbers(
+    named: &mut Vec<(Rank, ItemColumn)>,
+    line_id: Option<usize>,
+    has_catalog: bool,
+) {
     // The rows may have been sorted or thinned out since they were numbered.
     let is_line_number = |rank: &Rank, column: &Column| {
         let at_most = |most: f64| {
             column.share(|text| rough_number(text).is_some_and(|number| number <= most))
         };
         column.counts_rows()
+            || line_id == Some(column.at)
             || *rank == Rank::Likely && at_most(MOST_LINES) == 1.0 && at_most(1.0) >= 0.2
     };
     let others = || {
@@ -128,7 +153,6 @@ fn drop_line_numbers(named: &mut Vec<(Rank, ItemColumn)>, has_catalog: bool) {
     let has_usual = others().any(|(rank, _)| *rank != Rank::Likely);
     let has_other = others().next().is_some();
     named.retain(|(rank, ItemColumn { column, .. })| {
-        // Magento's `item_id` is that of the line.
         let has_better = has_known
             || has_other && *rank == Rank::Likely
             || has_usual && !has_catalog && column.name.is("itemid");
@@ -143,12 +167,16 @@ fn by_values<'a>(
     profile: impl Fn(&'a Column) -> Result<ItemColumn<'a>>,
 ) -> Result<Option<ItemColumn<'a>>> {
     let may_be_item = |column: &&Column| {
-        rank(&column.name).is_none() && !column.name.has_word(MEASURES) && column.filled > 0
+        let name = &column.name;
+        let is_measure = name.has_word(MEASURES) || name.is("label") || weights::names_rating(name);
+        rank(name).is_none()
+            && column.filled > 0
+            && !(is_measure && column.has_numbers())
+            && !labels::has_labels(column)
     };
     let mut known = chooser.free().filter(may_be_item).map(profile).collect::<Result<Vec<_>>>()?;
     known.retain(|item| item.known >= MOSTLY && !item.column.counts_rows());
-    let has_numbers =
-        |item: &ItemColumn| item.column.share(|text| rough_number(text).is_some()) > MOSTLY;
+    let has_numbers = |item: &ItemColumn| item.column.has_numbers();
     if !known.iter().all(has_numbers) {
         known.retain(|item| !has_numbers(item));
     }

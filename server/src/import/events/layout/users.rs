@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 use serde_json::Value;
 
+use super::accounts::{self, GUEST_NUMBERS};
 use super::{Chooser, flag};
 use crate::error::quoted;
 use crate::import::events::OptionalField;
@@ -17,13 +18,21 @@ const PEOPLE: &str = "user customer cust buyer shopper member account reader sub
 const ID_WORDS: &str = "id number no nr num key code token uid uuid guid ref hash";
 const QUALIFIERS: &str = "unique external context properties traits billing";
 const VISITOR_NAMES: &str = "anonymousid userpseudoid clientid fullvisitorid visitor distinctid \
-    cookieid cookie deviceid sessionid session usersession gasessionid";
+    domainuserid cookieid cookie deviceid sessionid session usersession gasessionid";
 const NO_BUYERS: &str =
     "vendor seller supplier staff employee agent rep store shop merchant author";
+/// Before `user_id`, they name somebody other than the one who acted.
+const OTHER_PEOPLE: &str = "admin cashier owner creator by assigned target other friend referrer";
 const NO_PEOPLE: &str = "line lineitem item product variant sku order row payment transaction category \
     brand currency zip postal coupon discount tax status invoice";
-const GUESTS: [&str; 4] = ["guest", "anonymous", "unknown", "00000000-0000-0000-0000-000000000000"];
-const GUEST_NUMBERS: [&str; 2] = ["0", "-1"];
+const GUESTS: [&str; 6] = [
+    "guest",
+    "anonymous",
+    "unknown",
+    "walk-in",
+    "walk-in customer",
+    "00000000-0000-0000-0000-000000000000",
+];
 
 /// The best first. A row's user is in the first that it has.
 pub struct UserColumns<'a> {
@@ -37,6 +46,8 @@ enum Rank {
     Usual(usize),
     Account(usize),
     Email,
+    /// Such as `wp_user_id`.
+    Prefixed,
     Visitor(usize),
     /// It has names, which two people may share.
     Doubtful,
@@ -49,11 +60,11 @@ pub enum RowUser<'a> {
 }
 
 impl<'a> UserColumns<'a> {
-    pub fn choose(chooser: &mut Chooser<'a>, basket: Option<&Column>) -> Self {
+    pub fn choose(chooser: &mut Chooser<'a>, basket: Option<&Column>) -> Result<Self> {
         let (fields, rows) = (chooser.fields, u64::from(chooser.table.count()));
         let has_orders = basket.is_some_and(|basket| basket.filled * 2 > rows);
         let columns = match &fields.user {
-            OptionalField::Usual => found(chooser, has_orders),
+            OptionalField::Usual => found(chooser, has_orders)?,
             field => Vec::from_iter(chooser.named(field)),
         };
         chooser.take(columns.iter().copied());
@@ -69,10 +80,8 @@ impl<'a> UserColumns<'a> {
         };
         let columns = (0..columns.len()).map(|at| (columns[at], zero_is_guest(at))).collect();
         let is_exact = chooser.table.is_own_form && fields.guest_id == OptionalField::Usual;
-        Self {
-            columns,
-            guest_id: if is_exact { &OptionalField::Ignored } else { &fields.guest_id },
-        }
+        let guest_id = if is_exact { &OptionalField::Ignored } else { &fields.guest_id };
+        Ok(Self { columns, guest_id })
     }
 
     /// Once the other columns are chosen: without a user, a file must be one of baskets alone.
@@ -149,7 +158,7 @@ pub fn is_named(name: &Name) -> bool {
     rank_of_name(name).is_some() || name.has_word("email mail")
 }
 
-fn found<'a>(chooser: &Chooser<'a>, has_orders: bool) -> Vec<&'a Column> {
+fn found<'a>(chooser: &Chooser<'a>, has_orders: bool) -> Result<Vec<&'a Column>> {
     let has_emails = |column: &Column| {
         let is_email = |text: &str| {
             text.split_once('@')
@@ -171,7 +180,7 @@ fn found<'a>(chooser: &Chooser<'a>, has_orders: bool) -> Vec<&'a Column> {
     let mut ranked =
         Vec::from_iter(chooser.free().filter_map(|column| Some((rank(column)?, column))));
     if ranked.is_empty() {
-        return Vec::from_iter(chooser.free().find(|column| has_emails(column)));
+        return Ok(Vec::from_iter(chooser.free().find(|column| has_emails(column))));
     }
     let repeats = |column: &Column| column.distinct().len() < column.sample.len();
     let has_repeats = ranked.iter().any(|(rank, column)| *rank <= Rank::Email && repeats(column));
@@ -186,7 +195,20 @@ fn found<'a>(chooser: &Chooser<'a>, has_orders: bool) -> Vec<&'a Column> {
         }
     }
     ranked.sort_by_key(|(rank, _)| *rank);
-    ranked.into_iter().map(|(_, column)| column).collect()
+    let has_better = ranked.first().is_some_and(|(rank, _)| *rank < Rank::Prefixed);
+    ranked.retain(|(rank, _)| !(has_better && *rank == Rank::Prefixed));
+    let is_account = |(rank, column): &&(Rank, &Column)| {
+        *rank < Rank::Email
+            && column.filled > 0
+            // Algolia's `userToken` is a visitor's, beside the account's `authenticatedUserToken`.
+            && !column.name.has_word("email visitor visitorid token")
+    };
+    let accounts = Vec::from_iter(ranked.iter().filter(is_account).map(|(_, column)| *column));
+    let staff = accounts::find_staff(&accounts).filter(|_| has_orders);
+    let is_user = |column: &&Column| staff.is_none_or(|staff| staff.at != column.at);
+    let accounts = Vec::from_iter(accounts.into_iter().filter(is_user));
+    accounts::refuse_rivals(chooser.table, &accounts, has_orders)?;
+    Ok(ranked.into_iter().map(|(_, column)| column).filter(is_user).collect())
 }
 
 fn rank_of_name(name: &Name) -> Option<Rank> {
@@ -196,6 +218,10 @@ fn rank_of_name(name: &Name) -> Option<Rank> {
         .or_else(|| is_account.then_some(Rank::Account(1)))
         .or_else(|| name.leaf_rank("userid customerid").map(|_| Rank::Account(usize::MAX)))
         .or_else(|| name.nested_rank(VISITOR_NAMES).map(Rank::Visitor))
+        .or_else(|| {
+            let is_other = [NO_BUYERS, OTHER_PEOPLE].iter().any(|words| name.has_word(words));
+            (name.ends_in_pair("user customer", "id") && !is_other).then_some(Rank::Prefixed)
+        })
 }
 
 /// No one user has a fifth of the rows, and five times as many as any of ten others.

@@ -1,20 +1,18 @@
 //! Which columns count interest: a weight, a rating, or a label that says whether there was a click.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use super::{Chooser, flag};
-use crate::error::quoted;
+use super::{Chooser, labels, weight_column};
 use crate::import::events::OptionalField;
-use crate::import::events::cells::{flag_in, rough_number};
+use crate::import::events::cells::{label_in, rough_number};
 use crate::import::events::table::{Column, Name};
 
 const RATING_NAMES: &str = "rating stars starrating userrating myrating reviewrating reviewscore \
     bookrating movierating ratingvalue ratings star overall";
-const LABEL_NAMES: &str = "label click clicked isclick isclicked clk";
-const GOODS: &str = "quantity qty shipping unit units grams kg length width height";
-/// A larger weight, or one with decimals, is more likely that of a parcel.
-const LARGEST_COUNT: f64 = 10.0;
-const FEWEST_GRAMS: f64 = 50.0;
+const RATING_WORDS: &str = "rating stars bewertung";
+/// Not `product` or `item`, whose rating is the average of all users'.
+const RATING_FILLERS: &str = "user customer my your review reviews ratings star overall score value \
+    given out of to event properties data payload";
 
 pub struct WeightColumns<'a> {
     pub weight: Option<&'a Column>,
@@ -27,28 +25,33 @@ pub struct WeightColumns<'a> {
 impl<'a> WeightColumns<'a> {
     pub fn choose(
         chooser: &mut Chooser<'a>,
+        items: &[&Column],
         basket: Option<&Column>,
         kind: Option<&Column>,
     ) -> Result<Self> {
         let fields = chooser.fields;
-        let mut weight =
-            chooser.choose(&fields.weight, |chooser| find_weight(chooser, basket, kind))?;
+        let mut weight = chooser
+            .choose(&fields.weight, |chooser| weight_column::find(chooser, items, basket, kind))?;
         let rating = (chooser.named(&fields.rating))
-            .or(weight.filter(|column| column.name.is(RATING_NAMES)))
-            .or_else(|| chooser.best(|column| column.name.rank(RATING_NAMES)));
+            .or(weight.filter(|column| rating_rank(column).is_some()))
+            .or_else(|| chooser.best(rating_rank));
         let ignores_ratings = fields.rating == OptionalField::Ignored;
         weight.take_if(|weight| {
             !ignores_ratings && rating.is_some_and(|rating| rating.at == weight.at)
         });
-        let is_label = |column: &&Column| {
-            column.name.is(LABEL_NAMES) && column.share(|text| flag_in(text).is_some()) == 1.0
-        };
+        // A label is no part of a row's identity, so naming one corrects the rows that are stored.
+        let named_label = weight.take_if(|column| {
+            let are_labels = column.values().into_iter().all(|text| label_in(text).is_some());
+            are_labels && !column.name.is("weight") && (rating.is_none() || !column.has_numbers())
+        });
         let has_other = weight.is_some() || rating.is_some() && !ignores_ratings;
-        let label = chooser
-            .free()
-            .find(is_label)
-            .filter(|_| !has_other && fields.weight == OptionalField::Usual);
+        let is_wanted = !has_other && fields.weight == OptionalField::Usual;
+        let label = named_label.or_else(|| labels::find(chooser).filter(|_| is_wanted));
         chooser.take(rating.into_iter().chain(label));
+        let has_types = kind.is_some_and(|kind| kind.varies);
+        if !has_other && !has_types && label.is_none() && basket.is_none() {
+            labels::check_unused(chooser)?;
+        }
         Ok(Self { weight, rating, ignores_ratings, label })
     }
 
@@ -58,44 +61,16 @@ impl<'a> WeightColumns<'a> {
     }
 }
 
-/// In a file of orders, `weight` is as often what the goods weigh.
-fn find_weight<'a>(
-    chooser: &mut Chooser<'a>,
-    basket: Option<&Column>,
-    kind: Option<&Column>,
-) -> Result<Option<&'a Column>> {
-    let Some(column) = chooser.best(|column| column.name.rank("weight")) else { return Ok(None) };
-    let has_goods = chooser.free().any(|other| other.name.has_word(GOODS));
-    let has_grams = column.share(|text| rough_number(text) >= Some(FEWEST_GRAMS)) > 0.5
-        && chooser.free().any(|other| other.name.has_word("sku"));
-    let has_orders =
-        has_goods || has_grams || basket.is_some_and(|basket| !basket.name.is("basket"));
-    let has_units = column.share(|text| {
-        Name::new(&text.replace(|letter: char| letter.is_ascii_digit(), " ")).is("g kg lb lbs oz")
-    }) > 0.5;
-    let is_count = |text: &str| {
-        rough_number(text).is_none_or(|number| number.fract() == 0.0 && number <= LARGEST_COUNT)
-    };
-    let has_dislikes =
-        column.share(|text| rough_number(text).is_some_and(|number| number < 0.0)) > 0.0;
-    let has_counts = column.share(is_count) == 1.0 || column.filled == 0;
-    let is_of_a_log = !has_orders || has_dislikes || kind.is_some_and(|kind| kind.varies);
-    let name = quoted(&column.name.text);
-    if has_units || !is_of_a_log && has_goods && !has_counts {
-        chooser.warnings.push(format!(
-            "{name} seems to be what the goods weigh, and is not used; if it counts interest, pass {}",
-            flag("weight", column)
-        ));
-        Ok(None)
-    } else if is_of_a_log
-        || has_counts && !has_goods
-        || column.share(|text| rough_number(text) != Some(1.0)) == 0.0
-    {
-        Ok(Some(column))
-    } else {
-        bail!(
-            "{name} may count interest, or be what the goods weigh; say which with {} or --weight-field none",
-            flag("weight", column)
-        )
-    }
+pub fn names_rating(name: &Name) -> bool {
+    name.is(RATING_NAMES)
+        || name.has_word(RATING_WORDS) && name.has_only_words(&[RATING_WORDS, RATING_FILLERS])
+}
+
+/// Under an unusual name, it must have whole or half numbers, which an average does not.
+fn rating_rank(column: &Column) -> Option<usize> {
+    let is_step =
+        |text: &str| rough_number(text).is_some_and(|number| (number * 2.0).fract() == 0.0);
+    let is_other =
+        || names_rating(&column.name) && !column.has_lists && column.share(is_step) > 0.9;
+    column.name.rank(RATING_NAMES).or_else(|| is_other().then_some(usize::MAX))
 }

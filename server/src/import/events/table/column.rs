@@ -10,14 +10,19 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Name;
 use crate::catalog::item::elements;
 use crate::error::quoted;
-use crate::import::events::cells::{is_blank, text_of};
-use crate::import::spelling::{IdColumn, name_without_apostrophe, whole_number, without_fraction};
+use crate::import::events::cells::{is_blank, rough_number, text_of};
+use crate::import::spelling::{
+    IdColumn, name_without_apostrophe, whole_number, without_apostrophe, without_fraction,
+};
 
 const SAMPLED_CELLS: usize = 250;
 /// A sample keeps the start of a longer cell.
 const SAMPLED_BYTES: usize = 200;
 /// So many are sampled even when the other columns have used up the room.
 const FEWEST_SAMPLED: usize = 8;
+/// As many as a column of types, labels or statuses has, and as long as each may be.
+const FEW_VALUES: usize = 24;
+const SHORT_BYTES: usize = 40;
 
 pub struct Column {
     /// Its place in the table.
@@ -29,6 +34,8 @@ pub struct Column {
     pub sample: Vec<String>,
     pub varies: bool,
     pub has_lists: bool,
+    /// Every value, while they are few and short. A sample misses the rare ones.
+    few: Option<BTreeSet<String>>,
     ids: IdColumn,
     /// The last cell, while each has been one more than the cell before it, or a fresh start.
     count: Option<u64>,
@@ -37,7 +44,8 @@ pub struct Column {
 impl Column {
     pub(super) fn new(at: usize, name: &str) -> Self {
         let (filled, sample, varies, has_lists, ids) = Default::default();
-        Self { at, name: Name::new(name), filled, sample, varies, has_lists, ids, count: Some(0) }
+        let (name, few) = (Name::new(name), Some(BTreeSet::new()));
+        Self { at, name, filled, sample, varies, has_lists, few, ids, count: Some(0) }
     }
 
     /// `room` is how many bytes the samples of all columns may still grow by.
@@ -49,6 +57,10 @@ impl Column {
                 let digits = whole_number(&text).unwrap_or(Cow::from(&*text));
                 digits.parse().ok().filter(|&count: &u64| count <= 1 || count == last + 1)
             });
+            if let Some(few) = self.few.as_mut().filter(|few| !few.contains(&*text)) {
+                few.insert(text.to_string());
+                self.few.take_if(|few| few.len() > FEW_VALUES || text.len() > SHORT_BYTES);
+            }
             let text = &text[..text.floor_char_boundary(SAMPLED_BYTES)];
             self.varies = self.varies || self.sample.first().is_some_and(|first| first != text);
             self.filled += 1;
@@ -80,12 +92,27 @@ impl Column {
         self.sample.iter().map(String::as_str).collect()
     }
 
-    /// An id without what a data frame or a spreadsheet has made of it.
-    pub fn id<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        self.ids.id(text)
+    /// All of them if it has few, and else those of the sample.
+    pub fn values(&self) -> BTreeSet<&str> {
+        let all = self.few.as_ref().map(|few| few.iter().map(String::as_str).collect());
+        all.unwrap_or_else(|| self.distinct())
     }
 
-    /// As [`Self::id`]. Only before an item's id is an apostrophe known to be a spreadsheet's.
+    pub fn has_few_values(&self) -> bool {
+        self.few.is_some()
+    }
+
+    /// Whether most of its cells are numbers.
+    pub fn has_numbers(&self) -> bool {
+        self.share(|text| rough_number(text).is_some()) > 0.5
+    }
+
+    /// An id without what a data frame or a spreadsheet has made of it.
+    pub fn id<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        without_apostrophe(text).map_or_else(|| self.ids.id(text), Cow::from)
+    }
+
+    /// As [`Self::id`]. An item's id may go on with letters after a spreadsheet's apostrophe.
     pub fn item_id<'a>(&self, text: &'a str) -> Cow<'a, str> {
         name_without_apostrophe(text).map_or_else(|| self.id(text), Cow::from)
     }

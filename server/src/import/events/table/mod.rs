@@ -4,36 +4,35 @@
 //! its events are then read from that.
 
 mod column;
+mod line;
 mod name;
+mod row;
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
 pub use column::Column;
+pub use line::Line;
 pub use name::Name;
-use serde::{Deserialize, Serialize};
+pub use row::{RowForm, TableRow, names_totals};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::cells::{is_blank, text_of};
 use crate::catalog::{Attributes, EVENT_FIELDS};
 use crate::import::formats::Typing;
-use crate::import::spelling::amount;
 use crate::store::{Strings, StringsWriter};
 
 /// Lines of JSON may have new names without end. Past this, only those that are wanted are kept.
 const MOST_COLUMNS: usize = 1000;
 const SAMPLE_BYTES: usize = 2 << 20;
-const TOTALS: &str = "total totals subtotal sum summe gesamt gesamtsumme totale totaal";
 
 pub struct Table {
     pub columns: Vec<Column>,
     /// It is JSON with an event's own fields and no others, as an export is. Nothing in it is guessed.
     pub is_own_form: bool,
     rows: Strings,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 pub struct TableWriter {
@@ -43,23 +42,6 @@ pub struct TableWriter {
     sample_room: usize,
     rows: StringsWriter,
     folder: TempDir,
-}
-
-#[derive(Clone)]
-pub struct TableRow {
-    pub line: u64,
-    pub form: RowForm,
-    /// With the places of their columns. None is null.
-    cells: Vec<(usize, Value)>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum RowForm {
-    Plain,
-    /// Exactly as `export events` writes a line of a basket.
-    Exported,
-    /// A word such as `Total`, and otherwise only amounts.
-    Totals,
 }
 
 impl TableWriter {
@@ -83,7 +65,7 @@ impl TableWriter {
             && values.keys().all(|name| EVENT_FIELDS.contains(&name.as_str()));
         let form = match typing {
             Typing::ExportedEvent => RowForm::Exported,
-            Typing::Cells if is_totals(&values) => RowForm::Totals,
+            Typing::Cells if row::is_totals(&values) => RowForm::Totals,
             _ => RowForm::Plain,
         };
         let mut cells = Vec::with_capacity(values.len());
@@ -99,7 +81,7 @@ impl TableWriter {
 
     pub fn finish(self) -> Result<Table> {
         let Self { columns, is_own_form, rows, folder, .. } = self;
-        Ok(Table { columns, is_own_form, rows: rows.finish()?, _folder: folder })
+        Ok(Table { columns, is_own_form, rows: rows.finish()?, folder })
     }
 
     fn place_of(
@@ -143,41 +125,12 @@ impl Table {
         (0..self.count()).step_by(step).map(|number| self.row(number))
     }
 
+    /// For further files, which are deleted with the table.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.name.text == name)
     }
-}
-
-impl TableRow {
-    pub fn cell(&self, column: &Column) -> Option<&Value> {
-        self.cells.iter().find(|(at, _)| *at == column.at).map(|(_, cell)| cell)
-    }
-
-    /// `None` if the cell is blank, or a list.
-    pub fn text(&self, column: &Column) -> Option<Cow<'_, str>> {
-        text_of(self.cell(column)?).filter(|text| !is_blank(text))
-    }
-
-    /// Takes the cell of another row, unless it has one.
-    pub fn fill(&mut self, column: &Column, from: &Self) {
-        if let (None, Some(cell)) = (self.text(column), from.cell(column)) {
-            self.cells.retain(|(at, _)| *at != column.at);
-            self.cells.push((column.at, cell.clone()));
-        }
-    }
-
-    pub fn has_only_amounts(&self) -> bool {
-        self.cells.iter().all(|(_, cell)| cell.as_str().and_then(amount).is_some())
-    }
-}
-
-/// Such as `Total`, `Grand total:` or `Total (12 orders)`.
-pub fn names_totals(cell: &str) -> bool {
-    let mut words = cell.split([' ', ':']).skip_while(|word| word.eq_ignore_ascii_case("grand"));
-    words.next().is_some_and(|word| TOTALS.split(' ').any(|total| total.eq_ignore_ascii_case(word)))
-}
-
-fn is_totals(values: &Attributes) -> bool {
-    let cells = || values.values().filter_map(Value::as_str).filter(|cell| !is_blank(cell));
-    cells().any(names_totals) && cells().all(|cell| names_totals(cell) || amount(cell).is_some())
 }

@@ -82,6 +82,11 @@ impl Name {
         self.text.rsplit_once('.').map(|(parent, _)| parent).filter(|_| !self.leaf.is_empty())
     }
 
+    /// `sku` for `items.sku`.
+    pub fn last_part(&self) -> Self {
+        Self::new(self.parent().map_or(&self.text, |parent| &self.text[parent.len() + 1..]))
+    }
+
     /// Whether the two differ only in their numbers.
     pub fn is_in_series_with(&self, other: &Self) -> bool {
         self.number.is_some() && other.number.is_some() && self.words == other.words

@@ -4,6 +4,7 @@ mod columns;
 mod former;
 mod nested;
 mod orders;
+mod signals;
 mod stored;
 mod times;
 
@@ -68,6 +69,7 @@ impl Store {
                 "--item-field" => fields.item = Some(value.into()),
                 "--time-field" => fields.time = field(value),
                 "--weight-field" => fields.weight = field(value),
+                "--rating-field" => fields.rating = field(value),
                 "--status-field" => fields.status = field(value),
                 "--guest-id" => fields.guest_id = field(value),
                 "--type" => fields.fixed_kind = Some(value.into()),

@@ -281,6 +281,13 @@ async fn the_value_is_a_lines_own_and_only_that_of_a_purchase() {
         ("user;item;value\nann;a;1.200\nann;b;12,50\n", [Some(1200.0), Some(12.5)]),
         ("user;item;value\nann;a;1,200\nann;b;12.50\n", [Some(1200.0), Some(12.5)]),
         ("user;item;value\nann;a;1.200\nann;b;12\n", [Some(1.2), Some(12.0)]),
+        ("user,item,order_id,value,price\nann,a,1,9,4\nann,b,1,9,5\n", [Some(4.0), Some(5.0)]),
+        ("user,item,order_id,value\nann,a,1,9\nann,b,1,9\n", [None, None]),
+        ("user,item,quantity,item-price\nann,a,2,8\nann,b,1,(3)\n", [Some(8.0), Some(-3.0)]),
+        (
+            "user,item,Product Qty,unit_price_tax_incl\nann,a,2,4\nann,b,1,3\n",
+            [Some(8.0), Some(3.0)],
+        ),
         ("user,item,price\nann,a,5\nann,b,6\n", [None, None]),
         ("user,item,value\nann,a,yes\nann,b,6\n", [None, Some(6.0)]),
         (
