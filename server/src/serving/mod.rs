@@ -16,7 +16,8 @@ mod vectors;
 
 pub use background::keep_current;
 pub use manager::GenerationManager;
-pub use overlay::{Counts, Names, Overlay};
+pub use overlay::names::Names;
+pub use overlay::{Counts, Overlay};
 pub use position::{let_server_catch_up, wait_for_server};
 pub use repeat::repeat;
 pub use searcher::Searcher;

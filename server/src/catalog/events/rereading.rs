@@ -28,12 +28,11 @@ pub async fn mend(
 ) -> Result<Mended> {
     let mut mended = Mended::default();
     let formers = events.iter().filter_map(|event| {
-        let FormerIdentity { user, digest, occurrence, is_respelled, .. } =
-            event.former.as_ref()?;
+        let FormerIdentity { user, digest, occurrence, is_certain, .. } = event.former.as_ref()?;
         // A merge may have given it the user that the row has now.
         let is_own =
             (user, *digest) == (&event.row.event.user, event.row.digest) && event.void.is_none();
-        (!is_own).then_some((event, (&**user, *digest, *occurrence, !is_respelled)))
+        (!is_own).then_some((event, (&**user, *digest, *occurrence, !is_certain)))
     });
     let wanted = Vec::from_iter(formers.chain(events.iter().filter_map(with_spelt_item)));
     for (event, stored) in take_stored(transaction, wanted).await? {

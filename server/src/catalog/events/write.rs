@@ -53,14 +53,14 @@ pub struct RatedRow {
     pub occurrence: i64,
 }
 
-/// How format 1 stored a row.
+/// How format 1, or an import that took other columns, stored a row.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct FormerIdentity {
     pub user: String,
     pub digest: i64,
     pub occurrence: i64,
-    /// Only the spelling of an id tells it from the row. No other row can then have been stored so.
-    pub is_respelled: bool,
+    /// No other row can have been stored so: the file is known, or only an id's spelling differs.
+    pub is_certain: bool,
     /// The user stood for all guests, so its tombstones say nothing about this row.
     pub is_shared: bool,
     /// The item as the file spells it, such as `101.0`, if it is read otherwise now.

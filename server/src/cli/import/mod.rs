@@ -73,6 +73,7 @@ pub async fn run(settings: &Settings, output: Output, command: ImportCommand) ->
                 files: files.within(settings),
                 fields: (*fields).into(),
                 kept_from: settings.events_kept_from(),
+                weights: settings.policy().event_weights.unwrap_or_default(),
             };
             let database = open(&import.files).await?;
             let imported = import.run(&database, &dir, show_import()).await?;

@@ -83,6 +83,7 @@ impl StartupFiles {
             files: format.for_files(self.events, settings),
             fields: fields.into(),
             kept_from: settings.events_kept_from(),
+            weights: settings.policy().event_weights.unwrap_or_default(),
         };
         if !is_restart {
             items.files.check()?;

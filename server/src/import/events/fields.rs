@@ -3,10 +3,13 @@
 use std::convert::Infallible;
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use super::RatingScale;
 
 /// The columns that the user named.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct EventFields {
     pub user: OptionalField,
     pub item: Option<String>,
@@ -21,13 +24,14 @@ pub struct EventFields {
     /// The user that stands for every guest.
     pub guest_id: OptionalField,
     /// By default, each file's ratings show it.
+    #[serde(skip)]
     pub rating_scale: Option<RatingScale>,
     /// The type of every event.
     pub fixed_kind: Option<String>,
 }
 
 /// One that the file shows, unless a flag names it or says `none`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum OptionalField {
     #[default]
     Usual,

@@ -2,6 +2,7 @@
 //! then become events, which are sorted by user into a spool.
 
 mod cells;
+mod earlier;
 mod fields;
 mod former;
 mod layout;
@@ -29,6 +30,7 @@ pub use options::{EventImport, ImportedEvents};
 pub use ratings::RatingScale;
 use tokio::runtime::Handle;
 
+use self::earlier::Reading;
 use self::reader::EventReader;
 use self::sort::{EventSorter, SortedEvents};
 use super::OnImportProgress;
@@ -52,7 +54,8 @@ impl EventImport {
         let (folder, dry_run) = (tempfile::tempdir_in(dir.imports())?, self.files.dry_run);
         let (path, reading, stored_in) =
             (folder.path().to_owned(), progress.clone(), database.clone());
-        let mut imported = blocking(move || self.write_spool(&stored_in, &path, &reading)).await?;
+        let (mut imported, readings) =
+            blocking(move || self.write_spool(&stored_in, &path, &reading)).await?;
         imported.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if !dry_run {
             let stored =
@@ -62,6 +65,9 @@ impl EventImport {
             // Another machine may have applied a part, which `stored` does not count.
             let accounted = imported.expired + stored.added + stored.corrected + stored.erased;
             imported.duplicates = imported.rows.saturating_sub(accounted);
+            for (digest, reading) in readings {
+                reading.remember(database, &digest).await?;
+            }
         }
         Ok(imported)
     }
@@ -71,7 +77,7 @@ impl EventImport {
         database: &Database,
         folder: &Path,
         progress: &OnImportProgress,
-    ) -> Result<ImportedEvents> {
+    ) -> Result<(ImportedEvents, Vec<(String, Reading)>)> {
         let context = ReadContext {
             files: &self.files,
             is_header: &|names| layout::is_header(&self.fields, names),
@@ -89,7 +95,9 @@ impl EventImport {
             import: self,
             context: &context,
             catalog: has_items.then_some(&catalog),
+            database,
             has_past,
+            readings: Vec::new(),
             last_scale: scale.and_then(|scale| scale.parse().ok()),
             sorter: EventSorter::create(folder)?,
             imported: ImportedEvents { dry_run: self.files.dry_run, ..ImportedEvents::default() },
@@ -100,7 +108,7 @@ impl EventImport {
                 .map_err(|error| self.files.without_secrets(error))
                 .with_context(|| format!("nothing was imported: {}", file.display()))?;
         }
-        let EventReader { sorter, mut imported, last_scale, .. } = reader;
+        let EventReader { sorter, mut imported, last_scale, readings, .. } = reader;
         if imported.rows + imported.cancelled + imported.returned + imported.without_user == 0 {
             match imported.without_item {
                 0 => bail!("nothing was imported: every row is bad"),
@@ -129,7 +137,7 @@ impl EventImport {
             runtime.block_on(update.execute(database))?;
         }
         imported.users = sorted.spool(&folder.join(SPOOL), first_arrival, progress)?;
-        Ok(imported)
+        Ok((imported, readings))
     }
 }
 

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::EventFields;
-use crate::catalog::Event;
+use crate::catalog::{Event, EventWeights};
 use crate::import::Files;
 
 #[derive(Clone, Default)]
@@ -14,6 +14,8 @@ pub struct EventImport {
     pub fields: EventFields,
     /// Events from before this are past their retention.
     pub kept_from: Option<Timestamp>,
+    /// A type that has a weight here gets no weight of 0 from what it means.
+    pub weights: EventWeights,
 }
 
 #[derive(Default, Serialize)]

@@ -28,6 +28,11 @@ pub enum LeftOut {
 }
 
 impl ParsedRow {
+    /// What identifies it among its user's events.
+    pub fn digest(&self) -> i64 {
+        self.event.digest_with(self.event.weight.filter(|_| self.weighing == Weighing::Nothing))
+    }
+
     /// `meaning` is that of its type. `label` is the weight that its label stands for.
     pub fn interpret(
         &mut self,

@@ -233,7 +233,11 @@ impl<'a> RowParser<'a> {
         if let Some(&meaning) = self.meanings.get(kind) {
             return meaning;
         }
-        let meaning = Meaning::of(kind);
+        let is_weighed = self.import.weights.types().any(|weighed| weighed == kind);
+        let meaning = match Meaning::of(kind) {
+            Meaning::Impression | Meaning::Undoing if is_weighed => Meaning::Other,
+            meaning => meaning,
+        };
         self.meanings
             .extend((self.meanings.len() < MOST_TYPES).then(|| (kind.to_owned(), meaning)));
         meaning

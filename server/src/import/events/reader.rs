@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
+use tokio::runtime::Handle;
 
+use super::earlier::{self, EarlierReader, Reading};
 use super::former::FormerReader;
 use super::layout::{self, Layout};
 use super::nested::{self, HeldRows};
@@ -15,10 +17,11 @@ use super::report::report_columns;
 use super::sort::EventSorter;
 use super::table::{RowForm, Table, TableRow, TableWriter};
 use super::{EventImport, ImportedEvents, RatingScale};
-use crate::catalog::{Catalog, is_guest_key};
+use crate::catalog::{Catalog, FormerIdentity, is_guest_key};
 use crate::error::quoted;
 use crate::import::files::Place;
 use crate::import::formats::{ReadContext, Row, flatten};
+use crate::store::Database;
 
 /// Further rows of totals are left out without a word.
 const MOST_WARNINGS: usize = 100;
@@ -26,12 +29,15 @@ const MOST_WARNINGS: usize = 100;
 pub struct EventReader<'a> {
     pub import: &'a EventImport,
     pub context: &'a ReadContext<'a>,
+    pub database: &'a Database,
     /// `None` if it has no items.
     pub catalog: Option<&'a Catalog>,
     /// Whether an earlier import may have stored these rows.
     pub has_past: bool,
     /// That of the last file that had ratings.
     pub last_scale: Option<RatingScale>,
+    /// Of the files so far, each with its digest.
+    pub readings: Vec<(String, Reading)>,
     pub sorter: EventSorter,
     pub imported: ImportedEvents,
 }
@@ -43,6 +49,13 @@ impl EventReader<'_> {
         let mut parser = RowParser::new(&table, &layout, import);
         let mut orders = Orders::find(&table, &layout, self.context.folder)?;
         let former = self.has_past.then(|| FormerReader::new(&table, &layout, import));
+        let earlier_import = self.corrected_import(&table, &layout)?;
+        let earlier_layout = earlier_import
+            .as_ref()
+            .and_then(|import| Some((Layout::choose(&table, import, self.catalog).ok()?, import)));
+        let mut earlier = (earlier_layout.as_ref())
+            .map(|(layout, import)| EarlierReader::new(&table, layout, import, self.context.folder))
+            .transpose()?;
         let mut ratings = RatingCounts::default();
         for (number, row) in (0..).zip(table.rows()) {
             let as_written = row?;
@@ -59,16 +72,29 @@ impl EventReader<'_> {
             if let Some(orders) = &mut orders {
                 orders.complete(number, completed.insert(as_written.clone()))?;
             }
+            let stored = earlier.as_mut().map(|earlier| earlier.events(number, &as_written));
+            let mut stored = stored.transpose()?.into_iter().flatten();
             match parser.parse(completed.as_ref().unwrap_or(&as_written)) {
                 Ok(Parsed::NoEvent) => self.imported.without_item += 1,
                 Ok(Parsed::Events(events)) => {
                     // Format 1 stored one event for a row.
                     let mut former = former.as_ref();
-                    for event in events {
-                        self.push(event, &as_written, former.take(), &mut ratings)?;
+                    for parsed in events {
+                        let of_format_1 = former.take();
+                        let identity = (stored.next().as_ref().map(earlier::identity))
+                            .or_else(|| of_format_1?.identity(&as_written, &parsed.event));
+                        self.push(parsed, &as_written, identity, &mut ratings)?;
                     }
                 }
-                Err(error) => self.skip(file, place, &error)?,
+                Err(error) => {
+                    self.skip(file, place, &error)?;
+                    continue;
+                }
+            }
+            for gone in stored {
+                let identity = Some(earlier::identity(&gone));
+                let gone = ParsedRow { left_out: Some(LeftOut::Returned), ..gone };
+                self.sorter.push(&gone, identity, false)?;
             }
         }
         report_columns(&table, &layout, &parser, &mut self.imported)?;
@@ -76,6 +102,15 @@ impl EventReader<'_> {
         self.last_scale = scale.or(self.last_scale);
         self.sorter.end_file(scale);
         Ok(())
+    }
+
+    /// The last import of this file, if it read the file otherwise.
+    fn corrected_import(&mut self, table: &Table, layout: &Layout) -> Result<Option<EventImport>> {
+        let (digest, now) = (table.digest(), Reading::of(self.import, layout));
+        let last = Handle::current().block_on(Reading::last(self.database, &digest))?;
+        let last = last.filter(|last| last.is_corrected_by(&now));
+        self.readings.push((digest, now));
+        Ok(last.map(|last| last.into_import(self.import)))
     }
 
     /// Also gives the files of a folder or a zip, each with the number of its first row.
@@ -118,7 +153,7 @@ impl EventReader<'_> {
         &mut self,
         parsed: ParsedRow,
         row: &TableRow,
-        former: Option<&FormerReader>,
+        former: Option<FormerIdentity>,
         ratings: &mut RatingCounts,
     ) -> Result<()> {
         let (imported, event) = (&mut self.imported, &parsed.event);
@@ -137,7 +172,6 @@ impl EventReader<'_> {
             return Ok(());
         }
         imported.events_of_guests += u64::from(is_kept && is_guest_key(&event.user));
-        let former = former.and_then(|former| former.identity(row, event));
         self.sorter.push(&parsed, former, row.form == RowForm::Exported)
     }
 

@@ -1,14 +1,14 @@
 //! The two ways to read a cell, and which of them a column has shown.
 
 /// A decimal point or comma; the day or the month first.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Convention {
     PointOrDay,
     CommaOrMonth,
 }
 
 /// What comes first in a date of three short numbers.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum DateOrder {
     DayFirst,
     MonthFirst,

@@ -2,7 +2,7 @@
 
 mod changed;
 mod fresh;
-mod names;
+pub(super) mod names;
 mod slices;
 
 use std::borrow::Cow;
@@ -17,7 +17,6 @@ use nextup_index::{Effort, Hit, Top};
 
 use self::changed::ChangedItems;
 use self::fresh::FreshVectors;
-pub use self::names::Names;
 use crate::behavior::{Live, LiveEvent};
 use crate::catalog::{EarlierLike, EventDelta, EventWeights, Item, Record};
 use crate::filter::{Filter, cells_of};
@@ -124,11 +123,6 @@ impl Overlay {
             rows.set(row, filter.holds_for(cells));
         }
         rows
-    }
-
-    /// The row of the item that has this id or alias. For many, use [`Names`].
-    pub fn resolve(&self, name: &str) -> Option<u32> {
-        Names::new(self).row(name)
     }
 
     pub fn id(&self, row: u32) -> Result<String> {

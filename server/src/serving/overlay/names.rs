@@ -23,6 +23,13 @@ struct Parsed {
     kept: usize,
 }
 
+impl Overlay {
+    /// The row of the item that has this id or alias. For many, use [`Names`].
+    pub fn resolve(&self, name: &str) -> Option<u32> {
+        Names::new(self).row(name)
+    }
+}
+
 impl<'a> Names<'a> {
     pub fn new(overlay: &'a Overlay) -> Self {
         Self { overlay, parsed: RefCell::default() }

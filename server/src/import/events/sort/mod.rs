@@ -63,7 +63,7 @@ impl EventSorter {
         let word = |at: usize| {
             u64::from_be_bytes(std::array::from_fn(|n| *user.get(at + n).unwrap_or(&0)))
         };
-        let digest = event.digest_with(event.weight.filter(|_| row.weighing == Weighing::Nothing));
+        let digest = row.digest();
         let void = row
             .left_out
             .map_or(0, |why| if why == LeftOut::Cancelled { CANCELLED } else { NEVER_COUNTED });

@@ -18,6 +18,7 @@ pub use name::Name;
 pub use row::{RowForm, TableRow, names_totals};
 use serde_json::Value;
 use tempfile::TempDir;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::catalog::{Attributes, EVENT_FIELDS};
 use crate::import::formats::Typing;
@@ -106,6 +107,17 @@ impl TableWriter {
 }
 
 impl Table {
+    /// It is the same for the same file.
+    pub fn digest(&self) -> String {
+        let names = self.columns.iter().map(|column| &*column.name.text);
+        let mut hasher = Xxh3Default::new();
+        for text in names.chain((0..self.count()).map(|number| self.rows.get(number))) {
+            hasher.update(text.as_bytes());
+            hasher.update(&[0]);
+        }
+        format!("{:032x}", hasher.digest128())
+    }
+
     pub fn count(&self) -> u32 {
         self.rows.rows()
     }

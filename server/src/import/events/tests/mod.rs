@@ -1,6 +1,7 @@
 //! Imports into SQLite.
 
 mod columns;
+mod earlier;
 mod former;
 mod nested;
 mod orders;
@@ -45,8 +46,11 @@ impl Store {
     }
 
     async fn clear(&self) {
-        for statement in ["DELETE FROM events", "UPDATE state SET events = 0, rating_scale = NULL"]
-        {
+        for statement in [
+            "DELETE FROM events",
+            "DELETE FROM event_files",
+            "UPDATE state SET events = 0, rating_scale = NULL",
+        ] {
             sql(statement).execute(&self.database).await.unwrap();
         }
     }
@@ -128,7 +132,7 @@ impl Store {
 
     async fn run(&self, files: Files, fields: EventFields) -> Result<ImportedEvents> {
         let files = Files { memory_bytes: 1 << 20, ..files };
-        let import = EventImport { files, fields, kept_from: None };
+        let import = EventImport { files, fields, ..EventImport::default() };
         import.run(&self.database, &self.dir, Arc::new(|_, _, _| ())).await
     }
 
