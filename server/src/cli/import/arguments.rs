@@ -44,7 +44,7 @@ pub struct FormatArguments {
     /// The sheet of a workbook [default: the first]
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
-    /// The file or folder to read within a zip or a folder [default: all, as one table]
+    /// The file or folder to read within a zip or a folder, or the list within JSON or XML
     #[arg(long, value_name = "NAME")]
     part: Option<String>,
     /// The decimal mark [default: what the cells show]

@@ -84,6 +84,7 @@ impl EventImport {
             keeps_local_times: true,
             folder,
             progress,
+            pages: Default::default(),
         };
         let (runtime, catalog) = (Handle::current(), Catalog::new(database));
         let state = sql(
@@ -108,6 +109,7 @@ impl EventImport {
                 .map_err(|error| self.files.without_secrets(error))
                 .with_context(|| format!("nothing was imported: {}", file.display()))?;
         }
+        context.pages.check(false)?;
         let EventReader { sorter, mut imported, last_scale, readings, .. } = reader;
         if imported.rows + imported.cancelled + imported.returned + imported.without_user == 0 {
             match imported.without_item {

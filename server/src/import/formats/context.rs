@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::pages::Pages;
 use crate::import::{Files, OnImportProgress};
 
 pub struct ReadContext<'a> {
@@ -13,6 +14,7 @@ pub struct ReadContext<'a> {
     /// For copies of the input that can be read in any order.
     pub folder: &'a Path,
     pub progress: &'a OnImportProgress,
+    pub pages: Pages,
 }
 
 /// The advice for a file that cannot be read within `allowed` bytes.

@@ -8,6 +8,7 @@ use super::header::{FirstRows, MOST_ROWS_ABOVE, Table};
 use super::input::{Input, NOT_UTF8};
 use super::position::Position;
 use super::records::{Record, Records};
+use super::source::Source;
 use super::{OnRow, ReadContext};
 use crate::catalog::item::MAX_ITEM_VALUES;
 use crate::catalog::without_type;
@@ -16,10 +17,10 @@ use crate::import::Quoting;
 /// Of two that fit equally well, the later wins.
 const DELIMITERS: [&str; 5] = ["|", ";", ",", "\t", "::"];
 
-pub fn read(input: Input, context: &ReadContext, take: OnRow) -> Result<()> {
+pub fn read(input: Input, context: &ReadContext, source: Source, take: OnRow) -> Result<()> {
     let delimiter = delimiter_of(&input.preview, context);
     let (quoting, first_rows) = quoting_of(&input.preview, delimiter, context);
-    let mut table = Table::new(context, &first_rows, take)?;
+    let mut table = Table::new(context, source, &first_rows, take)?;
     let &[delimiter] = delimiter.as_bytes() else {
         return input.for_each_line(|line, text| {
             table.push(line, text.map(|text| text.splitn(MAX_ITEM_VALUES, delimiter).collect()))

@@ -18,6 +18,7 @@ const RENAMED: [(&str, &str); 3] =
 const PROSE: [&str; 4] = ["title", "description", "summary", "content"];
 /// They say how an element's text is written.
 const NOTATIONS: [&str; 3] = ["type", "isPermaLink", "domain"];
+const LANGUAGES: [&str; 4] = ["xml:lang", "lang", "language", "locale"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Vocabulary {
@@ -62,9 +63,10 @@ impl Element {
     }
 
     pub fn add_attribute(&mut self, name: &str, value: &str) {
-        if name == "xml:lang" {
-            self.language = Some(value.into());
-        } else if !name.starts_with("xml") && !value.trim().is_empty() {
+        if LANGUAGES.contains(&name) && !value.trim().is_empty() {
+            self.language = Some(value.trim().into());
+        }
+        if !name.starts_with("xml") && !value.trim().is_empty() {
             self.attributes.insert(name.into(), value.trim().into());
         }
     }
@@ -77,11 +79,23 @@ impl Element {
         self.children.push(Self { place: self.text.len(), ..child });
     }
 
+    pub fn lacks_id(&self) -> bool {
+        !self.is_product() && !self.children.iter().any(|child| child.name == ID)
+    }
+
+    fn is_product(&self) -> bool {
+        self.children.iter().any(|child| child.vocabulary == Vocabulary::Google)
+    }
+
+    pub fn has_google_id(&self) -> bool {
+        self.children.iter().any(|child| child.vocabulary == Vocabulary::Google && child.name == ID)
+    }
+
     /// An entry of RSS may have no id but its `guid` or its link.
-    pub fn into_values(self, is_feed: bool) -> Result<Attributes> {
-        let is_product = self.children.iter().any(|child| child.vocabulary == Vocabulary::Google);
+    pub fn into_values(self, is_plain_feed: bool) -> Result<Attributes> {
+        let is_product = self.is_product();
         let mut values = flatten(self.fields())?;
-        if is_feed && !is_product && !values.contains_key(ID) {
+        if is_plain_feed && !is_product && !values.contains_key(ID) {
             let id = ["guid", "rdf:about", "link"].iter().find_map(|name| values.get(*name));
             let id = id.cloned().unwrap_or_default();
             values.shift_insert(0, ID.into(), id);
@@ -131,7 +145,10 @@ impl Element {
         }
         if !self.text.trim().is_empty() || PROSE.contains(&&*name) && !self.children.is_empty() {
             let text = Value::from(self.all_text().trim());
-            let kept = self.attributes.into_iter().filter(|(key, _)| !NOTATIONS.contains(&&**key));
+            let kept = self
+                .attributes
+                .into_iter()
+                .filter(|(key, _)| !NOTATIONS.contains(&&**key) && !LANGUAGES.contains(&&**key));
             let mut entries =
                 Vec::from_iter(kept.map(|(key, value)| (format!("{name}.{key}"), value)));
             entries.insert(0, (name, text));

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
+use super::source::{Header, Source};
 use super::{OnRow, ReadContext, Row, Typing};
 use crate::catalog::Attributes;
 use crate::error::quoted;
@@ -48,27 +49,53 @@ pub struct Table<'a> {
     names: Option<Vec<String>>,
     /// Earlier lines are left out. Without `--columns`, this one is the header.
     first_line: u64,
+    /// A sheet's header ends at its last name, but its columns go on.
+    pub has_unnamed_columns: bool,
     is_header: &'a dyn Fn(&[&str]) -> bool,
     take: OnRow<'a>,
 }
 
 impl<'a> Table<'a> {
-    pub fn new(context: &ReadContext<'a>, first: &FirstRows, take: OnRow<'a>) -> Result<Self> {
+    pub fn new(
+        context: &ReadContext<'a>,
+        source: Source,
+        first: &FirstRows,
+        take: OnRow<'a>,
+    ) -> Result<Self> {
         let (FirstRows { lines, rows }, is_header) = (first, context.is_header);
         let Some(names) = &context.files.columns else {
-            let first_line = context.find_header(rows).filter(|&at| at > 0).map(|at| lines[at]);
+            let found = context.find_header(rows);
+            if let Some(names) = rows.get(found.unwrap_or(0)).filter(|_| source.is_probe) {
+                let names = names.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
+                bail!(Header(names.map(String::from).collect()));
+            }
+            let first_line = found.filter(|&at| at > 0).map(|at| lines[at]);
             if let Some(line) = first_line {
                 tracing::warn!("the header is line {line}, and what stands above it is left out");
             }
-            return Ok(Self { names: None, first_line: first_line.unwrap_or(1), is_header, take });
+            return Ok(Self {
+                names: None,
+                first_line: first_line.unwrap_or(1),
+                has_unnamed_columns: false,
+                is_header,
+                take,
+            });
         };
         let has_header = context.starts_with_header(names, rows)?;
         let header_line = lines.first().filter(|_| has_header);
-        if let Some(line) = header_line.filter(|_| context.files.first_row.is_none()) {
+        if let Some(line) =
+            header_line.filter(|_| context.files.first_row.is_none() && !source.is_probe)
+        {
             tracing::warn!("line {line} is left out as a header; --first-row data reads it");
         }
         let names = Some(header(names.iter().map(String::as_str), &|_| false)?);
-        Ok(Self { names, first_line: header_line.map_or(1, |line| line + 1), is_header, take })
+        Ok(Self {
+            names,
+            first_line: header_line.map_or(1, |line| line + 1),
+            has_unnamed_columns: false,
+            is_header,
+            take,
+        })
     }
 
     pub fn has_started(&self, line: u64) -> bool {
@@ -94,7 +121,16 @@ impl<'a> Table<'a> {
         }) {
             return Ok(());
         }
-        let values = cells.and_then(|cells| named(names, &cells));
+        let values = cells.and_then(|cells| {
+            let width = if self.has_unnamed_columns { names.len() } else { cells.len() };
+            let mut values = named(names, &cells[..width.min(cells.len())])?;
+            for (cell, number) in cells.iter().map(|cell| cell.trim()).zip(1..).skip(width) {
+                if !cell.is_empty() {
+                    values.entry(format!("column {number}")).or_insert(cell.into());
+                }
+            }
+            Ok(values)
+        });
         (self.take)(Row { line, typing: Typing::Cells, values })
     }
 }

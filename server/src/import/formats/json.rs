@@ -1,6 +1,6 @@
 //! JSON Lines, a JSON array, a list inside an object, and objects that each span several lines.
 
-use std::io;
+use std::io::{self, Read};
 
 use anyhow::{Result, anyhow};
 use serde::Deserialize;
@@ -8,20 +8,22 @@ use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, Seq
 use serde_json::value::RawValue;
 
 use super::input::{Input, NOT_UTF8, previewed_by};
+use super::json_envelope::Beside;
 use super::json_layout::Layout;
 use super::nan::WithoutNan;
+use super::pages::Page;
 use super::position::Position;
-use super::{OnRow, Row, Typing};
+use super::source::Source;
+use super::{OnRow, ReadContext, Row, Typing};
 use crate::catalog::item::{MAX_ITEM_BYTES, parse_object};
 use crate::catalog::{Attributes, Event};
+use crate::error::quoted;
 
-pub fn read(mut input: Input, take: OnRow) -> Result<()> {
-    let mut layout = Layout::of(&input.preview)?;
-    if matches!(&layout, Layout::List { path } if !path.is_empty()) {
-        // It may still be a row that starts with a long list, which shows only at its end.
-        input = previewed_by(input.content, MAX_ITEM_BYTES as u64)?;
-        layout = Layout::of(&input.preview)?;
-    }
+pub fn read(input: Input, context: &ReadContext, source: Source, take: OnRow) -> Result<()> {
+    // Whether an object with a long list is a row shows only at its end.
+    let (input, mut start) = (previewed_by(input.content, MAX_ITEM_BYTES as u64)?, Vec::new());
+    WithoutNan::new(&input.preview[..]).read_to_end(&mut start)?;
+    let layout = Layout::of(&start, context, source)?;
     if layout == Layout::Lines {
         return input.for_each_line(|line, json| take(row(line, json)));
     }
@@ -29,14 +31,24 @@ pub fn read(mut input: Input, take: OnRow) -> Result<()> {
     // The parser reads no further than it must, so the position is its own.
     let text = WithoutNan::new(position.track(input.content, 2));
     let mut parser = serde_json::Deserializer::from_reader(text);
-    let mut rows =
-        RowVisitor { position: &position, take, failure: None, path: &[], has_edges: false };
+    let mut rows = RowVisitor {
+        position: &position,
+        take,
+        failure: None,
+        path: &[],
+        has_edges: false,
+        page: Page::default(),
+        source,
+    };
     let outcome = if let Layout::List { path } = &layout {
         rows.path = path;
         (&mut rows).deserialize(&mut parser).and_then(|()| parser.end())
     } else {
         parser.into_iter::<Box<RawValue>>().try_for_each(|json| rows.push(&json?))
     };
+    if matches!(&layout, Layout::List { path } if !path.is_empty()) && !source.is_probe {
+        context.pages.add(&rows.page);
+    }
     outcome.map_err(|error| match rows.failure {
         Some(failure) => failure,
         None if error.to_string().contains("invalid unicode") => {
@@ -84,8 +96,10 @@ struct RowVisitor<'a> {
     /// What `take` failed with, which serde's errors cannot carry.
     failure: Option<anyhow::Error>,
     /// What is left of the way to the list.
-    path: &'a [usize],
+    path: &'a [String],
     has_edges: bool,
+    page: Page,
+    source: Source<'a>,
 }
 
 /// How GraphQL wraps each element of a list named `edges`.
@@ -98,11 +112,17 @@ struct Edge<'a> {
 impl RowVisitor<'_> {
     fn push<E: Error>(&mut self, json: &RawValue) -> Result<(), E> {
         self.position.start_row();
+        self.page.rows += 1;
         let line = self.position.line() - line_breaks(json.get().as_bytes());
         let edge = self.has_edges.then(|| serde_json::from_str::<Edge>(json.get()).ok()).flatten();
         let json = edge.map_or(json, |edge| edge.node);
         self.failure = (self.take)(row(line, Ok(json.get()))).err();
         self.failure.as_ref().map_or(Ok(()), |failure| Err(E::custom(failure)))
+    }
+
+    fn no_list<E: Error>(&mut self) -> E {
+        let name = quoted(self.source.list.unwrap_or_default());
+        E::custom(self.failure.insert(anyhow!("it has no list {name}; check --part")))
     }
 }
 
@@ -122,13 +142,13 @@ impl<'de> Visitor<'de> for &mut RowVisitor<'_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        let Some(&before) = self.path.split_off_first() else {
+        let Some(step) = self.path.split_off_first() else {
             while let Some(json) = list.next_element::<Box<RawValue>>()? {
                 self.push(&json)?;
             }
             return Ok(());
         };
-        for _ in 0..before {
+        for _ in 0..step.parse::<usize>().map_err(|_| self.no_list())? {
             list.next_element::<IgnoredAny>()?;
         }
         list.next_element_seed(self)?;
@@ -139,18 +159,18 @@ impl<'de> Visitor<'de> for &mut RowVisitor<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
-        for _ in 0..self.path.split_off_first().copied().unwrap_or(0) {
-            object.next_entry::<IgnoredAny, IgnoredAny>()?;
+        let (mut step, mut is_found) = (self.path.split_off_first(), false);
+        while let Some(key) = object.next_key::<String>()? {
+            if step.take_if(|step| **step == key).is_some() {
+                (self.has_edges, is_found) = (key == "edges", true);
+                object.next_value_seed(&mut *self)?;
+                continue;
+            }
+            let beside = Beside { key: &key, page: &mut self.page, position: self.position };
+            if object.next_value_seed(beside)? && !self.source.is_probe {
+                tracing::warn!("{} stands beside the list, and is left out", quoted(&key));
+            }
         }
-        let key = object.next_key::<String>()?.ok_or_else(|| A::Error::custom("it has no list"))?;
-        self.has_edges = key == "edges";
-        object.next_value_seed(self)?;
-        while let Some((key, IgnoredAny)) = object.next_entry::<String, _>()? {
-            tracing::warn!(
-                "{} stands beside the list, and is left out",
-                crate::error::quoted(&key)
-            );
-        }
-        Ok(())
+        if is_found { Ok(()) } else { Err(self.no_list()) }
     }
 }

@@ -10,14 +10,20 @@ mod folder;
 mod header;
 mod input;
 mod json;
+mod json_envelope;
+mod json_keys;
 mod json_layout;
+mod json_wrapper;
 mod nan;
+mod one_table;
+mod pages;
 mod parquet;
 mod parts;
 mod position;
 mod range_index;
 mod records;
 mod row;
+mod source;
 #[cfg(test)]
 mod tests;
 mod xlsx;
@@ -34,6 +40,7 @@ pub use row::{OnPartRow, OnRow, Row, Typing};
 
 use self::archive::Archive;
 use self::input::{Expansion, Input};
+use self::source::Source;
 
 /// The marks of tar in two forms, Zstandard, xz, bzip2 and 7z, and where they stand.
 const OTHER_PACKING: [(usize, &[u8]); 6] = [
@@ -47,44 +54,53 @@ const OTHER_PACKING: [(usize, &[u8]); 6] = [
 
 impl ReadContext<'_> {
     pub fn rows(&self, path: &Path, take: OnPartRow) -> Result<()> {
-        self.nested_rows(path, &mut |part, row| {
+        self.read(path, Source::default(), &mut |part, row| {
             take(part, Row { values: row.values.and_then(flatten), ..row })
         })
     }
 
     /// The rows of JSON and Parquet keep the objects within them.
     pub fn nested_rows(&self, path: &Path, take: OnPartRow) -> Result<()> {
+        self.read(path, Source { opens_lists: true, ..Source::default() }, take)
+    }
+
+    fn read(&self, path: &Path, source: Source, take: OnPartRow) -> Result<()> {
         let expansion = Expansion::default();
         if path.is_dir() {
-            let read_part = |part: &str, take: OnRow| {
+            let parts = parts_in(path, self.files)?;
+            let mut read_part = |part: &str, is_probe, take: OnRow| {
                 let expansion = Expansion::default();
-                let file = File::open(path.join(part))?;
-                self.part(input::open(Some(file), &expansion, self.progress)?, take)
+                let input =
+                    input::open(Some(File::open(path.join(part))?), &expansion, self.progress)?;
+                self.part(input, Source { parts: parts.len(), is_probe, ..source }, take)
             };
-            return parts::read(&parts_in(path, self.files)?, read_part, take);
+            return parts::read(&parts, &mut read_part, take);
         }
         let input = input::open(self.files.open(path)?, &expansion, self.progress)?;
         if !is_zip(&input) {
-            self.refuse(self.files.part.is_some(), "--part is for a folder or a zip", "one file")?;
-            return self.part(input, &mut |row| take("", row));
+            let source = Source { list: self.files.part.as_deref(), ..source };
+            return self.part(input, source, &mut |row| take("", row));
         }
         let file = input.into_file(self.folder)?;
         let mut archive = Archive::open(&file, self.files.memory_bytes)?;
         if archive.is_workbook() {
             drop(archive);
-            return xlsx::read(file, self, &mut |row| take("", row));
+            return xlsx::read(file, self, source, &mut |row| take("", row));
         }
         let parts = parts::choose(archive.paths(), self.files)?;
-        parts::read(&parts, |part, take| self.part(archive.input(part)?, take), take)
+        let mut read_part = |part: &str, is_probe, take: OnRow| {
+            self.part(archive.input(part)?, Source { parts: parts.len(), is_probe, ..source }, take)
+        };
+        parts::read(&parts, &mut read_part, take)
     }
 
-    fn part(&self, input: Input, take: OnRow) -> Result<()> {
+    fn part(&self, input: Input, source: Source, take: OnRow) -> Result<()> {
         if is_zip(&input) {
             let file = input.into_file(self.folder)?;
             if !Archive::open(&file, self.files.memory_bytes)?.is_workbook() {
                 bail!("it is a zip within a zip or a folder; import it by itself");
             }
-            return xlsx::read(file, self, take);
+            return xlsx::read(file, self, source, take);
         }
         self.refuse(self.files.sheet.is_some(), "--sheet is for xlsx", "none")?;
         let has_mark = |&(at, mark): &(usize, &[u8])| {
@@ -93,6 +109,7 @@ impl ReadContext<'_> {
         match &input.preview[..] {
             [b'P', b'A', b'R', b'1', 0x15, ..] => {
                 self.refuse_columns("Parquet")?;
+                self.refuse_list(source)?;
                 parquet::read(input.into_file(self.folder)?, self, take)
             }
             [0xd0, 0xcf, 0x11, 0xe0, ..] => {
@@ -103,23 +120,32 @@ impl ReadContext<'_> {
             }
             start => {
                 let encoding = self.files.encoding.or_else(|| xml::declared_encoding(start));
-                self.text(input.decoded(encoding)?, take)
+                self.text(input.decoded(encoding)?, source, take)
             }
         }
     }
 
-    fn text(&self, input: Input, take: OnRow) -> Result<()> {
+    fn text(&self, input: Input, source: Source, take: OnRow) -> Result<()> {
         if json_layout::is_json(&input.preview) {
             self.refuse_columns("JSON")?;
-            json::read(input, take)
+            json::read(input, self, source, take)
         } else if json_layout::is_json_after_remark(&input.preview) {
             bail!("a comment or a code fence stands before the JSON; remove it")
         } else if xml::is_xml(&input.preview) {
             self.refuse_columns("XML")?;
-            xml::read(input, take)
+            xml::read(input, source, take)
         } else {
-            delimited::read(input, self, take)
+            self.refuse_list(source)?;
+            delimited::read(input, self, source, take)
         }
+    }
+
+    fn refuse_list(&self, source: Source) -> Result<()> {
+        self.refuse(
+            source.list.is_some(),
+            "--part is for a folder, a zip, JSON or XML",
+            "one table",
+        )
     }
 
     fn refuse_columns(&self, format: &str) -> Result<()> {

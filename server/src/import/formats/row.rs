@@ -31,3 +31,5 @@ pub enum Typing {
 pub type OnRow<'a> = &'a mut dyn FnMut(Row) -> Result<()>;
 /// Also given the row's file within a folder or a zip, or else the empty text.
 pub type OnPartRow<'a> = &'a mut dyn FnMut(&str, Row) -> Result<()>;
+/// Gives the rows of one file of a folder or a zip. The flag says that it is only looked into.
+pub type ReadPart<'a, 'b> = &'a mut (dyn FnMut(&str, bool, OnRow) -> Result<()> + 'b);

@@ -9,6 +9,7 @@ use calamine::{DataRef, Reader, SheetType, SheetVisible, Xlsx};
 use super::context::too_large;
 use super::header::{FirstRows, MOST_ROWS_ABOVE, Table};
 use super::input::check_expansion;
+use super::source::Source;
 use super::{OnRow, ReadContext};
 use crate::catalog::item::{MAX_ITEM_BYTES, MAX_ITEM_VALUES};
 use crate::error::quoted;
@@ -17,7 +18,7 @@ use crate::error::quoted;
 const BYTES_PER_TAG: u64 = 12;
 const NO_WORKBOOK: &str = "this is no xlsx workbook that can be read";
 
-pub fn read(mut file: File, context: &ReadContext, take: OnRow) -> Result<()> {
+pub fn read(mut file: File, context: &ReadContext, source: Source, take: OnRow) -> Result<()> {
     check_sizes(&file, context.files.memory_bytes)?;
     file.rewind()?;
     let mut workbook = Xlsx::new(BufReader::new(file)).context(NO_WORKBOOK)?;
@@ -52,7 +53,8 @@ pub fn read(mut file: File, context: &ReadContext, take: OnRow) -> Result<()> {
         bytes += row.iter().map(|text| text.len() + size_of::<String>()).sum::<usize>();
         first.push(line, row);
     }
-    let mut table = Table::new(context, &first, take)?;
+    let mut table = Table::new(context, source, &first, take)?;
+    table.has_unnamed_columns = context.files.columns.is_none();
     let mut first_rows = first.lines.into_iter().zip(first.rows);
     while let Some((line, mut row)) =
         first_rows.next().map_or_else(&mut next_row, |row| Ok(Some(row)))?

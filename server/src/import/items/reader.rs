@@ -82,13 +82,20 @@ pub fn read(
         is_header
     };
     let (files, mut read) = (&import.files, Vec::new());
-    let context =
-        ReadContext { files, is_header: &is_header, keeps_local_times: false, folder, progress };
+    let context = ReadContext {
+        files,
+        is_header: &is_header,
+        keeps_local_times: false,
+        folder,
+        progress,
+        pages: Default::default(),
+    };
     for file in &files.paths {
         let failed = || format!("nothing was imported: {}", file.display());
         let fields = reader.read_file(file, &context, &has_header).with_context(failed)?;
         read.extend(fields.map(|fields| (reader.imported.rows, fields)));
     }
+    context.pages.check(import.replace)?;
     let ItemReader { ids, rows, mut columns, mut imported, .. } = reader;
     if imported.rows == 0 {
         bail!("nothing was imported: every row is bad");

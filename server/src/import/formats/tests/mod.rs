@@ -1,5 +1,7 @@
 //! From a file, a zip or a folder to its rows.
 
+mod choices;
+
 use std::io::{Cursor, Write};
 use std::path::Path;
 use std::sync::Arc;
@@ -11,24 +13,35 @@ use super::ReadContext;
 use crate::import::Files;
 
 fn rows_at(path: &Path, part: Option<&str>) -> Result<Value> {
+    rows_with(path, Files { part: part.map(String::from), ..Files::default() })
+}
+
+/// As for `--replace`.
+fn rows_with(path: &Path, files: Files) -> Result<Value> {
     let (folder, mut rows) = (tempfile::tempdir()?, Vec::new());
     let context = ReadContext {
-        files: &Files { memory_bytes: 1 << 20, part: part.map(String::from), ..Files::default() },
+        files: &Files { memory_bytes: 1 << 20, ..files },
         is_header: &|names| names.contains(&"id"),
         keeps_local_times: false,
         folder: folder.path(),
         progress: &(Arc::new(|_, _, _| ()) as _),
+        pages: Default::default(),
     };
     context.rows(path, &mut |part, row| {
         row.values.map(|values| rows.push(values)).context(part.to_owned())
     })?;
+    context.pages.check(true)?;
     Ok(rows.into())
 }
 
+fn file_with(content: impl AsRef<[u8]>) -> tempfile::NamedTempFile {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(content.as_ref()).unwrap();
+    file
+}
+
 fn rows(content: impl AsRef<[u8]>) -> Result<Value> {
-    let mut file = tempfile::NamedTempFile::new()?;
-    file.write_all(content.as_ref())?;
-    rows_at(file.path(), None)
+    rows_at(file_with(content).path(), None)
 }
 
 #[track_caller]
@@ -89,8 +102,6 @@ fn json_of_python_and_of_apis_is_read() {
         );
     }
     assert_refused(rows(format!("// Our items\n{item}")), "a comment");
-    let order = rows(r#"{"user": "ann", "items": [{"id": 1}]}"#).unwrap();
-    assert_eq!(order, json!([{"user": "ann", "items.id": [1]}]));
     let long = format!(r#"{{"id": {{{} "": 1}}}}"#, r#""0": 1,"#.repeat(10_000));
     for frame in
         [r#"{"0": {"id": 1}, "1": {"id": 2}}"#, r#"{"columns": ["id"], "data": [[1]]}"#, &long]
@@ -163,6 +174,10 @@ fn each_language_of_a_field_gets_a_name_of_its_own() {
             ["name", "name.de"],
         ),
         (
+            r#"<shop><product><name lang="en">Mug</name><name locale="de">Becher</name></product></shop>"#,
+            ["name", "name.de"],
+        ),
+        (
             r#"<shop><product><title><language id="1">Mug</language><language id="2">Becher</language></title></product></shop>"#,
             ["title.1", "title.2"],
         ),
@@ -193,6 +208,7 @@ fn the_parts_of_a_folder_or_a_zip_are_one_table() {
         ("brand=A%2FB+C/.part-00000-4f2a.csv.crc", "crc"),
         ("brand=__HIVE_DEFAULT_PARTITION__/more.csv", "id\n3"),
         ("_SUCCESS", ""),
+        ("~$open.xlsx", "Ann"),
         ("empty.csv", ""),
         ("README.txt", "Hello"),
         ("images/1.jpg", "JFIF"),
