@@ -25,6 +25,7 @@ pub fn rows(content: &[u8]) -> Vec<Attributes> {
         files: &Files { memory_bytes: 1 << 20, ..Files::default() },
         is_header: &|names| names.contains(&"id"),
         keeps_local_times: true,
+        pages: Default::default(),
         folder: folder.path(),
         progress: &(Arc::new(|_, _, _| ()) as _),
     };
