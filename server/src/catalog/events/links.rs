@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::event_log::{EarlierLike, EventDelta, Links};
 use super::{EventRow, EventWeights};
-use crate::store::{Transaction, now_millis, sql};
+use crate::store::{Param, Transaction, now_millis, sql};
 
 pub const HOUR: i64 = 3_600_000;
 /// A user's further likes of one item within an hour stay out of the event log.
@@ -174,32 +174,30 @@ async fn read(
 ) -> Result<HashMap<String, Vec<Like>>> {
     let unliked =
         Vec::from_iter(weights.types().filter(|kind| weights.of_parts(Some(kind), None) <= 0.0));
-    let mut query = sql("");
-    for (at, span) in spans.iter().enumerate() {
-        query = query.push(if at == 0 { "" } else { " UNION ALL " }).push(
-            "SELECT * FROM (SELECT user_id, moment, arrival, item, kind, weight, basket FROM events
-             WHERE user_id = ? AND moment <= ? AND COALESCE(weight, 1) > 0",
-        );
-        query = query.bind(span.user).bind(span.until);
-        if !unliked.is_empty() {
-            query = query.push(" AND COALESCE(kind, '') NOT IN").list(unliked.iter().copied());
-        }
-        query =
-            query.push(" ORDER BY moment DESC, arrival DESC LIMIT ?) AS likes").bind(limit as i64);
+    let columns = "moment, arrival, item, kind, weight, basket";
+    let mut query = sql(format!(
+        "SELECT column3, (SELECT {} FROM (SELECT {columns} FROM events
+            WHERE user_id = column1 AND moment <= column2 AND COALESCE(weight, 1) > 0",
+        transaction.rows_as_json(columns)
+    ));
+    if !unliked.is_empty() {
+        query = query.push(" AND COALESCE(kind, '') NOT IN").list(unliked.iter().copied());
     }
-    type Row = (String, i64, i64, String, Option<String>, Option<f64>, Option<String>);
-    let rows: Vec<Row> =
-        query.kept_if([1, MOST_READ / limit].contains(&spans.len())).all(transaction).await?;
-    let mut by_user =
-        HashMap::from_iter(spans.iter().map(|span| (span.user.to_owned(), Vec::new())));
-    for (user, moment, arrival, item, kind, weight, basket) in rows {
+    let wanted = (0u32..)
+        .zip(spans)
+        .map(|(at, span)| [Param::from(span.user), span.until.into(), at.into()]);
+    let query = (query.push(" ORDER BY moment DESC, arrival DESC LIMIT ?").bind(limit as i64))
+        .push(") AS likes) FROM (VALUES")
+        .rows(wanted)
+        .push(") AS wanted")
+        .kept_if([1, MOST_READ / limit].contains(&spans.len()));
+    let like = |(moment, arrival, item, kind, weight, basket): (_, _, _, Option<String>, _, _)| {
         let weight = weights.of_parts(kind.as_deref(), weight);
-        by_user.entry(user).or_default().push(Like {
-            place: (moment, arrival),
-            item,
-            weight,
-            basket,
-        });
-    }
-    Ok(by_user)
+        Like { place: (moment, arrival), item, weight, basket }
+    };
+    let of_user = |(at, json): (i64, Option<String>)| {
+        let rows: Vec<_> = serde_json::from_str(json.as_deref().unwrap_or("[]"))?;
+        Ok((spans[at as usize].user.to_owned(), rows.into_iter().map(like).collect()))
+    };
+    query.all(transaction).await?.into_iter().map(of_user).collect()
 }

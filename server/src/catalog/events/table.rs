@@ -72,12 +72,18 @@ impl Events {
         user: &str,
         place: EventPosition,
     ) -> Result<Vec<HistoryRow>> {
+        let columns = "moment, arrival, item, time, kind, weight";
         let earlier = sql(format!(
-            "SELECT moment, arrival, item, time, kind, weight FROM events
+            "SELECT {} FROM (SELECT {columns} FROM events
             WHERE user_id = $1 AND (moment, arrival) < ($2, $3)
-            ORDER BY moment DESC, arrival DESC LIMIT {PAGE_EVENTS}"
+            ORDER BY moment DESC, arrival DESC LIMIT {PAGE_EVENTS}) AS page",
+            self.database.rows_as_json(columns)
         ));
-        earlier.bind(user).bind(place.moment).bind(place.arrival).all(&self.database).await
+        let earlier = earlier.bind(user).bind(place.moment).bind(place.arrival);
+        let json: Option<String> = earlier.value(&self.database).await?;
+        let mut page: Vec<HistoryRow> = serde_json::from_str(json.as_deref().unwrap_or("[]"))?;
+        page.sort_unstable_by_key(|&(moment, arrival, ..)| std::cmp::Reverse((moment, arrival)));
+        Ok(page)
     }
 
     /// The next users in the order of their ids.

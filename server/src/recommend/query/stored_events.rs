@@ -8,7 +8,7 @@ use crate::budget::Reservation;
 use crate::catalog::{EventPosition, EventWeights, Events, PAGE_EVENTS};
 
 /// A page of ordinary events, as rows and parsed.
-const PAGE_BYTES: u64 = PAGE_EVENTS as u64 * 384;
+const PAGE_BYTES: u64 = PAGE_EVENTS as u64 * 512;
 
 #[derive(Default)]
 pub struct StoredEvents {

@@ -46,6 +46,12 @@ impl Database {
         matches!(self.engine, Engine::Postgres(_))
     }
 
+    /// An aggregate that gives all rows as one array of JSON, in no order, or NULL for none. The
+    /// driver hands each row to another thread, which costs more than reading it.
+    pub fn rows_as_json(&self, columns: &str) -> String {
+        rows_as_json(self.is_shared(), columns)
+    }
+
     /// Whether the last try to reach it failed.
     pub fn is_down(&self) -> bool {
         matches!(&self.engine, Engine::Postgres(server) if server.is_down())
@@ -97,10 +103,22 @@ impl Transaction {
         if matches!(self.0, Open::Sqlite(_)) { hint } else { "" }
     }
 
+    /// As [`Database::rows_as_json`].
+    pub fn rows_as_json(&self, columns: &str) -> String {
+        rows_as_json(matches!(self.0, Open::Postgres(_)), columns)
+    }
+
     pub async fn commit(self) -> Result<()> {
         match self.0 {
             Open::Sqlite(transaction) => Ok(transaction.commit().await?),
             Open::Postgres(transaction) => transaction.commit().await,
         }
+    }
+}
+
+fn rows_as_json(is_postgres: bool, columns: &str) -> String {
+    match is_postgres {
+        true => format!("json_agg(json_build_array({columns}))::text"),
+        false => format!("NULLIF(json_group_array(json_array({columns})), '[]')"),
     }
 }
