@@ -35,10 +35,11 @@ pub fn date(text: &str) -> Option<Timestamp> {
     let text = join_offset(text.strip_suffix(" UTC").unwrap_or(text));
     let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
     // The usual "never" is a day past the last instant.
-    text.parse()
-        .ok()
-        .or_else(in_utc)
-        .or_else(|| text.starts_with("9999-12-31").then_some(Timestamp::MAX))
+    let never = || {
+        let clock = text.strip_prefix("9999-12-31")?;
+        date(&format!("2000-12-31{clock}")).map(|_| Timestamp::MAX)
+    };
+    text.parse().ok().or_else(in_utc).or_else(never)
 }
 
 /// Whether text that [`date`] reads says which zone it is in.
