@@ -73,6 +73,7 @@ pub fn item_from(mut values: Attributes, typing: Typing, fields: &mut FileFields
 
 fn aliases_in(values: &Attributes, field: Option<&str>, typing: Typing) -> Vec<Value> {
     let is_cells = typing == Typing::Cells;
+    let is_placeholder = |alias: &Value| alias.as_str().is_some_and(IdColumn::is_placeholder);
     let mut aliases = match values.get(ALIASES) {
         Some(Value::String(cell)) if is_cells => split(cell),
         listed => listed.into_iter().flat_map(elements).cloned().collect(),
@@ -80,13 +81,11 @@ fn aliases_in(values: &Attributes, field: Option<&str>, typing: Typing) -> Vec<V
     if let Some(more) = field.filter(|&field| field != ALIASES).and_then(|field| values.get(field))
     {
         let list = more.as_str().filter(|_| is_cells).and_then(printed);
-        aliases.extend(list.unwrap_or_else(|| elements(more).into()));
+        let more = list.unwrap_or_else(|| elements(more).into());
+        aliases.extend(more.into_iter().filter(|alias| !is_placeholder(alias)));
     }
-    let is_missing = |alias: &str| match typing {
-        Typing::ExportedItem => alias.is_empty(),
-        _ => IdColumn::is_placeholder(alias),
-    };
-    aliases.retain(|alias| !alias.is_null() && !alias.as_str().is_some_and(is_missing));
+    // JSON can say null, so its own list of aliases is taken as it is.
+    aliases.retain(|alias| !(alias.is_null() || alias == "" || is_cells && is_placeholder(alias)));
     let plain = |alias: &Value| match alias.as_str().and_then(name_without_apostrophe) {
         Some(bare) if is_cells => bare.into(),
         _ => without_fraction(alias).into_owned(),
