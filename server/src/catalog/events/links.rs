@@ -195,8 +195,8 @@ async fn read(
         let weight = weights.of_parts(kind.as_deref(), weight);
         Like { place: (moment, arrival), item, weight, basket }
     };
-    let of_user = |(at, json): (i64, Option<String>)| {
-        let rows: Vec<_> = serde_json::from_str(json.as_deref().unwrap_or("[]"))?;
+    let of_user = |(at, json): (i64, String)| {
+        let rows: Vec<_> = serde_json::from_str(&json)?;
         Ok((spans[at as usize].user.to_owned(), rows.into_iter().map(like).collect()))
     };
     query.all(transaction).await?.into_iter().map(of_user).collect()

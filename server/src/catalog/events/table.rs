@@ -80,8 +80,8 @@ impl Events {
             self.database.rows_as_json(columns)
         ));
         let earlier = earlier.bind(user).bind(place.moment).bind(place.arrival);
-        let json: Option<String> = earlier.value(&self.database).await?;
-        let mut page: Vec<HistoryRow> = serde_json::from_str(json.as_deref().unwrap_or("[]"))?;
+        let json: String = earlier.value(&self.database).await?;
+        let mut page: Vec<HistoryRow> = serde_json::from_str(&json)?;
         page.sort_unstable_by_key(|&(moment, arrival, ..)| std::cmp::Reverse((moment, arrival)));
         Ok(page)
     }

@@ -46,8 +46,8 @@ impl Database {
         matches!(self.engine, Engine::Postgres(_))
     }
 
-    /// An aggregate that gives all rows as one array of JSON, in no order, or NULL for none. The
-    /// driver hands each row to another thread, which costs more than reading it.
+    /// An aggregate that gives all rows as one array of JSON, in no order. The driver
+    /// hands each row to another thread, which costs more than reading it.
     pub fn rows_as_json(&self, columns: &str) -> String {
         rows_as_json(self.is_shared(), columns)
     }
@@ -118,7 +118,7 @@ impl Transaction {
 
 fn rows_as_json(is_postgres: bool, columns: &str) -> String {
     match is_postgres {
-        true => format!("json_agg(json_build_array({columns}))::text"),
-        false => format!("NULLIF(json_group_array(json_array({columns})), '[]')"),
+        true => format!("COALESCE(json_agg(json_build_array({columns}))::text, '[]')"),
+        false => format!("json_group_array(json_array({columns}))"),
     }
 }
