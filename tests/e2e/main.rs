@@ -29,5 +29,6 @@ mod service;
 mod support;
 mod tombstones;
 mod trained;
+mod vectors;
 mod web;
 mod widgets;

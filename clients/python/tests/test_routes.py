@@ -45,6 +45,13 @@ def test_what_is_no_id_is_not_sent(name):
     assert client.seen("path") == []
 
 
+def test_vectors_reach_the_generation_that_is_named(tour):
+    with pytest.raises(NextupError, match="is a table, and that of generation 3 is not"):
+        tour.put_vectors({"id": "mug-1", "vector": (0.5, 1)})
+    with pytest.raises(NextupError, match="is a table, and that of generation 1 is not"):
+        tour.delete_vector("mug-1", generation="python")
+
+
 def test_pages_are_fetched_as_they_are_needed(tour):
     client = Proxied()
     items = client.list_items(page_size=5)

@@ -92,6 +92,28 @@ export class Client {
     return this.#http.call("DELETE", `/v1/items/${segment(item)}`, { ifGone });
   }
 
+  /** For a model that is a table, by default the active generation's. */
+  async putVectors(
+    vectors: Rows<api.ItemVector>,
+    query: { generation?: api.Name } = {},
+  ): Promise<api.VectorsWritten> {
+    const send = (body: string) =>
+      this.#http.call<api.VectorsWritten>("PUT", "/v1/vectors", { body, query });
+    const totals = { stored: 0, unchanged: 0, without_item: 0, waiting: 0 };
+    const { signal } = this.#http.settings;
+    const upload = new Upload<api.ItemVector, api.VectorsWritten>(send, totals, signal);
+    return upload.run(vectors, (vector) => ({ ...vector }));
+  }
+
+  /** The item gets its row of the table back, if it has one. */
+  async deleteVector(
+    item: api.Name,
+    query: { generation?: api.Name } = {},
+  ): Promise<api.DeletedString> {
+    const ifGone = { id: String(item), deleted: true };
+    return this.#http.call("DELETE", `/v1/vectors/${segment(item)}`, { query, ifGone });
+  }
+
   /** Stores events, in as many batches as it takes. A retry doubles none of them. */
   async addEvents(events: Rows<api.NewEvent>): Promise<api.Added> {
     const send = (body: string) => this.#http.call<api.Added>("POST", "/v1/events", { body });

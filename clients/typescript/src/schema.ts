@@ -1,4 +1,4 @@
-// Written by clients/generate.py. Do not edit. Hash: e5e667443238b53fdb02e481ac2f9ccb
+// Written by clients/generate.py. Do not edit. Hash: 23c6ae35b3d3a1a01fd43954f6aedbdf
 export type paths = Record<string, never>;
 export type webhooks = Record<string, never>;
 export interface components {
@@ -273,6 +273,27 @@ export interface components {
         ItemList: {
             items: components["schemas"]["Item"][];
             next_cursor?: string | null;
+        };
+        /**
+         * @example {
+         *       "id": "mug-1",
+         *       "vector": [
+         *         0.12,
+         *         -0.4,
+         *         0.91
+         *       ]
+         *     }
+         */
+        ItemVector: {
+            /** @description An id or an alias, which the catalogue need not have yet. */
+            id: components["schemas"]["Name"];
+            /** @description As wide as the table's rows. */
+            vector: number[];
+            /**
+             * Format: float
+             * @description For a table with biases. By default the item's bias in the table, or else 0.
+             */
+            bias?: number | null;
         };
         Job: components["schemas"]["Report"] & {
             /** Format: int64 */
@@ -1000,6 +1021,15 @@ export interface components {
             /** Format: date-time */
             expires_at: string;
         };
+        VectorsWritten: {
+            /** @description Those that were new or differed. */
+            stored: number;
+            unchanged: number;
+            /** @description Those that the catalogue has no item for. They are used once it has. */
+            without_item: number;
+            /** @description Those that are served only after the next re-index, which starts by itself. */
+            waiting: number;
+        };
         VersionList: {
             versions: components["schemas"]["PlacementVersion"][];
             next_cursor?: string | null;
@@ -1053,6 +1083,7 @@ export type HistoryItem = components['schemas']['HistoryItem'];
 export type Intervals = components['schemas']['Intervals'];
 export type Item = components['schemas']['Item'];
 export type ItemList = components['schemas']['ItemList'];
+export type ItemVector = components['schemas']['ItemVector'];
 export type Job = components['schemas']['Job'];
 export type JobKind = components['schemas']['JobKind'];
 export type JobList = components['schemas']['JobList'];
@@ -1109,6 +1140,7 @@ export type Tuning = components['schemas']['Tuning'];
 export type UnencodedItem = components['schemas']['UnencodedItem'];
 export type UserEvents = components['schemas']['UserEvents'];
 export type UserToken = components['schemas']['UserToken'];
+export type VectorsWritten = components['schemas']['VectorsWritten'];
 export type VersionList = components['schemas']['VersionList'];
 export type Written = components['schemas']['Written'];
 export type $defs = Record<string, never>;

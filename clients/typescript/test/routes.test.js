@@ -39,6 +39,13 @@ test("what cannot be an id in a path is not sent", async () => {
   deepEqual(await client.seen("path"), []);
 });
 
+test("vectors reach the generation that is named", async () => {
+  const vector = { id: "mug-1", vector: new Float32Array([0.5, 1]) };
+  await rejects(tour.putVectors(vector), /is a table, and that of generation 3 is not/);
+  const deletion = tour.deleteVector("mug-1", { generation: "typescript" });
+  await rejects(deletion, /is a table, and that of generation 2 is not/);
+});
+
 test("pages are fetched as they are needed", async () => {
   const client = new Proxied();
   for await (const item of client.listItems({ pageSize: 5 })) if (item.id === "mug-6") break;

@@ -23,6 +23,7 @@ pub use events::{
 };
 pub use ingest::{Added, LiveCall};
 pub use items::{
-    Attributes, Catalog, CatalogState, Item, PAGE_ITEMS, Record, StoredItem, TextFields, Written,
-    delete_within, item, no_such_item, put_within, usual_name, without_type, words_of_name,
+    Attributes, Catalog, CatalogState, Item, PAGE_ITEMS, Record, SentVector, StoredItem,
+    StoredVectors, TextFields, VECTORS_PER_STATEMENT, Written, delete_within, item, no_such_item,
+    put_within, usual_name, without_type, words_of_name,
 };

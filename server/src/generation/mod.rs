@@ -10,6 +10,7 @@ mod layout;
 mod manifest;
 mod names;
 pub mod registry;
+mod sent;
 mod settings;
 
 use std::path::{Path, PathBuf};
@@ -26,6 +27,7 @@ pub use names::BundleNames;
 use nextup_index::mapped::Mapped;
 use nextup_index::{Index, Whitening};
 use nextup_model::{Bundle, BundleTables, Model, Towers, VectorSpace};
+pub use sent::{ItemTable, row_of_sent};
 pub use settings::{BuildSettings, ModelInput, PrecisionSetting};
 
 use crate::behavior::{Behavior, StoredLive};
@@ -95,6 +97,11 @@ impl Generation {
 
     pub fn model<'a>(&'a self, towers: Option<&'a Towers>) -> Model<'a> {
         Model { bundle: &self.bundle, stored: &self.stored, towers, dim: self.dim() }
+    }
+
+    /// `None` unless the model is a table.
+    pub fn item_table(&self) -> Option<ItemTable> {
+        ItemTable::of(&self.bundle, &self.stored, &self.manifest.checksums)
     }
 
     /// The model cannot have trained on events after this, in Unix milliseconds.

@@ -11,12 +11,14 @@ use tokio::sync::Mutex;
 
 use super::overlay::{Counts, Overlay};
 use super::patient_lock::{PatientLock, ReadGuard};
-use crate::catalog::{Catalog, EventWeights, Events};
+use crate::catalog::{Catalog, EventWeights, Events, Record, VECTORS_PER_STATEMENT};
 use crate::generation::Generation;
 use crate::store::{ReplicaPosition, Scratch, blocking, now_millis};
 
 /// Changes applied in one hold of the write lock, for which searches wait.
 const CHANGES_PER_LOCK: usize = 100;
+/// Of the sent vectors that are read before any is applied.
+const SENT_BYTES: usize = 1 << 20;
 const WARMING_SEARCHES: usize = 200;
 
 pub struct Searcher {
@@ -109,7 +111,8 @@ impl Searcher {
             if after >= revision {
                 break;
             }
-            let (records, searcher) = (catalog.changes_after(after).await?, self.clone());
+            let (mut records, searcher) = (catalog.changes_after(after).await?, self.clone());
+            let mut sent = self.sent_vectors(catalog, &mut records).await?.into_iter();
             blocking(move || {
                 let _guard = guard;
                 if records.is_empty() {
@@ -118,13 +121,34 @@ impl Searcher {
                 }
                 records.chunks(CHANGES_PER_LOCK).try_for_each(|records| {
                     searcher.change(|overlay| {
-                        records.iter().try_for_each(|record| overlay.apply(record))
+                        let apply = |record| overlay.apply_with(record, sent.next().flatten());
+                        records.iter().try_for_each(apply)
                     })
                 })
             })
             .await?;
         }
         Ok(())
+    }
+
+    /// The vectors that were sent for the items of `records`, which it cuts short if those would
+    /// take too much memory. It is empty if none was sent for this model.
+    async fn sent_vectors(
+        &self,
+        catalog: &Catalog,
+        records: &mut Vec<Record>,
+    ) -> Result<Vec<Option<Vec<f32>>>> {
+        let mut sent = Vec::new();
+        if let Some(table) = self.generation.item_table()
+            && catalog.has_vectors_for(&table.key).await?
+        {
+            records.truncate(SENT_BYTES / (table.dim * size_of::<f32>()));
+            for records in records.chunks(VECTORS_PER_STATEMENT) {
+                let ids = Vec::from_iter(records.iter().map(|record| &*record.id));
+                sent.extend(catalog.vectors_of(&table.key, &ids).await?);
+            }
+        }
+        Ok(sent)
     }
 
     /// Counts the event log up to offset `latest`, by default with the generation's own weights.

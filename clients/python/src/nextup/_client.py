@@ -13,7 +13,7 @@ from . import types
 from ._admin import Admin
 from ._errors import NextupError
 from ._pool import Pool
-from ._rows import DataFrame, as_event, as_item, rows_of
+from ._rows import DataFrame, as_event, as_item, as_row, rows_of
 from ._transport import Transport, is_passing
 from ._upload import Upload
 from ._values import segment
@@ -109,6 +109,27 @@ class Client:
     def delete_item(self, item: types.Name) -> types.DeletedString:
         gone = {"id": str(item), "deleted": True}
         return self._http.call("DELETE", f"/v1/items/{segment(item)}", if_gone=gone)
+
+    def put_vectors(
+        self,
+        vectors: types.ItemVector | Iterable[types.ItemVector] | DataFrame,
+        *,
+        generation: types.Name | None = None,
+    ) -> types.VectorsWritten:
+        """For a model that is a table, by default the active generation's."""
+        query = {"generation": generation}
+        totals = {"stored": 0, "unchanged": 0, "without_item": 0, "waiting": 0}
+        upload = Upload(
+            lambda body: self._http.call("PUT", "/v1/vectors", body, query=query), totals
+        )
+        return upload.run(rows_of(vectors), as_row)
+
+    def delete_vector(
+        self, item: types.Name, *, generation: types.Name | None = None
+    ) -> types.DeletedString:
+        """The item gets its row of the table back, if it has one."""
+        path, gone = f"/v1/vectors/{segment(item)}", {"id": str(item), "deleted": True}
+        return self._http.call("DELETE", path, query={"generation": generation}, if_gone=gone)
 
     def add_events(
         self, events: types.NewEvent | Iterable[types.NewEvent] | DataFrame

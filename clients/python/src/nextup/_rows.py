@@ -56,13 +56,18 @@ def _polars_rows(frame: Any, polars: Any) -> Iterator[Row]:
     return iter(frame.with_columns(widened).iter_rows(named=True))
 
 
-def as_item(row: Any) -> Row:
-    """Without what is missing, also from its lists."""
+def as_row(row: Any) -> Row:
+    """A NaN stays in its list as None, so that the server refuses a vector that has one."""
     if not isinstance(row, Mapping):
         raise NextupError("invalid_request", f"a row must be a mapping, not {type(row)}")
+    return dict(plain(row))
+
+
+def as_item(row: Any) -> Row:
+    """Without what is missing, also from its lists."""
     return {
         name: [part for part in value if part is not None] if isinstance(value, list) else value
-        for name, value in plain(row).items()
+        for name, value in as_row(row).items()
         if value is not None
     }
 

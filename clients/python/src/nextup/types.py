@@ -1,4 +1,4 @@
-# Written by clients/generate.py. Do not edit. Hash: d054100fc43f15c8c50808dc9cf68224
+# Written by clients/generate.py. Do not edit. Hash: fca42f97ca384311f43ca9db77fe380c
 # ruff: noqa: E501
 """The requests and answers of the API."""
 
@@ -425,6 +425,16 @@ class UserToken(TypedDict):
     expires_at: str
 
 
+class VectorsWritten(TypedDict):
+    stored: int
+    """Those that were new or differed."""
+    unchanged: int
+    without_item: int
+    """Those that the catalogue has no item for. They are used once it has."""
+    waiting: int
+    """Those that are served only after the next re-index, which starts by itself."""
+
+
 class Written(TypedDict):
     added: int
     replaced: int
@@ -465,6 +475,15 @@ class Explanation(TypedDict):
 
 class GenerationRate(Rate):
     generation: int
+
+
+class ItemVector(TypedDict):
+    id: Name
+    """An id or an alias, which the catalogue need not have yet."""
+    vector: Sequence[float]
+    """As wide as the table's rows."""
+    bias: NotRequired[float | None]
+    """For a table with biases. By default the item's bias in the table, or else 0."""
 
 
 class MemoryHistory(TypedDict):

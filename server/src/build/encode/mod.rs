@@ -2,6 +2,7 @@
 
 mod pipeline;
 mod read;
+mod sent;
 mod write;
 
 use anyhow::Result;

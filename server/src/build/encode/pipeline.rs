@@ -13,6 +13,7 @@ use nextup_index::IndexWriter;
 use nextup_model::{Bundle, Device, DeviceRequest, ItemBatch};
 
 use super::read::{Chunk, ChunkReader};
+use super::sent::table_with_sent_vectors;
 use super::write::ChunkWriter;
 use crate::build::checkpoint::Checkpoint;
 use crate::build::distribute::DistributedEncoding;
@@ -47,12 +48,14 @@ pub fn run(
     (checkpoint.dim, checkpoint.device) = (model.index_dim(), device.to_string());
 
     let index = create_index(&build.index_folder(), bundle, items.rows(), checkpoint.dim)?;
+    let sent_for = table_with_sent_vectors(&build.job, checkpoint, bundle, &stored)?;
     let reader = ChunkReader {
         build,
         settings: checkpoint.settings()?,
         bundle,
         items,
         stored: &stored,
+        sent_for: sent_for.as_deref(),
         reusable,
         no_row: no_row.as_deref(),
         preparer: model.preparer(),

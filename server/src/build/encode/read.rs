@@ -8,10 +8,11 @@ use anyhow::Result;
 use nextup_index::mapped::MappedMut;
 use nextup_model::{Bundle, ItemBatch};
 
+use super::sent::SentVectors;
 use crate::build::inherit::ReusableVectors;
 use crate::build::job::JobContext;
 use crate::build::state::Build;
-use crate::generation::{self, BuildSettings, Items, ModelInput};
+use crate::generation::{self, BuildSettings, Items, ModelInput, row_of_sent};
 use crate::inference::{CachedVector, Preparer};
 
 pub struct ChunkReader<'a> {
@@ -20,6 +21,8 @@ pub struct ChunkReader<'a> {
     pub bundle: &'a Bundle,
     pub items: &'a Items,
     pub stored: &'a nextup_model::BundleTables,
+    /// The key of the bundle's table, if vectors were sent for it. They win over its rows.
+    pub sent_for: Option<&'a str>,
     pub reusable: Option<&'a ReusableVectors>,
     /// Set if an item that the bundle's table lacks gets no vector. It says why.
     pub no_row: Option<&'a str>,
@@ -78,8 +81,13 @@ impl ChunkReader<'_> {
         let mut keys =
             MappedMut::create(&folder.join(generation::INPUT_KEYS), items.rows() as usize)?;
         let (mut chunk, mut texts, mut bytes) = (Chunk::default(), Vec::new(), 0);
+        let mut sent = self.sent_for.map(|table| SentVectors::new(&self.build.job, table, items));
         for row in 0..self.bundle.vector_space().expected_vectors(items.rows()) {
-            let (input, source) = self.look_up(row)?;
+            let (mut input, mut source) = self.look_up(row)?;
+            if let Some(vector) = sent.as_mut().map(SentVectors::take).transpose()?.flatten() {
+                source =
+                    VectorSource::Table(row_of_sent(vector, &mut input, self.bundle, self.stored)?);
+            }
             let more = self.preparer.chunk_bytes(&input);
             if texts.len() == self.most_items || (bytes > 0 && bytes + more > self.most_bytes) {
                 let full =

@@ -175,7 +175,11 @@ async fn insert_new(
 }
 
 /// Returns the first of `count` new revisions.
-async fn take_revisions(transaction: &mut Transaction, count: i64, more_items: i64) -> Result<i64> {
+pub(super) async fn take_revisions(
+    transaction: &mut Transaction,
+    count: i64,
+    more_items: i64,
+) -> Result<i64> {
     let last =
         sql("UPDATE state SET revision = revision + $1, items = items + $2 RETURNING revision");
     let last: i64 = last.bind(count).bind(more_items).value(transaction).await?;

@@ -18,6 +18,7 @@ mod script;
 mod similar;
 mod status;
 mod tokens;
+mod vectors;
 
 pub use pages::OpenApiJson;
 use utoipa_axum::routes as declared;
@@ -37,6 +38,8 @@ pub fn routes() -> Vec<Route> {
         route(Admin, declared!(items::put_items)),
         route(Admin, declared!(items::patch_item)),
         route(Admin, declared!(items::delete_item)),
+        route(Admin, declared!(vectors::put_vectors)),
+        route(Admin, declared!(vectors::delete_vector)),
         route(Users, declared!(events::add_events)),
         route(Users, declared!(events::merge_user)),
         route(Admin, declared!(events::get_user)),

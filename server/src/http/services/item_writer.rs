@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use crate::catalog::{Attributes, Catalog, StoredItem, Written};
+use crate::catalog::{Attributes, Catalog, SentVector, StoredItem, StoredVectors, Written};
 use crate::serving::GenerationManager;
 use crate::store::Database;
 
@@ -30,6 +30,15 @@ impl ItemWriter {
     /// Returns the item's id.
     pub async fn delete(&self, name: &str) -> Result<String> {
         self.store_and_apply(self.catalog.delete(name)).await
+    }
+
+    pub async fn put_vectors(&self, table: &str, vectors: &[SentVector]) -> Result<StoredVectors> {
+        self.store_and_apply(self.catalog.put_vectors(table, vectors)).await
+    }
+
+    /// False if none was sent under that name.
+    pub async fn delete_vector(&self, table: &str, name: &str) -> Result<bool> {
+        self.store_and_apply(self.catalog.delete_vector(table, name)).await
     }
 
     async fn store_and_apply<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {

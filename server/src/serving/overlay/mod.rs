@@ -20,7 +20,7 @@ use self::fresh::FreshVectors;
 use crate::behavior::{Live, LiveEvent};
 use crate::catalog::{EarlierLike, EventDelta, EventWeights, Item, Record};
 use crate::filter::{Filter, cells_of};
-use crate::generation::{Generation, ModelInput};
+use crate::generation::{Generation, ModelInput, row_of_sent};
 use crate::store::{Array, NameIndex, RowSet, Scratch, now_millis};
 
 const DELETED: u8 = 1;
@@ -184,6 +184,11 @@ impl Overlay {
 
     /// Applies the next write. After an error nothing of it shows, and it can be applied again.
     pub fn apply(&mut self, record: &Record) -> Result<()> {
+        self.apply_with(record, None)
+    }
+
+    /// `sent` is the vector that was sent for the item, if any was for this model's table.
+    pub fn apply_with(&mut self, record: &Record, sent: Option<Vec<f32>>) -> Result<()> {
         if self.revision == 0 {
             self.drop_ids_of_events()?;
         }
@@ -191,7 +196,7 @@ impl Overlay {
         let row = known.unwrap_or(self.rows);
         self.scratch.grow(&mut self.flags, row as usize + 1)?;
         match (&record.json, known) {
-            (Some(json), _) => self.put(row, json, record.revision)?,
+            (Some(json), _) => self.put(row, json, record.revision, sent)?,
             (None, Some(row)) => self.update(row, |overlay| {
                 overlay.fresh.release(row);
                 DELETED
@@ -243,7 +248,7 @@ impl Overlay {
             // On a full disk it stays unknown, and its next event tries again.
             let (row, json) = (self.rows, serde_json::json!({"id": id}).to_string());
             let room = self.scratch.grow(&mut self.flags, row as usize + 1);
-            _ = room.and_then(|()| self.put(row, &json, 0));
+            _ = room.and_then(|()| self.put(row, &json, 0, None));
         }
     }
 
@@ -286,6 +291,11 @@ impl Overlay {
         });
     }
 
+    /// How many of these items found no room among the fresh vectors.
+    pub fn count_waiting(&self, ids: &[String]) -> usize {
+        ids.iter().filter_map(|id| self.row_of_id(id)).filter(|&row| self.is(row, WAITING)).count()
+    }
+
     /// Leaves a pending row to the next re-index.
     pub fn defer(&mut self, row: u32) {
         if self.unencoded.contains_key(&row) {
@@ -293,11 +303,12 @@ impl Overlay {
         }
     }
 
-    fn put(&mut self, row: u32, json: &str, revision: i64) -> Result<()> {
+    fn put(&mut self, row: u32, json: &str, revision: i64, sent: Option<Vec<f32>>) -> Result<()> {
         let (item, earlier) = (Item::from_stored(json)?, self.changed.input_key(row));
-        let Generation { manifest, bundle, space, .. } = &*self.generation;
-        let (key, needs_vector) =
-            (manifest.settings.input(bundle, item.clone()).key, space.has_vectors());
+        let Generation { manifest, bundle, space, stored, .. } = &*self.generation;
+        let mut input = manifest.settings.input(bundle, item.clone());
+        let sent = sent.map(|sent| row_of_sent(sent, &mut input, bundle, stored)).transpose()?;
+        let (key, needs_vector) = (input.key, space.has_vectors());
         // What can fail comes first. A name counts only once its row's item has it.
         item.aliases().try_for_each(|alias| self.aliases.add(alias, row))?;
         if row == self.rows {
@@ -323,6 +334,9 @@ impl Overlay {
             });
             if !self.is(row, WAITING) {
                 self.unencoded.insert(row, revision);
+            }
+            if let Some(vector) = sent {
+                self.supply(row, key, Some(&vector));
             }
         }
         Ok(())
