@@ -45,21 +45,21 @@ pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let (settings, events) = (checkpoint.settings()?.clone(), checkpoint.events);
     let histories = HistoryFile::open(&build.job.history_folder(), checkpoint.rows)?;
     let histories = histories.whole()?;
+    checkpoint.blend = Some(Blend::untuned(&Index::open(&build.index_folder())?));
+    let overlay = build.overlay_with(build.manifest_of(checkpoint)?)?;
     if let Some((_, active)) = build.inheritable().filter(|_| !build.is_refresh)
         && let Some(fit_point) = active.tuned_at
         && active.settings.has_space_of(&settings)
         && (&active.settings.events, active.whitened_at)
             == (&settings.events, checkpoint.whitened_at)
         && (fit_point.events / 2 + 1..fit_point.events * 2).contains(&events)
-        && evaluate::reads_all_signals(&active.blend)
+        && evaluate::has_tried_all_signals(&active.blend, overlay.generation())
         && build.is_recent(fit_point)?
     {
         (checkpoint.blend, checkpoint.tuned_at) = (Some(active.blend), Some(fit_point));
         checkpoint.tuning = Tuning { inherited: true, ..active.summary.tuning };
     } else {
-        checkpoint.blend = Some(Blend::untuned(&Index::open(&build.index_folder())?));
-        let (overlay, half_life) =
-            (build.overlay_with(build.manifest_of(checkpoint)?)?, settings.events.half_life);
+        let half_life = settings.events.half_life;
         let progress = |done| build.job.progress.advance(0.5 * done);
         let (blend, tuning) = build.job.with_subject(&overlay, |subject| {
             let timeless = evaluate::tune(subject, &histories, half_life, &|_| true, &progress)?;

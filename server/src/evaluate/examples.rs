@@ -9,7 +9,7 @@ use nextup_model::ranker::{Example, RankerNetwork, StoredRanker};
 use rand::prelude::*;
 use tempfile::TempDir;
 
-use crate::recommend::signals::{self, Profile};
+use crate::recommend::signals::{Profile, SignalSet};
 use crate::recommend::{FIRST_WINDOW, FeatureTable, History, ResolvedQuery, ScoringContext};
 use crate::store::{ArrayWriter, RowSet};
 
@@ -78,8 +78,8 @@ impl Examples {
     }
 }
 
-pub fn stored(network: RankerNetwork, reads_live: bool) -> StoredRanker {
-    let features = signals::features(reads_live).map(|feature| feature.name.to_owned());
+pub fn stored(network: RankerNetwork, signals: SignalSet) -> StoredRanker {
+    let features = signals.features().map(|feature| feature.name.to_owned());
     StoredRanker { features: features.collect(), network }
 }
 
@@ -87,6 +87,7 @@ pub fn stored(network: RankerNetwork, reads_live: bool) -> StoredRanker {
 /// first. `None` if there is nothing to learn from it.
 pub fn example(
     scoring: ScoringContext,
+    signals: SignalSet,
     rows: &RowSet,
     mut history: History,
     next: u32,
@@ -97,7 +98,8 @@ pub fn example(
     let query = ResolvedQuery { history, ..ResolvedQuery::default() };
     let profile =
         if query.history.seen.contains(next) { None } else { Profile::new(scoring, &query)? };
-    let Some(sources) = profile.map(signals::open).transpose()? else { return Ok(None) };
+    let Some(profile) = profile else { return Ok(None) };
+    let sources = signals.open(profile)?;
     let eligible = rows.clone().without(&query.history.seen);
     let found = sources.candidates(FIRST_WINDOW, &eligible)?;
 

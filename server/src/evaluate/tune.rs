@@ -3,29 +3,25 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use nextup_model::ranker::{Example, RankerNetwork, Shape};
-use rayon::prelude::*;
+use nextup_model::ranker::{RankerNetwork, Shape};
 
-use super::examples::{ExampleWriter, example, rank_of_held_out, stored};
+use super::examples::stored;
 use super::holdout::{Case, likes_from_end, sample};
-use super::metrics::ndcg;
+use super::trial::{FEWEST_EXAMPLES, Trial};
 use super::{OnProgress, Subject, tune_trained};
 use crate::behavior::{Behavior, HalfLife, Histories};
-use crate::generation::{Blend, RankerKind, Tuning};
-use crate::recommend::{default_network, signals};
+use crate::generation::{Blend, Generation, RankerKind, Tuning};
+use crate::recommend::default_network;
+use crate::recommend::signals::SignalSet;
 
 const MOST_CASES: usize = 40_000;
 /// Where users are few, each gives up to one in this many of its events.
 const HELD_OUT_EVERY: usize = 8;
-const FEWEST_EXAMPLES: usize = 150;
-const CASES_AT_ONCE: usize = 128;
-/// One user in this many decides between the rankers.
-const VALIDATE_EVERY: u64 = 5;
 
-/// False for a ranker from before a signal was added, which is then worth training again.
-pub fn reads_all_signals(blend: &Blend) -> bool {
-    let names = signals::features(blend.reads_live).map(|feature| feature.name);
-    blend.ranker.as_ref().is_none_or(|ranker| names.eq(&ranker.features))
+/// False for a ranker from before a signal came or went, which is then worth training again.
+pub fn has_tried_all_signals(blend: &Blend, generation: &Generation) -> bool {
+    let names = SignalSet::optional(generation).names();
+    blend.ranker.is_none() || names.eq(&blend.tried_signals)
 }
 
 /// Only the users whose hash `may_hold_out` takes are tuned on. The same events give the same blend.
@@ -63,53 +59,45 @@ pub fn tune(
     })?;
     let behavior = Behavior::temporary(&earlier, half_life)?;
     let scoring = subject.scoring(&behavior, &untuned);
-    let validates = |user| (known.hash(user) >> 8).is_multiple_of(VALIDATE_EVERY);
 
-    let (mut writer, rows) = (ExampleWriter::create(known.folder())?, overlay.existing_rows());
-    for (done, some) in cases.chunks(CASES_AT_ONCE).enumerate() {
-        let example = |&(user, at): &(u32, usize)| {
-            let case = Case::at(known, user, at);
-            example(scoring, &rows, case.history(), case.next.row, known.hash(user) ^ at as u64)
-        };
-        let examples: Vec<_> = some.par_iter().map(example).collect::<Result<_>>()?;
-        for (example, &(user, _)) in examples.iter().zip(some) {
-            example.iter().try_for_each(|example| writer.push(example, validates(user)))?;
+    let optional = SignalSet::optional(overlay.generation());
+    let trials = (1 + optional.each().count()) as f64;
+    let try_with = |signals, earlier: usize| {
+        let progress = |done| progress(0.8 * (earlier as f64 + done) / trials);
+        Trial::run(scoring, signals, known, &cases, &progress)
+    };
+    let mut best = try_with(SignalSet::core(), 0)?;
+    for (at, signal) in optional.each().enumerate() {
+        let kept = best.as_ref().map_or_else(SignalSet::core, |best| best.signals);
+        let Some(trial) = try_with(kept.and(signal), at + 1)? else { continue };
+        if best.as_ref().is_none_or(|best| trial.beats(best)) {
+            best = Some(trial);
         }
-        progress(0.7 * (done * CASES_AT_ONCE) as f64 / cases.len() as f64);
     }
-    let examples = writer.finish()?;
-    let validation_cases = cases.iter().filter(|&&(user, _)| validates(user)).count();
-    let (network, tuning) = choose(&examples.training(), &examples.validation(), validation_cases);
-    let ranker = network.map(|network| stored(network, false));
-    Ok((Blend { ranker, ..untuned }, tuning))
+    let Some(best) = best else { return Ok((untuned, Tuning::default())) };
+    let (network, tuning) = choose(&best);
+    let ranker = network.map(|network| stored(network, best.signals));
+    let tried_signals = optional.names().map(String::from).collect();
+    Ok((Blend { ranker, tried_signals, ..untuned }, tuning))
 }
 
-/// Of the default weights, a linear ranker and a network, whichever does best on `validation`.
-/// `validation_cases` also counts the misses that gave no example.
-fn choose(
-    training: &[Example],
-    validation: &[Example],
-    validation_cases: usize,
-) -> (Option<RankerNetwork>, Tuning) {
-    let all = [training, validation].concat();
-    if all.len() < FEWEST_EXAMPLES || training.is_empty() || validation.is_empty() {
-        return (None, Tuning::default());
-    }
-    let validate = |ranker: RankerNetwork| {
-        let gains = validation.iter().map(|example| ndcg(rank_of_held_out(&ranker, *example)));
-        (ranker.loss(validation), gains.sum::<f64>() / validation_cases as f64)
-    };
-    let trial = |shape| validate(RankerNetwork::train(training, shape));
-    // The network usually wins, so it is trained on all examples while it is being validated.
-    let ((linear, network), whole_network) = rayon::join(
-        || rayon::join(|| trial(Shape::Linear), || trial(Shape::Network)),
+/// Of the default weights, a linear ranker and a network, whichever does best on validation.
+fn choose(trial: &Trial) -> (Option<RankerNetwork>, Tuning) {
+    let (training, validation) = (trial.examples.training(), trial.examples.validation());
+    let all = [&training[..], &validation].concat();
+    // The network usually wins, so it is trained on all examples meanwhile.
+    let (linear, whole_network) = rayon::join(
+        || RankerNetwork::train(&training, Shape::Linear),
         || RankerNetwork::train(&all, Shape::Network),
     );
-    let untuned = validate(default_network());
-    let (mut best, mut kind) = (untuned, RankerKind::Default);
-    for (figures, other) in [(linear, RankerKind::Linear), (network, RankerKind::Network)] {
-        if figures.0 < best.0 {
-            (best, kind) = (figures, other);
+    let untuned = default_network(trial.signals);
+    let default_loss = untuned.loss(&validation);
+    let (mut best, mut loss, mut kind) = (&untuned, default_loss, RankerKind::Default);
+    for (other, its_kind) in [(&linear, RankerKind::Linear), (&trial.network, RankerKind::Network)]
+    {
+        let its_loss = other.loss(&validation);
+        if its_loss < loss {
+            (best, loss, kind) = (other, its_loss, its_kind);
         }
     }
     let ranker = match kind {
@@ -120,10 +108,10 @@ fn choose(
     let tuning = Tuning {
         ranker: kind,
         examples: all.len(),
-        default_loss: Some(untuned.0),
-        loss: Some(best.0),
-        ndcg: Some(best.1),
+        default_loss: Some(default_loss),
+        loss: Some(loss),
+        ndcg: Some(trial.ndcg(best)),
         ..Tuning::default()
     };
-    (ranker.filter(|ranker| ranker.loss(validation).is_finite()), tuning)
+    (ranker.filter(|ranker| ranker.loss(&validation).is_finite()), tuning)
 }

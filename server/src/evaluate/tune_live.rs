@@ -11,6 +11,7 @@ use crate::behavior::{
     Behavior, HalfLife, Histories, Live, REPLAYED_EVENTS, TimedLike, latest_likes,
 };
 use crate::generation::{Blend, RankerKind, Tuning};
+use crate::recommend::signals::SignalSet;
 use crate::recommend::{FIRST_WINDOW, ScoringContext, Strategy};
 
 const FEWEST_CASES: usize = 1000;
@@ -41,8 +42,13 @@ pub fn tune_live(
     progress: OnProgress,
 ) -> Result<(Blend, Tuning)> {
     let is_trained = subject.overlay.generation().bundle.user_encoder().is_some();
-    let replayed =
-        if is_trained { None } else { replay(subject, known, half_life, &timeless, progress)? };
+    let signals = timeless.ranker.as_ref().map_or_else(SignalSet::core, SignalSet::read_by);
+    let signals = signals.and(SignalSet::live());
+    let replayed = if is_trained {
+        None
+    } else {
+        replay(subject, known, half_life, &timeless, signals, progress)?
+    };
     let Some(Replayed { examples, validation: cases }) = replayed else {
         return Ok((timeless, tuning));
     };
@@ -76,7 +82,7 @@ pub fn tune_live(
         ndcg: Some(figures.new_ndcg),
         ..tuning
     };
-    Ok((Blend { ranker: Some(stored(network, true)), reads_live: true, ..timeless }, tuning))
+    Ok((Blend { ranker: Some(stored(network, signals)), reads_live: true, ..timeless }, tuning))
 }
 
 /// As on a server, the tables end where the replay starts. `None` with too few events that have times.
@@ -85,6 +91,7 @@ fn replay(
     known: &Histories,
     half_life: HalfLife,
     timeless: &Blend,
+    signals: SignalSet,
     progress: OnProgress,
 ) -> Result<Option<Replayed>> {
     let likes = latest_likes(known, REPLAYED_EVENTS)?;
@@ -99,8 +106,10 @@ fn replay(
     }
     let (behavior, trend) = Behavior::temporary_with_trend(&known.before(start.time)?, half_life)?;
     let mut live = Live::after(known, before, trend)?;
-    let (untrained, rows) =
-        (Blend { reads_live: true, ranker: None, ..*timeless }, subject.overlay.existing_rows());
+    let (untrained, rows) = (
+        Blend { reads_live: true, ranker: None, ..timeless.clone() },
+        subject.overlay.existing_rows(),
+    );
     let (mut writer, mut validation) = (ExampleWriter::create(known.folder())?, Vec::new());
     let (stride, mut passed) = (possible.div_ceil(MOST_CASES), 0);
     for like in after {
@@ -110,7 +119,7 @@ fn replay(
             let scoring = ScoringContext { live: &live, ..subject.scoring(&behavior, &untrained) };
             let mut history = case.history();
             history.latest_time.take_if(|_| (passed / stride).is_multiple_of(TIMELESS_EVERY));
-            let example = example(scoring, &rows, history, like.row, passed as u64)?;
+            let example = example(scoring, signals, &rows, history, like.row, passed as u64)?;
             let validates = passed > possible - possible / VALIDATE_EVERY;
             example.iter().try_for_each(|example| writer.push(example, validates))?;
             if validates {

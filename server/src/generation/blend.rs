@@ -17,6 +17,9 @@ pub struct Blend {
     /// Whether the ranker was trained by replay, and reads the live signals too.
     #[serde(default)]
     pub reads_live: bool,
+    /// The optional signals that tuning has tried. The ranker reads those that won.
+    #[serde(default)]
+    pub tried_signals: Vec<String>,
     /// For a trained model, which has no `ranker`: what behavior adds to its score.
     pub behavior_weight: f32,
 }
@@ -50,6 +53,7 @@ impl Blend {
             vector_length: if is_unit { 1.0 } else { (sum / count) as f32 },
             ranker: None,
             reads_live: false,
+            tried_signals: Vec::new(),
             behavior_weight: 0.0,
         }
     }

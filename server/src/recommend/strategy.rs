@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::candidate_sources::signals::{self, Profile};
+use super::candidate_sources::signals::{Profile, SignalSet};
 use super::candidate_sources::{
     CovisitSum, Popular, Repurchase, Similarity, Sources, TrainedModel,
 };
@@ -48,11 +48,11 @@ impl<'a> ListPlan<'a> {
                     plan => plan,
                 }
             }
-            Strategy::Auto if !behavior.is_empty() || scoring.live.has_pairs() => {
+            Strategy::Auto if has_more_than_vectors(scoring) => {
                 match Profile::new(scoring, query)? {
                     Some(profile) => Some(Self::blend(profile)?),
                     // Knowing only what someone dislikes, popular items are the better guess.
-                    None if query.vectors.is_empty() => None,
+                    None if query.vectors.is_empty() && has_events(scoring) => None,
                     None => Self::similarity(scoring, query)?,
                 }
             }
@@ -87,7 +87,9 @@ impl<'a> ListPlan<'a> {
         let Blend { ranker, reads_live, .. } = profile.scoring.blend;
         // Only a replay shows a ranker histories of items that the tables lack.
         let stored = ranker.as_ref().filter(|_| *reads_live || profile.has_item_with_events());
-        Ok(Self::new(signals::open(profile)?, BlendRanker::new(stored, *reads_live)?))
+        let generation = profile.scoring.overlay.generation();
+        let signals = stored.map_or_else(|| SignalSet::untuned(generation), SignalSet::read_by);
+        Ok(Self::new(signals.open(profile)?, BlendRanker::new(stored, signals)?))
     }
 
     fn similarity(scoring: ScoringContext<'a>, query: &ResolvedQuery) -> Result<Option<Self>> {
@@ -106,4 +108,13 @@ impl<'a> ListPlan<'a> {
             Self::new(Sources::only(TrainedModel::FEATURES, source), ranker)
         }))
     }
+}
+
+fn has_events(scoring: ScoringContext) -> bool {
+    !scoring.behavior.is_empty() || scoring.live.has_pairs()
+}
+
+/// Otherwise there is nothing to blend, and `auto` is the model alone.
+fn has_more_than_vectors(scoring: ScoringContext) -> bool {
+    has_events(scoring) || SignalSet::untuned(scoring.overlay.generation()) != SignalSet::core()
 }

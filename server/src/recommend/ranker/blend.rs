@@ -6,7 +6,8 @@ use anyhow::{Result, bail};
 use nextup_model::ranker::{RankerNetwork, StoredRanker};
 
 use super::rankers::{Contributions, Ranker};
-use crate::recommend::candidate_sources::{Feature, signals};
+use crate::recommend::candidate_sources::Feature;
+use crate::recommend::candidate_sources::signals::SignalSet;
 
 const DEFAULT_BIAS: f32 = -12.0;
 /// Within this, the odds are a positive, finite `f32` with room for boosts.
@@ -16,15 +17,15 @@ const LARGEST_LOGIT: f32 = 70.0;
 pub struct BlendRanker<'a>(Cow<'a, RankerNetwork>);
 
 /// For when there are too few events to train on.
-pub fn default_network() -> RankerNetwork {
-    let weights = signals::features(false).map(|feature| feature.default_weight);
+pub fn default_network(signals: SignalSet) -> RankerNetwork {
+    let weights = signals.features().map(|feature| feature.default_weight);
     RankerNetwork::linear(weights.collect(), DEFAULT_BIAS)
 }
 
 impl<'a> BlendRanker<'a> {
-    pub fn new(stored: Option<&'a StoredRanker>, reads_live: bool) -> Result<Self> {
-        let Some(stored) = stored else { return Ok(Self(Cow::Owned(default_network()))) };
-        bind(stored, signals::features(reads_live).map(|feature| feature.name)).map(Self)
+    pub fn new(stored: Option<&'a StoredRanker>, signals: SignalSet) -> Result<Self> {
+        let Some(stored) = stored else { return Ok(Self(Cow::Owned(default_network(signals)))) };
+        bind(stored, signals.features().map(|feature| feature.name)).map(Self)
     }
 
     fn logit(&self, values: &[f32]) -> f32 {
@@ -98,7 +99,7 @@ mod tests {
     #[test]
     fn a_released_ranker_finds_its_features_by_name_among_new_ones() {
         let (ranker, mut names) =
-            (released(), Vec::from_iter(signals::features(true).map(|f| f.name)));
+            (released(), Vec::from_iter(SignalSet::all().features().map(|f| f.name)));
         names.push("new");
         names.reverse();
         let network = bind(&ranker, names.iter().copied()).unwrap();
@@ -110,17 +111,22 @@ mod tests {
     }
 
     #[test]
+    fn a_released_ranker_needs_only_the_core_signals() {
+        assert_eq!(SignalSet::read_by(&released()), SignalSet::core());
+    }
+
+    #[test]
     fn a_ranker_that_reads_an_unknown_feature_is_refused() {
         let mut ranker = released();
         ranker.features[3] = "phase_of_the_moon".into();
-        let error = BlendRanker::new(Some(&ranker), true).err().unwrap();
+        let error = BlendRanker::new(Some(&ranker), SignalSet::read_by(&ranker)).err().unwrap();
         assert!(error.to_string().contains("phase_of_the_moon"));
     }
 
     #[test]
     fn no_two_features_share_a_name() {
         let names =
-            std::collections::HashSet::<_>::from_iter(signals::features(true).map(|f| f.name));
-        assert_eq!(names.len(), signals::features(true).count());
+            std::collections::HashSet::<_>::from_iter(SignalSet::all().features().map(|f| f.name));
+        assert_eq!(names.len(), SignalSet::all().features().count());
     }
 }

@@ -1,7 +1,7 @@
 //! The signals of the blend. Each is one file, which gives its candidates and its named features.
 //!
-//! To add one, write such a file, declare it, and list it in [`SIGNALS`]. Rankers that are trained from then
-//! on read its features, and stored ones ignore them.
+//! To add one, write such a file, declare it, and list it in [`SIGNALS`]. A request computes only
+//! the signals that its ranker reads.
 
 mod content;
 mod covisitation;
@@ -14,39 +14,121 @@ mod steering;
 use std::rc::Rc;
 
 use anyhow::Result;
+use nextup_model::ranker::StoredRanker;
 
 pub use self::profile::Profile;
 use super::source::{CandidateSource, Feature, Sources};
+use crate::generation::Generation;
+
+const SIGNALS: &[Signal] = &[
+    Signal::core(content::FEATURES, content::open),
+    Signal::core(covisitation::FEATURES, covisitation::open),
+    Signal::core(popularity::FEATURES, popularity::open),
+    Signal::core(history_shape::FEATURES, history_shape::open),
+    Signal { features: live::FEATURES, open: live::open, role: Role::Live },
+];
 
 type Open = for<'a> fn(&Rc<Profile<'a>>) -> Result<Box<dyn CandidateSource + 'a>>;
 
-const SIGNALS: &[(&[Feature], Open)] = &[
-    (content::FEATURES, content::open),
-    (covisitation::FEATURES, covisitation::open),
-    (popularity::FEATURES, popularity::open),
-    (history_shape::FEATURES, history_shape::open),
-];
-
-/// Their values depend on the moment, so only a ranker that was trained by replay reads them.
-const LIVE_SIGNALS: &[(&[Feature], Open)] = &[(live::FEATURES, live::open)];
-
-fn signals(reads_live: bool) -> impl Iterator<Item = &'static (&'static [Feature], Open)> + Clone {
-    SIGNALS.iter().chain(if reads_live { LIVE_SIGNALS } else { &[] })
+struct Signal {
+    features: &'static [Feature],
+    open: Open,
+    role: Role,
 }
 
-/// Those that a ranker may read.
-pub fn features(reads_live: bool) -> impl Iterator<Item = &'static Feature> + Clone {
-    signals(reads_live).flat_map(|(features, _)| *features)
+enum Role {
+    /// Every ranker reads it.
+    Core,
+    /// Its values depend on the moment, so only a ranker that was trained by replay reads it.
+    Live,
+    /// A tuned ranker reads it only if it wins on validation, since extra signals overfit on a small
+    /// log. The default weights include it if it has any.
+    #[allow(dead_code)]
+    Optional { name: &'static str, is_available: fn(&Generation) -> bool },
 }
 
-/// All signals. If the request steers, that comes last, with features that no ranker reads.
-pub fn open(profile: Profile) -> Result<Sources> {
-    let (profile, mut sources) = (Rc::new(profile), Sources::default());
-    for (features, open) in signals(profile.scoring.blend.reads_live) {
-        sources.push(features, open(&profile)?);
+/// Some of the signals. Bit n stands for the nth of [`SIGNALS`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SignalSet(u32);
+
+impl Signal {
+    const fn core(features: &'static [Feature], open: Open) -> Self {
+        Self { features, open, role: Role::Core }
     }
-    if profile.steering.is_some() || !profile.unwanted.is_empty() {
-        sources.push(steering::FEATURES, steering::open(&profile));
+
+    fn is_option_in(&self, generation: &Generation) -> bool {
+        matches!(self.role, Role::Optional { is_available, .. } if is_available(generation))
     }
-    Ok(sources)
+}
+
+impl SignalSet {
+    pub fn core() -> Self {
+        Self::those(|signal| matches!(signal.role, Role::Core))
+    }
+
+    pub fn live() -> Self {
+        Self::those(|signal| matches!(signal.role, Role::Live))
+    }
+
+    /// The optional signals that the generation has the data for.
+    pub fn optional(generation: &Generation) -> Self {
+        Self::those(|signal| signal.is_option_in(generation))
+    }
+
+    /// Those of the default weights.
+    pub fn untuned(generation: &Generation) -> Self {
+        let has_weight = |signal: &Signal| signal.features.iter().any(|f| f.default_weight != 0.0);
+        Self::core().and(Self::those(|s| has_weight(s) && s.is_option_in(generation)))
+    }
+
+    pub fn read_by(ranker: &StoredRanker) -> Self {
+        let is_read = |feature: &Feature| ranker.features.iter().any(|name| name == feature.name);
+        Self::those(|signal| signal.features.iter().any(is_read))
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// Each as a set of its own.
+    pub fn each(self) -> impl Iterator<Item = Self> {
+        (0..SIGNALS.len()).map(|at| Self(1 << at)).filter(move |one| self.0 & one.0 != 0)
+    }
+
+    /// Of the optional ones.
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        self.iter().filter_map(|signal| match signal.role {
+            Role::Optional { name, .. } => Some(name),
+            _ => None,
+        })
+    }
+
+    pub fn features(self) -> impl Iterator<Item = &'static Feature> + Clone {
+        self.iter().flat_map(|signal| signal.features)
+    }
+
+    /// If the request steers, that comes last, with features that no ranker reads.
+    pub fn open(self, profile: Profile) -> Result<Sources> {
+        let (profile, mut sources) = (Rc::new(profile), Sources::default());
+        for Signal { features, open, .. } in self.iter() {
+            sources.push(features, open(&profile)?);
+        }
+        if profile.steering.is_some() || !profile.unwanted.is_empty() {
+            sources.push(steering::FEATURES, steering::open(&profile));
+        }
+        Ok(sources)
+    }
+
+    #[cfg(test)]
+    pub fn all() -> Self {
+        Self::those(|_| true)
+    }
+
+    fn those(is_member: impl Fn(&Signal) -> bool) -> Self {
+        Self((0..).zip(SIGNALS).map(|(at, signal)| u32::from(is_member(signal)) << at).sum())
+    }
+
+    fn iter(self) -> impl Iterator<Item = &'static Signal> + Clone {
+        (0..).zip(SIGNALS).filter(move |(at, _)| self.0 >> at & 1 == 1).map(|(_, signal)| signal)
+    }
 }

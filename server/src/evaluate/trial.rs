@@ -1,0 +1,107 @@
+//! Tries a set of signals: trains a network on their candidates and features, and validates it.
+
+use anyhow::Result;
+use nextup_model::ranker::{RankerNetwork, Shape};
+use rayon::prelude::*;
+
+use super::examples::{ExampleWriter, Examples, example, rank_of_held_out};
+use super::holdout::Case;
+use super::metrics::ndcg;
+use super::subject::OnProgress;
+use crate::behavior::Histories;
+use crate::recommend::ScoringContext;
+use crate::recommend::signals::SignalSet;
+
+pub const FEWEST_EXAMPLES: usize = 150;
+const CASES_AT_ONCE: usize = 128;
+/// One user in this many is kept for validation.
+const VALIDATE_EVERY: u64 = 5;
+
+pub struct Trial {
+    pub signals: SignalSet,
+    pub examples: Examples,
+    /// It has not seen the validation's examples.
+    pub network: RankerNetwork,
+    /// For each case of the validation, its user and whether it gave an example.
+    validation: Vec<(u32, bool)>,
+}
+
+impl Trial {
+    /// A case is a user and a place in that user's history, and each user's cases are adjacent.
+    /// `None` if they give too few examples.
+    pub fn run(
+        scoring: ScoringContext,
+        signals: SignalSet,
+        known: &Histories,
+        cases: &[(u32, usize)],
+        progress: OnProgress,
+    ) -> Result<Option<Self>> {
+        let (mut writer, mut validation) = (ExampleWriter::create(known.folder())?, Vec::new());
+        let rows = scoring.overlay.existing_rows();
+        for (done, some) in cases.chunks(CASES_AT_ONCE).enumerate() {
+            let example = |&(user, at): &(u32, usize)| {
+                let (case, seed) = (Case::at(known, user, at), known.hash(user) ^ at as u64);
+                example(scoring, signals, &rows, case.history(), case.next.row, seed)
+            };
+            let examples: Vec<_> = some.par_iter().map(example).collect::<Result<_>>()?;
+            for (example, &(user, _)) in examples.iter().zip(some) {
+                let validates = (known.hash(user) >> 8).is_multiple_of(VALIDATE_EVERY);
+                example.iter().try_for_each(|example| writer.push(example, validates))?;
+                validation.extend(validates.then_some((user, example.is_some())));
+            }
+            progress((done * CASES_AT_ONCE) as f64 / cases.len() as f64);
+        }
+        let examples = writer.finish()?;
+        let (training, validated) = (examples.training(), examples.validation().len());
+        if training.is_empty() || validated == 0 || training.len() + validated < FEWEST_EXAMPLES {
+            return Ok(None);
+        }
+        let network = RankerNetwork::train(&training, Shape::Network);
+        Ok(Some(Self { signals, examples, network, validation }))
+    }
+
+    /// Of a ranker that reads these signals, on the validation.
+    pub fn ndcg(&self, ranker: &RankerNetwork) -> f64 {
+        self.gains_by_user(ranker).iter().sum::<f64>() / self.validation.len() as f64
+    }
+
+    /// `other` must have had the same cases.
+    pub fn beats(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|trial| trial.gains_by_user(&trial.network));
+        let [with, without] = [self, other].map(|trial| trial.ndcg(&trial.network));
+        let (names, wins) = (Vec::from_iter(self.signals.names()), is_clear_gain(&others, &own));
+        tracing::debug!("{names:?} take NDCG@10 from {without:.4} to {with:.4}; kept: {wins}");
+        wins
+    }
+
+    /// The sum of the NDCG of each user's cases, which are not independent of each other.
+    fn gains_by_user(&self, ranker: &RankerNetwork) -> Vec<f64> {
+        let mut examples = self.examples.validation().into_iter();
+        let of_user = |cases: &[(u32, bool)]| {
+            let count = cases.iter().filter(|&&(_, has_example)| has_example).count();
+            examples.by_ref().take(count).map(|one| ndcg(rank_of_held_out(ranker, one))).sum()
+        };
+        self.validation.chunk_by(|a, b| a.0 == b.0).map(of_user).collect()
+    }
+}
+
+/// Whether the mean of the paired changes is above its standard error.
+fn is_clear_gain(before: &[f64], after: &[f64]) -> bool {
+    let (changes, count) = (before.iter().zip(after).map(|(old, new)| new - old), after.len());
+    let mean = changes.clone().sum::<f64>() / count as f64;
+    let squares: f64 = changes.map(|change| (change - mean).powi(2)).sum();
+    count > 1 && mean > (squares / (count * (count - 1)) as f64).sqrt()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gain_within_chance_does_not_count() {
+        let before = [0.5; 4];
+        let afters = [[0.6, 0.6, 0.5, 0.6], [1.0, 0.0, 1.0, 0.1], [0.5; 4], [0.4, 0.4, 0.5, 0.4]];
+        assert_eq!(afters.map(|after| is_clear_gain(&before, &after)), [true, false, false, false]);
+        assert!(!is_clear_gain(&[0.0], &[1.0]));
+    }
+}
