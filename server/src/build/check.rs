@@ -16,7 +16,7 @@ use crate::inference::{JobModel, require_servable};
 use crate::serving::Overlay;
 
 /// The beam is the narrowest that reaches this.
-const TARGET_RECALL: f64 = 0.99;
+pub(super) const TARGET_RECALL: f64 = 0.99;
 const LEAST_RECALL: f64 = 0.95;
 
 pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {

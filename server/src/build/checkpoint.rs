@@ -1,10 +1,14 @@
 //! The stages of a re-index, and what it has stored of those that are finished.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::job::{PlannedStage, Stage};
-use crate::generation::{Blend, BuildSettings, Checksums, FitPoint, Tuning};
+use crate::generation::{
+    Blend, BuildSettings, Checksums, FitPoint, SpaceName, SpaceSummary, Tuning,
+};
 
 /// In the order in which they run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -62,6 +66,7 @@ pub struct Checkpoint {
     pub(super) rows: u32,
     pub(super) dim: usize,
     pub(super) whitened_at: Option<FitPoint>,
+    pub(super) spaces: BTreeMap<SpaceName, SpaceSummary>,
     pub(super) events: u64,
     pub(super) half_life_seconds: Option<f64>,
     pub(super) popular_at: Option<i64>,

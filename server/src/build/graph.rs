@@ -22,7 +22,8 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
             true
         };
         let options = BuildOptions { memory_bytes, progress: &progress };
-        let built = writer.finish_after(build.earlier_index().as_ref(), &options)?;
+        let built =
+            writer.finish_after(build.earlier_index(generation::INDEX).as_ref(), &options)?;
         build.job.progress.update(|report| report.sizes.graph = Some(built));
     }
     checkpoint.checksums.seal(&build.job.folder, generation::INDEX)

@@ -29,10 +29,10 @@ impl Build {
     }
 
     /// `None` if it is damaged, since the damage would then pass to the new generation.
-    pub(super) fn earlier_index(&self) -> Option<Index> {
+    pub(super) fn earlier_index(&self, part: &str) -> Option<Index> {
         let (folder, manifest) = self.inheritable()?;
-        manifest.checksums.verify_part(folder, generation::INDEX).ok()?;
-        Index::open(&folder.join(generation::INDEX)).ok()
+        manifest.checksums.verify_part(folder, part).ok()?;
+        Index::open(&folder.join(part)).ok()
     }
 }
 

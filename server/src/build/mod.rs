@@ -16,6 +16,7 @@ mod inherit;
 mod job;
 mod prepare;
 mod snapshot;
+mod space;
 mod stages;
 mod state;
 mod whiten;

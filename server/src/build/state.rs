@@ -59,6 +59,7 @@ impl Build {
             recall: 0.0,
             disk_bytes: checkpoint.checksums.bytes_of(""),
             whitened: checkpoint.whitened_at.is_some(),
+            spaces: checkpoint.spaces.clone(),
             events: checkpoint.events,
             event_weights: settings.events.weights.clone(),
             popular_half_life_seconds: checkpoint.half_life_seconds,

@@ -8,6 +8,8 @@ pub const INDEX: &str = "index";
 pub const BEHAVIOR: &str = "behavior";
 /// Only a generation whose ranker reads the live signals has it.
 pub const LIVE: &str = "live";
+/// A folder for each further vector space.
+pub const SPACES: &str = "spaces";
 pub const WHITENING: &str = "index/whitening.f32";
 /// For each row, the key of what the model was given.
 pub const INPUT_KEYS: &str = "index/inputs.u128";

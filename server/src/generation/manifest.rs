@@ -1,5 +1,6 @@
 //! `generation.json`: what a generation was built from, and what was measured about it.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -10,7 +11,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::layout::MANIFEST;
-use super::{Blend, BuildSettings, Checksums, Comparison, FitPoint, PrecisionSetting, Tuning};
+use super::{
+    Blend, BuildSettings, Checksums, Comparison, FitPoint, PrecisionSetting, SpaceName,
+    SpaceSummary, Tuning,
+};
 use crate::behavior::{HalfLife, Trend, USUAL_HALF_LIFE};
 use crate::catalog::EventWeights;
 use crate::store::files::{self, AtPath};
@@ -63,6 +67,9 @@ pub struct Summary {
     pub recall: f64,
     pub disk_bytes: u64,
     pub whitened: bool,
+    /// Its vector spaces beside the model's own.
+    #[serde(default)]
+    pub spaces: BTreeMap<SpaceName, SpaceSummary>,
     /// Those that were stored when it was built.
     pub events: u64,
     #[serde(default)]

@@ -12,7 +12,9 @@ mod names;
 pub mod registry;
 mod sent;
 mod settings;
+mod spaces;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -29,6 +31,7 @@ use nextup_index::{Index, Whitening};
 use nextup_model::{Bundle, BundleTables, Model, Towers, VectorSpace};
 pub use sent::{ItemTable, row_of_sent};
 pub use settings::{BuildSettings, ModelInput, PrecisionSetting};
+pub use spaces::{Space, SpaceName, SpaceSummary};
 
 use crate::behavior::{Behavior, StoredLive};
 
@@ -48,6 +51,7 @@ pub struct Generation {
     pub items: Items,
     pub index: Index,
     pub input_keys: Mapped<u128>,
+    pub spaces: BTreeMap<SpaceName, Space>,
     pub columns: Columns,
     pub behavior: Behavior,
     pub live: Option<StoredLive>,
@@ -76,6 +80,7 @@ impl Generation {
             space: bundle.vector_space(),
             bundle,
             input_keys: Mapped::open(&folder.join(INPUT_KEYS), rows as usize)?,
+            spaces: Space::open_all(folder, &manifest.summary.spaces, rows)?,
             columns: Columns::open(&folder.join(ITEMS), rows)?,
             behavior: Behavior::open(&folder.join(BEHAVIOR), rows)?,
             live: manifest
@@ -121,6 +126,7 @@ impl Generation {
         let bytes_of = |part| self.manifest.checksums.bytes_of(part);
         let mapped = self.bundle.item_encoder().mapped_bytes(bytes_of(MODEL));
         working_set_bytes(self.index.rows().into(), self.index.dim(), bytes_of(BEHAVIOR), mapped)
+            + self.spaces.values().map(Space::working_set_bytes).sum::<u64>()
     }
 }
 

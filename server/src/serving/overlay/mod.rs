@@ -4,6 +4,7 @@ mod changed;
 mod fresh;
 pub(super) mod names;
 mod slices;
+pub(super) mod spaces;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -17,10 +18,11 @@ use nextup_index::{Effort, Hit, Top};
 
 use self::changed::ChangedItems;
 use self::fresh::FreshVectors;
+use self::spaces::{SpaceChanges, SpaceVector, SpaceView};
 use crate::behavior::{Live, LiveEvent};
 use crate::catalog::{EarlierLike, EventDelta, EventWeights, Item, Record};
 use crate::filter::{Filter, cells_of};
-use crate::generation::{Generation, ModelInput, row_of_sent};
+use crate::generation::{Generation, ModelInput, SpaceName, row_of_sent};
 use crate::store::{Array, NameIndex, RowSet, Scratch, now_millis};
 
 const DELETED: u8 = 1;
@@ -54,6 +56,7 @@ pub struct Overlay {
     new_ids: NameIndex,
     aliases: NameIndex,
     fresh: FreshVectors,
+    spaces: BTreeMap<SpaceName, SpaceChanges>,
     /// Pending rows that have room among the fresh vectors, with the revision that made them so.
     unencoded: BTreeMap<u32, i64>,
     counts: Counts,
@@ -81,6 +84,9 @@ impl Overlay {
             new_ids: NameIndex::new(scratch)?,
             aliases: NameIndex::new(scratch)?,
             fresh: FreshVectors::new(scratch, index.dim())?,
+            spaces: (generation.spaces.iter())
+                .map(|(&name, space)| Ok((name, SpaceChanges::new(scratch, &space.index)?)))
+                .collect::<Result<_>>()?,
             unencoded: BTreeMap::new(),
             counts: Counts { without_vector, ..Counts::default() },
             live: Live::new(scratch, generation.manifest.trend(), generation.live.as_ref())?,
@@ -153,6 +159,20 @@ impl Overlay {
     /// The vector without its bias, for comparing items with each other.
     pub fn direction(&self, row: u32) -> Option<&[f32]> {
         self.vector(row)?.get(..self.generation.dim())
+    }
+
+    /// `None` if the generation has no such space.
+    pub fn space(&self, name: SpaceName) -> Option<SpaceView<'_>> {
+        let (built, changes) = (self.generation.spaces.get(&name)?, self.spaces.get(&name)?);
+        Some(SpaceView { built, changes })
+    }
+
+    /// False if a fresh vector is unusable or finds no room. A deletion takes the row's vector away,
+    /// so an item that comes back must be given it again.
+    pub fn set_vector(&mut self, name: SpaceName, row: u32, vector: SpaceVector) -> bool {
+        let vector = if self.deleted.contains(row) { SpaceVector::Absent } else { vector };
+        let space = self.generation.spaces.get(&name).zip(self.spaces.get_mut(&name));
+        space.is_some_and(|(built, changes)| changes.set(&built.index, row, vector))
     }
 
     /// The best `k` items among those that `allowed` takes.
@@ -350,6 +370,9 @@ impl Overlay {
         self.flags[row as usize] = change(self);
         self.deleted.set(row, self.is(row, DELETED));
         self.count(row, 1);
+        if self.is(row, DELETED) {
+            self.spaces.values_mut().for_each(|changes| changes.remove(row));
+        }
     }
 
     fn count(&mut self, row: u32, step: i64) {

@@ -1,0 +1,53 @@
+//! Builds the index of one of a generation's further vector spaces.
+
+use anyhow::Result;
+use nextup_index::{BuildOptions, Index, IndexWriter, Metric};
+
+use super::check::TARGET_RECALL;
+use super::checkpoint::Checkpoint;
+use super::state::Build;
+use crate::evaluate::OnProgress;
+use crate::generation::{INDEX, SpaceName, SpaceSummary};
+use crate::store::files;
+
+#[allow(dead_code)]
+impl Build {
+    /// What an interrupted try has left of the index is removed.
+    pub(super) fn start_space(
+        &self,
+        checkpoint: &Checkpoint,
+        name: SpaceName,
+        dim: usize,
+        metric: Metric,
+    ) -> Result<IndexWriter> {
+        let folder = self.job.folder.join(name.part(INDEX));
+        files::recreate_folder(&folder)?;
+        Ok(IndexWriter::create(&folder, checkpoint.rows, dim, metric)?)
+    }
+
+    /// Builds the graph, keeping what it can of the active generation's, and picks the beam. Every
+    /// file of the space is then sealed.
+    pub(super) fn finish_space(
+        &self,
+        checkpoint: &mut Checkpoint,
+        name: SpaceName,
+        writer: IndexWriter,
+        progress: OnProgress,
+    ) -> Result<()> {
+        let progress = |share| {
+            progress(share);
+            true
+        };
+        let memory_bytes = self.job.budget.split().job.graph_bytes;
+        let earlier = self.earlier_index(&name.part(INDEX));
+        writer
+            .finish_after(earlier.as_ref(), &BuildOptions { memory_bytes, progress: &progress })?;
+        let index = Index::open(&self.job.folder.join(name.part(INDEX)))?;
+        let beam = index.tune(TARGET_RECALL)?;
+        let (items_with_vector, dim) = (index.rows_with_vector(), index.dim());
+        let summary = SpaceSummary { items_with_vector, dim, ef: beam.ef, recall: beam.recall };
+        checkpoint.spaces.insert(name, summary);
+        checkpoint.checksums.seal(&self.job.folder, &name.part(""))?;
+        files::sync(&self.job.folder.join(crate::generation::SPACES))
+    }
+}
