@@ -124,7 +124,7 @@ pub struct Settings {
     event_weights: Option<EventWeights>,
     /// How fast popularity fades, such as 7d, or never [default: the active generation's, else tuned]
     #[arg(long, value_name = "DURATION", value_parser = half_life)]
-    popular_half_life: Option<HalfLife>,
+    pub popular_half_life: Option<HalfLife>,
     /// Erase events older than this, such as 180d [default: never]
     #[arg(long, value_name = "DURATION", value_parser = interval)]
     event_retention: Option<Interval>,

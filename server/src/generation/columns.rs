@@ -51,6 +51,19 @@ impl Columns {
         }
     }
 
+    /// Each distinct cell of the column, in order, with the rows that have it.
+    pub fn groups(&self, column: Column) -> impl Iterator<Item = (Cell, &[u32])> {
+        let mut start = self.cells.partition_point(|cell| cell < column.all().start());
+        std::iter::from_fn(move || {
+            let rest = self.cells.get(start..)?;
+            let cell = *rest.first().filter(|cell| column.all().contains(cell))?;
+            let rows =
+                self.rows.get(start..start + rest.partition_point(|&next| next <= cell).max(1))?;
+            start += rows.len();
+            Some((cell, rows))
+        })
+    }
+
     fn rows_within(&self, range: &RangeInclusive<Cell>) -> &[u32] {
         let start = self.cells.partition_point(|cell| cell < range.start());
         let end = self.cells.partition_point(|cell| cell <= range.end());

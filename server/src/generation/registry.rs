@@ -25,7 +25,8 @@ pub struct Registry {
 pub struct Pointer {
     pub active_generation: Option<i64>,
     pub activations: i64,
-    /// Set by a rollback and cleared by a re-index by hand. Until then no automatic build activates.
+    /// Set by a rollback, and cleared when someone re-indexes or activates a newer generation. Until
+    /// then no automatic build activates.
     pub rolled_back: bool,
 }
 
@@ -105,7 +106,8 @@ impl Registry {
         if !record.active {
             // An older generation that has never been active is a canary being promoted.
             let goes_back = record.activation.is_some() && before.active_generation > Some(id);
-            let rolled_back = before.rolled_back || goes_back;
+            let goes_forward = before.active_generation < Some(id);
+            let rolled_back = goes_back || before.rolled_back && !goes_forward;
             point_at(&mut transaction, id, rolled_back).await?;
         }
         transaction.commit().await?;

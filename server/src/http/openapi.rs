@@ -12,12 +12,13 @@ use super::route::{Route, operations};
 const API_KEY: &str = "api_key";
 const ADMIN_KEY: &str = "admin_key";
 /// No body counts as `{}`, which these take.
-const WITH_OPTIONAL_BODY: [&str; 8] = [
+const WITH_OPTIONAL_BODY: &[&str] = &[
     "user_token",
     "rotate_tokens",
     "recommend",
     "patch_item",
     "reindex",
+    "evaluate",
     "put_placement",
     "preview_placement",
     "stop_experiment",

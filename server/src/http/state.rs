@@ -52,6 +52,7 @@ macro_rules! parts {
 }
 
 parts! {
+    database: Database,
     catalog: Catalog,
     events: Events,
     registry: Registry,
@@ -93,6 +94,7 @@ impl AppState {
         let monitor = MemoryMonitor::new(*budget, request_memory, supervisor, &manager.model);
         let weigher = recommender.clone();
         Self(Arc::new(Parts {
+            database: database.clone(),
             catalog: Catalog::new(database),
             events: Events::new(database),
             registry: Registry::new(database, dir),

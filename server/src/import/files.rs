@@ -10,9 +10,11 @@ use encoding_rs::Encoding;
 
 use super::OnImportProgress;
 use super::download::{Download, DownloadLimits, Validators};
+use super::history::{ImportKind, ImportOutcome, ImportRecord, RejectedRow};
 use super::spelling::{Convention, DateOrder};
 use super::url::{SecretUrl, may_be_url};
 use crate::error::quoted;
+use crate::store::Database;
 
 /// The path that stands for standard input.
 pub const STDIN: &str = "-";
@@ -130,13 +132,33 @@ impl Files {
     }
 
     /// Reports a bad row, or fails for it.
-    pub(super) fn skip(&self, file: &Path, place: Place, error: &anyhow::Error) -> Result<()> {
+    pub(super) fn skip(
+        &self,
+        file: &Path,
+        place: Place,
+        error: &anyhow::Error,
+    ) -> Result<RejectedRow> {
         if !self.skip_bad_rows {
             bail!("{place}: {error:#}. Fix the row, or import with --skip-bad-rows");
         }
         let error = self.without_secrets(anyhow!("{error:#}"));
         tracing::warn!("skipped {}: {place}: {error}", file.display());
-        Ok(())
+        let (file, place) = (file.display().to_string(), place.to_string());
+        Ok(RejectedRow { file, place, reason: error.to_string() })
+    }
+
+    /// Adds an import of these files to the history, unless it is a dry run.
+    pub(super) async fn record(
+        &self,
+        database: &Database,
+        kind: ImportKind,
+        outcome: Result<ImportOutcome, &anyhow::Error>,
+    ) {
+        if !self.dry_run {
+            let names = self.paths.iter().map(|path| path.display().to_string());
+            let outcome = outcome.map_err(|error| self.hide_secrets(&format!("{error:#}")));
+            ImportRecord::new(kind, names, outcome).store(database).await;
+        }
     }
 }
 

@@ -9,6 +9,7 @@
 mod admission;
 mod candidate_sources;
 mod context;
+mod facets;
 mod features;
 mod lookup;
 mod page;
@@ -25,6 +26,7 @@ mod window;
 
 pub use candidate_sources::{Sources, TrainedModel, signals};
 pub use context::ScoringContext;
+pub use facets::Facets;
 pub use features::FeatureTable;
 pub use lookup::Found;
 pub use page::{Recommended, Response, Source};

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::admission::AdmissionControl;
 use super::context::ScoringContext;
+use super::facets::{self, Facets};
 use super::lookup::{self, Found};
 use super::page::Response;
 use super::pipeline;
@@ -98,6 +99,29 @@ impl Recommender {
         let filters = Filters::parse(&Request::default(), self.policy.filter.as_ref())?;
         let work = move || {
             Ok((lookup::find(&searcher.overlay(), &filters, &words, limit, &mut memory)?, memory))
+        };
+        self.admission.search(work).await
+    }
+
+    /// How many items pass the filter, and their commonest values of the attribute.
+    pub async fn facets(
+        &self,
+        filter: Option<Value>,
+        attribute: Option<String>,
+        limit: usize,
+        mut memory: Reservation,
+    ) -> Result<(Facets, Reservation)> {
+        let (_permit, searcher) = (self.admission.admit()?, self.active()?);
+        let request = Request { filter, ..Request::default() };
+        let filters = Filters::parse(&request, self.policy.filter.as_ref())?;
+        self.check_attributes(&request, &filters, &searcher).await?;
+        if let Some(name) = attribute.as_ref().filter(|name| !searcher.generation.columns.has(name))
+        {
+            self.catalog.require_attribute("attribute", name).await?;
+        }
+        let work = move || {
+            let (overlay, attribute) = (searcher.overlay(), attribute.as_deref());
+            Ok((facets::count(&overlay, &filters, attribute, limit, &mut memory)?, memory))
         };
         self.admission.search(work).await
     }

@@ -18,6 +18,7 @@ pub use background::keep_current;
 pub use manager::GenerationManager;
 pub use overlay::names::Names;
 pub use overlay::spaces::{SpaceVector, SpaceView};
+pub use overlay::values::ValueCount;
 pub use overlay::{Counts, Overlay};
 pub use position::{let_server_catch_up, wait_for_server};
 pub use repeat::repeat;

@@ -15,6 +15,7 @@ use super::sums::{self, CountKey, DAY_MILLIS, OVERFLOW, Sums, UNNAMED, today};
 use super::trials::{self, Trial};
 use crate::budget::{Ledger, Reservation};
 use crate::catalog::erasure::tombstones::{TimeSource, Tombstones};
+use crate::catalog::statistics::RecommendedItems;
 use crate::catalog::user_hash::UserHash;
 use crate::error::is_disk_full;
 use crate::store::{Database, Transaction, now_millis, sql};
@@ -34,6 +35,7 @@ pub struct Counter {
     database: Database,
     ledger: Ledger,
     pending: Mutex<Pending>,
+    recommended: RecommendedItems,
     /// Held while storing, so that a report includes all that was served before it was asked for.
     storing: tokio::sync::Mutex<()>,
 }
@@ -73,8 +75,8 @@ struct Visit {
 
 impl Counter {
     pub fn new(database: &Database, ledger: &Ledger) -> Self {
-        let (pending, storing) = Default::default();
-        Self { database: database.clone(), ledger: ledger.clone(), pending, storing }
+        let (pending, recommended, storing) = Default::default();
+        Self { database: database.clone(), ledger: ledger.clone(), pending, recommended, storing }
     }
 
     /// Returns the response's id. One with no items cannot be clicked, and is not counted. An
@@ -83,6 +85,7 @@ impl Counter {
         let Served { generation, arm, items, .. } = *served;
         let (user, now, has_items) =
             (served.user.map(UserHash::of), now_millis(), !items.is_empty());
+        self.recommended.add(items.iter().map(|&(item, _)| item));
         let mut pending = self.pending.lock();
         let code =
             served.placement.map_or(UNNAMED.0, |name| pending.code_for(name, served.is_saved));
@@ -126,6 +129,7 @@ impl Counter {
     pub async fn store(&self) -> Result<()> {
         let _storing = self.storing.lock().await;
         self.store_responses().await?;
+        self.recommended.store(&self.database).await?;
         let mut after = Bound::Unbounded;
         loop {
             let some: Vec<(Visit, i64)> = {

@@ -25,7 +25,7 @@ pub struct PlacementReport {
     pub total: Rate,
     #[serde(flatten)]
     pub sales: Sales,
-    /// The newest ten.
+    /// The newest ten, and all that are kept.
     pub generations: Vec<GenerationRate>,
     /// Oldest first. A day on which it served nothing is left out.
     pub daily: Vec<DayReport>,
@@ -97,7 +97,8 @@ pub(super) async fn read(database: &Database, days: u32) -> Result<Vec<Placement
                 FROM placement_counts AS counts LEFT JOIN placements ON placements.code = counts.code
                 WHERE day > $1 GROUP BY 1, 2
             ) AS summed
-        ) AS placed WHERE place <= {LISTED_GENERATIONS} ORDER BY generation DESC"));
+        ) AS placed WHERE place <= {LISTED_GENERATIONS} OR generation IN (SELECT id FROM generations)
+        ORDER BY generation DESC"));
     let mut generations = HashMap::<String, Vec<_>>::new();
     for (name, generation, served, clicked) in by_generation.all(database).await? {
         generations

@@ -1,6 +1,7 @@
 //! Events: the table that stores them by user, and the log that servers follow.
 
 pub(super) mod baskets;
+mod browse;
 mod event;
 pub(super) mod event_log;
 pub(super) mod guests;

@@ -60,10 +60,16 @@ impl Catalog {
         none.bind(ALIASES).value(&self.database).await
     }
 
+    /// The first thousand names that an attribute has had.
+    pub async fn attribute_names(&self) -> Result<Vec<String>> {
+        sql("SELECT name FROM attribute_names ORDER BY name LIMIT 1000")
+            .values(&self.database)
+            .await
+    }
+
     /// Whether an item has had an attribute that is text by its name.
     pub async fn has_usual_text(&self) -> Result<bool> {
-        let names = sql("SELECT name FROM attribute_names ORDER BY name LIMIT 1000");
-        let names: Vec<String> = names.values(&self.database).await?;
+        let names = self.attribute_names().await?;
         let fields = TextFields::default();
         Ok(!fields.among(names.iter().map(String::as_str)).is_empty()
             || self.first_items().await?.iter().any(|item| !fields.fields_of(item).is_empty()))

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::disk_reserve;
 use super::startup::despite_full_disk;
-use crate::catalog::{self, Catalog};
+use crate::catalog::{self, Catalog, TotalsSample};
 use crate::cli::job::watch;
 use crate::cli::settings::Settings;
 use crate::generation::registry::Registry;
@@ -26,6 +26,7 @@ const STORE_COUNTS_EVERY: Duration = Duration::from_secs(1);
 const FOLLOW_PLACEMENTS_EVERY: Duration = Duration::from_millis(250);
 const FOLLOW_SECRETS_EVERY: Duration = Duration::from_secs(1);
 const FORGET_COUNTS_EVERY: Duration = Duration::from_secs(10);
+const SAMPLE_TOTALS_EVERY: Duration = Duration::from_secs(10);
 const PAUSE_IN_FORGETTING: Duration = Duration::from_millis(100);
 
 /// Runs for ever.
@@ -52,6 +53,11 @@ pub async fn run(settings: &Settings, server: &Components, database: &Database, 
             while catalog::forget_old(database).await? {
                 sleep(PAUSE_IN_FORGETTING).await;
             }
+            Ok(())
+        }),
+        repeat("sample the counts of items and events", || async {
+            TotalsSample::take(database).await?;
+            sleep(SAMPLE_TOTALS_EVERY).await;
             Ok(())
         }),
         repeat("erase old events", || async {

@@ -47,8 +47,8 @@ pub struct StartupImports {
 }
 
 impl StartupFiles {
-    pub fn of_items(file: PathBuf) -> Self {
-        Self { items: vec![file], ..Self::default() }
+    pub fn of(items: Vec<PathBuf>, events: Vec<PathBuf>) -> Self {
+        Self { items, events, ..Self::default() }
     }
 
     /// Fails for a file that is missing, before anything is made on disk.

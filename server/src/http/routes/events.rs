@@ -7,7 +7,7 @@ use axum::extract::State;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
 use super::schemas;
 use crate::budget::Reservation;
@@ -17,7 +17,7 @@ use crate::error::{ApiError, ErrorCode, api_bail};
 use crate::http::body::{
     self, MAX_BODY_BYTES, PathOf, QueryOf, RequestMemory, VALUE_BYTES, read_json, respond,
 };
-use crate::http::paging::{Paging, PagingParams};
+use crate::http::paging::Paging;
 use crate::http::problem::ApiResult;
 use crate::http::services::{EventWriter, Logins};
 use crate::recommend::Name;
@@ -53,6 +53,17 @@ struct UserEvents {
     next_cursor: Option<String>,
 }
 
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct EventParams {
+    #[param(minimum = 1, default = 100)]
+    limit: Option<u32>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+    newest_first: Option<bool>,
+}
+
 /// Store events
 ///
 /// All are stored or none.
@@ -79,20 +90,26 @@ pub async fn add_events(
     get,
     path = "/v1/users/{id}",
     tag = "Events",
-    params(("id" = String, Path, description = "The user", example = "u-17"), PagingParams),
+    params(("id" = String, Path, description = "The user", example = "u-17"), EventParams),
     responses((status = 200, description = "A page", body = UserEvents)),
 )]
 pub async fn get_user(
     State(store): State<Events>,
     RequestMemory(mut memory): RequestMemory,
     user: PathOf<String>,
-    paging: QueryOf<Paging<String>>,
+    query: QueryOf<EventParams>,
 ) -> ApiResult {
-    let (Name(user), paging) = (json!(user?.0).try_into()?, paging?.0);
+    let (Name(user), EventParams { limit, cursor, newest_first }) =
+        (json!(user?.0).try_into()?, query?.0);
+    let paging = Paging { limit, cursor };
     let limit = paging.limit(2 * PAGE_EVENTS)?;
     memory.grow(u64::from(limit) * EVENT_BYTES)?;
-    let after = paging.cursor.as_deref().map_or(Ok(EventPosition::START), parse_cursor)?;
-    let mut page = store.of_user_after(&user, after, limit + 1).await?;
+    let from = paging.cursor.as_deref().map(parse_cursor).transpose()?;
+    let mut page = if newest_first == Some(true) {
+        store.latest_of_user(&user, from.unwrap_or(EventPosition::END), limit + 1).await?
+    } else {
+        store.of_user_after(&user, from.unwrap_or(EventPosition::START), limit + 1).await?
+    };
     let has_more = page.len() > limit as usize;
     page.truncate(limit as usize);
     let last = page.last().filter(|_| has_more);

@@ -1,7 +1,11 @@
 //! Every route, with the key that it takes. No route exists outside this table.
 
+mod capabilities;
+mod data;
+mod evaluate;
 mod events;
 mod experiments;
+mod facets;
 mod generations;
 mod health;
 mod items;
@@ -18,6 +22,7 @@ mod script;
 mod similar;
 mod status;
 mod tokens;
+mod users;
 mod vectors;
 
 pub use pages::OpenApiJson;
@@ -33,6 +38,8 @@ pub fn routes() -> Vec<Route> {
         route(Api, declared!(recommend::recommend_batch)),
         route(Api, declared!(similar::similar)),
         route(Api, declared!(recommend::search)),
+        route(Api, declared!(facets::facets)),
+        route(Api, declared!(capabilities::capabilities)),
         route(Api, declared!(items::get_item)),
         route(Admin, declared!(items::list_items)),
         route(Admin, declared!(items::put_items)),
@@ -42,6 +49,7 @@ pub fn routes() -> Vec<Route> {
         route(Admin, declared!(vectors::delete_vector)),
         route(Users, declared!(events::add_events)),
         route(Users, declared!(events::merge_user)),
+        route(Admin, declared!(users::list_users)),
         route(Admin, declared!(events::get_user)),
         route(Admin, declared!(events::erase_user)),
         route(Public, declared!(public::recommend::public_recommend)),
@@ -50,6 +58,7 @@ pub fn routes() -> Vec<Route> {
         route(Users, declared!(tokens::user_token)),
         route(Admin, declared!(tokens::rotate_tokens)),
         route(Admin, declared!(jobs::reindex)),
+        route(Admin, declared!(evaluate::evaluate)),
         route(Admin, declared!(jobs::jobs)),
         route(Admin, declared!(jobs::job)),
         route(Admin, declared!(jobs::cancel_job)),
@@ -57,6 +66,7 @@ pub fn routes() -> Vec<Route> {
         route(Admin, declared!(generations::delete_generation)),
         route(Admin, declared!(generations::activate)),
         route(Admin, declared!(status::status)),
+        route(Admin, declared!(data::data)),
         route(Admin, declared!(memory::memory_history)),
         route(Admin, declared!(report::placements)),
         route(Admin, declared!(placements::get_placement)),

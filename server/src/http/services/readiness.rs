@@ -55,7 +55,13 @@ impl Readiness {
         if let Some(error) = self.manager.swap_error() {
             api_bail!(NotReady, "{error}");
         }
-        match self.queue.latest().await? {
+        // Another job may wait behind the one that is building.
+        let started = self.queue.latest_started().await?;
+        let job = match started.filter(|job| job.status == Status::Running) {
+            None => self.queue.latest().await?,
+            running => running,
+        };
+        match job {
             Some(Job { id, error: Some(error), .. }) => {
                 api_bail!(NotReady, "job {id} failed: {error}")
             }

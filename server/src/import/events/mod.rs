@@ -35,6 +35,7 @@ use self::reader::EventReader;
 use self::sort::{EventSorter, SortedEvents};
 use super::OnImportProgress;
 use super::formats::ReadContext;
+use super::history::ImportKind;
 use super::spool::{self, SPOOL, SpoolKind};
 use crate::catalog::{Catalog, Events};
 use crate::error::quoted;
@@ -54,8 +55,12 @@ impl EventImport {
         let (folder, dry_run) = (tempfile::tempdir_in(dir.imports())?, self.files.dry_run);
         let (path, reading, stored_in) =
             (folder.path().to_owned(), progress.clone(), database.clone());
-        let (mut imported, readings) =
-            blocking(move || self.write_spool(&stored_in, &path, &reading)).await?;
+        let files = self.files.clone();
+        let checked = blocking(move || self.write_spool(&stored_in, &path, &reading)).await;
+        if let Err(error) = &checked {
+            files.record(database, ImportKind::Events, Err(error)).await;
+        }
+        let (mut imported, readings) = checked?;
         imported.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         if !dry_run {
             let stored =
@@ -69,6 +74,7 @@ impl EventImport {
                 reading.remember(database, &digest).await?;
             }
         }
+        files.record(database, ImportKind::Events, Ok(imported.outcome())).await;
         Ok(imported)
     }
 

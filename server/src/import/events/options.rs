@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::EventFields;
 use crate::catalog::{Event, EventWeights};
 use crate::import::Files;
+use crate::import::history::{ImportOutcome, RejectedRow};
 
 #[derive(Clone, Default)]
 pub struct EventImport {
@@ -32,6 +33,9 @@ pub struct ImportedEvents {
     /// Rows that are past the retention, which are not stored.
     pub expired: u64,
     pub skipped_rows: u64,
+    /// The first of those.
+    #[serde(skip)]
+    pub rejected: Vec<RejectedRow>,
     /// Those of the `rows` that have a basket and no user.
     pub events_of_guests: u64,
     /// Lines of cancelled orders. These and the next three are left out, and are not among the `rows`.
@@ -64,4 +68,12 @@ pub struct ImportedRatings {
     pub scale: String,
     pub likes: u64,
     pub dislikes: u64,
+}
+
+impl ImportedEvents {
+    pub(super) fn outcome(&self) -> ImportOutcome {
+        let Self { rows, added, corrected, removed, skipped_rows, .. } = *self;
+        let rejected = self.rejected.clone();
+        ImportOutcome { rows, added, changed: corrected, deleted: removed, skipped_rows, rejected }
+    }
 }

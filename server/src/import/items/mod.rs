@@ -26,13 +26,15 @@ pub use lists::split as split_list;
 pub use options::{Import, ImportedItems};
 use tempfile::TempDir;
 
-use super::OnImportProgress;
+use super::history::ImportKind;
 use super::spool::{self, SpoolKind};
+use super::{Files, OnImportProgress};
 use crate::store::{DataDir, Database, Lock, blocking, sql};
 
 /// An import whose spool is written. If it is dropped, nothing has changed.
 pub struct CheckedImport {
     pub imported: ImportedItems,
+    files: Files,
     folder: TempDir,
     _lock: Lock,
 }
@@ -63,6 +65,7 @@ impl Import {
     ) -> Result<CheckedImport> {
         let _lock = spool::lock_imports(database, dir, progress).await?;
         let folder = tempfile::tempdir_in(dir.imports())?;
+        let (files, recorded_in) = (self.files.clone(), database);
         let (path, database, progress) =
             (folder.path().to_owned(), database.clone(), progress.clone());
         let imported = blocking(move || {
@@ -76,9 +79,13 @@ impl Import {
             }
             Ok(imported)
         })
-        .await?;
+        .await;
+        if let Err(error) = &imported {
+            files.record(recorded_in, ImportKind::Items, Err(error)).await;
+        }
+        let imported = imported?;
         imported.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        Ok(CheckedImport { imported, folder, _lock })
+        Ok(CheckedImport { imported, files, folder, _lock })
     }
 }
 
@@ -89,7 +96,7 @@ impl CheckedImport {
         dir: &DataDir,
         progress: &OnImportProgress,
     ) -> Result<ImportedItems> {
-        let Self { mut imported, folder, _lock } = self;
+        let Self { mut imported, files, folder, _lock } = self;
         if !imported.dry_run {
             let mut written =
                 spool::commit(database, dir, folder, SpoolKind::Items, progress).await?.items;
@@ -99,6 +106,7 @@ impl CheckedImport {
                 (written.added - renamed, written.replaced + renamed);
             (imported.written, imported.deleted) = (written, written.deleted - renamed);
         }
+        files.record(database, ImportKind::Items, Ok(imported.outcome())).await;
         Ok(imported)
     }
 }

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::catalog::{Attributes, TextFields, Written};
 use crate::import::Files;
+use crate::import::history::{ImportOutcome, RejectedRow};
 
 #[derive(Clone, Default)]
 pub struct Import {
@@ -32,6 +33,9 @@ pub struct ImportedItems {
     #[serde(skip)]
     pub not_deleted: u64,
     pub skipped_rows: u64,
+    /// The first of those.
+    #[serde(skip)]
+    pub rejected: Vec<RejectedRow>,
     pub id_field: Option<String>,
     pub alias_field: Option<String>,
     pub text_fields: Vec<String>,
@@ -40,4 +44,13 @@ pub struct ImportedItems {
     /// The first items of a dry run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub preview: Vec<Attributes>,
+}
+
+impl ImportedItems {
+    pub(super) fn outcome(&self) -> ImportOutcome {
+        let Self { rows, written: Written { added, replaced, .. }, deleted, skipped_rows, .. } =
+            *self;
+        let rejected = self.rejected.clone();
+        ImportOutcome { rows, added, changed: replaced, deleted, skipped_rows, rejected }
+    }
 }

@@ -235,6 +235,8 @@ impl ItemReader<'_> {
     }
 
     fn skip(&mut self, file: &Path, place: Place, error: &anyhow::Error) -> Result<()> {
-        self.import.files.skip(file, place, error).map(|()| self.imported.skipped_rows += 1)
+        self.import.files.skip(file, place, error)?.list_in(&mut self.imported.rejected);
+        self.imported.skipped_rows += 1;
+        Ok(())
     }
 }

@@ -114,8 +114,10 @@ impl Page<'_, '_> {
                 )?;
                 Ok(explanation.with(applying.filter_map(|(rule, _)| AppliedRule::of(rule))))
             }
-            Entry::Pinned { rule, .. } => Ok(Explanation::unranked().with(AppliedRule::of(rule))),
-            Entry::Explored { .. } => Ok(Explanation::unranked()),
+            Entry::Pinned { rule, .. } => {
+                Ok(Explanation::unranked(overlay, entry.row()).with(AppliedRule::of(rule)))
+            }
+            Entry::Explored { .. } => Ok(Explanation::unranked(overlay, entry.row())),
         }
     }
 

@@ -19,6 +19,8 @@ pub struct Explanation {
     /// Their absolute values add up to 1. A negative one spoke against the item.
     pub signals: Contributions,
     pub history: Vec<Cause>,
+    /// The sum of the weights of the item's likes. With none, it is not popular at all.
+    pub likes: f32,
     /// The product of the boosts that apply.
     pub boost: f32,
     /// The placement's rules that moved it.
@@ -62,9 +64,9 @@ pub struct Cause {
 
 impl Explanation {
     /// For an item that no score put on the page.
-    pub fn unranked() -> Self {
+    pub fn unranked(overlay: &Overlay, row: u32) -> Self {
         let (signals, history, rules) = Default::default();
-        Self { signals, history, boost: 1.0, rules, live: None }
+        Self { signals, history, likes: likes(overlay, row), boost: 1.0, rules, live: None }
     }
 
     pub fn with(self, rules: impl IntoIterator<Item = AppliedRule>) -> Self {
@@ -109,7 +111,11 @@ pub fn explain(
     let history = causes.iter().take(MOST_CAUSES).map(cause).collect::<Result<_>>()?;
     let reads_live = overlay.generation().manifest.blend.reads_live;
     let live = live_counts(overlay.live(), row).filter(|_| reads_live);
-    Ok(Explanation { signals, history, boost, rules: Vec::new(), live })
+    Ok(Explanation { signals, history, likes: likes(overlay, row), boost, rules: Vec::new(), live })
+}
+
+fn likes(overlay: &Overlay, row: u32) -> f32 {
+    overlay.generation().behavior.popularity(row).count + overlay.live().added(row)
 }
 
 fn live_counts(live: &Live, row: u32) -> Option<LiveCounts> {

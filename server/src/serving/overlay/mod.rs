@@ -5,6 +5,7 @@ mod fresh;
 pub(super) mod names;
 mod slices;
 pub(super) mod spaces;
+pub(super) mod values;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
