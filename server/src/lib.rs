@@ -20,3 +20,4 @@ pub mod public;
 pub mod recommend;
 pub mod serving;
 pub mod store;
+pub mod words;

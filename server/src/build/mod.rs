@@ -20,6 +20,7 @@ mod space;
 mod stages;
 mod state;
 mod whiten;
+mod words;
 
 pub use check::quality_verdict;
 pub use checkpoint::{Checkpoint, REINDEX_STAGES, ReindexStage};

@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 use crate::error::{ErrorCode, api_bail};
 use crate::store::files;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Checksums(BTreeMap<String, Checksum>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,6 +5,8 @@ pub const MODEL: &str = "model";
 pub const NAMES: &str = "names.u64";
 pub const ITEMS: &str = "items";
 pub const INDEX: &str = "index";
+/// The lexical index. Format 1 has none.
+pub const WORDS: &str = "words";
 pub const BEHAVIOR: &str = "behavior";
 /// Only a generation whose ranker reads the live signals has it.
 pub const LIVE: &str = "live";

@@ -13,6 +13,7 @@ pub mod registry;
 mod sent;
 mod settings;
 mod spaces;
+mod words;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -32,8 +33,10 @@ use nextup_model::{Bundle, BundleTables, Model, Towers, VectorSpace};
 pub use sent::{ItemTable, row_of_sent};
 pub use settings::{BuildSettings, ModelInput, PrecisionSetting};
 pub use spaces::{Space, SpaceName, SpaceSummary};
+pub use words::Words;
 
 use crate::behavior::{Behavior, StoredLive};
+use crate::words::{INDEX_BYTES_PER_BYTE, SKETCH_BYTES};
 
 /// For estimates: the JSON of one attribute value, with its name.
 const USUAL_VALUE_BYTES: u64 = 16;
@@ -53,6 +56,7 @@ pub struct Generation {
     pub input_keys: Mapped<u128>,
     pub spaces: BTreeMap<SpaceName, Space>,
     pub columns: Columns,
+    pub words: Words,
     pub behavior: Behavior,
     pub live: Option<StoredLive>,
     whitening: Option<Whitening>,
@@ -82,6 +86,7 @@ impl Generation {
             input_keys: Mapped::open(&folder.join(INPUT_KEYS), rows as usize)?,
             spaces: Space::open_all(folder, &manifest.summary.spaces, rows)?,
             columns: Columns::open(&folder.join(ITEMS), rows)?,
+            words: Words::open(&folder.join(WORDS), rows)?,
             behavior: Behavior::open(&folder.join(BEHAVIOR), rows)?,
             live: manifest
                 .blend
@@ -93,6 +98,15 @@ impl Generation {
             items,
             index,
         })
+    }
+
+    /// If it was built without a lexical index, builds one that lasts while it is open. This blocks.
+    pub fn index_words_if_missing(&self) -> Result<()> {
+        // Under this name, what a crash leaves is cleaned up with the generation.
+        let (name, parent) =
+            (format!("{}.words", self.id), self.folder.parent().unwrap_or(&self.folder));
+        let folder = tempfile::Builder::new().prefix(&name).tempdir_in(parent)?;
+        self.words.index_if_missing(folder.path(), &self.items, &self.manifest.settings.text_fields)
     }
 
     /// The width of the model's vectors. The index may be wider.
@@ -137,7 +151,7 @@ pub fn stored_in(folder: &Path, bundle: &Bundle) -> Result<BundleTables> {
 
 /// The page cache with which requests never wait for the disk.
 pub fn working_set_bytes(items: u64, dim: usize, behavior_bytes: u64, mapped_model: u64) -> u64 {
-    index_and_id_bytes(items, dim) + behavior_bytes + mapped_model
+    index_and_id_bytes(items, dim) + items * SKETCH_BYTES + behavior_bytes + mapped_model
 }
 
 fn index_and_id_bytes(items: u64, dim: usize) -> u64 {
@@ -149,5 +163,6 @@ pub fn disk_bytes(items: u64, dim: usize, item_bytes: u64) -> u64 {
     let column_bytes =
         (item_bytes / USUAL_VALUE_BYTES).min(USUAL_MOST_VALUES) * columns::BYTES_PER_VALUE;
     index_and_id_bytes(items, dim)
+        + items * (SKETCH_BYTES + item_bytes * INDEX_BYTES_PER_BYTE)
         + items * (item_bytes + column_bytes + 8 + size_of::<u128>() as u64)
 }

@@ -38,6 +38,11 @@ impl RowSet {
         self.0.grow_and_insert(row as usize);
     }
 
+    /// Makes room for the rows under `rows`, so that inserting them copies nothing.
+    pub fn grow(&mut self, rows: u32) {
+        self.0.grow(rows as usize);
+    }
+
     #[inline]
     pub fn remove(&mut self, row: u32) {
         if self.contains(row) {

@@ -83,6 +83,16 @@ impl TextFields {
             .collect()
     }
 
+    /// The attribute that has a usual name of a title, whether it is one of the text fields or not.
+    pub fn usual_title(item: &Item) -> Option<&str> {
+        usual_name(USUAL_NAMES[0], item.attributes.keys().map(String::as_str))
+    }
+
+    /// One value as a reader sees it.
+    pub fn plain_text(value: &Value) -> String {
+        value.as_str().map_or_else(|| value.to_string(), |text| html::to_text(text.trim()).into())
+    }
+
     /// For items whose names say nothing: the first attribute with a few words that differ from
     /// item to item, and the one with the most.
     pub fn by_values(items: &[&Attributes]) -> Self {
@@ -136,10 +146,7 @@ pub fn without_type(name: &str) -> &str {
 }
 
 fn words(value: &Value) -> impl Iterator<Item = String> {
-    let text = |value: &Value| {
-        value.as_str().map_or_else(|| value.to_string(), |s| html::to_text(s.trim()).into())
-    };
-    elements(value).iter().map(text).filter(|text| !text.is_empty())
+    elements(value).iter().map(TextFields::plain_text).filter(|text| !text.is_empty())
 }
 
 #[cfg(test)]

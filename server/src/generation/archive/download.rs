@@ -8,7 +8,7 @@ use fs_err as fs;
 use super::keys::{MARKER, object_of};
 use crate::error::{ErrorCode, api_bail};
 use crate::generation::checksums::Checksum;
-use crate::generation::{Checksums, MODEL, Manifest};
+use crate::generation::{Checksums, MODEL, Manifest, WORDS};
 use crate::store::{DataDir, NoSuchObject, Objects, blocking, files};
 
 /// In a partial folder, what it is to hold.
@@ -107,7 +107,7 @@ fn prepare(dir: &DataDir, files: &Checksums, partial: &Path) -> Result<()> {
         let path = partial.join(name);
         fs::create_dir_all(path.parent().unwrap_or(partial))?;
         let identical = others.iter().find(|(theirs, other)| {
-            Path::new(name).starts_with(MODEL)
+            [MODEL, WORDS].iter().any(|part| Path::new(name).starts_with(part))
                 && theirs.get(name) == Some(checksum)
                 && has_length(&other.join(name), checksum)
         });
