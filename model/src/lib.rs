@@ -3,6 +3,7 @@
 //! Every source becomes a [`Bundle`], which has three parts: an [`ItemEncoder`], perhaps a
 //! [`UserEncoder`], and perhaps a [`Reranker`]. Its files of vectors are [`BundleTables`], and its
 //! graphs load as a [`LoadedModel`]. A [`Model`] joins these to score items for a user.
+//! Pictures have a model of their own, an [`ImageModel`].
 
 mod batch;
 mod bundle;
@@ -26,6 +27,7 @@ mod transformer;
 mod user_encoder;
 mod user_features;
 mod vector_space;
+mod vision;
 
 pub use batch::EncoderStats;
 pub use bundle::{
@@ -43,8 +45,8 @@ pub use precision::Precision;
 pub use reranker::Reranker;
 pub use runtime::{
     CUDA_HOST_BYTES, Device, DeviceRequest, Gpu, GpuInfo, GpuQuota, HostBytes, HostMemory,
-    InstallProgress, InstalledRuntime, Limits, NodePlacement, OnFault, Wheel, disable_telemetry,
-    ensure_runtime, own_library, runtime_description,
+    InstallProgress, InstalledRuntime, Limits, NodePlacement, OnFault, RUNTIME_BYTES, Wheel,
+    disable_telemetry, ensure_runtime, own_library, runtime_description,
 };
 pub use scoring::{Model, Rows, UserEmbedding};
 pub use stored::{BundleTables, NameKey, NamePositions};
@@ -53,3 +55,6 @@ pub use tower::Towers;
 pub use user_encoder::{PendingEmbedding, UserEncoder};
 pub use user_features::UserFeatures;
 pub use vector_space::VectorSpace;
+pub use vision::{
+    ImageEncoder, ImageModel, MOST_PICTURE_BYTES, Picture, PictureError, Preprocessing,
+};

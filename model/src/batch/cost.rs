@@ -35,7 +35,8 @@ impl BatchCost {
             Device::Cuda(_) => FASTEST_GPU_TOKENS,
         };
 
-        let (inputs, length) = (SHORT_PROBE.0, SHORT_PROBE.1.min(max_tokens));
+        let length = SHORT_PROBE.1.min(max_tokens);
+        let inputs = graph.most_inputs(length).clamp(1, SHORT_PROBE.0);
         let short = measure(graph, session, inputs, length, weights)?;
         let per_token = (short / (inputs * length) as f64).max(1.0);
         let mut cost = Self { per_token, per_token_pair: 0.0, limit: available };

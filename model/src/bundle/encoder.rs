@@ -9,11 +9,10 @@ use super::manifest::{BundleManifest, FORMAT, Score};
 use super::repository::Repository;
 use super::text_spec::TextSpec;
 use super::towers::ItemTower;
-use crate::onnx::GraphFile;
 use crate::transformer::{self, Config, Dense, Transformer};
 use crate::{Device, DownloadProgress, Error, Pooling, Precision, Result};
 
-const SAFETENSORS: &str = "model.safetensors";
+pub const SAFETENSORS: &str = "model.safetensors";
 
 /// How to get a text encoder.
 pub struct FetchOptions<'a> {
@@ -134,12 +133,7 @@ fn take_graph(
         )));
     }
     repository.get(TOKENIZER)?;
-    let beside = graph.rfind('/').map_or("", |slash| &graph[..=slash]);
-    let locations = GraphFile::read(&repository.get(&graph)?)?.external_files;
-    let external_data = Vec::from_iter(
-        locations.iter().map(|file| format!("{beside}{}", file.trim_start_matches("./"))),
-    );
-    external_data.iter().try_for_each(|file| repository.get(file).map(drop))?;
+    let external_data = repository.get_graph(&graph)?;
     Ok(TextSpec { graph, external_data, ..spec })
 }
 

@@ -2,6 +2,7 @@
 
 mod declarations;
 mod encoder;
+mod files;
 mod manifest;
 mod repository;
 mod rules;
@@ -9,25 +10,22 @@ mod source;
 mod text_spec;
 mod towers;
 
-use std::fs::{self, File};
-use std::io;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use declarations::TextOverrides;
-pub use encoder::FetchOptions;
+pub use encoder::{FetchOptions, SAFETENSORS};
+pub use files::{Copying, copy_files, fingerprint_of};
 use manifest::{BundleManifest, FORMAT, MANIFEST};
 pub use manifest::{Link, ScoreKind};
-use repository::Repository;
+pub use repository::Repository;
 pub use rules::MOST_STEPS;
 pub use source::ModelSource;
 use tempfile::TempDir;
 pub use text_spec::TextSpec;
 pub use towers::*;
-use xxhash_rust::xxh3::Xxh3;
 
-use crate::hub::{self, Snapshot};
-use crate::runtime::cache_folder;
 use crate::{Error, Result};
 
 #[derive(Clone, Debug)]
@@ -36,13 +34,6 @@ pub struct Bundle {
     manifest: BundleManifest,
     /// The folder of graphs that were just built. It is removed with the last clone.
     temporary: Option<Arc<TempDir>>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Copying {
-    Bytes,
-    /// Only for files that nobody will write to again.
-    HardLinks,
 }
 
 impl Bundle {
@@ -64,13 +55,8 @@ impl Bundle {
                 return Ok((Self::new(wanted.scratch, manifest)?, ModelSource::None));
             }
             ModelSource::Hub(model) => {
-                let cache = cache_folder()?;
-                let of_user = cache.parent().unwrap_or(&cache).to_owned();
-                let settings = hub::HubSettings::read(|name| std::env::var(name).ok(), of_user);
-                let progress = wanted.progress.clone();
-                let snapshot = Snapshot::open(&settings, model, &cache.join("hub"), progress)?;
-                let bundle = Self::of_encoder(&Repository::on_hub(&snapshot), &wanted)?;
-                return Ok((bundle, ModelSource::Hub(snapshot.model.clone())));
+                let read = |repository: &Repository| Self::of_encoder(repository, &wanted);
+                return Repository::on_hub(model, wanted.progress.clone(), read);
             }
         };
         if !folder.is_dir() {
@@ -166,30 +152,14 @@ impl Bundle {
 
     /// Writes a self-contained bundle into `folder`, with only the files that are used.
     pub fn copy_to(&self, folder: &Path, copying: Copying) -> Result<Self> {
-        fs::create_dir_all(folder).map_err(Error::io(folder))?;
-        for file in self.manifest.files() {
-            let (from, to) = (self.folder.join(file), folder.join(file));
-            fs::create_dir_all(to.parent().unwrap_or(folder)).map_err(Error::io(&to))?;
-            let may_link = copying == Copying::HardLinks || self.temporary.is_some();
-            // Some file systems have no hard links.
-            if !may_link || fs::hard_link(&from, &to).is_err() {
-                let mut source = File::open(&from).map_err(Error::io(&from))?;
-                let copied = File::create(&to).and_then(|mut to| io::copy(&mut source, &mut to));
-                copied.map_err(Error::io(&to))?;
-            }
-        }
+        let copying = if self.temporary.is_some() { Copying::HardLinks } else { copying };
+        copy_files(self.manifest.files(), &self.folder, folder, copying)?;
         self.manifest.write(folder)?;
         Self::open(folder)
     }
 
     /// A hash of the files and the manifest: of everything that decides the vectors.
     pub fn fingerprint(&self) -> Result<String> {
-        let mut hasher = Xxh3::new();
-        hasher.update(self.manifest.to_toml(&self.folder)?.as_bytes());
-        for path in self.manifest.files().map(|file| self.folder.join(file)) {
-            let hashed = File::open(&path).and_then(|mut file| io::copy(&mut file, &mut hasher));
-            hashed.map_err(Error::io(&path))?;
-        }
-        Ok(format!("{:032x}", hasher.digest128()))
+        fingerprint_of(&self.manifest.to_toml(&self.folder)?, self.manifest.files(), &self.folder)
     }
 }

@@ -1,4 +1,4 @@
-//! The files of a text encoder, in a folder or on the Hub.
+//! The files of an encoder, in a folder or on the Hub.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -6,8 +6,11 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::manifest::stays_inside;
-use crate::hub::{Snapshot, files_in};
-use crate::{Error, Result};
+use super::source::ModelSource;
+use crate::hub::{HubModel, HubSettings, Snapshot, files_in};
+use crate::onnx::GraphFile;
+use crate::runtime::cache_folder;
+use crate::{DownloadProgress, Error, Result};
 
 pub struct Repository<'a> {
     pub folder: &'a Path,
@@ -20,8 +23,19 @@ impl<'a> Repository<'a> {
         Ok(Self { folder, files: files_in(folder).map_err(Error::io(folder))?, snapshot: None })
     }
 
-    pub fn on_hub(snapshot: &'a Snapshot<'a>) -> Self {
-        Self { folder: &snapshot.folder, files: snapshot.files.clone(), snapshot: Some(snapshot) }
+    /// Also returns the source, pinned to the revision that was read.
+    pub fn on_hub<T>(
+        model: &HubModel,
+        progress: DownloadProgress,
+        read: impl FnOnce(&Repository) -> Result<T>,
+    ) -> Result<(T, ModelSource)> {
+        let cache = cache_folder()?;
+        let of_user = cache.parent().unwrap_or(&cache).to_owned();
+        let settings = HubSettings::read(|name| std::env::var(name).ok(), of_user);
+        let snapshot = &Snapshot::open(&settings, model, &cache.join("hub"), progress)?;
+        let (folder, files) = (&snapshot.folder, snapshot.files.clone());
+        let outcome = read(&Repository { folder, files, snapshot: Some(snapshot) })?;
+        Ok((outcome, ModelSource::Hub(snapshot.model.clone())))
     }
 
     pub fn has(&self, file: &str) -> bool {
@@ -39,6 +53,15 @@ impl<'a> Repository<'a> {
             return Err(self.invalid(format!("the model lacks its file {file}")));
         }
         Ok(path)
+    }
+
+    /// Gets a graph and the files of its external data, whose names it returns.
+    pub fn get_graph(&self, graph: &str) -> Result<Vec<String>> {
+        let beside = graph.rfind('/').map_or("", |slash| &graph[..=slash]);
+        let locations = GraphFile::read(&self.get(graph)?)?.external_files;
+        let files =
+            locations.iter().map(|file| format!("{beside}{}", file.trim_start_matches("./")));
+        files.map(|file| self.get(&file).map(|_| file)).collect()
     }
 
     /// A missing file declares nothing, and reads as null.

@@ -22,7 +22,7 @@ pub struct Safetensors {
     prefix: &'static str,
 }
 
-/// A vector is a matrix of one row.
+/// Its columns are the last axis, and its rows count through all the others.
 #[derive(Clone, Copy)]
 pub struct WeightMatrix<'a> {
     pub rows: usize,
@@ -49,11 +49,15 @@ impl Safetensors {
     }
 
     pub fn vector(&self, name: &str, length: usize) -> Result<WeightMatrix<'_>> {
-        self.tensor(name, |shape| shape == [length], &format!("[{length}]"))
+        self.of_shape(name, &[length])
     }
 
     pub fn matrix(&self, name: &str, rows: usize, columns: usize) -> Result<WeightMatrix<'_>> {
-        self.tensor(name, |shape| shape == [rows, columns], &format!("[{rows}, {columns}]"))
+        self.of_shape(name, &[rows, columns])
+    }
+
+    pub fn of_shape(&self, name: &str, wanted: &[usize]) -> Result<WeightMatrix<'_>> {
+        self.tensor(name, |shape| shape == wanted, &format!("{wanted:?}"))
     }
 
     /// A matrix of `least_rows` or more.
@@ -84,11 +88,8 @@ impl Safetensors {
             Dtype::BF16 => Numbers::Bf16(bytes.as_chunks().0),
             other => return Err(invalid(format!("{name} is {other}, not F32, F16 or BF16"))),
         };
-        let (rows, columns) = match info.shape[..] {
-            [rows, columns] => (rows, columns),
-            _ => (1, info.shape.iter().product()),
-        };
-        Ok(WeightMatrix { rows, columns, numbers })
+        let (&columns, rows) = info.shape.split_last().unwrap_or((&1, &[]));
+        Ok(WeightMatrix { rows: rows.iter().product(), columns, numbers })
     }
 }
 

@@ -4,7 +4,7 @@
 //! kept as `[all tokens, width]`, a shape that its optimiser does not fuse.
 
 use super::network::{INPUT_IDS, Linear, Network, TEXTS, TOKENS};
-use crate::onnx::{DataType, attribute};
+use crate::onnx::{Builder, DataType, attribute};
 use crate::{Precision, Result};
 
 /// Without VNNI, x86 adds two products of a byte and a weight in 16 bits. Larger weights overflow.
@@ -75,6 +75,25 @@ fn mask_bias(Network { graph, .. }: &Network) -> String {
     graph.op("Unsqueeze", &[&bias, &graph.integers(&[1, 2])], &[])
 }
 
+/// `parts` are the query, the key and the value. `by_head` is the shape of the result, which is
+/// `[inputs, tokens, heads, head width]`.
+pub fn attend(
+    graph: &Builder,
+    parts: [&str; 3],
+    by_head: &str,
+    head_width: usize,
+    score_biases: &[String],
+) -> String {
+    let swap = |of: &str| graph.op("Transpose", &[of], &[attribute::ints("perm", &[0, 2, 1, 3])]);
+    let [query, key, value] = parts.map(|of| swap(&graph.op("Reshape", &[of, by_head], &[])));
+    let scale = (head_width as f32).sqrt().recip();
+    let options = [attribute::int("transB", 1), attribute::float("alpha", scale)];
+    let scores = graph.contrib("FusedMatMul", &[&query, &key], &options);
+    let scores = score_biases.iter().fold(scores, |sum, bias| graph.op("Add", &[&sum, bias], &[]));
+    let shares = graph.op("Softmax", &[&scores], &[]);
+    swap(&graph.op("MatMul", &[&shares, &value], &[]))
+}
+
 impl Layers<'_> {
     fn layer(&self, number: usize, states: &str) -> Result<String> {
         let (network @ Network { graph, config, .. }, width) =
@@ -85,37 +104,24 @@ impl Layers<'_> {
         // The key's bias adds the same to all of a query's scores, which the softmax undoes.
         let key = self.multiply(&input, &square(&names.key)?)?;
         let value = self.apply(&input, &square(&names.value)?)?;
-        let attended = self.operand(&self.attend(&query, &key, &value));
+        let (parts, head_width) = ([&*query, &key, &value], width / config.heads);
+        let attended = attend(graph, parts, &self.by_head, head_width, &self.score_biases);
+        let attended = self.operand(&flatten(network, &attended));
         let output = self.apply(&attended, &square(&names.attention_output)?)?;
         let states = self.norm(&graph.op("Add", &[&output, states], &[]), &names.attention_norm)?;
 
         let expand = network.linear(&names.expand, width, config.inner_width)?;
         let expanded = self.multiply(&self.operand(&states), &expand)?;
-        let inner = self.operand(&network.activate(&expanded, &network.bias(&expand)?));
+        let inner =
+            self.operand(&network.activate(config.activation, &expanded, &network.bias(&expand)?));
         let output =
             self.apply(&inner, &network.linear(&names.contract, config.inner_width, width)?)?;
         self.norm(&graph.op("Add", &[&output, &states], &[]), &names.output_norm)
     }
 
-    fn attend(&self, query: &str, key: &str, value: &str) -> String {
-        let Network { graph, config, .. } = self.network;
-        let swap =
-            |of: &str| graph.op("Transpose", &[of], &[attribute::ints("perm", &[0, 2, 1, 3])]);
-        let [query, key, value] =
-            [query, key, value].map(|of| swap(&graph.op("Reshape", &[of, &self.by_head], &[])));
-        let scale = ((config.width / config.heads) as f32).sqrt().recip();
-        let options = [attribute::int("transB", 1), attribute::float("alpha", scale)];
-        let scores = graph.contrib("FusedMatMul", &[&query, &key], &options);
-        let scores =
-            self.score_biases.iter().fold(scores, |sum, bias| graph.op("Add", &[&sum, bias], &[]));
-        let shares = graph.op("Softmax", &[&scores], &[]);
-        flatten(self.network, &swap(&graph.op("MatMul", &[&shares, &value], &[])))
-    }
-
     fn norm(&self, states: &str, name: &str) -> Result<String> {
-        let [scale, shift] = self.network.norm_weights(name)?;
-        let epsilon = attribute::float("epsilon", self.network.config.epsilon);
-        Ok(self.network.graph.op("LayerNormalization", &[states, &scale, &shift], &[epsilon]))
+        let config = self.network.config;
+        self.network.layer_norm(states, name, config.width, config.epsilon)
     }
 
     fn operand(&self, states: &str) -> Operand {

@@ -1,6 +1,7 @@
 //! Builds the ONNX graphs of a BERT-like text encoder from its `config.json` and safetensors file.
 //!
 //! There is one graph for the CPU and one for CUDA, since different operators are fast on each.
+//! A vision transformer is made of the same parts.
 
 mod checkpoint;
 mod config;
@@ -13,12 +14,12 @@ mod weights;
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
-use self::checkpoint::Safetensors;
-pub use self::config::Config;
+pub use self::checkpoint::{Safetensors, WeightMatrix};
+pub use self::config::{Activation, Config};
+pub use self::cpu::attend;
 pub use self::dense::Dense;
-use self::network::Network;
-pub use self::weights::WEIGHTS;
-use self::weights::WeightFile;
+pub use self::network::{Linear, Network};
+pub use self::weights::{WEIGHTS, WeightFile};
 use crate::onnx::{Builder, DataType};
 use crate::{Error, Pooling, Precision, Result};
 

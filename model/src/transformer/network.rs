@@ -16,9 +16,9 @@ pub const TOKENS: &str = "tokens";
 pub const INPUT_IDS: &str = "input_ids";
 
 /// A graph under construction, with the weights that go into it.
-pub struct Network<'a> {
+pub struct Network<'a, C = Config> {
     pub graph: Builder,
-    pub config: &'a Config,
+    pub config: &'a C,
     pub checkpoint: &'a Safetensors,
     pub file: &'a RefCell<WeightFile>,
     /// The type of the tokens' states.
@@ -34,7 +34,7 @@ pub struct Linear<'a> {
     pub bias: WeightMatrix<'a>,
 }
 
-impl<'a> Network<'a> {
+impl<'a, C> Network<'a, C> {
     pub fn weight(
         &self,
         name: &str,
@@ -65,24 +65,43 @@ impl<'a> Network<'a> {
     }
 
     /// The scale and the shift of a layer norm.
-    pub fn norm_weights(&self, name: &str) -> Result<[String; 2]> {
+    pub fn norm_weights(&self, name: &str, width: usize) -> Result<[String; 2]> {
         let part = |part| {
             let name = format!("{name}.{part}");
-            let vector = self.checkpoint.vector(&name, self.config.width)?;
+            let vector = self.checkpoint.vector(&name, width)?;
             self.weight(&name, self.element, &[vector.columns], |_, at| vector.get(0, at))
         };
         Ok([part("weight")?, part("bias")?])
     }
 
-    pub fn activate(&self, input: &str, bias: &str) -> String {
+    pub fn layer_norm(&self, of: &str, name: &str, width: usize, epsilon: f32) -> Result<String> {
+        let [scale, shift] = self.norm_weights(name, width)?;
+        let epsilon = attribute::float("epsilon", epsilon);
+        Ok(self.graph.op("LayerNormalization", &[of, &scale, &shift], &[epsilon]))
+    }
+
+    /// The matrices of query, key and value side by side, and their biases.
+    pub fn joined(&self, parts: &[Linear; 3]) -> Result<[String; 2]> {
+        let (name, width, element) = (parts[0].name, parts[0].weight.rows, self.element);
+        let weight = |row, at: usize| parts[at / width].weight.get(at % width, row);
+        let bias = |_, at: usize| parts[at / width].bias.get(0, at % width);
+        Ok([
+            self.weight(&format!("{name}.joined.weight"), element, &[width, 3 * width], weight)?,
+            self.weight(&format!("{name}.joined.bias"), element, &[3 * width], bias)?,
+        ])
+    }
+
+    pub fn activate(&self, activation: Activation, input: &str, bias: &str) -> String {
         let graph = &self.graph;
-        match self.config.activation {
+        match activation {
             Activation::Gelu => graph.contrib("BiasGelu", &[input, bias], &[]),
             Activation::GeluPytorchTanh => graph.contrib("FastGelu", &[input, bias], &[]),
             Activation::Relu => graph.op("Relu", &[&graph.op("Add", &[input, bias], &[])], &[]),
         }
     }
+}
 
+impl Network<'_> {
     /// Each token's own embedding, and that of its position. Both are `[texts, tokens, width]`.
     pub fn embeddings(&self) -> Result<[String; 2]> {
         let (Self { graph, checkpoint, config, .. }, width) = (self, self.config.width);
