@@ -134,3 +134,15 @@ def test_the_state_of_the_server(tour):
     assert tour.livez()["status"] and tour.readyz()["status"] == "ready"
     assert tour.admin.memory(since=datetime(2999, 1, 1))["samples"] == []
     assert "\nnextup_" in tour.metrics() and "/livez" in tour.openapi()["paths"]
+
+
+def test_the_figures_about_the_data(tour):
+    tour.add_events([{"user": f"py-listed-{n}", "item": f"mug-{m}"} for n in "ab" for m in "12"])
+    assert list(tour.list_users(prefix="py-listed", page_size=1)) == ["py-listed-a", "py-listed-b"]
+    latest = tour.list_events("py-listed-a", newest_first=True, page_size=1)
+    assert [event["item"] for event in latest] == ["mug-2", "mug-1"]
+    assert tour.facets("price", filter={"id": "mug-2"})["values"] == [{"value": 2, "items": 1}]
+    assert "price" in tour.capabilities()["attributes"]
+    assert tour.admin.data()["imports"][-1]["kind"] == "items"
+    job = tour.admin.evaluate(k=5)
+    assert tour.admin.cancel_job(job["id"])["kind"] == "evaluate"

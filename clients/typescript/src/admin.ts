@@ -28,6 +28,11 @@ export class Admin {
     return this.#http.call("GET", "/v1/admin/status");
   }
 
+  /** Items and events over time, unknown and recommended items, and the latest imports. */
+  async data(): Promise<api.DataReport> {
+    return this.#http.call("GET", "/v1/admin/data");
+  }
+
   async memory(query: { since?: string | Date } = {}): Promise<api.MemoryHistory> {
     return this.#http.call("GET", "/v1/admin/memory", { query });
   }
@@ -40,6 +45,11 @@ export class Admin {
   /** Queues a job that builds a new generation. */
   async reindex(request: api.Reindex = {}): Promise<api.Job> {
     return this.#http.call("POST", "/v1/admin/reindex", { body: request, once: true });
+  }
+
+  /** Queues a job that measures a generation on held-out events. */
+  async evaluate(request: api.Evaluate = {}): Promise<api.Job> {
+    return this.#http.call("POST", "/v1/admin/evaluate", { body: request, once: true });
   }
 
   /** Newest first. */

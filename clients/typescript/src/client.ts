@@ -63,6 +63,18 @@ export class Client {
     return this.#http.call("GET", "/v1/search", { query: { q: words, ...options } });
   }
 
+  /** How many items pass the filter, and their commonest values of the attribute. */
+  async facets(
+    query: { attribute?: string; filter?: object; limit?: number } = {},
+  ): Promise<api.Facets> {
+    return this.#http.call("GET", "/v1/facets", { query });
+  }
+
+  /** What the served generation can go on. */
+  async capabilities(): Promise<api.Capabilities> {
+    return this.#http.call("GET", "/v1/capabilities");
+  }
+
   async getItem(item: api.Name): Promise<api.Item> {
     return this.#http.call("GET", `/v1/items/${segment(item)}`);
   }
@@ -122,9 +134,21 @@ export class Client {
     return upload.run(events, withId);
   }
 
-  /** A user's events, oldest first. */
-  listEvents(user: api.Name, { pageSize }: PageOptions = {}): AsyncGenerator<api.Event, void> {
-    return this.#http.pages(`/v1/users/${segment(user)}`, "events", { limit: pageSize });
+  /** The ids of those who have events, in order. */
+  listUsers({ prefix, pageSize }: PageOptions & { prefix?: string } = {}): AsyncGenerator<
+    string,
+    void
+  > {
+    return this.#http.pages("/v1/users", "users", { prefix, limit: pageSize });
+  }
+
+  /** A user's events, by default oldest first. */
+  listEvents(
+    user: api.Name,
+    { newestFirst, pageSize }: PageOptions & { newestFirst?: boolean } = {},
+  ): AsyncGenerator<api.Event, void> {
+    const query = { newest_first: newestFirst, limit: pageSize };
+    return this.#http.pages(`/v1/users/${segment(user)}`, "events", query);
   }
 
   /** Gives a visitor's events to a user who has logged in. */

@@ -1,4 +1,4 @@
-// Written by clients/generate.py. Do not edit. Hash: 23c6ae35b3d3a1a01fd43954f6aedbdf
+// Written by clients/generate.py. Do not edit. Hash: 01e507d0e060a5dbc98a4a559dc10000
 export type paths = Record<string, never>;
 export type webhooks = Record<string, never>;
 export interface components {
@@ -65,6 +65,16 @@ export interface components {
             difference?: number[] | null;
         };
         Attribute: components["schemas"]["Scalar"] | components["schemas"]["Scalar"][] | null;
+        AvailableSignals: {
+            /** @description A model, for the strategy `model`. */
+            model: boolean;
+            /** @description A model that encodes `text`. */
+            text: boolean;
+            /** @description A like of some item, for `behavior` and `popular`. */
+            events: boolean;
+            /** @description Two items in one basket, for `together`. */
+            baskets: boolean;
+        };
         Batch: {
             /** @description Up to 1,000, each a `RecommendRequest`. */
             requests: components["schemas"]["RecommendRequest"][];
@@ -83,6 +93,15 @@ export interface components {
             /** Format: float */
             factor: number;
         };
+        Capabilities: {
+            /** Format: int64 */
+            generation: number;
+            /** @description The first thousand names that an attribute has had. */
+            attributes: string[];
+            /** @description Whether the data is the demo's, whose events and clicks are simulated. */
+            simulated: boolean;
+            has: components["schemas"]["AvailableSignals"];
+        };
         /** @description An item of the history that speaks for the recommended one. */
         Cause: {
             id: string;
@@ -96,6 +115,23 @@ export interface components {
              * @description How strongly users go from the one to the other.
              */
             behavior: number;
+        };
+        Census: {
+            /** Format: date-time */
+            counted_at: string;
+            all: components["schemas"]["UnknownShare"];
+            /** @description The 90 days that end with the latest event, oldest first. A day with no event is left out. */
+            days: components["schemas"]["DayOfEvents"][];
+            /**
+             * Format: int64
+             * @description The events from before those days.
+             */
+            earlier: number;
+            /**
+             * Format: int64
+             * @description The events that have no time, or one in the future.
+             */
+            undated: number;
         };
         /** @description New settings against the active generation's, by NDCG@10 on the same held-out events. */
         Comparison: {
@@ -111,6 +147,39 @@ export interface components {
             behavior: number;
             /** Format: float */
             popularity: number;
+        };
+        Coverage: {
+            /**
+             * Format: date-time
+             * @description When counting began.
+             */
+            since: string;
+            /**
+             * Format: int64
+             * @description The items of the catalogue that a response has had.
+             */
+            items: number;
+            /** @description If not, it is estimated from a sample. */
+            is_exact: boolean;
+        };
+        DataReport: {
+            /** @description The items and events that were stored, over 90 days. The last is of this moment. */
+            totals: components["schemas"]["TotalsSample"][];
+            census?: components["schemas"]["Census"] | null;
+            /** @description About the last thousand that were stored. */
+            latest_events: components["schemas"]["UnknownShare"];
+            recommended: components["schemas"]["Coverage"];
+            /** @description The last three of items and of events, newest first. */
+            imports: components["schemas"]["ImportRecord"][];
+        };
+        DayOfEvents: {
+            /**
+             * Format: date
+             * @description In UTC.
+             */
+            day: string;
+            /** Format: int64 */
+            events: number;
         };
         DayReport: components["schemas"]["Rate"] & components["schemas"]["Sales"] & {
             /**
@@ -139,6 +208,22 @@ export interface components {
          * @enum {string}
          */
         ErrorCode: "invalid_request" | "unauthorized" | "forbidden" | "not_found" | "method_not_allowed" | "conflict" | "precondition_failed" | "too_large" | "overloaded" | "rate_limited" | "timeout" | "not_ready" | "unavailable" | "memory_budget" | "model" | "catalog" | "unencodable_items" | "integrity_check" | "quality_check" | "worker_crashed" | "internal";
+        Evaluate: {
+            generation?: components["schemas"]["Name"] | null;
+            /** @description `next-item`, which is the default, `basket-completion` or `next-basket`. */
+            task?: string | null;
+            /** @description `leave-one-out`, `time` or `replay`. By default the first, or `time` for baskets or with a `cutoff`. */
+            split?: string | null;
+            /** @description A date or a time. By default it comes before the latest tenth of the events. */
+            cutoff?: string | null;
+            /**
+             * @description The length of a page.
+             * @default 10
+             */
+            k?: number | null;
+            /** @default 50000 */
+            max_users?: number | null;
+        };
         Event: {
             user: string;
             /** @description An id or an alias, which the catalogue need not have yet. */
@@ -199,12 +284,25 @@ export interface components {
             history: components["schemas"]["Cause"][];
             /**
              * Format: float
+             * @description The sum of the weights of the item's likes. With none, it is not popular at all.
+             */
+            likes: number;
+            /**
+             * Format: float
              * @description The product of the boosts that apply.
              */
             boost: number;
             /** @description The placement's rules that moved it. */
             rules?: components["schemas"]["AppliedRule"][];
             live?: components["schemas"]["LiveCounts"] | null;
+        };
+        Facets: {
+            /** @description Those that pass the filter, and the server's own. */
+            items: number;
+            /** @description Their values of the attribute, the commonest first. */
+            values: components["schemas"]["ValueCount"][];
+            /** @description False if they have more values than these. */
+            complete: boolean;
         };
         Figures: {
             /** Format: double */
@@ -248,6 +346,37 @@ export interface components {
             weight?: number | null;
             /** @description RFC 3339, or Unix time. */
             time?: string | number | null;
+        };
+        /** @enum {string} */
+        ImportKind: "items" | "events";
+        ImportOutcome: {
+            /**
+             * Format: int64
+             * @description Those that were read, without the skipped ones.
+             */
+            rows: number;
+            /** Format: int64 */
+            added: number;
+            /**
+             * Format: int64
+             * @description Items that were replaced, or events that were corrected.
+             */
+            changed: number;
+            /** Format: int64 */
+            deleted: number;
+            /** Format: int64 */
+            skipped_rows: number;
+            /** @description The first 50 of the skipped rows. */
+            rejected: components["schemas"]["RejectedRow"][];
+        };
+        ImportRecord: components["schemas"]["ImportOutcome"] & {
+            kind: components["schemas"]["ImportKind"];
+            /** Format: date-time */
+            finished_at: string;
+            /** @description The first 50. */
+            files: string[];
+            /** @description Why nothing was imported. */
+            error?: string | null;
         };
         Intervals: {
             click_through: number[];
@@ -461,7 +590,7 @@ export interface components {
         Placement: components["schemas"]["Rate"] & components["schemas"]["Sales"] & {
             /** @description `(none)` for requests that name none, and `(other)` for names past the limit. */
             placement: string;
-            /** @description The newest ten. */
+            /** @description The newest ten, and all that are kept. */
             generations: components["schemas"]["GenerationRate"][];
             /** @description Oldest first. A day on which it served nothing is left out. */
             daily: components["schemas"]["DayReport"][];
@@ -715,6 +844,12 @@ export interface components {
             /** @description `pooling`, `max_tokens`, `item_prompt` and `query_prompt`, as the settings of those names. */
             overrides?: Record<string, unknown> | null;
         };
+        RejectedRow: {
+            file: string;
+            /** @description Such as `line 7`. */
+            place: string;
+            reason: string;
+        };
         Report: {
             /** @default prepare */
             stage: components["schemas"]["Stage"];
@@ -927,6 +1062,15 @@ export interface components {
         };
         /** @enum {string} */
         Source: "personal" | "popular" | "pinned" | "explore";
+        SpaceSummary: {
+            /** Format: int32 */
+            items_with_vector: number;
+            dim: number;
+            /** @description The beam that searches use, and the recall@10 that was measured with it. */
+            ef: number;
+            /** Format: double */
+            recall: number;
+        };
         /**
          * @description A re-index goes from `prepare` to `clean`. An evaluation has only `evaluate`.
          * @enum {string}
@@ -963,6 +1107,10 @@ export interface components {
             /** Format: int64 */
             disk_bytes: number;
             whitened: boolean;
+            /** @description Its vector spaces beside the model's own. */
+            spaces?: {
+                [key: string]: components["schemas"]["SpaceSummary"];
+            };
             /**
              * Format: int64
              * @description Those that were stored when it was built.
@@ -985,6 +1133,15 @@ export interface components {
              * @default 86400
              */
             expires_in?: number | null;
+        };
+        /** @description The counts hold until the next sample. */
+        TotalsSample: {
+            /** Format: date-time */
+            time: string;
+            /** Format: int64 */
+            items: number;
+            /** Format: int64 */
+            events: number;
         };
         Tuning: {
             ranker: components["schemas"]["RankerKind"];
@@ -1011,15 +1168,35 @@ export interface components {
             id: string;
             reason: string;
         };
+        UnknownShare: {
+            /** Format: int64 */
+            events: number;
+            /**
+             * Format: int64
+             * @description Those of them whose item the catalogue lacks.
+             */
+            of_unknown_items: number;
+            /** @description Up to five of those items. */
+            examples: string[];
+        };
         UserEvents: {
             id: string;
             events: components["schemas"]["Event"][];
+            next_cursor?: string | null;
+        };
+        UserList: {
+            users: string[];
             next_cursor?: string | null;
         };
         UserToken: {
             token: string;
             /** Format: date-time */
             expires_at: string;
+        };
+        ValueCount: {
+            value: unknown;
+            /** Format: int32 */
+            items: number;
         };
         VectorsWritten: {
             /** @description Those that were new or differed. */
@@ -1056,30 +1233,41 @@ export type AppliedRule = components['schemas']['AppliedRule'];
 export type Arm = components['schemas']['Arm'];
 export type ArmReport = components['schemas']['ArmReport'];
 export type Attribute = components['schemas']['Attribute'];
+export type AvailableSignals = components['schemas']['AvailableSignals'];
 export type Batch = components['schemas']['Batch'];
 export type BatchEntry = components['schemas']['BatchEntry'];
 export type BatchResponse = components['schemas']['BatchResponse'];
 export type Boost = components['schemas']['Boost'];
+export type Capabilities = components['schemas']['Capabilities'];
 export type Cause = components['schemas']['Cause'];
+export type Census = components['schemas']['Census'];
 export type Comparison = components['schemas']['Comparison'];
 export type Contributions = components['schemas']['Contributions'];
+export type Coverage = components['schemas']['Coverage'];
+export type DataReport = components['schemas']['DataReport'];
+export type DayOfEvents = components['schemas']['DayOfEvents'];
 export type DayReport = components['schemas']['DayReport'];
 export type DeletedString = components['schemas']['Deleted_String'];
 export type DeletedI64 = components['schemas']['Deleted_i64'];
 export type Erased = components['schemas']['Erased'];
 export type ErrorCode = components['schemas']['ErrorCode'];
+export type Evaluate = components['schemas']['Evaluate'];
 export type Event = components['schemas']['Event'];
 export type Experiment = components['schemas']['Experiment'];
 export type ExperimentDefinition = components['schemas']['ExperimentDefinition'];
 export type ExperimentList = components['schemas']['ExperimentList'];
 export type ExperimentStatus = components['schemas']['ExperimentStatus'];
 export type Explanation = components['schemas']['Explanation'];
+export type Facets = components['schemas']['Facets'];
 export type Figures = components['schemas']['Figures'];
 export type Generation = components['schemas']['Generation'];
 export type GenerationList = components['schemas']['GenerationList'];
 export type GenerationRate = components['schemas']['GenerationRate'];
 export type Health = components['schemas']['Health'];
 export type HistoryItem = components['schemas']['HistoryItem'];
+export type ImportKind = components['schemas']['ImportKind'];
+export type ImportOutcome = components['schemas']['ImportOutcome'];
+export type ImportRecord = components['schemas']['ImportRecord'];
 export type Intervals = components['schemas']['Intervals'];
 export type Item = components['schemas']['Item'];
 export type ItemList = components['schemas']['ItemList'];
@@ -1118,6 +1306,7 @@ export type RecommendRequest = components['schemas']['RecommendRequest'];
 export type RecommendResponse = components['schemas']['RecommendResponse'];
 export type Recommended = components['schemas']['Recommended'];
 export type Reindex = components['schemas']['Reindex'];
+export type RejectedRow = components['schemas']['RejectedRow'];
 export type Report = components['schemas']['Report'];
 export type Restore = components['schemas']['Restore'];
 export type Rotated = components['schemas']['Rotated'];
@@ -1129,6 +1318,7 @@ export type Scalar = components['schemas']['Scalar'];
 export type SearchResult = components['schemas']['SearchResult'];
 export type ServerStatus = components['schemas']['ServerStatus'];
 export type Source = components['schemas']['Source'];
+export type SpaceSummary = components['schemas']['SpaceSummary'];
 export type Stage = components['schemas']['Stage'];
 export type Status = components['schemas']['Status'];
 export type Stop = components['schemas']['Stop'];
@@ -1136,10 +1326,14 @@ export type Strategy = components['schemas']['Strategy'];
 export type Summary = components['schemas']['Summary'];
 export type Time = components['schemas']['Time'];
 export type TokenRequest = components['schemas']['TokenRequest'];
+export type TotalsSample = components['schemas']['TotalsSample'];
 export type Tuning = components['schemas']['Tuning'];
 export type UnencodedItem = components['schemas']['UnencodedItem'];
+export type UnknownShare = components['schemas']['UnknownShare'];
 export type UserEvents = components['schemas']['UserEvents'];
+export type UserList = components['schemas']['UserList'];
 export type UserToken = components['schemas']['UserToken'];
+export type ValueCount = components['schemas']['ValueCount'];
 export type VectorsWritten = components['schemas']['VectorsWritten'];
 export type VersionList = components['schemas']['VersionList'];
 export type Written = components['schemas']['Written'];

@@ -120,3 +120,13 @@ test("the state of the server", async () => {
   match(await tour.metrics(), /\nnextup_/);
   ok("/livez" in (await tour.openapi()).paths);
 });
+
+test("the figures about the data", async () => {
+  await tour.addEvents({ user: "ts-listed", item: "mug-1" });
+  equal((await tour.listUsers({ prefix: "ts-listed" }).next()).value, "ts-listed");
+  const { values } = await tour.facets({ attribute: "price", filter: { id: "mug-2" } });
+  deepEqual(values, [{ value: 2, items: 1 }]);
+  ok((await tour.capabilities()).attributes.includes("price"));
+  equal((await admin.data()).imports.at(-1).kind, "items");
+  equal((await admin.cancelJob((await admin.evaluate({ k: 5 })).id)).kind, "evaluate");
+});

@@ -26,6 +26,10 @@ class Admin:
     def status(self) -> types.ServerStatus:
         return self._http.call("GET", "/v1/admin/status")
 
+    def data(self) -> types.DataReport:
+        """Items and events over time, unknown and recommended items, and the latest imports."""
+        return self._http.call("GET", "/v1/admin/data")
+
     def memory(self, *, since: str | datetime | None = None) -> types.MemoryHistory:
         return self._http.call("GET", "/v1/admin/memory", query={"since": since})
 
@@ -36,6 +40,10 @@ class Admin:
     def reindex(self, **request: Unpack[types.Reindex]) -> types.Job:
         """Queues a job that builds a new generation."""
         return self._http.call("POST", "/v1/admin/reindex", request, once=True)
+
+    def evaluate(self, **request: Unpack[types.Evaluate]) -> types.Job:
+        """Queues a job that measures a generation on held-out events."""
+        return self._http.call("POST", "/v1/admin/evaluate", request, once=True)
 
     def list_jobs(self, *, page_size: int | None = None) -> Iterator[types.Job]:
         """Newest first."""

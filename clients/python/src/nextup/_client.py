@@ -90,6 +90,21 @@ class Client:
     def search(self, words: str, *, limit: int | None = None) -> types.SearchResult:
         return self._http.call("GET", "/v1/search", query={"q": words, "limit": limit})
 
+    def facets(
+        self,
+        attribute: str | None = None,
+        *,
+        filter: Mapping[str, Any] | None = None,
+        limit: int | None = None,
+    ) -> types.Facets:
+        """How many items pass the filter, and their commonest values of the attribute."""
+        query = {"attribute": attribute, "filter": filter, "limit": limit}
+        return self._http.call("GET", "/v1/facets", query=query)
+
+    def capabilities(self) -> types.Capabilities:
+        """What the served generation can go on."""
+        return self._http.call("GET", "/v1/capabilities")
+
     def get_item(self, item: types.Name) -> types.Item:
         return self._http.call("GET", f"/v1/items/{segment(item)}")
 
@@ -139,11 +154,16 @@ class Client:
         upload = Upload(lambda body: self._http.call("POST", "/v1/events", body), totals)
         return upload.run(rows_of(events), as_event)
 
+    def list_users(self, *, prefix: str = "", page_size: int | None = None) -> Iterator[str]:
+        """The ids of those who have events, in order."""
+        return self._http.pages("/v1/users", "users", prefix=prefix, limit=page_size)
+
     def list_events(
-        self, user: types.Name, *, page_size: int | None = None
+        self, user: types.Name, *, newest_first: bool | None = None, page_size: int | None = None
     ) -> Iterator[types.Event]:
-        """A user's events, oldest first."""
-        return self._http.pages(f"/v1/users/{segment(user)}", "events", limit=page_size)
+        """A user's events, by default oldest first."""
+        path = f"/v1/users/{segment(user)}"
+        return self._http.pages(path, "events", newest_first=newest_first, limit=page_size)
 
     def merge_user(self, user: types.Name, *, visitor: types.Name) -> types.Merged:
         """Gives a visitor's events to a user who has logged in."""

@@ -1,4 +1,4 @@
-# Written by clients/generate.py. Do not edit. Hash: fca42f97ca384311f43ca9db77fe380c
+# Written by clients/generate.py. Do not edit. Hash: 06f3c4d09b7093ab729fc0cadae69bbc
 # ruff: noqa: E501
 """The requests and answers of the API."""
 
@@ -26,9 +26,29 @@ class AppliedRule(TypedDict):
     name: NotRequired[str | None]
 
 
+class AvailableSignals(TypedDict):
+    model: bool
+    """A model, for the strategy `model`."""
+    text: bool
+    """A model that encodes `text`."""
+    events: bool
+    """A like of some item, for `behavior` and `popular`."""
+    baskets: bool
+    """Two items in one basket, for `together`."""
+
+
 class Boost(TypedDict):
     filter: Mapping[str, Any]
     factor: float
+
+
+class Capabilities(TypedDict):
+    generation: int
+    attributes: Sequence[str]
+    """The first thousand names that an attribute has had."""
+    simulated: bool
+    """Whether the data is the demo's, whose events and clicks are simulated."""
+    has: AvailableSignals
 
 
 class Cause(TypedDict):
@@ -47,6 +67,21 @@ class Contributions(TypedDict):
     content: float
     behavior: float
     popularity: float
+
+
+class Coverage(TypedDict):
+    since: str
+    """When counting began."""
+    items: int
+    """The items of the catalogue that a response has had."""
+    is_exact: bool
+    """If not, it is estimated from a sample."""
+
+
+class DayOfEvents(TypedDict):
+    day: str
+    """In UTC."""
+    events: int
 
 
 class DeletedString(TypedDict):
@@ -130,6 +165,9 @@ class HistoryItem1(TypedDict):
 
 
 HistoryItem: TypeAlias = str | int | HistoryItem1
+
+
+ImportKind: TypeAlias = Literal["items", "events"]
 
 
 class Intervals(TypedDict):
@@ -287,6 +325,13 @@ class Reindex(TypedDict):
     """`pooling`, `max_tokens`, `item_prompt` and `query_prompt`, as the settings of those names."""
 
 
+class RejectedRow(TypedDict):
+    file: str
+    place: str
+    """Such as `line 7`."""
+    reason: str
+
+
 class Restore(TypedDict):
     version: int
 
@@ -360,6 +405,14 @@ class ServerStatus(TypedDict):
 Source: TypeAlias = Literal["personal", "popular", "pinned", "explore"]
 
 
+class SpaceSummary(TypedDict):
+    items_with_vector: int
+    dim: int
+    ef: int
+    """The beam that searches use, and the recall@10 that was measured with it."""
+    recall: float
+
+
 Stage: TypeAlias = Literal[
     "prepare",
     "snapshot",
@@ -394,6 +447,14 @@ class TokenRequest(TypedDict):
     """In seconds."""
 
 
+class TotalsSample(TypedDict):
+    """The counts hold until the next sample."""
+
+    time: str
+    items: int
+    events: int
+
+
 class Tuning(TypedDict):
     ranker: RankerKind
     examples: int
@@ -414,15 +475,33 @@ class UnencodedItem(TypedDict):
     reason: str
 
 
+class UnknownShare(TypedDict):
+    events: int
+    of_unknown_items: int
+    """Those of them whose item the catalogue lacks."""
+    examples: Sequence[str]
+    """Up to five of those items."""
+
+
 class UserEvents(TypedDict):
     id: str
     events: Sequence[Event]
     next_cursor: NotRequired[str | None]
 
 
+class UserList(TypedDict):
+    users: Sequence[str]
+    next_cursor: NotRequired[str | None]
+
+
 class UserToken(TypedDict):
     token: str
     expires_at: str
+
+
+class ValueCount(TypedDict):
+    value: Any
+    items: int
 
 
 class VectorsWritten(TypedDict):
@@ -449,6 +528,17 @@ class ApiError(TypedDict):
 Attribute: TypeAlias = Scalar | Sequence[Scalar] | None
 
 
+class Census(TypedDict):
+    counted_at: str
+    all: UnknownShare
+    days: Sequence[DayOfEvents]
+    """The 90 days that end with the latest event, oldest first. A day with no event is left out."""
+    earlier: int
+    """The events from before those days."""
+    undated: int
+    """The events that have no time, or one in the future."""
+
+
 class Comparison(TypedDict):
     """New settings against the active generation's, by NDCG@10 on the same held-out events."""
 
@@ -462,10 +552,25 @@ class DayReport(Rate, Sales):
     """In UTC. Clicks and purchases count on the day of their response."""
 
 
+class Evaluate(TypedDict):
+    generation: NotRequired[Name | None]
+    task: NotRequired[str | None]
+    """`next-item`, which is the default, `basket-completion` or `next-basket`."""
+    split: NotRequired[str | None]
+    """`leave-one-out`, `time` or `replay`. By default the first, or `time` for baskets or with a `cutoff`."""
+    cutoff: NotRequired[str | None]
+    """A date or a time. By default it comes before the latest tenth of the events."""
+    k: NotRequired[int | None]
+    """The length of a page."""
+    max_users: NotRequired[int | None]
+
+
 class Explanation(TypedDict):
     signals: Contributions
     """Their absolute values add up to 1. A negative one spoke against the item."""
     history: Sequence[Cause]
+    likes: float
+    """The sum of the weights of the item's likes. With none, it is not popular at all."""
     boost: float
     """The product of the boosts that apply."""
     rules: NotRequired[Sequence[AppliedRule]]
@@ -473,8 +578,38 @@ class Explanation(TypedDict):
     live: NotRequired[LiveCounts | None]
 
 
+class Facets(TypedDict):
+    items: int
+    """Those that pass the filter, and the server's own."""
+    values: Sequence[ValueCount]
+    """Their values of the attribute, the commonest first."""
+    complete: bool
+    """False if they have more values than these."""
+
+
 class GenerationRate(Rate):
     generation: int
+
+
+class ImportOutcome(TypedDict):
+    rows: int
+    """Those that were read, without the skipped ones."""
+    added: int
+    changed: int
+    """Items that were replaced, or events that were corrected."""
+    deleted: int
+    skipped_rows: int
+    rejected: Sequence[RejectedRow]
+    """The first 50 of the skipped rows."""
+
+
+class ImportRecord(ImportOutcome):
+    kind: ImportKind
+    finished_at: str
+    files: Sequence[str]
+    """The first 50."""
+    error: NotRequired[str | None]
+    """Why nothing was imported."""
 
 
 class ItemVector(TypedDict):
@@ -520,7 +655,7 @@ class Placement(Rate, Sales):
     placement: str
     """`(none)` for requests that name none, and `(other)` for names past the limit."""
     generations: Sequence[GenerationRate]
-    """The newest ten."""
+    """The newest ten, and all that are kept."""
     daily: Sequence[DayReport]
     """Oldest first. A day on which it served nothing is left out."""
 
@@ -673,6 +808,8 @@ class Summary(TypedDict):
     recall: float
     disk_bytes: int
     whitened: bool
+    spaces: NotRequired[Mapping[Literal["sequence", "image"], SpaceSummary]]
+    """Its vector spaces beside the model's own."""
     events: int
     """Those that were stored when it was built."""
     event_weights: NotRequired[Mapping[str, float]]
@@ -715,6 +852,17 @@ class Batch(TypedDict):
 
 class BatchEntry1(TypedDict):
     error: Problem
+
+
+class DataReport(TypedDict):
+    totals: Sequence[TotalsSample]
+    """The items and events that were stored, over 90 days. The last is of this moment."""
+    census: NotRequired[Census | None]
+    latest_events: UnknownShare
+    """About the last thousand that were stored."""
+    recommended: Coverage
+    imports: Sequence[ImportRecord]
+    """The last three of items and of events, newest first."""
 
 
 class Experiment(TypedDict):
