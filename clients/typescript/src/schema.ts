@@ -1,4 +1,4 @@
-// Written by clients/generate.py. Do not edit. Hash: 01e507d0e060a5dbc98a4a559dc10000
+// Written by clients/generate.py. Do not edit. Hash: 195567355e6ad9880645ab30d35378f9
 export type paths = Record<string, never>;
 export type webhooks = Record<string, never>;
 export interface components {
@@ -112,6 +112,11 @@ export interface components {
             content: number;
             /**
              * Format: float
+             * @description The cosine of their words and attributes, if those count and it is not 0.
+             */
+            words?: number;
+            /**
+             * Format: float
              * @description How strongly users go from the one to the other.
              */
             behavior: number;
@@ -143,6 +148,11 @@ export interface components {
         Contributions: {
             /** Format: float */
             content: number;
+            /**
+             * Format: float
+             * @description Shared words and attributes, or the words of `text`. It is left out if it is 0.
+             */
+            words?: number;
             /** Format: float */
             behavior: number;
             /** Format: float */
@@ -1027,9 +1037,11 @@ export interface components {
         };
         Scalar: string | number | boolean;
         SearchResult: {
-            /** @description The one that has this id, and then the most popular first. */
+            /** @description The one that has this id or title, then the closest matches, and of those the most popular. */
             items: components["schemas"]["Item"][];
-            /** @description False if time ran out before the page was full or every item was looked at. */
+            /** @description How many items match, on this page or not. */
+            total: number;
+            /** @description Always true, since every item is searched. */
             complete: boolean;
         };
         ServerStatus: {

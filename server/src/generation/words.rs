@@ -7,8 +7,9 @@ use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 
 use super::items::Items;
+use crate::budget::Reservation;
 use crate::catalog::TextFields;
-use crate::words::{self, Sketches, WordIndex};
+use crate::words::{self, LEAST_WRITER_BYTES, Sketches, WordIndex};
 
 #[derive(Default)]
 pub struct Words {
@@ -42,9 +43,11 @@ impl Words {
         folder: &Path,
         items: &Items,
         fields: &TextFields,
+        mut memory: Reservation,
     ) -> Result<()> {
         let _only_builder = self.building.lock();
         if !self.has_index() {
+            memory.grow(LEAST_WRITER_BYTES)?;
             let items = (0..items.rows()).map(|row| items.item(row));
             let index = words::index_only(folder, items, fields);
             _ = self.index.set(index.context("cannot index the generation's words")?);

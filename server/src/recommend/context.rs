@@ -1,12 +1,15 @@
 //! What rows are scored with.
 
-use nextup_index::{Effort, Hit};
+use nextup_index::{Effort, Hit, Top};
 use nextup_model::{Model, Towers};
 
 use crate::behavior::{Behavior, Covisit, Live, Relation};
 use crate::generation::Blend;
 use crate::serving::Overlay;
 use crate::store::RowSet;
+
+/// So many rows are sorted sooner than they are met on the popular list.
+const FEW_TO_SORT: usize = 4096;
 
 /// A server uses the generation's own tables and blend. An evaluation brings others, which lack
 /// its held-out events.
@@ -34,6 +37,18 @@ impl<'a> ScoringContext<'a> {
 
     pub fn model(self) -> Model<'a> {
         self.overlay.generation().model(self.towers)
+    }
+
+    /// The first `count` of `rows` by the generation's popularity.
+    pub fn most_popular(self, rows: &RowSet, count: usize) -> Vec<u32> {
+        let (popularity, mut top) = (|row| self.behavior.popularity(row), Top::new(count));
+        if count > 0 && rows.count() <= FEW_TO_SORT {
+            rows.iter().for_each(|row| top.offer(Hit { row, score: popularity(row).score() }));
+            return top.into_best_first().into_iter().map(|hit| hit.row).collect();
+        }
+        let visited = self.behavior.popular_rows.iter().copied().filter(|&row| rows.contains(row));
+        let others = self.overlay.shuffled_rows().filter(|&row| rows.contains(row));
+        visited.chain(others.filter(|&row| popularity(row).count == 0.0)).take(count).collect()
     }
 
     /// The `count` rows of `eligible` that are nearest to `query`.

@@ -1,36 +1,38 @@
-//! Finds items by their words, so that a person can pick a history. It scans, and keeps no index.
-
-use std::time::{Duration, Instant};
+//! Finds items by their words, as a person types them.
 
 use anyhow::Result;
-use regex::{Regex, RegexBuilder};
 use serde::Serialize;
-use serde_json::Value;
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 
+use super::context::ScoringContext;
 use super::query::Filters;
 use crate::budget::Reservation;
-use crate::catalog::item::elements;
 use crate::error::api_bail;
 use crate::filter::MAX_DEPTH;
 use crate::serving::Overlay;
 use crate::store::RowSet;
+use crate::words::Pattern::{self, InTitle, OtherPrefix, OtherWord, TitlePrefix, TitleWord};
+use crate::words::{PatternKind, QueryWord};
 
-/// Writes wait for a scan.
-const TIME_LIMIT: Duration = Duration::from_millis(150);
 const MOST_QUERY_BYTES: usize = 200;
-const MOST_WORDS: usize = 10;
-/// What each of a word's two patterns may take to search with, and about what it takes itself.
-const PATTERN_BYTES: usize = 32 << 10;
+/// An id may be so long.
+const MOST_EXACT_BYTES: usize = 1024;
+/// The ways in which a word can match, the best first.
+const MATCHES: [&[PatternKind]; 4] =
+    [&[TitleWord], &[TitlePrefix], &[OtherWord, OtherPrefix], &[InTitle]];
+/// The tiers, and those being made.
+const ROW_SETS: usize = 12;
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = SearchResult)]
 pub struct Found {
-    /// The one that has this id, and then the most popular first.
+    /// The one that has this id or title, then the closest matches, and of those the most popular.
     #[schema(value_type = Vec<Object>)]
     items: Vec<Box<RawValue>>,
-    /// False if time ran out before the page was full or every item was looked at.
+    /// How many items match, on this page or not.
+    total: usize,
+    /// Always true, since every item is searched.
     complete: bool,
 }
 
@@ -42,64 +44,54 @@ pub fn find(
     limit: usize,
     memory: &mut Reservation,
 ) -> Result<Found> {
-    let words = Vec::from_iter(query.split_whitespace());
-    if query.len() > MOST_QUERY_BYTES || words.len() > MOST_WORDS {
-        api_bail!(InvalidRequest, "q may have {MOST_WORDS} words and {MOST_QUERY_BYTES} bytes");
+    let sets = ROW_SETS.max(if filters.is_empty() { 0 } else { 2 + 2 * MAX_DEPTH });
+    let _working = memory.beside(sets as u64 * RowSet::bytes_for(overlay.rows()))?;
+    let (query, eligible) = (query.trim(), filters.passing(overlay));
+    let mut tiers = Vec::new();
+    if query.len() <= MOST_EXACT_BYTES {
+        tiers.push(RowSet::from_iter(overlay.resolve(query)));
+        for patterns in Pattern::of_title(query) {
+            tiers.push(overlay.find_words(&patterns, &eligible)?);
+        }
     }
-    let sets = (2 + 2 * MAX_DEPTH as u64) * RowSet::bytes_for(overlay.rows());
-    let _working = memory.beside(sets + (words.len() * 4 * PATTERN_BYTES) as u64)?;
-    let words: Vec<Word> = words.into_iter().map(Word::new).collect::<Result<_>>()?;
-    let (mut eligible, named, started) =
-        (filters.passing(overlay), overlay.resolve(query.trim()), Instant::now());
-    let popular = overlay.generation().behavior.popular_rows.iter().copied();
-    let mut found = Found { items: Vec::new(), complete: true };
-    for row in named.into_iter().chain(popular).chain(overlay.shuffled_rows()) {
-        let is_named = Some(row) == named && found.items.is_empty();
-        if is_named || eligible.contains(row) && has_all(overlay, row, &words)? {
+    if query.is_empty() {
+        tiers.push(eligible);
+    } else if query.len() <= MOST_QUERY_BYTES {
+        tiers.extend(with_all_words(overlay, query, eligible)?);
+    } else if tiers.iter().all(RowSet::is_empty) {
+        api_bail!(
+            InvalidRequest,
+            "q may have {MOST_QUERY_BYTES} bytes, unless it is an id or a title"
+        );
+    }
+
+    let (scoring, mut all, mut items) =
+        (ScoringContext::of(overlay, None), RowSet::default(), Vec::new());
+    for tier in tiers {
+        let tier = tier.without(&all);
+        for row in scoring.most_popular(&tier, limit - items.len()) {
             let json = overlay.json(row)?.into_owned();
             memory.grow(json.len() as u64 * 3)?;
-            found.items.push(RawValue::from_string(json)?);
+            items.push(RawValue::from_string(json)?);
         }
-        eligible.remove(row);
-        if found.items.len() == limit || started.elapsed() > TIME_LIMIT {
-            found.complete = found.items.len() == limit;
+        all = tier.or(&all);
+    }
+    Ok(Found { items, total: all.count(), complete: true })
+}
+
+/// For each of [`MATCHES`], the rows in which every word matches in that way or a better one.
+fn with_all_words(overlay: &Overlay, query: &str, eligible: RowSet) -> Result<Vec<RowSet>> {
+    let words = QueryWord::of_search(query);
+    let mut tiers = vec![eligible; if words.is_empty() { 0 } else { MATCHES.len() }];
+    for word in words {
+        let (mut matching, widest) = (RowSet::default(), tiers[MATCHES.len() - 1].clone());
+        if widest.is_empty() {
             break;
         }
+        for (tier, kinds) in tiers.iter_mut().zip(MATCHES) {
+            matching = overlay.find_words(&word.patterns(kinds), &widest)?.or(&matching);
+            *tier = std::mem::take(tier).and(&matching);
+        }
     }
-    Ok(found)
-}
-
-struct Word {
-    plain: Regex,
-    /// As JSON spells it, which rules most items out before they are parsed.
-    stored: Regex,
-}
-
-impl Word {
-    fn new(word: &str) -> Result<Self> {
-        let pattern = |text: &str| {
-            RegexBuilder::new(&regex::escape(text))
-                .case_insensitive(true)
-                .dfa_size_limit(PATTERN_BYTES)
-                .build()
-        };
-        let quoted = Value::from(word).to_string();
-        Ok(Self { plain: pattern(word)?, stored: pattern(&quoted[1..quoted.len() - 1])? })
-    }
-
-    fn is_in(&self, value: &Value) -> bool {
-        value.as_str().map_or_else(
-            || self.plain.is_match(&value.to_string()),
-            |text| self.plain.is_match(text),
-        )
-    }
-}
-
-fn has_all(overlay: &Overlay, row: u32, words: &[Word]) -> Result<bool> {
-    let json = overlay.json(row)?;
-    if !words.iter().all(|word| word.stored.is_match(&json)) {
-        return Ok(false);
-    }
-    let item = overlay.item(row)?.into_object();
-    Ok(words.iter().all(|word| item.values().flat_map(elements).any(|value| word.is_in(value))))
+    Ok(tiers)
 }

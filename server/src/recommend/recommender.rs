@@ -13,7 +13,7 @@ use super::facets::{self, Facets};
 use super::lookup::{self, Found};
 use super::page::Response;
 use super::pipeline;
-use super::query::{Filters, Interaction, Name, Query, Request, Resolver, StoredEvents};
+use super::query::{Filters, Interaction, Name, Query, Request, Resolver, StoredEvents, Strategy};
 use super::rules::RuleCache;
 use crate::budget::{Reservation, ServingShare};
 use crate::catalog::{Catalog, EventWeights, Events};
@@ -97,6 +97,7 @@ impl Recommender {
     ) -> Result<(Found, Reservation)> {
         let (_permit, searcher) = (self.admission.admit()?, self.active()?);
         let filters = Filters::parse(&Request::default(), self.policy.filter.as_ref())?;
+        require_words(&searcher, &memory).await?;
         let work = move || {
             Ok((lookup::find(&searcher.overlay(), &filters, &words, limit, &mut memory)?, memory))
         };
@@ -129,7 +130,7 @@ impl Recommender {
     /// `memory` grows by the size of the answer, and comes back to be held until that is sent.
     pub async fn recommend(
         &self,
-        mut request: Request,
+        request: Request,
         mut memory: Reservation,
     ) -> Result<(Response, Reservation)> {
         request.check()?;
@@ -141,10 +142,13 @@ impl Recommender {
         };
         self.check_attributes(&request, &filters, &searcher).await?;
         let stored_events = self.stored_events(&request, &searcher, &mut memory).await?;
-        let text = self.encode_text(&mut request, &searcher).await?;
+        let text = self.encode_text(&request, &searcher).await?;
+        if request.text.is_some() {
+            require_words(&searcher, &memory).await?;
+        }
         let asks_trained_model = searcher.generation.bundle.user_encoder().is_some()
             && request.strategy.unwrap_or_default().asks_model()
-            && (text.is_some() || !request.asks_repurchases());
+            && !request.asks_repurchases();
         let mut query = Query { request, filters, stored_events, text, user_embedding: None };
         let mut graphs = None;
         if asks_trained_model {
@@ -210,7 +214,7 @@ impl Recommender {
 
     async fn encode_text(
         &self,
-        request: &mut Request,
+        request: &Request,
         searcher: &Searcher,
     ) -> Result<Option<Vec<f32>>> {
         let generation = &searcher.generation;
@@ -219,7 +223,11 @@ impl Recommender {
         {
             api_bail!(InvalidRequest, "the model's ranker takes no text and no vector");
         }
-        let Some(text) = request.text.take() else { return Ok(None) };
+        // A trained model's score of a `vector` has no scale on which words could be added to it.
+        let words_suffice = request.strategy.unwrap_or_default() == Strategy::Auto
+            && (generation.bundle.user_encoder().is_none() || request.vector.is_none());
+        let is_encoded = generation.bundle.item_encoder().encodes_queries() || !words_suffice;
+        let Some(text) = request.text.clone().filter(|_| is_encoded) else { return Ok(None) };
         let _timer = self.metrics.stage(RequestStage::Text).start_timer();
         self.manager.model.encode_query(generation, text).await.map(Some)
     }
@@ -236,6 +244,15 @@ impl Recommender {
         let Some(Name(user)) = user else { return Ok(None) };
         Ok(self.events.erased_among(&[user]).await?.is_empty().then(|| user.clone()))
     }
+}
+
+/// A generation of format 1 gets its lexical index when that is first needed.
+async fn require_words(searcher: &Searcher, memory: &Reservation) -> Result<()> {
+    if searcher.generation.words.has_index() {
+        return Ok(());
+    }
+    let (generation, memory) = (searcher.generation.clone(), memory.beside(0)?);
+    blocking(move || generation.index_words_if_missing(memory)).await
 }
 
 /// This blocks. Writes wait only while the history is read, not while a graph runs.

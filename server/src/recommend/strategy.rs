@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::candidate_sources::signals::{Profile, SignalSet};
 use super::candidate_sources::{
-    CovisitSum, Popular, Repurchase, Similarity, Sources, TrainedModel,
+    CovisitSum, Popular, Repurchase, Similarity, Sources, TextSearch, TrainedModel,
 };
 use super::context::ScoringContext;
 use super::query::{ResolvedQuery, Strategy};
-use super::ranker::{BlendRanker, Ranker, SingleFeature, TrainedRanker};
+use super::ranker::{BlendRanker, Ranker, SingleFeature, SumOfFeatures, TrainedRanker};
 use crate::generation::Blend;
 
 /// How one list of a page is made.
@@ -28,6 +28,7 @@ impl<'a> ListPlan<'a> {
         is_boosted: bool,
     ) -> Result<Option<Self>> {
         let (behavior, strategy) = (scoring.behavior, query.strategy);
+        let is_trained = scoring.model().bundle.user_encoder().is_some();
         let single = |sources| Some(Self::new(sources, SingleFeature));
         let covisits = |sum| single(Sources::only(CovisitSum::FEATURES, sum));
         if let Some(repurchases) = &query.repurchases {
@@ -40,19 +41,20 @@ impl<'a> ListPlan<'a> {
             Strategy::Popular => None,
             Strategy::Behavior => covisits(CovisitSum::in_sequence(scoring, query)),
             Strategy::Together => covisits(CovisitSum::together(scoring, query)),
-            _ if scoring.model().bundle.user_encoder().is_some() => {
-                match Self::trained(scoring, query, is_boosted)? {
-                    None if strategy == Strategy::Auto => {
-                        covisits(CovisitSum::in_sequence(scoring, query))
-                    }
-                    plan => plan,
-                }
+            _ if is_trained && query.text_matches.is_some() && query.vectors.is_empty() => {
+                Self::similarity(scoring, query)?
             }
+            _ if is_trained => match Self::trained(scoring, query, is_boosted)? {
+                None if strategy == Strategy::Auto => {
+                    covisits(CovisitSum::in_sequence(scoring, query))
+                }
+                plan => plan,
+            },
             Strategy::Auto if has_more_than_vectors(scoring) => {
                 match Profile::new(scoring, query)? {
                     Some(profile) => Some(Self::blend(profile)?),
                     // Knowing only what someone dislikes, popular items are the better guess.
-                    None if query.vectors.is_empty() && has_events(scoring) => None,
+                    None if !has_direction(query) && has_events(scoring) => None,
                     None => Self::similarity(scoring, query)?,
                 }
             }
@@ -92,9 +94,14 @@ impl<'a> ListPlan<'a> {
         Ok(Self::new(signals.open(profile)?, BlendRanker::new(stored, signals)?))
     }
 
-    fn similarity(scoring: ScoringContext<'a>, query: &ResolvedQuery) -> Result<Option<Self>> {
+    fn similarity(scoring: ScoringContext<'a>, query: &'a ResolvedQuery) -> Result<Option<Self>> {
+        let similarity = Similarity::new(scoring, query)?;
+        if let Some(matches) = &query.text_matches {
+            let source = TextSearch::new(scoring, matches, similarity);
+            return Ok(Some(Self::new(Sources::only(TextSearch::FEATURES, source), SumOfFeatures)));
+        }
         let plan = |source| Self::new(Sources::only(Similarity::FEATURES, source), SingleFeature);
-        Ok(Similarity::new(scoring, query)?.map(plan))
+        Ok(similarity.map(plan))
     }
 
     fn trained(
@@ -108,6 +115,10 @@ impl<'a> ListPlan<'a> {
             Self::new(Sources::only(TrainedModel::FEATURES, source), ranker)
         }))
     }
+}
+
+fn has_direction(query: &ResolvedQuery) -> bool {
+    !query.vectors.is_empty() || query.text_matches.is_some()
 }
 
 fn has_events(scoring: ScoringContext) -> bool {

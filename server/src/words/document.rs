@@ -32,6 +32,9 @@ pub enum Pattern {
     TitleHash(String),
 }
 
+/// A variant of [`Pattern`] without its word.
+pub type PatternKind = fn(String) -> Pattern;
+
 /// A word of a query, in each of its spellings.
 #[derive(PartialEq)]
 pub struct QueryWord(Vec<String>);
@@ -113,7 +116,7 @@ impl QueryWord {
     }
 
     /// Those of these kinds, in each spelling.
-    pub fn patterns(&self, kinds: &[fn(String) -> Pattern]) -> Vec<Pattern> {
+    pub fn patterns(&self, kinds: &[PatternKind]) -> Vec<Pattern> {
         let all = kinds.iter().flat_map(|kind| self.0.iter().cloned().map(kind));
         let is_usable = |pattern: &Pattern| match pattern {
             Pattern::InTitle(letters) => {

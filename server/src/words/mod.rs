@@ -16,7 +16,7 @@ mod tests;
 use std::path::Path;
 
 use anyhow::Result;
-pub use document::{Document, Pattern, QueryWord};
+pub use document::{Document, Pattern, PatternKind, QueryWord};
 pub use index::WordIndex;
 use index_writer::WordIndexWriter;
 pub use index_writer::{LEAST_WRITER_BYTES, MOST_WRITER_BYTES};
@@ -28,7 +28,7 @@ use sketches::SketchesWriter;
 use crate::catalog::{Item, TextFields};
 
 /// For estimates: a row's sketch, its postings, and its part of the tables of terms.
-pub const SKETCH_BYTES: u64 = 2 * size_of::<Sketch>() as u64 + 96;
+pub const SKETCH_BYTES: u64 = size_of::<Sketch>() as u64 + 160;
 /// For estimates: what the index takes for each byte of the items' JSON.
 pub const INDEX_BYTES_PER_BYTE: u64 = 1;
 

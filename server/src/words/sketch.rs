@@ -9,7 +9,6 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use super::fold::{Folded, Spelling, is_unspaced};
 use super::parts::{ItemParts, Part, Role};
 
-/// Two lines of the processor's cache.
 const TERMS: usize = 32;
 const GRAM_CHARS: usize = 4;
 /// The characters of a word in a script without spaces.
@@ -29,15 +28,21 @@ const TEXT_WEIGHT: f32 = 0.4;
 const QUERY_TERMS: usize = 255;
 const QUERY_SLOTS: usize = 1 << 14;
 
-/// 24 bits of a hash, and below them a weight from 0 to 1 in 8 bits.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
-#[repr(transparent)]
-pub struct Term(u32);
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Term {
+    pub hash: u32,
+    weight: f32,
+}
 
-/// A vector of length 1, or 0. The heaviest term is first, and zeros fill what is left.
+/// A vector of length 1, or 0. Zeros fill the places that are left.
 #[derive(Clone, Copy, PartialEq, Pod, Zeroable)]
-#[repr(transparent)]
-pub struct Sketch([Term; TERMS]);
+#[repr(C)]
+pub struct Sketch {
+    hashes: [u32; TERMS],
+    /// In 255ths.
+    weights: [u8; TERMS],
+}
 
 /// Two vectors, for comparing many sketches with both without a branch.
 pub struct SketchQuery {
@@ -50,15 +55,7 @@ pub struct SketchQuery {
 
 impl Term {
     fn new(hash: u64, weight: f32) -> Self {
-        Self((hash as u32) << 8 | u32::from((weight * 255.0).round() as u8))
-    }
-
-    pub fn hash(self) -> u32 {
-        self.0 >> 8
-    }
-
-    fn weight(self) -> f32 {
-        (self.0 & 255) as f32 / 255.0
+        Self { hash: hash as u32, weight }
     }
 
     /// Each of the item's terms once, with a weight that its rarity has yet to change.
@@ -69,8 +66,8 @@ impl Term {
                 add_terms(part, &mut terms);
             }
         }
-        terms.sort_unstable_by(|a, b| b.cmp(a));
-        terms.dedup_by_key(|term| term.hash());
+        terms.sort_unstable_by(|a, b| a.hash.cmp(&b.hash).then(b.weight.total_cmp(&a.weight)));
+        terms.dedup_by_key(|term| term.hash);
         terms
     }
 }
@@ -109,36 +106,38 @@ fn add_terms(Part { attribute, text, role, .. }: &Part, terms: &mut Vec<Term>) {
 impl Sketch {
     /// Of a catalogue of `rows` items, `frequency` says how many have a hash.
     pub(super) fn new(terms: &[Term], rows: u32, frequency: impl Fn(u32) -> u32) -> Self {
-        let mut weighted = Vec::from_iter(terms.iter().map(|term| {
-            let items = frequency(term.hash());
+        let mut weighted = Vec::from_iter(terms.iter().map(|&Term { hash, weight }| {
+            let items = frequency(hash).max(1).min(rows);
             // The root of the usual rarity: the rarest terms are mostly names, which say little
             // about what kind of thing an item is.
-            let rarity = (rows as f32 / items.max(1) as f32).ln_1p().sqrt();
-            (items > 1, term.weight() * rarity, term.hash())
+            let rarity = ((rows as f32 + 1.0) / items as f32).ln().sqrt();
+            (items > 1, weight * rarity, hash)
         }));
         // A term that no other item has gets only a place that is left over.
         weighted.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
         weighted.truncate(TERMS);
         let length = weighted.iter().map(|(_, weight, _)| weight * weight).sum::<f32>().sqrt();
         let mut sketch = Self::zeroed();
-        for (term, (_, weight, hash)) in sketch.0.iter_mut().zip(weighted) {
-            *term = Term::new(hash.into(), weight / length);
+        for (at, (_, weight, hash)) in weighted.into_iter().enumerate() {
+            (sketch.hashes[at], sketch.weights[at]) =
+                (hash, (weight / length * 255.0).round() as u8);
         }
         sketch
     }
 
     pub fn hashes(&self) -> impl Iterator<Item = u32> {
-        self.terms().map(Term::hash)
+        self.terms().map(|term| term.hash)
     }
 
     pub fn cosine(&self, other: &Self) -> f32 {
         let weight =
-            |hash| other.terms().find(|term| term.hash() == hash).map_or(0.0, Term::weight);
-        self.terms().fold(0.0, |sum, term| sum + term.weight() * weight(term.hash())).min(1.0)
+            |hash| other.terms().find(|term| term.hash == hash).map_or(0.0, |term| term.weight);
+        self.terms().fold(0.0, |sum, term| sum + term.weight * weight(term.hash)).min(1.0)
     }
 
     fn terms(&self) -> impl Iterator<Item = Term> {
-        self.0.iter().copied().take_while(|term| term.0 != 0)
+        let weighted = self.hashes.iter().zip(&self.weights).filter(|(_, weight)| **weight > 0);
+        weighted.map(|(&hash, &weight)| Term { hash, weight: f32::from(weight) / 255.0 })
     }
 }
 
@@ -150,17 +149,17 @@ impl SketchQuery {
         let mut query = Self { slots, terms, count: 0 };
         for (at, (sketch, weight)) in weighted.take(QUERY_TERMS / TERMS).enumerate() {
             for term in sketch.terms() {
-                let slot = &mut query.slots[term.hash() as usize % QUERY_SLOTS];
+                let slot = &mut query.slots[term.hash as usize % QUERY_SLOTS];
                 if *slot == 0 {
                     query.count += 1;
                     *slot = query.count as u8;
-                    query.terms[query.count].0 = term.hash();
+                    query.terms[query.count].0 = term.hash;
                 }
                 // In the rare case that two terms have one slot, the later is left out.
                 let (hash, [first, sum]) = &mut query.terms[*slot as usize];
-                if *hash == term.hash() {
-                    *first += f32::from(at == 0) * term.weight();
-                    *sum += weight * term.weight();
+                if *hash == term.hash {
+                    *first += f32::from(at == 0) * term.weight;
+                    *sum += weight * term.weight;
                 }
             }
         }
@@ -179,10 +178,9 @@ impl SketchQuery {
     /// With the first sketch, and with the sum.
     pub fn cosines(&self, sketch: &Sketch) -> [f32; 2] {
         let (mut with_first, mut with_sum) = (0.0, 0.0);
-        for &Term(term) in &sketch.0 {
-            let (hash, [first, sum]) =
-                self.terms[self.slots[(term >> 8) as usize % QUERY_SLOTS] as usize];
-            let weight = (term & 255 & 0u32.wrapping_sub((hash == term >> 8) as u32)) as f32;
+        for (&own, &weight) in sketch.hashes.iter().zip(&sketch.weights) {
+            let (hash, [first, sum]) = self.terms[self.slots[own as usize % QUERY_SLOTS] as usize];
+            let weight = (weight as u32 * (hash == own) as u32) as f32;
             with_first += weight * first;
             with_sum += weight * sum;
         }

@@ -11,7 +11,7 @@ use super::parts::ItemParts;
 use super::sketch::{Sketch, Term};
 use crate::store::ArrayWriter;
 
-const SKETCHES: &str = "sketches.u32";
+const SKETCHES: &str = "sketches";
 const FREQUENCIES: &str = "frequencies.u32";
 const POSTINGS: &str = "postings.u32";
 const POSTING_ENDS: &str = "postings.ends";
@@ -91,7 +91,7 @@ impl SketchesWriter {
     pub fn push(&mut self, parts: &ItemParts) -> Result<()> {
         let (terms, frequencies) = (Term::all_of(parts), &mut *self.frequencies);
         for term in &terms {
-            let frequency = &mut frequencies[bucket(term.hash(), frequencies)];
+            let frequency = &mut frequencies[bucket(term.hash, frequencies)];
             *frequency = frequency.saturating_add(1);
         }
         self.unweighted.push(terms.len() as u32)?;
@@ -105,7 +105,7 @@ impl SketchesWriter {
             (ArrayWriter::create(&self.folder.join(SKETCHES))?, &*unweighted);
         while let Some((&count, later)) = rest.split_first() {
             let terms;
-            (terms, rest) = later.split_at(count as usize);
+            (terms, rest) = later.split_at(2 * count as usize);
             let frequency = |hash| frequencies[bucket(hash, frequencies)];
             writer.push(Sketch::new(bytemuck::cast_slice(terms), self.rows as u32, frequency))?;
         }

@@ -1,4 +1,4 @@
-# Written by clients/generate.py. Do not edit. Hash: 06f3c4d09b7093ab729fc0cadae69bbc
+# Written by clients/generate.py. Do not edit. Hash: b582f7c008df0d0d297921a4f1e10753
 # ruff: noqa: E501
 """The requests and answers of the API."""
 
@@ -57,6 +57,8 @@ class Cause(TypedDict):
     id: str
     content: float
     """The cosine of the two."""
+    words: NotRequired[float]
+    """The cosine of their words and attributes, if those count and it is not 0."""
     behavior: float
     """How strongly users go from the one to the other."""
 
@@ -65,6 +67,8 @@ class Contributions(TypedDict):
     """How much of a score each signal accounts for."""
 
     content: float
+    words: NotRequired[float]
+    """Shared words and attributes, or the words of `text`. It is left out if it is 0."""
     behavior: float
     popularity: float
 
@@ -377,9 +381,11 @@ Scalar: TypeAlias = str | float | bool
 
 class SearchResult(TypedDict):
     items: Sequence[Item]
-    """The one that has this id, and then the most popular first."""
+    """The one that has this id or title, then the closest matches, and of those the most popular."""
+    total: int
+    """How many items match, on this page or not."""
     complete: bool
-    """False if time ran out before the page was full or every item was looked at."""
+    """Always true, since every item is searched."""
 
 
 class ServerStatus(TypedDict):

@@ -26,7 +26,7 @@ const MAX_FOUND: usize = 100;
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Search {
-    /// Words that an item's id and values must all contain, in any case.
+    /// An id, a title, or words that an item must all have. Case and accents do not matter, and the start of a word is enough.
     #[param(example = "blue mug")]
     q: Option<String>,
     #[param(minimum = 1, maximum = 100, default = 20)]
@@ -127,7 +127,7 @@ pub async fn recommend_batch(
 
 /// Find items by their words
 ///
-/// It scans the catalogue for a moment, the popular items first. For a shop's search box, use `text`.
+/// An exact id or title comes first. The query is plain text, with no syntax. To search by meaning too, recommend with `text`.
 #[utoipa::path(
     get,
     path = "/v1/search",

@@ -8,6 +8,7 @@ mod repurchase;
 pub mod signals;
 mod similarity;
 mod source;
+mod text_match;
 mod trained_model;
 
 pub use covisit_sum::CovisitSum;
@@ -15,4 +16,5 @@ pub use popular::Popular;
 pub use repurchase::Repurchase;
 pub use similarity::Similarity;
 pub use source::{Feature, FeatureKind, FeatureWriter, Sources};
+pub use text_match::TextSearch;
 pub use trained_model::TrainedModel;

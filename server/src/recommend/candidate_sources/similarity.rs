@@ -12,7 +12,7 @@ use crate::recommend::vectors::combine;
 
 pub struct Similarity<'a> {
     scoring: ScoringContext<'a>,
-    query: Vec<f32>,
+    pub(super) query: Vec<f32>,
     /// The query as the index's metric takes it.
     prepared: Vec<f32>,
     exact: bool,
@@ -37,6 +37,17 @@ impl<'a> Similarity<'a> {
         metric.prepare(&query, &mut prepared)?;
         Ok(Some(Self { scoring, query, prepared, exact }))
     }
+
+    /// 0 for a row with no vector.
+    pub(super) fn score(&self, row: u32) -> f32 {
+        let score = |vector| Kernel::best().dot(&self.prepared, vector);
+        self.scoring.overlay.vector(row).map_or(0.0, score)
+    }
+
+    /// What a vector of the usual length scores if it points the query's way.
+    pub(super) fn score_of_parallel(&self) -> f32 {
+        Kernel::best().dot(&self.prepared, &self.prepared).sqrt() * self.scoring.blend.vector_length
+    }
 }
 
 impl CandidateSource for Similarity<'_> {
@@ -52,8 +63,7 @@ impl CandidateSource for Similarity<'_> {
     }
 
     fn features(&self, rows: FeatureWriter) -> Result<()> {
-        let score = |vector| Kernel::best().dot(&self.prepared, vector);
-        rows.fill(|row| [self.scoring.overlay.vector(row).map_or(0.0, score)])
+        rows.fill(|row| [self.score(row)])
     }
 
     fn is_exact(&self) -> bool {

@@ -12,6 +12,7 @@ pub const NEGATIVE_WEIGHT: f64 = -0.5;
 #[derive(Clone, Copy, PartialEq)]
 pub enum FeatureKind {
     Content,
+    Words,
     Behavior,
     Popularity,
     /// The same for all rows of a request, and so credited to nothing.

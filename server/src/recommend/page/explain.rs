@@ -7,7 +7,7 @@ use utoipa::ToSchema;
 use crate::behavior::{Live, log_strength};
 use crate::recommend::features::FeatureTable;
 use crate::recommend::query::{Action, CheckedRule, Effect, History, RECENT_DECAY, faded};
-use crate::recommend::ranker::Contributions;
+use crate::recommend::ranker::{Contributions, is_zero};
 use crate::recommend::strategy::ListPlan;
 use crate::recommend::vectors::Direction;
 use crate::serving::Overlay;
@@ -58,6 +58,10 @@ pub struct Cause {
     pub id: String,
     /// The cosine of the two.
     pub content: f32,
+    /// The cosine of their words and attributes, if those count and it is not 0.
+    #[serde(skip_serializing_if = "is_zero")]
+    #[schema(required = false)]
+    pub words: f32,
     /// How strongly users go from the one to the other.
     pub behavior: f32,
 }
@@ -99,15 +103,20 @@ pub fn explain(
     for like in faded(history.likes(), RECENT_DECAY.sqrt()) {
         let content = Direction::of(overlay, like.row).cosine(direction);
         let behavior = sources.covisitation(like.row, row);
-        let support =
-            signals.content.abs() * content + signals.behavior.abs() * log_strength(behavior);
-        if support > 0.0 && causes.iter().all(|&(_, earlier, _, _)| earlier != like.row) {
-            causes.push((like.weight * f64::from(support), like.row, content, behavior));
+        let sketches =
+            overlay.sketch(like.row).zip(overlay.sketch(row)).filter(|_| signals.words != 0.0);
+        let words = sketches.map_or(0.0, |(liked, own)| liked.cosine(own));
+        let support = signals.content.abs() * content
+            + signals.words.abs() * words
+            + signals.behavior.abs() * log_strength(behavior);
+        if support > 0.0 && causes.iter().all(|&(_, earlier, _)| earlier != like.row) {
+            causes.push((like.weight * f64::from(support), like.row, [content, words, behavior]));
         }
     }
     causes.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let cause =
-        |&(_, row, content, behavior)| Ok(Cause { id: overlay.id(row)?, content, behavior });
+    let cause = |&(_, row, [content, words, behavior]): &(f64, u32, [f32; 3])| {
+        Ok(Cause { id: overlay.id(row)?, content, words, behavior })
+    };
     let history = causes.iter().take(MOST_CAUSES).map(cause).collect::<Result<_>>()?;
     let reads_live = overlay.generation().manifest.blend.reads_live;
     let live = live_counts(overlay.live(), row).filter(|_| reads_live);

@@ -8,6 +8,7 @@ mod repurchases;
 mod request;
 mod resolve;
 mod stored_events;
+mod text_matches;
 
 pub use filters::Filters;
 pub use history::{
@@ -20,3 +21,4 @@ pub use repurchases::Repurchases;
 pub use request::{MAX_IDS, Request, Strategy};
 pub use resolve::{Query, ResolvedQuery, Resolver};
 pub use stored_events::StoredEvents;
+pub use text_matches::TextMatches;

@@ -11,6 +11,7 @@ use super::name::Name;
 use super::repurchases::Repurchases;
 use super::request::{HistoryItem, Request, Strategy};
 use super::stored_events::{EventDetails, StoredEvents};
+use super::text_matches::TextMatches;
 use crate::behavior::NO_TIME;
 use crate::budget::Reservation;
 use crate::catalog::Attributes;
@@ -30,7 +31,7 @@ pub struct Query {
     pub request: Request,
     pub filters: Filters,
     pub stored_events: StoredEvents,
-    /// The encoded `text`.
+    /// The encoded `text`, if the model can encode it.
     pub text: Option<Vec<f32>>,
     pub user_embedding: Option<UserEmbedding>,
 }
@@ -45,6 +46,8 @@ pub struct ResolvedQuery {
     pub user_embedding: Option<UserEmbedding>,
     /// Those of `text` and `vector`, in the generation's space.
     pub vectors: Vec<Vec<f32>>,
+    /// The rows that have words of `text`, unless the model alone is asked.
+    pub text_matches: Option<TextMatches>,
     pub negative: Vec<WeightedRow>,
     pub strategy: Strategy,
     pub exact: bool,
@@ -113,7 +116,7 @@ impl Query {
         // A basket has no order, so none of its items is too old to count.
         let basket = request.history.as_ref().filter(|_| strategy == Strategy::Together);
         let history = History::new(basket.map_or(0, Vec::len), self.interactions(resolver));
-        let repurchases = if request.asks_repurchases() && self.text.is_none() {
+        let repurchases = if request.asks_repurchases() {
             memory.grow(Repurchases::bytes_for(self.most_interactions()))?;
             Some(Repurchases::at(now_millis(), self.interactions(resolver)))
         } else {
@@ -126,11 +129,14 @@ impl Query {
         let steering = negative.iter().rev().take(STEERING_NEGATIVES);
         let ranks_given =
             request.candidates.is_some() && overlay.generation().bundle.reranker().is_some();
+        let text = request.text.as_ref().filter(|_| strategy == Strategy::Auto);
+        let text_matches = text.map(|text| TextMatches::find(overlay, text, memory)).transpose()?;
         let query = ResolvedQuery {
             history,
             repurchases,
             user_embedding: self.user_embedding.clone(),
             vectors: self.vectors(overlay)?,
+            text_matches: text_matches.flatten(),
             negative: steering.map(|&row| WeightedRow { row, weight: 1.0 }).collect(),
             strategy,
             exact: request.exact == Some(true) || ranks_given,

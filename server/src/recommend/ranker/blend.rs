@@ -61,20 +61,24 @@ impl Ranker for BlendRanker<'_> {
 
     /// Shapley values: what each kind adds to the logit, on average over the orders of adding.
     fn contributions(&self, features: &[&Feature], values: &[f32]) -> Contributions {
+        const KINDS: usize = Contributions::KINDS.len();
         // Bit n of `present` stands for the nth kind.
-        let logits: [f32; 8] = std::array::from_fn(|present| {
+        let logits: [f32; 1 << KINDS] = std::array::from_fn(|present| {
             let value = |(feature, &value): (&&Feature, &f32)| {
                 let bit = Contributions::KINDS.iter().position(|&kind| kind == feature.kind);
                 if bit.is_none_or(|bit| present >> bit & 1 == 1) { value } else { 0.0 }
             };
             self.logit(&Vec::from_iter(features.iter().zip(values).map(value)))
         });
-        Contributions::of([1, 2, 4].map(|own: usize| {
+        let orders_of = |count: usize| (1..=count).product::<usize>() as f32;
+        Contributions::of(std::array::from_fn(|kind| {
+            let own = 1 << kind;
             let gain = |others: usize| {
-                let orders = if others.count_ones() == 1 { 1.0 } else { 2.0 };
-                orders / 6.0 * (logits[others | own] - logits[others])
+                let earlier = others.count_ones() as usize;
+                let share = orders_of(earlier) * orders_of(KINDS - 1 - earlier) / orders_of(KINDS);
+                share * (logits[others | own] - logits[others])
             };
-            (0..8).filter(|others| others & own == 0).map(gain).sum()
+            (0..logits.len()).filter(|others| others & own == 0).map(gain).sum()
         }))
     }
 }

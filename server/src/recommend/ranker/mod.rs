@@ -4,4 +4,4 @@ mod blend;
 mod rankers;
 
 pub use blend::{BlendRanker, default_network};
-pub use rankers::{Contributions, Ranker, SingleFeature, TrainedRanker};
+pub use rankers::{Contributions, Ranker, SingleFeature, SumOfFeatures, TrainedRanker, is_zero};

@@ -1,4 +1,4 @@
-//! What every ranker does, and the two that have nothing to learn.
+//! What every ranker does, and those that have nothing to learn.
 
 use nextup_model::Model;
 use serde::Serialize;
@@ -23,19 +23,27 @@ pub trait Ranker {
 #[derive(Clone, Copy, Default, Serialize, ToSchema)]
 pub struct Contributions {
     pub content: f32,
+    /// Shared words and attributes, or the words of `text`. It is left out if it is 0.
+    #[serde(skip_serializing_if = "is_zero")]
+    #[schema(required = false)]
+    pub words: f32,
     pub behavior: f32,
     pub popularity: f32,
 }
 
+pub fn is_zero(amount: &f32) -> bool {
+    *amount == 0.0
+}
+
 impl Contributions {
-    pub(super) const KINDS: [FeatureKind; 3] =
-        [FeatureKind::Content, FeatureKind::Behavior, FeatureKind::Popularity];
+    pub(super) const KINDS: [FeatureKind; 4] =
+        [FeatureKind::Content, FeatureKind::Words, FeatureKind::Behavior, FeatureKind::Popularity];
 
     /// From amounts in the order of [`Self::KINDS`]. Their absolute values come to add up to 1.
-    pub(super) fn of(amounts: [f32; 3]) -> Self {
+    pub(super) fn of(amounts: [f32; Self::KINDS.len()]) -> Self {
         let total = amounts.iter().map(|amount| amount.abs()).sum::<f32>().max(f32::MIN_POSITIVE);
-        let [content, behavior, popularity] = amounts.map(|amount| amount / total);
-        Self { content, behavior, popularity }
+        let [content, words, behavior, popularity] = amounts.map(|amount| amount / total);
+        Self { content, words, behavior, popularity }
     }
 }
 
@@ -50,6 +58,21 @@ impl Ranker for SingleFeature {
     fn contributions(&self, features: &[&Feature], _: &[f32]) -> Contributions {
         let has = |kind| features.iter().any(|feature| feature.kind == kind);
         Contributions::of(Contributions::KINDS.map(|kind| f32::from(has(kind))))
+    }
+}
+
+pub struct SumOfFeatures;
+
+impl Ranker for SumOfFeatures {
+    fn score(&self, values: &[f32]) -> Option<f32> {
+        Some(values.iter().sum())
+    }
+
+    fn contributions(&self, features: &[&Feature], values: &[f32]) -> Contributions {
+        Contributions::of(Contributions::KINDS.map(|kind| {
+            let own = features.iter().zip(values).filter(|(feature, _)| feature.kind == kind);
+            own.fold(0.0, |sum, (_, value)| sum + value)
+        }))
     }
 }
 
@@ -83,6 +106,6 @@ impl Ranker for TrainedRanker<'_> {
             }
             _ => 1.0,
         };
-        Contributions { content: 1.0 - behavior, behavior, popularity: 0.0 }
+        Contributions { content: 1.0 - behavior, behavior, ..Contributions::default() }
     }
 }

@@ -15,12 +15,13 @@ use crate::behavior::{
     Behavior, EventRules, HalfLife, HistoryEvent, HistoryWriter, NO_TIME, latest_time,
 };
 use crate::budget::Ledger;
-use crate::catalog::{EventDelta, EventWeights, Item, Record, Trials};
+use crate::catalog::{EventDelta, EventWeights, Item, Record, TextFields, Trials};
 use crate::generation::{self, BundleNames, ColumnsWriter, Generation, ItemsWriter, Tuning};
 use crate::recommend::query::{Filters, Merchandising, Query, Request, Rule, time_from};
 use crate::recommend::rules::RuleCache;
 use crate::recommend::{ScoringContext, pipeline};
 use crate::serving::Overlay;
+use crate::words;
 
 pub const DAY: i64 = 86_400_000;
 
@@ -100,6 +101,13 @@ impl Shop {
             columns.push(&Item::from_stored(&json)?)?;
         }
         writer.finish().and(columns.finish(&items))?;
+
+        let parsed = self.items.iter().map(|item| Item::from_stored(&item.to_string()));
+        if self.items.iter().any(|item| item.get("title").is_some()) {
+            let folder = root.join(generation::WORDS);
+            fs::create_dir(&folder)?;
+            words::write(&folder, parsed, &TextFields::default(), words::MOST_WRITER_BYTES)?;
+        }
 
         let mut writer = IndexWriter::create(&index, rows, dim, self.metric)?;
         for (row, vector) in (0..).zip(&self.vectors).filter(|(_, vector)| !vector.is_empty()) {

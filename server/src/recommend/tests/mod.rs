@@ -7,3 +7,4 @@ mod placements;
 mod popular;
 mod rules;
 mod strategies;
+mod words;

@@ -1,6 +1,7 @@
 //! A generation with the changes since it laid over it. Rows past the generation's are new items.
 
 mod changed;
+mod changed_words;
 mod fresh;
 pub(super) mod names;
 mod slices;
@@ -18,6 +19,7 @@ use nextup_index::kernel::Kernel;
 use nextup_index::{Effort, Hit, Top};
 
 use self::changed::ChangedItems;
+use self::changed_words::ChangedWords;
 use self::fresh::FreshVectors;
 use self::spaces::{SpaceChanges, SpaceVector, SpaceView};
 use crate::behavior::{Live, LiveEvent};
@@ -25,6 +27,7 @@ use crate::catalog::{EarlierLike, EventDelta, EventWeights, Item, Record};
 use crate::filter::{Filter, cells_of};
 use crate::generation::{Generation, ModelInput, SpaceName, row_of_sent};
 use crate::store::{Array, NameIndex, RowSet, Scratch, now_millis};
+use crate::words::{Pattern, Sketch};
 
 const DELETED: u8 = 1;
 /// The generation's vector for the row is replaced by a fresh one, or by none.
@@ -53,6 +56,7 @@ pub struct Overlay {
     /// By row. It stays empty until the first change.
     flags: Array<u8>,
     changed: ChangedItems,
+    words: ChangedWords,
     deleted: RowSet,
     new_ids: NameIndex,
     aliases: NameIndex,
@@ -81,6 +85,7 @@ impl Overlay {
             rows: index.rows(),
             flags: scratch.array(0)?,
             changed: ChangedItems::new(scratch)?,
+            words: ChangedWords::new(scratch)?,
             deleted: RowSet::default(),
             new_ids: NameIndex::new(scratch)?,
             aliases: NameIndex::new(scratch)?,
@@ -130,6 +135,22 @@ impl Overlay {
             rows.set(row, filter.holds_for(cells));
         }
         rows
+    }
+
+    /// Those of `among` whose current words match any of the patterns.
+    pub fn find_words(&self, patterns: &[Pattern], among: &RowSet) -> Result<RowSet> {
+        self.words.find(&self.generation, patterns, among)
+    }
+
+    #[inline]
+    pub fn sketch(&self, row: u32) -> Option<&Sketch> {
+        self.words.sketch(&self.generation, row)
+    }
+
+    /// The rows whose sketches have a term, the newest first. A few others may be among them.
+    pub fn rows_with_term(&self, hash: u32) -> impl Iterator<Item = u32> {
+        let built = self.generation.words.sketches.as_ref().map(|built| built.rows_with(hash));
+        self.words.rows_with(hash).chain(built.unwrap_or_default().iter().rev().copied())
     }
 
     pub fn id(&self, row: u32) -> Result<String> {
@@ -335,7 +356,9 @@ impl Overlay {
         if row == self.rows {
             self.new_ids.add(&item.id, row)?;
         }
+        let words = self.words.stage(&self.generation, row, &item)?;
         self.changed.put(row, key, json, &cells_of(&item))?;
+        self.words.commit(words);
         self.version = VERSIONS.fetch_add(1, Ordering::Relaxed);
 
         item.aliases().chain([&*item.id]).for_each(|name| self.live.adopt(name, row));

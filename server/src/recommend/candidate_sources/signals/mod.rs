@@ -10,6 +10,7 @@ mod live;
 mod popularity;
 mod profile;
 mod steering;
+mod words;
 
 use std::rc::Rc;
 
@@ -18,6 +19,7 @@ use nextup_model::ranker::StoredRanker;
 
 pub use self::profile::Profile;
 use super::source::{CandidateSource, Feature, Sources};
+use super::text_match::TextMatch;
 use crate::generation::Generation;
 
 const SIGNALS: &[Signal] = &[
@@ -25,6 +27,11 @@ const SIGNALS: &[Signal] = &[
     Signal::core(covisitation::FEATURES, covisitation::open),
     Signal::core(popularity::FEATURES, popularity::open),
     Signal::core(history_shape::FEATURES, history_shape::open),
+    Signal {
+        features: words::FEATURES,
+        open: words::open,
+        role: Role::Optional { name: "words", is_available: words::is_available },
+    },
     Signal { features: live::FEATURES, open: live::open, role: Role::Live },
 ];
 
@@ -43,7 +50,6 @@ enum Role {
     Live,
     /// A tuned ranker reads it only if it wins on validation, since extra signals overfit on a small
     /// log. The default weights include it if it has any.
-    #[allow(dead_code)]
     Optional { name: &'static str, is_available: fn(&Generation) -> bool },
 }
 
@@ -115,6 +121,9 @@ impl SignalSet {
         }
         if profile.steering.is_some() || !profile.unwanted.is_empty() {
             sources.push(steering::FEATURES, steering::open(&profile));
+        }
+        if let Some(text_match) = steering::by_words(&profile) {
+            sources.push(TextMatch::FEATURES, Box::new(text_match));
         }
         Ok(sources)
     }

@@ -6,7 +6,8 @@ use nextup_index::{Effort, Hit};
 use crate::recommend::candidate_sources::source::CandidateRequest;
 use crate::recommend::context::ScoringContext;
 use crate::recommend::query::{
-    History, LASTING_DECAY, RECENT_DECAY, ResolvedQuery, WeightedRow, faded, mean_vector,
+    History, LASTING_DECAY, RECENT_DECAY, ResolvedQuery, TextMatches, WeightedRow, faded,
+    mean_vector,
 };
 use crate::recommend::vectors::{add_scaled, with_length};
 
@@ -16,7 +17,7 @@ const MOST_NEIGHBORS: usize = 128;
 /// How many times the usual candidates a filter may call for.
 const MOST_DEPTH: f32 = 3.0;
 /// In logits for a cosine of 1. A history speaks through behavior too, so text counts double.
-const VECTOR_WEIGHT: f32 = 16.0;
+pub const VECTOR_WEIGHT: f32 = 16.0;
 const UNWANTED_WEIGHT: f32 = -8.0;
 
 pub struct Profile<'a> {
@@ -36,6 +37,7 @@ pub struct Profile<'a> {
     pub unwanted: Vec<WeightedRow>,
     /// Towards `text` and `vector`, and away from what is unwanted, in logits.
     pub steering: Option<Vec<f32>>,
+    pub text_matches: Option<&'a TextMatches>,
 }
 
 impl<'a> Profile<'a> {
@@ -70,6 +72,7 @@ impl<'a> Profile<'a> {
             neighbors,
             unwanted,
             steering,
+            text_matches: query.text_matches.as_ref(),
         }))
     }
 

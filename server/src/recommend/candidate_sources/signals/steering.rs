@@ -7,11 +7,12 @@ use anyhow::Result;
 use nextup_index::kernel::Kernel;
 use rustc_hash::FxHashMap;
 
-use super::profile::Profile;
+use super::profile::{Profile, VECTOR_WEIGHT};
 use crate::behavior::log_strength;
 use crate::recommend::candidate_sources::source::{
     CandidateSource, Feature, FeatureKind, FeatureWriter,
 };
+use crate::recommend::candidate_sources::text_match::TextMatch;
 
 pub const FEATURES: &[Feature] = &[
     Feature::new("steering_by_content", FeatureKind::Content),
@@ -30,6 +31,13 @@ pub fn open<'a>(profile: &Rc<Profile<'a>>) -> Box<dyn CandidateSource + 'a> {
         *covisits.entry(covisit.row).or_default() += covisit.strength();
     }
     Box::new(Steering { profile: profile.clone(), covisits })
+}
+
+/// All of the words of `text` count as much as a cosine of 1 with it does.
+pub fn by_words<'a>(profile: &Profile<'a>) -> Option<TextMatch<'a>> {
+    let (scoring, matches) = (profile.scoring, profile.text_matches?);
+    let query = profile.steering.clone().or_else(|| profile.recent_query.clone());
+    Some(TextMatch { scoring, matches, weight: VECTOR_WEIGHT, query })
 }
 
 impl Steering<'_> {

@@ -1,0 +1,128 @@
+//! Search, `text` and the blend's signal of words, on a generation and on the changes since.
+
+use serde_json::{Value, json};
+
+use super::fixture::{Served, Shop, like};
+use crate::budget::Ledger;
+use crate::recommend::lookup;
+use crate::recommend::query::{Filters, Request};
+
+fn titled(id: usize, title: &str) -> Value {
+    json!({"id": id.to_string(), "title": title})
+}
+
+/// The vectors are the same for all, so that only words tell items apart.
+fn shop(titles: &[&str]) -> Shop {
+    let items = titles.iter().enumerate().map(|(id, title)| titled(id, title)).collect();
+    Shop { items, ..Shop::on_a_circle(titles.iter().map(|_| 0.0)) }
+}
+
+/// The same items in the generation, and written over others since.
+fn built_and_changed(shop: &Shop) -> [Served; 2] {
+    let items = (0..shop.items.len()).map(|id| titled(id, "käse mug wh1000 東京")).collect();
+    let stale =
+        Shop { items, vectors: shop.vectors.clone(), histories: shop.histories.clone(), ..*shop };
+    let mut changed = stale.serve();
+    shop.items.iter().enumerate().for_each(|(id, item)| changed.put(id, Some(item)));
+    [shop.serve(), changed]
+}
+
+fn search(shop: &Served, query: &str, limit: usize) -> (Vec<usize>, usize) {
+    let filters = Filters::parse(&Request::default(), None).unwrap();
+    let memory = &mut Ledger::new(u64::MAX).reserve("request", 0).unwrap();
+    let found = json!(lookup::find(&shop.overlay, &filters, query, limit, memory).unwrap());
+    let id = |item: &Value| item["id"].as_str().unwrap().parse().unwrap();
+    let ids = found["items"].as_array().unwrap().iter().map(id).collect();
+    (ids, found["total"].as_u64().unwrap() as usize)
+}
+
+#[test]
+fn an_exact_title_comes_before_closer_matches_and_those_before_popular_ones() {
+    let mut shop =
+        shop(&["Frischkäse", "Brot", "Käsekuchen", "Alter Käse", "Kase!", "Käse", "Hut"]);
+    shop.items[1]["description"] = json!("<p>Gut mit <b>Käse</b></p>");
+    let shop = shop.with((0..6).flat_map(|id| vec![vec![like(id)]; 6 - id]));
+    for shop in built_and_changed(&shop) {
+        assert_eq!(search(&shop, " KÄSE ", 9), (vec![5, 4, 3, 2, 1, 0], 6));
+        assert_eq!(search(&shop, "kase", 2), (vec![4, 5], 6));
+        assert_eq!(search(&shop, "kaese", 9), (vec![5, 3, 2, 1, 0], 5));
+        assert_eq!(search(&shop, "k", 9), (vec![2, 3, 4, 5, 1], 5));
+        assert_eq!(search(&shop, "käs alt", 9), (vec![3], 1));
+        assert_eq!(search(&shop, "", 2), (vec![0, 1], 7));
+    }
+}
+
+#[test]
+fn codes_and_scripts_without_spaces_are_found_and_a_query_has_no_syntax() {
+    let long = "word ".repeat(50);
+    let titles = [
+        "Sony WH-1000XM4",
+        "Bose QC35II",
+        "東京タワーの模型",
+        "京都の茶",
+        "ชาเขียวเย็น",
+        "C++",
+        "🙂",
+        &long,
+    ];
+    for shop in built_and_changed(&shop(&titles)) {
+        for (id, queries) in [
+            (0, &["wh1000xm4", "WH-1000", "xm4", "(sony", "\"sony\" -wh*"][..]),
+            (1, &["qc-35", "35ii", "1 bose"]),
+            (2, &["東京", "たわー", "タワーの模型", "模 東京"]),
+            (3, &["茶", "京都"]),
+            (4, &["เขียว"]),
+            (5, &["c++"]),
+            (6, &["🙂"]),
+            (7, &[&long]),
+        ] {
+            queries.iter().for_each(|q| assert_eq!(search(&shop, q, 9), (vec![id], 1), "{q}"));
+        }
+        for query in ["sony OR bose", "title:sony", "*", "東都", "\0", "[a TO z]"] {
+            assert_eq!(search(&shop, query, 9), (vec![], 0), "{query}");
+        }
+    }
+}
+
+#[test]
+fn new_edited_and_deleted_items_count_at_once_in_search_text_and_the_blend() {
+    // With more items than are all scored, the neighbour must first become a candidate.
+    let titles = [&["Bergkäse", "Kräutertee", "Bergkäse alt"][..], &[""; 1100]].concat();
+    let mut shop = Shop { items: shop(&titles).items, ..Shop::random(titles.len(), 64) }.serve();
+    let answers = |shop: &Served| {
+        let similar = shop.page(json!({"history": [0], "limit": 1}));
+        let by_text = shop.page(json!({"text": "bergkaese", "exclude": [0], "fallback": false}));
+        assert_eq!(by_text, similar);
+        search(shop, "bergk", 9).1
+    };
+    assert_eq!((answers(&shop), shop.page(json!({"history": [0]}))[0]), (2, 2));
+    shop.put(2, None);
+    shop.put(5000, Some(&titled(5000, "Bergkäse")));
+    assert_eq!((answers(&shop), shop.page(json!({"history": [0]}))[0]), (2, 5000));
+    shop.put(5000, Some(&titled(5000, "Hut")));
+    shop.put(1, Some(&titled(1, "Bergkäse")));
+    assert_eq!((answers(&shop), shop.page(json!({"history": [0]}))[0]), (2, 1));
+}
+
+#[test]
+fn with_no_events_words_are_blended_and_explained_but_the_model_stays_alone() {
+    let items = shop(&["Vollmilch", "Besen", "Frische Vollmilch"]).items;
+    let shop = Shop { items, ..Shop::on_a_circle([0.0, 0.1, 0.5]) }.serve();
+    assert_eq!(shop.page(json!({"history": [0], "strategy": "model"})), [1, 2]);
+    let items = shop.items(json!({"history": [0], "explain": true}));
+    assert_eq!(items[0]["id"], "2");
+    assert!(items[0]["explain"]["signals"]["words"].as_f64().unwrap() > 0.4, "{items:?}");
+    assert_eq!(items[1]["explain"]["signals"].get("words"), None);
+}
+
+#[test]
+fn the_rare_words_of_a_text_count_most_beside_a_vector_or_a_history() {
+    let items = shop(&["mug", "blue mug", "red mug", "Acme X200 jug", "jug"]).items;
+    let shop = Shop { items, ..Shop::on_a_circle([0.0, 0.1, 0.2, 1.0, 0.3]) }.serve();
+    let page = |request: Value| shop.page(request);
+    assert_eq!(page(json!({"text": "mug x200", "fallback": false}))[0], 3);
+    assert_eq!(page(json!({"text": "x200", "vector": [1, 0]})), [3, 0, 1, 2, 4]);
+    assert_eq!(page(json!({"text": "acme", "history": [0]}))[0], 3);
+    assert_eq!(page(json!({"text": "x200", "vector": [1, 0], "strategy": "model"}))[4], 3);
+    assert_eq!(shop.items(json!({"text": "teapot"}))[0]["source"], "popular");
+}
