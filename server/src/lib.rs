@@ -15,6 +15,7 @@ pub mod inference;
 pub mod jobs;
 pub mod keyed;
 pub mod metrics;
+pub mod pictures;
 pub mod placement;
 pub mod public;
 pub mod recommend;

@@ -50,6 +50,7 @@ pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     if let Some((_, active)) = build.inheritable().filter(|_| !build.is_refresh)
         && let Some(fit_point) = active.tuned_at
         && active.settings.has_space_of(&settings)
+        && active.settings.picture_space() == settings.picture_space()
         && (&active.settings.events, active.whitened_at)
             == (&settings.events, checkpoint.whitened_at)
         && (fit_point.events / 2 + 1..fit_point.events * 2).contains(&events)

@@ -18,6 +18,8 @@ pub enum ReindexStage {
     Prepare,
     Snapshot,
     Encode,
+    /// Only with an image field.
+    Pictures,
     Graph,
     Behavior,
     Tune,
@@ -30,7 +32,8 @@ pub enum ReindexStage {
 pub const REINDEX_STAGES: [PlannedStage; ReindexStage::Clean as usize + 1] = [
     PlannedStage::new(Stage::Prepare, 0.02, 0.0),
     PlannedStage::new(Stage::Snapshot, 0.03, 1e-5),
-    PlannedStage::new(Stage::Encode, 0.5, 2e-3),
+    PlannedStage::new(Stage::Encode, 0.35, 2e-3),
+    PlannedStage::new(Stage::Pictures, 0.15, 0.0),
     PlannedStage::new(Stage::Graph, 0.28, 5e-4),
     PlannedStage::new(Stage::Behavior, 0.04, 2e-5),
     PlannedStage::new(Stage::Tune, 0.06, 2e-5),

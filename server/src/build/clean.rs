@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use anyhow::Result;
-use nextup_index::mapped::MappedMut;
-use nextup_index::row_table;
 
+use super::key_rows::KeyRows;
+use super::pictures;
 use super::state::Build;
 use crate::catalog::Item;
 use crate::generation::registry::GenerationRecord;
@@ -31,29 +31,24 @@ pub fn sweep(
         kept.iter().filter_map(|entry| Generation::open(entry.id, &dir.generation(entry.id)).ok());
     let (built, mut key_sets, mut of_changes) =
         (Manifest::read(&build.job.folder)?.settings, Vec::new(), HashSet::new());
-    for generation in opened.filter(|opened| opened.bundle.item_encoder().computes_vectors()) {
+    for generation in opened {
         let settings = &generation.manifest.settings;
+        if settings.pictures.is_some() {
+            key_sets.extend(pictures::key_rows(&generation.folder, &build.job.folder).ok());
+        }
+        if !generation.bundle.item_encoder().computes_vectors() {
+            continue;
+        }
         // Under the new settings, the changed items' keys are in the new generation.
         if (&settings.fingerprint, &settings.text_fields)
             != (&built.fingerprint, &built.text_fields)
         {
             add_keys_of_changes(build, &generation, &mut of_changes)?;
         }
-        let keys = generation.input_keys;
-        let mut slots = MappedMut::scratch(&build.job.folder, row_table::slots_for(keys.len()))?;
-        for (row, &key) in (0..).zip(keys.iter()) {
-            row_table::insert(&mut slots, (key >> 64) as u64, row, |other| {
-                keys[other as usize] == key
-            });
-        }
-        key_sets.push((keys, slots));
+        key_sets.push(KeyRows::new(generation.input_keys, &build.job.folder)?);
     }
     let is_used = |key: u128| {
-        of_changes.contains(&key)
-            || key_sets.iter().any(|(keys, slots)| {
-                row_table::find(slots, (key >> 64) as u64, |row| keys[row as usize] == key)
-                    .is_some()
-            })
+        of_changes.contains(&key) || key_sets.iter().any(|keys| keys.first_row(key).is_some())
     };
     build.job.runtime.block_on(build.cache.sweep(latest_cached, is_used))
 }

@@ -10,6 +10,9 @@ impl Build {
     /// Call this after repeated crashes at the same point.
     pub fn blame_gpu_for_crashes(&self, checkpoint: &mut Checkpoint) -> Result<()> {
         let Ok(bundle) = self.bundle() else { return Ok(()) };
+        if checkpoint.stage == ReindexStage::Pictures && self.job.find_device()?.gpu.is_some() {
+            return fall_back(self, self.job.crashes_on_gpu(), checkpoint);
+        }
         let runs_graphs = match checkpoint.stage {
             ReindexStage::Encode => true,
             ReindexStage::Tune | ReindexStage::Check => bundle.workload() == Workload::Scoring,
@@ -28,7 +31,7 @@ impl Build {
 /// which also lets the precision follow the device.
 pub fn fall_back(build: &Build, fault: GpuFault, checkpoint: &mut Checkpoint) -> Result<()> {
     let is_wrong = matches!(fault, GpuFault::Wrong(_));
-    if checkpoint.stage == ReindexStage::Encode
+    if matches!(checkpoint.stage, ReindexStage::Encode | ReindexStage::Pictures)
         || (is_wrong && checkpoint.device.starts_with("cuda"))
     {
         build.job.runtime.block_on(async {

@@ -10,7 +10,6 @@ use crate::evaluate::OnProgress;
 use crate::generation::{INDEX, SpaceName, SpaceSummary};
 use crate::store::files;
 
-#[allow(dead_code)]
 impl Build {
     /// What an interrupted try has left of the index is removed.
     pub(super) fn start_space(

@@ -1,11 +1,10 @@
 //! Runs the stages of a re-index, up to the one that publishes.
 
 use anyhow::Result;
-use nextup_model::Workload;
 
 use super::checkpoint::{Checkpoint, ReindexStage};
 use super::state::Build;
-use super::{behavior, check, encode, gpu_fault, graph, prepare, snapshot};
+use super::{behavior, check, encode, gpu_fault, graph, pictures, prepare, snapshot};
 use crate::generation::{self, Checksums};
 use crate::store::files;
 
@@ -20,7 +19,8 @@ impl Build {
             return gpu_fault::fall_back(self, fault, checkpoint).map(|()| false);
         }
         *checkpoint = outcome.map(|()| after)?;
-        Ok(checkpoint.stage != ReindexStage::Graph || self.bundle()?.workload() == Workload::Lookup)
+        let has_encoded = matches!(checkpoint.stage, ReindexStage::Pictures | ReindexStage::Graph);
+        Ok(!has_encoded || nextup_model::runtime_description().is_none())
     }
 
     fn run_stage(&self, checkpoint: &mut Checkpoint) -> Result<()> {
@@ -28,8 +28,15 @@ impl Build {
         let (outcome, next) = match checkpoint.stage {
             Prepare => (prepare::run(self, checkpoint), Snapshot),
             Snapshot => (snapshot::run(self, checkpoint), Encode),
+            Encode if checkpoint.settings()?.pictures.is_some() => {
+                (encode::run(self, checkpoint), Pictures)
+            }
             Encode => (encode::run(self, checkpoint), Graph),
-            Graph => (graph::run(self, checkpoint), Behavior),
+            Pictures => (pictures::run(self, checkpoint), Graph),
+            Graph => {
+                let of_text = graph::run(self, checkpoint);
+                (of_text.and_then(|()| pictures::build_graph(self, checkpoint)), Behavior)
+            }
             Behavior => (behavior::build_tables(self, checkpoint), Tune),
             Tune => (behavior::tune(self, checkpoint), Check),
             Check => (check::run(self, checkpoint), Publish),

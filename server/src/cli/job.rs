@@ -58,6 +58,12 @@ pub async fn watch(queue: &Queue, id: i64) -> Result<Job> {
                 "{} of {items} items have vectors, about {left} left",
                 items_encoded + items_reused
             ),
+            Stage::Pictures => {
+                format!(
+                    "{:.0}% of the pictures are done, about {left} left",
+                    job.report.stage_progress * 100.0
+                )
+            }
             _ => format!("about {left} left"),
         };
         match job.status {

@@ -14,7 +14,7 @@ use crate::budget::BudgetSplit;
 use crate::catalog::Catalog;
 use crate::generation;
 use crate::generation::registry::Registry;
-use crate::inference::ModelTrial;
+use crate::inference::{ImageTrial, ModelTrial};
 use crate::store::{Database, files};
 
 /// Assumed when the catalogue is empty.
@@ -43,6 +43,7 @@ struct Plan {
     events: u64,
     dim: usize,
     model: ModelSource,
+    pictures: Option<ImageTrial>,
     /// The most that the processes of this data dir hold together.
     peak_memory_bytes: u64,
     smallest_budget_bytes: u64,
@@ -88,9 +89,15 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
     let stored_item_bytes = items * (item_bytes + item_bytes / 8 + SQL_ROW_BYTES);
     let catalog_bytes = stored_item_bytes + events * EVENT_BYTES;
     let is_encoded = found.item.is_some() && rows.is_none();
-    let encoder_output_bytes = u64::from(is_encoded) * items * (dim as u64 * 9 / 2 + SQL_ROW_BYTES);
-    let generation_bytes =
-        generation::disk_bytes(items, dim, item_bytes) + table_bytes + found.model_bytes;
+    let cached_bytes = |dim: usize| items * (dim as u64 * 9 / 2 + SQL_ROW_BYTES);
+    let (picture_cache_bytes, picture_bytes) = found.pictures.as_ref().map_or((0, 0), |of| {
+        (cached_bytes(of.dim), nextup_index::file_bytes(items, of.dim).0 + of.model_bytes)
+    });
+    let encoder_output_bytes = u64::from(is_encoded) * cached_bytes(dim) + picture_cache_bytes;
+    let generation_bytes = generation::disk_bytes(items, dim, item_bytes)
+        + table_bytes
+        + found.model_bytes
+        + picture_bytes;
     let build_bytes = nextup_index::file_bytes(items, dim).1.max(log_bytes);
     // An import holds its rows twice, and the server once more until the next re-index.
     let import_bytes = (3 * stored_item_bytes).max(events * IMPORTED_EVENT_BYTES);
@@ -105,6 +112,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
         events,
         dim,
         model: found.model,
+        pictures: found.pictures,
         peak_memory_bytes: budget.host_bytes,
         smallest_budget_bytes,
         memory: budget.split(),
@@ -113,7 +121,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
             items,
             dim,
             table_bytes,
-            found.mapped_model_bytes,
+            found.mapped_model_bytes + picture_bytes,
         ),
         disk: Disk {
             total_bytes,
@@ -144,6 +152,7 @@ fn describe(plan: &Plan) -> String {
         ("  one job", Some(job.total_bytes)),
         ("    process and SQL caches", Some(job.process_bytes + job.sql_bytes)),
         ("    first the model and chunks", Some(job.model_bytes + job.chunk_bytes)),
+        ("      to decode a picture", plan.pictures.as_ref().map(|of| of.decoding_bytes)),
         ("    then a partition's graph", Some(job.graph_bytes)),
         ("  one import", Some(import_bytes)),
         ("smallest budget for this model", Some(plan.smallest_budget_bytes)),

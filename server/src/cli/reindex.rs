@@ -8,7 +8,7 @@ use super::import::open_complete;
 use super::job;
 use super::output::{Output, plain};
 use super::settings::Settings;
-use crate::build::Report;
+use crate::build::{PictureReport, Report};
 use crate::generation::RankerKind;
 use crate::generation::registry::Registry;
 use crate::inference;
@@ -79,6 +79,12 @@ fn describe(job: &Job) -> String {
         job.report.stage_seconds.values().sum::<f64>(),
         ByteSize(peak_memory_bytes),
     )];
+    if let Some(PictureReport { items_encoded, items_reused, .. }) = &job.report.pictures {
+        let count = items_encoded + items_reused;
+        lines.push(format!(
+            "{count} items have pictures ({items_encoded} encoded, {items_reused} reused)"
+        ));
+    }
     if let Some(tuning) = job.report.tuning.filter(|_| job.report.events > 0) {
         let blend = match tuning.ranker {
             RankerKind::Default => "has its default weights".into(),
@@ -95,6 +101,11 @@ fn describe(job: &Job) -> String {
             .unencoded_items
             .iter()
             .map(|item| format!("no vector for {}: {}", plain(&item.id), item.reason)),
+    );
+    let without_picture = job.report.pictures.iter().flat_map(|pictures| &pictures.unencoded_items);
+    lines.extend(
+        without_picture
+            .map(|item| format!("no picture for {}: {}", plain(&item.id), plain(&item.reason))),
     );
     lines.join("\n")
 }

@@ -22,6 +22,7 @@ use crate::generation::PrecisionSetting;
 use crate::http::{GateSettings, Origin};
 use crate::inference::ModelChoice;
 use crate::jobs::WorkerSettings;
+use crate::pictures::{AllowedNetworks, PictureChoice};
 use crate::public::{Network, Rates, TrustedProxies};
 use crate::recommend::Policy;
 use crate::store::{DataDir, Database};
@@ -116,6 +117,18 @@ pub struct Settings {
     /// Put before each text query [default: what the model's files declare]
     #[arg(long, value_name = "TEXT")]
     query_prompt: Option<String>,
+    /// The attribute that has the URL or the path of an item's picture, or none [default: the active generation's, else none]
+    #[arg(long, value_name = "NAME")]
+    image_field: Option<String>,
+    /// The folder that the pictures' paths start from. No file outside it is read [default: the active generation's]
+    #[arg(long, value_name = "FOLDER", value_parser = |path: &str| std::path::absolute(path))]
+    image_root: Option<PathBuf>,
+    /// An image model's folder, or hf:OWNER/NAME[@REV] [default: the active generation's, else dinov2-small]
+    #[arg(long, value_name = "MODEL")]
+    image_model: Option<ModelSource>,
+    /// Private addresses that pictures may be fetched from, such as 10.1.0.0/16, or none [default: the active generation's, else none]
+    #[arg(long, value_name = "A,B")]
+    image_networks: Option<AllowedNetworks>,
     /// A filter that binds every recommendation, such as {"in_stock": true}
     #[arg(long, value_name = "JSON", value_parser = filter)]
     filter: Option<Value>,
@@ -205,6 +218,12 @@ impl Settings {
                 max_tokens: self.max_tokens,
                 item_prompt: self.item_prompt.clone(),
                 query_prompt: self.query_prompt.clone(),
+            },
+            pictures: PictureChoice {
+                field: self.image_field.clone(),
+                root: self.image_root.clone(),
+                networks: self.image_networks.clone(),
+                model: self.image_model.clone(),
             },
         }
     }

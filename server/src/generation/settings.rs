@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::behavior::EventRules;
 use crate::catalog::{Item, TextFields};
+use crate::pictures::PictureSettings;
 
 /// How items become vectors, beside the bundle itself, and how events count.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +22,8 @@ pub struct BuildSettings {
     /// Whether whitening is wanted. It also takes a text encoder, and enough items.
     pub whitening: bool,
     pub events: EventRules,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pictures: Option<PictureSettings>,
 }
 
 /// What `--precision` said.
@@ -63,6 +66,11 @@ impl BuildSettings {
     pub fn has_space_of(&self, other: &Self) -> bool {
         (&self.fingerprint, &self.text_fields, self.whitening)
             == (&other.fingerprint, &other.text_fields, other.whitening)
+    }
+
+    /// What decides the vectors of the pictures: their attribute, and their model.
+    pub fn picture_space(&self) -> Option<(&str, &str)> {
+        self.pictures.as_ref().map(|pictures| (&*pictures.field, &*pictures.fingerprint))
     }
 
     pub fn input(&self, bundle: &Bundle, item: Item) -> ModelInput {

@@ -12,11 +12,13 @@ use serde::{Deserialize, Serialize};
 use super::device::{DeviceChoice, GpuSkipped, precision_of};
 use super::needs::has_no_room_for_cuda;
 use crate::budget::Budget;
-use crate::catalog::TextFields;
+use crate::catalog::{Catalog, TextFields};
 use crate::generation::{self, Manifest, PrecisionSetting};
+use crate::pictures::PictureChoice;
 
 const LOST_SETTINGS: &str = "the active generation's settings are lost, so --text-fields, \
-    --whitening, --event-weights and --popular-half-life have their defaults unless they were given";
+    --whitening, --image-field, --event-weights and --popular-half-life have \
+    their defaults unless they were given";
 
 /// What the user has set about the model. Whatever is unset is inherited.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +29,7 @@ pub struct ModelChoice {
     pub overrides: TextOverrides,
     pub text_fields: Option<TextFields>,
     pub whitening: Option<bool>,
+    pub pictures: PictureChoice,
 }
 
 pub struct ChosenModel {
@@ -49,7 +52,18 @@ struct Resolution<'a> {
     progress: DownloadProgress,
 }
 
+/// Whether the items have text as well as the pictures in `field`, whose names may have words too.
+pub async fn has_text_beside(catalog: &Catalog, field: &str) -> Result<bool> {
+    let by_values = catalog.text_by_values().await?;
+    Ok(by_values.0.iter().any(|name| name != field) || catalog.has_usual_text().await?)
+}
+
 impl ModelChoice {
+    /// Whether anything is set that is not about pictures.
+    pub fn has_text_settings(&self) -> bool {
+        *self != Self { pictures: self.pictures.clone(), ..Self::default() }
+    }
+
     /// `active` is the folder of the active generation. This may download, and build in `scratch`.
     pub fn resolve(
         &self,
@@ -107,6 +121,7 @@ impl ModelChoice {
     /// Whether a generation with these build settings and this bundle is what these settings ask for.
     pub fn describes(&self, settings: &generation::BuildSettings, bundle: &Bundle) -> bool {
         self.model.as_ref().is_none_or(|model| model.covers(&settings.model))
+            && self.pictures.describes(settings.pictures.as_ref())
             && bundle.item_encoder().text_settings().is_none_or(|spec| {
                 self.fixed_precision().is_none_or(|precision| precision == spec.precision)
                     && self.overrides.clone().or(settings_of(spec)) == settings_of(spec)

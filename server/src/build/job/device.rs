@@ -39,10 +39,15 @@ impl JobContext {
         if choice.skipped == Some(GpuSkipped::ByFault) {
             self.report_device(&choice);
         }
+        self.open_gpu(&choice, bundle)
+    }
+
+    /// `bundle` is the model that a server will run beside the job.
+    pub fn open_gpu(&self, choice: &DeviceChoice, bundle: &Bundle) -> Result<Option<GpuQuota>> {
         let active = (self.active.as_ref())
             .and_then(|folder| Bundle::open(&folder.join(generation::MODEL)).ok());
         let served = Vec::from_iter(active.iter().chain([bundle]));
-        Ok(self.gpu.open(&choice, &self.budget, &served)?)
+        Ok(self.gpu.open(choice, &self.budget, &served)?)
     }
 
     pub fn report_gpu_memory(&self) {
@@ -64,9 +69,12 @@ impl JobContext {
     /// runs `bundle`'s graphs, the GPU is blamed, if there is one.
     pub fn gpu_fault_behind_crashes(&self, bundle: &Bundle) -> Result<Option<GpuFault>> {
         let choice = self.find_device()?.for_bundle(bundle, &self.budget)?;
+        Ok(choice.gpu.map(|_| self.crashes_on_gpu()))
+    }
+
+    pub fn crashes_on_gpu(&self) -> GpuFault {
         let stage = self.progress.report().stage;
-        let fault = format!("the worker keeps crashing on it, in the {stage} stage");
-        Ok(choice.gpu.map(|_| GpuFault::Failing(fault)))
+        GpuFault::Failing(format!("the worker keeps crashing on it, in the {stage} stage"))
     }
 
     /// From now on the job runs on the CPU, or fails if it was told to use CUDA.

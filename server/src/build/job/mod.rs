@@ -9,5 +9,5 @@ mod stage;
 
 pub use context::JobContext;
 pub use progress::Progress;
-pub use report::Report;
+pub use report::{MOST_LISTED_ITEMS, PictureReport, Report, UnencodedItem};
 pub use stage::{PlannedStage, Stage};

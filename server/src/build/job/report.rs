@@ -11,7 +11,7 @@ use super::stage::Stage;
 use crate::evaluate::Evaluation;
 use crate::generation::{Comparison, Tuning};
 
-const MOST_LISTED_ITEMS: usize = 100;
+pub const MOST_LISTED_ITEMS: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
@@ -29,6 +29,8 @@ pub struct Report {
     pub items_without_vector: u32,
     /// The first of those.
     pub unencoded_items: Vec<UnencodedItem>,
+    /// Null if the generation has no pictures.
+    pub pictures: Option<PictureReport>,
     /// With several workers, how many chunks each has encoded.
     pub chunks_by_worker: BTreeMap<String, i64>,
     /// Whether the object store is down, and the job waits for it.
@@ -61,6 +63,18 @@ pub struct Report {
 pub struct UnencodedItem {
     pub id: String,
     pub reason: String,
+}
+
+/// What became of the items' pictures. Each count is of items.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+pub struct PictureReport {
+    pub items_encoded: u32,
+    pub items_reused: u32,
+    pub items_without_vector: u32,
+    /// The first of those.
+    pub unencoded_items: Vec<UnencodedItem>,
+    /// Null if there was nothing to encode.
+    pub device: Option<String>,
 }
 
 /// What the job derived from the budget.

@@ -13,6 +13,7 @@ pub enum Stage {
     Prepare,
     Snapshot,
     Encode,
+    Pictures,
     Graph,
     Behavior,
     Tune,

@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use nextup_model::EncoderStats;
 
 use super::examine::Examination;
-use crate::inference::ModelTrial;
+use crate::inference::{ImageTrial, ModelTrial};
 
 type Line = (&'static str, Option<String>);
 
@@ -35,6 +35,7 @@ pub fn describe(found: &Examination) -> String {
     }
     lines.extend([
         ("overflow", overflow),
+        ("pictures", found.pictures.as_ref().map(of_pictures)),
         ("memory", Some(format!("peak {peak} of a job's {share}"))),
         (
             "gpu",
@@ -52,6 +53,10 @@ pub fn describe(found: &Examination) -> String {
 fn shape(found: &Examination) -> String {
     let width = found.trial.as_ref().map(|trial| format!(", {} wide", trial.dim));
     format!("{}{}", found.item_encoder, width.unwrap_or_default())
+}
+
+fn of_pictures(ImageTrial { model, dim, device, decoding_bytes, .. }: &ImageTrial) -> String {
+    format!("{model} ({dim} wide) on {device}; decoding one may take {}", ByteSize(*decoding_bytes))
 }
 
 fn of_runs(ModelTrial { encoder, graphs, cases, tokens_per_second, .. }: &ModelTrial) -> [Line; 4] {

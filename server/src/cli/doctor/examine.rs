@@ -13,10 +13,14 @@ use rustix::fs::{Access, access};
 use serde::Serialize;
 
 use crate::budget::{Budget, PeakMemory, process};
+use crate::catalog::Catalog;
 use crate::cli::output::Meter;
 use crate::generation::archive::Archive;
 use crate::generation::registry::active_in;
-use crate::inference::{self, ChosenModel, DeviceChoice, ModelChoice, ModelTrial, WorkerGpu};
+use crate::inference::{
+    self, ChosenImageModel, ChosenModel, DeviceChoice, ImageTrial, ModelChoice, ModelTrial,
+    WorkerGpu,
+};
 use crate::jobs::WorkerSettings;
 use crate::store::{Database, blocking};
 
@@ -57,6 +61,7 @@ pub struct Examination {
     #[serde(flatten)]
     pub trial: Option<ModelTrial>,
     pub overflow: Option<Overflow>,
+    pub pictures: Option<ImageTrial>,
     /// The most that the process held on the card while it worked as a job does.
     pub gpu_bytes: Option<u64>,
     pub gpu_budget_bytes: Option<u64>,
@@ -90,13 +95,24 @@ struct Examiner {
 
 pub async fn examine(
     worker: WorkerSettings,
-    choice: ModelChoice,
+    mut choice: ModelChoice,
     depth: Depth,
 ) -> Result<Examination> {
     let WorkerSettings { dir, budget, device, .. } = worker;
     let active = active_in(&dir).await?;
     if let Some(id) = active.filter(|_| dir.object_store().is_some()) {
         Archive::new(&Database::open(&dir).await?, &dir)?.fetch(id).await?;
+    }
+    if let Some(field) = choice.pictures.field.as_ref().filter(|_| choice.pictures.is_on())
+        && active.is_none()
+        && !choice.has_text_settings()
+        && dir.has_database()
+    {
+        // A job takes no text model for a catalogue of pictures alone.
+        let catalog = Catalog::new(&Database::open(&dir).await?);
+        if catalog.state().await?.items > 0 && !inference::has_text_beside(&catalog, field).await? {
+            choice.model = Some(ModelSource::None);
+        }
     }
     let active = active.map(|id| dir.generation(id));
     blocking(move || {
@@ -146,7 +162,8 @@ impl Examiner {
     fn on(&self, device: DeviceChoice) -> Result<Examination> {
         let Self { choice, active, scratch, budget, .. } = self;
         let downloading = Meter::new().for_downloads();
-        let chosen = choice.resolve(active.as_deref(), device, budget, scratch, downloading)?;
+        let chosen =
+            choice.resolve(active.as_deref(), device.clone(), budget, scratch, downloading)?;
         let (encoder, model_bytes) = (chosen.bundle.item_encoder(), chosen.bundle.bytes()?);
         let mut found = Examination {
             version: env!("CARGO_PKG_VERSION"),
@@ -162,6 +179,7 @@ impl Examiner {
             placement: None,
             trial: None,
             overflow: None,
+            pictures: None,
             gpu_bytes: None,
             gpu_budget_bytes: None,
             gpu_fault: None,
@@ -171,7 +189,8 @@ impl Examiner {
             warnings: chosen.warnings.iter().cloned().chain(chosen.device.warning()).collect(),
         };
         let gpu = WorkerGpu::default();
-        let outcome = self.run(&chosen, &gpu, &mut found);
+        let outcome = (self.run(&chosen, &gpu, &mut found))
+            .and_then(|()| self.run_image_model(device, &chosen, &gpu, &mut found));
         found.gpu_fault = gpu.fault(chosen.device.request, &outcome);
         if found.gpu_fault.is_none() {
             outcome?;
@@ -183,6 +202,38 @@ impl Examiner {
         (found.runtime, found.peak_memory_bytes) =
             (nextup_model::runtime_description(), self.peak.bytes());
         Ok(found)
+    }
+
+    fn run_image_model(
+        &self,
+        mut device: DeviceChoice,
+        text: &ChosenModel,
+        gpu: &WorkerGpu,
+        found: &mut Examination,
+    ) -> Result<()> {
+        let Self { choice, active, scratch, budget, .. } = self;
+        let folder = tempfile::TempDir::with_prefix_in("building-", scratch)?;
+        let downloading = Meter::new().for_downloads();
+        let chosen = ChosenImageModel::resolve(
+            &choice.pictures,
+            active.as_deref(),
+            folder.path(),
+            downloading,
+        )?;
+        let Some(chosen) = chosen else { return Ok(()) };
+        if gpu.get().is_none() && nextup_model::runtime_description().is_some() {
+            // A job has a process for each model. This one has loaded the runtime's CPU build.
+            device.gpu = None;
+        }
+        let device = device.for_image_model(&chosen.model, budget)?;
+        found.warnings.extend(device.warning().filter(|warning| !found.warnings.contains(warning)));
+        let trial = chosen.try_on(gpu.open(&device, budget, &[&text.bundle])?, budget)?;
+        if let Some(both) = &mut found.trial {
+            both.smallest_budget_bytes =
+                both.smallest_budget_bytes.max(trial.smallest_budget_bytes);
+        }
+        found.pictures = Some(trial);
+        Ok(())
     }
 
     fn run(&self, chosen: &ChosenModel, gpu: &WorkerGpu, found: &mut Examination) -> Result<()> {

@@ -103,6 +103,7 @@ pub async fn check_model(
             // A server that starts empty may never get text, and so need no model.
             Err(error)
                 if leaves_model_open(settings)
+                    && !choice.pictures.is_on()
                     && ErrorCode::of(&error) == ErrorCode::Model
                     && is_empty(dir).await? =>
             {
@@ -118,7 +119,7 @@ pub async fn check_model(
 
 /// Whether the items are to decide if there is a model. Whoever names a GPU expects one.
 fn leaves_model_open(settings: &Settings) -> bool {
-    settings.choice() == ModelChoice::default()
+    !settings.choice().has_text_settings()
         && !matches!(settings.device, Some(DeviceRequest::Cuda(_)))
 }
 
