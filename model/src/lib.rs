@@ -20,6 +20,7 @@ pub mod ranker;
 mod reranker;
 mod runtime;
 mod scoring;
+pub mod sequence;
 mod stored;
 mod text;
 mod tower;

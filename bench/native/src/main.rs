@@ -2,6 +2,7 @@
 
 mod index;
 mod load;
+mod passes;
 
 use clap::Parser;
 
@@ -11,11 +12,14 @@ enum Command {
     Index(index::Options),
     /// Post bodies to a server until stdin closes
     Load(load::Options),
+    /// Train the sequence model, and report each pass
+    Passes(passes::Options),
 }
 
 fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Index(options) => index::run(&options),
         Command::Load(options) => load::run(&options),
+        Command::Passes(options) => passes::run(&options),
     }
 }

@@ -20,6 +20,8 @@ pub struct BundleManifest {
     /// In Unix seconds.
     pub trained_until: Option<i64>,
     pub user_fields: Option<String>,
+    /// What a later run of training starts from.
+    pub weights: Option<String>,
     pub item: Option<ItemTower>,
     #[serde(default)]
     pub user: UserTower,
@@ -132,6 +134,7 @@ impl BundleManifest {
     /// Every file that the manifest names, once each.
     pub fn files(&self) -> impl Iterator<Item = &String> {
         let mut files = BTreeSet::from_iter(self.cases.iter().chain(&self.user_fields));
+        files.extend(&self.weights);
         files.extend(self.tables().flat_map(TableSpec::files));
         for spec in self.graphs() {
             files.extend(spec.weight_files().chain(spec.vocabularies()));

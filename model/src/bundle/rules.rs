@@ -19,6 +19,8 @@ pub fn check(manifest: &BundleManifest) -> Result<(), String> {
     let is_mean = matches!(user, UserTower::Mean {});
     let has_bias = manifest.tables().any(|table| table.bias.is_some());
     let stored_bias = manifest.item_graph().and_then(|spec| spec.stored.as_ref()?.bias.as_ref());
+    let projections = manifest.tables().filter(|table| table.from_content.is_some()).count();
+    let may_project = matches!(item, Some(ItemTower::Table(table)) if table.bias.is_none() && table.from_content.is_some());
     first_fault([
         (item.is_none() && reranker.is_none(), "it needs an [item] tower or a [ranker]"),
         (item.is_none() && !is_mean, "a [user] tower needs an [item] tower"),
@@ -32,6 +34,10 @@ pub fn check(manifest: &BundleManifest) -> Result<(), String> {
         ),
         (has_bias && score.kind != ScoreKind::Dot, "a bias needs a [score] of kind dot"),
         (stored_bias.is_some(), "[item.stored] takes no bias, since the graph gives none"),
+        (
+            projections > usize::from(may_project),
+            "from_content needs an [item] of kind table with no bias",
+        ),
         (!(score.scale.is_normal() && score.scale > 0.0), "[score] scale must be above 0"),
     ])?;
     let parts = [

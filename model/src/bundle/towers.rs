@@ -33,6 +33,8 @@ pub struct TableSpec {
     pub ids: String,
     pub vectors: String,
     pub bias: Option<String>,
+    /// A matrix that turns a content vector into the vector of an item that the table lacks.
+    pub from_content: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -218,7 +220,7 @@ impl InputSource {
 
 impl TableSpec {
     pub fn files(&self) -> impl Iterator<Item = &String> {
-        [&self.ids, &self.vectors].into_iter().chain(&self.bias)
+        [&self.ids, &self.vectors].into_iter().chain(&self.bias).chain(&self.from_content)
     }
 }
 

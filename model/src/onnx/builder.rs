@@ -68,6 +68,20 @@ impl Builder {
         self.node("", op, inputs, attributes)
     }
 
+    /// Skips the operator's first output.
+    pub fn second_output_of(
+        &self,
+        op: &str,
+        inputs: &[&str],
+        attributes: &[AttributeProto],
+    ) -> String {
+        let name = self.op(op, inputs, attributes);
+        if let Some(node) = self.graph.borrow_mut().node.last_mut() {
+            node.output.insert(0, String::new());
+        }
+        name
+    }
+
     pub fn contrib(&self, op: &str, inputs: &[&str], attributes: &[AttributeProto]) -> String {
         self.node(CONTRIB_DOMAIN, op, inputs, attributes)
     }

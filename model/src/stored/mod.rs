@@ -1,7 +1,8 @@
-//! What a bundle has on file: tables, vocabularies and user fields. None of it is held in memory.
+//! What a bundle has on file: tables, vocabularies and user fields. No table is held in memory.
 
 mod matrix;
 mod names;
+mod projection;
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -11,12 +12,14 @@ use std::sync::Arc;
 use self::matrix::Matrix;
 use self::names::MOST_LINE_BYTES;
 pub use self::names::{NameKey, NamePositions, for_each_line, hash};
+use self::projection::Projection;
 use crate::bundle::{TableSpec, UserTower};
 use crate::{Bundle, Error, Fields, Result};
 
 pub struct BundleTables {
     positions: Arc<dyn NamePositions>,
     items: Option<VectorTable>,
+    from_content: Option<Projection>,
     users: Option<VectorTable>,
     gram: Option<Matrix>,
     user_fields: Option<UserFields>,
@@ -35,7 +38,7 @@ struct UserFields {
 }
 
 impl BundleTables {
-    /// Reads headers only.
+    /// Reads only the headers of tables.
     pub fn open(bundle: &Bundle, positions: Arc<dyn NamePositions>) -> Result<Self> {
         let (manifest, folder) = (bundle.manifest(), bundle.folder());
         let table = |spec: Option<_>| spec.map(|spec| VectorTable::open(bundle, spec)).transpose();
@@ -48,9 +51,15 @@ impl BundleTables {
             let file = File::open(&path).map_err(Error::io(&path))?;
             Result::<_>::Ok(UserFields { name: hash(name), path, file })
         });
+        let items = table(manifest.item_table())?;
+        let from_content = manifest.item_table().and_then(|spec| spec.from_content.as_ref());
+        let from_content = from_content
+            .zip(items.as_ref())
+            .map(|(file, items)| Projection::read(&folder.join(file), items.vectors.width()));
         Ok(Self {
             positions,
-            items: table(manifest.item_table())?,
+            items,
+            from_content: from_content.transpose()?,
             users: table(manifest.user_table())?,
             gram,
             user_fields: user_fields.transpose()?,
@@ -83,6 +92,16 @@ impl BundleTables {
         let Some(table) = &self.items else { return Ok(None) };
         let row = names.find_map(|name| self.positions.find([table.ids, hash(name)]));
         row.map(|row| table.read(row)).transpose()
+    }
+
+    /// The width of the content vectors that the bundle can turn into item vectors, if it can.
+    pub fn content_width(&self) -> Option<usize> {
+        self.from_content.as_ref().map(Projection::content_width)
+    }
+
+    /// The vector of an item that the table lacks. `None` unless `content` has that width.
+    pub fn item_from_content(&self, content: &[f32]) -> Option<Vec<f32>> {
+        self.from_content.as_ref()?.apply(content)
     }
 
     pub(crate) fn user(&self, name: u64) -> Result<Option<Vec<f32>>> {
@@ -144,6 +163,28 @@ impl BundleTables {
             }
         }
         serde_json::from_slice(&line).map_err(|error| Error::invalid(path, error))
+    }
+}
+
+impl Bundle {
+    /// Gives each id of the item table with its vector, which must be `width` wide.
+    pub(crate) fn for_each_item_vector(
+        &self,
+        width: usize,
+        mut take: impl FnMut(&str, &[f32]),
+    ) -> Result<()> {
+        let Some(spec) = self.manifest().item_table() else { return Ok(()) };
+        let table = VectorTable::open(self, spec)?;
+        if table.vectors.width() != width {
+            let detail = format!("it has width {}, not {width}", table.vectors.width());
+            return Err(Error::invalid(&self.folder().join(&spec.vectors), detail));
+        }
+        self.for_each_name(|[list, _], row, _, id| {
+            if list == table.ids {
+                take(id, &table.read(row)?[..width]);
+            }
+            Ok(())
+        })
     }
 }
 
