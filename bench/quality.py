@@ -25,12 +25,12 @@ def write_without_last_two(path: Path, users: list[list[Row]]) -> None:
             writer.writerows(rows[:-2] if len(rows) >= FEWEST_EVENTS else rows)
 
 
-def accuracy(client: Client, histories: list[list[str]]) -> Json:
+def accuracy(client: Client, histories: list[list[str]], fields: Json | None = None) -> Json:
     """Asks with all but the last item of each history, and looks for that one."""
     places = []
     for start in range(0, len(histories), BATCH):
         some = histories[start : start + BATCH]
-        requests = [{"history": history[:-1]} for history in some]
+        requests = [{"history": history[:-1]} | (fields or {}) for history in some]
         answers = client.call("POST", "/v1/recommend/batch", {"requests": requests})["responses"]
         for history, answer in zip(some, answers, strict=True):
             page = [item["id"] for item in answer["items"]]

@@ -12,6 +12,7 @@ mod error;
 mod fields;
 mod hub;
 mod item_encoder;
+mod linear_map;
 mod mapping;
 mod onnx;
 mod pooling;
@@ -41,6 +42,7 @@ pub use hub::DownloadProgress;
 pub use item_encoder::{
     ItemBatch, ItemContent, ItemEncoder, ItemInput, LoadedModel, Preprocessor, Workload,
 };
+pub use linear_map::LinearMap;
 pub use pooling::Pooling;
 pub use precision::Precision;
 pub use reranker::Reranker;

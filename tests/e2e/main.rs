@@ -29,6 +29,7 @@ mod service;
 mod support;
 mod tombstones;
 mod trained;
+mod training;
 mod vectors;
 mod web;
 mod widgets;

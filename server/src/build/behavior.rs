@@ -6,11 +6,12 @@ use nextup_index::Index;
 use super::checkpoint::Checkpoint;
 use super::state::Build;
 use crate::behavior::{
-    Behavior, HistoryFile, Live, REPLAYED_EVENTS, Trend, latest_likes, latest_time,
+    Behavior, Histories, HistoryFile, Live, REPLAYED_EVENTS, Trend, latest_likes, latest_time,
 };
-use crate::evaluate;
+use crate::evaluate::{self, OnProgress};
 use crate::generation::{self, Blend, Tuning};
 use crate::recommend::FEW_ROWS;
+use crate::serving::Overlay;
 use crate::store::files;
 
 pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
@@ -42,35 +43,12 @@ pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
 /// The blend is inherited until the signals, the event settings or the vectors change, a fifth of
 /// the items do, or the events double or halve. A refresh always tunes it.
 pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
-    let (settings, events) = (checkpoint.settings()?.clone(), checkpoint.events);
     let histories = HistoryFile::open(&build.job.history_folder(), checkpoint.rows)?;
-    let histories = histories.whole()?;
-    checkpoint.blend = Some(Blend::untuned(&Index::open(&build.index_folder())?));
-    let overlay = build.overlay_with(build.manifest_of(checkpoint)?)?;
-    if let Some((_, active)) = build.inheritable().filter(|_| !build.is_refresh)
-        && let Some(fit_point) = active.tuned_at
-        && active.settings.has_space_of(&settings)
-        && active.settings.picture_space() == settings.picture_space()
-        && (&active.settings.events, active.whitened_at)
-            == (&settings.events, checkpoint.whitened_at)
-        && (fit_point.events / 2 + 1..fit_point.events * 2).contains(&events)
-        && evaluate::has_tried_all_signals(&active.blend, overlay.generation())
-        && build.is_recent(fit_point)?
-    {
-        (checkpoint.blend, checkpoint.tuned_at) = (Some(active.blend), Some(fit_point));
-        checkpoint.tuning = Tuning { inherited: true, ..active.summary.tuning };
-    } else {
-        let half_life = settings.events.half_life;
-        let progress = |done| build.job.progress.advance(0.5 * done);
-        let (blend, tuning) = build.job.with_subject(&overlay, |subject| {
-            let timeless = evaluate::tune(subject, &histories, half_life, &|_| true, &progress)?;
-            evaluate::tune_live(subject, &histories, half_life, timeless, &|done| {
-                progress(1.0 + done)
-            })
-        })?;
-        let is_tuned = blend.ranker.is_some() || blend.behavior_weight > 0.0;
-        checkpoint.tuned_at = is_tuned.then(|| checkpoint.fit_point());
-        (checkpoint.blend, checkpoint.tuning) = (Some(blend), tuning);
+    let (histories, progress) = (histories.whole()?, |done| build.job.progress.advance(done));
+    if build.trains {
+        weigh_sequence(build, checkpoint, &histories, &progress)?;
+    } else if !inherit_blend(build, checkpoint)? {
+        tune_anew(build, checkpoint, &histories, &progress)?;
     }
     let folder = build.job.folder.join(generation::LIVE);
     files::remove_folder(&folder)?;
@@ -81,4 +59,76 @@ pub fn tune(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     }
     build.job.progress.update(|report| report.tuning = Some(checkpoint.tuning));
     Ok(())
+}
+
+fn inherit_blend(build: &Build, checkpoint: &mut Checkpoint) -> Result<bool> {
+    let Some((_, active)) = build.inheritable().filter(|_| !build.is_refresh) else {
+        return Ok(false);
+    };
+    let Some(fit_point) = active.tuned_at else { return Ok(false) };
+    let inherits = checkpoint.has_vectors_of(&active)
+        && active.settings.events == checkpoint.settings()?.events
+        && active.settings.picture_space() == checkpoint.settings()?.picture_space()
+        && active.sequence == checkpoint.sequence
+        && (fit_point.events / 2 + 1..fit_point.events * 2).contains(&checkpoint.events)
+        && evaluate::has_tried_all_signals(&active.blend, untuned(build, checkpoint)?.generation())
+        && build.is_recent(fit_point)?;
+    if inherits {
+        (checkpoint.blend, checkpoint.tuned_at) = (Some(active.blend), Some(fit_point));
+        checkpoint.tuning = Tuning { inherited: true, ..active.summary.tuning };
+    }
+    Ok(inherits)
+}
+
+pub fn tune_anew(
+    build: &Build,
+    checkpoint: &mut Checkpoint,
+    histories: &Histories,
+    progress: OnProgress,
+) -> Result<()> {
+    let (overlay, half_life) =
+        (untuned(build, checkpoint)?, checkpoint.settings()?.events.half_life);
+    let [first, second] = [0.0, 0.5].map(|start| move |done: f64| progress(start + 0.5 * done));
+    let (blend, tuning) = build.job.with_subject(&overlay, |subject| {
+        let timeless = evaluate::tune(subject, histories, half_life, &|_| true, &first)?;
+        evaluate::tune_live(subject, histories, half_life, timeless, &second)
+    })?;
+    let is_tuned = blend.ranker.is_some() || blend.behavior_weight > 0.0;
+    checkpoint.tuned_at = is_tuned.then(|| checkpoint.fit_point());
+    (checkpoint.blend, checkpoint.tuning) = (Some(blend), tuning);
+    Ok(())
+}
+
+/// The checkpoint has the blend without the new model, which stays unless the model improves on it.
+fn weigh_sequence(
+    build: &Build,
+    checkpoint: &mut Checkpoint,
+    histories: &Histories,
+    progress: OnProgress,
+) -> Result<()> {
+    let manifest = build.manifest_of(checkpoint)?;
+    let (without, half_life) = (manifest.blend.clone(), manifest.settings.events.half_life);
+    let weighed = build.job.with_subject(&build.overlay_with(manifest)?, |subject| {
+        evaluate::weigh_sequence(
+            subject,
+            histories,
+            half_life,
+            (&without, checkpoint.tuning),
+            progress,
+        )
+    })?;
+    let gain = weighed.as_ref().map(|&(_, _, figures)| figures);
+    build.job.progress.update(|report| report.training.get_or_insert_default().conclude(gain));
+    if let Some((blend, tuning, _)) = weighed.filter(|(_, _, figures)| figures.is_gain()) {
+        checkpoint.sequence.iter_mut().for_each(|sequence| sequence.is_blended = true);
+        (checkpoint.blend, checkpoint.tuning) = (Some(blend), tuning);
+        checkpoint.tuned_at = Some(checkpoint.fit_point());
+    }
+    Ok(())
+}
+
+/// The generation with the default weights.
+fn untuned(build: &Build, checkpoint: &mut Checkpoint) -> Result<Overlay> {
+    checkpoint.blend = Some(Blend::untuned(&Index::open(&build.index_folder())?));
+    build.overlay_with(build.manifest_of(checkpoint)?)
 }

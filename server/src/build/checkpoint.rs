@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::job::{PlannedStage, Stage};
 use crate::generation::{
-    Blend, BuildSettings, Checksums, FitPoint, SpaceName, SpaceSummary, Tuning,
+    Blend, BuildSettings, Checksums, FitPoint, HeldBack, Manifest, SequenceSettings, SpaceName,
+    SpaceSummary, Tuning,
 };
 
 /// In the order in which they run.
@@ -22,6 +23,8 @@ pub enum ReindexStage {
     Pictures,
     Graph,
     Behavior,
+    Train,
+    Sequence,
     Tune,
     Check,
     Publish,
@@ -36,11 +39,24 @@ pub const REINDEX_STAGES: [PlannedStage; ReindexStage::Clean as usize + 1] = [
     PlannedStage::new(Stage::Pictures, 0.15, 0.0),
     PlannedStage::new(Stage::Graph, 0.28, 5e-4),
     PlannedStage::new(Stage::Behavior, 0.04, 2e-5),
+    PlannedStage::new(Stage::Train, 0.0, 0.0),
+    PlannedStage::new(Stage::Sequence, 0.0, 0.0),
     PlannedStage::new(Stage::Tune, 0.06, 2e-5),
     PlannedStage::new(Stage::Check, 0.05, 2e-5),
     PlannedStage::new(Stage::Publish, 0.01, 0.0),
     PlannedStage::new(Stage::Clean, 0.01, 2e-6),
 ];
+
+/// Training is a re-index with one more stage, which takes most of the time.
+pub const TRAINING_STAGES: [PlannedStage; REINDEX_STAGES.len()] = {
+    let mut stages = REINDEX_STAGES;
+    stages[ReindexStage::Encode as usize].weight = 0.04;
+    stages[ReindexStage::Pictures as usize].weight = 0.01;
+    stages[ReindexStage::Graph as usize].weight = 0.02;
+    stages[ReindexStage::Train as usize].weight = 0.6;
+    stages[ReindexStage::Sequence as usize].weight = 0.06;
+    stages
+};
 
 impl From<ReindexStage> for Stage {
     fn from(stage: ReindexStage) -> Self {
@@ -76,16 +92,35 @@ pub struct Checkpoint {
     pub(super) unknown_items: Vec<(String, f64)>,
     #[serde(rename = "activity")]
     pub(super) event_offset: i64,
+    pub(super) training: Option<TrainingPlan>,
+    pub(super) sequence: Option<SequenceSettings>,
+    /// There were too few events to train on, so the job ends without a generation.
+    pub is_abandoned: bool,
     pub(super) blend: Option<Blend>,
     pub(super) tuned_at: Option<FitPoint>,
     pub(super) tuning: Tuning,
     pub(super) checksums: Checksums,
 }
 
+/// What a training job settles before its first pass.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct TrainingPlan {
+    /// What the model that it starts from has held back.
+    pub held_back: Option<HeldBack>,
+    /// If the ranker is trained by replay, where that starts. The model then learns nothing later.
+    pub replay_from: Option<i64>,
+}
+
 impl Checkpoint {
     /// The catalogue and the events that this job has read.
     pub(super) fn fit_point(&self) -> FitPoint {
         FitPoint { revision: self.revision, items: self.rows, events: self.events }
+    }
+
+    /// Whether the other generation has the same vectors for the same items.
+    pub(super) fn has_vectors_of(&self, other: &Manifest) -> bool {
+        self.settings.as_ref().is_some_and(|settings| settings.has_space_of(&other.settings))
+            && self.whitened_at == other.whitened_at
     }
 
     pub(super) fn settings(&self) -> Result<&BuildSettings> {

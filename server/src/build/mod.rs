@@ -17,15 +17,17 @@ mod job;
 mod key_rows;
 mod pictures;
 mod prepare;
+mod sequence;
 mod snapshot;
 mod space;
 mod stages;
 mod state;
+mod train;
 mod whiten;
 mod words;
 
 pub use check::quality_verdict;
-pub use checkpoint::{Checkpoint, REINDEX_STAGES, ReindexStage};
+pub use checkpoint::{Checkpoint, REINDEX_STAGES, ReindexStage, TRAINING_STAGES};
 pub use distribute::help;
 pub use exchange::{ChunkQueue, Exchange};
 pub use job::{JobContext, PictureReport, PlannedStage, Progress, Report, Stage};

@@ -4,7 +4,10 @@ use anyhow::Result;
 
 use super::checkpoint::{Checkpoint, ReindexStage};
 use super::state::Build;
-use super::{behavior, check, encode, gpu_fault, graph, pictures, prepare, snapshot};
+use super::train::Trained;
+use super::{
+    behavior, check, encode, gpu_fault, graph, pictures, prepare, sequence, snapshot, train,
+};
 use crate::generation::{self, Checksums};
 use crate::store::files;
 
@@ -37,7 +40,13 @@ impl Build {
                 let of_text = graph::run(self, checkpoint);
                 (of_text.and_then(|()| pictures::build_graph(self, checkpoint)), Behavior)
             }
-            Behavior => (behavior::build_tables(self, checkpoint), Tune),
+            Behavior => (behavior::build_tables(self, checkpoint), self.after_behavior()?),
+            Train => {
+                let trained = train::run(self, checkpoint)?;
+                checkpoint.is_abandoned = matches!(trained, Trained::TooFewEvents);
+                (Ok(()), if matches!(trained, Trained::Done) { Sequence } else { Train })
+            }
+            Sequence => (sequence::run(self, checkpoint), Tune),
             Tune => (behavior::tune(self, checkpoint), Check),
             Check => (check::run(self, checkpoint), Publish),
             Publish | Clean => return Ok(()),
@@ -45,6 +54,16 @@ impl Build {
         outcome?;
         checkpoint.stage = next;
         files::sync(&self.job.folder)
+    }
+
+    fn after_behavior(&self) -> Result<ReindexStage> {
+        Ok(if self.trains {
+            ReindexStage::Train
+        } else if self.active_manifest()?.is_some_and(|active| active.sequence.is_some()) {
+            ReindexStage::Sequence
+        } else {
+            ReindexStage::Tune
+        })
     }
 
     /// What another machine needs to go on from the checkpoint, or to serve its generation.

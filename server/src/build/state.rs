@@ -28,6 +28,10 @@ pub struct Build {
     pub full: bool,
     /// It is run for the sake of new events, so the ranker is trained again.
     pub is_refresh: bool,
+    /// Whether it trains a sequence model.
+    pub trains: bool,
+    /// The folder of the newest generation that has one, if it trains.
+    pub last_trained: Option<PathBuf>,
     pub cache: VectorCache,
     /// With it, other workers can help to encode.
     pub exchange: Option<Exchange>,
@@ -72,6 +76,7 @@ impl Build {
             settings,
             summary,
             blend: checkpoint.blend.clone().context("the job's checkpoint has no blend")?,
+            sequence: checkpoint.sequence.clone(),
             whitened_at: checkpoint.whitened_at,
             tuned_at: checkpoint.tuned_at,
             popular_at: checkpoint.popular_at,

@@ -134,6 +134,7 @@ fn describe(evaluation: &Evaluation) -> String {
             Method::OnlySeen => "buy again",
             Method::Auto => "the blend",
             Method::Model => "model alone",
+            Method::Sequence => "sequence alone",
             Method::Behavior => "behavior alone",
             Method::Together => "together",
             Method::MostRecent => "most recent",

@@ -51,6 +51,14 @@ pub async fn watch(queue: &Queue, id: i64) -> Result<Job> {
     let meter = Meter::new();
     loop {
         let job = queue.get(id).await?;
+        let passes = job.report.training.as_ref().map(|training| &training.passes[..]);
+        let curve = passes.and_then(|passes| {
+            let (count, last) = (passes.len(), passes.last()?);
+            Some(format!(
+                "pass {count}: loss {:.3}, held-out NDCG@10 {:.4}",
+                last.loss, last.held_out_ndcg
+            ))
+        });
         let Report { stage, items, items_encoded, items_reused, eta_seconds, .. } = job.report;
         let left = eta_seconds.map(|seconds| HumanDuration(Duration::from_secs(seconds as u64)));
         let detail = |left| match stage {
@@ -68,9 +76,11 @@ pub async fn watch(queue: &Queue, id: i64) -> Result<Job> {
         };
         match job.status {
             Status::Queued => meter.show("queued", 0.0, String::new()),
-            Status::Running => {
-                meter.show(&stage.to_string(), job.progress, left.map(detail).unwrap_or_default())
-            }
+            Status::Running => meter.show(
+                &stage.to_string(),
+                job.progress,
+                left.map(detail).or(curve).unwrap_or_default(),
+            ),
             _ => return Ok(job),
         }
         tokio::time::sleep(POLL).await;

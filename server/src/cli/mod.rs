@@ -15,6 +15,7 @@ mod recommend;
 mod reindex;
 mod serve;
 mod settings;
+mod train;
 mod worker;
 
 use std::io::Write;
@@ -54,6 +55,8 @@ enum Command {
     Export(export::ExportCommand),
     /// Build a new generation, and wait for it
     Reindex(reindex::ReindexCommand),
+    /// Train a sequence model on the events, and serve it if it improves the blend
+    Train(train::TrainCommand),
     /// Serve another kept generation: roll back or forward
     Activate {
         /// Its id or label
@@ -138,6 +141,7 @@ fn execute(Cli { command, json, mut settings }: Cli) -> Result<()> {
             Command::Import(command) => import::run(settings, output, command).await,
             Command::Export(command) => export::run(settings, command).await,
             Command::Reindex(arguments) => reindex::run(settings, output, arguments).await,
+            Command::Train(arguments) => train::run(settings, output, arguments).await,
             Command::Activate { generation } => {
                 reindex::activate(settings, output, &generation).await
             }

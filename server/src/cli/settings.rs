@@ -84,6 +84,9 @@ pub struct Settings {
     /// Re-index this long after the last job, such as 12h, 1d or never [default: as events accumulate]
     #[arg(long, value_name = "DURATION", value_parser = interval)]
     pub reindex_every: Option<Interval>,
+    /// Train the sequence model this long after the last training, such as 7d [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = interval)]
+    pub train_every: Option<Interval>,
     /// For all of Nextup's processes together, such as 512MiB [default: half the container's limit, else half of RAM]
     #[arg(long, value_name = "SIZE")]
     pub memory_budget: Option<ByteSize>,

@@ -5,7 +5,7 @@ use nextup_model::Workload;
 
 use super::holdout::{Case, sample, without_last_like};
 use super::metrics::{ndcg, paired, ranks};
-use super::subject::{OnProgress, SEEN_ELSEWHERE, Subject};
+use super::subject::{MOST_CASES_OF_GRAPHS, OnProgress, SEEN_ELSEWHERE, Subject};
 use super::tune::tune;
 use crate::behavior::{Behavior, HalfLife, HistoryFile};
 use crate::generation::{Comparison, Outcome};
@@ -15,8 +15,6 @@ use crate::store::RowSet;
 
 const FEWEST_USERS: usize = 100;
 const MOST_USERS: usize = 20_000;
-/// The limit when each user needs a run of a user tower or a reranker.
-const MOST_USERS_OF_GRAPHS: usize = 4000;
 const K: usize = 10;
 
 /// The items that both generations have, and their events, in the rows of one of them.
@@ -41,7 +39,7 @@ impl CommonItems {
         let has_graphs = [old, new]
             .iter()
             .any(|overlay| overlay.generation().bundle.workload() == Workload::Scoring);
-        let most_users = if has_graphs { MOST_USERS_OF_GRAPHS } else { MOST_USERS };
+        let most_users = if has_graphs { MOST_CASES_OF_GRAPHS } else { MOST_USERS };
         Ok([
             Self { rows: shared(old, new), file: in_old, most_users },
             Self { rows: shared(new, old), file: in_new, most_users },
@@ -55,6 +53,8 @@ impl CommonItems {
         half_life: HalfLife,
         progress: OnProgress,
     ) -> Result<Vec<f64>> {
+        // The sequence model has learnt from events that are asked for here.
+        let subject = subject.without_sequence();
         let (whole, is_asked) = (self.file.whole()?, |hash: u64| hash & 1 == 1);
         let has_case =
             |&user: &u32| is_asked(whole.hash(user)) && Case::last_of(&whole, user).is_some();

@@ -20,6 +20,8 @@ use crate::store::timestamp;
 
 /// By default, a split by time holds out this fraction of the events.
 const HOLDOUT_FRACTION: f64 = 0.1;
+const SEEN_BY_SEQUENCE: &str = "auto is measured without the sequence model, which has learnt from \
+    events of this split; the training job reports its gain, and a --cutoff after training includes it";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Evaluation {
@@ -71,10 +73,18 @@ pub fn evaluate(
         }
         (_, None) => api_bail!(Catalog, "no event has a time to split by"),
     };
+    let (with_sequence, sequence) =
+        (subject, subject.overlay.generation().manifest.sequence.as_ref());
+    let is_new =
+        |until: Option<i64>| cutoff.is_some_and(|time| Some(time.as_millisecond()) > until);
+    let (subject, note) = match sequence.filter(|sequence| !is_new(sequence.trained_until)) {
+        Some(_) => (subject.without_sequence(), SEEN_BY_SEQUENCE),
+        None => (subject, SEEN_ELSEWHERE),
+    };
     if let Some(time) = cutoff.filter(|_| split == Split::Replay) {
         let Replay { asked, cold, events_in_tables, tuning, strategies } =
             replay(subject, &whole, half_life, time.as_millisecond(), protocol, progress)?;
-        let (generation, note) = (subject.overlay.generation().id, SEEN_ELSEWHERE.into());
+        let (generation, note) = (subject.overlay.generation().id, note.into());
         return Ok(Evaluation {
             generation,
             task,
@@ -122,11 +132,18 @@ pub fn evaluate(
     let (blend, tuning) =
         tune(subject, &for_tuning, half_life, &|_| true, &|done| progress(0.5 * done))?;
     let behavior = Behavior::temporary(&for_tables, half_life)?;
-    let (overlay, scoring) = (subject.overlay, subject.scoring(&behavior, &blend));
+    let (overlay, scoring) = (subject.overlay, with_sequence.scoring(&behavior, &blend));
+    // Training holds back every user's last like, unless there are very many users.
+    let asks_sequence = sequence.is_some_and(|sequence| {
+        is_new(sequence.trained_until)
+            || cutoff.is_none() && sequence.held_back.least_recent.is_none()
+    });
+    let mut methods = task.methods().to_vec();
+    methods.extend((asks_sequence && task == Task::NextItem).then_some(Method::Sequence));
 
     let mut strategies = BTreeMap::new();
-    let (rows, fraction) = (overlay.existing_rows(), 0.5 / task.methods().len() as f64);
-    for &method in task.methods() {
+    let (rows, fraction) = (overlay.existing_rows(), 0.5 / methods.len() as f64);
+    for method in methods {
         let start = 0.5 + fraction * strategies.len() as f64;
         let progress = &|done| progress(start + fraction * done);
         let scores = match &questions {
@@ -159,7 +176,7 @@ pub fn evaluate(
         events_in_tables: for_tables.count(),
         tuning,
         strategies,
-        note: SEEN_ELSEWHERE.into(),
+        note: note.into(),
     })
 }
 

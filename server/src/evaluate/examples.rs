@@ -10,7 +10,7 @@ use rand::prelude::*;
 use tempfile::TempDir;
 
 use crate::recommend::signals::{Profile, SignalSet};
-use crate::recommend::{FIRST_WINDOW, FeatureTable, History, ResolvedQuery, ScoringContext};
+use crate::recommend::{FIRST_WINDOW, FeatureTable, ResolvedQuery, ScoringContext};
 use crate::store::{ArrayWriter, RowSet};
 
 /// Rows drawn at random teach the ranker about the rest of the catalogue, where filters lead.
@@ -62,19 +62,24 @@ impl ExampleWriter {
 
 impl Examples {
     pub fn training(&self) -> Vec<Example<'_>> {
-        self.those(false)
+        self.those(|validates| !validates)
     }
 
     pub fn validation(&self) -> Vec<Example<'_>> {
-        self.those(true)
+        self.those(|validates| validates)
     }
 
-    fn those(&self, validating: bool) -> Vec<Example<'_>> {
+    /// In the order in which they were pushed.
+    pub fn all(&self) -> Vec<Example<'_>> {
+        self.those(|_| true)
+    }
+
+    fn those(&self, is_wanted: fn(bool) -> bool) -> Vec<Example<'_>> {
         let example = |(features, multiplicities, _): &Span| Example {
             features: &self.features[features.clone()],
             log_multiplicities: &self.multiplicities[multiplicities.clone()],
         };
-        self.spans.iter().filter(|span| span.2 == validating).map(example).collect()
+        self.spans.iter().filter(|span| is_wanted(span.2)).map(example).collect()
     }
 }
 
@@ -89,13 +94,12 @@ pub fn example(
     scoring: ScoringContext,
     signals: SignalSet,
     rows: &RowSet,
-    mut history: History,
+    mut query: ResolvedQuery,
     next: u32,
     seed: u64,
 ) -> Result<Option<Candidates>> {
     // Dislikes steer a request with fixed weights, apart from the ranker.
-    history.entries.retain(|entry| entry.weight > 0.0);
-    let query = ResolvedQuery { history, ..ResolvedQuery::default() };
+    query.history.entries.retain(|entry| entry.weight > 0.0);
     let profile =
         if query.history.seen.contains(next) { None } else { Profile::new(scoring, &query)? };
     let Some(profile) = profile else { return Ok(None) };

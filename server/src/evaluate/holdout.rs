@@ -3,8 +3,10 @@
 use std::collections::BinaryHeap;
 
 use anyhow::Result;
+use nextup_model::UserFeatures;
 
 use crate::behavior::{Behavior, Histories, HistoryEvent};
+use crate::recommend::signals::{SignalSet, reads_sequence};
 use crate::recommend::{
     History, Interaction, ResolvedQuery, ScoringContext, Strategy, latest_opinions,
 };
@@ -45,23 +47,42 @@ impl<'a> Case<'a> {
     /// What a request for this user comes to. Only `auto` has the fallback, so that the other
     /// strategies stand alone.
     pub fn query(&self, scoring: ScoringContext, strategy: Strategy) -> Result<ResolvedQuery> {
-        let (model, mut user_embedding) = (scoring.model(), None);
-        if model.bundle.user_encoder().is_some() && strategy.asks_model() {
+        let asks_sequence = strategy == Strategy::Sequence
+            || strategy == Strategy::Auto
+                && scoring.blend.ranker.as_ref().is_some_and(reads_sequence);
+        let query = self.query_asking(scoring, strategy.asks_model(), asks_sequence)?;
+        Ok(ResolvedQuery { strategy, fallback: strategy == Strategy::Auto, ..query })
+    }
+
+    /// What these signals need of a request.
+    pub fn query_for(&self, scoring: ScoringContext, signals: SignalSet) -> Result<ResolvedQuery> {
+        self.query_asking(scoring, true, signals.has(SignalSet::sequence()))
+    }
+
+    fn query_asking(
+        &self,
+        scoring: ScoringContext,
+        asks_model: bool,
+        asks_sequence: bool,
+    ) -> Result<ResolvedQuery> {
+        let (model, overlay) = (scoring.model(), scoring.overlay);
+        let history = || interactions(self.before).map(Interaction::weighted);
+        let mut query = ResolvedQuery { history: self.history(), ..ResolvedQuery::default() };
+        if asks_model && model.bundle.user_encoder().is_some() {
             let user_features = model.user_features_by_hash(self.user)?;
-            user_embedding = model.user_embedding(model.prepare(
-                user_features,
-                scoring.overlay,
-                interactions(self.before).map(Interaction::weighted),
+            query.user_embedding =
+                model.user_embedding(model.prepare(user_features, overlay, history())?)?;
+        }
+        if let Some((model, space)) =
+            overlay.sequence(scoring.sequence_towers).filter(|_| asks_sequence)
+        {
+            query.sequence_embedding = model.user_embedding(model.prepare(
+                UserFeatures::default(),
+                &space,
+                history(),
             )?)?;
         }
-        let fallback = strategy == Strategy::Auto;
-        Ok(ResolvedQuery {
-            history: self.history(),
-            user_embedding,
-            strategy,
-            fallback,
-            ..ResolvedQuery::default()
-        })
+        Ok(query)
     }
 
     pub fn is_cold(&self, behavior: &Behavior) -> bool {

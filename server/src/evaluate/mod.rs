@@ -1,6 +1,7 @@
 //! Measures recommendations on held-out events, through the code that serves them.
 
 mod baskets;
+mod cases;
 mod compare;
 mod evaluation;
 mod examples;
@@ -9,6 +10,7 @@ mod metrics;
 mod probes;
 mod protocol;
 mod replay;
+mod sequence;
 mod subject;
 mod trial;
 mod tune;
@@ -16,11 +18,14 @@ mod tune_live;
 mod tune_trained;
 mod window;
 
+pub use cases::{TuningCases, Unseen};
 pub use compare::{CommonItems, compare};
 pub use evaluation::{Evaluation, evaluate};
+pub use holdout::interactions;
 pub use metrics::{Accuracy, Scores};
-pub use probes::probes;
+pub use probes::{probes, sequence_probes};
 pub use protocol::{Method, Protocol, Split, Task};
+pub use sequence::weigh_sequence;
 pub use subject::{OnProgress, Subject};
 pub use tune::{has_tried_all_signals, tune};
-pub use tune_live::tune_live;
+pub use tune_live::{replay_start, tune_live};

@@ -16,18 +16,32 @@ use crate::recommend::Strategy;
 const USER_EMBEDDINGS: usize = 300;
 const LONGEST_SYNTHETIC: usize = 8;
 
+/// The sequence model's, from real histories.
+pub fn sequence_probes(subject: Subject, file: &Histories) -> Result<Vec<Probe>> {
+    let generation = subject.overlay.generation();
+    let scoring = subject.scoring(&generation.behavior, &generation.manifest.blend);
+    let queries =
+        sampled_cases(file).into_par_iter().map(|case| case.query(scoring, Strategy::Sequence));
+    let embeddings =
+        queries.map(|query| Ok(query?.sequence_embedding)).collect::<Result<Vec<_>>>()?;
+    let queries = embeddings.into_iter().flatten().flat_map(|embedding| embedding.queries);
+    Ok(queries.map(|vector| Probe { vector, seen: Vec::new() }).collect())
+}
+
+fn sampled_cases<'a>(file: &Histories<'a>) -> Vec<Case<'a>> {
+    let case = |user| Case::last_of(file, user);
+    let users = file.users().filter(|&user| case(user).is_some());
+    sample(users, USER_EMBEDDINGS, |user| file.hash(user)).into_iter().filter_map(case).collect()
+}
+
 /// From real histories, from random ones where those are too few, and from stored users.
 pub fn probes(subject: Subject, file: &Histories) -> Result<Vec<Probe>> {
     let (overlay, generation) = (subject.overlay, subject.overlay.generation());
     let scoring = subject.scoring(&generation.behavior, &generation.manifest.blend);
-    let (model, case) = (scoring.model(), |user| Case::last_of(file, user));
-    let users =
-        sample(file.users().filter(|&user| case(user).is_some()), USER_EMBEDDINGS, |user| {
-            file.hash(user)
-        });
-    let real = users.par_iter().filter_map(|&user| case(user));
-    let real = real.map(|case| Ok(case.query(scoring, Strategy::Model)?.user_embedding));
-    let synthetic = (users.len()..USER_EMBEDDINGS).into_par_iter().map(|seed| {
+    let (model, cases) = (scoring.model(), sampled_cases(file));
+    let real =
+        cases.par_iter().map(|case| Ok(case.query(scoring, Strategy::Model)?.user_embedding));
+    let synthetic = (cases.len()..USER_EMBEDDINGS).into_par_iter().map(|seed| {
         let mut rng = StdRng::seed_from_u64(seed as u64);
         let history =
             (0..=seed % LONGEST_SYNTHETIC).map(|_| (rng.random_range(0..overlay.rows()), 1.0));

@@ -43,6 +43,7 @@ pub enum Method {
     OnlySeen,
     Auto,
     Model,
+    Sequence,
     Behavior,
     Together,
     MostRecent,
@@ -73,6 +74,7 @@ impl Method {
         match self {
             Self::Auto => Strategy::Auto,
             Self::Model => Strategy::Model,
+            Self::Sequence => Strategy::Sequence,
             Self::Behavior => Strategy::Behavior,
             Self::Together => Strategy::Together,
             _ => Strategy::Popular,

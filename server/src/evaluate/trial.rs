@@ -24,6 +24,8 @@ pub struct Trial {
     pub network: RankerNetwork,
     /// For each case of the validation, its user and whether it gave an example.
     validation: Vec<(u32, bool)>,
+    /// For every case, the half of the users that it is in, if it gave an example.
+    halves: Vec<Option<bool>>,
 }
 
 impl Trial {
@@ -37,17 +39,25 @@ impl Trial {
         progress: OnProgress,
     ) -> Result<Option<Self>> {
         let (mut writer, mut validation) = (ExampleWriter::create(known.folder())?, Vec::new());
-        let rows = scoring.overlay.existing_rows();
+        let (rows, mut halves) = (scoring.overlay.existing_rows(), Vec::new());
         for (done, some) in cases.chunks(CASES_AT_ONCE).enumerate() {
             let example = |&(user, at): &(u32, usize)| {
                 let (case, seed) = (Case::at(known, user, at), known.hash(user) ^ at as u64);
-                example(scoring, signals, &rows, case.history(), case.next.row, seed)
+                example(
+                    scoring,
+                    signals,
+                    &rows,
+                    case.query_for(scoring, signals)?,
+                    case.next.row,
+                    seed,
+                )
             };
             let examples: Vec<_> = some.par_iter().map(example).collect::<Result<_>>()?;
             for (example, &(user, _)) in examples.iter().zip(some) {
                 let validates = (known.hash(user) >> 8).is_multiple_of(VALIDATE_EVERY);
                 example.iter().try_for_each(|example| writer.push(example, validates))?;
                 validation.extend(validates.then_some((user, example.is_some())));
+                halves.push(example.as_ref().map(|_| known.hash(user) >> 7 & 1 == 1));
             }
             progress((done * CASES_AT_ONCE) as f64 / cases.len() as f64);
         }
@@ -57,12 +67,32 @@ impl Trial {
             return Ok(None);
         }
         let network = RankerNetwork::train(&training, Shape::Network);
-        Ok(Some(Self { signals, examples, network, validation }))
+        Ok(Some(Self { signals, examples, network, validation, halves }))
     }
 
     /// Of a ranker that reads these signals, on the validation.
     pub fn ndcg(&self, ranker: &RankerNetwork) -> f64 {
         self.gains_by_user(ranker).iter().sum::<f64>() / self.validation.len() as f64
+    }
+
+    /// Each case's NDCG under a network that was trained on the other half of the users. It takes
+    /// all the cases to show a gain of a few percent.
+    pub fn cross_validated(&self) -> Vec<f64> {
+        let all = self.examples.all();
+        let trained_without = |half: bool| {
+            let others =
+                all.iter().zip(self.halves.iter().flatten()).filter(|(_, of)| **of != half);
+            let others = Vec::from_iter(others.map(|(&example, _)| example));
+            (!others.is_empty()).then(|| RankerNetwork::train(&others, Shape::Network))
+        };
+        let networks: [_; 2] =
+            rayon::join(|| trained_without(false), || trained_without(true)).into();
+        let mut examples = all.iter();
+        let rank = |half: &Option<bool>| {
+            let (network, example) = (&networks[usize::from((*half)?)], examples.next()?);
+            rank_of_held_out(network.as_ref()?, *example)
+        };
+        self.halves.iter().map(rank).map(ndcg).collect()
     }
 
     /// `other` must have had the same cases.

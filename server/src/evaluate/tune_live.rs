@@ -26,11 +26,15 @@ const TIMELESS_EVERY: usize = 4;
 /// So their ranker is served only if its NDCG is so many times the other's.
 const LEAST_GAIN: f64 = 1.25;
 
-struct Replayed {
+/// A network that has learnt from a replay of the earlier cases, and how it does on the latest.
+pub struct LiveTrial {
+    signals: SignalSet,
     examples: Examples,
-    /// For each case of the validation, the NDCG of the ranker that knows no time, and whether the
-    /// case gave an example.
-    validation: Vec<(f64, bool)>,
+    network: RankerNetwork,
+    /// For each case of the validation, the NDCG of that network.
+    pub gains: Vec<f64>,
+    /// The same of the blend that it is to replace, if that knows no time.
+    timeless_gains: Vec<f64>,
 }
 
 /// Takes what [`super::tune`] gave, and replaces it where freshness matters.
@@ -41,98 +45,110 @@ pub fn tune_live(
     (timeless, tuning): (Blend, Tuning),
     progress: OnProgress,
 ) -> Result<(Blend, Tuning)> {
-    let is_trained = subject.overlay.generation().bundle.user_encoder().is_some();
-    let signals = timeless.ranker.as_ref().map_or_else(SignalSet::core, SignalSet::read_by);
+    let subject = subject.as_blended();
+    let signals = timeless.ranker.as_ref().map_or_else(|| subject.signals(), SignalSet::read_by);
     let signals = signals.and(SignalSet::live());
-    let replayed = if is_trained {
-        None
-    } else {
-        replay(subject, known, half_life, &timeless, signals, progress)?
-    };
-    let Some(Replayed { examples, validation: cases }) = replayed else {
+    let Some(trial) = LiveTrial::run(subject, known, half_life, &timeless, signals, progress)?
+    else {
         return Ok((timeless, tuning));
     };
-    let (training, validation) = (examples.training(), examples.validation());
-    if training.len() < FEWEST_CASES / 2 || validation.is_empty() {
-        return Ok((timeless, tuning));
-    }
-    let trial = RankerNetwork::train(&training, Shape::Network);
-    let mut gains = validation.iter().map(|example| ndcg(rank_of_held_out(&trial, *example)));
-    let gain = |&(_, has_example): &(f64, bool)| {
-        if has_example { gains.next().unwrap_or(0.0) } else { 0.0 }
-    };
-    let figures = paired(
-        &Vec::from_iter(cases.iter().map(|case| case.0)),
-        &Vec::from_iter(cases.iter().map(gain)),
-    );
+    let figures = paired(&trial.timeless_gains, &trial.gains);
     let tuning = Tuning { replay: Some(figures), ..tuning };
-    if figures.interval[0] <= 0.0 || figures.new_ndcg < LEAST_GAIN * figures.old_ndcg {
-        return Ok((timeless, tuning));
-    }
-    let all = [&training[..], &validation].concat();
-    let network = RankerNetwork::train(&all, Shape::Network);
-    if !network.loss(&validation).is_finite() {
-        return Ok((timeless, tuning));
-    }
-    let tuning = Tuning {
-        ranker: RankerKind::Live,
-        examples: all.len(),
-        default_loss: None,
-        loss: Some(trial.loss(&validation)),
-        ndcg: Some(figures.new_ndcg),
-        ..tuning
-    };
-    Ok((Blend { ranker: Some(stored(network, signals)), reads_live: true, ..timeless }, tuning))
+    let wins = figures.is_gain() && figures.new_ndcg >= LEAST_GAIN * figures.old_ndcg;
+    Ok(wins.then(|| trial.finish(&timeless, tuning)).flatten().unwrap_or((timeless, tuning)))
 }
 
-/// As on a server, the tables end where the replay starts. `None` with too few events that have times.
-fn replay(
-    subject: Subject,
-    known: &Histories,
-    half_life: HalfLife,
-    timeless: &Blend,
-    signals: SignalSet,
-    progress: OnProgress,
-) -> Result<Option<Replayed>> {
-    let likes = latest_likes(known, REPLAYED_EVENTS)?;
-    let Some(start) = likes.get(likes.len() - (likes.len() / 2).min(MOST_LIKES)) else {
-        return Ok(None);
-    };
-    let (before, after) = likes.split_at(likes.partition_point(|like| like.time < start.time));
-    let has_history = |like: &TimedLike| like.at > 0;
-    let possible = after.iter().filter(|like| has_history(like)).count();
-    if possible < FEWEST_CASES || before.is_empty() {
-        return Ok(None);
-    }
-    let (behavior, trend) = Behavior::temporary_with_trend(&known.before(start.time)?, half_life)?;
-    let mut live = Live::after(known, before, trend)?;
-    let (untrained, rows) = (
-        Blend { reads_live: true, ranker: None, ..timeless.clone() },
-        subject.overlay.existing_rows(),
-    );
-    let (mut writer, mut validation) = (ExampleWriter::create(known.folder())?, Vec::new());
-    let (stride, mut passed) = (possible.div_ceil(MOST_CASES), 0);
-    for like in after {
-        passed += usize::from(has_history(like));
-        if has_history(like) && passed.is_multiple_of(stride) {
-            let case = Case::at(known, like.user, like.at as usize);
-            let scoring = ScoringContext { live: &live, ..subject.scoring(&behavior, &untrained) };
-            let mut history = case.history();
-            history.latest_time.take_if(|_| (passed / stride).is_multiple_of(TIMELESS_EVERY));
-            let example = example(scoring, signals, &rows, history, like.row, passed as u64)?;
-            let validates = passed > possible - possible / VALIDATE_EVERY;
-            example.iter().try_for_each(|example| writer.push(example, validates))?;
-            if validates {
-                let scoring = ScoringContext { blend: timeless, ..scoring };
-                let query = case.query(scoring, Strategy::Auto)?;
-                let page =
-                    page(scoring, &query, rows.clone().without(&query.history.seen), FIRST_WINDOW)?;
-                let rank = page.iter().position(|&row| row == like.row);
-                validation.push((ndcg(rank.map(|rank| rank as u32)), example.is_some()));
-            }
-            progress(0.6 * passed as f64 / possible as f64);
+/// The time of the first event that a ranker is trained on by replay.
+pub fn replay_start(known: &Histories) -> Result<Option<i64>> {
+    Ok(start_among(&latest_likes(known, REPLAYED_EVENTS)?))
+}
+
+fn start_among(likes: &[TimedLike]) -> Option<i64> {
+    likes.get(likes.len() - (likes.len() / 2).min(MOST_LIKES)).map(|like| like.time)
+}
+
+impl LiveTrial {
+    /// As on a server, the tables end where the replay starts. `None` with too few events that have
+    /// times, and that no model has learnt from.
+    pub fn run(
+        subject: Subject,
+        known: &Histories,
+        half_life: HalfLife,
+        rival: &Blend,
+        signals: SignalSet,
+        progress: OnProgress,
+    ) -> Result<Option<Self>> {
+        let likes = latest_likes(known, REPLAYED_EVENTS)?;
+        let Some(start) = start_among(&likes) else { return Ok(None) };
+        let start =
+            start.max(subject.trained_until().map_or(start, |until| until.saturating_add(1)));
+        let (before, after) = likes.split_at(likes.partition_point(|like| like.time < start));
+        let has_history = |like: &TimedLike| like.at > 0;
+        let possible = after.iter().filter(|like| has_history(like)).count();
+        if possible < FEWEST_CASES || before.is_empty() {
+            return Ok(None);
         }
-        live.replay(known, like);
+        let (behavior, trend) = Behavior::temporary_with_trend(&known.before(start)?, half_life)?;
+        let mut live = Live::after(known, before, trend)?;
+        let untrained = Blend { reads_live: true, ranker: None, ..rival.clone() };
+        let (rows, mut writer) =
+            (subject.overlay.existing_rows(), ExampleWriter::create(known.folder())?);
+        let (mut has_example, mut timeless_gains) = (Vec::new(), Vec::new());
+        let most_cases = subject.unseen().most_cases.unwrap_or(MOST_CASES);
+        let (stride, mut passed) = (possible.div_ceil(most_cases), 0);
+        for like in after {
+            passed += usize::from(has_history(like));
+            if has_history(like) && passed.is_multiple_of(stride) {
+                let case = Case::at(known, like.user, like.at as usize);
+                let scoring =
+                    ScoringContext { live: &live, ..subject.scoring(&behavior, &untrained) };
+                let mut query = case.query_for(scoring, signals)?;
+                query
+                    .history
+                    .latest_time
+                    .take_if(|_| (passed / stride).is_multiple_of(TIMELESS_EVERY));
+                let example = example(scoring, signals, &rows, query, like.row, passed as u64)?;
+                let validates = passed > possible - possible / VALIDATE_EVERY;
+                example.iter().try_for_each(|example| writer.push(example, validates))?;
+                has_example.extend(validates.then_some(example.is_some()));
+                if validates && !rival.reads_live {
+                    let scoring = ScoringContext { blend: rival, ..scoring };
+                    let query = case.query(scoring, Strategy::Auto)?;
+                    let unseen = rows.clone().without(&query.history.seen);
+                    let page = page(scoring, &query, unseen, FIRST_WINDOW)?;
+                    let rank = page.iter().position(|&row| row == like.row);
+                    timeless_gains.push(ndcg(rank.map(|rank| rank as u32)));
+                }
+                progress(0.6 * passed as f64 / possible as f64);
+            }
+            live.replay(known, like);
+        }
+
+        let examples = writer.finish()?;
+        let (training, validation) = (examples.training(), examples.validation());
+        if training.len() < FEWEST_CASES / 2 || validation.is_empty() {
+            return Ok(None);
+        }
+        let network = RankerNetwork::train(&training, Shape::Network);
+        let mut ranks = validation.iter().map(|example| rank_of_held_out(&network, *example));
+        let gain = |&has_example: &bool| ndcg(has_example.then(|| ranks.next()?).flatten());
+        let gains = has_example.iter().map(gain).collect();
+        Ok(Some(Self { signals, examples, network, gains, timeless_gains }))
     }
-    Ok(Some(Replayed { examples: writer.finish()?, validation }))
+
+    /// `rival` with a network that is trained on all the examples. `None` if that diverges.
+    pub fn finish(self, rival: &Blend, tuning: Tuning) -> Option<(Blend, Tuning)> {
+        let (all, validation) = (self.examples.all(), self.examples.validation());
+        let network = RankerNetwork::train(&all, Shape::Network);
+        let tuning = Tuning {
+            ranker: RankerKind::Live,
+            examples: all.len(),
+            default_loss: None,
+            loss: Some(self.network.loss(&validation)),
+            ndcg: Some(self.gains.iter().sum::<f64>() / self.gains.len() as f64),
+            ..tuning
+        };
+        let ranker = network.loss(&validation).is_finite().then(|| stored(network, self.signals));
+        Some((Blend { ranker: Some(ranker?), reads_live: true, ..rival.clone() }, tuning))
+    }
 }

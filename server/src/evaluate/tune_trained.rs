@@ -8,6 +8,7 @@ use rayon::prelude::*;
 
 use super::holdout::{Case, sample, without_last_like};
 use super::metrics::{ndcg, paired};
+use super::subject::MOST_CASES_OF_GRAPHS;
 use super::{OnProgress, Subject};
 use crate::behavior::{Behavior, HalfLife, Histories};
 use crate::generation::{Blend, RankerKind, Tuning};
@@ -17,8 +18,6 @@ use crate::recommend::{
 
 /// No more than the check of new settings has to tune on, so that it compares what is served.
 const FEWEST_USERS: usize = 100;
-/// Each takes a run of the user tower, which may be large.
-const MOST_USERS: usize = 4000;
 const CASES_AT_ONCE: usize = 128;
 /// Raw scores have any scale, so the weights tried run from 2^-10 to 2^12, after 0.
 const WEIGHTS: usize = 24;
@@ -36,7 +35,8 @@ pub fn tune(
     let has_case = |&user: &u32| {
         may_hold_out(known.hash(user)) && Case::last_of(known, user).is_some_and(is_new)
     };
-    let users = sample(known.users().filter(has_case), MOST_USERS, |user| known.hash(user));
+    let users =
+        sample(known.users().filter(has_case), MOST_CASES_OF_GRAPHS, |user| known.hash(user));
     let mut tuning =
         Tuning { ranker: RankerKind::Model, examples: users.len(), ..Tuning::default() };
     if users.len() < FEWEST_USERS {
@@ -59,7 +59,7 @@ pub fn tune(
     // Of equal weights the least wins.
     let best = (0..WEIGHTS).rev().max_by(|a, b| total(a).total_cmp(&total(b))).unwrap_or(0);
     let figures = paired(&of_half(1, 0), &of_half(1, best));
-    let behavior_weight = if figures.interval[0] > 0.0 { weight(best) } else { 0.0 };
+    let behavior_weight = if figures.is_gain() { weight(best) } else { 0.0 };
     tuning.behavior = Some(figures);
     tuning.ndcg = Some(if behavior_weight > 0.0 { figures.new_ndcg } else { figures.old_ndcg });
     if behavior_weight > 0.0 {

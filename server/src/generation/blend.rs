@@ -20,7 +20,7 @@ pub struct Blend {
     /// The optional signals that tuning has tried. The ranker reads those that won.
     #[serde(default)]
     pub tried_signals: Vec<String>,
-    /// For a trained model, which has no `ranker`: what behavior adds to its score.
+    /// What behavior adds to a supplied model's own score, where no `ranker` is used.
     pub behavior_weight: f32,
 }
 
@@ -93,6 +93,8 @@ pub struct Tuning {
     pub ndcg: Option<f64>,
     /// A trained model alone against the same with behavior, on events that it cannot have seen.
     pub behavior: Option<Figures>,
+    /// The better of those two against the blend that has the model as a signal.
+    pub blend: Option<Figures>,
     /// The ranker that knows no time against one that was trained by replay, on the latest events.
     pub replay: Option<Figures>,
     /// Whether an earlier job did the tuning.
@@ -125,6 +127,13 @@ pub enum Outcome {
     Passed,
     Worse,
     Skipped,
+}
+
+impl Figures {
+    /// Beyond chance.
+    pub fn is_gain(self) -> bool {
+        self.interval[0] > 0.0
+    }
 }
 
 impl std::fmt::Display for Comparison {

@@ -12,8 +12,8 @@ use utoipa::ToSchema;
 
 use super::layout::MANIFEST;
 use super::{
-    Blend, BuildSettings, Checksums, Comparison, FitPoint, PrecisionSetting, SpaceName,
-    SpaceSummary, Tuning,
+    Blend, BuildSettings, Checksums, Comparison, FitPoint, PrecisionSetting, SequenceSettings,
+    SpaceName, SpaceSummary, Tuning,
 };
 use crate::behavior::{HalfLife, Trend, USUAL_HALF_LIFE};
 use crate::catalog::EventWeights;
@@ -29,6 +29,8 @@ pub struct Manifest {
     pub settings: BuildSettings,
     pub summary: Summary,
     pub blend: Blend,
+    #[serde(default)]
+    pub sequence: Option<SequenceSettings>,
     /// `None` if the vectors are not whitened.
     pub whitened_at: Option<FitPoint>,
     /// `None` if the blend has the default weights.
@@ -93,7 +95,10 @@ impl Summary {
     /// Format 1 has no fingerprint here, and its models are told apart by their sources alone.
     pub fn has_other_model_than(&self, other: &Self) -> bool {
         let [own, others] = [self, other].map(|summary| &summary.model_fingerprint);
-        self.model != other.model || own != others && !own.is_empty() && !others.is_empty()
+        let is_trained = |summary: &Self| summary.spaces.contains_key(&SpaceName::Sequence);
+        self.model != other.model
+            || is_trained(self) != is_trained(other)
+            || own != others && !own.is_empty() && !others.is_empty()
     }
 }
 

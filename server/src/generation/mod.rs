@@ -11,13 +11,13 @@ mod manifest;
 mod names;
 pub mod registry;
 mod sent;
+mod sequence;
 mod settings;
 mod spaces;
 mod words;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 pub use blend::{Blend, Comparison, Figures, FitPoint, Outcome, RankerKind, Tuning};
@@ -31,6 +31,7 @@ use nextup_index::mapped::Mapped;
 use nextup_index::{Index, Whitening};
 use nextup_model::{Bundle, BundleTables, Model, Towers, VectorSpace};
 pub use sent::{ItemTable, row_of_sent};
+pub use sequence::{ADAPTER, HeldBack, Recency, SequenceModel, SequenceSettings};
 pub use settings::{BuildSettings, ModelInput, PrecisionSetting};
 pub use spaces::{Space, SpaceName, SpaceSummary};
 pub use words::Words;
@@ -56,6 +57,7 @@ pub struct Generation {
     pub index: Index,
     pub input_keys: Mapped<u128>,
     pub spaces: BTreeMap<SpaceName, Space>,
+    pub sequence: Option<SequenceModel>,
     pub columns: Columns,
     pub words: Words,
     pub behavior: Behavior,
@@ -86,6 +88,9 @@ impl Generation {
             bundle,
             input_keys: Mapped::open(&folder.join(INPUT_KEYS), rows as usize)?,
             spaces: Space::open_all(folder, &manifest.summary.spaces, rows)?,
+            sequence: (manifest.sequence.as_ref())
+                .map(|settings| SequenceModel::open(folder, settings))
+                .transpose()?,
             columns: Columns::open(&folder.join(ITEMS), rows)?,
             words: Words::open(&folder.join(WORDS), rows)?,
             behavior: Behavior::open(&folder.join(BEHAVIOR), rows)?,
@@ -152,7 +157,7 @@ impl Generation {
 
 /// The tables of the bundle of the generation in `folder`.
 pub fn stored_in(folder: &Path, bundle: &Bundle) -> Result<BundleTables> {
-    Ok(BundleTables::open(bundle, Arc::new(BundleNames::open(&folder.join(NAMES))?))?)
+    BundleNames::open(&folder.join(NAMES))?.tables(bundle)
 }
 
 /// The page cache with which requests never wait for the disk.

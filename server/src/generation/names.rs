@@ -1,11 +1,12 @@
 //! Where each name stands in the bundle's id lists, vocabularies and user fields: one sorted file.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 use nextup_index::mapped::Mapped;
-use nextup_model::{Bundle, NameKey, NamePositions};
+use nextup_model::{Bundle, BundleTables, NameKey, NamePositions};
 
 use crate::error::{api_bail, quoted};
 use crate::store::ArrayWriter;
@@ -22,6 +23,10 @@ pub struct BundleNames(Mapped<NamePosition>);
 impl BundleNames {
     pub fn open(path: &Path) -> Result<Self> {
         Ok(Self(Mapped::open_any_length(path)?))
+    }
+
+    pub fn tables(self, bundle: &Bundle) -> Result<BundleTables> {
+        Ok(BundleTables::open(bundle, Arc::new(self))?)
     }
 
     pub fn write(path: &Path, bundle: &Bundle) -> Result<Self> {

@@ -48,7 +48,19 @@ fn with_cuda(bytes: HostBytes, on_gpu: bool) -> u64 {
 }
 
 pub fn require_servable(generation: &Generation, budget: &Budget) -> Result<()> {
-    Ok(budget.require(needs(&generation.bundle, false)?)?)
+    let sequence = generation.sequence.as_ref().map(|sequence| &sequence.bundle);
+    require_room(&generation.bundle, sequence, budget)
+}
+
+pub fn require_room(bundle: &Bundle, sequence: Option<&Bundle>, budget: &Budget) -> Result<()> {
+    let mut needs = needs(bundle, false)?;
+    needs.serving_bytes += sequence.map_or(Ok(0), |bundle| tower_bytes(bundle, false))?;
+    Ok(budget.require(needs)?)
+}
+
+/// What the sequence model's user tower is given, beside whatever other model is loaded.
+pub fn tower_bytes(bundle: &Bundle, on_gpu: bool) -> Result<u64> {
+    Ok(bundle.estimate_memory()?.to_serve.on(on_gpu))
 }
 
 /// What NVIDIA's libraries take of this process's share. They stay once they are loaded.

@@ -26,8 +26,8 @@ pub struct LoadedGraphs {
     pub(super) fingerprint: String,
     model: Box<dyn LoadedModel>,
     pub(super) gpu: Option<GpuQuota>,
-    /// The halves of the server's share for models that it takes.
-    pub(super) halves: OwnedSemaphorePermit,
+    /// The parts of the server's share for models that it takes.
+    pub(super) parts: OwnedSemaphorePermit,
     /// Callers wait here in order of arrival, so that they block no thread.
     callers: Arc<Semaphore>,
     /// Its batches, split batches and tokens that are in the usage already.
@@ -36,18 +36,18 @@ pub struct LoadedGraphs {
 
 impl LoadedGraphs {
     pub(super) fn new(
-        generation: &Generation,
+        fingerprint: &str,
         model: Box<dyn LoadedModel>,
         gpu: Option<GpuQuota>,
-        halves: OwnedSemaphorePermit,
+        parts: OwnedSemaphorePermit,
     ) -> Self {
         Self {
-            fingerprint: generation.manifest.settings.fingerprint.clone(),
+            fingerprint: fingerprint.to_owned(),
             callers: Arc::new(Semaphore::new(model.parallel_callers().min(Semaphore::MAX_PERMITS))),
             counted: Mutex::default(),
             model,
             gpu,
-            halves,
+            parts,
         }
     }
 

@@ -1,11 +1,12 @@
 //! The models that a server holds: one in its whole share, or two that each fit in half of it, so
-//! that a canary or a new generation need not evict the active one.
+//! that a canary or a new generation need not evict the active one. A sequence model's small tower
+//! is taken off that share first.
 
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use nextup_model::{
-    DeviceRequest, Error, Gpu, GpuFault, GpuQuota, ItemBatch, Limits, LoadedModel, OnFault,
+    Bundle, DeviceRequest, Error, Gpu, GpuFault, GpuQuota, ItemBatch, Limits, LoadedModel, OnFault,
     Workload,
 };
 use parking_lot::Mutex;
@@ -14,33 +15,40 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::device::gpu_not_used;
 use super::encoded::{Encoded, with_reasons};
 use super::gpu::ServerGpu;
-use super::needs::{cuda_bytes, limits_for_scoring};
+use super::needs::{cuda_bytes, limits_for_scoring, tower_bytes};
 use super::resident::{LoadedGraphs, Usage};
 use crate::budget::{Budget, ModelNeeds, process};
 use crate::error::{ErrorCode, api_bail};
 use crate::generation::Generation;
 use crate::store::blocking;
 
-const HALVES: u32 = 2;
+/// The share for models is handed out in so many parts.
+const PARTS: u32 = 1024;
+
+/// One of a generation's two models.
+#[derive(Clone)]
+struct Wanted {
+    generation: Arc<Generation>,
+    is_sequence: bool,
+}
 
 pub struct ServingModel {
     budget: Budget,
     gpu: Arc<ServerGpu>,
     /// The one that was used last comes last.
     held: Mutex<Vec<Arc<LoadedGraphs>>>,
-    halves: Arc<Semaphore>,
+    parts: Arc<Semaphore>,
     loading: Arc<tokio::sync::Mutex<()>>,
     usage: Mutex<Usage>,
 }
 
 impl ServingModel {
     pub fn new(budget: Budget, device: DeviceRequest) -> Arc<Self> {
-        let halves = Arc::new(Semaphore::new(HALVES as usize));
         Arc::new(Self {
             budget,
             gpu: Arc::new(ServerGpu::new(device)),
             held: Mutex::default(),
-            halves,
+            parts: Arc::new(Semaphore::new(PARTS as usize)),
             loading: Arc::default(),
             usage: Mutex::default(),
         })
@@ -49,8 +57,8 @@ impl ServingModel {
     /// This blocks while a tower runs. A text encoder that is busy is counted the next time.
     pub fn usage(&self) -> Usage {
         let (models, mut usage) = (self.held.lock().clone(), self.usage.lock());
-        let halves = u64::from(HALVES) - self.halves.available_permits() as u64;
-        usage.reserved_bytes = self.budget.split().serving.model_bytes * halves / u64::from(HALVES);
+        let parts = u64::from(PARTS) - self.parts.available_permits() as u64;
+        usage.reserved_bytes = self.budget.split().serving.model_bytes * parts / u64::from(PARTS);
         usage.gpu_bytes = self.gpu.held_bytes();
         models.iter().for_each(|model| model.count_into(&mut usage));
         *usage
@@ -83,6 +91,19 @@ impl ServingModel {
             return Ok(None);
         }
         self.get(generation).await.map(Some)
+    }
+
+    /// The sequence model's user tower, if the generation has one.
+    pub async fn for_sequence(
+        self: &Arc<Self>,
+        generation: &Arc<Generation>,
+    ) -> Result<Option<Arc<LoadedGraphs>>> {
+        if generation.sequence.is_none() {
+            return Ok(None);
+        }
+        self.get_wanted(Wanted { generation: generation.clone(), is_sequence: true })
+            .await
+            .map(Some)
     }
 
     pub async fn encode_query(
@@ -124,35 +145,37 @@ impl ServingModel {
     }
 
     async fn get(self: &Arc<Self>, generation: &Arc<Generation>) -> Result<Arc<LoadedGraphs>> {
-        if let Some(held) = self.find(generation) {
+        self.get_wanted(Wanted { generation: generation.clone(), is_sequence: false }).await
+    }
+
+    async fn get_wanted(self: &Arc<Self>, wanted: Wanted) -> Result<Arc<LoadedGraphs>> {
+        if let Some(held) = self.find(&wanted) {
             return Ok(held);
         }
-        let (permit, this, generation) =
-            (self.loading.clone().lock_owned().await, self.clone(), generation.clone());
+        let (permit, this) = (self.loading.clone().lock_owned().await, self.clone());
         // A task of its own, so that a caller who gives up does not take the load with it.
         let loading = tokio::spawn(async move {
             let _permit = permit;
-            match this.find(&generation) {
+            match this.find(&wanted) {
                 Some(held) => Ok(held),
-                None => this.load(generation).await,
+                None => this.load(wanted).await,
             }
         });
         loading.await?
     }
 
-    fn find(&self, generation: &Generation) -> Option<Arc<LoadedGraphs>> {
+    fn find(&self, wanted: &Wanted) -> Option<Arc<LoadedGraphs>> {
         let mut held = self.held.lock();
-        let at = held
-            .iter()
-            .position(|held| held.fingerprint == generation.manifest.settings.fingerprint)?;
+        let at = held.iter().position(|held| held.fingerprint == wanted.fingerprint())?;
         held[at..].rotate_left(1);
         held.last().cloned()
     }
 
-    async fn load(&self, generation: Arc<Generation>) -> Result<Arc<LoadedGraphs>> {
-        let gpu = self.gpu_for(&generation).await?;
-        let outcome =
-            self.load_within(&generation, gpu, limits_for_scoring(None, &self.budget)).await;
+    async fn load(&self, wanted: Wanted) -> Result<Arc<LoadedGraphs>> {
+        // The sequence model's tower is too small to be worth the memory that CUDA takes.
+        let stays_on_cpu = wanted.is_sequence && self.gpu.request == DeviceRequest::Auto;
+        let gpu = if stays_on_cpu { None } else { self.gpu_for(&wanted).await? };
+        let outcome = self.load_within(&wanted, gpu, limits_for_scoring(None, &self.budget)).await;
         let may_be_cuda = self.gpu.request == DeviceRequest::Auto && Gpu::was_opened();
         let error = match outcome {
             Err(error) if may_be_cuda && ErrorCode::of(&error) == ErrorCode::MemoryBudget => error,
@@ -163,31 +186,31 @@ impl ServingModel {
         let host_bytes =
             self.budget.split().serving.model_bytes.saturating_sub(self.gpu.host_growth_bytes());
         let whole = Limits { host_bytes, ..limits_for_scoring(None, &self.budget) };
-        self.load_within(&generation, None, whole).await
+        self.load_within(&wanted, None, whole).await
     }
 
     /// In half of `whole` if it fits there.
     async fn load_within(
         &self,
-        generation: &Arc<Generation>,
+        wanted: &Wanted,
         gpu: Option<Arc<Gpu>>,
         whole: Limits,
     ) -> Result<Arc<LoadedGraphs>> {
-        let (estimating, on_gpu) = (generation.clone(), gpu.is_some());
-        let memory = blocking(move || Ok(estimating.bundle.estimate_memory()?)).await?;
-        let least = memory.all_graphs.on(on_gpu);
-        let mut counts = (1..=HALVES).skip(usize::from(least > whole.host_bytes / 2));
+        let (estimating, on_gpu, bytes) = (wanted.clone(), gpu.is_some(), whole.host_bytes);
+        let asks_cuda = matches!(self.gpu.request, DeviceRequest::Cuda(_));
+        let counts = blocking(move || estimating.parts_to_try(bytes, on_gpu, asks_cuda)).await?;
+        let mut counts = counts.into_iter().peekable();
         loop {
             let count = counts.next().context("the model has no share left to try")?;
-            let fraction = f64::from(count) / f64::from(HALVES);
+            let fraction = f64::from(count) / f64::from(PARTS);
             let quota = gpu.clone().map(|gpu| GpuQuota::new(gpu, fraction, OnFault::UseCpu));
-            let host_bytes = whole.host_bytes * u64::from(count) / u64::from(HALVES);
+            let host_bytes = whole.host_bytes * u64::from(count) / u64::from(PARTS);
             let limits = Limits { host_bytes, threads: whole.threads, gpu: quota.clone() };
-            let (halves, loading) = (self.make_room(count).await?, generation.clone());
+            let (parts, loading) = (self.make_room(count).await?, wanted.clone());
             let loaded = blocking(move || Ok(load(&loading, &limits))).await?;
             let graphs = match (loaded, quota.as_ref().and_then(GpuQuota::fault)) {
                 (Err(Error::TooLittleMemory { .. }), _) | (_, Some(GpuFault::Full(_)))
-                    if count < HALVES =>
+                    if counts.peek().is_some() =>
                 {
                     continue;
                 }
@@ -199,21 +222,21 @@ impl ServingModel {
                 }
                 (loaded, _) => loaded?,
             };
-            let held = Arc::new(LoadedGraphs::new(generation, graphs, quota, halves));
+            let held = Arc::new(LoadedGraphs::new(wanted.fingerprint(), graphs, quota, parts));
             self.held.lock().push(held.clone());
             return Ok(held);
         }
     }
 
-    async fn gpu_for(&self, generation: &Arc<Generation>) -> Result<Option<Arc<Gpu>>> {
+    async fn gpu_for(&self, wanted: &Wanted) -> Result<Option<Arc<Gpu>>> {
         self.collect_faults();
-        let (gpu, generation, budget) = (self.gpu.clone(), generation.clone(), self.budget);
+        let (gpu, wanted, budget) = (self.gpu.clone(), wanted.clone(), self.budget);
         let (gpu, info) =
-            blocking(move || Ok((gpu.clone(), gpu.choose(&generation.bundle, &budget)?))).await?;
+            blocking(move || Ok((gpu.clone(), gpu.choose(wanted.bundle().0, &budget)?))).await?;
         let Some(info) = info else { return Ok(None) };
         if !Gpu::was_opened() {
             // NVIDIA's libraries take part of the share that these were loaded in.
-            drop(self.make_room(HALVES).await?);
+            drop(self.make_room(PARTS).await?);
         }
         blocking(move || gpu.open(info, &budget)).await
     }
@@ -221,19 +244,51 @@ impl ServingModel {
     async fn make_room(&self, count: u32) -> Result<OwnedSemaphorePermit> {
         {
             let mut held = self.held.lock();
-            while held.iter().map(|held| held.halves.num_permits() as u32).sum::<u32>() + count
-                > HALVES
+            while held.iter().map(|held| held.parts.num_permits() as u32).sum::<u32>() + count
+                > PARTS
             {
                 held.remove(0);
             }
         }
-        Ok(self.halves.clone().acquire_many_owned(count).await?)
+        Ok(self.parts.clone().acquire_many_owned(count).await?)
     }
 }
 
-fn load(generation: &Generation, limits: &Limits) -> Result<Box<dyn LoadedModel>, Error> {
+impl Wanted {
+    /// With the width of its vectors.
+    fn bundle(&self) -> (&Bundle, usize) {
+        match self.generation.sequence.as_ref().filter(|_| self.is_sequence) {
+            Some(sequence) => (&sequence.bundle, sequence.dim),
+            None => (&self.generation.bundle, self.generation.dim()),
+        }
+    }
+
+    fn fingerprint(&self) -> &str {
+        let manifest = &self.generation.manifest;
+        let sequence = manifest.sequence.as_ref().filter(|_| self.is_sequence);
+        sequence.map_or(&manifest.settings.fingerprint, |sequence| &sequence.fingerprint)
+    }
+
+    /// Of a share of so many bytes. The fewest come first.
+    fn parts_to_try(&self, bytes: u64, on_gpu: bool, asks_cuda: bool) -> Result<Vec<u32>> {
+        let parts_for = |needed: u64| {
+            (needed * u64::from(PARTS)).div_ceil(bytes.max(1)).min(PARTS.into()) as u32
+        };
+        let tower = self.generation.sequence.as_ref().map(|of| tower_bytes(&of.bundle, asks_cuda));
+        let tower = parts_for(tower.transpose()?.unwrap_or(0));
+        if self.is_sequence {
+            return Ok(vec![tower]);
+        }
+        let (least, rest) =
+            (self.bundle().0.estimate_memory()?.all_graphs.on(on_gpu), PARTS - tower);
+        Ok(if parts_for(least) > rest / 2 { vec![rest] } else { vec![rest / 2, rest] })
+    }
+}
+
+fn load(wanted: &Wanted, limits: &Limits) -> Result<Box<dyn LoadedModel>, Error> {
     process::trim_heap();
-    let loaded = generation.bundle.load(Some(generation.dim()), limits);
+    let (bundle, dim) = wanted.bundle();
+    let loaded = bundle.load(Some(dim), limits);
     process::trim_heap();
     loaded
 }

@@ -17,10 +17,11 @@ pub enum Status {
     Canceled,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum JobKind {
     Reindex,
+    Train,
     Evaluate,
 }
 
@@ -47,6 +48,12 @@ pub struct Job {
 impl Status {
     pub fn is_finished(self) -> bool {
         !matches!(self, Self::Queued | Self::Running)
+    }
+}
+
+impl std::fmt::Display for JobKind {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.serialize(formatter)
     }
 }
 

@@ -61,7 +61,10 @@ pub async fn is_due(
 fn time_of_refresh(job: &Job) -> Duration {
     let stages = job.report.stage_seconds.iter();
     let repeated = stages.filter(|(stage, _)| {
-        !matches!(stage, Stage::Prepare | Stage::Encode | Stage::Pictures | Stage::Graph)
+        !matches!(
+            stage,
+            Stage::Prepare | Stage::Encode | Stage::Pictures | Stage::Graph | Stage::Train
+        )
     });
     Duration::try_from_secs_f64(repeated.map(|(_, seconds)| seconds).sum()).unwrap_or_default()
 }

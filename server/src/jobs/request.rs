@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::evaluate::{EVALUATE_STAGES, EvaluateRequest};
 use super::job::JobKind;
 use super::reindex::ReindexRequest;
-use crate::build::{PlannedStage, REINDEX_STAGES};
+use crate::build::{PlannedStage, REINDEX_STAGES, TRAINING_STAGES};
 
 /// Its JSON does not name the kind, which the jobs table has a column for.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -19,22 +19,24 @@ pub enum JobRequest {
 impl JobRequest {
     pub(super) fn from_json(kind: JobKind, json: &str) -> Result<Self> {
         Ok(match kind {
-            JobKind::Reindex => Self::Reindex(serde_json::from_str(json)?),
+            JobKind::Reindex | JobKind::Train => Self::Reindex(serde_json::from_str(json)?),
             JobKind::Evaluate => Self::Evaluate(serde_json::from_str(json)?),
         })
     }
 
     pub(super) fn kind(&self) -> JobKind {
         match self {
+            Self::Reindex(request) if request.train => JobKind::Train,
             Self::Reindex(_) => JobKind::Reindex,
             Self::Evaluate(_) => JobKind::Evaluate,
         }
     }
 
     pub(super) fn stages(&self) -> &'static [PlannedStage] {
-        match self {
-            Self::Reindex(_) => &REINDEX_STAGES,
-            Self::Evaluate(_) => &EVALUATE_STAGES,
+        match self.kind() {
+            JobKind::Reindex => &REINDEX_STAGES,
+            JobKind::Train => &TRAINING_STAGES,
+            JobKind::Evaluate => &EVALUATE_STAGES,
         }
     }
 

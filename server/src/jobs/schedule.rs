@@ -32,6 +32,7 @@ pub struct Schedule {
     first_choice: ModelChoice,
     events: EventChoice,
     every: Every,
+    train_every: Option<Duration>,
     started: Timestamp,
     last: Option<QueuedJob>,
 }
@@ -61,6 +62,7 @@ impl Schedule {
         first_choice: ModelChoice,
         events: EventChoice,
         every: Every,
+        train_every: Option<Duration>,
     ) -> Self {
         Self {
             queue,
@@ -69,6 +71,7 @@ impl Schedule {
             first_choice,
             events,
             every,
+            train_every,
             started: Timestamp::now(),
             last: None,
         }
@@ -127,6 +130,18 @@ impl Schedule {
                 return Ok(());
             }
             Some(need) => need,
+            None if !pointer.rolled_back && built.is_some() && self.is_training_due().await? => {
+                let request = ReindexRequest {
+                    events: self.events.clone(),
+                    activate: true,
+                    automatic: true,
+                    train: true,
+                    ..ReindexRequest::default()
+                };
+                let job = self.queue.submit(&request).await?.id;
+                tracing::info!("queued job {job} to train, since it is due by --train-every");
+                return Ok(());
+            }
             None if self.is_due().await? => "it is due by --reindex-every",
             // After a rollback it would not be activated.
             None if !pointer.rolled_back
@@ -159,6 +174,13 @@ impl Schedule {
     fn serves_ids_of_events(&self, state: CatalogState, lacks_model: bool) -> bool {
         let has_no_model = self.first_choice == ModelChoice::default();
         state.revision == 0 && state.events > 0 && (has_no_model || lacks_model)
+    }
+
+    /// The first training is due at once, or a server that restarts daily might never have one.
+    async fn is_training_due(&self) -> Result<bool> {
+        let Some(every) = self.train_every else { return Ok(false) };
+        let last = self.queue.latest_training().await?;
+        Ok(last.is_none_or(|job| job.finished_at.is_some_and(|at| has_passed(every, at))))
     }
 
     /// The interval counts from the end of the last job, so a restart does not put it off.

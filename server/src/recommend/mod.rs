@@ -24,7 +24,7 @@ mod tests;
 mod vectors;
 mod window;
 
-pub use candidate_sources::{Sources, TrainedModel, signals};
+pub use candidate_sources::{Sources, TrainedModel, is_scanned, signals};
 pub use context::ScoringContext;
 pub use facets::Facets;
 pub use features::FeatureTable;

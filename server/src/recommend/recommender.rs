@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
-use nextup_model::{Towers, UserEmbedding};
+use nextup_model::{Model, Towers, UserEmbedding, UserFeatures};
 use serde_json::Value;
 
 use super::admission::AdmissionControl;
+use super::candidate_sources::signals::reads_sequence;
 use super::context::ScoringContext;
 use super::facets::{self, Facets};
 use super::lookup::{self, Found};
@@ -18,6 +19,7 @@ use super::rules::RuleCache;
 use crate::budget::{Reservation, ServingShare};
 use crate::catalog::{Catalog, EventWeights, Events};
 use crate::error::{ErrorCode, api_bail};
+use crate::generation::SpaceName;
 use crate::inference::LoadedGraphs;
 use crate::metrics::{Metrics, RequestStage};
 use crate::serving::{GenerationManager, Searcher};
@@ -149,19 +151,31 @@ impl Recommender {
         let asks_trained_model = searcher.generation.bundle.user_encoder().is_some()
             && request.strategy.unwrap_or_default().asks_model()
             && !request.asks_repurchases();
-        let mut query = Query { request, filters, stored_events, text, user_embedding: None };
-        let mut graphs = None;
-        if asks_trained_model {
+        let asks_sequence = asks_sequence(&request, &searcher)?;
+        let (user_embedding, sequence_embedding, mut graphs) = (None, None, None);
+        let mut query =
+            Query { request, filters, stored_events, text, user_embedding, sequence_embedding };
+        if asks_trained_model || asks_sequence {
             let _timer = self.metrics.stage(RequestStage::Model).start_timer();
-            let user = self.unless_erased(query.request.user.as_ref()).await?;
+            let user = query.request.user.as_ref().filter(|_| asks_trained_model);
+            let user = self.unless_erased(user).await?;
             // Off the search threads, so that many requests can meet in one batch.
             let permit = self.admission.at_user_tower().await?;
             let loaded = self.manager.model.for_scoring(&searcher.generation).await?;
+            let sequence = match asks_sequence {
+                true => self.manager.model.for_sequence(&searcher.generation).await?,
+                false => None,
+            };
             let searcher = searcher.clone();
             (query, graphs, memory) = blocking(move || {
                 let (_permit, towers) = (permit, loaded.as_deref().and_then(LoadedGraphs::towers));
-                query.user_embedding =
-                    embed_user(&searcher, towers, user.as_deref(), &query, &memory)?;
+                if asks_trained_model {
+                    query.user_embedding =
+                        embed_user(&searcher, towers, user.as_deref(), &query, &memory)?;
+                }
+                if let Some(towers) = sequence.as_deref().and_then(LoadedGraphs::towers) {
+                    query.sequence_embedding = embed_sequence(&searcher, towers, &query, &memory)?;
+                }
                 Ok((query, loaded, memory))
             })
             .await?;
@@ -255,6 +269,41 @@ async fn require_words(searcher: &Searcher, memory: &Reservation) -> Result<()> 
     blocking(move || generation.index_words_if_missing(memory)).await
 }
 
+fn asks_sequence(request: &Request, searcher: &Searcher) -> Result<bool> {
+    let generation = &searcher.generation;
+    Ok(match request.strategy.unwrap_or_default() {
+        Strategy::Sequence if generation.sequence.is_none() => api_bail!(
+            InvalidRequest,
+            "the strategy sequence needs a trained model, and generation {} has none; see `nextup train`",
+            generation.id
+        ),
+        Strategy::Sequence => true,
+        Strategy::Auto => generation.manifest.blend.ranker.as_ref().is_some_and(reads_sequence),
+        _ => false,
+    })
+}
+
+/// As [`embed_user`], for the sequence model.
+fn embed_sequence(
+    searcher: &Searcher,
+    towers: &Towers,
+    query: &Query,
+    memory: &Reservation,
+) -> Result<Option<UserEmbedding>> {
+    let Some(sequence) = &searcher.generation.sequence else { return Ok(None) };
+    let (model, overlay) = (sequence.model(Some(towers)), searcher.overlay());
+    let Some(space) = overlay.space(SpaceName::Sequence) else { return Ok(None) };
+    let _working = memory.beside(embedding_bytes(model, query, overlay.rows()))?;
+    let history = query.interactions(&mut Resolver::new(&overlay)).map(Interaction::weighted);
+    let prepared = model.prepare(UserFeatures::default(), &space, history)?;
+    drop(overlay);
+    Ok(model.user_embedding(prepared)?)
+}
+
+fn embedding_bytes(model: Model, query: &Query, rows: u32) -> u64 {
+    model.user_embedding_bytes(query.most_interactions()) + 4 * RowSet::bytes_for(rows)
+}
+
 /// This blocks. Writes wait only while the history is read, not while a graph runs.
 fn embed_user(
     searcher: &Searcher,
@@ -266,9 +315,7 @@ fn embed_user(
     let model = searcher.generation.model(towers);
     let user_features = model.user_features(user, &query.request.context)?;
     let overlay = searcher.overlay();
-    let row_sets = 4 * RowSet::bytes_for(overlay.rows());
-    let _working =
-        memory.beside(model.user_embedding_bytes(query.most_interactions()) + row_sets)?;
+    let _working = memory.beside(embedding_bytes(model, query, overlay.rows()))?;
     let history = query.interactions(&mut Resolver::new(&overlay)).map(Interaction::weighted);
     let prepared = model.prepare(user_features, &*overlay, history)?;
     drop(overlay);

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::candidate_sources::signals::{Profile, SignalSet};
 use super::candidate_sources::{
-    CovisitSum, Popular, Repurchase, Similarity, Sources, TextSearch, TrainedModel,
+    CovisitSum, Popular, Repurchase, SequenceScore, Similarity, Sources, TextSearch, TrainedModel,
 };
 use super::context::ScoringContext;
 use super::query::{ResolvedQuery, Strategy};
@@ -41,14 +41,22 @@ impl<'a> ListPlan<'a> {
             Strategy::Popular => None,
             Strategy::Behavior => covisits(CovisitSum::in_sequence(scoring, query)),
             Strategy::Together => covisits(CovisitSum::together(scoring, query)),
+            Strategy::Sequence => SequenceScore::new(scoring, query).map(|source| {
+                let ranker =
+                    TrainedRanker { model: source.model, behavior_weight: 0.0, is_boosted };
+                Self::new(Sources::only(SequenceScore::FEATURES, source.steered(query)), ranker)
+            }),
             _ if is_trained && query.text_matches.is_some() && query.vectors.is_empty() => {
                 Self::similarity(scoring, query)?
             }
-            _ if is_trained => match Self::trained(scoring, query, is_boosted)? {
-                None if strategy == Strategy::Auto => {
-                    covisits(CovisitSum::in_sequence(scoring, query))
-                }
-                plan => plan,
+            _ if is_trained => match Self::blend_with_model(scoring, query)? {
+                Some(plan) => Some(plan),
+                None => match Self::trained(scoring, query, is_boosted)? {
+                    None if strategy == Strategy::Auto => {
+                        covisits(CovisitSum::in_sequence(scoring, query))
+                    }
+                    plan => plan,
+                },
             },
             Strategy::Auto if has_more_than_vectors(scoring) => {
                 match Profile::new(scoring, query)? {
@@ -92,6 +100,23 @@ impl<'a> ListPlan<'a> {
         let generation = profile.scoring.overlay.generation();
         let signals = stored.map_or_else(|| SignalSet::untuned(generation), SignalSet::read_by);
         Ok(Self::new(signals.open(profile)?, BlendRanker::new(stored, signals)?))
+    }
+
+    /// `None` leaves the request to the supplied model. `text` and `vector` are its own queries, and
+    /// the blend has no default weight for its score.
+    fn blend_with_model(
+        scoring: ScoringContext<'a>,
+        query: &'a ResolvedQuery,
+    ) -> Result<Option<Self>> {
+        if query.strategy != Strategy::Auto
+            || scoring.blend.ranker.is_none()
+            || has_direction(query)
+        {
+            return Ok(None);
+        }
+        let is_known =
+            |profile: &Profile| scoring.blend.reads_live || profile.has_item_with_events();
+        Profile::new(scoring, query)?.filter(is_known).map(Self::blend).transpose()
     }
 
     fn similarity(scoring: ScoringContext<'a>, query: &'a ResolvedQuery) -> Result<Option<Self>> {

@@ -91,6 +91,7 @@ impl Loader {
         })
         .await?;
         self.model.for_scoring(&searcher.generation).await?;
+        self.model.for_sequence(&searcher.generation).await?;
         Ok(searcher)
     }
 

@@ -6,6 +6,7 @@ mod histories;
 mod progress;
 mod report;
 mod stage;
+mod training;
 
 pub use context::JobContext;
 pub use progress::Progress;

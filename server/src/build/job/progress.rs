@@ -99,7 +99,8 @@ impl ProgressState {
     fn overall_progress(&self) -> f64 {
         let (done, rest) = self.split_plan();
         let current = rest.first().map(|planned| planned.weight * self.report.stage_progress);
-        done.iter().map(|planned| planned.weight).chain(current).sum::<f64>().min(1.0)
+        let total: f64 = self.plan.iter().map(|planned| planned.weight).sum();
+        (done.iter().map(|planned| planned.weight).chain(current).sum::<f64>() / total).min(1.0)
     }
 
     fn seconds_left(&self) -> Option<f64> {
@@ -117,7 +118,10 @@ impl ProgressState {
                 _ => whole * (1.0 - done),
             }
         };
-        (items > 0).then(|| self.split_plan().1.iter().map(expected).sum())
+        // Nobody knows when held-out events will stop improving.
+        let trains = |planned: &PlannedStage| planned.stage == Stage::Train && planned.weight > 0.0;
+        (items > 0 && !self.split_plan().1.iter().any(trains))
+            .then(|| self.split_plan().1.iter().map(expected).sum())
     }
 }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::stage::Stage;
+use super::training::Training;
 use crate::evaluate::Evaluation;
 use crate::generation::{Comparison, Tuning};
 
@@ -51,6 +52,7 @@ pub struct Report {
     pub events: u64,
     /// Those of them that count for nothing, since the catalogue lacks their item.
     pub events_of_unknown_items: u64,
+    pub training: Option<Training>,
     pub tuning: Option<Tuning>,
     pub comparison: Option<Comparison>,
     #[schema(value_type = Option<Object>)]

@@ -16,6 +16,8 @@ pub enum Stage {
     Pictures,
     Graph,
     Behavior,
+    Train,
+    Sequence,
     Tune,
     Check,
     Publish,

@@ -120,6 +120,7 @@ async fn keep_indexed(
         settings
             .reindex_every
             .map_or(Every::Refresh, |every| every.0.map_or(Every::Never, Every::Interval)),
+        settings.train_every.and_then(|every| every.0),
     ));
     let repair = Mutex::new(Repair::new(database, dir, settings.choice()));
     repeat("keep the index up to date", || async {

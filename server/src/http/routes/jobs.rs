@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::LOCATION;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use nextup_model::{ModelSource, TextOverrides};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -45,6 +45,20 @@ struct Reindex {
     /// `pooling`, `max_tokens`, `item_prompt` and `query_prompt`, as the settings of those names.
     #[schema(value_type = Option<Object>)]
     overrides: Option<Keyed<TextOverrides>>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Train {
+    /// A generation with a label is kept until it is deleted.
+    label: Option<String>,
+    /// Serve the generation if the model improves the blend.
+    #[schema(default = true)]
+    activate: Option<bool>,
+    /// Serve it even if it does not, for the sake of the strategy `sequence`.
+    force: Option<bool>,
+    /// Start from no earlier weights, and build the graph and the whitening anew.
+    full: Option<bool>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -92,8 +106,39 @@ pub async fn reindex(
             ..ReindexRequest::default()
         })
         .await?;
-    Ok((StatusCode::ACCEPTED, [(LOCATION, format!("/v1/admin/jobs/{}", job.id))], Json(job))
-        .into_response())
+    Ok(accepted(job))
+}
+
+/// Queue a job that trains a sequence model
+#[utoipa::path(
+    post,
+    path = "/v1/admin/train",
+    tag = "Jobs and generations",
+    request_body(content = Train, example = json!({})),
+    responses((status = 202, description = "The job", body = Job)),
+)]
+pub async fn train(
+    State(queue): State<Queue>,
+    State(defaults): State<Arc<JobDefaults>>,
+    RequestMemory(mut memory): RequestMemory,
+    body: Body,
+) -> ApiResult {
+    let Train { label, activate, force, full } = read_json(body, &mut memory).await?;
+    let request = ReindexRequest {
+        train: true,
+        events: defaults.events.clone(),
+        label,
+        activate: activate.unwrap_or(true),
+        force: force.unwrap_or(false),
+        full: full.unwrap_or(false),
+        ..ReindexRequest::default()
+    };
+    Ok(accepted(queue.submit(&request).await?))
+}
+
+fn accepted(job: Job) -> Response {
+    let location = format!("/v1/admin/jobs/{}", job.id);
+    (StatusCode::ACCEPTED, [(LOCATION, location)], Json(job)).into_response()
 }
 
 /// The jobs, newest first

@@ -58,6 +58,7 @@ pub fn routes() -> Vec<Route> {
         route(Users, declared!(tokens::user_token)),
         route(Admin, declared!(tokens::rotate_tokens)),
         route(Admin, declared!(jobs::reindex)),
+        route(Admin, declared!(jobs::train)),
         route(Admin, declared!(evaluate::evaluate)),
         route(Admin, declared!(jobs::jobs)),
         route(Admin, declared!(jobs::job)),

@@ -23,7 +23,7 @@ pub struct Queue {
 pub(super) struct JobRow {
     pub id: i64,
     status: String,
-    evaluates: bool,
+    kind: String,
     pub request: String,
     pub attempt: i64,
     pub activations_at_start: Option<i64>,
@@ -47,17 +47,16 @@ impl Queue {
     }
 
     /// Queues a job, or joins an identical one that has not started. Replicas come to the same
-    /// conclusion at once, so an automatic request joins any re-index that is under way.
+    /// conclusion at once, so an automatic request joins any job of its kind that is under way.
     pub async fn submit(&self, request: impl Into<JobRequest>) -> Result<Job> {
         let request: JobRequest = request.into();
         request.label().map(check_label).transpose()?;
-        let json = serde_json::to_string(&request)?;
+        let (json, kind) = (serde_json::to_string(&request)?, request.kind().to_string());
         let mut transaction = self.database.write().await?;
         let identical = sql("SELECT * FROM jobs WHERE status = 'queued' AND request = $1
-            OR $2 AND status IN ('queued', 'running') AND NOT evaluates AND generation IS NULL");
-        if let Some(row) =
-            identical.bind(&json).bind(request.is_automatic()).optional(&mut transaction).await?
-        {
+            OR $2 AND status IN ('queued', 'running') AND kind = $3 AND generation IS NULL");
+        let identical = identical.bind(&json).bind(request.is_automatic()).bind(&kind);
+        if let Some(row) = identical.optional(&mut transaction).await? {
             return JobRow::into_job(row);
         }
         let (queued, label_is_taken): (i64, bool) = sql(
@@ -79,13 +78,13 @@ impl Queue {
             api_bail!(Overloaded, "{queued} jobs are queued already");
         }
         let row = sql(
-            "INSERT INTO jobs (request, label, created_at, evaluates) VALUES ($1, $2, $3, $4) RETURNING *",
+            "INSERT INTO jobs (request, label, created_at, kind) VALUES ($1, $2, $3, $4) RETURNING *",
         );
         let row: JobRow = row
             .bind(&json)
             .bind(request.label())
             .bind(now_millis())
-            .bind(request.kind() == JobKind::Evaluate)
+            .bind(&kind)
             .one(&mut transaction)
             .await?;
         sql("DELETE FROM jobs WHERE id <= $1 AND finished_at IS NOT NULL")
@@ -107,16 +106,23 @@ impl Queue {
         rows.into_iter().map(JobRow::into_job).collect()
     }
 
-    /// The latest re-index.
-    pub async fn latest(&self) -> Result<Option<Job>> {
-        let row = sql("SELECT * FROM jobs WHERE NOT evaluates ORDER BY id DESC LIMIT 1");
+    /// The latest training job.
+    pub async fn latest_training(&self) -> Result<Option<Job>> {
+        let row = sql("SELECT * FROM jobs WHERE kind = 'train' ORDER BY id DESC LIMIT 1");
         row.optional(&self.database).await?.map(JobRow::into_job).transpose()
     }
 
-    /// The latest re-index that has started.
+    /// The latest re-index. Training counts as one if it was activated.
+    pub async fn latest(&self) -> Result<Option<Job>> {
+        let row =
+            sql("SELECT * FROM jobs WHERE kind = 'reindex' OR activated ORDER BY id DESC LIMIT 1");
+        row.optional(&self.database).await?.map(JobRow::into_job).transpose()
+    }
+
+    /// The latest re-index or training that has started.
     pub async fn latest_started(&self) -> Result<Option<Job>> {
         let row = sql(
-            "SELECT * FROM jobs WHERE NOT evaluates AND started_at IS NOT NULL ORDER BY id DESC LIMIT 1",
+            "SELECT * FROM jobs WHERE kind <> 'evaluate' AND started_at IS NOT NULL ORDER BY id DESC LIMIT 1",
         );
         row.optional(&self.database).await?.map(JobRow::into_job).transpose()
     }
@@ -156,10 +162,9 @@ impl Queue {
 
     pub(super) async fn last_successful_report(&self, kind: JobKind) -> Result<Option<Report>> {
         let row = sql(
-            "SELECT * FROM jobs WHERE status = 'succeeded' AND evaluates = $1 ORDER BY id DESC LIMIT 1",
+            "SELECT * FROM jobs WHERE status = 'succeeded' AND kind = $1 ORDER BY id DESC LIMIT 1",
         );
-        let row: Option<JobRow> =
-            row.bind(kind == JobKind::Evaluate).optional(&self.database).await?;
+        let row: Option<JobRow> = row.bind(kind.to_string()).optional(&self.database).await?;
         Ok(row.map(JobRow::into_job).transpose()?.map(|job| job.report))
     }
 }
@@ -171,17 +176,19 @@ async fn get(on: impl Into<On<'_>>, id: i64) -> Result<Job> {
     )
 }
 
+fn named<'a, T: Deserialize<'a>>(name: &'a str) -> Result<T, serde::de::value::Error> {
+    T::deserialize(name.into_deserializer())
+}
+
 impl JobRow {
     pub fn request(&self) -> Result<JobRequest> {
-        let kind = if self.evaluates { JobKind::Evaluate } else { JobKind::Reindex };
-        JobRequest::from_json(kind, &self.request)
+        JobRequest::from_json(named(&self.kind)?, &self.request)
     }
 
     fn into_job(self) -> Result<Job> {
         let request = self.request()?;
-        let status: Result<_, serde::de::value::Error> =
-            Status::deserialize(self.status.into_deserializer());
-        let (status, mut report) = (status?, serde_json::from_str::<Report>(&self.report)?);
+        let (status, mut report): (Status, _) =
+            (named(&self.status)?, serde_json::from_str::<Report>(&self.report)?);
         if status != Status::Running {
             (report.eta_seconds, report.memory_bytes, report.waits_for_store) = (None, 0, false);
         }

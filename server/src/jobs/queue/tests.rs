@@ -45,10 +45,10 @@ async fn jobs_that_the_first_release_left_unfinished_are_claimed_as_their_kind()
             "events": {"weights": null, "half_life": null}, "evaluation": evaluation, "device": null,
             "label": null, "activate": false, "force": true, "full": false, "automatic": false,
         });
-        sql("INSERT INTO jobs (request, evaluates, checkpoint, report, status, created_at)
+        sql("INSERT INTO jobs (request, kind, checkpoint, report, status, created_at)
              VALUES ($1, $2, $3, $4, 'running', 0)")
         .bind(request.to_string())
-        .bind(!evaluation.is_null())
+        .bind(if evaluation.is_null() { "reindex" } else { "evaluate" })
         .bind(json!({"stage": stage, "recipe": null, "output_at_snapshot": 9}).to_string())
         .bind(json!({"stage": stage}).to_string())
         .execute(&queue.database)

@@ -42,7 +42,9 @@ pub async fn publish(
         (automatic && pointer.rolled_back)
             .then_some("after a rollback, only a re-index by hand activates")
     };
-    let wanted = activate && held_back(request, manifest).is_none();
+    let has_gained = manifest.sequence.as_ref().is_some_and(|sequence| sequence.is_blended);
+    let is_worth_it = !request.train || has_gained || request.force;
+    let wanted = activate && is_worth_it && held_back(request, manifest).is_none();
     if let Some(obstacle) = obstacle.filter(|_| wanted) {
         report.warnings.push(format!("generation {id} was not activated: {obstacle}"));
     } else if wanted {

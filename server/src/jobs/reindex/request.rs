@@ -21,4 +21,6 @@ pub struct ReindexRequest {
     pub automatic: bool,
     /// It was queued for the sake of new events.
     pub refresh: bool,
+    /// It also trains a sequence model, and is activated only if that brings a gain.
+    pub train: bool,
 }

@@ -1,5 +1,6 @@
 //! Takes a re-index from its checkpoint to its end, saving a checkpoint after each stage.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -7,7 +8,7 @@ use anyhow::Result;
 use super::publish::{held_back, publish};
 use super::request::ReindexRequest;
 use crate::build::{Build, Checkpoint, ReindexStage, Stage, clean};
-use crate::generation::Manifest;
+use crate::generation::{Manifest, SpaceName};
 use crate::inference::VectorCache;
 use crate::jobs::running::{JobOutcome, RunningJob};
 use crate::store::{MemberRole, blocking, files, retry_in_outage};
@@ -44,8 +45,24 @@ pub async fn run(
         if !may_go_on {
             return Ok(JobOutcome::HandedOver);
         }
+        if checkpoint.is_abandoned {
+            let folder = runner.build.job.folder.clone();
+            blocking(move || files::remove_folder(&folder)).await?;
+            return Ok(JobOutcome::Finished(None));
+        }
     }
     runner.publish_and_clean(request, checkpoint).await
+}
+
+/// The folder of the newest generation that has a sequence model. If it cannot be fetched, training
+/// starts from nothing.
+async fn last_trained(job: &RunningJob<'_>) -> Result<Option<PathBuf>> {
+    let kept = job.registry().list().await?;
+    let trained =
+        kept.iter().filter(|record| record.summary.spaces.contains_key(&SpaceName::Sequence));
+    let Some(id) = trained.map(|record| record.id).max() else { return Ok(None) };
+    let fetched = retry_in_outage(|| job.stores.archive.fetch(id)).await;
+    Ok(fetched.ok().map(|_| job.settings.dir.generation(id)))
 }
 
 impl<'a> Runner<'a> {
@@ -68,6 +85,8 @@ impl<'a> Runner<'a> {
             force: request.force,
             full: request.full,
             is_refresh: request.refresh,
+            trains: request.train,
+            last_trained: if request.train { last_trained(job).await? } else { None },
             cache: VectorCache::open(&job.settings.dir).await?,
             exchange: exchange.transpose()?,
             has_other_workers,
@@ -104,10 +123,11 @@ impl<'a> Runner<'a> {
     async fn advance(&self, mut checkpoint: Checkpoint) -> Result<(Checkpoint, bool)> {
         let (build, archive) = (self.build.clone(), &self.job.stores.archive);
         let is_archived = archive.objects().is_some();
-        let earlier = checkpoint.files.clone().unwrap_or_default();
+        let (earlier, stage) = (checkpoint.files.clone().unwrap_or_default(), checkpoint.stage);
         let (checkpoint, may_go_on) = blocking(move || {
             let may_go_on = build.advance(&mut checkpoint)?;
-            let has_files = is_archived && checkpoint.stage > ReindexStage::Prepare;
+            let has_files =
+                is_archived && checkpoint.stage > ReindexStage::Prepare && !checkpoint.is_abandoned;
             checkpoint.files = has_files.then(|| build.files(&checkpoint)).transpose()?;
             Ok((checkpoint, may_go_on))
         })
@@ -117,7 +137,12 @@ impl<'a> Runner<'a> {
         if let Some(files) = &checkpoint.files {
             archive.store(self.job.lease.job, files, &earlier).await?;
         }
-        self.enter(&checkpoint).await?;
+        // Training stores several checkpoints, and its progress runs on through them.
+        if checkpoint.stage == stage && stage == ReindexStage::Train {
+            self.job.save_checkpoint(&checkpoint).await?;
+        } else {
+            self.enter(&checkpoint).await?;
+        }
         Ok((checkpoint, may_go_on))
     }
 

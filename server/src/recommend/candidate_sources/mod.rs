@@ -5,6 +5,7 @@
 mod covisit_sum;
 mod popular;
 mod repurchase;
+mod sequence;
 pub mod signals;
 mod similarity;
 mod source;
@@ -14,7 +15,8 @@ mod trained_model;
 pub use covisit_sum::CovisitSum;
 pub use popular::Popular;
 pub use repurchase::Repurchase;
+pub use sequence::SequenceScore;
 pub use similarity::Similarity;
 pub use source::{Feature, FeatureKind, FeatureWriter, Sources};
 pub use text_match::TextSearch;
-pub use trained_model::TrainedModel;
+pub use trained_model::{TrainedModel, is_scanned};

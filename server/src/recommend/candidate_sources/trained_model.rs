@@ -20,6 +20,11 @@ const INTERLEAVED: usize = 64;
 /// If items times width is under this, a scan takes no longer than a small user tower.
 const MOST_SCANNED_NUMBERS: usize = 1 << 21;
 
+/// Whether so many rows are all scored, and the graph is left aside.
+pub fn is_scanned(rows: usize, dim: usize) -> bool {
+    rows * dim <= MOST_SCANNED_NUMBERS
+}
+
 pub struct TrainedModel<'a> {
     scoring: ScoringContext<'a>,
     model: Model<'a>,
@@ -44,19 +49,36 @@ impl<'a> TrainedModel<'a> {
     pub fn new(scoring: ScoringContext<'a>, query: &ResolvedQuery) -> Result<Option<Self>> {
         let Some(user) = steered(scoring, query) else { return Ok(None) };
         let is_auto = query.strategy == Strategy::Auto;
-        let mut source = Self {
+        let behavior_weight = if is_auto { scoring.blend.behavior_weight } else { 0.0 };
+        let mut source = Self { behavior_weight, ..Self::for_user(scoring, query, user) };
+        if is_auto && scoring.overlay.generation().space.has_vectors() {
+            source.interleaved = source.interleave(&query.history.seen)?;
+        }
+        Ok(Some(source))
+    }
+
+    /// Neither steered nor mixed with behavior, which the blend's other signals see to.
+    pub fn alone(scoring: ScoringContext<'a>, query: &ResolvedQuery) -> Option<Self> {
+        Some(Self::for_user(scoring, query, query.user_embedding.clone()?))
+    }
+
+    /// One for each row, before scale and link.
+    pub fn raw_scores(&self, rows: &[u32]) -> Result<Vec<Option<f32>>> {
+        let scored = self.model.raw_scores(&self.user, self.scoring.overlay, rows)?;
+        let mut scored = scored.into_iter().peekable();
+        Ok(rows.iter().map(|&row| Some(scored.next_if(|&(next, _)| next == row)?.1)).collect())
+    }
+
+    fn for_user(scoring: ScoringContext<'a>, query: &ResolvedQuery, user: UserEmbedding) -> Self {
+        Self {
             scoring,
             model: scoring.model(),
             user,
             exact: query.exact,
             covisits: CovisitSum::in_sequence(scoring, query),
-            behavior_weight: if is_auto { scoring.blend.behavior_weight } else { 0.0 },
+            behavior_weight: 0.0,
             interleaved: FxHashMap::default(),
-        };
-        if is_auto && scoring.overlay.generation().space.has_vectors() {
-            source.interleaved = source.interleave(&query.history.seen)?;
         }
-        Ok(Some(source))
     }
 
     /// An item without a vector that is nth by co-visits goes just behind the model's nth. The
@@ -91,7 +113,7 @@ impl<'a> TrainedModel<'a> {
     /// Each row once: the nearest to each query vector, or without any, by co-visits and popularity.
     fn retrieve(&self, wanted: CandidateRequest) -> Result<Vec<u32>> {
         let (CandidateRequest { count, eligible, .. }, mut rows) = (wanted, Vec::new());
-        let scans = eligible.count() * self.model.dim <= MOST_SCANNED_NUMBERS || self.is_exact();
+        let scans = is_scanned(eligible.count(), self.model.dim) || self.is_exact();
         for query in &self.user.queries {
             let query = self.scoring.overlay.generation().space.index_query(query);
             rows.extend(self.scoring.nearest(&query, count, eligible, scans)?);
@@ -129,10 +151,9 @@ impl CandidateSource for TrainedModel<'_> {
     }
 
     fn features(&self, rows: FeatureWriter) -> Result<()> {
-        let scored = self.model.raw_scores(&self.user, self.scoring.overlay, rows.rows)?;
-        let mut scored = scored.into_iter().peekable();
+        let mut scores = self.raw_scores(rows.rows)?.into_iter();
         rows.fill(|row| {
-            let raw = scored.next_if(|&(next, _)| next == row).map_or(f32::NAN, |(_, raw)| raw);
+            let raw = scores.next().flatten().unwrap_or(f32::NAN);
             [raw, self.strength(row), self.interleaved.get(&row).copied().unwrap_or(f32::NAN)]
         })
     }

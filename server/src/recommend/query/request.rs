@@ -95,13 +95,14 @@ pub struct Request {
     pub at: Option<Timestamp>,
 }
 
-/// The tuned blend, the model's score alone, what follows what, what shares a basket, or trending.
+/// The tuned blend, the model's score alone, that of `nextup train` alone, what follows what, what shares a basket, or trending.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
     #[default]
     Auto,
     Model,
+    Sequence,
     Behavior,
     Together,
     Popular,

@@ -34,6 +34,7 @@ pub struct Query {
     /// The encoded `text`, if the model can encode it.
     pub text: Option<Vec<f32>>,
     pub user_embedding: Option<UserEmbedding>,
+    pub sequence_embedding: Option<UserEmbedding>,
 }
 
 /// What a request is after, in rows and vectors.
@@ -44,6 +45,8 @@ pub struct ResolvedQuery {
     pub repurchases: Option<Repurchases>,
     /// What a trained model makes of the user and the history.
     pub user_embedding: Option<UserEmbedding>,
+    /// What the sequence model makes of the history.
+    pub sequence_embedding: Option<UserEmbedding>,
     /// Those of `text` and `vector`, in the generation's space.
     pub vectors: Vec<Vec<f32>>,
     /// The rows that have words of `text`, unless the model alone is asked.
@@ -135,6 +138,7 @@ impl Query {
             history,
             repurchases,
             user_embedding: self.user_embedding.clone(),
+            sequence_embedding: self.sequence_embedding.clone(),
             vectors: self.vectors(overlay)?,
             text_matches: text_matches.flatten(),
             negative: steering.map(|&row| WeightedRow { row, weight: 1.0 }).collect(),

@@ -76,7 +76,8 @@ impl Ranker for SumOfFeatures {
     }
 }
 
-/// A trained model's own score, and what co-visits add to it. It reads `TrainedModel::FEATURES`.
+/// A trained model's own score, and what co-visits add to it. It reads `TrainedModel::FEATURES`,
+/// or the sequence model's one score.
 pub struct TrainedRanker<'a> {
     pub model: Model<'a>,
     pub behavior_weight: f32,
@@ -87,10 +88,11 @@ pub struct TrainedRanker<'a> {
 
 impl Ranker for TrainedRanker<'_> {
     fn score(&self, values: &[f32]) -> Option<f32> {
-        let &[own, covisits, interleaved] = values else { return None };
-        let raw = [own + self.behavior_weight * covisits, interleaved]
-            .into_iter()
-            .find(|x| !x.is_nan())?;
+        let raw = match *values {
+            [own, covisits, _] if !own.is_nan() => own + self.behavior_weight * covisits,
+            [.., last] if !last.is_nan() => last,
+            _ => return None,
+        };
         Some(if self.is_boosted { self.model.finish(raw) } else { raw })
     }
 

@@ -4,6 +4,7 @@ mod changed;
 mod changed_words;
 mod fresh;
 pub(super) mod names;
+mod sequence;
 mod slices;
 pub(super) mod spaces;
 pub(super) mod values;
@@ -396,6 +397,8 @@ impl Overlay {
         self.count(row, 1);
         if self.is(row, DELETED) {
             self.spaces.values_mut().for_each(|changes| changes.remove(row));
+        } else {
+            self.place_in_sequence(row);
         }
     }
 

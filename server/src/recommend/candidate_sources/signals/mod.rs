@@ -7,6 +7,7 @@ mod content;
 mod covisitation;
 mod history_shape;
 mod live;
+mod models;
 mod popularity;
 mod profile;
 mod steering;
@@ -33,6 +34,12 @@ const SIGNALS: &[Signal] = &[
         role: Role::Optional { name: "words", is_available: words::is_available },
     },
     Signal { features: live::FEATURES, open: live::open, role: Role::Live },
+    Signal { features: models::OF_SEQUENCE, open: models::open_sequence, role: Role::Sequence },
+    Signal {
+        features: models::OF_SUPPLIED,
+        open: models::open_supplied,
+        role: Role::SuppliedModel,
+    },
 ];
 
 type Open = for<'a> fn(&Rc<Profile<'a>>) -> Result<Box<dyn CandidateSource + 'a>>;
@@ -48,14 +55,24 @@ enum Role {
     Core,
     /// Its values depend on the moment, so only a ranker that was trained by replay reads it.
     Live,
+    /// A ranker reads a trained model only if it has learnt from events that the model has not.
+    Sequence,
+    SuppliedModel,
     /// A tuned ranker reads it only if it wins on validation, since extra signals overfit on a small
     /// log. The default weights include it if it has any.
-    Optional { name: &'static str, is_available: fn(&Generation) -> bool },
+    Optional {
+        name: &'static str,
+        is_available: fn(&Generation) -> bool,
+    },
 }
 
 /// Some of the signals. Bit n stands for the nth of [`SIGNALS`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SignalSet(u32);
+
+pub fn reads_sequence(ranker: &StoredRanker) -> bool {
+    ranker.features.iter().any(|name| name == models::OF_SEQUENCE[0].name)
+}
 
 impl Signal {
     const fn core(features: &'static [Feature], open: Open) -> Self {
@@ -76,6 +93,14 @@ impl SignalSet {
         Self::those(|signal| matches!(signal.role, Role::Live))
     }
 
+    pub fn sequence() -> Self {
+        Self::those(|signal| matches!(signal.role, Role::Sequence))
+    }
+
+    pub fn supplied_model() -> Self {
+        Self::those(|signal| matches!(signal.role, Role::SuppliedModel))
+    }
+
     /// The optional signals that the generation has the data for.
     pub fn optional(generation: &Generation) -> Self {
         Self::those(|signal| signal.is_option_in(generation))
@@ -94,6 +119,14 @@ impl SignalSet {
 
     pub fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)
+    }
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    pub fn has(self, other: Self) -> bool {
+        self.0 & other.0 == other.0
     }
 
     /// Each as a set of its own.

@@ -22,6 +22,7 @@ const UNWANTED_WEIGHT: f32 = -8.0;
 
 pub struct Profile<'a> {
     pub scoring: ScoringContext<'a>,
+    pub query: &'a ResolvedQuery,
     pub history: &'a History,
     /// The like that weighs most. With equal weights it is the latest.
     pub lead: u32,
@@ -64,6 +65,7 @@ impl<'a> Profile<'a> {
         let steering = towards.chain(away).reduce(|sum, part| add_scaled(&sum, &part, 1.0));
         Ok(Some(Self {
             scoring,
+            query,
             history,
             lead,
             recent,

@@ -1,0 +1,115 @@
+//! `nextup train`: the job, and the sequence model that it gives a generation.
+
+use rand::prelude::*;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const ITEMS: usize = 31;
+
+/// The model is a table that puts the items on a circle. It also has the row `new`, which is 9's twin.
+fn shop() -> Shop {
+    let shop = Shop::new();
+    shop.import((0..ITEMS).map(|id| json!({"id": id, "odd": id % 2 == 1})));
+    write_model(&shop, "model", 0.0);
+    shop
+}
+
+fn write_model(shop: &Shop, name: &str, turn: f32) {
+    let vector = |id: usize| {
+        let angle = id as f32 / ITEMS as f32 * std::f32::consts::TAU + turn;
+        vec![angle.sin(), angle.cos()]
+    };
+    let rows = (0..ITEMS).map(|id| (id.to_string(), vector(id)));
+    shop.write_table(name, "cosine", rows.chain([("new".into(), vector(9))]));
+}
+
+/// Each user keeps to a stride of their own, so it takes the last two items to tell the next.
+fn strides(users: usize) -> impl Iterator<Item = Value> {
+    (0..users).flat_map(|user| {
+        let (start, stride) = (user % ITEMS, 1 + user / ITEMS % 12);
+        (0..7).map(move |step| json!({"user": user, "item": (start + step * stride) % ITEMS}))
+    })
+}
+
+#[test]
+fn a_model_that_wins_joins_the_blend_and_later_generations_keep_it() {
+    let shop = shop();
+    shop.import_events(strides(1100));
+    let server = shop.serve(&["--model", "model"]).ready();
+    let ask = |history: Value, more: Value| {
+        let mut request = json!({"history": history, "strategy": "sequence", "limit": 40});
+        request.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        server.call("POST", "/v1/recommend", request)
+    };
+    ask(json!([1]), json!({})).is_problem(400, "nextup train");
+    let by_model = server.recommend(json!({"history": [0, 3, 6], "strategy": "model"}));
+
+    let pause = shop.pause_jobs_in("train");
+    let id = server.ok("POST", "/v1/admin/train", json!({}))["id"].count();
+    server.job_when(id, |job| job["stage"] == "train");
+    server.kill_worker();
+    drop(pause);
+    let job = server.job_ends(id, "succeeded");
+    assert_eq!((&job["kind"], &job["activated"]), (&json!("train"), &json!(true)), "{job}");
+    assert!(job["training"]["verdict"].as_str().unwrap().starts_with("The model joins the blend"));
+    assert!(
+        job["training"]["passes"].as_array().unwrap().len() > 2
+            && job["cases"]["passed"].count() > 0
+    );
+    assert!(!shop.path(&format!("nextup-data/generations/{id}/log")).exists());
+
+    let next = || {
+        let histories = [[0, 3, 6], [2, 4, 6], [27, 1, 6]];
+        ["sequence", "auto"].map(|strategy| {
+            histories.map(|history| {
+                server.recommended(json!({"history": history, "strategy": strategy})).remove(0)
+            })
+        })
+    };
+    assert_eq!(next(), [["9", "8", "11"]; 2]);
+    let again = server.recommend(json!({"history": [0, 3, 6], "strategy": "model"}));
+    assert_eq!(again["items"], by_model["items"]);
+    let even = ask(json!([0, 3, 6]), json!({"filter": {"odd": false}, "fallback": false})).body;
+    assert_eq!(ids(&even["items"]).len(), 14);
+
+    let score_of_new = || {
+        let page = ask(json!([0, 3, 6]), json!({"candidates": ["new"], "fallback": false})).body;
+        page["items"][0]["score"].number()
+    };
+    server.ok("PUT", "/v1/items", json!([{"id": "new"}]));
+    server.wait_until_nothing_is_pending();
+    let at_once = score_of_new();
+    assert_eq!(server.reindex(json!({}))["tuning"]["inherited"], true);
+    assert_eq!(score_of_new(), at_once);
+
+    // Other vectors of content say the same of the new item, through an adapter.
+    write_model(&shop, "turned", 1.0);
+    server.reindex(json!({"model": shop.path("turned"), "force": true}));
+    assert!((score_of_new() - at_once).abs() < 0.05 * at_once.abs().max(1.0));
+    assert_eq!(next(), [["9", "8", "11"]; 2]);
+    server.ok("DELETE", "/v1/items/9", Value::Null);
+    assert!(!ids(&ask(json!([0, 3, 6]), json!({})).body["items"]).contains(&"9".into()));
+
+    let figures = shop.json(&["evaluate"]);
+    assert!(figures["strategies"]["sequence"]["ndcg"].number() > 0.5, "{figures}");
+    assert!(figures["note"].as_str().unwrap().contains("without the sequence model"));
+}
+
+#[test]
+fn with_too_few_events_or_no_gain_the_job_succeeds_and_changes_nothing() {
+    let (shop, mut rng) = (shop(), StdRng::seed_from_u64(0));
+    shop.import_events(strides(20));
+    let job = shop.json(&["train", "--model", "model"]);
+    assert_eq!((&job["activated"], &job["generation"]), (&json!(false), &Value::Null));
+    assert!(job["training"]["verdict"].as_str().unwrap().contains("too few events"));
+    assert_eq!(shop.generation_folders(), ["1"]);
+
+    let at_random = (0..1500)
+        .map(|n| json!({"user": format!("u{}", n / 5), "item": rng.random_range(0..ITEMS)}));
+    shop.import_events(Vec::from_iter(at_random));
+    let job = shop.json(&["train"]);
+    assert_eq!((&job["activated"], &job["generation"]), (&json!(false), &json!(3)), "{job}");
+    assert!(job["training"]["verdict"].as_str().unwrap().contains("no clear gain"));
+    assert_eq!(shop.json(&["recommend", "7"])["generation"], 1);
+}
