@@ -70,11 +70,11 @@ fn a_model_that_wins_joins_the_blend_and_later_generations_keep_it() {
     assert_eq!(next(), [["9", "8", "11"]; 2]);
     let again = server.recommend(json!({"history": [0, 3, 6], "strategy": "model"}));
     assert_eq!(again["items"], by_model["items"]);
-    let even = ask(json!([0, 3, 6]), json!({"filter": {"odd": false}, "fallback": false})).body;
+    let even = ask(json!([0, 3, 6]), json!({"filter": {"odd": false}, "fallback": false})).json;
     assert_eq!(ids(&even["items"]).len(), 14);
 
     let score_of_new = || {
-        let page = ask(json!([0, 3, 6]), json!({"candidates": ["new"], "fallback": false})).body;
+        let page = ask(json!([0, 3, 6]), json!({"candidates": ["new"], "fallback": false})).json;
         page["items"][0]["score"].number()
     };
     server.ok("PUT", "/v1/items", json!([{"id": "new"}]));
@@ -89,7 +89,7 @@ fn a_model_that_wins_joins_the_blend_and_later_generations_keep_it() {
     assert!((score_of_new() - at_once).abs() < 0.05 * at_once.abs().max(1.0));
     assert_eq!(next(), [["9", "8", "11"]; 2]);
     server.ok("DELETE", "/v1/items/9", Value::Null);
-    assert!(!ids(&ask(json!([0, 3, 6]), json!({})).body["items"]).contains(&"9".into()));
+    assert!(!ids(&ask(json!([0, 3, 6]), json!({})).json["items"]).contains(&"9".into()));
 
     let figures = shop.json(&["evaluate"]);
     assert!(figures["strategies"]["sequence"]["ndcg"].number() > 0.5, "{figures}");
