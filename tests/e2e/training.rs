@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const ITEMS: usize = 31;
+const ITEMS: usize = 19;
 
-/// The model is a table that puts the items on a circle. It also has the row `new`, which is 9's twin.
+/// The model is a table that scatters the items on a circle. It also has the row `new`, which is 9's twin.
 fn shop() -> Shop {
     let shop = Shop::new();
     shop.import((0..ITEMS).map(|id| json!({"id": id, "odd": id % 2 == 1})));
@@ -17,7 +17,7 @@ fn shop() -> Shop {
 
 fn write_model(shop: &Shop, name: &str, turn: f32) {
     let vector = |id: usize| {
-        let angle = id as f32 / ITEMS as f32 * std::f32::consts::TAU + turn;
+        let angle = (id.pow(5) % ITEMS) as f32 / ITEMS as f32 * std::f32::consts::TAU + turn;
         vec![angle.sin(), angle.cos()]
     };
     let rows = (0..ITEMS).map(|id| (id.to_string(), vector(id)));
@@ -27,15 +27,15 @@ fn write_model(shop: &Shop, name: &str, turn: f32) {
 /// Each user keeps to a stride of their own, so it takes the last two items to tell the next.
 fn strides(users: usize) -> impl Iterator<Item = Value> {
     (0..users).flat_map(|user| {
-        let (start, stride) = (user % ITEMS, 1 + user / ITEMS % 12);
-        (0..7).map(move |step| json!({"user": user, "item": (start + step * stride) % ITEMS}))
+        let (start, stride) = (user % ITEMS, 1 + user / ITEMS % (ITEMS - 1));
+        (0..6).map(move |step| json!({"user": user, "item": (start + step * stride) % ITEMS}))
     })
 }
 
 #[test]
 fn a_model_that_wins_joins_the_blend_and_later_generations_keep_it() {
     let shop = shop();
-    shop.import_events(strides(1100));
+    shop.import_events(strides(684));
     let server = shop.serve(&["--model", "model"]).ready();
     let ask = |history: Value, more: Value| {
         let mut request = json!({"history": history, "strategy": "sequence", "limit": 40});
@@ -51,7 +51,12 @@ fn a_model_that_wins_joins_the_blend_and_later_generations_keep_it() {
     server.kill_worker();
     drop(pause);
     let job = server.job_ends(id, "succeeded");
-    assert_eq!((&job["kind"], &job["activated"]), (&json!("train"), &json!(true)), "{job}");
+    assert_eq!(
+        (&job["kind"], &job["activated"]),
+        (&json!("train"), &json!(true)),
+        "{}",
+        job["training"]["verdict"]
+    );
     assert!(job["training"]["verdict"].as_str().unwrap().starts_with("The model joins the blend"));
     assert!(
         job["training"]["passes"].as_array().unwrap().len() > 2
@@ -60,7 +65,7 @@ fn a_model_that_wins_joins_the_blend_and_later_generations_keep_it() {
     assert!(!shop.path(&format!("nextup-data/generations/{id}/log")).exists());
 
     let next = || {
-        let histories = [[0, 3, 6], [2, 4, 6], [27, 1, 6]];
+        let histories = [[0, 3, 6], [2, 4, 6], [15, 1, 6]];
         ["sequence", "auto"].map(|strategy| {
             histories.map(|history| {
                 server.recommended(json!({"history": history, "strategy": strategy})).remove(0)
@@ -71,7 +76,7 @@ fn a_model_that_wins_joins_the_blend_and_later_generations_keep_it() {
     let again = server.recommend(json!({"history": [0, 3, 6], "strategy": "model"}));
     assert_eq!(again["items"], by_model["items"]);
     let even = ask(json!([0, 3, 6]), json!({"filter": {"odd": false}, "fallback": false})).json;
-    assert_eq!(ids(&even["items"]).len(), 14);
+    assert_eq!(ids(&even["items"]).len(), 8);
 
     let score_of_new = || {
         let page = ask(json!([0, 3, 6]), json!({"candidates": ["new"], "fallback": false})).json;
@@ -105,7 +110,7 @@ fn with_too_few_events_or_no_gain_the_job_succeeds_and_changes_nothing() {
     assert!(job["training"]["verdict"].as_str().unwrap().contains("too few events"));
     assert_eq!(shop.generation_folders(), ["1"]);
 
-    let at_random = (0..1500)
+    let at_random = (0..1000)
         .map(|n| json!({"user": format!("u{}", n / 5), "item": rng.random_range(0..ITEMS)}));
     shop.import_events(Vec::from_iter(at_random));
     let job = shop.json(&["train"]);
