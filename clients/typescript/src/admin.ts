@@ -47,6 +47,11 @@ export class Admin {
     return this.#http.call("POST", "/v1/admin/reindex", { body: request, once: true });
   }
 
+  /** Queues a job that trains a sequence model, and serves it if it improves the blend. */
+  async train(request: api.Train = {}): Promise<api.Job> {
+    return this.#http.call("POST", "/v1/admin/train", { body: request, once: true });
+  }
+
   /** Queues a job that measures a generation on held-out events. */
   async evaluate(request: api.Evaluate = {}): Promise<api.Job> {
     return this.#http.call("POST", "/v1/admin/evaluate", { body: request, once: true });

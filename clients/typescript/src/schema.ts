@@ -1,4 +1,4 @@
-// Written by clients/generate.py. Do not edit. Hash: 195567355e6ad9880645ab30d35378f9
+// Written by clients/generate.py. Do not edit. Hash: e697380be0a37e4f7c964f800c22464f
 export type paths = Record<string, never>;
 export type webhooks = Record<string, never>;
 export interface components {
@@ -458,7 +458,7 @@ export interface components {
             finished_at?: string | null;
         };
         /** @enum {string} */
-        JobKind: "reindex" | "evaluate";
+        JobKind: "reindex" | "train" | "evaluate";
         JobList: {
             jobs: components["schemas"]["Job"][];
             next_cursor?: string | null;
@@ -597,6 +597,19 @@ export interface components {
         };
         /** @enum {string} */
         Outcome: "passed" | "worse" | "skipped";
+        /** @description What became of the items' pictures. Each count is of items. */
+        PictureReport: {
+            /** Format: int32 */
+            items_encoded: number;
+            /** Format: int32 */
+            items_reused: number;
+            /** Format: int32 */
+            items_without_vector: number;
+            /** @description The first of those. */
+            unencoded_items: components["schemas"]["UnencodedItem"][];
+            /** @description Null if there was nothing to encode. */
+            device?: string | null;
+        };
         Placement: components["schemas"]["Rate"] & components["schemas"]["Sales"] & {
             /** @description `(none)` for requests that name none, and `(other)` for names past the limit. */
             placement: string;
@@ -899,6 +912,8 @@ export interface components {
              * @default []
              */
             unencoded_items: components["schemas"]["UnencodedItem"][];
+            /** @default null */
+            pictures: components["schemas"]["PictureReport"] | null;
             /**
              * @description With several workers, how many chunks each has encoded.
              * @default {}
@@ -953,6 +968,8 @@ export interface components {
              * @default 0
              */
             events_of_unknown_items: number;
+            /** @default null */
+            training: components["schemas"]["Training"] | null;
             /** @default null */
             tuning: components["schemas"]["Tuning"] | null;
             /** @default null */
@@ -1087,17 +1104,17 @@ export interface components {
          * @description A re-index goes from `prepare` to `clean`. An evaluation has only `evaluate`.
          * @enum {string}
          */
-        Stage: "prepare" | "snapshot" | "encode" | "graph" | "behavior" | "tune" | "check" | "publish" | "clean" | "evaluate";
+        Stage: "prepare" | "snapshot" | "encode" | "pictures" | "graph" | "behavior" | "train" | "sequence" | "tune" | "check" | "publish" | "clean" | "evaluate";
         /** @enum {string} */
         Status: "queued" | "running" | "succeeded" | "failed" | "canceled";
         Stop: {
             keep?: components["schemas"]["Name"] | null;
         };
         /**
-         * @description The tuned blend, the model's score alone, what follows what, what shares a basket, or trending.
+         * @description The tuned blend, the model's score alone, that of `nextup train` alone, what follows what, what shares a basket, or trending.
          * @enum {string}
          */
-        Strategy: "auto" | "model" | "behavior" | "together" | "popular";
+        Strategy: "auto" | "model" | "sequence" | "behavior" | "together" | "popular";
         /** @description What lists of generations show. */
         Summary: {
             model: string;
@@ -1155,6 +1172,42 @@ export interface components {
             /** Format: int64 */
             events: number;
         };
+        Train: {
+            /** @description A generation with a label is kept until it is deleted. */
+            label?: string | null;
+            /**
+             * @description Serve the generation if the model improves the blend.
+             * @default true
+             */
+            activate?: boolean | null;
+            /** @description Serve it even if it does not, for the sake of the strategy `sequence`. */
+            force?: boolean | null;
+            /** @description Start from no earlier weights, and build the graph and the whitening anew. */
+            full?: boolean | null;
+        };
+        Training: {
+            /**
+             * Format: int64
+             * @description The likes that the model learns from. The latest are held out.
+             */
+            likes: number;
+            /** @description The loss curve. */
+            passes: components["schemas"]["TrainingPass"][];
+            gain?: components["schemas"]["Figures"] | null;
+            /** @description What the job found, in one sentence. */
+            verdict?: string | null;
+        };
+        TrainingPass: {
+            /** Format: double */
+            loss: number;
+            /** Format: double */
+            held_out_loss: number;
+            /**
+             * Format: double
+             * @description NDCG@10 of the model alone.
+             */
+            held_out_ndcg: number;
+        };
         Tuning: {
             ranker: components["schemas"]["RankerKind"];
             /** @description The held-out events that it learnt from. */
@@ -1172,6 +1225,7 @@ export interface components {
              */
             ndcg?: number | null;
             behavior?: components["schemas"]["Figures"] | null;
+            blend?: components["schemas"]["Figures"] | null;
             replay?: components["schemas"]["Figures"] | null;
             /** @description Whether an earlier job did the tuning. */
             inherited: boolean;
@@ -1300,6 +1354,7 @@ export type Metric = components['schemas']['Metric'];
 export type Name = components['schemas']['Name'];
 export type NewEvent = components['schemas']['NewEvent'];
 export type Outcome = components['schemas']['Outcome'];
+export type PictureReport = components['schemas']['PictureReport'];
 export type Placement = components['schemas']['Placement'];
 export type PlacementDefinition = components['schemas']['PlacementDefinition'];
 export type PlacementEdit = components['schemas']['PlacementEdit'];
@@ -1339,6 +1394,9 @@ export type Summary = components['schemas']['Summary'];
 export type Time = components['schemas']['Time'];
 export type TokenRequest = components['schemas']['TokenRequest'];
 export type TotalsSample = components['schemas']['TotalsSample'];
+export type Train = components['schemas']['Train'];
+export type Training = components['schemas']['Training'];
+export type TrainingPass = components['schemas']['TrainingPass'];
 export type Tuning = components['schemas']['Tuning'];
 export type UnencodedItem = components['schemas']['UnencodedItem'];
 export type UnknownShare = components['schemas']['UnknownShare'];

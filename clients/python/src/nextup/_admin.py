@@ -41,6 +41,10 @@ class Admin:
         """Queues a job that builds a new generation."""
         return self._http.call("POST", "/v1/admin/reindex", request, once=True)
 
+    def train(self, **request: Unpack[types.Train]) -> types.Job:
+        """Queues a job that trains a sequence model, and serves it if it improves the blend."""
+        return self._http.call("POST", "/v1/admin/train", request, once=True)
+
     def evaluate(self, **request: Unpack[types.Evaluate]) -> types.Job:
         """Queues a job that measures a generation on held-out events."""
         return self._http.call("POST", "/v1/admin/evaluate", request, once=True)

@@ -1,4 +1,4 @@
-# Written by clients/generate.py. Do not edit. Hash: b582f7c008df0d0d297921a4f1e10753
+# Written by clients/generate.py. Do not edit. Hash: a61573a9d5550d55205e14298198fdfe
 # ruff: noqa: E501
 """The requests and answers of the API."""
 
@@ -188,7 +188,7 @@ class ItemList(TypedDict):
     next_cursor: NotRequired[str | None]
 
 
-JobKind: TypeAlias = Literal["reindex", "evaluate"]
+JobKind: TypeAlias = Literal["reindex", "train", "evaluate"]
 
 
 class LiveCounts(TypedDict):
@@ -423,8 +423,11 @@ Stage: TypeAlias = Literal[
     "prepare",
     "snapshot",
     "encode",
+    "pictures",
     "graph",
     "behavior",
+    "train",
+    "sequence",
     "tune",
     "check",
     "publish",
@@ -441,8 +444,8 @@ class Stop(TypedDict):
     keep: NotRequired[Name | None]
 
 
-Strategy: TypeAlias = Literal["auto", "model", "behavior", "together", "popular"]
-"""The tuned blend, the model's score alone, what follows what, what shares a basket, or trending."""
+Strategy: TypeAlias = Literal["auto", "model", "sequence", "behavior", "together", "popular"]
+"""The tuned blend, the model's score alone, that of `nextup train` alone, what follows what, what shares a basket, or trending."""
 
 
 Time: TypeAlias = str | float | date
@@ -461,6 +464,24 @@ class TotalsSample(TypedDict):
     events: int
 
 
+class Train(TypedDict):
+    label: NotRequired[str | None]
+    """A generation with a label is kept until it is deleted."""
+    activate: NotRequired[bool | None]
+    """Serve the generation if the model improves the blend."""
+    force: NotRequired[bool | None]
+    """Serve it even if it does not, for the sake of the strategy `sequence`."""
+    full: NotRequired[bool | None]
+    """Start from no earlier weights, and build the graph and the whitening anew."""
+
+
+class TrainingPass(TypedDict):
+    loss: float
+    held_out_loss: float
+    held_out_ndcg: float
+    """NDCG@10 of the model alone."""
+
+
 class Tuning(TypedDict):
     ranker: RankerKind
     examples: int
@@ -471,6 +492,7 @@ class Tuning(TypedDict):
     ndcg: NotRequired[float | None]
     """NDCG@10 on the events of users that it has not learnt from."""
     behavior: NotRequired[Figures | None]
+    blend: NotRequired[Figures | None]
     replay: NotRequired[Figures | None]
     inherited: bool
     """Whether an earlier job did the tuning."""
@@ -657,6 +679,18 @@ class NewEvent(TypedDict):
     """The money that it brought. Negative for a refund."""
 
 
+class PictureReport(TypedDict):
+    """What became of the items' pictures. Each count is of items."""
+
+    items_encoded: int
+    items_reused: int
+    items_without_vector: int
+    unencoded_items: Sequence[UnencodedItem]
+    """The first of those."""
+    device: NotRequired[str | None]
+    """Null if there was nothing to encode."""
+
+
 class Placement(Rate, Sales):
     placement: str
     """`(none)` for requests that name none, and `(other)` for names past the limit."""
@@ -746,56 +780,6 @@ class Recommended(TypedDict):
     explain: NotRequired[Explanation | None]
 
 
-class Report(TypedDict):
-    stage: Stage
-    stage_progress: float
-    eta_seconds: float | None
-    items: int
-    items_encoded: int
-    """Items whose vectors were computed since the job last started its encode stage."""
-    items_reused: int
-    items_without_vector: int
-    unencoded_items: Sequence[UnencodedItem]
-    """The first of those."""
-    chunks_by_worker: Mapping[str, int]
-    """With several workers, how many chunks each has encoded."""
-    waits_for_store: bool
-    """Whether the object store is down, and the job waits for it."""
-    memory_bytes: int
-    """What its worker holds now."""
-    peak_memory_bytes: int
-    peak_gpu_bytes: int | None
-    device: str | None
-    gpu_fault: str | None
-    """What is wrong with the GPU, if the job has given it up."""
-    sizes: NotRequired[Mapping[str, Any]]
-    recall: float | None
-    cases: NotRequired[Mapping[str, Any] | None]
-    """The bundle's reference cases."""
-    events: int
-    events_of_unknown_items: int
-    """Those of them that count for nothing, since the catalogue lacks their item."""
-    tuning: Tuning | None
-    comparison: Comparison | None
-    evaluation: NotRequired[Mapping[str, Any] | None]
-    stage_seconds: Mapping[
-        Literal[
-            "prepare",
-            "snapshot",
-            "encode",
-            "graph",
-            "behavior",
-            "tune",
-            "check",
-            "publish",
-            "clean",
-            "evaluate",
-        ],
-        float,
-    ]
-    warnings: Sequence[str]
-
-
 class Summary(TypedDict):
     """What lists of generations show."""
 
@@ -822,6 +806,16 @@ class Summary(TypedDict):
     popular_half_life_seconds: NotRequired[float | None]
     tuning: Tuning
     comparison: NotRequired[Comparison | None]
+
+
+class Training(TypedDict):
+    likes: int
+    """The likes that the model learns from. The latest are held out."""
+    passes: Sequence[TrainingPass]
+    """The loss curve."""
+    gain: NotRequired[Figures | None]
+    verdict: NotRequired[str | None]
+    """What the job found, in one sentence."""
 
 
 class Arm(TypedDict):
@@ -918,28 +912,6 @@ class GenerationList(TypedDict):
     next_cursor: NotRequired[str | None]
 
 
-class Job(Report):
-    id: int
-    kind: JobKind
-    status: Status
-    progress: float
-    generation: NotRequired[int | None]
-    activated: bool
-    """Whether the job made its generation the active one."""
-    error: NotRequired[ApiError | None]
-    label: NotRequired[str | None]
-    automatic: bool
-    crashes: int
-    created_at: str
-    started_at: NotRequired[str | None]
-    finished_at: NotRequired[str | None]
-
-
-class JobList(TypedDict):
-    jobs: Sequence[Job]
-    next_cursor: NotRequired[str | None]
-
-
 class PlacementDefinition(TypedDict):
     request: NotRequired[RecommendRequest]
     rules: NotRequired[Sequence[Rule]]
@@ -993,6 +965,61 @@ class RecommendResponse(TypedDict):
     """The arm of the placement's experiment that answered."""
 
 
+class Report(TypedDict):
+    stage: Stage
+    stage_progress: float
+    eta_seconds: float | None
+    items: int
+    items_encoded: int
+    """Items whose vectors were computed since the job last started its encode stage."""
+    items_reused: int
+    items_without_vector: int
+    unencoded_items: Sequence[UnencodedItem]
+    """The first of those."""
+    pictures: PictureReport | None
+    chunks_by_worker: Mapping[str, int]
+    """With several workers, how many chunks each has encoded."""
+    waits_for_store: bool
+    """Whether the object store is down, and the job waits for it."""
+    memory_bytes: int
+    """What its worker holds now."""
+    peak_memory_bytes: int
+    peak_gpu_bytes: int | None
+    device: str | None
+    gpu_fault: str | None
+    """What is wrong with the GPU, if the job has given it up."""
+    sizes: NotRequired[Mapping[str, Any]]
+    recall: float | None
+    cases: NotRequired[Mapping[str, Any] | None]
+    """The bundle's reference cases."""
+    events: int
+    events_of_unknown_items: int
+    """Those of them that count for nothing, since the catalogue lacks their item."""
+    training: Training | None
+    tuning: Tuning | None
+    comparison: Comparison | None
+    evaluation: NotRequired[Mapping[str, Any] | None]
+    stage_seconds: Mapping[
+        Literal[
+            "prepare",
+            "snapshot",
+            "encode",
+            "pictures",
+            "graph",
+            "behavior",
+            "train",
+            "sequence",
+            "tune",
+            "check",
+            "publish",
+            "clean",
+            "evaluate",
+        ],
+        float,
+    ]
+    warnings: Sequence[str]
+
+
 class SavedPlacement(PlacementDefinition):
     name: str
     version: int
@@ -1011,6 +1038,28 @@ BatchEntry: TypeAlias = RecommendResponse | BatchEntry1
 class BatchResponse(TypedDict):
     responses: Sequence[BatchEntry]
     """In the order of the requests."""
+
+
+class Job(Report):
+    id: int
+    kind: JobKind
+    status: Status
+    progress: float
+    generation: NotRequired[int | None]
+    activated: bool
+    """Whether the job made its generation the active one."""
+    error: NotRequired[ApiError | None]
+    label: NotRequired[str | None]
+    automatic: bool
+    crashes: int
+    created_at: str
+    started_at: NotRequired[str | None]
+    finished_at: NotRequired[str | None]
+
+
+class JobList(TypedDict):
+    jobs: Sequence[Job]
+    next_cursor: NotRequired[str | None]
 
 
 class PublicResponse(RecommendResponse):
