@@ -43,7 +43,7 @@ fn assert_serves(
     generation: &Value,
     with_vectors: bool,
 ) {
-    let request = json!({"text": "red", "limit": 100, "fields": ["id", "title", "price", "aliases"], "generation": generation});
+    let request = json!({"text": "red", "strategy": "model", "limit": 100, "fields": ["id", "title", "price", "aliases"], "generation": generation});
     let served = || server.recommend(request.clone())["items"].as_array().unwrap().clone();
     let by_id = served()
         .into_iter()
@@ -120,9 +120,10 @@ fn items_past_the_cap_are_pending_until_the_job_that_they_start() {
     eventually("the cap", || (server.status()["pending_items"] == 8).then_some(()));
     server.ok("PATCH", "/v1/items/red", json!({"title": "blue"}));
     server.ok("DELETE", "/v1/items/8199", Value::Null);
+    let by_vector = json!({"text": "red", "strategy": "model", "limit": 1});
     assert_eq!(server.status()["pending_items"], 8);
     assert_eq!(
-        server.recommended(json!({"text": "red", "limit": 1})),
+        server.recommended(by_vector.clone()),
         ["red"],
         "it lost its old vector"
     );
@@ -134,7 +135,7 @@ fn items_past_the_cap_are_pending_until_the_job_that_they_start() {
     worker.wait().unwrap();
     assert_eq!(server.status()["pending_items"], 0);
     assert!(
-        server.recommend(json!({"text": "red", "limit": 1}))["items"][0]["score"].number() < 0.9
+        server.recommend(by_vector)["items"][0]["score"].number() < 0.9
     );
 }
 

@@ -356,6 +356,7 @@ fn the_data_dirs_of_every_format_open_whole() {
                 server.recommended(json!({"text": "blue", "generation": "first"}))[0],
                 "blue"
             );
+            assert_eq!(ids(&server.get("/v1/search?q=crim")["items"]), ["crimson"]);
             assert_eq!(server.reindex(json!({}))["status"], "succeeded");
         }
         assert_eq!(problems(&server), "[]");

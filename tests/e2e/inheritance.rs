@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use rand::prelude::*;
 use rustix::process::Signal;
@@ -23,7 +24,7 @@ fn titled(ids: std::ops::Range<u64>, seed: u64) -> impl Iterator<Item = Value> {
 fn scores(shop: &Shop) -> HashMap<String, f64> {
     let server = shop.serve(&[]);
     server.wait_until_nothing_is_pending();
-    let page = server.recommend(json!({"history": ["300"], "limit": 1000}));
+    let page = server.recommend(json!({"history": ["300"], "strategy": "model", "limit": 1000}));
     server.signal(Signal::TERM);
     server.wait();
     let scores = page["items"].as_array().unwrap().iter().map(|item| item["score"].number());
@@ -55,6 +56,16 @@ fn a_small_change_keeps_the_vectors_and_the_graph_and_gives_the_same_scores() {
         );
         assert_eq!(inherited(&shop.reindex(&["--full"])), 0);
     }
+}
+
+#[test]
+fn the_lexical_index_is_shared_until_an_item_changes() {
+    let shop = Shop::of_colors();
+    let file = |id| shop.path(&format!("nextup-data/generations/{id}/words/sketches"));
+    let is_shared = || fs::metadata(file(shop.reindex(&[])["id"].count())).unwrap().nlink() > 1;
+    assert!(is_shared());
+    shop.import([json!({"id": "red", "title": "scarlet"})]);
+    assert!(!is_shared());
 }
 
 #[test]

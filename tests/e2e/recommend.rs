@@ -50,7 +50,15 @@ fn a_page_is_full_and_says_where_each_item_came_from() {
 #[test]
 fn a_dot_bundle_is_scored_by_its_true_inner_product() {
     let (_shop, server) = compass("dot");
-    assert_eq!(server.recommend(json!({"history": ["east"]}))["items"][0]["score"], 9.0);
+    assert_eq!(server.recommend(json!({"history": ["east"], "strategy": "model"}))["items"][0]["score"], 9.0);
+}
+
+#[test]
+fn text_goes_by_words_where_the_model_is_a_table() {
+    let (_shop, server) = compass("cosine");
+    let found = |text: &str| server.recommended(json!({"text": text, "fallback": false}));
+    assert_eq!(found("the far east"), ["far-east", "east"]);
+    assert_eq!(found("None"), ["none"], "it has no vector, but words");
 }
 
 #[test]
@@ -67,7 +75,7 @@ fn a_bad_request_is_a_problem_that_names_the_field() {
         (r#"{"vector": [1, 2, 3]}"#, 400, "2 numbers"),
         (r#"{"vector": [1e39, 0]}"#, 400, "vector"),
         (r#"{"vector": [0, 0]}"#, 400, "zeros"),
-        (r#"{"text": "east"}"#, 400, "text encoder"),
+        (r#"{"text": "east", "strategy": "model"}"#, 400, "text encoder"),
         (r#"{"strategy": "best"}"#, 400, "strategy"),
         (r#"{"generation": 9}"#, 404, "generation"),
         (r#"{"limit": 1"#, 400, "not valid JSON"),

@@ -24,6 +24,7 @@ fn search_finds_words_in_values_in_any_case_and_the_popular_first() {
         [["a"], ["a"], ["b"], ["a"]]
     );
     assert_eq!([found("title"), found("secret"), found(".*")], [[""; 0]; 3]);
+    assert_eq!(server.get("/v1/search?q=r&limit=1")["total"], 2);
     server.ok("PUT", "/v1/items", json!([{"id": "d", "title": "green", "live": true}]));
     assert_eq!(found("green"), ["d"]);
     server
