@@ -22,6 +22,7 @@ mod jobs;
 mod live;
 mod memory;
 mod overload;
+mod pictures;
 mod placements;
 mod public;
 mod recommend;

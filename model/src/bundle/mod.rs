@@ -56,7 +56,8 @@ impl Bundle {
             }
             ModelSource::Hub(model) => {
                 let read = |repository: &Repository| Self::of_encoder(repository, &wanted);
-                return Repository::on_hub(model, wanted.progress.clone(), read);
+                let (bundle, pinned) = Repository::on_hub(model, wanted.progress.clone(), read)?;
+                return Ok((bundle, ModelSource::Hub(pinned)));
             }
         };
         if !folder.is_dir() {

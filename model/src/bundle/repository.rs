@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::manifest::stays_inside;
-use super::source::ModelSource;
 use crate::hub::{HubModel, HubSettings, Snapshot, files_in};
 use crate::onnx::GraphFile;
 use crate::runtime::cache_folder;
@@ -23,19 +22,19 @@ impl<'a> Repository<'a> {
         Ok(Self { folder, files: files_in(folder).map_err(Error::io(folder))?, snapshot: None })
     }
 
-    /// Also returns the source, pinned to the revision that was read.
+    /// Also returns the model, pinned to the revision that was read.
     pub fn on_hub<T>(
         model: &HubModel,
         progress: DownloadProgress,
         read: impl FnOnce(&Repository) -> Result<T>,
-    ) -> Result<(T, ModelSource)> {
+    ) -> Result<(T, HubModel)> {
         let cache = cache_folder()?;
         let of_user = cache.parent().unwrap_or(&cache).to_owned();
         let settings = HubSettings::read(|name| std::env::var(name).ok(), of_user);
         let snapshot = &Snapshot::open(&settings, model, &cache.join("hub"), progress)?;
         let (folder, files) = (&snapshot.folder, snapshot.files.clone());
         let outcome = read(&Repository { folder, files, snapshot: Some(snapshot) })?;
-        Ok((outcome, ModelSource::Hub(snapshot.model.clone())))
+        Ok((outcome, snapshot.model.clone()))
     }
 
     pub fn has(&self, file: &str) -> bool {

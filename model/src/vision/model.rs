@@ -59,7 +59,10 @@ impl ImageModel {
         fs::create_dir_all(folder).map_err(Error::io(folder))?;
         let read = |repository: &Repository| ImageSpec::take(repository, folder);
         let (spec, source) = match source {
-            ModelSource::Hub(model) => Repository::on_hub(model, progress, read)?,
+            ModelSource::Hub(model) => {
+                let (spec, pinned) = Repository::on_hub(model, progress, read)?;
+                (spec, ModelSource::Hub(pinned))
+            }
             ModelSource::Folder(from) if from.is_dir() => {
                 (read(&Repository::in_folder(from)?)?, source.clone())
             }

@@ -8,6 +8,7 @@ mod gpu;
 mod image_model;
 mod job_model;
 mod needs;
+mod new_pictures;
 mod resident;
 mod serving;
 mod trial;
@@ -23,6 +24,7 @@ pub use image_model::{
 };
 pub use job_model::{JobModel, MOST_CHUNK_ITEMS, Preparer};
 pub use needs::{limits_for_scoring, needs, require_room, require_servable, tower_bytes};
+pub use new_pictures::NewPicture;
 pub use resident::{LoadedGraphs, Usage};
 pub use serving::ServingModel;
 pub use trial::{ModelTrial, overflow, placement, try_model};

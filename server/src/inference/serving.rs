@@ -15,11 +15,14 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use super::device::gpu_not_used;
 use super::encoded::{Encoded, with_reasons};
 use super::gpu::ServerGpu;
+use super::image_model::image_model_in;
 use super::needs::{cuda_bytes, limits_for_scoring, tower_bytes};
+use super::new_pictures::{NewPicture, encode_new};
 use super::resident::{LoadedGraphs, Usage};
 use crate::budget::{Budget, ModelNeeds, process};
 use crate::error::{ErrorCode, api_bail};
 use crate::generation::Generation;
+use crate::pictures::Fetched;
 use crate::store::blocking;
 
 /// The share for models is handed out in so many parts.
@@ -142,6 +145,47 @@ impl ServingModel {
             Err(Error::TooLittleMemory { .. }) => Ok(None),
             outcome => Ok(Some(with_reasons(outcome?))),
         }
+    }
+
+    /// On the CPU, in memory that it borrows for this batch.
+    pub async fn encode_pictures(
+        &self,
+        generation: &Arc<Generation>,
+        files: Vec<Fetched>,
+    ) -> Result<Vec<NewPicture>> {
+        let parts = self.borrow_parts().await?;
+        let (gpu, generation, budget) = (self.gpu.clone(), generation.clone(), self.budget);
+        blocking(move || {
+            if generation.bundle.workload() != Workload::Scoring {
+                // This settles which build of the runtime the process has.
+                gpu.choose(&generation.bundle, &budget)?;
+            }
+            let whole = limits_for_scoring(None, &budget);
+            let host_bytes = whole.host_bytes * parts.num_permits() as u64 / u64::from(PARTS);
+            encode_new(
+                &image_model_in(&generation.folder)?,
+                &files,
+                &Limits { host_bytes, ..whole },
+            )
+        })
+        .await
+    }
+
+    /// Up to half of the share. A text encoder makes way if it must. Towers never do, since every
+    /// request would wait for them.
+    async fn borrow_parts(&self) -> Result<OwnedSemaphorePermit> {
+        let _no_loads = self.loading.lock().await;
+        let count = {
+            let mut held = self.held.lock();
+            let left_by = |held: &[Arc<LoadedGraphs>]| {
+                PARTS - held.iter().map(|held| held.parts.num_permits() as u32).sum::<u32>()
+            };
+            if left_by(&held) < PARTS / 4 {
+                held.retain(|held| held.towers().is_some());
+            }
+            left_by(&held).min(PARTS / 2)
+        };
+        Ok(self.parts.clone().acquire_many_owned(count).await?)
     }
 
     async fn get(self: &Arc<Self>, generation: &Arc<Generation>) -> Result<Arc<LoadedGraphs>> {

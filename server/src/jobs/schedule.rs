@@ -100,6 +100,9 @@ impl Schedule {
                 Some("the items have text now")
             }
             Some((counts, _)) if counts.waiting > 0 => Some("too many items wait for a vector"),
+            Some((counts, _)) if counts.waiting_pictures > 0 => {
+                Some("the server has no room for some new pictures")
+            }
             Some((counts, built))
                 if counts.changed >= MANY_CHANGES.max(i64::from(built.items / 5)) =>
             {

@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::candidate_sources::signals::{Profile, SignalSet};
 use super::candidate_sources::{
-    CovisitSum, Popular, Repurchase, SequenceScore, Similarity, Sources, TextSearch, TrainedModel,
+    CovisitSum, Lookalikes, Popular, Repurchase, SequenceScore, Similarity, Sources, TextSearch,
+    TrainedModel,
 };
 use super::context::ScoringContext;
 use super::query::{ResolvedQuery, Strategy};
@@ -39,6 +40,8 @@ impl<'a> ListPlan<'a> {
         }
         Ok(match strategy {
             Strategy::Popular => None,
+            Strategy::Visual => Lookalikes::new(scoring, query)?
+                .and_then(|source| single(Sources::only(Lookalikes::FEATURES, source))),
             Strategy::Behavior => covisits(CovisitSum::in_sequence(scoring, query)),
             Strategy::Together => covisits(CovisitSum::together(scoring, query)),
             Strategy::Sequence => SequenceScore::new(scoring, query).map(|source| {

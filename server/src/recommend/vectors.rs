@@ -3,6 +3,7 @@
 use nextup_index::Metric;
 use nextup_index::kernel::Kernel;
 
+use crate::generation::SpaceName;
 use crate::serving::Overlay;
 
 /// A row's vector and one over its length, for cosines. It is empty for a row with no vector.
@@ -13,6 +14,11 @@ impl<'a> Direction<'a> {
     pub fn of(overlay: &'a Overlay, row: u32) -> Self {
         let Some(vector) = overlay.direction(row) else { return Self::default() };
         Self(vector, Kernel::best().dot(vector, vector).sqrt().max(f32::MIN_POSITIVE).recip())
+    }
+
+    pub fn of_picture(overlay: &'a Overlay, row: u32) -> Self {
+        let vector = overlay.space(SpaceName::Image).and_then(|space| space.vector(row));
+        Self(vector.unwrap_or_default(), 1.0)
     }
 
     /// 0 if either is empty.

@@ -48,6 +48,15 @@ pub async fn keep_current(manager: &GenerationManager, database: &Database, dir:
         manager.vectors.wait_for_work().await;
         Ok(())
     });
+    let pictures = repeat("encode new pictures", || async {
+        for searcher in manager.active().iter().chain(manager.searchers.all().iter()) {
+            if manager.pictures.encode_some(searcher).await? {
+                return Ok(());
+            }
+        }
+        sleep(POLL).await;
+        Ok(())
+    });
     let files = repeat("check the generation's files", || async {
         sleep(CHECK_FILES_EVERY).await;
         manager.check_files().await?;
@@ -65,7 +74,7 @@ pub async fn keep_current(manager: &GenerationManager, database: &Database, dir:
             );
         }
     };
-    tokio::join!(writes, events, pointer, vectors, files, store, as_replica);
+    tokio::join!(writes, events, pointer, vectors, pictures, files, store, as_replica);
 }
 
 /// Returns when the position has changed, or when the next heartbeat is due.

@@ -10,12 +10,13 @@ use super::feed::ChangeFeed;
 use super::kept::KeptGenerations;
 use super::loader::{Integrity, Loader};
 use super::open::{OpenSearchers, SearchersGuard};
+use super::pictures::PictureSupplier;
 use super::searcher::Searcher;
 use super::vectors::VectorSupplier;
 use crate::budget::Budget;
 use crate::catalog::EventWeights;
 use crate::generation::archive::Archive;
-use crate::inference::ServingModel;
+use crate::inference::{ServingModel, VectorCache};
 use crate::store::{DataDir, Database, blocking, is_outage};
 
 /// An open generation has every new item encoded for it, perhaps by another model.
@@ -26,6 +27,7 @@ pub struct GenerationManager {
     pub(super) searchers: OpenSearchers,
     pub(super) feed: ChangeFeed,
     pub(super) vectors: VectorSupplier,
+    pub(super) pictures: PictureSupplier,
     loader: Loader,
     kept: KeptGenerations,
     /// Why the generation that the pointer names is not the one being served.
@@ -40,11 +42,12 @@ impl GenerationManager {
         device: DeviceRequest,
         weights: Option<EventWeights>,
     ) -> Result<Self> {
-        let model = ServingModel::new(budget, device);
+        let (model, cache) = (ServingModel::new(budget, device), VectorCache::open(dir).await?);
         Ok(Self {
             searchers: OpenSearchers::default(),
             feed: ChangeFeed::new(database, weights),
-            vectors: VectorSupplier::open(dir, model.clone()).await?,
+            vectors: VectorSupplier::new(model.clone(), cache.clone()),
+            pictures: PictureSupplier::new(dir, model.clone(), cache),
             loader: Loader::new(Archive::new(database, dir)?, dir, budget, model.clone()),
             kept: KeptGenerations::new(database, dir),
             swap_error: ArcSwapOption::empty(),
@@ -120,6 +123,7 @@ impl GenerationManager {
     /// Encodes every pending item that has room among the fresh vectors.
     pub async fn encode_pending(&self, searcher: &Arc<Searcher>) -> Result<()> {
         while self.vectors.encode_some(searcher).await? {}
+        while self.pictures.encode_some(searcher).await? {}
         Ok(())
     }
 
@@ -258,6 +262,7 @@ impl GenerationManager {
             self.feed.catch_up(&searcher).await?;
         }
         self.vectors.supply_cached(&searcher).await?;
+        self.pictures.supply_cached(&searcher).await?;
         editor.add(searcher.clone());
         // A write that ended just before it joined the list has not been applied to it.
         if let Err(error) = self.feed.catch_up(&searcher).await {

@@ -9,6 +9,7 @@ mod manager;
 mod open;
 mod overlay;
 mod patient_lock;
+mod pictures;
 mod position;
 mod repeat;
 mod searcher;

@@ -11,7 +11,7 @@ use super::searcher::Searcher;
 use crate::error::quoted;
 use crate::generation::ModelInput;
 use crate::inference::{ServingModel, VectorCache};
-use crate::store::{DataDir, blocking};
+use crate::store::blocking;
 
 /// Small, since text queries wait for the encoder meanwhile.
 const TEXTS_PER_BATCH: usize = 16;
@@ -27,9 +27,8 @@ pub struct VectorSupplier {
 }
 
 impl VectorSupplier {
-    pub async fn open(dir: &DataDir, model: Arc<ServingModel>) -> Result<Self> {
-        let cache = VectorCache::open(dir).await?;
-        Ok(Self { model, cache, has_warned_of_cache: false.into(), new_work: Notify::new() })
+    pub fn new(model: Arc<ServingModel>, cache: VectorCache) -> Self {
+        Self { model, cache, has_warned_of_cache: false.into(), new_work: Notify::new() }
     }
 
     pub fn wake(&self) {

@@ -6,10 +6,9 @@ use anyhow::Result;
 use nextup_index::Index;
 use nextup_index::mapped::{Mapped, MappedMut};
 
-use super::SPACE;
 use crate::build::key_rows::KeyRows;
 use crate::build::state::Build;
-use crate::generation::{INDEX, Items};
+use crate::generation::{INDEX, Items, SpaceName};
 use crate::pictures::PictureSettings;
 
 /// For each row, the key of its picture.
@@ -30,13 +29,13 @@ pub struct EarlierPictures {
 
 /// Of the generation in `folder`, which must have pictures.
 pub fn key_rows(folder: &Path, scratch: &Path) -> Result<KeyRows> {
-    KeyRows::new(Mapped::open_any_length(&folder.join(SPACE.part(KEYS)))?, scratch)
+    KeyRows::new(Mapped::open_any_length(&folder.join(SpaceName::Image.part(KEYS)))?, scratch)
 }
 
 impl PictureRows {
     pub fn write(build: &Build, settings: &PictureSettings) -> Result<Self> {
         let (items, folder) = (build.items()?, &build.job.folder);
-        let path = folder.join(SPACE.part(KEYS));
+        let path = folder.join(SpaceName::Image.part(KEYS));
         if path.exists() {
             fs_err::remove_file(&path)?;
         }
@@ -65,11 +64,11 @@ impl EarlierPictures {
                 .pictures
                 .as_ref()
                 .is_some_and(|old| old.fingerprint == settings.fingerprint)
-                && manifest.checksums.verify_part(folder, &SPACE.part("")).is_ok()
+                && manifest.checksums.verify_part(folder, &SpaceName::Image.part("")).is_ok()
         }) else {
             return Ok(None);
         };
-        let index = Index::open(&folder.join(SPACE.part(INDEX)))?;
+        let index = Index::open(&folder.join(SpaceName::Image.part(INDEX)))?;
         Ok(Some(Self { index, by_key: key_rows(folder, &build.job.folder)? }))
     }
 

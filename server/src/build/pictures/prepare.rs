@@ -3,12 +3,11 @@
 use anyhow::Result;
 use nextup_model::DownloadProgress;
 
-use super::SPACE;
 use crate::build::checkpoint::Checkpoint;
 use crate::build::job::JobContext;
 use crate::build::state::Build;
 use crate::error::{api_bail, quoted};
-use crate::generation::{MODEL, SPACES};
+use crate::generation::{MODEL, SPACES, SpaceName};
 use crate::inference::ChosenImageModel;
 use crate::pictures::PictureSettings;
 
@@ -22,7 +21,7 @@ pub fn prepare(
     if let Some(field) = choice.field.as_ref().filter(|_| choice.is_on()) {
         job.runtime.block_on(check_field(job, field))?;
     }
-    let folder = job.folder.join(SPACE.part(MODEL));
+    let folder = job.folder.join(SpaceName::Image.part(MODEL));
     let chosen = ChosenImageModel::resolve(choice, job.active.as_deref(), &folder, downloading)?;
     let Some(ChosenImageModel { settings, model }) = chosen else { return Ok(None) };
     job.report_device(&job.find_device()?.for_image_model(&model, &job.budget)?);

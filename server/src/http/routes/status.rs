@@ -22,6 +22,8 @@ pub struct ServerStatus {
     events: i64,
     /// New or edited items that wait for a vector.
     pending_items: i64,
+    /// Those whose pictures wait for a vector.
+    pending_pictures: i64,
     items_without_vector: i64,
     /// The one that this server serves.
     generation: Option<i64>,
@@ -78,6 +80,7 @@ pub async fn status(
         items: stored.state.items,
         events: stored.state.events,
         pending_items: counts.pending,
+        pending_pictures: counts.pending_pictures + counts.waiting_pictures,
         items_without_vector: counts.without_vector,
         generation: generation.map(|generation| generation.id),
         model: generation.map(|generation| generation.manifest.settings.model.clone()),

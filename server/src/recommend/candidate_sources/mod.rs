@@ -3,6 +3,7 @@
 //! The sources in `signals` make up the blend. Each of the others is a strategy by itself.
 
 mod covisit_sum;
+mod lookalikes;
 mod popular;
 mod repurchase;
 mod sequence;
@@ -13,6 +14,7 @@ mod text_match;
 mod trained_model;
 
 pub use covisit_sum::CovisitSum;
+pub use lookalikes::Lookalikes;
 pub use popular::Popular;
 pub use repurchase::Repurchase;
 pub use sequence::SequenceScore;

@@ -13,6 +13,7 @@ pub const NEGATIVE_WEIGHT: f64 = -0.5;
 pub enum FeatureKind {
     Content,
     Words,
+    Visual,
     Behavior,
     Popularity,
     /// The same for all rows of a request, and so credited to nothing.

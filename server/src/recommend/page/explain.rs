@@ -62,6 +62,10 @@ pub struct Cause {
     #[serde(skip_serializing_if = "is_zero")]
     #[schema(required = false)]
     pub words: f32,
+    /// The same for their pictures.
+    #[serde(skip_serializing_if = "is_zero")]
+    #[schema(required = false)]
+    pub visual: f32,
     /// How strongly users go from the one to the other.
     pub behavior: f32,
 }
@@ -100,22 +104,33 @@ pub fn explain(
     let features = FeatureTable::of(sources, vec![row])?;
     let signals = ranker.contributions(&Vec::from_iter(sources.features()), features.values());
     let (direction, mut causes) = (Direction::of(overlay, row), Vec::new());
+    let picture = if signals.visual == 0.0 {
+        Direction::default()
+    } else {
+        Direction::of_picture(overlay, row)
+    };
     for like in faded(history.likes(), RECENT_DECAY.sqrt()) {
         let content = Direction::of(overlay, like.row).cosine(direction);
         let behavior = sources.covisitation(like.row, row);
         let sketches =
             overlay.sketch(like.row).zip(overlay.sketch(row)).filter(|_| signals.words != 0.0);
         let words = sketches.map_or(0.0, |(liked, own)| liked.cosine(own));
+        let visual = Direction::of_picture(overlay, like.row).cosine(picture);
         let support = signals.content.abs() * content
             + signals.words.abs() * words
+            + signals.visual.abs() * visual
             + signals.behavior.abs() * log_strength(behavior);
         if support > 0.0 && causes.iter().all(|&(_, earlier, _)| earlier != like.row) {
-            causes.push((like.weight * f64::from(support), like.row, [content, words, behavior]));
+            causes.push((
+                like.weight * f64::from(support),
+                like.row,
+                [content, words, visual, behavior],
+            ));
         }
     }
     causes.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let cause = |&(_, row, [content, words, behavior]): &(f64, u32, [f32; 3])| {
-        Ok(Cause { id: overlay.id(row)?, content, words, behavior })
+    let cause = |&(_, row, [content, words, visual, behavior]): &(f64, u32, [f32; 4])| {
+        Ok(Cause { id: overlay.id(row)?, content, words, visual, behavior })
     };
     let history = causes.iter().take(MOST_CAUSES).map(cause).collect::<Result<_>>()?;
     let reads_live = overlay.generation().manifest.blend.reads_live;

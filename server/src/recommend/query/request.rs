@@ -95,7 +95,7 @@ pub struct Request {
     pub at: Option<Timestamp>,
 }
 
-/// The tuned blend, the model's score alone, that of `nextup train` alone, what follows what, what shares a basket, or trending.
+/// The tuned blend, the model's score alone, that of `nextup train` alone, what follows what, what shares a basket, trending, or pictures alone.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Strategy {
@@ -106,6 +106,7 @@ pub enum Strategy {
     Behavior,
     Together,
     Popular,
+    Visual,
 }
 
 impl Strategy {

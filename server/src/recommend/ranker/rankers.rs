@@ -27,6 +27,10 @@ pub struct Contributions {
     #[serde(skip_serializing_if = "is_zero")]
     #[schema(required = false)]
     pub words: f32,
+    /// Alike pictures. It is left out if it is 0.
+    #[serde(skip_serializing_if = "is_zero")]
+    #[schema(required = false)]
+    pub visual: f32,
     pub behavior: f32,
     pub popularity: f32,
 }
@@ -36,14 +40,19 @@ pub fn is_zero(amount: &f32) -> bool {
 }
 
 impl Contributions {
-    pub(super) const KINDS: [FeatureKind; 4] =
-        [FeatureKind::Content, FeatureKind::Words, FeatureKind::Behavior, FeatureKind::Popularity];
+    pub(super) const KINDS: [FeatureKind; 5] = [
+        FeatureKind::Content,
+        FeatureKind::Words,
+        FeatureKind::Visual,
+        FeatureKind::Behavior,
+        FeatureKind::Popularity,
+    ];
 
     /// From amounts in the order of [`Self::KINDS`]. Their absolute values come to add up to 1.
     pub(super) fn of(amounts: [f32; Self::KINDS.len()]) -> Self {
         let total = amounts.iter().map(|amount| amount.abs()).sum::<f32>().max(f32::MIN_POSITIVE);
-        let [content, words, behavior, popularity] = amounts.map(|amount| amount / total);
-        Self { content, words, behavior, popularity }
+        let [content, words, visual, behavior, popularity] = amounts.map(|amount| amount / total);
+        Self { content, words, visual, behavior, popularity }
     }
 }
 

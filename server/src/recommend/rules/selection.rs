@@ -11,7 +11,7 @@ use super::groups::Groups;
 use super::slots::Slots;
 use crate::budget::Reservation;
 use crate::filter::Cell;
-use crate::recommend::query::Request;
+use crate::recommend::query::{Request, Strategy};
 use crate::recommend::vectors::Direction;
 use crate::serving::Overlay;
 use crate::store::RowSet;
@@ -32,6 +32,8 @@ pub struct Rules<'a> {
     pub boosts: Boosts,
     groups: Option<Groups>,
     diversity: f32,
+    /// What diversity compares rows by.
+    direction_of: fn(&'a Overlay, u32) -> Direction<'a>,
     /// The picks of all lists so far.
     picked: Vec<Direction<'a>>,
     list: CandidatePool<'a>,
@@ -60,7 +62,17 @@ impl<'a> Rules<'a> {
     /// With no rule but which rows are eligible.
     pub fn among(overlay: &'a Overlay, eligible: RowSet) -> Self {
         let (buried, boosts, picked, list) = Default::default();
-        Self { overlay, eligible, buried, boosts, groups: None, diversity: 0.0, picked, list }
+        Self {
+            overlay,
+            eligible,
+            buried,
+            boosts,
+            groups: None,
+            diversity: 0.0,
+            direction_of: Direction::of,
+            picked,
+            list,
+        }
     }
 
     pub fn of(
@@ -73,7 +85,10 @@ impl<'a> Rules<'a> {
         if let Some(all) = &affected.buried {
             (buried, eligible) = (eligible.clone().and(all), eligible.without(all));
         }
+        let by_pictures =
+            request.strategy == Some(Strategy::Visual) || !overlay.generation().space.has_vectors();
         Self {
+            direction_of: if by_pictures { Direction::of_picture } else { Direction::of },
             buried,
             boosts: affected.boosts.clone(),
             groups: request.group_by.as_ref().map(|name| Groups::new(name, group_size)),
@@ -140,7 +155,7 @@ impl<'a> Rules<'a> {
             memory.grow(groups.len() as u64 * Groups::VALUE_BYTES)?;
         }
         let direction = if self.diversifies() {
-            Direction::of(self.overlay, hit.row)
+            (self.direction_of)(self.overlay, hit.row)
         } else {
             Direction::default()
         };

@@ -4,6 +4,7 @@ mod changed;
 mod changed_words;
 mod fresh;
 pub(super) mod names;
+mod pictures;
 mod sequence;
 mod slices;
 pub(super) mod spaces;
@@ -22,6 +23,7 @@ use nextup_index::{Effort, Hit, Top};
 use self::changed::ChangedItems;
 use self::changed_words::ChangedWords;
 use self::fresh::FreshVectors;
+use self::pictures::NewPictures;
 use self::spaces::{SpaceChanges, SpaceVector, SpaceView};
 use crate::behavior::{Live, LiveEvent};
 use crate::catalog::{EarlierLike, EventDelta, EventWeights, Item, Record};
@@ -46,6 +48,9 @@ pub struct Counts {
     pub pending: i64,
     pub waiting: i64,
     pub without_vector: i64,
+    /// The pictures that the server is about to encode, and those that it leaves to a re-index.
+    pub pending_pictures: i64,
+    pub waiting_pictures: i64,
 }
 
 pub struct Overlay {
@@ -65,6 +70,7 @@ pub struct Overlay {
     spaces: BTreeMap<SpaceName, SpaceChanges>,
     /// Pending rows that have room among the fresh vectors, with the revision that made them so.
     unencoded: BTreeMap<u32, i64>,
+    pictures: NewPictures,
     counts: Counts,
     live: Live,
 }
@@ -95,6 +101,7 @@ impl Overlay {
                 .map(|(&name, space)| Ok((name, SpaceChanges::new(scratch, &space.index)?)))
                 .collect::<Result<_>>()?,
             unencoded: BTreeMap::new(),
+            pictures: NewPictures::default(),
             counts: Counts { without_vector, ..Counts::default() },
             live: Live::new(scratch, generation.manifest.trend(), generation.live.as_ref())?,
             generation: generation.clone(),
@@ -117,7 +124,12 @@ impl Overlay {
     }
 
     pub fn counts(&self) -> Counts {
-        Counts { changed: self.changed.count() as i64, ..self.counts }
+        Counts {
+            changed: self.changed.count() as i64,
+            pending_pictures: self.pictures.pending,
+            waiting_pictures: self.pictures.waiting_count,
+            ..self.counts
+        }
     }
 
     /// Deleted items keep their rows.
@@ -246,6 +258,7 @@ impl Overlay {
             }),
             (None, None) => {}
         }
+        self.follow_picture(row, record.revision)?;
         self.revision = record.revision;
         Ok(())
     }

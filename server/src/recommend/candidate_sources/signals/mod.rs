@@ -8,6 +8,7 @@ mod covisitation;
 mod history_shape;
 mod live;
 mod models;
+mod pictures;
 mod popularity;
 mod profile;
 mod steering;
@@ -32,6 +33,11 @@ const SIGNALS: &[Signal] = &[
         features: words::FEATURES,
         open: words::open,
         role: Role::Optional { name: "words", is_available: words::is_available },
+    },
+    Signal {
+        features: pictures::FEATURES,
+        open: pictures::open,
+        role: Role::Optional { name: "pictures", is_available: pictures::is_available },
     },
     Signal { features: live::FEATURES, open: live::open, role: Role::Live },
     Signal { features: models::OF_SEQUENCE, open: models::open_sequence, role: Role::Sequence },
