@@ -12,12 +12,14 @@ use crate::evaluate::{self, OnProgress};
 use crate::generation::{self, Blend, Tuning};
 use crate::recommend::FEW_ROWS;
 use crate::serving::Overlay;
-use crate::store::files;
+use crate::store::{files, retry_in_outage};
 
 pub fn build_tables(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let rules = checkpoint.settings()?.events.clone();
     let (bundle, copying) = (build.bundle()?, |done| build.job.progress.advance(0.6 * done));
     let copied = build.job.copy_events(&build.items()?, &bundle, &rules.weights, &copying)?;
+    let storing = || build.job.events.store_census(&copied.census);
+    build.job.runtime.block_on(retry_in_outage(storing))?;
     (checkpoint.events, checkpoint.event_offset) = (copied.count, copied.event_offset);
     let folder = build.job.folder.join(generation::BEHAVIOR);
     files::recreate_folder(&folder)?;

@@ -33,18 +33,18 @@ pub enum ReindexStage {
 
 /// One for each [`ReindexStage`], in the same order.
 pub const REINDEX_STAGES: [PlannedStage; ReindexStage::Clean as usize + 1] = [
-    PlannedStage::new(Stage::Prepare, 0.02, 0.0),
-    PlannedStage::new(Stage::Snapshot, 0.03, 1e-5),
-    PlannedStage::new(Stage::Encode, 0.35, 2e-3),
-    PlannedStage::new(Stage::Pictures, 0.15, 0.0),
-    PlannedStage::new(Stage::Graph, 0.28, 5e-4),
-    PlannedStage::new(Stage::Behavior, 0.04, 2e-5),
-    PlannedStage::new(Stage::Train, 0.0, 0.0),
-    PlannedStage::new(Stage::Sequence, 0.0, 0.0),
-    PlannedStage::new(Stage::Tune, 0.06, 2e-5),
-    PlannedStage::new(Stage::Check, 0.05, 2e-5),
-    PlannedStage::new(Stage::Publish, 0.01, 0.0),
-    PlannedStage::new(Stage::Clean, 0.01, 2e-6),
+    PlannedStage::new(Stage::Prepare, 0.02),
+    PlannedStage::new(Stage::Snapshot, 0.03),
+    PlannedStage::new(Stage::Encode, 0.35),
+    PlannedStage::new(Stage::Pictures, 0.15),
+    PlannedStage::new(Stage::Graph, 0.28),
+    PlannedStage::new(Stage::Behavior, 0.04),
+    PlannedStage::new(Stage::Train, 0.0),
+    PlannedStage::new(Stage::Sequence, 0.0),
+    PlannedStage::new(Stage::Tune, 0.06),
+    PlannedStage::new(Stage::Check, 0.05),
+    PlannedStage::new(Stage::Publish, 0.01),
+    PlannedStage::new(Stage::Clean, 0.01),
 ];
 
 /// Training is a re-index with one more stage, which takes most of the time.

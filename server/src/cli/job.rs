@@ -59,28 +59,28 @@ pub async fn watch(queue: &Queue, id: i64) -> Result<Job> {
                 last.loss, last.held_out_ndcg
             ))
         });
-        let Report { stage, items, items_encoded, items_reused, eta_seconds, .. } = job.report;
-        let left = eta_seconds.map(|seconds| HumanDuration(Duration::from_secs(seconds as u64)));
-        let detail = |left| match stage {
-            Stage::Encode => format!(
-                "{} of {items} items have vectors, about {left} left",
-                items_encoded + items_reused
-            ),
-            Stage::Pictures => {
-                format!(
-                    "{:.0}% of the pictures are done, about {left} left",
-                    job.report.stage_progress * 100.0
-                )
+        let Report { stage, items, items_encoded, items_reused, stage_progress, .. } = job.report;
+        let done = match stage {
+            Stage::Encode => {
+                Some(format!("{} of {items} items have vectors", items_encoded + items_reused))
             }
-            _ => format!("about {left} left"),
+            Stage::Pictures => {
+                Some(format!("{:.0}% of the pictures are done", stage_progress * 100.0))
+            }
+            Stage::Train => curve,
+            _ => None,
         };
+        let about = |seconds: f64| HumanDuration(Duration::from_secs(seconds as u64));
+        let left = match (job.report.eta_seconds, job.report.stage_eta_seconds) {
+            (Some(seconds), _) => Some(format!("about {} left", about(seconds))),
+            (None, seconds) => {
+                seconds.map(|left| format!("about {} left in this stage", about(left)))
+            }
+        };
+        let detail = Vec::from_iter(done.into_iter().chain(left)).join(", ");
         match job.status {
             Status::Queued => meter.show("queued", 0.0, String::new()),
-            Status::Running => meter.show(
-                &stage.to_string(),
-                job.progress,
-                left.map(detail).or(curve).unwrap_or_default(),
-            ),
+            Status::Running => meter.show(&stage.to_string(), job.progress, detail),
             _ => return Ok(job),
         }
         tokio::time::sleep(POLL).await;

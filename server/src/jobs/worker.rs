@@ -38,7 +38,7 @@ pub async fn work(settings: &WorkerSettings, stop: impl Future<Output = ()>) -> 
     report.sizes.job_share_bytes = settings.budget.split().job.total_bytes;
     report.sizes.gpu_budget_bytes = report.sizes.gpu_budget_bytes.or(settings.budget.gpu_bytes);
     stores.database = stores.database.retrying();
-    let previous = Queue::new(&stores.database).last_successful_report(request.kind()).await?;
+    let previous = Queue::new(&stores.database).last_report_of(&request).await?;
     let progress = Progress::new(request.stages(), report, previous);
     let job =
         RunningJob { settings, stores, lease, progress, is_last_try, peak: PeakMemory::start() };

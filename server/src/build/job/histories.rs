@@ -11,7 +11,7 @@ use super::context::JobContext;
 use crate::behavior::{
     HistoryEvent, HistoryFile, HistoryWriter, NO_TIME, UnknownItems, guest_hash,
 };
-use crate::catalog::{EventWeights, StoredEvent, is_guest_key};
+use crate::catalog::{Census, CensusTaker, EventWeights, StoredEvent, is_guest_key};
 use crate::error::quoted;
 use crate::evaluate::OnProgress;
 use crate::generation::Items;
@@ -23,6 +23,7 @@ pub struct CopiedEvents {
     /// The position in the event log from which a server adds live events.
     pub event_offset: i64,
     pub unknown_items: UnknownItems,
+    pub census: Census,
 }
 
 impl JobContext {
@@ -58,7 +59,7 @@ struct Copier<'a> {
     hides_erased_users: bool,
     writer: HistoryWriter,
     count: u64,
-    of_unknown_items: u64,
+    census: CensusTaker,
     unknown_items: UnknownItems,
     unseen_types: HashSet<&'a str>,
 }
@@ -77,7 +78,7 @@ impl<'a> Copier<'a> {
             hides_erased_users: bundle.user_encoder().is_some(),
             writer: HistoryWriter::create(&job.history_folder())?,
             count: 0,
-            of_unknown_items: 0,
+            census: CensusTaker::default(),
             unknown_items: UnknownItems::default(),
             unseen_types: weights.types().collect(),
         })
@@ -92,7 +93,7 @@ impl<'a> Copier<'a> {
         for StoredEvent { event, .. } in page {
             event.kind.as_deref().map(|kind| self.unseen_types.remove(kind));
             let row = items.row_of_id(&event.item).or_else(|| items.row_of_alias(&event.item));
-            self.of_unknown_items += u64::from(row.is_none());
+            self.census.count(event, row.is_some());
             let weight = self.weights.of(event);
             let time = event.time.map_or(NO_TIME, |time| time.as_millisecond());
             let user =
@@ -111,7 +112,8 @@ impl<'a> Copier<'a> {
     }
 
     fn finish(self, event_offset: i64) -> Result<CopiedEvents> {
-        let Self { job: JobContext { progress, .. }, count, of_unknown_items, .. } = self;
+        let Self { job: JobContext { progress, .. }, count, .. } = self;
+        let census = self.census.finish();
         for kind in
             self.weights.types().filter(|kind| count > 0 && self.unseen_types.contains(kind))
         {
@@ -119,9 +121,9 @@ impl<'a> Copier<'a> {
             progress.warn(format!("--event-weights names the type {kind}, which no event has"));
         }
         progress.update(|report| {
-            (report.events, report.events_of_unknown_items) = (count, of_unknown_items);
+            (report.events, report.events_of_unknown_items) = (count, census.all.of_unknown_items);
         });
         let file = self.writer.finish(self.items.rows())?;
-        Ok(CopiedEvents { file, count, event_offset, unknown_items: self.unknown_items })
+        Ok(CopiedEvents { file, count, event_offset, unknown_items: self.unknown_items, census })
     }
 }

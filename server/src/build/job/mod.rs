@@ -2,6 +2,7 @@
 
 mod context;
 mod device;
+mod estimate;
 mod histories;
 mod progress;
 mod report;

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::estimate::{Pace, left_in_job, left_in_stage};
 use super::report::Report;
 use super::stage::{PlannedStage, Stage};
 
@@ -14,7 +15,7 @@ pub struct Progress(Arc<Mutex<ProgressState>>);
 struct ProgressState {
     plan: &'static [PlannedStage],
     report: Report,
-    /// The last successful job's, whose pace predicts this one's.
+    /// That of the last job that succeeded with the same request.
     previous: Option<Report>,
     /// The stage's seconds are counted up to here.
     counted_until: Instant,
@@ -75,11 +76,16 @@ impl Progress {
     pub fn report(&self) -> Report {
         let mut state = self.0.lock();
         state.count_time();
-        Report {
-            overall_progress: state.overall_progress(),
-            eta_seconds: state.seconds_left().map(f64::ceil),
-            ..state.report.clone()
-        }
+        let mut report =
+            Report { overall_progress: state.overall_progress(), ..state.report.clone() };
+        let pace = state.paced_from.map(|(since, from)| Pace {
+            fraction: report.stage_progress - from,
+            seconds: since.elapsed().as_secs_f64(),
+        });
+        report.stage_eta_seconds = left_in_stage(&report, pace).map(f64::ceil);
+        let later = state.split_plan().1.get(1..).unwrap_or_default();
+        let left = state.previous.as_ref().and_then(|job| left_in_job(&report, job, later));
+        Report { eta_seconds: left.map(f64::ceil), ..report }
     }
 }
 
@@ -102,27 +108,6 @@ impl ProgressState {
         let total: f64 = self.plan.iter().map(|planned| planned.weight).sum();
         (done.iter().map(|planned| planned.weight).chain(current).sum::<f64>() / total).min(1.0)
     }
-
-    fn seconds_left(&self) -> Option<f64> {
-        let Report { stage: current, stage_progress: done, items, .. } = self.report;
-        let expected = |&PlannedStage { stage, seconds_per_item, .. }: &PlannedStage| {
-            let previous = self.previous.as_ref();
-            let measured = previous
-                .and_then(|job| Some(job.stage_seconds.get(&stage)? / f64::from(job.items.max(1))));
-            let whole = measured.unwrap_or(seconds_per_item) * f64::from(items);
-            match self.paced_from {
-                _ if stage != current => whole,
-                Some((since, from)) if done > from => {
-                    since.elapsed().as_secs_f64() * (1.0 - done) / (done - from)
-                }
-                _ => whole * (1.0 - done),
-            }
-        };
-        // Nobody knows when held-out events will stop improving.
-        let trains = |planned: &PlannedStage| planned.stage == Stage::Train && planned.weight > 0.0;
-        (items > 0 && !self.split_plan().1.iter().any(trains))
-            .then(|| self.split_plan().1.iter().map(expected).sum())
-    }
 }
 
 #[cfg(test)]
@@ -130,19 +115,19 @@ mod tests {
     use super::*;
 
     const PLAN: [PlannedStage; 2] =
-        [PlannedStage::new(Stage::Encode, 0.75, 2.0), PlannedStage::new(Stage::Check, 0.25, 1.0)];
+        [PlannedStage::new(Stage::Encode, 0.75), PlannedStage::new(Stage::Check, 0.25)];
 
     #[test]
-    fn progress_and_the_eta_follow_the_plan_of_the_jobs_kind() {
+    fn progress_follows_the_plan_and_a_first_job_has_no_eta() {
         let progress = Progress::new(&PLAN, Report { items: 10, ..Report::default() }, None);
         let state = || {
             let report = progress.report();
             (report.stage, report.overall_progress, report.eta_seconds)
         };
-        assert_eq!(state(), (Stage::Encode, 0.0, Some(30.0)));
+        assert_eq!(state(), (Stage::Encode, 0.0, None));
         progress.advance(0.5);
-        assert_eq!(state(), (Stage::Encode, 0.375, Some(20.0)));
+        assert_eq!(state(), (Stage::Encode, 0.375, None));
         progress.enter(Stage::Check);
-        assert_eq!(state(), (Stage::Check, 0.75, Some(10.0)));
+        assert_eq!(state(), (Stage::Check, 0.75, None));
     }
 }

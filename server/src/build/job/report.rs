@@ -22,7 +22,10 @@ pub struct Report {
     /// From 0 to 1, over all stages. The jobs table has a column for it.
     #[serde(skip)]
     pub overall_progress: f64,
+    /// Null unless an earlier job had the same request and as much to do.
     pub eta_seconds: Option<f64>,
+    /// What is left of a stage that encodes, once its pace is known.
+    pub stage_eta_seconds: Option<f64>,
     pub items: u32,
     /// Items whose vectors were computed since the job last started its encode stage.
     pub items_encoded: u32,

@@ -25,19 +25,17 @@ pub enum Stage {
     Evaluate,
 }
 
-/// One stage in the plan of a kind of job, from which its progress and its ETA follow.
+/// One stage in the plan of a kind of job, from which its progress follows.
 #[derive(Clone, Copy)]
 pub struct PlannedStage {
     pub stage: Stage,
     /// Its part of the whole job's progress.
     pub weight: f64,
-    /// A guess, until an earlier job has measured it.
-    pub seconds_per_item: f64,
 }
 
 impl PlannedStage {
-    pub const fn new(stage: Stage, weight: f64, seconds_per_item: f64) -> Self {
-        Self { stage, weight, seconds_per_item }
+    pub const fn new(stage: Stage, weight: f64) -> Self {
+        Self { stage, weight }
     }
 }
 

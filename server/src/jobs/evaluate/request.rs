@@ -6,7 +6,7 @@ use crate::behavior::EventChoice;
 use crate::build::{PlannedStage, Stage};
 use crate::evaluate::Protocol;
 
-pub const EVALUATE_STAGES: [PlannedStage; 1] = [PlannedStage::new(Stage::Evaluate, 1.0, 0.0)];
+pub const EVALUATE_STAGES: [PlannedStage; 1] = [PlannedStage::new(Stage::Evaluate, 1.0)];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct EvaluateRequest {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde::de::IntoDeserializer;
 
-use super::job::{Job, JobKind, Status};
+use super::job::{Job, Status};
 use super::request::JobRequest;
 use crate::build::Report;
 use crate::error::{ErrorCode, api_bail, quoted};
@@ -160,11 +160,13 @@ impl Queue {
         sql("SELECT * FROM jobs WHERE id = $1").bind(id).one(&self.database).await
     }
 
-    pub(super) async fn last_successful_report(&self, kind: JobKind) -> Result<Option<Report>> {
-        let row = sql(
-            "SELECT * FROM jobs WHERE status = 'succeeded' AND kind = $1 ORDER BY id DESC LIMIT 1",
-        );
-        let row: Option<JobRow> = row.bind(kind.to_string()).optional(&self.database).await?;
+    /// That of the last job that succeeded with the same request.
+    pub(super) async fn last_report_of(&self, request: &JobRequest) -> Result<Option<Report>> {
+        let row =
+            sql("SELECT * FROM jobs WHERE status = 'succeeded' AND kind = $1 AND request = $2
+            ORDER BY id DESC LIMIT 1");
+        let row = row.bind(request.kind().to_string()).bind(serde_json::to_string(request)?);
+        let row: Option<JobRow> = row.optional(&self.database).await?;
         Ok(row.map(JobRow::into_job).transpose()?.map(|job| job.report))
     }
 }
@@ -190,7 +192,8 @@ impl JobRow {
         let (status, mut report): (Status, _) =
             (named(&self.status)?, serde_json::from_str::<Report>(&self.report)?);
         if status != Status::Running {
-            (report.eta_seconds, report.memory_bytes, report.waits_for_store) = (None, 0, false);
+            (report.eta_seconds, report.stage_eta_seconds) = (None, None);
+            (report.memory_bytes, report.waits_for_store) = (0, false);
         }
         Ok(Job {
             id: self.id,
