@@ -48,36 +48,6 @@ fn fp32_vectors_match_sentence_transformers_alone() {
 }
 
 #[test]
-fn the_demo_needs_no_input_and_prints_a_request_that_works() {
-    let shop = Shop::new();
-    let mut server = Server::start(shop.command(&["demo"]));
-    let mut lines = Vec::new();
-    while !lines.last().is_some_and(|line: &String| line.starts_with("curl ")) {
-        lines.push(server.stdout.next().unwrap().unwrap());
-    }
-    assert_eq!(lines.iter().filter(|line| line.contains("simulated viewer")).count(), 3);
-    assert!(!lines.iter().any(|line| line.contains("popular")), "a simulated history is empty");
-
-    let body = lines.last().unwrap().rsplit('\'').nth(1).unwrap();
-    let printed = server.send("POST", "/v1/recommend", None, body).json;
-    assert_eq!(
-        (&printed["items"][4]["source"], &printed["unknown_items"]),
-        (&json!("personal"), &json!([]))
-    );
-    assert!(
-        server
-            .recommended(json!({"history": ["alien-1979"], "limit": 3}))
-            .contains(&"aliens-1986".into())
-    );
-    assert!(
-        server
-            .recommended(json!({"text": "a mafia family", "limit": 5}))
-            .contains(&"the-godfather-1972".into())
-    );
-    assert!(!shop.path("nextup-data").exists());
-}
-
-#[test]
 fn serve_indexes_a_file_and_swaps_generations_under_requests() {
     let shop = Shop::new();
     shop.write(

@@ -12,6 +12,8 @@ from urllib.parse import urlsplit
 from playwright.sync_api import expect, sync_playwright
 
 NAMES = ["chromium", "chromium-browser", "google-chrome"]
+# Chromium takes this name for loopback, without trusting it as it does that address.
+PLAIN_HOST = "console.test"
 FLAGS = [
     # An emulated GPU is slower than none.
     "--disable-gpu",
@@ -21,7 +23,7 @@ FLAGS = [
     "--disable-sync",
     "--no-pings",
     "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 PICTURE = b'<svg xmlns="http://www.w3.org/2000/svg" width="8" height="6"><circle r="5"/></svg>'
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}

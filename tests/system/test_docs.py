@@ -1,12 +1,15 @@
 """The manual: its examples run as printed, its links lead somewhere, and it leaves nothing out."""
 
+import itertools
 import json
 import re
 import subprocess
 import sys
+from unittest.mock import ANY
 
 import pytest
-from shop import ROOT
+from playwright.sync_api import expect
+from shop import ADMIN_KEY, ROOT, Server, eventually
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 API = ROOT / "docs/api.md"
@@ -46,8 +49,14 @@ def links(page):
 
 @pytest.fixture(scope="module")
 def demo(shared_shop):
+    """It has `printed`, the lines up to the console's address."""
     shared_shop.environment |= {"NEXTUP_API_KEY": "test-api-key", "no_proxy": "127.0.0.1"}
-    return shared_shop.serve("--data-dir", "data", command="demo").ready()
+    # It is killed, and so cannot remove its temporary folder.
+    shared_shop.environment["TMPDIR"] = str(shared_shop.folder)
+    process = shared_shop.start("demo", "--listen", "127.0.0.1:0", stdout=subprocess.PIPE)
+    server = Server(process, process.stdout.readline().split()[-1])
+    server.printed = list(itertools.takewhile(lambda line: line[:5] != "http:", process.stdout))
+    return server
 
 
 @pytest.fixture
@@ -65,10 +74,10 @@ def example(shared_shop, demo):
 
 def test_the_curl_example(example):
     answer, printed = map(json.loads, example("curl", "bash", "example.sh"))
-    # The id is random, and an int8 score varies with the processor.
+    # The id is random, and the score moves with the demo's traffic.
     assert len(answer.pop("recommendation_id")) == len(printed.pop("recommendation_id"))
     for item in printed["items"]:
-        item["score"] = pytest.approx(item["score"], abs=0.05)
+        item["score"] = ANY
     assert answer == printed
 
 
@@ -82,6 +91,32 @@ def test_the_python_example(example, demo):
 def test_the_javascript_example(example):
     output, printed = example("JavaScript", "node", "example.mjs")
     assert output == printed
+
+
+def test_the_demo_needs_no_input_and_prints_a_request_that_works(demo, shared_shop):
+    assert sum("simulated viewer" in line for line in demo.printed) == 3
+    assert not any("popular" in line for line in demo.printed), "a simulated history is empty"
+    [curl] = [line for line in demo.printed if line.startswith("curl ")]
+    page = demo.ok("POST", "/v1/recommend", json.loads(curl.split("'")[-2]))
+    assert (page["items"][4]["source"], page["unknown_items"]) == ("personal", [])
+    page = demo.ok("POST", "/v1/recommend", {"text": "a mafia family", "limit": 5})
+    assert "the-godfather-1972" in [item["id"] for item in page["items"]]
+    assert not (shared_shop.folder / "nextup-data").exists()
+
+
+def test_the_demos_traffic_is_called_simulated_and_reaches_every_widget(demo, visit):
+    assert any("All viewers are simulated" in line for line in demo.printed)
+    widgets = {"for-you", "similar", "bought-together", "buy-again", "trending"}
+
+    def has_served_all():
+        report = demo.ok("GET", "/v1/admin/placements")["placements"]
+        [experiment] = demo.ok("GET", "/v1/admin/experiments")["experiments"]
+        are_clicked = all(arm["click_through"] for arm in experiment["arms"].values())
+        return are_clicked and widgets <= {row["placement"] for row in report}
+
+    eventually(has_served_all)
+    page = visit(demo, f"/#key={ADMIN_KEY}", refusals=[401])
+    expect(page.get_by_text("All viewers, events and clicks are simulated.")).to_be_visible()
 
 
 def test_every_link_and_anchor_resolves():

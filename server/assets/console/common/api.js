@@ -8,23 +8,35 @@ const PATIENCE_MILLISECONDS = 130_000;
 export class Problem extends Error {
   constructor(status, members) {
     super(members.detail);
-    Object.assign(this, { status, members });
+    this.status = status;
+    this.members = members;
   }
 }
 
 /** Whether the API has refused a request for want of a key. Until then it is sent none. */
 export let apiNeedsKey = false;
 
+export const lacksApiKey = () => apiNeedsKey && !apiKey.value && !adminKey.value;
+
+/**
+ * @typedef {object} Options
+ * @property {object} [body]
+ * @property {string} [method]
+ * @property {number} [version] The call is refused unless the thing still has it.
+ * @property {string} [key]
+ * @property {AbortSignal} [signal]
+ * @property {number} [patience] In milliseconds.
+ */
+
 /**
  * @param {string} path
- * @param {{ body?: object, method?: string, version?: number, key?: string, signal?: AbortSignal }} [options]
+ * @param {Options} [options]
  */
-export async function call(path, { body, method, version, key, signal } = {}) {
+export async function call(path, options = {}) {
+  const { body, method, version, key, signal, patience = PATIENCE_MILLISECONDS } = options;
   /** @type {RequestInit & { headers: Record<string, string> }} */
   const request = { method: method ?? (body ? "POST" : "GET"), headers: {}, cache: "no-store" };
-  request.signal = AbortSignal.any(
-    [signal ?? [], AbortSignal.timeout(PATIENCE_MILLISECONDS)].flat(),
-  );
+  request.signal = AbortSignal.any([signal ?? [], AbortSignal.timeout(patience)].flat());
   // A header's value is bytes, one to a character.
   if (key)
     request.headers.authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
@@ -60,10 +72,12 @@ export async function callApi(path, options) {
   }
 }
 
-export async function callAdmin(path, options) {
+export const callAdmin = (path, options) => callWithAdminKey(`v1/admin/${path}`, options);
+
+export async function callWithAdminKey(path, options) {
   const key = adminKey.value;
   try {
-    return await call(`v1/admin/${path}`, { ...options, key });
+    return await call(path, { ...options, key });
   } catch (problem) {
     if ([401, 403].includes(problem.status) && adminKey.value === key) adminKey.forget(problem);
     throw problem;

@@ -18,6 +18,7 @@ const MOST_FIELDS = 200;
 const valuesByName = new Map();
 const shownNames = new Set();
 const cardNames = new Set();
+let categoryName;
 
 /** Notes the attributes of whole items, since no route lists those of the catalogue. */
 export function learnFrom(items) {
@@ -31,6 +32,7 @@ export function learnFrom(items) {
       }
     }
     for (const name of Object.values(roles(item))) if (name) shownNames.add(name);
+    categoryName ??= roles(item).categories;
     for (const name of Object.values(cardRoles(item))) if (name) cardNames.add(name);
   }
 }
@@ -38,6 +40,13 @@ export function learnFrom(items) {
 export const attributeNames = () => [...valuesByName.keys()];
 
 export const valuesOf = (name) => [...(valuesByName.get(name) ?? [])];
+
+/** A category, or else an attribute with few values. */
+export function likeliestToFilterOn() {
+  const variety = (name) =>
+    valuesOf(name).length > 1 ? valuesOf(name).length : Number.MAX_SAFE_INTEGER;
+  return categoryName ?? attributeNames().toSorted((a, b) => variety(a) - variety(b))[0];
+}
 
 /** The `fields` that a recommendation needs for `describe`. */
 export const shownFields = () => [...shownNames].slice(0, MOST_FIELDS);

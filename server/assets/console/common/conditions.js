@@ -17,6 +17,13 @@ const WORDS = new Map([...OPERATORS, ["$in", "is"], ["$nin", "is not"], ["$exist
 export const isObject = (value) =>
   typeof value === "object" && value !== null && !Array.isArray(value);
 
+/** @param {string} operator */
+export const isBound = (operator) => /^\$[lg]te?$/.test(operator);
+
+/** Whether it looks like what a bound takes. The server has the last word on a date. */
+export const isComparable = (operand) =>
+  typeof operand === "number" || /^(\d{4}-\d\d-\d\d|now)/.test(operand);
+
 /** `$and`, `$or` and `$not` stay whole, as does whatever else has no operator. */
 export function conditionsOf(filter) {
   return Object.entries(filter).flatMap(([name, value]) => {
@@ -68,4 +75,21 @@ export function operandFrom(text, operator, known) {
   if (known.includes(text)) return text;
   if (has("number") && isNumber) return Number(text);
   return has("boolean") && /^(true|false)$/.test(text) ? text === "true" : text;
+}
+
+/** Of the `known` values, the one that a typing mistake is likeliest to have made this of, if any. */
+export function likest(typed, known) {
+  const pairs = (value) => {
+    const text = ` ${String(value).toLowerCase()} `;
+    return new Set(Array.from({ length: text.length - 1 }, (_, at) => text.slice(at, at + 2)));
+  };
+  const own = pairs(typed);
+  const likeness = (value) => {
+    const others = pairs(value);
+    return (2 * [...own].filter((pair) => others.has(pair)).length) / (own.size + others.size);
+  };
+  const scored = known.map((value) => ({ value, score: likeness(value) }));
+  // A number that is spelt much like another is no likelier to be meant.
+  const least = typeof typed === "string" ? 0.5 : 1;
+  return scored.filter(({ score }) => score >= least).sort((a, b) => b.score - a.score)[0]?.value;
 }

@@ -2,12 +2,31 @@
 
 import { Problem } from "./api.js";
 import { byId, h, render } from "./dom.js";
-import { button, problemNotice } from "./parts.js";
+import { button, notice } from "./parts.js";
+import { reworded } from "./wording.js";
+
+const BUSY = "Waiting for the server. It has been sent, so it is too late to cancel.";
 
 let openings = 0;
 
-/** `act(values)` gets the values of the `fields`. If the server refuses, the dialog says why. */
-export function confirmThen({ title, text, fields = null, verb, dismissal = "Cancel" }, act) {
+/**
+ * @typedef {object} Question
+ * @property {string} title
+ * @property {string} text
+ * @property {any} [fields]
+ * @property {string} verb
+ * @property {string} [dismissal]
+ * @property {boolean} [destroys] Whether it cannot be undone.
+ * @property {import("./wording.js").Rewording[]} [rewordings]
+ */
+
+/**
+ * If the server refuses, the dialog says why.
+ * @param {Question} question
+ * @param {(values: any) => any} act It gets the values of the `fields`.
+ */
+export function confirmThen(question, act) {
+  const { title, text, fields, verb, dismissal = "Cancel", destroys, rewordings } = question;
   const dialog = /** @type {HTMLDialogElement} */ (byId("confirmation"));
   const opening = ++openings;
   let isBusy = false;
@@ -23,12 +42,16 @@ export function confirmThen({ title, text, fields = null, verb, dismissal = "Can
     } catch (problem) {
       if (!(problem instanceof Problem)) throw problem;
       isBusy = false;
-      if (opening === openings) draw(problem);
+      if (opening !== openings) return;
+      draw(problem);
+      // Some browsers close it at a second Escape, whatever it says.
+      if (!dialog.open) dialog.showModal();
     }
   }
 
   function draw(problem) {
-    const confirm = h("button.button.primary", { "aria-disabled": String(isBusy) }, verb);
+    const state = { "aria-disabled": String(isBusy), "data-tone": destroys && "bad" };
+    dialog.setAttribute("closedby", isBusy ? "none" : "closerequest");
     render(
       dialog,
       h(
@@ -37,17 +60,19 @@ export function confirmThen({ title, text, fields = null, verb, dismissal = "Can
         h("h2", { id: "confirmation-title" }, title),
         h("p", { id: "confirmation-text" }, text),
         fields,
-        problemNotice(problem),
+        problem && notice(reworded(problem.message, rewordings)),
+        isBusy && h("p.muted", { role: "status" }, BUSY),
         h(
           "footer",
           null,
-          button(dismissal, () => dialog.close()),
-          confirm,
+          button(dismissal, () => dialog.close(), { disabled: isBusy }),
+          h("button.button.primary", state, verb),
         ),
       ),
     );
   }
 
+  dialog.oncancel = () => !isBusy;
   draw(null);
   dialog.showModal();
 }

@@ -27,6 +27,15 @@ export function render(parent, ...children) {
   }
 }
 
+/**
+ * Sets a field, unless it only differs by the spaces that are being typed around its value.
+ * @param {HTMLInputElement} input
+ * @param {string} value
+ */
+export function showValue(input, value) {
+  if (input.value.trim() !== value.trim()) input.value = value;
+}
+
 /** Says something to a screen reader. */
 export function announce(text) {
   byId("announcement").textContent = text;
@@ -92,6 +101,9 @@ function updateElement(element, { attributes, children }) {
     else if (name === "css") setStyles(element, value);
     else if (value == null || value === false) element.removeAttribute(name);
     else element.setAttribute(name, value === true ? "" : value);
+    // Once the user has touched a control, it no longer follows these attributes.
+    if (name === "selected") element.selected = Boolean(value);
+    if (name === "value" && element.type === "text") showValue(element, String(value ?? ""));
   }
   updateChildren(element, children);
 }

@@ -4,9 +4,27 @@ const UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
 
 export const count = (number) => number.toLocaleString("en");
 
-export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const counted = (number, noun, plural = `${noun}s`) =>
+  `${count(number)} ${number === 1 ? noun : plural}`;
 
 export const percent = (share, digits = 0) => `${(share * 100).toFixed(digits)}%`;
+
+/**
+ * A percentage with two digits that count, so that a small one is not 0.0%, nor a large one 100.0%.
+ * @param {number} part
+ */
+export function share(part) {
+  if (part <= 0) return "0%";
+  const margin = part < 1 && part > 0.999 ? (1 - part) * 10 : part;
+  return percent(part, Math.min(Math.max(-1 - Math.floor(Math.log10(margin)), 1), 6));
+}
+
+/** @param {number} number */
+export const compact = (number) =>
+  number.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** @param {number | string} time */
+export const clock = (time) => new Date(time).toLocaleTimeString([], { hourCycle: "h23" });
 
 export const money = (amount) =>
   amount.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });

@@ -1,9 +1,10 @@
 // Small pieces that several pages use.
 
 import { h } from "./dom.js";
-import { ago, capitalized, percent } from "./format.js";
+import { ago, capitalized } from "./format.js";
 import { icon } from "./icons.js";
 import { adminKey } from "./keys.js";
+import { reworded } from "./wording.js";
 
 const ADMIN_KEY_HELP =
   "It is the server's `NEXTUP_ADMIN_KEY`, or else in the file `admin.key` in its data dir.";
@@ -34,7 +35,28 @@ export function notice(message, tone = "bad") {
   return h("div.notice", { role, "data-tone": tone }, icon("alert"), h("p", null, prose(message)));
 }
 
-export const problemNotice = (problem) => problem && notice(problem.message);
+/** That the server does not answer is told once, above every page. */
+export const problemNotice = (problem) =>
+  problem && problem.status !== 0 && notice(reworded(problem.message));
+
+/** @param {[string, any, string][]} entries Each a name, a value and a note. */
+export function figures(entries) {
+  const figure = ([name, value, note]) =>
+    h(
+      "div.panel",
+      null,
+      h("dt", null, name),
+      h("dd", null, h("strong", null, value), h("small", null, note)),
+    );
+  return h("dl.figures", null, entries.map(figure));
+}
+
+/** @param {[string, any][]} entries Each a name and a value. One without a value is left out. */
+export function factList(entries) {
+  const fact = ([name, value]) =>
+    h("div", { key: name }, h("dt", null, name), h("dd", null, value));
+  return h("dl.fact-list", null, entries.filter(([, value]) => value).map(fact));
+}
 
 export const field = (label, control) => h("label.field", null, label, control);
 
@@ -43,13 +65,6 @@ export function select(choices, chosen, attributes) {
   const option = ([value, words]) =>
     h("option", { key: value, value, selected: value === chosen }, words);
   return h("select", attributes, choices.map(option));
-}
-
-/** An estimate with its interval, on an axis from 0 to `scale`. */
-export function range(estimate, [low, high], scale, attributes) {
-  const along = (value) => percent(Math.max(value, 0) / (scale || 1), 2);
-  const css = { "--low": along(low), "--estimate": along(estimate), "--high": along(high) };
-  return h("span.range", { css, ...attributes });
 }
 
 /** What stands in for a page that cannot be shown yet. */
@@ -61,8 +76,17 @@ export function gate(title, ...body) {
 export const adminGate = (given) =>
   !adminKey.value && keyGate({ key: adminKey, label: "admin key", help: ADMIN_KEY_HELP, given });
 
-/** Asks for `key`, and calls `given` once it is set. */
+/** Asks for `key` in place of a page, and calls `given` once it is set. */
 export function keyGate({ key, label, help, given }) {
+  return gate(
+    `Enter the ${label}`,
+    h("p", null, prose(help)),
+    keyForm({ key, label, given }),
+    h("p.fine", null, icon("lock"), "It is kept in this tab only, until you close it."),
+  );
+}
+
+export function keyForm({ key, label, given = () => {} }) {
   const onsubmit = (event) => {
     event.preventDefault();
     key.set(event.target.elements.key.value.trim());
@@ -75,9 +99,7 @@ export function keyGate({ key, label, help, given }) {
     pattern: ".*\\S.*",
     autocomplete: "off",
   });
-  return gate(
-    `Enter the ${label}`,
-    h("p", null, prose(help)),
+  return [
     h(
       "form.key-form",
       { onsubmit },
@@ -85,6 +107,5 @@ export function keyGate({ key, label, help, given }) {
       h("button.button.primary", null, "Unlock"),
     ),
     key.error && notice(`That key was refused: ${key.error.message}`),
-    h("p.fine", null, icon("lock"), "It is kept in this tab only, until you close it."),
-  );
+  ];
 }

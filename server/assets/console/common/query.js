@@ -15,7 +15,7 @@ export class Query {
 
   /**
    * `ask(signal)` fetches, and `changed()` hears of each outcome. With `pause(answer)`, the
-   * question is put again so many milliseconds later, while the tab is in view.
+   * question is put again so many milliseconds later, while the tab is in view. Null ends that.
    */
   constructor({ ask, changed, pause = null }) {
     [this.#ask, this.#changed, this.#pause] = [ask, changed, pause];
@@ -55,9 +55,8 @@ export class Query {
   }
 
   #repeat() {
-    this.#timer = setTimeout(
-      () => (document.hidden ? this.#repeat() : this.#run()),
-      this.#pause(this.answer),
-    );
+    const pause = this.#pause(this.answer);
+    if (pause === null) return;
+    this.#timer = setTimeout(() => (document.hidden ? this.#repeat() : this.#run()), pause);
   }
 }

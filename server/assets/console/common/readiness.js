@@ -2,18 +2,25 @@
 
 import { call } from "./api.js";
 import { byId, h, render } from "./dom.js";
+import { clock } from "./format.js";
 import { gate, notice, prose } from "./parts.js";
 import { Query } from "./query.js";
 import { progressBar, stageList } from "./stages.js";
 
 const FIRST_STEPS = "nextup import items products.csv\nnextup import events orders.csv";
 
+/** With the pause between two questions, this is how long a frozen server goes unnoticed. */
+const PATIENCE_MILLISECONDS = 5000;
+
+let answeredAt = null;
+
 export const readinessChanges = new EventTarget();
 
 export const readiness = new Query({
-  ask: (signal) => call("readyz", { signal }),
-  pause: () => (readiness.problem ? 1000 : 4000),
+  ask: (signal) => call("readyz", { signal, patience: PATIENCE_MILLISECONDS }),
+  pause: () => (readiness.problem ? 1000 : 3000),
   changed() {
+    tellSilence();
     const [tone, text] = summary();
     render(
       byId("readiness"),
@@ -26,9 +33,20 @@ export const readiness = new Query({
 
 export const followReadiness = () => readiness.refresh();
 
+function tellSilence() {
+  const isSilent = readiness.problem?.status === 0;
+  if (!isSilent) answeredAt = Date.now();
+  const text = answeredAt
+    ? `The server has not answered since ${clock(answeredAt)}. What you see is from before then.`
+    : "The server does not answer.";
+  render(byId("silence"), isSilent && notice(text));
+  document.body.toggleAttribute("data-silent", isSilent);
+}
+
 function summary() {
   const { answer, problem } = readiness;
   if (!problem) return ["good", `Serving generation ${answer.generation}`];
+  if (problem.status === 0) return ["bad", "Not answering"];
   if (problem.members.code !== "not_ready") return ["bad", "Unavailable"];
   return ["warning", problem.members.stage ? "Building the first index" : "Not ready"];
 }

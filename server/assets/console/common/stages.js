@@ -7,13 +7,19 @@ const WORK = {
   prepare: "Fetching and checking the model",
   snapshot: "Copying the catalogue",
   encode: "Encoding the items",
+  pictures: "Fetching and encoding the pictures",
   graph: "Building the search graph",
   behavior: "Summing up the events",
+  train: "Training the sequence model",
+  sequence: "Indexing the sequence model's items",
   tune: "Tuning the blend",
   check: "Checking recall and quality",
   publish: "Publishing the generation",
   clean: "Cleaning up",
 };
+
+/** Not every job has these, so they are listed once it has come to them. */
+const OPTIONAL = ["pictures", "train", "sequence"];
 
 export function progressBar({ stage, progress, status = "running" }) {
   const work = status === "queued" ? "Waiting for a worker" : (WORK[stage] ?? capitalized(stage));
@@ -31,11 +37,18 @@ export function progressBar({ stage, progress, status = "running" }) {
 }
 
 /** Nothing for a job that evaluates, which has one stage. */
-export function stageList({ stage, status = "running", stage_seconds: seconds = {} }) {
-  const stages = Object.keys(WORK);
-  const reached = status === "succeeded" ? stages.length : stages.indexOf(stage);
+export function stageList({ stage, status = "running", ...job }) {
+  const { kind, error, stage_seconds: seconds = {} } = /** @type {Record<string, any>} */ (job);
+  const isPlanned = (name) => !OPTIONAL.includes(name) || (kind === "train" && name !== "pictures");
+  const stages = Object.keys(WORK).filter(
+    (name) => isPlanned(name) || name === stage || name in seconds,
+  );
+  // A generation that fails its check is still published, and only not activated.
+  const failed = error?.code === "quality_check" && "check";
+  const reached = stages.indexOf(stage) + (status === "succeeded" || failed ? 1 : 0);
   const step = (name, at) => {
-    const state = at < reached ? "done" : at === reached ? status : "ahead";
+    const isCurrent = at === reached && name === stage;
+    const state = name === failed ? "failed" : at < reached ? "done" : isCurrent ? status : "ahead";
     return h(
       "li",
       { "data-state": state, "aria-current": state === "running" && "step", title: WORK[name] },

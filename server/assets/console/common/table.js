@@ -2,10 +2,10 @@
 
 import { h } from "./dom.js";
 
-/** A column has a `name` and `cell(row)`, and may have a `hint` and a `kind` for its style. */
+/** A column has a `name` and `cell(row)`, and may have a `hint`, a `head` and a `kind` for its style. */
 export function table(columns, rows, keyOf) {
-  const head = ({ name, hint, kind }) =>
-    h("th", { scope: "col", title: hint, "data-kind": kind }, h("span", null, name));
+  const head = ({ name, hint, kind, head }) =>
+    h("th", { scope: "col", title: hint, "data-kind": kind }, head ?? h("span", null, name));
   const line = (row) =>
     h(
       "tr",

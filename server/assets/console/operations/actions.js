@@ -3,11 +3,22 @@
 import { callAdmin } from "../common/api.js";
 import { confirmThen } from "../common/confirmation.js";
 import { announce, h } from "../common/dom.js";
+import { bytes } from "../common/format.js";
+import { field, select } from "../common/parts.js";
+import { PROTOCOLS } from "./evaluation.js";
+
+/** @type {import("../common/wording.js").Rewording[]} */
+const REINDEX_REWORDINGS = [
+  [
+    /^label must be/,
+    () =>
+      "A label has up to 64 letters, digits, dots, dashes and underscores, and is not a number.",
+  ],
+  [/^model: (.*?)( at line \d+ column \d+)?$/, (fault) => `The model cannot be used: ${fault}.`],
+];
 
 const textField = (label, name, placeholder) =>
-  h(
-    "label.field",
-    null,
+  field(
     label,
     h("input", {
       name,
@@ -21,11 +32,18 @@ const textField = (label, name, placeholder) =>
 const switchField = (label, name, checked) =>
   h("label.switch", null, h("input", { type: "checkbox", role: "switch", name, checked }), label);
 
+async function queue(kind, body, done) {
+  const job = await callAdmin(kind, { body });
+  announce(`Job ${job.id} is queued`);
+  done(job);
+}
+
 export function reindex(done) {
   const question = {
     title: "Re-index",
     text: "A job builds a new generation while the active one goes on serving.",
     verb: "Start",
+    rewordings: REINDEX_REWORDINGS,
     fields: [
       textField("Label, which keeps the generation", "label", "None"),
       textField("Model: hf:OWNER/NAME or a folder", "model", "The same as now"),
@@ -33,7 +51,7 @@ export function reindex(done) {
       switchField("Rebuild everything, inheriting nothing", "full", false),
     ],
   };
-  confirmThen(question, async (values) => {
+  confirmThen(question, (values) => {
     const text = (name) => values.get(name).trim() || undefined;
     const body = {
       label: text("label"),
@@ -42,9 +60,30 @@ export function reindex(done) {
       activate: values.has("activate"),
       full: values.has("full"),
     };
-    const job = await callAdmin("reindex", { body });
-    announce(`Job ${job.id} is queued`);
-    done();
+    return queue("reindex", body, done);
+  });
+}
+
+export function train(done) {
+  const question = {
+    title: "Train a sequence model",
+    text: "A job learns from the order of each user's events, within the memory budget. The model is used only if it improves the recommendations on events that it has not seen.",
+    verb: "Start",
+  };
+  confirmThen(question, () => queue("train", {}, done));
+}
+
+export function evaluate({ id }, done) {
+  const choices = PROTOCOLS.map(({ name }, at) => [at, name]);
+  const question = {
+    title: `Evaluate generation ${id}`,
+    text: "A job hides some events, and measures how well each strategy foretells them. Serving is not affected.",
+    verb: "Start",
+    fields: field("What is to be foretold", select(choices, 0, { name: "protocol" })),
+  };
+  confirmThen(question, (values) => {
+    const { task, split } = PROTOCOLS[values.get("protocol")];
+    return queue("evaluate", { generation: id, task, split }, done);
   });
 }
 
@@ -77,7 +116,7 @@ export function activate(generation, active, done) {
     comparison?.outcome === "worse" &&
       "Its quality check found it worse than the generation before.",
     isRollback &&
-      "After a rollback, automatic builds are not activated until you re-index by hand.",
+      "After a rollback, automatic builds are not activated until you re-index or activate a newer generation.",
   ];
   confirmThen(
     { title: `${phrase}?`, text: sentences.filter(Boolean).join(" "), verb },
@@ -87,4 +126,19 @@ export function activate(generation, active, done) {
       done();
     },
   );
+}
+
+export function deleteGeneration({ id, label, disk_bytes: size }, done) {
+  const failing = label ? ` Requests that name “${label}” will fail.` : "";
+  const question = {
+    title: `Delete generation ${id}?`,
+    text: `Its files, of ${bytes(size)}, are removed, and you cannot go back to it.${failing}`,
+    verb: "Delete",
+    destroys: true,
+  };
+  confirmThen(question, async () => {
+    await callAdmin(`generations/${id}`, { method: "DELETE" });
+    announce(`Generation ${id} is deleted`);
+    done();
+  });
 }

@@ -2,20 +2,38 @@
 
 import { h } from "../common/dom.js";
 import { bytes, count, modelName, percent } from "../common/format.js";
+import { icon } from "../common/icons.js";
 import { badge, button, empty, heading, timeAgo } from "../common/parts.js";
 import { table } from "../common/table.js";
-import { activate, activationWords } from "./actions.js";
+import { activate, activationWords, deleteGeneration, evaluate } from "./actions.js";
 
-export function generationsSection({ generations }, refresh) {
+/** `showJob` is called once a job is queued, and `refresh` after any other change. */
+export function generationsSection({ generations }, { refresh, showJob }) {
   const active = generations.find((generation) => generation.active);
-  const action = (generation) => {
-    if (generation.active) return badge("Active", "good");
-    const { verb, phrase } = activationWords(generation, active);
-    return button(verb, () => activate(generation, active, refresh), { "aria-label": phrase });
+  const actions = (generation) => {
+    const [{ id }, { verb, phrase }] = [generation, activationWords(generation, active)];
+    const remove = {
+      type: "button",
+      title: generation.active ? "The active generation cannot be deleted" : "Delete",
+      "aria-label": `Delete generation ${id}`,
+      disabled: generation.active,
+      onclick: () => deleteGeneration(generation, refresh),
+    };
+    return h(
+      "div.actions",
+      null,
+      generation.active
+        ? badge("Active", "good")
+        : button(verb, () => activate(generation, active, refresh), { "aria-label": phrase }),
+      button("Evaluate", () => evaluate(generation, showJob), {
+        "aria-label": `Evaluate generation ${id}`,
+      }),
+      h("button.icon-button", remove, icon("trash")),
+    );
   };
   const columns = [
     { name: "Generation", cell: ({ id, label }) => [h("strong", null, id), label && badge(label)] },
-    { name: "Model", cell: model },
+    { name: "Model", kind: "text", cell: model },
     { name: "Built", cell: (generation) => timeAgo(generation.created_at) },
     { name: "Items", kind: "number", cell: ({ items }) => count(items) },
     { name: "Events", kind: "number", cell: ({ events }) => count(events) },
@@ -27,7 +45,7 @@ export function generationsSection({ generations }, refresh) {
       cell: ({ recall }) => percent(recall, 1),
     },
     { name: "On disk", kind: "number", cell: (generation) => bytes(generation.disk_bytes) },
-    { name: "State", kind: "action", cell: action },
+    { name: "State", kind: "actions", cell: actions },
   ];
   return [
     heading(

@@ -1,38 +1,53 @@
-// The latest jobs, with their stages.
+// The jobs, with their stages and their results.
 
 import { h } from "../common/dom.js";
 import { bytes, capitalized, count, duration } from "../common/format.js";
 import { icon } from "../common/icons.js";
-import { badge, button, empty, heading, notice, timeAgo } from "../common/parts.js";
+import { badge, button, empty, factList, heading, notice, timeAgo } from "../common/parts.js";
 import { progressBar, stageList } from "../common/stages.js";
+import { reworded } from "../common/wording.js";
 import { cancelJob } from "./actions.js";
+import { evaluationView } from "./evaluation.js";
+import { failedCheckView } from "./quality-check.js";
+import { trainingView } from "./training.js";
+import { unencodedView } from "./unencoded.js";
 
 const TONES = { running: "accent", succeeded: "good", failed: "bad" };
+const KINDS = { reindex: "Re-index", evaluate: "Evaluation", train: "Training" };
+
+/** The jobs that start out open. A newer one does not close what is being read. */
+const opened = new Set();
 
 export const isUnderWay = ({ status }) => status === "queued" || status === "running";
 
-export function jobsSection({ jobs, next_cursor: older }, refresh) {
+/**
+ * @param {{ jobs: any[], next_cursor: string | null }} page
+ * @param {{ generations?: any[], pager: import("../common/pager.js").Pager, refresh: () => void }} context
+ */
+export function jobsSection({ jobs, next_cursor: older }, { generations, pager, refresh }) {
   // `open` is set only when it changes, so a poll leaves what the user has opened or closed.
   const row = (job, at) => {
     const cancel = button("Cancel", () => cancelJob(job, refresh), {
       "aria-label": `Cancel job ${job.id}`,
     });
+    const open = (at === 0 && !pager.cursor) || isUnderWay(job) || opened.has(job.id);
+    if (open && (job.kind !== "reindex" || job.error)) opened.add(job.id);
     return h(
       "li",
       { key: job.id },
-      h("details", { open: at === 0 || isUnderWay(job) }, summary(job), details(job)),
+      h("details", { open }, summary(job), details(job, generations, refresh)),
       isUnderWay(job) && cancel,
     );
   };
   return [
-    heading("Jobs", older && `The latest ${jobs.length}`),
+    heading("Jobs"),
     jobs.length ? h("ul.jobs", null, jobs.map(row)) : empty("No job has run yet."),
+    pager.view("jobs", older),
   ];
 }
 
 function summary(job) {
-  const kind =
-    job.kind === "evaluate" ? "Evaluation" : job.automatic ? "Automatic re-index" : "Re-index";
+  const kind = job.automatic ? `Automatic ${KINDS[job.kind].toLowerCase()}` : KINDS[job.kind];
   return h(
     "summary",
     null,
@@ -44,27 +59,35 @@ function summary(job) {
   );
 }
 
-function details(job) {
-  const { started_at: start, finished_at: end, eta_seconds: left } = job;
-  const facts = [
-    ["Time left", job.status === "running" && left != null && `about ${duration(left)}`],
-    ["Took", start && end && duration((Date.parse(end) - Date.parse(start)) / 1000)],
-    ["Encoded", job.kind === "reindex" && start && count(job.items_encoded)],
-    ["Reused", job.kind === "reindex" && start && count(job.items_reused)],
-    ["Without a vector", job.items_without_vector && count(job.items_without_vector)],
-    ["Peak memory", job.peak_memory_bytes && bytes(job.peak_memory_bytes)],
-    ["Crashes", job.crashes],
-  ];
-  const fact = ([name, value]) =>
-    h("div", { key: name }, h("dt", null, name), h("dd", null, value));
+function details(job, generations, refresh) {
+  const { started_at: start, finished_at: end, error } = job;
+  const about = (seconds) => seconds != null && `about ${duration(seconds)}`;
+  const isHeldBack = error?.code === "quality_check";
   return h(
     "div.job",
     null,
     isUnderWay(job) && progressBar(job),
     stageList(job),
-    h("dl.job-facts", null, facts.filter(([, value]) => value).map(fact)),
-    job.error && notice(job.error.detail),
+    job.training && trainingView(job),
+    job.evaluation && evaluationView(job.evaluation),
+    isHeldBack
+      ? failedCheckView(job, generations, refresh)
+      : error && notice(reworded(error.detail)),
+    factList([
+      ["Time left", about(job.eta_seconds)],
+      ["Left in this stage", job.eta_seconds == null && about(job.stage_eta_seconds)],
+      ["Took", start && end && duration((Date.parse(end) - Date.parse(start)) / 1000)],
+      ["Encoded", job.kind === "reindex" && start && count(job.items_encoded)],
+      ["Reused", job.kind === "reindex" && start && count(job.items_reused)],
+      ["Pictures encoded", job.pictures && count(job.pictures.items_encoded)],
+      ["Pictures reused", job.pictures && count(job.pictures.items_reused)],
+      ["Peak memory", job.peak_memory_bytes && bytes(job.peak_memory_bytes)],
+      ["Peak on the GPU", job.peak_gpu_bytes && bytes(job.peak_gpu_bytes)],
+      ["Crashes", job.crashes],
+    ]),
+    unencodedView(job, "without a vector"),
+    job.pictures && unencodedView(job.pictures, "whose picture could not be used"),
     job.waits_for_store && notice("The job is waiting for the object store.", "warning"),
-    job.warnings.map((warning) => notice(warning, "warning")),
+    job.warnings.map((warning) => notice(reworded(warning), "warning")),
   );
 }

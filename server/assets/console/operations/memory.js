@@ -2,11 +2,13 @@
 
 import { callAdmin } from "../common/api.js";
 import { h } from "../common/dom.js";
-import { bytes, percent } from "../common/format.js";
+import { bytes, clock, percent } from "../common/format.js";
 import { empty, heading } from "../common/parts.js";
-import { chart, clock } from "./chart.js";
+import { memoryChart } from "./memory-chart.js";
 
 const KEPT_MILLISECONDS = 30 * 60_000;
+/** Two samples that are further apart than so many intervals have a gap between them. */
+const LONGEST_STEP = 2.5;
 const MEASURED = [
   { name: "Server", of: (sample) => sample.server_bytes ?? 0 },
   { name: "Worker", of: (sample) => sample.worker_bytes ?? 0 },
@@ -36,7 +38,7 @@ export async function fetchMemory(earlier, signal) {
   };
 }
 
-export function memorySection({ samples, budget_bytes: budget }, redraw) {
+export function memorySection({ samples, budget_bytes: budget, every_seconds: every }, redraw) {
   if (samples.length < 2) return [heading("Memory"), empty("Taking the first measurements…")];
   const marked = pointedAt === null ? null : samples.find(({ at }) => at >= pointedAt);
   const sample = marked ?? samples.at(-1);
@@ -56,6 +58,7 @@ export function memorySection({ samples, budget_bytes: budget }, redraw) {
     );
   const part = ({ name, of }) =>
     h("span", { "data-series": name, css: { width: percent(of(sample) / budget, 2) } });
+  const runs = splitAtGaps(samples, LONGEST_STEP * every * 1000);
   const hasGpu = samples.some((each) => each.gpu_bytes != null);
   return [
     heading(
@@ -63,8 +66,9 @@ export function memorySection({ samples, budget_bytes: budget }, redraw) {
       `${percent(used / budget, 1)} of ${bytes(budget)} ${marked ? `at ${clock(marked.at)}` : "in use"}`,
     ),
     h("div.track.meter", { "aria-hidden": "true" }, MEASURED.map(part)),
-    chart({ name: "Memory", samples, areas: MEASURED, lines: RESERVED, budget, marked, point }),
-    hasGpu && chart({ name: "GPU memory", samples, areas: GPU, lines: [], marked, point }),
+    memoryChart({ name: "Memory", runs, areas: MEASURED, lines: RESERVED, budget, marked, point }),
+    hasGpu && h("h3.fine-print", null, "On the GPU, of the server"),
+    hasGpu && memoryChart({ name: "GPU memory", runs, areas: GPU, lines: [], marked, point }),
     h(
       "div.legends",
       null,
@@ -72,4 +76,13 @@ export function memorySection({ samples, budget_bytes: budget }, redraw) {
       legend("Reserved in the server", "line", RESERVED),
     ),
   ];
+}
+
+function splitAtGaps(samples, longest) {
+  const runs = [];
+  for (const [at, sample] of samples.entries()) {
+    if (at === 0 || sample.at - samples[at - 1].at > longest) runs.push([]);
+    runs.at(-1).push(sample);
+  }
+  return runs;
 }

@@ -3,10 +3,11 @@
 import { callAdmin } from "../common/api.js";
 import { byId, render } from "../common/dom.js";
 import { adminKey } from "../common/keys.js";
+import { Pager } from "../common/pager.js";
 import { adminGate, problemNotice } from "../common/parts.js";
 import { Query } from "../common/query.js";
 import { readiness } from "../common/readiness.js";
-import { reindex } from "./actions.js";
+import { reindex, train } from "./actions.js";
 import { generationsSection } from "./generations.js";
 import { isUnderWay, jobsSection } from "./jobs.js";
 import { machinesSection } from "./machines.js";
@@ -21,12 +22,17 @@ let days = 30;
 /** Whether the focus is to follow a change of key. */
 let wantsFocus = false;
 
+const pager = new Pager(() => queries.jobs.refresh());
 const poll = (ask, pause) => new Query({ ask, pause, changed: draw });
 const get = (path) => (signal) => callAdmin(path, { signal });
 const queries = {
   status: poll(get("status"), () => 2000),
-  jobs: poll(get(`jobs?limit=${LISTED_JOBS}`), (answer) =>
-    answer?.jobs.some(isUnderWay) ? 700 : 2000,
+  jobs: poll(
+    (signal) =>
+      callAdmin(`jobs?limit=${LISTED_JOBS}${pager.cursor ? `&cursor=${pager.cursor}` : ""}`, {
+        signal,
+      }),
+    (answer) => (answer?.jobs.some(isUnderWay) ? 700 : 2000),
   ),
   memory: poll(
     (signal) => fetchMemory(queries.memory.answer, signal),
@@ -42,7 +48,8 @@ const queries = {
 /** Gives the function that hears whether the page is shown. */
 export function setUpOperations() {
   adminKey.addEventListener("change", update);
-  byId("reindex").onclick = () => reindex(refresh);
+  byId("reindex").onclick = () => reindex(showJob);
+  byId("train").onclick = () => train(showJob);
   byId("lock").onclick = () => {
     wantsFocus = true;
     adminKey.forget();
@@ -67,6 +74,13 @@ function refresh() {
   readiness.refresh();
 }
 
+/** A job that has just been queued is the first of the first page. */
+function showJob() {
+  pager.rewind();
+  refresh();
+  byId("jobs").scrollIntoView({ block: "nearest" });
+}
+
 function setDays(chosen) {
   days = chosen;
   queries.placements.refresh();
@@ -74,8 +88,9 @@ function setDays(chosen) {
 
 function draw() {
   const { status, jobs, memory, generations, placements } = queries;
+  const kept = generations.answer?.generations;
   const given = () => (wantsFocus = true);
-  render(byId("operations-gate"), adminGate(given));
+  render(byId("operations-gate"), isShown && adminGate(given));
   const isOpen = Boolean(status.answer || status.problem);
   byId("dashboard").hidden = !isOpen;
 
@@ -86,12 +101,10 @@ function draw() {
     byId(id).toggleAttribute("data-stale", Boolean(problem));
   };
   section("status", status, statusSection);
-  section("jobs", jobs, (answer) => jobsSection(answer, refresh));
+  section("jobs", jobs, (answer) => jobsSection(answer, { generations: kept, pager, refresh }));
   section("memory", memory, (answer) => memorySection(answer, draw));
-  section("generations", generations, (answer) => generationsSection(answer, refresh));
-  section("clicks", placements, (answer) =>
-    placementsSection(answer, status.answer?.generation, setDays),
-  );
+  section("generations", generations, (answer) => generationsSection(answer, { refresh, showJob }));
+  section("clicks", placements, (answer) => placementsSection(answer, kept ?? [], setDays));
   section("machines", status.problem ? {} : status, machinesSection);
 
   if (wantsFocus && (isOpen || !adminKey.value)) {

@@ -1,8 +1,9 @@
 // How often each widget is clicked, in all and by generation.
 
 import { h } from "../common/dom.js";
-import { count, percent } from "../common/format.js";
-import { badge, empty, heading, prose, range } from "../common/parts.js";
+import { count, share } from "../common/format.js";
+import { intervalColumn } from "../common/intervals.js";
+import { badge, empty, heading, prose } from "../common/parts.js";
 import { table } from "../common/table.js";
 
 const PERIODS = [
@@ -11,10 +12,16 @@ const PERIODS = [
   [30, "30 days"],
   [90, "90 days"],
 ];
+/** The wide interval of a row with fewer responses would flatten all the others. */
+const FEWEST_FOR_SCALE = 30;
 const HOW_TO =
   "Nothing was served in this period. Name a `placement` in each request, and send its `recommendation_id` with the event of a click.";
 
-export function placementsSection({ days, placements }, active, setDays) {
+/** `kept` are the generations that still exist. */
+export function placementsSection({ days, placements }, kept, setDays) {
+  const active = kept.find((generation) => generation.active)?.id;
+  const rows = placements.flatMap((placement) => rowsOf(placement, active));
+  const sure = rows.filter(({ served }) => served >= FEWEST_FOR_SCALE);
   const period = ([value, name]) =>
     h(
       "label",
@@ -28,18 +35,26 @@ export function placementsSection({ days, placements }, active, setDays) {
       name,
     );
   const columns = [
-    { name: "Placement", cell: (row) => name(row, active) },
+    { name: "Placement", cell: (row) => name(row, kept) },
     { name: "Served", kind: "number", cell: ({ served }) => count(served) },
     { name: "Clicked", kind: "number", cell: ({ clicked }) => count(clicked) },
     {
       name: "Click-through",
       kind: "number",
-      cell: (row) => h("strong", null, percent(row.click_through, 1)),
+      cell: (row) => h("strong", null, share(row.click_through)),
     },
-    { name: "95% interval", kind: "plot", cell: interval },
+    intervalColumn({
+      name: "95% interval",
+      highest: Math.max(0, ...(sure.length ? sure : rows).map(({ interval }) => interval[1])),
+      format: share,
+      of: ({ click_through: estimate, interval, generation }) => ({
+        estimate,
+        interval,
+        isSum: generation === undefined,
+      }),
+    }),
     { name: "Against the active", kind: "action", cell: verdict },
   ];
-  const rows = placements.flatMap((placement) => rowsOf(placement, active));
   return [
     heading(
       "Placements",
@@ -52,41 +67,28 @@ export function placementsSection({ days, placements }, active, setDays) {
   ];
 }
 
-/** The sum, and under it each generation if there are several. They share one scale. */
+/** The sum, and under it each generation if there are several. */
 function rowsOf({ generations, ...sum }, active) {
-  const scale = Math.min(
-    Math.max(...[sum, ...generations].map((rate) => rate.interval[1])) * 1.1,
-    1,
-  );
-  if (generations.length === 1) return [{ ...sum, scale, only: generations[0].generation }];
+  if (generations.length === 1) return [{ ...sum, only: generations[0].generation }];
   const baseline = generations.find(({ generation }) => generation === active);
-  return [
-    { ...sum, scale },
-    ...generations.map((rate) => ({ ...rate, placement: sum.placement, scale, baseline })),
-  ];
+  return [sum, ...generations.map((rate) => ({ ...rate, placement: sum.placement, baseline }))];
 }
 
-function name({ placement, generation, only }, active) {
+function name({ placement, generation, only }, kept) {
+  const { label, active } = kept.find(({ id }) => id === (generation ?? only)) ?? {};
   if (generation === undefined)
     return [
       h("strong", null, placement),
       only !== undefined && h("span.muted", null, `generation ${only}`),
+      label && badge(label),
     ];
   return h(
     "span.part",
     null,
     h("span.unseen", null, `${placement}, `),
     `Generation ${generation}`,
-    generation === active && badge("Active", "good"),
-  );
-}
-
-function interval({ interval: [low, high], click_through: estimate, scale, generation }) {
-  return h(
-    "div.interval",
-    { "data-sum": generation === undefined },
-    range(estimate, [low, high], scale),
-    `${percent(low, 1)} to ${percent(high, 1)}`,
+    label && badge(label),
+    active && badge("Active", "good"),
   );
 }
 

@@ -1,22 +1,17 @@
 // The controls that change a draft: its settings, and its rules.
 
 import { attributeNames } from "../common/attributes.js";
+import { capabilities } from "../common/capabilities.js";
 import { h } from "../common/dom.js";
 import { capitalized } from "../common/format.js";
 import { icon } from "../common/icons.js";
 import { button, field, heading, select } from "../common/parts.js";
+import { strategiesOnOffer } from "../common/strategies.js";
 import { filterEditor, suggestions } from "./filter.js";
 
 /** @typedef {import("./draft.js").Draft} Draft */
 /** @typedef {import("./items.js").ItemPicker} ItemPicker */
 
-const STRATEGIES = [
-  ["", "For you (auto)"],
-  ["model", "Similar (model)"],
-  ["behavior", "Chosen next (behavior)"],
-  ["together", "Bought together (together)"],
-  ["popular", "Trending (popular)"],
-];
 const ACTIONS = {
   pin: "shows items in fixed places",
   boost: "multiplies the scores of items",
@@ -39,6 +34,9 @@ export function settingsSection(draft, generations) {
     return select([...choices, ...other], chosen, { onchange });
   };
   const kept = generations.map(({ id, label }) => [label ?? String(id), label ?? `Number ${id}`]);
+  const strategies = strategiesOnOffer(capabilities.answer?.has, request.strategy)
+    .filter((strategy) => !strategy.request.only_seen)
+    .map(({ value, name }) => [value === "auto" ? "" : value, `${name} (${value})`]);
   const explore = h("input", {
     type: "number",
     min: 0,
@@ -54,7 +52,7 @@ export function settingsSection(draft, generations) {
       "div.fields",
       null,
       field("Number of items", number(draft, request, "limit", { min: 1, placeholder: 10 })),
-      field("Strategy", choice("strategy", STRATEGIES)),
+      field("Strategy", choice("strategy", strategies)),
       field("Variety, from 0 to 1", number(draft, request, "diversity", { max: 1, step: "any" })),
       field(
         "One item for each",

@@ -3,11 +3,11 @@
 import { callAdmin } from "../common/api.js";
 import { confirmThen } from "../common/confirmation.js";
 import { announce, h } from "../common/dom.js";
-import { count, counted, money, percent } from "../common/format.js";
-import { badge, button, field, heading, notice, range, select } from "../common/parts.js";
+import { count, counted, money, percent, share } from "../common/format.js";
+import { intervalColumn } from "../common/intervals.js";
+import { badge, button, field, heading, notice, select } from "../common/parts.js";
 import { table } from "../common/table.js";
 
-const share = (value) => percent(value, 1);
 const METRICS = {
   click_through: { name: "Clicked", format: share, of: (n) => `${share(n)} of users clicked` },
   conversion: { name: "Bought", format: share, of: (n) => `${share(n)} of users bought` },
@@ -42,8 +42,8 @@ export function startExperiment(draft, done) {
     ],
   };
   confirmThen(question, async (values) => {
-    const share = Number(values.get("share"));
-    const arms = { live: { share: 100 - share }, draft: { share, ...draft.asArm() } };
+    const part = Number(values.get("share"));
+    const arms = { live: { share: 100 - part }, draft: { share: part, ...draft.asArm() } };
     const body = { placement: draft.name, arms, metric: values.get("metric") };
     await callAdmin(pathOf(values.get("name")), { method: "PUT", body });
     announce("The experiment has started");
@@ -55,13 +55,6 @@ export function experimentSection(experiment, done) {
   const { name, metric, status, winner, warnings } = experiment;
   const arms = Object.entries(experiment.arms).map(([arm, figures]) => ({ arm, ...figures }));
   const { format, name: decisive } = METRICS[metric];
-  const scale = Math.max(...arms.map(({ intervals }) => intervals[metric][1])) * 1.05;
-  const plot = (row) => {
-    const [{ arm, intervals }, estimate] = [row, row[metric]];
-    const words = intervals[metric].map(format).join(" to ");
-    const label = { role: "img", "aria-label": `${arm}: ${format(estimate)}, from ${words}` };
-    return h("div.interval", null, range(estimate, intervals[metric], scale, label), words);
-  };
   const keep = ({ arm }) =>
     !experiment.kept &&
     h(
@@ -80,7 +73,12 @@ export function experimentSection(experiment, done) {
       kind: "number",
       cell: (arm) => format(arm[key]),
     })),
-    { name: `${decisive}, 95% interval`, kind: "plot", cell: plot },
+    intervalColumn({
+      name: `${decisive}, 95% interval`,
+      highest: Math.max(...arms.map(({ intervals }) => intervals[metric][1])),
+      format,
+      of: (row) => ({ estimate: row[metric], interval: row.intervals[metric], label: row.arm }),
+    }),
     { name: "Decision", kind: "action", cell: keep },
   ];
   return [

@@ -10,6 +10,7 @@ import {
   withCondition,
 } from "../common/conditions.js";
 import { h } from "../common/dom.js";
+import { facetsOf, unmatchedNotices } from "../common/facets.js";
 import { field, select } from "../common/parts.js";
 import { chip } from "./items.js";
 
@@ -17,6 +18,14 @@ const COMPARED_WITH = [
   ["value", "a value"],
   ["item", "the viewed item's"],
 ];
+
+/** The attributes that have been typed into a condition. Only their values are asked for. */
+const named = new Set();
+
+function knownValues(name) {
+  const stored = (named.has(name) && facetsOf(name)?.values.map(({ value }) => value)) || [];
+  return [...new Set([...stored, ...valuesOf(name)])];
+}
 
 /** The suggestions that every filter's fields share. */
 export function suggestions() {
@@ -29,7 +38,7 @@ export function suggestions() {
   const names = attributeNames();
   return [
     list("attribute-names", names),
-    names.map((name, at) => list(`values-${at}`, valuesOf(name))),
+    names.map((name, at) => list(`values-${at}`, knownValues(name))),
   ];
 }
 
@@ -57,6 +66,7 @@ export function filterEditor(filter, set) {
         null,
         conditions.map((condition) => chip(inWords(condition), without(condition))),
       ),
+    unmatchedNotices(filter ?? {}),
     h(
       "form.fields",
       { onsubmit, oninput: ({ currentTarget }) => adapt(currentTarget.elements) },
@@ -72,6 +82,10 @@ export function filterEditor(filter, set) {
 /** Beside the viewed item's value, the last field holds a factor, which is optional. */
 function adapt({ attribute, kind, operand }) {
   const isFactor = kind.value === "item";
+  if (attributeNames().includes(attribute.value)) {
+    named.add(attribute.value);
+    facetsOf(attribute.value);
+  }
   operand.required = !isFactor;
   operand.placeholder = isFactor ? "Times, such as 1.3" : "";
   operand.pattern = isFactor ? "[0-9]*[.]?[0-9]+" : ".*";
@@ -84,7 +98,7 @@ function adapt({ attribute, kind, operand }) {
 function conditionIn({ attribute, operator, kind, operand }) {
   const [name, text] = [attribute.value.trim(), operand.value.trim()];
   // With no example to go by, what looks like a number or a truth is taken for one.
-  const known = valuesOf(name).length ? valuesOf(name) : [0, true];
+  const known = knownValues(name).length ? knownValues(name) : [0, true];
   const reference = { $item: name, times: text ? Number(text) : undefined };
   return {
     name,

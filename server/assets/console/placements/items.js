@@ -1,10 +1,11 @@
-// Finds items by search, and remembers how to show the ones that rules name.
+// Finds items by search, for a rule or a preview.
 
-import { Problem, call } from "../common/api.js";
+import { call } from "../common/api.js";
 import { describe, learnFrom } from "../common/attributes.js";
 import { cover } from "../common/cover.js";
 import { h } from "../common/dom.js";
 import { icon } from "../common/icons.js";
+import { itemOf, remember } from "../common/items.js";
 import { adminKey } from "../common/keys.js";
 import { field, problemNotice } from "../common/parts.js";
 import { Query } from "../common/query.js";
@@ -32,7 +33,6 @@ export const itemText = (item, ...more) =>
   );
 
 export class ItemPicker {
-  #titles = new Map();
   /** The list whose search field has the words. */
   #owner = null;
   #words = "";
@@ -61,7 +61,7 @@ export class ItemPicker {
         const input = currentTarget.closest(".picker").querySelector("input");
         input.value = "";
         input.focus();
-        this.#titles.set(item.id, item.title);
+        remember(item);
         this.#close();
         set([...new Set([...ids, item.id])]);
       };
@@ -69,7 +69,7 @@ export class ItemPicker {
       return h("button.item-row", attributes, cover(item), itemText(item), icon("plus"));
     };
     const chosen = (id, at) => {
-      const title = at < MOST_TITLES ? this.#titleOf(id) : id;
+      const title = at < MOST_TITLES ? titleOf(id) : id;
       return chip(title, () => set(ids.filter((other) => other !== id)));
     };
     /** @type {Partial<Query>} */
@@ -89,25 +89,11 @@ export class ItemPicker {
     this.#query.reset();
     this.#changed();
   }
+}
 
-  #titleOf(id) {
-    if (!this.#titles.has(id)) {
-      this.#titles.set(id, id);
-      this.#lookUp(id);
-    }
-    return this.#titles.get(id);
-  }
-
-  async #lookUp(id) {
-    try {
-      const item = await call(`v1/items/${encodeURIComponent(id)}`, { key: adminKey.value });
-      this.#titles.set(id, describe(item).title);
-    } catch (problem) {
-      if (!(problem instanceof Problem)) throw problem;
-      if (problem["status"] === 404) this.#titles.set(id, `${id} (not in the catalogue)`);
-    }
-    this.#changed();
-  }
+function titleOf(id) {
+  const { title, isMissing } = itemOf(id);
+  return isMissing ? `${id} (not in the catalogue)` : title;
 }
 
 /** Something that was chosen, and goes at a click. */

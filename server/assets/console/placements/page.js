@@ -1,9 +1,12 @@
 // Placements: chooses one, keeps its draft, and has each section drawn.
 
+import { addressOf, record } from "../common/address.js";
 import { Problem, callAdmin } from "../common/api.js";
 import { confirmThen } from "../common/confirmation.js";
 import { announce, byId, h, render } from "../common/dom.js";
+import { facets } from "../common/facets.js";
 import { icon } from "../common/icons.js";
+import { items } from "../common/items.js";
 import { adminKey } from "../common/keys.js";
 import { adminGate, badge, button, empty, field, notice, problemNotice } from "../common/parts.js";
 import { Query } from "../common/query.js";
@@ -42,12 +45,15 @@ const ofDraft = {
   experiment: poll((signal) => experimentOf(draft.name, signal), 2000),
 };
 
-/** Gives the function that hears whether the page is shown. */
+/** Gives the function that hears whether the page is shown, and what the address holds. */
 export function setUpPlacements() {
   adminKey.addEventListener("change", update);
   addEventListener("beforeunload", (event) => draft?.isEdited && event.preventDefault());
-  return (shown) => {
+  for (const source of [items, facets]) source.addEventListener("change", () => isShown && draw());
+  return (shown, params) => {
     isShown = shown;
+    const name = shown && params.get("name");
+    if (name && name !== draft?.name) open(name);
     update();
   };
 }
@@ -95,6 +101,7 @@ function open(name) {
   const go = () => {
     for (const query of [...Object.values(ofDraft), preview]) query.reset();
     [refusal, versionPages] = [null, 1];
+    record(addressOf("placements", { name }), true);
     draft = new Draft(name, () => {
       refusal = null;
       preview.refresh();

@@ -3,7 +3,7 @@
 import { callAdmin } from "../common/api.js";
 import { confirmThen } from "../common/confirmation.js";
 import { announce } from "../common/dom.js";
-import { count, counted, money, percent } from "../common/format.js";
+import { count, counted, money, share } from "../common/format.js";
 import { badge, button, empty, heading, timeAgo } from "../common/parts.js";
 import { table } from "../common/table.js";
 import { pathOf } from "./draft.js";
@@ -14,9 +14,9 @@ export function earningsSection({ days, attribution_days: window, placements }, 
   const columns = [
     { name: "Day (UTC)", cell: ({ day }) => day ?? `All ${days} days` },
     number("Served", ({ served }) => count(served)),
-    number("Click-through", (row) => percent(row.click_through, 1)),
+    number("Click-through", (row) => share(row.click_through)),
     number("Users", ({ users }) => count(users)),
-    number("Bought", ({ conversion }) => percent(conversion, 1)),
+    number("Bought", ({ conversion }) => share(conversion)),
     number("Revenue", ({ revenue }) => money(revenue)),
   ];
   return [

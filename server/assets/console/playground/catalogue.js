@@ -2,12 +2,14 @@
 
 import { callApi } from "../common/api.js";
 import { describe, learnFrom } from "../common/attributes.js";
+import { capabilities } from "../common/capabilities.js";
 import { cover } from "../common/cover.js";
 import { byId, h, inputById, render } from "../common/dom.js";
 import { counted } from "../common/format.js";
 import { icon } from "../common/icons.js";
-import { button, empty, problemNotice, prose } from "../common/parts.js";
+import { button, empty, notice, prose } from "../common/parts.js";
 import { Query } from "../common/query.js";
+import { inPlaygroundWords } from "./wording.js";
 
 const LIMIT = 40;
 const TYPING_PAUSE = 150;
@@ -25,10 +27,7 @@ export class Catalogue {
     this.#history = history;
     this.query = new Query({
       ask: (signal) => this.#search(signal),
-      changed: () => {
-        this.draw();
-        searched();
-      },
+      changed: searched,
     });
     this.#input.oninput = () => this.query.refresh(TYPING_PAUSE);
     this.#input.addEventListener(
@@ -54,15 +53,15 @@ export class Catalogue {
       render(byId("found-count"));
       render(
         this.#list,
-        problemNotice(problem),
-        button("Try again", () => this.query.refresh()),
+        notice(inPlaygroundWords(problem)),
+        problem.status !== 400 && button("Try again", () => this.query.refresh()),
       );
     } else if (answer) {
-      const { words, items, complete } = answer;
+      const { words, items } = answer;
       const stop = items.find(({ id }) => id === this.#stop) ?? items[0];
       const rows = items.map((item, at) => this.#row(item, at, item === stop));
-      const found = `${complete ? "" : "First "}${counted(items.length, "result")}`;
-      render(byId("found-count"), words ? found : "Popular first");
+      const order = capabilities.answer?.has.events && "Popular first";
+      render(byId("found-count"), words ? amount(answer) : order);
       // A new search is a new list, which starts at its top.
       render(this.#list, rows.length ? h("ul.found", { key: words }, rows) : nothingFound(answer));
     }
@@ -70,12 +69,12 @@ export class Catalogue {
 
   async #search(signal) {
     const words = this.#input.value.trim();
-    const { items, complete } = await callApi(
+    const { items, total } = await callApi(
       `v1/search?${new URLSearchParams({ q: words, limit: String(LIMIT) })}`,
       { signal },
     );
     learnFrom(items);
-    return { words, complete, items: items.map(describe) };
+    return { words, total, items: items.map(describe) };
   }
 
   #row(item, at, isStop) {
@@ -95,7 +94,7 @@ export class Catalogue {
       "span.item-text",
       null,
       h("span.title", null, item.title),
-      h("span.facts", null, item.facts.join(" · ")),
+      h("span.facts", null, item.facts.slice(0, 2).join(" · ")),
     );
     return h(
       "li",
@@ -118,8 +117,11 @@ export class Catalogue {
   }
 }
 
-function nothingFound({ words, complete }) {
+function amount({ items, total }) {
+  return `${total > items.length ? `${items.length} of ` : ""}${counted(total, "result")}`;
+}
+
+function nothingFound({ words }) {
   if (!words) return empty(prose("The catalogue is empty. Add items with `nextup import items`."));
-  if (complete) return empty(`No item has all of “${words}”.`);
-  return empty(`The search found no item with “${words}” before it stopped. Try the item's id.`);
+  return empty(`No item has all of “${words}”.`);
 }

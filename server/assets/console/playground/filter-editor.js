@@ -1,20 +1,29 @@
 // Two ways to edit one filter: a condition at a time, or as JSON.
 
-import { attributeNames, valuesOf } from "../common/attributes.js";
+import { attributeNames, likeliestToFilterOn, valuesOf } from "../common/attributes.js";
+import { capabilities } from "../common/capabilities.js";
 import {
   OPERATORS,
   conditionsOf,
   filterOf,
   inWords,
-  isObject,
+  isBound,
+  isComparable,
   operandFrom,
   withCondition,
 } from "../common/conditions.js";
 import { byId, h, render } from "../common/dom.js";
+import { facetsOf, unmatchedNotices } from "../common/facets.js";
+import { count } from "../common/format.js";
 import { icon } from "../common/icons.js";
 import { notice } from "../common/parts.js";
+import { filterIn } from "./choices.js";
+import { boundNeedsNumber } from "./wording.js";
 
 const TYPING_PAUSE = 400;
+const OFFERED_VALUES = 20;
+const NOT_A_FILTER =
+  'This is not a whole filter in JSON, such as `{"brand": "Acme"}`, so the last one still applies.';
 
 /**
  * @typedef {object} Controls
@@ -24,19 +33,22 @@ const TYPING_PAUSE = 400;
  */
 
 export class FilterEditor {
-  filter = {};
   #form = /** @type {HTMLFormElement & { elements: Controls }} */ (byId("condition"));
   #json = /** @type {HTMLTextAreaElement} */ (byId("filter-json"));
-  #changed;
+  #choices;
+  #change;
   #timer;
+  /** The filter that the JSON field stands for. */
+  #written = "{}";
 
-  constructor(changed) {
-    this.#changed = changed;
-    const [toggle, editor, { attribute, operator }] = [
-      byId("filter-toggle"),
-      byId("filter-editor"),
-      this.#form.elements,
-    ];
+  /**
+   * @param {() => import("./choices.js").Choices} choices
+   * @param {import("./choices.js").Change} change
+   */
+  constructor(choices, change) {
+    [this.#choices, this.#change] = [choices, change];
+    const [toggle, editor] = [byId("filter-toggle"), byId("filter-editor")];
+    const { attribute, operator } = this.#form.elements;
     render(
       operator,
       [...OPERATORS].map(([value, words]) => h("option", { value }, words)),
@@ -44,12 +56,16 @@ export class FilterEditor {
     toggle.onclick = () => {
       editor.hidden = !editor.hidden;
       toggle.setAttribute("aria-expanded", String(!editor.hidden));
+      this.draw();
       if (!editor.hidden) attribute.focus();
     };
-    attribute.onchange = () => this.suggest();
+    this.#form.oninput = () => {
+      render(byId("condition-fault"));
+      this.draw();
+    };
     this.#form.onsubmit = (event) => {
       event.preventDefault();
-      this.#addCondition();
+      this.#addTyped();
     };
     this.#json.oninput = () => {
       clearTimeout(this.#timer);
@@ -57,74 +73,93 @@ export class FilterEditor {
     };
   }
 
-  /** Offers the attributes and values that searches have shown. */
-  suggest() {
-    const { attribute } = this.#form.elements;
-    const option = (value) => h("option", { key: value, value }, value);
-    const [isFirst, names] = [attribute.length === 0, attributeNames()];
-    render(attribute, names.map(option));
-    // An attribute with few values, such as a category, is the likeliest to be filtered on.
-    const variety = (name) =>
-      valuesOf(name).length > 1 ? valuesOf(name).length : Number.MAX_SAFE_INTEGER;
-    if (isFirst) attribute.value = names.toSorted((a, b) => variety(a) - variety(b))[0];
-    const values = valuesOf(attribute.value).map(String);
-    render(
-      byId("operands"),
-      values.sort(new Intl.Collator("en", { numeric: true }).compare).map(option),
-    );
-  }
-
-  #addCondition() {
-    const { attribute, operator, operand } = this.#form.elements;
-    const added = {
-      name: attribute.value,
-      operator: operator.value,
-      operand: operandFrom(operand.value.trim(), operator.value, valuesOf(attribute.value)),
-    };
-    operand.value = "";
-    this.#setConditions(withCondition(conditionsOf(this.filter), added));
-  }
-
-  #setConditions(conditions) {
-    const filter = filterOf(conditions);
-    this.#json.value = conditions.length ? JSON.stringify(filter) : "";
-    this.#set(filter);
-  }
-
-  #readJson() {
-    let filter;
-    try {
-      filter = JSON.parse(this.#json.value.trim() || "{}");
-    } catch (error) {
-      return this.#showFault(
-        `This is not JSON yet, so the last filter still applies. ${error.message}`,
-      );
-    }
-    if (isObject(filter)) this.#set(filter);
-    else this.#showFault('A filter is an object, such as `{"brand": "Acme"}`.');
-  }
-
-  #showFault(fault) {
-    this.#json.setAttribute("aria-invalid", String(Boolean(fault)));
-    render(byId("filter-fault"), fault && notice(fault));
-  }
-
-  #set(filter) {
-    this.filter = filter;
+  draw() {
+    const { filter } = this.#choices();
     const conditions = conditionsOf(filter);
     const chip = (condition) => {
       const words = inWords(condition);
-      const onclick = () => this.#setConditions(conditions.filter((other) => other !== condition));
+      const rest = conditions.filter((other) => other !== condition);
       const attributes = {
         key: words,
         type: "button",
         "aria-label": `Remove the condition ${words}`,
-        onclick,
+        onclick: () => this.#change({ filter: filterOf(rest) }),
       };
       return h("button.condition", attributes, h("span", null, words), icon("close"));
     };
     render(byId("conditions"), conditions.map(chip));
-    this.#showFault(null);
-    this.#changed();
+    render(byId("unmatched"), unmatchedNotices(filter));
+    if (JSON.stringify(filter) !== this.#written) {
+      this.#written = JSON.stringify(filter);
+      this.#json.value = conditions.length ? this.#written : "";
+      this.#showJsonFault(null);
+    }
+    if (byId("filter-editor").hidden) return;
+    this.#offerAttributes();
+    render(byId("values"), this.#offeredValues());
+  }
+
+  #offerAttributes() {
+    const { attribute } = this.#form.elements;
+    const isFirst = attribute.length === 0;
+    const names = [...new Set([...attributeNames(), ...(capabilities.answer?.attributes ?? [])])];
+    render(
+      attribute,
+      names.map((value) => h("option", { key: value, value }, value)),
+    );
+    if (isFirst) attribute.value = likeliestToFilterOn();
+  }
+
+  /** The commonest of those that contain what is typed. */
+  #offeredValues() {
+    const { attribute, operator, operand } = this.#form.elements;
+    const facets = attribute.value && !isBound(operator.value) && facetsOf(attribute.value);
+    if (!facets) return null;
+    const typed = operand.value.trim().toLowerCase();
+    const matches = facets.values.filter(({ value }) =>
+      String(value).toLowerCase().includes(typed),
+    );
+    const choice = ({ value, items }) =>
+      h(
+        "button.value",
+        { key: JSON.stringify(value), type: "button", onclick: () => this.#add(value) },
+        h("span", null, String(value)),
+        " ",
+        h("small", null, count(items)),
+      );
+    const remark = !matches.length
+      ? typed && `No ${facets.complete ? "" : "common "}value of ${attribute.value} contains that.`
+      : (matches.length > OFFERED_VALUES || !facets.complete) && "Type to find others.";
+    return [matches.slice(0, OFFERED_VALUES).map(choice), remark && h("p.muted", null, remark)];
+  }
+
+  #addTyped() {
+    const { attribute, operator, operand } = this.#form.elements;
+    const stored = facetsOf(attribute.value)?.values.map(({ value }) => value) ?? [];
+    const known = [...stored, ...valuesOf(attribute.value)];
+    const value = operandFrom(operand.value.trim(), operator.value, known);
+    if (isBound(operator.value) && !isComparable(value))
+      render(byId("condition-fault"), notice(boundNeedsNumber(operator.value)));
+    else this.#add(value);
+  }
+
+  #add(value) {
+    const { attribute, operator, operand } = this.#form.elements;
+    const added = { name: attribute.value, operator: operator.value, operand: value };
+    operand.value = "";
+    this.#change({ filter: filterOf(withCondition(conditionsOf(this.#choices().filter), added)) });
+  }
+
+  #readJson() {
+    const filter = filterIn(this.#json.value.trim() || "{}");
+    this.#showJsonFault(!filter && NOT_A_FILTER);
+    if (!filter) return;
+    this.#written = JSON.stringify(filter);
+    this.#change({ filter }, 1);
+  }
+
+  #showJsonFault(fault) {
+    this.#json.setAttribute("aria-invalid", String(Boolean(fault)));
+    render(byId("filter-fault"), fault && notice(fault));
   }
 }

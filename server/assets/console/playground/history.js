@@ -3,76 +3,70 @@
 import { cover } from "../common/cover.js";
 import { announce, byId, h, render } from "../common/dom.js";
 import { icon } from "../common/icons.js";
-import { heading } from "../common/parts.js";
+import { itemOf, remember } from "../common/items.js";
+import { withEntry } from "./choices.js";
+
+/** @typedef {import("../common/items.js").ShownItem} ShownItem */
 
 export class History {
-  #entries = new Map();
-  #changed;
+  #choices;
+  #change;
 
-  constructor(changed) {
-    this.#changed = changed;
-    this.#draw();
-  }
-
-  has(id) {
-    return this.#entries.has(id);
-  }
-
-  /** An item that is there already becomes the latest. */
-  add(item, isDisliked = false) {
-    this.#entries.delete(item.id);
-    this.#entries.set(item.id, { item, isDisliked });
-    this.#report(`${item.title} ${isDisliked ? "is disliked" : "is in the history"}`);
-  }
-
-  remove(item) {
-    this.#entries.delete(item.id);
-    this.#report(`${item.title} is removed from the history`);
-  }
-
-  titles() {
-    return new Map([...this.#entries].map(([id, { item }]) => [id, item.title]));
-  }
-
-  /** As a request has it. */
-  events() {
-    return [...this.#entries].map(([id, { isDisliked }]) => (isDisliked ? { id, weight: -1 } : id));
-  }
-
-  #report(change) {
-    announce(change);
-    this.#draw();
-    this.#changed();
-  }
-
-  #draw() {
-    const chips = [...this.#entries.values()].map((entry) => this.#chip(entry));
-    const clear = () => {
-      this.#entries.clear();
-      this.#report("The history is cleared");
+  /**
+   * @param {() => import("./choices.js").Choices} choices
+   * @param {import("./choices.js").Change} change
+   */
+  constructor(choices, change) {
+    [this.#choices, this.#change] = [choices, change];
+    byId("clear").onclick = () => {
+      announce("The history is cleared");
+      change({ history: [], user: "", type: "" });
+      byId("history").focus();
     };
-    render(
-      byId("history"),
-      heading(
-        "History",
-        chips.length > 1 && "Oldest first",
-        chips.length > 0 && h("button.link", { type: "button", onclick: clear }, "Clear"),
-      ),
-      chips.length
-        ? h("ol.history", null, chips)
-        : h(
-            "p.invitation",
-            null,
-            "Pick a few items, as a visitor would, and watch the list change.",
-          ),
-    );
   }
 
-  #chip(entry) {
-    const { item, isDisliked } = entry;
+  /** @param {string} id */
+  has(id) {
+    return this.#entries.some((entry) => entry.id === id);
+  }
+
+  /** @param {ShownItem} item */
+  add(item, isDisliked = false) {
+    remember(item);
+    const history = withEntry(this.#entries, { id: item.id, isDisliked });
+    this.#set(history, `${item.title} ${isDisliked ? "is disliked" : "is in the history"}`);
+  }
+
+  /** @param {ShownItem} item */
+  remove(item) {
+    const history = this.#entries.filter(({ id }) => id !== item.id);
+    this.#set(history, `${item.title} is removed from the history`);
+  }
+
+  /** @param {any} invitation What stands in place of an empty one. */
+  draw(invitation) {
+    const chips = this.#entries.map((entry) => this.#chip(entry));
+    byId("clear").hidden = !chips.length && !this.#choices().user;
+    render(byId("picked"), chips.length ? h("ol.history", null, chips) : invitation);
+  }
+
+  get #entries() {
+    return this.#choices().history;
+  }
+
+  #set(history, words) {
+    announce(words);
+    this.#change({ history });
+    // On a phone the chips scroll sideways, and the latest is the last.
+    byId("picked").firstElementChild?.scrollTo({ left: 1e6 });
+  }
+
+  #chip({ id, isDisliked }) {
+    const item = itemOf(id);
     const toggle = () => {
-      entry.isDisliked = !isDisliked;
-      this.#report(`${item.title} is ${isDisliked ? "liked" : "disliked"}`);
+      const turned = (entry) => (entry.id === id ? { id, isDisliked: !isDisliked } : entry);
+      announce(`${item.title} is ${isDisliked ? "liked" : "disliked"}`);
+      this.#change({ history: this.#entries.map(turned) });
     };
     const dislike = {
       title: "Dislike",
@@ -82,7 +76,7 @@ export class History {
     const remove = { title: "Remove", "aria-label": `Remove ${item.title}` };
     return h(
       "li",
-      { key: item.id, "data-disliked": isDisliked },
+      { key: id, "data-disliked": isDisliked },
       cover(item),
       h("span.title", { title: item.title }, item.title),
       h(

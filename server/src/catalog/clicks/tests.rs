@@ -463,3 +463,21 @@ async fn a_purchase_just_before_or_after_a_login_is_the_users_and_a_shared_link_
     assert_eq!(site.figures("home").await, (1, 1, 1, 3, 155.0));
     assert_eq!(site.arms().await, [(0, 0, 0, 0.0), (1, 1, 1, 55.0)]);
 }
+
+#[tokio::test]
+async fn a_kept_generation_stays_in_the_report_behind_ten_newer_ones() {
+    let site = Site::new().await;
+    let canary = sql("INSERT INTO generations (id, revision, automatic, summary, created_at)
+        VALUES (1, 0, FALSE, '', 0)");
+    canary.execute(&site.database).await.unwrap();
+    let (placement, items) = (Some("home"), &[("mug", false)]);
+    for generation in 1..=12 {
+        let served =
+            Served { placement, is_saved: false, generation, user: None, arm: None, items };
+        site.counter.serve(&served);
+    }
+    site.counter.store().await.unwrap();
+    let report = site.counter.report(1).await.unwrap();
+    let listed = Vec::from_iter(report[0].generations.iter().map(|rate| rate.generation));
+    assert_eq!(listed, [12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 1]);
+}

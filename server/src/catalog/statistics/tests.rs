@@ -2,7 +2,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::*;
-use crate::catalog::events::Event;
+use crate::catalog::events::{Event, EventWeights, Events};
 use crate::store::{DataDir, Database, now_millis, sql};
 
 const DAY_MILLIS: i64 = 86_400_000;
@@ -85,4 +85,19 @@ fn a_census_has_the_last_90_days_in_whatever_order_the_events_come() {
     assert_eq!((all.events, all.of_unknown_items, all.examples), (403, 2, vec!["jug".to_owned()]));
     assert_eq!(Vec::from_iter(days.iter().map(|day| day.events)), [vec![2; 79], vec![1]].concat());
     assert_eq!((earlier, undated), (242, 2));
+}
+
+#[tokio::test]
+async fn users_are_listed_once_each_and_without_guests() {
+    let (_folder, database) = catalog_of(1).await;
+    let events = Events::new(&database);
+    let owners = [json!("ann"), json!("ann"), json!("anna"), json!("bob"), json!(null)];
+    let of = |user| json!({"user": user, "item": "gone", "basket": "order"});
+    let event = |user| Event::from_object(of(user).as_object().unwrap()).unwrap();
+    events.add(owners.map(event).into(), &EventWeights::default()).await.unwrap();
+
+    let users = async |prefix, after| events.users_with_prefix(prefix, after, 9).await.unwrap();
+    assert_eq!(users("", "").await, ["ann", "anna", "bob"]);
+    assert_eq!(users("an", "ann").await, ["anna"]);
+    assert!(users("c", "").await.is_empty());
 }

@@ -9,6 +9,7 @@ use utoipa::ToSchema;
 use crate::behavior::Relation;
 use crate::catalog::{Catalog, is_demo};
 use crate::error::ErrorCode;
+use crate::generation::SpaceName;
 use crate::http::body::{RequestMemory, respond};
 use crate::http::problem::ApiResult;
 use crate::http::services::Readiness;
@@ -41,6 +42,10 @@ struct Signals {
     events: bool,
     /// Two items in one basket, for `together`.
     baskets: bool,
+    /// The items' pictures, for `visual`.
+    pictures: bool,
+    /// A model from `nextup train`, for `sequence`.
+    sequence: bool,
 }
 
 /// What the served generation can go on
@@ -76,6 +81,8 @@ impl Signals {
             events: !behavior.is_empty() || live.trend.rows().next().is_some(),
             baskets: !behavior.baskets.is_empty()
                 || live.trend.rows().take(ROWS_FOR_BASKETS).any(is_in_basket),
+            pictures: generation.spaces.contains_key(&SpaceName::Image),
+            sequence: generation.spaces.contains_key(&SpaceName::Sequence),
         }
     }
 }

@@ -17,6 +17,8 @@ use crate::http::problem::no_route;
 
 static CONSOLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/server/assets/console");
 
+/// It starts Swagger UI.
+const API_PAGE: &str = "docs/index.html";
 /// Only items' pictures come from elsewhere.
 const CONSOLE_POLICY: &str = "default-src 'self'; img-src * data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'";
 const API_PAGE_POLICY: &str = "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; frame-ancestors 'none'";
@@ -46,17 +48,21 @@ pub async fn console(uri: Uri) -> Response {
 /// All links are relative, so that the pages also work under a proxy's prefix.
 pub async fn api_page(uri: Uri) -> Response {
     let name = match uri.path().strip_prefix("/docs/") {
-        Some("") => "index.html",
         Some(name) => name,
         None => return Redirect::permanent("docs/").into_response(),
     };
-    let config = Config::new(["../openapi.json"]).validator_url("none").use_base_layout();
-    match utoipa_swagger_ui::serve(name, Arc::new(config)).ok().flatten() {
-        Some(file) if name == "index.html" => {
-            let html = String::from_utf8_lossy(&file.bytes).replace(">Swagger UI<", ">Nextup API<");
-            page(name, html.into_bytes().into(), API_PAGE_POLICY)
+    let file = match name {
+        "" | "index.html" => {
+            CONSOLE.get_file(API_PAGE).map(|file| (API_PAGE, file.contents().into()))
         }
-        Some(file) => page(name, file.bytes, API_PAGE_POLICY),
+        "swagger-ui.css" | "swagger-ui-bundle.js" => {
+            let file = utoipa_swagger_ui::serve(name, Arc::new(Config::from(OpenApiJson::PATH)));
+            file.ok().flatten().map(|file| (name, file.bytes))
+        }
+        _ => None,
+    };
+    match file {
+        Some((name, bytes)) => page(name, bytes, API_PAGE_POLICY),
         None => no_route(uri).await.into_response(),
     }
 }

@@ -1,0 +1,18 @@
+// The API names the fields of a request. A page puts its refusals in terms of its own controls.
+
+/** @typedef {[RegExp, (...groups: string[]) => string]} Rewording */
+
+/**
+ * By the first that matches. Any other message only becomes a sentence.
+ * @param {string} message
+ * @param {Rewording[]} rewordings
+ */
+export function reworded(message, rewordings = []) {
+  for (const [pattern, reword] of rewordings) {
+    const [match, ...groups] = message.match(pattern) ?? [];
+    if (match) return reword(...groups);
+  }
+  return message
+    .replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase())
+    .replace(/(?<![.?])$/, ".");
+}

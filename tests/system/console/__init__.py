@@ -1,0 +1,1 @@
+"""The console, as the program embeds it, in real browsers."""
