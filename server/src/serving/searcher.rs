@@ -142,7 +142,7 @@ impl Searcher {
         if let Some(table) = self.generation.item_table()
             && catalog.has_vectors_for(&table.key).await?
         {
-            records.truncate(SENT_BYTES / (table.dim * size_of::<f32>()));
+            records.truncate(SENT_BYTES / ((table.dim + 1) * size_of::<f32>()));
             for records in records.chunks(VECTORS_PER_STATEMENT) {
                 let ids = Vec::from_iter(records.iter().map(|record| &*record.id));
                 sent.extend(catalog.vectors_of(&table.key, &ids).await?);
