@@ -7,7 +7,7 @@ mod backup;
 mod evaluate;
 mod job;
 mod lease;
-#[cfg(debug_assertions)]
+#[cfg(pauses)]
 mod pause;
 mod queue;
 mod refresh;

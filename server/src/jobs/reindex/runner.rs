@@ -132,7 +132,7 @@ impl<'a> Runner<'a> {
             Ok((checkpoint, may_go_on))
         })
         .await?;
-        #[cfg(debug_assertions)]
+        #[cfg(pauses)]
         self.job.pause_if_asked().await;
         if let Some(files) = &checkpoint.files {
             archive.store(self.job.lease.job, files, &earlier).await?;
@@ -175,7 +175,7 @@ impl<'a> Runner<'a> {
             progress.enter(checkpoint.stage.into());
         }
         self.clean(&checkpoint).await.unwrap_or_else(warn);
-        #[cfg(debug_assertions)]
+        #[cfg(pauses)]
         self.job.pause_if_asked().await;
         progress.advance(1.0);
         let verdict = held_back(request, &manifest);
