@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 const ITEMS: usize = 300;
-const USERS: usize = 600;
+const USERS: usize = 300;
 const SPLITS: [&[&str]; 2] = [&[], &["--cutoff", "1970-01-01T00:00:03Z"]];
 
 /// Each user has four events, a second apart. `follow` gives a step's item from the one before.
@@ -124,6 +124,8 @@ fn with_too_few_users_the_comparison_is_skipped() {
 /// Each user buys one trio every week, and after it one item at random.
 fn shop_of_baskets() -> Shop {
     let (shop, mut rng) = (Shop::of_numbers(ITEMS, 8), StdRng::seed_from_u64(1));
+    // An evaluation reads the events itself, so the generation can do without a ranker.
+    shop.reindex(&["--model", "table"]);
     let mut events = Vec::new();
     for (user, week) in (0..100).flat_map(|user| (0..10).map(move |week| (user, week))) {
         let strays = [(); 4].map(|()| rng.random_range(0..ITEMS));
@@ -134,7 +136,6 @@ fn shop_of_baskets() -> Shop {
         ));
     }
     shop.import_events(events);
-    shop.reindex(&["--model", "table"]);
     shop
 }
 

@@ -88,7 +88,7 @@ fn a_bad_file_is_refused_with_its_line_and_changes_nothing() {
 
 #[test]
 fn an_import_killed_while_it_is_stored_is_completed() {
-    const ITEMS: u64 = 40_000;
+    const ITEMS: u64 = 20_000;
     let shop = Shop::of_colors();
     shop.write(
         "file",

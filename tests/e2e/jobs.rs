@@ -35,9 +35,7 @@ fn a_killed_worker_repeats_one_chunk_of_encoding_at_most() {
     let shop = Shop::new();
     // Enough chunks for the job to be caught between two, however many cores share the work.
     let items = 1100 * (1 + std::thread::available_parallelism().unwrap().get() as u64);
-    shop.import(
-        (0..items).map(|id| json!({"id": id, "title": format!("a red wool hat in size {id}")})),
-    );
+    shop.import((0..items).map(|id| json!({"id": id, "title": format!("hat {id}")})));
     let server = shop.serve(&[]);
     let before = server.job_when(1, |job| job["id"] == 1 && job["items_encoded"].count() > 0);
     server.kill_worker();

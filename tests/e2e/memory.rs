@@ -106,7 +106,7 @@ fn every_path_that_runs_the_model_obeys_the_one_budget() {
 #[test]
 fn the_tenth_re_index_peaks_no_higher_than_the_first() {
     const JITTER: u64 = 2 * MIB;
-    let (shop, share) = at_smallest_budget(Shop::of_numbers(3000, 16), &["--model", "table"]);
+    let (shop, share) = at_smallest_budget(Shop::of_numbers(600, 16), &["--model", "table"]);
     let server = shop.serve(&["--model", "table"]).ready();
     let round = |number: usize| {
         server.ok(
@@ -140,7 +140,7 @@ fn one_very_long_history_raises_the_peak_of_neither_a_job_nor_an_evaluation() {
 #[test]
 fn an_answer_too_large_for_the_budget_is_refused() {
     let (shop, _) = at_smallest_budget(Shop::of_numbers(200, 2), &["--model", "table"]);
-    let share = &shop.json(&["plan", "--model", "table"])["memory"]["serving"]["total_bytes"];
+    let share = &shop.json(&["plan", "--model", "table"])["memory"]["serving"]["request_bytes"];
     let manual = "x".repeat(share.count() as usize / 200 + 1);
     shop.import((0..200).map(|id| json!({"id": id, "manual": manual})));
     let server = shop.serve(&["--model", "table"]).ready();

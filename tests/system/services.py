@@ -331,8 +331,8 @@ def main(command: list[str]) -> int:
         sys.exit(__doc__)
     # So that the server is stopped then too.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    # With SCRAM, an unoptimised client spends most of a short command on hashing its password.
-    with Postgres(authentication="password") as postgres:
+    # Hashing a password, on either side, would take much of a short command's time.
+    with Postgres(authentication="trust") as postgres:
         environment = os.environ | {"TEST_POSTGRES_URL": postgres.url()}
         status = subprocess.run(command, env=environment).returncode
     return status if status >= 0 else 128 - status

@@ -29,8 +29,8 @@ PROMPTS = (f"take {number} " for number in itertools.count())
 
 @pytest.fixture(scope="module")
 def postgres():
-    # An unoptimised client is slow at SCRAM. test_shared_database.py logs in with that.
-    with Postgres(authentication="password") as postgres:
+    # Hashing a password is slow. test_shared_database.py logs in with one.
+    with Postgres(authentication="trust") as postgres:
         yield postgres
 
 
