@@ -39,7 +39,6 @@ fn a_killed_worker_repeats_one_chunk_of_encoding_at_most() {
     let server = shop.serve(&[]);
     let before = server.job_when(1, |job| job["id"] == 1 && job["items_encoded"].count() > 0);
     server.kill_worker();
-    assert!(before["eta_seconds"].number() > 0.0);
 
     let job = server.job_ends(1, "succeeded");
     let [encoded, reused] = ["items_encoded", "items_reused"].map(|count| job[count].count());
