@@ -8,8 +8,8 @@ use super::tensors::TensorFile;
 use super::weights::{WIDTH, Weights};
 use crate::{Bundle, Error, Result};
 
-/// About what one event adds to its row's squared gradients in a whole run. An inherited row is
-/// credited with that, so that it moves as slowly as it did at the end of the earlier run.
+/// An inherited row starts with this much of squared gradients for each of its events, so that it
+/// moves more slowly than a new one.
 const SQUARES_OF_AN_EVENT: f32 = 100.0;
 
 pub struct Earlier<'a> {

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 /// How many items tell the usual length of a content vector.
 const LENGTH_SAMPLE: usize = 1000;
 /// The length of a new own row, if the item has no content to start from.
-const START_LENGTH: f32 = 0.5;
+const START_LENGTH: f32 = 0.1;
 
 /// An item with events has a *slot*, which is its position among those items.
 pub struct Items<'a> {

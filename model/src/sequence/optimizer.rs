@@ -7,17 +7,16 @@ use super::kernels::{add_scaled, dot};
 use super::shard::Shard;
 use super::weights::{NAMES, Weights};
 
-const RATE: f32 = 0.006;
-const PROJECTION_RATE: f32 = 1.0;
-const RECENCY_RATE: f32 = 1.0;
+const RATE: f32 = 0.005;
 const MOMENTUM: f32 = 0.9;
 const VARIANCE_MOMENTUM: f32 = 0.99;
 const WEIGHT_DECAY: f32 = 0.1;
-const PROJECTION_DECAY: f32 = 0.1;
-const ROW_RATE: f32 = 0.15;
+/// The rate of the own rows, for items with up to `FEW_EVENTS` each, and its upper limit.
+const ROW_RATE: f32 = 0.1;
+const HIGHEST_ROW_RATE: f32 = 0.25;
+const FEW_EVENTS: f32 = 16.0;
 /// Keeps the first small gradients of a row from moving it far.
 const LEAST_SQUARES: f32 = 100.0;
-const ROW_DECAY: f32 = 0.0;
 /// Keeps the moments of a weight that has no gradient from becoming subnormal.
 const NEGLIGIBLE: f32 = 1e-12;
 
@@ -39,6 +38,16 @@ pub struct Rates {
     /// How far the average moves towards the weights in a step.
     pub averaging: f32,
     pub content_length: f32,
+    pub events_per_item: f32,
+}
+
+impl Rates {
+    /// On a sparse log, slow rows let the content explain what it can first. On a dense one, the
+    /// rows have more to learn.
+    fn of_rows(self) -> f32 {
+        let rate = ROW_RATE * (self.events_per_item / FEW_EVENTS).powf(0.25);
+        self.share * rate.clamp(ROW_RATE, HIGHEST_ROW_RATE)
+    }
 }
 
 /// What a step does to one tensor.
@@ -65,7 +74,7 @@ impl State {
 
     /// Applies the gradients of shards that had so many events in all.
     pub fn step(&mut self, shards: &mut [Shard], events: usize, rates: Rates) {
-        shards.iter().for_each(|shard| update_rows(&mut self.own, shard, ROW_RATE * rates.share));
+        shards.iter().for_each(|shard| update_rows(&mut self.own, shard, rates.of_rows()));
         let Some((first, others)) = shards.split_first_mut() else { return };
         for other in others {
             for (sum, part) in
@@ -89,22 +98,11 @@ impl State {
         for (((weights, average), (means, variances)), (name, gradient)) in
             weights.zip(moments).zip(gradients)
         {
-            let update = match name {
-                "projection" => Update {
-                    rate: PROJECTION_RATE * update.rate / rates.content_length,
-                    kept: 1.0 - rate * PROJECTION_DECAY,
-                    ..update
-                },
-                "recency" => Update { rate: RECENCY_RATE * update.rate, ..update },
-                _ => update,
-            };
+            // So that the scale of the content vectors makes no difference.
+            let divisor = if name == "projection" { rates.content_length } else { 1.0 };
+            let update = Update { rate: update.rate / divisor, ..update };
             adam(weights, average, means, variances, gradient, update);
         }
-    }
-
-    pub fn decay_rows(&mut self, share: f32) {
-        let kept = 1.0 - ROW_DECAY * share;
-        self.own.vectors.as_flattened_mut().iter_mut().for_each(|x| *x *= kept);
     }
 }
 

@@ -7,7 +7,7 @@ use super::weights::{GATES, HIDDEN, HISTORY, WIDTH};
 use crate::{Error, Result};
 
 /// A short log gets smaller steps, so that a pass still has about this many.
-const STEPS_IN_PASS: f32 = 150.0;
+const STEPS_IN_PASS: usize = 150;
 const MOST_STEP_EVENTS: usize = 2048;
 /// With less, a thread would spend most of its time on its negatives.
 const FEWEST_SHARD_EVENTS: usize = 4 * HISTORY;
@@ -37,7 +37,7 @@ impl Plan {
         if bytes < shared + least {
             return Err(Error::TooLittleMemory { needed: shared + least, allowed: bytes });
         }
-        let step = ((events as f32 / STEPS_IN_PASS) as usize).min(MOST_STEP_EVENTS);
+        let step = (events as usize / STEPS_IN_PASS).min(MOST_STEP_EVENTS);
         // More threads make a step larger, but not so large that a pass has only a few.
         let useful = (events as usize / (FEWEST_SHARD_EVENTS * 32)).max(1);
         let threads = threads.clamp(1, useful).min(((bytes - shared) / least) as usize);

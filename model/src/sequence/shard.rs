@@ -12,7 +12,6 @@ use super::windows::Window;
 pub const NEGATIVES: usize = 512;
 /// How often an item must do without its own row, as one that is new will have to.
 const OWN_ROW_DROPOUT: f32 = 0.2;
-const STATE_DROPOUT: f32 = 1.0;
 
 /// Its buffers are used again in every step.
 pub struct Shard<'a> {
@@ -47,8 +46,7 @@ impl Shard<'_> {
         let likes = windows.iter().flat_map(|window| window.likes).copied();
         let rows = likes.chain(softmax.negatives.iter().map(|negative| negative.row));
         embedding.forward(network, rows, || random.random::<f32>() < OWN_ROW_DROPOUT);
-        let dropouts =
-            [dropout, dropout * STATE_DROPOUT].map(|rate| Dropout { rate, seed: random.random() });
+        let dropouts = [dropout, dropout].map(|rate| Dropout { rate, seed: random.random() });
         let histories = windows.iter().map(|window| window.inputs());
         encoder.forward(network.weights, embedding, histories, dropouts);
         let loss = softmax.loss(embedding, &encoder.queries, windows, slopes);

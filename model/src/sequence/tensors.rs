@@ -34,8 +34,12 @@ pub fn write<'a>(
     };
     let metadata = note.map(|note| HashMap::from([(NOTE.to_owned(), note)]));
     let views = tensors.map(view).collect::<Result<Vec<_>, _>>();
+    // The library replaces the file by a temporary one, which only its owner could read.
+    let usual = File::create(path).and_then(|file| file.metadata()).map_err(Error::io(path))?;
+    let finish =
+        |file: File| file.set_permissions(usual.permissions()).and_then(|()| file.sync_all());
     match views.and_then(|views| safetensors::serialize_to_file(views, metadata, path)) {
-        Ok(()) => File::open(path).and_then(|file| file.sync_all()).map_err(Error::io(path)),
+        Ok(()) => File::open(path).and_then(finish).map_err(Error::io(path)),
         Err(safetensors::SafeTensorError::IoError(cause)) => Err(Error::io(path)(cause)),
         Err(error) => Err(Error::invalid(path, error)),
     }

@@ -219,6 +219,8 @@ fn it_learns_stops_and_its_bundle_scores_alike_even_for_new_items() {
 
     let written = trainer.write_bundle(&folder.path().join("bundle"), Some(77)).unwrap();
     let bundle = written.copy_to(&folder.path().join("copy"), Copying::Bytes).unwrap();
+    let mode = |file| fs::metadata(written.folder().join(file)).unwrap().permissions();
+    assert_eq!(mode("weights.safetensors"), mode("items.npy"));
     let stored = tables(&bundle);
     assert_eq!((bundle.trained_until(), stored.content_width()), (Some(77), Some(13)));
     assert_eq!((stored.item_shape(), stored.item_from_content(&[1.0])), (Some((100, WIDTH)), None));
@@ -360,4 +362,32 @@ fn a_smaller_budget_gives_smaller_steps_and_fewer_threads_and_then_an_error() {
     assert_eq!((roomy.threads, tight.threads), (4, 1));
     assert!((HISTORY..roomy.threads * roomy.shard_events).contains(&tight.shard_events));
     assert!(matches!(plan(4), Err(Error::TooLittleMemory { .. })));
+}
+
+#[test]
+fn a_from_content_that_does_not_fit_its_table_is_refused() {
+    let (log, folder) = (Log::new(13), TempDir::new().unwrap());
+    let bundle = train(&log, settings(folder.path()), 1)
+        .write_bundle(&folder.path().join("bundle"), None)
+        .unwrap();
+    let fault = || {
+        let opened = Bundle::open(bundle.folder());
+        let stored =
+            opened.and_then(|one| BundleTables::open(&one, Arc::new(Names(HashMap::new()))));
+        stored.err().unwrap().to_string()
+    };
+    let (matrix, manifest) =
+        (bundle.folder().join("projection.npy"), bundle.folder().join("bundle.toml"));
+    let mut bytes = fs::read(&matrix).unwrap();
+    let width = bytes.windows(7).position(|text| text == b"13, 128").unwrap() + 4;
+    bytes[width..width + 3].copy_from_slice(b"127");
+    fs::write(matrix, bytes).unwrap();
+    assert!(fault().contains("projection.npy: its shape is [13, 127]"), "{}", fault());
+    let text = fs::read_to_string(&manifest).unwrap();
+    fs::write(
+        manifest,
+        text.replace("cosine", "dot").replace("from_content", "bias = 'items.npy'\nfrom_content"),
+    )
+    .unwrap();
+    assert!(fault().contains("from_content needs"), "{}", fault());
 }

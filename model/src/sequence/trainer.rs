@@ -22,9 +22,9 @@ use super::weights::{Random, Transposed, Weights};
 use super::windows::Windows;
 use crate::{Bundle, Error, Result};
 
-const DROPOUT: f32 = 0.2;
+const DROPOUT: f32 = 0.15;
 /// The average of the weights reaches back about so many passes.
-const AVERAGED_PASSES: f32 = 1.0;
+const AVERAGED_PASSES: f32 = 2.0;
 
 pub struct Settings<'a> {
     /// For the checkpoints and for nameless working files.
@@ -93,7 +93,7 @@ impl<'a> Trainer<'a> {
 
     /// Whether the held-out events have stopped improving.
     pub fn is_done(&self) -> bool {
-        schedule::is_done(&self.passes)
+        schedule::is_done(&self.passes, self.items.events)
     }
 
     /// Trains on every event once, validates, and saves a checkpoint. `progress` gets the events
@@ -129,11 +129,11 @@ impl<'a> Trainer<'a> {
         self.windows.shuffle(&mut random);
         let steps = items.events as f32 / (plan.threads * plan.shard_events) as f32;
         let rates = Rates {
-            share: schedule::rate_share(&self.passes),
+            share: schedule::rate_share(&self.passes, items.events),
             averaging: (AVERAGED_PASSES * steps).recip().min(1.0),
             content_length: items.content_length(),
+            events_per_item: items.events as f32 / items.rows.len() as f32,
         };
-        state.decay_rows(rates.share);
         let (mut windows, mut transposed) = (self.windows.iter().peekable(), Transposed::default());
         let (mut loss, mut done) = (0.0, 0);
         while windows.peek().is_some() {

@@ -16,6 +16,7 @@ pub const HISTORY: usize = 50;
 pub const SCALE: f32 = 14.0;
 /// At the start, an item counts this much of the one after it.
 const RECENCY: f32 = 0.6;
+/// The output layer starts smaller than the others, so that the sum of the items leads at first.
 const OUTPUT_START: f32 = 0.5;
 
 /// Its numbers are the same in every version of `rand`.
