@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::candidate_sources::signals::{Profile, SignalSet};
 use super::candidate_sources::{
-    CovisitSum, Lookalikes, Popular, Repurchase, SequenceScore, Similarity, Sources, TextSearch,
-    TrainedModel,
+    CovisitSum, Lookalikes, Popular, Repurchase, SequenceScore, Similarity, SimilarityAndWords,
+    Sources, TrainedModel,
 };
 use super::context::ScoringContext;
 use super::query::{ResolvedQuery, Strategy};
@@ -61,7 +61,7 @@ impl<'a> ListPlan<'a> {
                     plan => plan,
                 },
             },
-            Strategy::Auto if has_more_than_vectors(scoring) => {
+            Strategy::Auto if needs_blend(scoring) => {
                 match Profile::new(scoring, query)? {
                     Some(profile) => Some(Self::blend(profile)?),
                     // Knowing only what someone dislikes, popular items are the better guess.
@@ -123,13 +123,12 @@ impl<'a> ListPlan<'a> {
     }
 
     fn similarity(scoring: ScoringContext<'a>, query: &'a ResolvedQuery) -> Result<Option<Self>> {
-        let similarity = Similarity::new(scoring, query)?;
-        if let Some(matches) = &query.text_matches {
-            let source = TextSearch::new(scoring, matches, similarity);
-            return Ok(Some(Self::new(Sources::only(TextSearch::FEATURES, source), SumOfFeatures)));
+        if let Some(source) = SimilarityAndWords::new(scoring, query)? {
+            let sources = Sources::only(SimilarityAndWords::FEATURES, source);
+            return Ok(Some(Self::new(sources, SumOfFeatures)));
         }
         let plan = |source| Self::new(Sources::only(Similarity::FEATURES, source), SingleFeature);
-        Ok(similarity.map(plan))
+        Ok(Similarity::new(scoring, query)?.map(plan))
     }
 
     fn trained(
@@ -153,7 +152,8 @@ fn has_events(scoring: ScoringContext) -> bool {
     !scoring.behavior.is_empty() || scoring.live.has_pairs()
 }
 
-/// Otherwise there is nothing to blend, and `auto` is the model alone.
-fn has_more_than_vectors(scoring: ScoringContext) -> bool {
-    has_events(scoring) || SignalSet::untuned(scoring.overlay.generation()) != SignalSet::core()
+/// Vectors and words alone need no ranker, and keep the scale of the model's scores.
+fn needs_blend(scoring: ScoringContext) -> bool {
+    let signals = || SignalSet::untuned(scoring.overlay.generation());
+    has_events(scoring) || signals().names().any(|name| name != "words")
 }

@@ -3,14 +3,11 @@
 
 use anyhow::Result;
 
-use super::similarity::Similarity;
 use super::source::{CandidateRequest, CandidateSource, Feature, FeatureKind, FeatureWriter};
 use crate::recommend::context::ScoringContext;
 use crate::recommend::query::TextMatches;
 
 const CANDIDATES_EACH: usize = 4;
-/// Without vectors, popularity breaks the ties.
-const POPULARITY_WEIGHT: f32 = 1e-3;
 
 pub struct TextMatch<'a> {
     pub scoring: ScoringContext<'a>,
@@ -21,16 +18,10 @@ pub struct TextMatch<'a> {
     pub query: Option<Vec<f32>>,
 }
 
-/// The model's score plus that of the words, for a request with no history to blend.
-pub struct TextSearch<'a> {
-    words: TextMatch<'a>,
-    similarity: Option<Similarity<'a>>,
-}
-
 impl TextMatch<'_> {
     pub const FEATURES: &'static [Feature] = &[Feature::new("words_of_text", FeatureKind::Words)];
 
-    fn score(&self, row: u32) -> f32 {
+    pub fn score(&self, row: u32) -> f32 {
         self.weight * self.matches.score(row)
     }
 }
@@ -64,44 +55,5 @@ impl CandidateSource for TextMatch<'_> {
 
     fn features(&self, rows: FeatureWriter) -> Result<()> {
         rows.fill(|row| [self.score(row)])
-    }
-}
-
-impl<'a> TextSearch<'a> {
-    /// The score is their sum.
-    pub const FEATURES: &'static [Feature] = &[
-        Similarity::FEATURES[0],
-        TextMatch::FEATURES[0],
-        Feature::new("popularity", FeatureKind::Popularity),
-    ];
-
-    /// All of the words count as much as a cosine of 1 does.
-    pub fn new(
-        scoring: ScoringContext<'a>,
-        matches: &'a TextMatches,
-        similarity: Option<Similarity<'a>>,
-    ) -> Self {
-        let weight = similarity.as_ref().map_or(1.0, Similarity::score_of_parallel);
-        let query = similarity.as_ref().map(|similarity| similarity.query.clone());
-        Self { words: TextMatch { scoring, matches, weight, query }, similarity }
-    }
-}
-
-impl CandidateSource for TextSearch<'_> {
-    fn candidates(&self, wanted: CandidateRequest) -> Result<Vec<u32>> {
-        let nearest = self.similarity.as_ref().map(|source| source.candidates(wanted));
-        Ok([self.words.candidates(wanted)?, nearest.transpose()?.unwrap_or_default()].concat())
-    }
-
-    fn covers(&self, row: u32) -> bool {
-        self.similarity.as_ref().is_some_and(|source| source.covers(row)) || self.words.covers(row)
-    }
-
-    fn features(&self, rows: FeatureWriter) -> Result<()> {
-        let popularity = |row| self.words.scoring.behavior.popularity(row).score().ln_1p();
-        rows.fill(|row| match &self.similarity {
-            Some(similarity) => [similarity.score(row), self.words.score(row), 0.0],
-            None => [0.0, self.words.score(row), POPULARITY_WEIGHT * popularity(row)],
-        })
     }
 }

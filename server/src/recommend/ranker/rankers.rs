@@ -78,6 +78,9 @@ impl Ranker for SumOfFeatures {
     }
 
     fn contributions(&self, features: &[&Feature], values: &[f32]) -> Contributions {
+        if values.iter().all(is_zero) {
+            return Contributions { content: 1.0, ..Contributions::default() };
+        }
         Contributions::of(Contributions::KINDS.map(|kind| {
             let own = features.iter().zip(values).filter(|(feature, _)| feature.kind == kind);
             own.fold(0.0, |sum, (_, value)| sum + value)

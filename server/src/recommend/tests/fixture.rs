@@ -180,6 +180,7 @@ impl Served {
             stored_events: Default::default(),
             text: None,
             user_embedding: None,
+            sequence_embedding: None,
         };
         let (scoring, ledger) = (ScoringContext::of(&self.overlay, None), Ledger::new(u64::MAX));
         let response =

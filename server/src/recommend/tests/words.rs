@@ -105,14 +105,22 @@ fn new_edited_and_deleted_items_count_at_once_in_search_text_and_the_blend() {
 }
 
 #[test]
-fn with_no_events_words_are_blended_and_explained_but_the_model_stays_alone() {
-    let items = shop(&["Vollmilch", "Besen", "Frische Vollmilch"]).items;
-    let shop = Shop { items, ..Shop::on_a_circle([0.0, 0.1, 0.5]) }.serve();
-    assert_eq!(shop.page(json!({"history": [0], "strategy": "model"})), [1, 2]);
-    let items = shop.items(json!({"history": [0], "explain": true}));
-    assert_eq!(items[0]["id"], "2");
-    assert!(items[0]["explain"]["signals"]["words"].as_f64().unwrap() > 0.4, "{items:?}");
-    assert_eq!(items[1]["explain"]["signals"].get("words"), None);
+fn words_count_and_are_explained_with_or_without_events_but_the_model_stays_alone() {
+    let items = shop(&["Vollmilch", "Besen", "Frische Vollmilch", "Hut", "Ei"]).items;
+    let shop = Shop { items, ..Shop::on_a_circle([0.0, 0.1, 0.5, 2.0, 3.0]) };
+    let without_events = shop.serve();
+    let score = |strategy| {
+        let request = json!({"history": [0], "candidates": [1], "strategy": strategy});
+        without_events.items(request)[0]["score"].clone()
+    };
+    assert_eq!(score("auto"), score("model"));
+    for shop in [&without_events, &shop.with([vec![like(3), like(4)]]).serve()] {
+        assert_eq!(shop.page(json!({"history": [0], "strategy": "model"})), [1, 2, 3, 4]);
+        let items = shop.items(json!({"history": [0], "explain": true}));
+        assert_eq!(items[0]["id"], "2");
+        assert!(items[0]["explain"]["signals"]["words"].as_f64().unwrap() > 0.4, "{items:?}");
+        assert_eq!(items[1]["explain"]["signals"].get("words"), None);
+    }
 }
 
 #[test]

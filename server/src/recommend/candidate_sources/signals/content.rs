@@ -21,7 +21,7 @@ pub const FEATURES: &[Feature] = &[
     Feature::new("greatest_similarity", Content),
 ];
 
-const RECENT_WEIGHT: f32 = 8.0;
+pub const RECENT_WEIGHT: f32 = 8.0;
 /// The greatest similarity is to one of this many of the strongest likes.
 const COMPARED_ITEMS: usize = 8;
 const CANDIDATES_EACH: usize = 6;
