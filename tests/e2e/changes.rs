@@ -122,11 +122,7 @@ fn items_past_the_cap_are_pending_until_the_job_that_they_start() {
     server.ok("DELETE", "/v1/items/8199", Value::Null);
     let by_vector = json!({"text": "red", "strategy": "model", "limit": 1});
     assert_eq!(server.status()["pending_items"], 8);
-    assert_eq!(
-        server.recommended(by_vector.clone()),
-        ["red"],
-        "it lost its old vector"
-    );
+    assert_eq!(server.recommended(by_vector.clone()), ["red"], "it lost its old vector");
     assert_eq!(server.job_ends(2, "queued")["automatic"], true);
 
     let mut worker = shop.command(&["worker"]).spawn().unwrap();
@@ -134,9 +130,7 @@ fn items_past_the_cap_are_pending_until_the_job_that_they_start() {
     worker.kill().unwrap();
     worker.wait().unwrap();
     assert_eq!(server.status()["pending_items"], 0);
-    assert!(
-        server.recommend(by_vector)["items"][0]["score"].number() < 0.9
-    );
+    assert!(server.recommend(by_vector)["items"][0]["score"].number() < 0.9);
 }
 
 #[test]

@@ -75,7 +75,9 @@ fn the_ids_of_events_are_the_items_until_there_is_a_catalogue_and_need_no_model(
     soon(&server, &after_a, &["b"]);
     server.ok("POST", "/v1/events", (1..5).flat_map(|user| visit(user, &["a", "c"])).collect());
     soon(&server, &after_a, &["c", "b"]);
-    server.call("POST", "/v1/recommend", json!({"text": "a", "strategy": "model"})).is_problem(400, "text");
+    server
+        .call("POST", "/v1/recommend", json!({"text": "a", "strategy": "model"}))
+        .is_problem(400, "text");
 
     server.ok("PUT", "/v1/items", json!([{"id": "a"}, {"id": "b"}]));
     assert_eq!(server.recommended(after_a.clone()), ["b"]);

@@ -78,7 +78,11 @@ fn a_browser_learns_only_what_a_public_placement_shows_and_a_crawler_does_not_co
     assert_eq!(server.get("/v1/admin/placements")["placements"][0]["served"], 1);
 
     // A table of vectors cannot encode text.
-    server.ok("PUT", HOME, json!({"public": true, "request": {"text": "high margin", "strategy": "model"}}));
+    server.ok(
+        "PUT",
+        HOME,
+        json!({"public": true, "request": {"text": "high margin", "strategy": "model"}}),
+    );
     server.call("POST", "/v1/recommend", home.clone()).is_problem(400, "text");
     post(&server, "recommend", home).is_problem(500, "its log");
 }

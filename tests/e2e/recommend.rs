@@ -50,7 +50,10 @@ fn a_page_is_full_and_says_where_each_item_came_from() {
 #[test]
 fn a_dot_bundle_is_scored_by_its_true_inner_product() {
     let (_shop, server) = compass("dot");
-    assert_eq!(server.recommend(json!({"history": ["east"], "strategy": "model"}))["items"][0]["score"], 9.0);
+    assert_eq!(
+        server.recommend(json!({"history": ["east"], "strategy": "model"}))["items"][0]["score"],
+        9.0
+    );
 }
 
 #[test]
