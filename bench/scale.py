@@ -26,8 +26,6 @@ from harness import (
 )
 from synthetic import item_id, write_catalogue, write_table
 
-RESTARTS = 15
-RECALL_QUERIES = 300
 LOAD_PAUSE = 0.02
 LEAST_RECALL = 0.95
 PHASES = ("import", "index", "reprice_under_load", "reindex_under_load")
@@ -46,9 +44,9 @@ def summary(job: Json) -> Json:
 
 
 def change_under_load(
-    nextup: Nextup, items: int, repriced: Path, text: bool, full: bool, into: Json
+    nextup: Nextup, options: argparse.Namespace, items: int, repriced: Path, into: Json
 ) -> None:
-    rng = random.Random(1)
+    rng, text, full = random.Random(1), bool(options.titles), not options.inherit
 
     def query() -> Json:
         return {"history": [item_id(rng.randrange(items)) for _ in range(rng.randint(1, 5))]}
@@ -82,7 +80,7 @@ def change_under_load(
             phase["job"] = summary(admin.wait_for_job(job["id"]))
         assert admin.call("GET", "/v1/admin/status")["generation"] == job["id"]
         into["ef"] = admin.call("GET", "/v1/admin/generations")["generations"][0]["ef"]
-        into["recall_at_10"] = recall_at_10(admin, (query() for _ in range(RECALL_QUERIES)))
+        into["recall_at_10"] = recall_at_10(admin, (query() for _ in range(options.queries)))
 
 
 def run(options: argparse.Namespace, items: int, folder: Path) -> tuple[Nextup, Json]:
@@ -100,7 +98,7 @@ def run(options: argparse.Namespace, items: int, folder: Path) -> tuple[Nextup, 
     plan = nextup.run("plan", *model)
     with measured(figures, "index") as phase:
         phase["job"] = summary(nextup.run("reindex", *model))
-    change_under_load(nextup, items, repriced, not model, not options.inherit, figures)
+    change_under_load(nextup, options, items, repriced, figures)
 
     files = (path.stat() for path in nextup.data_dir.rglob("*"))
     figures["disk_mib"] = sum({file.st_ino: file.st_size for file in files}.values()) // MIB
@@ -117,13 +115,15 @@ def main() -> None:
     parser.add_argument("--width", type=int, default=384, help="of the table")
     parser.add_argument("--titles", type=Path, help="gzipped JSON Lines with a title field")
     parser.add_argument("--inherit", action="store_true", help="keep the graph when re-indexing")
+    parser.add_argument("--queries", type=int, default=300, help="for the recall")
+    parser.add_argument("--restarts", type=int, default=15)
     add_common_options(parser)
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory(dir=options.scratch) as root:
         runs = [run(options, size, Path(tempfile.mkdtemp(dir=root))) for size in options.sizes]
         # The sizes take turns, so that a busy moment hits them alike.
-        rounds = [[restart_seconds(nextup) for nextup, _ in runs] for _ in range(RESTARTS)]
+        rounds = [[restart_seconds(nextup) for nextup, _ in runs] for _ in range(options.restarts)]
     results = [figures for _, figures in runs]
     for figures, seconds in zip(results, zip(*rounds, strict=True), strict=True):
         figures["restart_ms"] = round(statistics.median(seconds) * 1000, 1)

@@ -141,7 +141,9 @@ def latency_during_a_reindex(work: Workload, load: Load, address: str, full_rate
             if (state := admin.call("GET", job))["finished_at"]:
                 break
         else:
-            admin.call("POST", f"{job}/cancel")
+            # It is refused if the job has finished meanwhile.
+            with suppress(RuntimeError):
+                admin.call("POST", f"{job}/cancel")
         if state["error"]:
             raise RuntimeError(state["error"])
         p50, p99 = (
