@@ -1,9 +1,16 @@
+import gc
 import shutil
 
 import pytest
 import torch
 
 from .support import CHECKPOINTS, run
+
+
+def pytest_collection_finish():
+    # Otherwise every full collection goes through all that PyTorch and transformers have loaded.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)
