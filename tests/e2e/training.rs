@@ -99,6 +99,19 @@ fn a_model_that_wins_joins_the_blend_and_later_generations_keep_it() {
     let figures = shop.json(&["evaluate"]);
     assert!(figures["strategies"]["sequence"]["ndcg"].number() > 0.5, "{figures}");
     assert!(figures["note"].as_str().unwrap().contains("without the sequence model"));
+
+    drop(server);
+    let folder = shop.path(&format!("nextup-data/generations/{}", figures["generation"]));
+    std::fs::remove_file(folder.join("behavior/popular.u32")).unwrap();
+    let server = shop.serve(&[]);
+    let repair = eventually("the repair", || {
+        let job = server.get("/v1/admin/jobs")["jobs"][0].clone();
+        (job["kind"] == "reindex" && job["status"] == "succeeded").then_some(job)
+    });
+    assert!(repair["stage_seconds"]["sequence"].is_number(), "{repair}");
+    server.reindex(json!({"drop_sequence": true}));
+    let request = json!({"history": [1], "strategy": "sequence"});
+    server.call("POST", "/v1/recommend", request).is_problem(400, "nextup train");
 }
 
 #[test]

@@ -43,7 +43,9 @@ impl HistoryEvent {
 struct User {
     /// A hash of the user's id.
     hash: u64,
-    start: u64,
+    start: u32,
+    /// How many of the user's events come before the last like that the file lacks.
+    last_gap: u32,
 }
 
 pub struct HistoryFile {
@@ -57,7 +59,8 @@ pub struct HistoryWriter {
     folder: PathBuf,
     events: ArrayWriter<HistoryEvent>,
     users: ArrayWriter<User>,
-    user: Option<u64>,
+    /// The one whose events are coming.
+    user: Option<User>,
 }
 
 impl HistoryWriter {
@@ -71,14 +74,23 @@ impl HistoryWriter {
     /// A user's events must come together, oldest first.
     pub fn push(&mut self, user: u64, event: HistoryEvent) -> Result<()> {
         ensure!(self.events.written() < u32::MAX as usize, "there are over four billion events");
-        if self.user.replace(user) != Some(user) {
-            self.users.push(User { hash: user, start: self.events.written() as u64 })?;
+        if self.user.is_none_or(|current| current.hash != user) {
+            let next = User { hash: user, start: self.events.written() as u32, last_gap: 0 };
+            self.user.replace(next).map(|finished| self.users.push(finished)).transpose()?;
         }
         self.events.push(event)
     }
 
+    /// Notes a like that is left out, since its item has no row.
+    pub fn skip(&mut self, user: u64) {
+        if let Some(current) = self.user.as_mut().filter(|current| current.hash == user) {
+            current.last_gap = self.events.written() as u32 - current.start;
+        }
+    }
+
     /// `rows` is the generation's number of rows.
-    pub fn finish(self, rows: u32) -> Result<HistoryFile> {
+    pub fn finish(mut self, rows: u32) -> Result<HistoryFile> {
+        self.user.map(|last| self.users.push(last)).transpose()?;
         self.events.finish()?.finish()?;
         self.users.finish()?.finish()?;
         files::sync(&self.folder)?;
@@ -168,6 +180,11 @@ impl<'a> Histories<'a> {
     /// For drawing users at random, in the same way every time.
     pub fn hash(&self, user: u32) -> u64 {
         self.file.users[user as usize].hash
+    }
+
+    /// From this place on, the user's history lacks no like.
+    pub fn last_gap(&self, user: u32) -> usize {
+        self.file.users[user as usize].last_gap as usize
     }
 
     pub fn events(&self, user: u32) -> &'a [HistoryEvent] {

@@ -1,5 +1,7 @@
 //! The stage that gives every item its vector of the sequence model, and indexes those.
 
+use std::path::Path;
+
 use anyhow::Result;
 use nextup_index::Index;
 use nextup_model::{Bundle, Copying, LinearMap};
@@ -11,11 +13,12 @@ use crate::behavior::HistoryFile;
 use crate::catalog::Item;
 use crate::evaluate::sequence_probes;
 use crate::generation::{
-    ADAPTER, Blend, BundleNames, Generation, INDEX, Items, MODEL, Manifest, NAMES, SequenceModel,
+    ADAPTER, Blend, BundleNames, INDEX, ITEMS, Items, MODEL, Manifest, NAMES, SequenceModel,
     SequenceSettings, SpaceName,
 };
 use crate::inference::{JobModel, require_room};
 use crate::recommend::is_scanned;
+use crate::serving::integrity::damage_in;
 use crate::store::{ArrayWriter, files};
 
 const SPACE: SpaceName = SpaceName::Sequence;
@@ -80,20 +83,23 @@ fn tune_beam(build: &Build, checkpoint: &mut Checkpoint, own_index: &Index) -> R
     Ok(())
 }
 
-/// Takes over the active generation's model. A damaged one is left out, so that a repair succeeds.
+/// Takes over an earlier generation's model. A damaged one is left out, so that a repair succeeds.
 fn inherit(
     build: &Build,
     checkpoint: &Checkpoint,
     items: &Items,
     index: &Index,
 ) -> Result<Option<SequenceSettings>> {
-    let Some((from, active)) = build.job.active.as_ref().zip(build.active_manifest()?) else {
+    let Some(from) = &build.sequence_from else { return Ok(None) };
+    let warn = |what: &str| build.job.progress.warn(format!("{what}; run `nextup train`"));
+    let Some(earlier) = Manifest::read_if_intact(from)? else {
+        warn("the sequence model is left out, since its generation cannot be read");
         return Ok(None);
     };
-    let Some(mut settings) = active.sequence.clone() else { return Ok(None) };
-    let own = active.checksums.only(&[&SPACE.part(MODEL), &SPACE.part(ADAPTER)]);
-    if let Some(damage) = crate::serving::integrity::damage_in(own.verify(from))? {
-        build.job.progress.warn(format!("the sequence model is left out; train again: {damage}"));
+    let Some(mut settings) = earlier.sequence.clone() else { return Ok(None) };
+    let own = earlier.checksums.only(&[&SPACE.part(MODEL), &SPACE.part(ADAPTER)]);
+    if let Some(damage) = damage_in(own.verify(from))? {
+        warn(&format!("the sequence model is left out, since {damage}"));
         return Ok(None);
     }
     let folder = &build.job.folder;
@@ -101,30 +107,43 @@ fn inherit(
     Bundle::open(&from.join(SPACE.part(MODEL)))?
         .copy_to(&folder.join(SPACE.part(MODEL)), Copying::HardLinks)?;
     let adapter = folder.join(SPACE.part(ADAPTER));
-    if !checkpoint.has_vectors_of(&active) {
+    if !checkpoint.has_vectors_of(&earlier) {
+        let weights = fit_adapter(from, &earlier, items, index);
+        if weights.is_none() && index.rows_with_vector() > 0 {
+            warn("the sequence model has not learnt from this content, so it leaves out new items");
+        }
         let mut file = ArrayWriter::create(&adapter)?;
-        file.extend(&fit_adapter(from, active, items, index).unwrap_or_default())?;
+        file.extend(&weights.unwrap_or_default())?;
         file.finish()?.finish()?;
         settings.has_adapter = true;
     } else if settings.has_adapter {
         fs_err::copy(from.join(SPACE.part(ADAPTER)), adapter)?;
     }
+    if earlier.settings.events.weights != checkpoint.settings()?.events.weights {
+        if settings.is_blended {
+            warn(
+                "the sequence model leaves the blend, since it was trained under other --event-weights",
+            );
+        }
+        (settings.is_blended, settings.held_back.most_each) = (false, 0);
+    }
     Ok(Some(settings))
 }
 
 /// The model reads content in the space that it was trained in. So the map from another space is
-/// fitted on the items that have a vector in both. Without one, new items get no vector.
+/// fitted on the items that have a vector in both.
 fn fit_adapter(
-    folder: &std::path::Path,
-    active: Manifest,
+    folder: &Path,
+    earlier: &Manifest,
     items: &Items,
     index: &Index,
 ) -> Option<Vec<f32>> {
-    active.checksums.verify(folder).ok()?;
-    let old = Generation::with(active, 0, folder).ok()?;
-    let model = old.sequence.as_ref()?;
+    earlier.checksums.only(&[ITEMS, INDEX, &SPACE.part(NAMES)]).verify(folder).ok()?;
+    let model = SequenceModel::open(folder, earlier.sequence.as_ref()?).ok()?;
+    let (old_items, old_index) =
+        (Items::open(&folder.join(ITEMS)).ok()?, Index::open(&folder.join(INDEX)).ok()?);
     let pair = |row| {
-        let old_content = old.index.vector(old.items.row_of_id(items.id(row))?)?;
+        let old_content = old_index.vector(old_items.row_of_id(items.id(row))?)?;
         Some((index.vector(row)?, model.vector_of_content(old_content)?))
     };
     LinearMap::fit(items.shuffled_rows().filter_map(pair).take(ADAPTER_SAMPLE))

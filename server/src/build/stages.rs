@@ -40,7 +40,7 @@ impl Build {
                 let of_text = graph::run(self, checkpoint);
                 (of_text.and_then(|()| pictures::build_graph(self, checkpoint)), Behavior)
             }
-            Behavior => (behavior::build_tables(self, checkpoint), self.after_behavior()?),
+            Behavior => (behavior::build_tables(self, checkpoint), self.after_behavior()),
             Train => {
                 let trained = train::run(self, checkpoint)?;
                 checkpoint.is_abandoned = matches!(trained, Trained::TooFewEvents);
@@ -56,14 +56,14 @@ impl Build {
         files::sync(&self.job.folder)
     }
 
-    fn after_behavior(&self) -> Result<ReindexStage> {
-        Ok(if self.trains {
+    fn after_behavior(&self) -> ReindexStage {
+        if self.trains {
             ReindexStage::Train
-        } else if self.active_manifest()?.is_some_and(|active| active.sequence.is_some()) {
+        } else if self.sequence_from.is_some() {
             ReindexStage::Sequence
         } else {
             ReindexStage::Tune
-        })
+        }
     }
 
     /// What another machine needs to go on from the checkpoint, or to serve its generation.

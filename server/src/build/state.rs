@@ -30,8 +30,8 @@ pub struct Build {
     pub is_refresh: bool,
     /// Whether it trains a sequence model.
     pub trains: bool,
-    /// The folder of the newest generation that has one, if it trains.
-    pub last_trained: Option<PathBuf>,
+    /// The folder of the generation whose sequence model it keeps, or starts training from.
+    pub sequence_from: Option<PathBuf>,
     pub cache: VectorCache,
     /// With it, other workers can help to encode.
     pub exchange: Option<Exchange>,

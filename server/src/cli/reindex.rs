@@ -12,7 +12,7 @@ use crate::build::{PictureReport, Report};
 use crate::generation::RankerKind;
 use crate::generation::registry::Registry;
 use crate::inference;
-use crate::jobs::{Job, ReindexRequest, Status};
+use crate::jobs::{Job, ReindexRequest, SequenceChoice, Status};
 use crate::serving::wait_for_server;
 
 #[derive(Args)]
@@ -29,12 +29,15 @@ pub struct ReindexCommand {
     /// Build the graph, the whitening and the blend anew, however little has changed
     #[arg(long)]
     full: bool,
+    /// Leave out the sequence model of `nextup train`
+    #[arg(long)]
+    drop_sequence: bool,
 }
 
 pub async fn run(
     settings: &Settings,
     output: Output,
-    ReindexCommand { label, no_activate, force, full }: ReindexCommand,
+    ReindexCommand { label, no_activate, force, full, drop_sequence }: ReindexCommand,
 ) -> Result<()> {
     let dir = settings.dir()?;
     let database = open_complete(&dir).await?;
@@ -47,6 +50,7 @@ pub async fn run(
         activate: !no_activate,
         force,
         full,
+        sequence: SequenceChoice::dropped_if(drop_sequence),
         ..ReindexRequest::default()
     };
     let job = job::run(settings, &database, &request).await?;

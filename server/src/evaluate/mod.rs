@@ -18,7 +18,7 @@ mod tune_live;
 mod tune_trained;
 mod window;
 
-pub use cases::{TuningCases, Unseen};
+pub use cases::{TuningCases, Unseen, readable};
 pub use compare::{CommonItems, compare};
 pub use evaluation::{Evaluation, evaluate};
 pub use holdout::interactions;

@@ -40,6 +40,7 @@ pub fn weigh_sequence(
     let Some((before, trial)) = before.zip(tuner.trial(all, &second)?) else { return Ok(None) };
     let figures = tuner.compare(&before, &trial.cross_validated());
     let (blend, tuning) = tuner.finish(&trial);
-    let blend = Blend { tried_signals: without.tried_signals.clone(), ..blend };
-    Ok(blend.ranker.is_some().then_some((blend, tuning, figures)))
+    // The default weights do not read the model, so no gain can be had with them.
+    let is_usable = blend.ranker.is_some() || !figures.is_gain();
+    Ok(is_usable.then(|| (Blend { ranker: blend.ranker, ..without.clone() }, tuning, figures)))
 }

@@ -25,17 +25,18 @@ pub struct SequenceSettings {
     pub has_adapter: bool,
 }
 
-/// Which of the users' latest likes no training has read, so that rankers can learn from them. As
-/// histories only grow at their ends, this holds for later jobs too.
+/// Which of the users' latest likes no training has read, so that rankers can learn from them.
+/// Wherever a history grows, its last so many likes are new or were its last before. So this holds
+/// for later jobs too.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct HeldBack {
-    /// The most of one user.
+    /// How many of each user. It is 0 once other weights have changed which events are likes.
     pub most_each: usize,
     /// Only users who are more recent than this have any. `None` stands for all users.
     pub least_recent: Option<Recency>,
 }
 
-/// The time of a user's latest event, and for equal times a few bits of the user's hash.
+/// The time of a user's latest like, and for equal times a few bits of the user's hash.
 pub type Recency = (i64, u16);
 
 pub struct SequenceModel {

@@ -26,7 +26,7 @@ pub use backup::{Backup, back_up};
 pub use evaluate::EvaluateRequest;
 pub use job::{Job, JobKind, Status};
 pub use queue::Queue;
-pub use reindex::ReindexRequest;
+pub use reindex::{ReindexRequest, SequenceChoice};
 pub use repair::Repair;
 pub use request::JobRequest;
 pub use schedule::{Every, Schedule};

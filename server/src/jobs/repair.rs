@@ -4,7 +4,7 @@ use anyhow::Result;
 use nextup_model::ModelSource;
 
 use super::schedule::{has_paused_after, may_recover};
-use super::{Queue, ReindexRequest};
+use super::{Queue, ReindexRequest, SequenceChoice};
 use crate::behavior::{EventChoice, EventRules};
 use crate::error::ErrorCode;
 use crate::generation::registry::{GenerationRecord, Registry};
@@ -69,6 +69,7 @@ impl Repair {
             Ok((fallback, rebuild_request(id, source, fallback, own, &dir)?))
         })
         .await?;
+        request.sequence = SequenceChoice::Of(id);
         if let Some(fallback) = fallback {
             if !self.registry.fall_back(pointer, fallback).await? {
                 return Ok(());

@@ -155,31 +155,35 @@ impl Recommender {
         let (user_embedding, sequence_embedding, mut graphs) = (None, None, None);
         let mut query =
             Query { request, filters, stored_events, text, user_embedding, sequence_embedding };
-        if asks_trained_model || asks_sequence {
-            let _timer = self.metrics.stage(RequestStage::Model).start_timer();
-            let user = query.request.user.as_ref().filter(|_| asks_trained_model);
-            let user = self.unless_erased(user).await?;
+        let timer = (asks_sequence || asks_trained_model)
+            .then(|| self.metrics.stage(RequestStage::Model).start_timer());
+        // One after the other: loading a model may wait for the memory of one that a request holds.
+        if asks_sequence {
+            let permit = self.admission.at_user_tower().await?;
+            let loaded = self.manager.model.for_sequence(&searcher.generation).await?;
+            let searcher = searcher.clone();
+            (query, memory) = blocking(move || {
+                let (_permit, towers) = (permit, loaded.as_deref().and_then(LoadedGraphs::towers));
+                query.sequence_embedding = embed_sequence(&searcher, towers, &query, &memory)?;
+                Ok((query, memory))
+            })
+            .await?;
+        }
+        if asks_trained_model {
+            let user = self.unless_erased(query.request.user.as_ref()).await?;
             // Off the search threads, so that many requests can meet in one batch.
             let permit = self.admission.at_user_tower().await?;
             let loaded = self.manager.model.for_scoring(&searcher.generation).await?;
-            let sequence = match asks_sequence {
-                true => self.manager.model.for_sequence(&searcher.generation).await?,
-                false => None,
-            };
             let searcher = searcher.clone();
             (query, graphs, memory) = blocking(move || {
                 let (_permit, towers) = (permit, loaded.as_deref().and_then(LoadedGraphs::towers));
-                if asks_trained_model {
-                    query.user_embedding =
-                        embed_user(&searcher, towers, user.as_deref(), &query, &memory)?;
-                }
-                if let Some(towers) = sequence.as_deref().and_then(LoadedGraphs::towers) {
-                    query.sequence_embedding = embed_sequence(&searcher, towers, &query, &memory)?;
-                }
+                query.user_embedding =
+                    embed_user(&searcher, towers, user.as_deref(), &query, &memory)?;
                 Ok((query, loaded, memory))
             })
             .await?;
         }
+        drop(timer);
         let (metrics, cache, queued_at) =
             (self.metrics.clone(), self.cache.clone(), Instant::now());
         let search = move || {
@@ -286,12 +290,12 @@ fn asks_sequence(request: &Request, searcher: &Searcher) -> Result<bool> {
 /// As [`embed_user`], for the sequence model.
 fn embed_sequence(
     searcher: &Searcher,
-    towers: &Towers,
+    towers: Option<&Towers>,
     query: &Query,
     memory: &Reservation,
 ) -> Result<Option<UserEmbedding>> {
     let Some(sequence) = &searcher.generation.sequence else { return Ok(None) };
-    let (model, overlay) = (sequence.model(Some(towers)), searcher.overlay());
+    let (model, overlay) = (sequence.model(towers), searcher.overlay());
     let Some(space) = overlay.space(SpaceName::Sequence) else { return Ok(None) };
     let _working = memory.beside(embedding_bytes(model, query, overlay.rows()))?;
     let history = query.interactions(&mut Resolver::new(&overlay)).map(Interaction::weighted);

@@ -15,7 +15,8 @@ pub const ADMIN_KEY: &str = "test-admin-key";
 
 pub struct Server {
     pub url: String,
-    pub stdout: Lines<BufReader<ChildStdout>>,
+    /// Kept open, so that the server can go on writing to it.
+    _stdout: Lines<BufReader<ChildStdout>>,
     process: Child,
     agent: ureq::Agent,
 }
@@ -49,7 +50,12 @@ impl Server {
         let first = stdout.next().expect("the server did not start").unwrap();
         let agent =
             ureq::Agent::config_builder().http_status_as_error(false).proxy(None).build().into();
-        Self { url: first.strip_prefix("listening on ").unwrap().into(), stdout, process, agent }
+        Self {
+            url: first.strip_prefix("listening on ").unwrap().into(),
+            _stdout: stdout,
+            process,
+            agent,
+        }
     }
 
     /// Like [`Shop::serve`], after shell commands that set its limits.

@@ -101,6 +101,9 @@ impl<'a> Copier<'a> {
             let user = if is_guest_key(&event.user) { guest_hash(user) } else { user };
             if row.is_none() {
                 self.unknown_items.add(user, &event.item, weight, time);
+                if weight > 0.0 {
+                    self.writer.skip(user);
+                }
             }
             if let Some(row) = row.filter(|_| weight != 0.0) {
                 let basket = event.basket.as_ref().map_or(0, |name| xxh3_64(name.as_bytes()) | 1);

@@ -23,7 +23,7 @@ use crate::store::files;
 /// With fewer held-out events, no gain could be told from chance.
 const FEWEST_CASES: usize = 150;
 /// Passes go on so long before the job stores a checkpoint that another machine can take over.
-const CHECKPOINT_EVERY: Duration = Duration::from_secs(30);
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(300);
 
 pub enum Trained {
     NotYet,
@@ -33,12 +33,15 @@ pub enum Trained {
 
 pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<Trained> {
     let file = HistoryFile::open(&build.job.history_folder(), checkpoint.rows)?;
-    let (known, earlier) = (file.whole()?, earlier_model(build));
+    let (known, earlier) = (file.whole()?, earlier_model(build, checkpoint));
     let held_back = match checkpoint.training {
         Some(plan) => plan.held_back,
         None => earlier.as_ref().and_then(|(_, of)| Some(of.sequence.as_ref()?.held_back)),
     };
-    let cases = TuningCases::of(&known, &|_| true, Unseen { held_back, ..Unseen::default() });
+    let cases_of =
+        |held_back| TuningCases::of(&known, &|_| true, Unseen { held_back, ..Unseen::default() });
+    let now_held_back = cases_of(held_back).held_back();
+    let cases = cases_of(Some(now_held_back));
     if cases.all().len() < FEWEST_CASES {
         return Ok(too_few(build, &cases));
     }
@@ -51,7 +54,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<Trained> {
         return Ok(Trained::NotYet);
     };
 
-    let mut readable = cases.before(&known)?;
+    let mut readable = evaluate::readable(&known, now_held_back)?;
     if let Some(time) = plan.replay_from {
         readable = readable.before(time)?;
     }
@@ -96,7 +99,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<Trained> {
     checkpoint.sequence = Some(SequenceSettings {
         fingerprint: trainer.write_bundle(&folder, seconds)?.fingerprint()?,
         trained_until,
-        held_back: cases.held_back(),
+        held_back: now_held_back,
         is_blended: false,
         has_adapter: false,
     });
@@ -122,11 +125,14 @@ fn run_passes(build: &Build, trainer: &mut Trainer) -> Result<bool> {
 
 /// The folder of the bundle to start from, and its generation's manifest. A damaged one is no error,
 /// since it only saves passes.
-fn earlier_model(build: &Build) -> Option<(PathBuf, Manifest)> {
-    let folder = build.last_trained.as_ref().filter(|_| !build.full)?;
+fn earlier_model(build: &Build, checkpoint: &Checkpoint) -> Option<(PathBuf, Manifest)> {
+    let folder = build.sequence_from.as_ref().filter(|_| !build.full)?;
     let (manifest, part) = (Manifest::read(folder).ok()?, SpaceName::Sequence.part(MODEL));
     manifest.checksums.verify_part(folder, &part).ok()?;
-    Some((folder.join(part), manifest))
+    // Under other weights, it may have read the likes that are now the last.
+    let is_sound = manifest.settings.events.weights == checkpoint.settings().ok()?.events.weights
+        && manifest.sequence.as_ref()?.held_back.most_each > 0;
+    is_sound.then(|| (folder.join(part), manifest))
 }
 
 fn too_few(build: &Build, cases: &TuningCases) -> Trained {

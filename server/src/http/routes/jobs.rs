@@ -19,7 +19,7 @@ use crate::http::paging::{Paging, PagingParams};
 use crate::http::problem::ApiResult;
 use crate::http::services::{JobDefaults, Readiness};
 use crate::inference::ModelChoice;
-use crate::jobs::{Job, Queue, ReindexRequest};
+use crate::jobs::{Job, Queue, ReindexRequest, SequenceChoice};
 use crate::keyed::Keyed;
 
 const MAX_JOBS: u32 = 100;
@@ -42,6 +42,8 @@ struct Reindex {
     force: Option<bool>,
     /// Build the graph, the whitening and the blend anew.
     full: Option<bool>,
+    /// Leave out the sequence model that training has made.
+    drop_sequence: Option<bool>,
     /// `pooling`, `max_tokens`, `item_prompt` and `query_prompt`, as the settings of those names.
     #[schema(value_type = Option<Object>)]
     overrides: Option<Keyed<TextOverrides>>,
@@ -82,7 +84,7 @@ pub async fn reindex(
     RequestMemory(mut memory): RequestMemory,
     body: Body,
 ) -> ApiResult {
-    let Reindex { model, keep_model, label, activate, force, full, overrides } =
+    let Reindex { model, keep_model, label, activate, force, full, drop_sequence, overrides } =
         read_json(body, &mut memory).await?;
     let mut choice = defaults.model.clone();
     let keeps_model = model.is_none() && keep_model == Some(true);
@@ -103,6 +105,7 @@ pub async fn reindex(
             activate,
             force,
             full: full.unwrap_or(false),
+            sequence: SequenceChoice::dropped_if(drop_sequence == Some(true)),
             ..ReindexRequest::default()
         })
         .await?;

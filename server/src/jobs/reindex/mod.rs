@@ -6,5 +6,5 @@ mod request;
 mod runner;
 
 pub use helper::help_if_wanted;
-pub use request::ReindexRequest;
+pub use request::{ReindexRequest, SequenceChoice};
 pub use runner::run;

@@ -23,4 +23,22 @@ pub struct ReindexRequest {
     pub refresh: bool,
     /// It also trains a sequence model, and is activated only if that brings a gain.
     pub train: bool,
+    pub sequence: SequenceChoice,
+}
+
+/// Whose sequence model a re-index keeps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SequenceChoice {
+    #[default]
+    Active,
+    /// A repair keeps that of the damaged generation, whichever is active meanwhile.
+    Of(i64),
+    Dropped,
+}
+
+impl SequenceChoice {
+    pub fn dropped_if(is_dropped: bool) -> Self {
+        if is_dropped { Self::Dropped } else { Self::Active }
+    }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::publish::{held_back, publish};
-use super::request::ReindexRequest;
+use super::request::{ReindexRequest, SequenceChoice};
 use crate::build::{Build, Checkpoint, ReindexStage, Stage, clean};
 use crate::generation::{Manifest, SpaceName};
 use crate::inference::VectorCache;
@@ -54,15 +54,24 @@ pub async fn run(
     runner.publish_and_clean(request, checkpoint).await
 }
 
-/// The folder of the newest generation that has a sequence model. If it cannot be fetched, training
-/// starts from nothing.
-async fn last_trained(job: &RunningJob<'_>) -> Result<Option<PathBuf>> {
+/// The folder of the generation that has the job's sequence model. Training starts from the newest.
+async fn sequence_source(
+    job: &RunningJob<'_>,
+    request: &ReindexRequest,
+    active: Option<i64>,
+) -> Result<Option<PathBuf>> {
+    let is_wanted = |&id: &i64| match request.sequence {
+        SequenceChoice::Active => request.train || Some(id) == active,
+        SequenceChoice::Of(wanted) => id == wanted,
+        SequenceChoice::Dropped => false,
+    };
     let kept = job.registry().list().await?;
     let trained =
         kept.iter().filter(|record| record.summary.spaces.contains_key(&SpaceName::Sequence));
-    let Some(id) = trained.map(|record| record.id).max() else { return Ok(None) };
-    let fetched = retry_in_outage(|| job.stores.archive.fetch(id)).await;
-    Ok(fetched.ok().map(|_| job.settings.dir.generation(id)))
+    let Some(id) = trained.map(|record| record.id).filter(is_wanted).max() else { return Ok(None) };
+    // The stage that reads the model says so if it is not there.
+    _ = retry_in_outage(|| job.stores.archive.fetch(id)).await;
+    Ok(Some(job.settings.dir.generation(id)))
 }
 
 impl<'a> Runner<'a> {
@@ -86,7 +95,7 @@ impl<'a> Runner<'a> {
             full: request.full,
             is_refresh: request.refresh,
             trains: request.train,
-            last_trained: if request.train { last_trained(job).await? } else { None },
+            sequence_from: sequence_source(job, request, active).await?,
             cache: VectorCache::open(&job.settings.dir).await?,
             exchange: exchange.transpose()?,
             has_other_workers,
