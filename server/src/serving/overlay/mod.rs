@@ -4,6 +4,7 @@ mod changed;
 mod changed_words;
 mod fresh;
 pub(super) mod names;
+mod new_pictures;
 mod pictures;
 mod sequence;
 mod slices;
@@ -23,7 +24,7 @@ use nextup_index::{Effort, Hit, Top};
 use self::changed::ChangedItems;
 use self::changed_words::ChangedWords;
 use self::fresh::FreshVectors;
-use self::pictures::NewPictures;
+use self::new_pictures::NewPictures;
 use self::spaces::{SpaceChanges, SpaceVector, SpaceView};
 use crate::behavior::{Live, LiveEvent};
 use crate::catalog::{EarlierLike, EventDelta, EventWeights, Item, Record};
@@ -126,7 +127,7 @@ impl Overlay {
     pub fn counts(&self) -> Counts {
         Counts {
             changed: self.changed.count() as i64,
-            pending_pictures: self.pictures.pending,
+            pending_pictures: self.pictures.pending_count,
             waiting_pictures: self.pictures.waiting_count,
             ..self.counts
         }
