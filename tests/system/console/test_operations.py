@@ -10,9 +10,9 @@ import pytest
 from browser import button, region
 from playwright.sync_api import expect
 from services import Postgres
-from shop import ADMIN_KEY, ROOT, TINY_ENCODER
+from shop import ADMIN_KEY, ROOT, TINY_ENCODER, eventually
 
-from .pages import cards, confirm, operations, tab_to, unlock
+from .pages import cards, choose, confirm, expect_answer_to, operations, tab_to, unlock
 from .stock import catalogue, stock
 
 
@@ -94,6 +94,28 @@ def test_the_same_model_is_the_active_one_and_a_canary_is_no_rollback(shop, visi
     assert server.ok("GET", "/v1/admin/status")["model"] == str(other)
 
 
+def test_a_training_job_shows_its_curve_and_its_verdict(shop, visit):
+    import_numbers(shop, 40)
+    write_table(shop, "table", numpy.random.default_rng(1).normal(size=(40, 4)))
+    events = [{"user": user, "item": (user + n) % 40} for user in range(150) for n in range(8)]
+    shop.run("import", "events", shop.write_lines("events.jsonl", events))
+    server = shop.serve("--model", "table").ready()
+    page = operations(visit, server)
+    confirm(page, "Train", "Start")
+    eventually(lambda: server.ok("GET", "/v1/admin/jobs/2")["finished_at"], seconds=180)
+    training = server.ok("GET", "/v1/admin/jobs/2")["training"]
+    jobs = region(page, "Jobs")
+    expect(jobs).to_contain_text(training["verdict"])
+    last = training["passes"][-1]["held_out_loss"]
+    expect(jobs.get_by_role("img")).to_have_accessible_name(re.compile(f"to {last:.2f}$"))
+
+    server.ok("POST", "/v1/admin/generations/2/activate")
+    page.get_by_role("link", name="Playground").click()
+    page.get_by_label("Stored user").fill("7")
+    choose(page, "Predicted next")
+    expect_answer_to(page, server, user="7", strategy="sequence")
+
+
 def test_memory_is_charted_against_the_budget(visit, server):
     memory = region(operations(visit, server), "Memory")
     budget = server.ok("GET", "/v1/admin/memory")["budget_bytes"]
@@ -136,10 +158,10 @@ def test_replicas_and_workers_are_listed_and_an_outage_is_told(shop, visit, pict
         rows = region(page, "Machines").get_by_role("row")
         expect(rows).to_contain_text(["Name", "Replica1", "Worker"])
 
-        server.ok("POST", "/v1/recommend", {"limit": 4})
+        server.ok("POST", "/v1/recommend", {"limit": 20})
         data = visit(server, "/#data?user=red-user-2", refusals=[503])
         unlock(data, "Admin key", ADMIN_KEY)
-        expect(region(data, "Summary").locator("strong")).to_have_text(["31", "42", "0%", "12.9%"])
+        expect(region(data, "Summary").locator("strong")).to_have_text(["31", "42", "0%", "64.5%"])
         expect(region(data, "Imports").locator("summary")).to_have_count(2)
         expect(region(data, "A user's events").get_by_role("rowheader")).to_have_count(2)
         expect(data.locator("#data-users option")).to_have_count(1)
@@ -223,10 +245,10 @@ def test_a_small_click_through_has_its_digits(visit, server):
 def test_a_failed_check_is_overruled_and_generations_are_evaluated_and_deleted(shop, visit):
     """Each user keeps to three items that no one else has met, so only `good` can tell the last."""
     random = numpy.random.default_rng(1)
-    write_table(shop, "good", random.normal(size=(120, 16)).repeat(3, axis=0))
-    noise = write_table(shop, "noise", random.normal(size=(360, 16)))
-    import_numbers(shop, 360)
-    events = [{"user": item // 3, "item": item} for item in range(360)]
+    write_table(shop, "good", random.normal(size=(300, 16)).repeat(3, axis=0))
+    noise = write_table(shop, "noise", random.normal(size=(900, 16)))
+    import_numbers(shop, 900)
+    events = [{"user": item // 3, "item": item} for item in range(900)]
     shop.run("import", "events", shop.write_lines("events.jsonl", events))
     server = shop.serve("--model", "good").ready()
     page = operations(visit, server)
@@ -240,13 +262,15 @@ def test_a_failed_check_is_overruled_and_generations_are_evaluated_and_deleted(s
     figures = [f"{comparison[name]:.4f}" for name in ("old_ndcg", "new_ndcg")]
     expect(jobs.get_by_role("definition")).to_contain_text(figures)
     confirm(page, "Activate anyway", "Activate")
+    expect(jobs).to_contain_text("It has been activated by hand.")
     assert server.ok("GET", "/readyz")["generation"] == 2
 
     confirm(page, "Evaluate generation 1", "Start")
     similar = jobs.get_by_role("row").filter(has_text="Similar")
     expect(similar.get_by_role("cell").first).to_have_text("1.0000")
-    expect(jobs).to_contain_text("Generation 1. Each user's last item: 120 users.")
+    expect(jobs).to_contain_text("Generation 1. Each user's last item: 300 users.")
 
+    expect(jobs.locator("summary").first).to_contain_text("Succeeded")
     expect(button(page, "Delete generation 2")).to_be_disabled()
     confirm(page, "Delete generation 1", "Delete")
     expect(region(page, "Generations").get_by_role("rowheader")).to_have_text(["2"])
