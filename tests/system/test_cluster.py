@@ -14,8 +14,10 @@ from pathlib import Path
 
 import pytest
 from cluster import Cluster, Machine, Traffic, is_unavailable, items
+from console.pages import unlock
+from playwright.sync_api import expect
 from services import S3, Bucket, Postgres, children
-from shop import ROOT, TINY_ENCODER, eventually
+from shop import ADMIN_KEY, ROOT, TINY_ENCODER, eventually
 
 # Three chunks.
 ITEMS = 2100
@@ -175,13 +177,17 @@ def test_replicas_and_a_job_outlast_the_database(cluster, traffic, postgres, out
     cluster.settle_on(job)
 
 
-def test_a_job_and_a_fetch_outlast_the_store(cluster, traffic, s3):
+def test_a_job_and_a_fetch_outlast_the_store(cluster, traffic, s3, visit):
     before = cluster.replicas[0].served_generation()
+    console = visit(cluster.replicas[0].server, "/#operations")
     with holding(cluster.replicas, r"^GET .*/generations/", after=3) as fetches:
         with job_in_mid_encoding(cluster) as (job, _, _, deliveries), s3.stopped():
             for hold in deliveries.values():
                 hold.release()
             eventually(lambda: cluster.job(job)["waits_for_store"])
+            unlock(console, "Admin key", ADMIN_KEY)
+            expect(console.get_by_text("The job is waiting for the object store.")).to_be_visible()
+            console.close()
             traffic.flow()
         assert cluster.finish(job)["crashes"] == 0
 

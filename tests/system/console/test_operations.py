@@ -94,22 +94,27 @@ def test_the_same_model_is_the_active_one_and_a_canary_is_no_rollback(shop, visi
     assert server.ok("GET", "/v1/admin/status")["model"] == str(other)
 
 
-def test_a_training_job_shows_its_curve_and_its_verdict(shop, visit):
+def test_an_evaluation_and_a_training_job_show_their_results(shop, visit):
     import_numbers(shop, 40)
     write_table(shop, "table", numpy.random.default_rng(1).normal(size=(40, 4)))
     events = [{"user": user, "item": (user + n) % 40} for user in range(150) for n in range(8)]
     shop.run("import", "events", shop.write_lines("events.jsonl", events))
     server = shop.serve("--model", "table").ready()
     page = operations(visit, server)
-    confirm(page, "Train", "Start")
-    eventually(lambda: server.ok("GET", "/v1/admin/jobs/2")["finished_at"], seconds=180)
-    training = server.ok("GET", "/v1/admin/jobs/2")["training"]
     jobs = region(page, "Jobs")
+    confirm(page, "Evaluate generation 1", "Start")
+    scores = finished(server, 2)["evaluation"]["strategies"]["behavior"]
+    cells = jobs.get_by_role("row").filter(has_text="Chosen next").get_by_role("cell")
+    expect(cells).to_contain_text([f"{scores[name]:.4f}" for name in ("recall", "ndcg")])
+    expect(jobs).to_contain_text("Generation 1. Each user's last item: 150 users.")
+
+    confirm(page, "Train", "Start")
+    training = finished(server, 3)["training"]
     expect(jobs).to_contain_text(training["verdict"])
     last = training["passes"][-1]["held_out_loss"]
     expect(jobs.get_by_role("img")).to_have_accessible_name(re.compile(f"to {last:.2f}$"))
 
-    server.ok("POST", "/v1/admin/generations/2/activate")
+    server.ok("POST", "/v1/admin/generations/3/activate")
     page.get_by_role("link", name="Playground").click()
     page.get_by_label("Stored user").fill("7")
     choose(page, "Predicted next")
@@ -201,6 +206,12 @@ def write_table(shop, name, vectors, towers=""):
     return folder
 
 
+def finished(server, job):
+    """A worker has a low priority, so on a busy machine a job takes longer than a page may."""
+    eventually(lambda: server.ok("GET", f"/v1/admin/jobs/{job}")["finished_at"], seconds=180)
+    return server.ok("GET", f"/v1/admin/jobs/{job}")
+
+
 def import_numbers(shop, count):
     shop.run("import", "items", shop.write_lines("items.jsonl", [{"id": n} for n in range(count)]))
 
@@ -242,13 +253,13 @@ def test_a_small_click_through_has_its_digits(visit, server):
     expect(clicks.locator(".axis span")).to_have_text(["0%", "0.03%", "0.06%"])
 
 
-def test_a_failed_check_is_overruled_and_generations_are_evaluated_and_deleted(shop, visit):
-    """Each user keeps to three items that no one else has met, so only `good` can tell the last."""
+def test_a_failed_check_is_overruled_and_a_generation_is_deleted(shop, visit):
+    """Each user keeps to two items that no one else has met, so only `good` can tell the last."""
     random = numpy.random.default_rng(1)
-    write_table(shop, "good", random.normal(size=(300, 16)).repeat(3, axis=0))
-    noise = write_table(shop, "noise", random.normal(size=(900, 16)))
-    import_numbers(shop, 900)
-    events = [{"user": item // 3, "item": item} for item in range(900)]
+    write_table(shop, "good", random.normal(size=(250, 16)).repeat(2, axis=0))
+    noise = write_table(shop, "noise", random.normal(size=(500, 16)))
+    import_numbers(shop, 500)
+    events = [{"user": item // 2, "item": item} for item in range(500)]
     shop.run("import", "events", shop.write_lines("events.jsonl", events))
     server = shop.serve("--model", "good").ready()
     page = operations(visit, server)
@@ -257,20 +268,15 @@ def test_a_failed_check_is_overruled_and_generations_are_evaluated_and_deleted(s
     button(page, "Re-index").click()
     page.get_by_label("Model:").fill(str(noise))
     button(page.get_by_role("dialog"), "Start").click()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    comparison = finished(server, 2)["comparison"]
     expect(jobs.locator("[data-state=failed]")).to_have_text(re.compile("^Check"))
-    comparison = server.ok("GET", "/v1/admin/jobs/2")["comparison"]
     figures = [f"{comparison[name]:.4f}" for name in ("old_ndcg", "new_ndcg")]
     expect(jobs.get_by_role("definition")).to_contain_text(figures)
     confirm(page, "Activate anyway", "Activate")
     expect(jobs).to_contain_text("It has been activated by hand.")
     assert server.ok("GET", "/readyz")["generation"] == 2
 
-    confirm(page, "Evaluate generation 1", "Start")
-    similar = jobs.get_by_role("row").filter(has_text="Similar")
-    expect(similar.get_by_role("cell").first).to_have_text("1.0000")
-    expect(jobs).to_contain_text("Generation 1. Each user's last item: 300 users.")
-
-    expect(jobs.locator("summary").first).to_contain_text("Succeeded")
     expect(button(page, "Delete generation 2")).to_be_disabled()
     confirm(page, "Delete generation 1", "Delete")
     expect(region(page, "Generations").get_by_role("rowheader")).to_have_text(["2"])

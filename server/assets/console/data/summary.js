@@ -45,7 +45,7 @@ export function summarySection({ totals, census, latest_events: latest, recommen
     hasEvents &&
       worst.of_unknown_items > 0 &&
       notice(
-        `Of ${isLatestNews ? "the last " : ""}${counted(worst.events, "event")}, ${count(worst.of_unknown_items)} named an item that the catalogue lacks, such as ${examples}. They count once it has the item, by id or by alias.`,
+        `Of ${isLatestNews ? "the last " : ""}${counted(worst.events, "event")}, ${count(worst.of_unknown_items)} named an item that the catalogue lacks, such as ${examples}. Such events count once it has the item, by id or by alias.`,
         part(worst) >= WORRYING_SHARE ? "warning" : "accent",
       ),
   ];
