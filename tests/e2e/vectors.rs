@@ -148,3 +148,18 @@ fn a_vector_without_a_bias_keeps_that_of_its_row() {
     server.reindex(json!({}));
     check();
 }
+
+#[test]
+fn a_deleted_vector_leaves_every_item_that_shares_its_alias() {
+    let shop = shop_with_table(2);
+    let server = shop.serve(&["--model", "table"]).ready();
+    put(&server, json!([{"id": "sku", "vector": [2, 0]}]));
+    server.ok(
+        "PUT",
+        "/v1/items",
+        ["c", "d"].map(|id| json!({"id": id, "aliases": ["sku"]})).into(),
+    );
+    assert_eq!(scores(&server, &[1.0, 1.0]), json!({"a": 1.0, "b": 1.0, "c": 2.0, "d": 2.0}));
+    server.ok("DELETE", "/v1/vectors/sku", Value::Null);
+    assert_eq!(scores(&server, &[1.0, 1.0]), json!({"a": 1.0, "b": 1.0}));
+}

@@ -69,15 +69,23 @@ impl Catalog {
         let mut transaction = self.database.write().await?;
         let ids = resolve_aliases(&mut transaction, &[name]).await?;
         let id = ids.get(name).map_or(name, |id| id);
-        let deletion = sql(format!(
-            "DELETE FROM sent_vectors WHERE table_key = $1 AND name IN
+        let sent = format!(
+            "FROM sent_vectors WHERE table_key = $1 AND name IN
              (SELECT $2 UNION SELECT alias FROM aliases WHERE item = $2 AND {ALIAS_IS_NO_ID})"
+        );
+        // Other items may share an alias, and so its vector.
+        let served = sql(format!(
+            "SELECT id FROM items WHERE digest IS NOT NULL AND id IN
+             (SELECT $2 UNION SELECT item FROM aliases WHERE alias IN (SELECT name {sent}))"
         ));
+        let items: Vec<String> = served.bind(table).bind(id).values(&mut transaction).await?;
+        let deletion = sql(format!("DELETE {sent}"));
         if deletion.bind(table).bind(id).execute(&mut transaction).await? == 0 {
             return Ok(false);
         }
-        let items = existing_among(&mut transaction, &[id]).await?;
-        revise(&mut transaction, &Vec::from_iter(&items)).await?;
+        for some in items.chunks(VECTORS_PER_STATEMENT) {
+            revise(&mut transaction, &Vec::from_iter(some)).await?;
+        }
         transaction.commit().await?;
         Ok(true)
     }
