@@ -4,9 +4,12 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use sqlx::{Connection, SqliteConnection};
 
 use crate::support::*;
 
@@ -23,6 +26,13 @@ fn shop_with_photos() -> Shop {
 
 /// Serves those pictures. Returns its URL, and the names that it has been asked for.
 fn site() -> (String, Arc<Mutex<Vec<String>>>) {
+    site_that_is_down(|_| false)
+}
+
+/// It answers 503 if `is_down` says so, which is given the number of earlier requests.
+fn site_that_is_down(
+    is_down: impl Fn(usize) -> bool + Send + 'static,
+) -> (String, Arc<Mutex<Vec<String>>>) {
     let (listener, asked) =
         (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<_>>>::default());
     let site = (format!("http://{}", listener.local_addr().unwrap()), asked.clone());
@@ -33,8 +43,12 @@ fn site() -> (String, Arc<Mutex<Vec<String>>>) {
             let name = head[0].split(' ').nth(1).unwrap().rsplit('/').next().unwrap().to_owned();
             let file = fs::read(fixture(&format!("pictures/colors/{name}.png")));
             let (status, body) = file.map_or((404, Vec::new()), |body| (200, body));
+            let status = if is_down(asked.lock().len()) { 503 } else { status };
             asked.lock().push(name);
-            _ = write!(stream, "HTTP/1.1 {status} X\r\nConnection: close\r\n\r\n");
+            _ = write!(
+                stream,
+                "HTTP/1.1 {status} X\r\nRetry-After: 0\r\nConnection: close\r\n\r\n"
+            );
             _ = stream.write_all(&body);
         }
     });
@@ -180,4 +194,131 @@ fn a_card_that_gives_noise_for_pictures_leaves_them_to_the_cpu() {
     let job = shop.reindex(&[&flags[..], &[model.to_str().unwrap()]].concat());
     assert!(job["gpu_fault"].to_string().contains("computes wrongly"), "{job}");
     assert_eq!((counts(&job), &job["pictures"]["device"]), ([2, 0, 0], &json!("cpu")));
+}
+
+fn from_loopback() -> Vec<&'static str> {
+    [&FILES[..4], &["--image-networks", "127.0.0.1"]].concat()
+}
+
+#[test]
+fn a_job_waits_for_a_host_that_is_down_and_gets_the_pictures_that_a_server_could_not() {
+    // Each picture is tried three times, so the first outage lasts until the host is given up on.
+    let (url, _) = site_that_is_down(|earlier| (4..52).contains(&earlier));
+    let shop = Shop::new();
+    shop.import((0..40).map(|id| json!({"id": id, "photo": format!("{url}/{id}/red")})));
+    assert_eq!(counts(&shop.reindex(&from_loopback())), [40, 0, 0]);
+
+    let (url, _) = site_that_is_down(|earlier| earlier < 3);
+    let server = shop.serve(&[]).ready();
+    put(&server, json!({"id": "new", "photo": format!("{url}/blue")}));
+    assert_eq!(counts(&server.job_ends(2, "succeeded")), [1, 40, 0]);
+}
+
+#[test]
+fn a_refresh_asks_again_for_a_picture_whose_host_was_down_and_not_for_a_missing_one() {
+    keep_embedded();
+    let is_down = Arc::new(AtomicBool::new(true));
+    let ((shaky, _), (steady, asked)) = (
+        site_that_is_down({
+            let is_down = is_down.clone();
+            move |_| is_down.load(SeqCst)
+        }),
+        site(),
+    );
+    let shop = Shop::new();
+    let photos = [format!("{steady}/red"), format!("{steady}/missing"), format!("{shaky}/blue")];
+    shop.import(photos.iter().zip(0..).map(|(photo, id)| json!({"id": id, "photo": photo})));
+    let job = shop.reindex(&from_loopback());
+    assert_eq!(counts(&job), [1, 0, 2]);
+    assert!(job["pictures"]["unencoded_items"][1]["reason"].to_string().contains("503"), "{job}");
+
+    is_down.store(false, SeqCst);
+    let server = shop.serve(&["--no-worker"]).ready();
+    let id = server.start_job(json!({}));
+    drop(server);
+    // A server would wait a minute before it queued a refresh.
+    let database = format!("sqlite:{}", shop.path("nextup-data/nextup.db").display());
+    let edit = "UPDATE jobs SET request = json_set(request, '$.refresh', json('true')) WHERE status = 'queued'";
+    tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let mut connection = SqliteConnection::connect(&database).await.unwrap();
+        sqlx::query(edit).execute(&mut connection).await.unwrap();
+    });
+    let server = shop.serve(&[]).ready();
+    assert_eq!(counts(&server.job_ends(id, "succeeded")), [1, 1, 1]);
+    assert_eq!(asked.lock().len(), 2);
+}
+
+#[test]
+fn a_repair_has_the_pictures_of_the_damaged_generation_or_none_if_that_had_none() {
+    keep_embedded();
+    let shop = shop_with_photos();
+    shop.import(["red", "blue"].map(|id| json!({"id": id, "photo": format!("{id}.png")})));
+    shop.write_table("table", "dot", ["red", "blue"].map(|id| (id.into(), vec![1.0, 2.0])));
+    shop.reindex(&["--model", "table"]);
+    let repair = |damaged: u64| {
+        let index = shop.path(&format!("nextup-data/generations/{damaged}/index"));
+        fs::remove_dir_all(index).unwrap();
+        let server = shop.serve(&[]);
+        eventually("the repair", || (server.status()["generation"] == damaged + 1).then_some(()));
+        server.job_ends(damaged + 1, "succeeded")
+    };
+    shop.reindex(&FILES);
+    assert_eq!(counts(&repair(2))[2], 0);
+    shop.reindex(&["--image-field", "none"]);
+    assert_eq!(repair(4)["pictures"], Value::Null);
+}
+
+#[test]
+fn a_servers_own_networks_and_root_bind_it_and_its_jobs_whatever_the_generation_allows() {
+    let ((url, asked), shop) = (site(), shop_with_photos());
+    shop.import(["red", "blue"].map(|id| json!({"id": id, "photo": format!("{id}.png")})));
+    shop.reindex(&[&FILES[..], &["--image-networks", "127.0.0.1"]].concat());
+    shop.copy_folder(&fixture("pictures/colors"), "fewer");
+    fs::remove_file(shop.path("fewer/green.png")).unwrap();
+
+    let own = ["--image-networks", "none", "--image-root", "fewer"];
+    let server = shop.serve(&[&own[..], &["--reindex-every", "never"]].concat()).ready();
+    put(&server, json!({"id": "remote", "photo": format!("{url}/orange")}));
+    put(&server, json!({"id": "green", "photo": "green.png"}));
+    put(&server, json!({"id": "yellow", "photo": "yellow.png"}));
+    assert_eq!(lookalikes(&server, "red"), ["yellow", "blue"]);
+    let kept = server.reindex(json!({"keep_model": true, "activate": false}));
+    assert_eq!(counts(&kept)[2], 2);
+    drop(server);
+
+    let server = shop.serve(&[&own[..], &["--reindex-every", "1s"]].concat()).ready();
+    eventually("an automatic job", || (server.status()["generation"] != 1).then_some(()));
+    assert_eq!(counts(&server.job_ends(3, "succeeded"))[2], 2);
+    assert!(asked.lock().is_empty());
+}
+
+#[test]
+fn deleting_a_sent_vector_waits_for_no_picture() {
+    let (shop, host) = (shop_with_photos(), TcpListener::bind("127.0.0.1:0").unwrap());
+    shop.import([json!({"id": "red", "photo": "red.png"})]);
+    shop.write_table("table", "dot", [("red".into(), vec![1.0, 2.0])]);
+    let flags = [&FILES[..], &["--model", "table", "--image-networks", "127.0.0.1"]].concat();
+    let server = shop.serve(&flags).ready();
+    server.ok("PUT", "/v1/vectors", json!([{"id": "red", "vector": [2, 1]}]));
+    let photo = format!("http://{}/slow", host.local_addr().unwrap());
+    server.ok("PUT", "/v1/items", json!([{"id": "slow", "photo": photo}]));
+    let _unanswered = host.accept().unwrap();
+
+    server.ok("DELETE", "/v1/vectors/red", Value::Null);
+    host.set_nonblocking(true).unwrap();
+    assert!(host.accept().is_err(), "the call has asked for the picture itself");
+}
+
+#[test]
+fn having_no_text_does_not_make_items_alike() {
+    let shop = shop_with_photos();
+    shop.import([
+        json!({"id": "seen", "photo": "red.png"}),
+        json!({"id": "unlike", "photo": "yellow.png"}),
+        json!({"id": "alike", "title": "green", "photo": "orange.png"}),
+    ]);
+    let server = shop.serve(&[&TINY_ENCODER[..], &FILES].concat()).ready();
+    let page = server.recommend(json!({"history": ["seen"], "explain": true}));
+    assert_eq!(ids(&page["items"]), ["alike", "unlike"]);
+    assert_eq!(page["items"][1]["explain"]["signals"]["content"].number(), 0.0, "{page}");
 }

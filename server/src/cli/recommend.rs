@@ -93,6 +93,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
             budget,
             settings.device.unwrap_or_default(),
             settings.policy().event_weights,
+            settings.choice().pictures,
         )
         .await?,
     );
@@ -105,7 +106,8 @@ pub async fn run(settings: &Settings, output: Output, arguments: Recommend) -> R
     };
     // A running server encodes them, and a second model would break the budget.
     if !dir.has_server()? {
-        manager.encode_pending(&searcher).await?;
+        manager.encode_pending_items(&searcher).await?;
+        manager.encode_pending_pictures(&searcher).await?;
     }
     if searcher.counts().pending > 0 {
         tracing::warn!("{} new or edited items wait for a vector", searcher.counts().pending);

@@ -227,6 +227,7 @@ impl Settings {
                 root: self.image_root.clone(),
                 networks: self.image_networks.clone(),
                 model: self.image_model.clone(),
+                is_conditional: false,
             },
         }
     }

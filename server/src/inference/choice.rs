@@ -64,6 +64,11 @@ impl ModelChoice {
         *self != Self { pictures: self.pictures.clone(), ..Self::default() }
     }
 
+    /// For a job that inherits all else: where pictures may come from.
+    pub fn picture_access(&self) -> Self {
+        Self { pictures: self.pictures.access(), ..Self::default() }
+    }
+
     /// `active` is the folder of the active generation. This may download, and build in `scratch`.
     pub fn resolve(
         &self,

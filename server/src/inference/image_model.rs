@@ -56,7 +56,7 @@ impl ChosenImageModel {
         let inherited = manifest.as_ref().and_then(|manifest| manifest.settings.pictures.as_ref());
         let field = match choice.field.as_ref().or(inherited.map(|settings| &settings.field)) {
             Some(field) if field != NO_FIELD => field.clone(),
-            None if *choice != PictureChoice::default() => api_bail!(
+            None if !choice.is_conditional && *choice != PictureChoice::default() => api_bail!(
                 InvalidRequest,
                 "--image-root, --image-model and --image-networks need --image-field, which names \
                  the attribute that has the picture"

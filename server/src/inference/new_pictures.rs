@@ -10,7 +10,7 @@ use crate::pictures::{Fetched, PictureFailure, prepare_all};
 pub enum NewPicture {
     Encoded(Vec<f32>),
     Unusable(String),
-    /// The server has no room for it, and a job may have.
+    /// The server has no room for it, or its host is down. A job may do better.
     Deferred,
 }
 
@@ -45,7 +45,9 @@ pub fn encode_new(
     let settle = |failure| match failure {
         None => vectors.next().unwrap_or(NewPicture::Deferred),
         Some(PictureFailure::Unusable(reason)) => NewPicture::Unusable(reason),
-        Some(PictureFailure::TooLittleMemory(_)) => NewPicture::Deferred,
+        Some(PictureFailure::TooLittleMemory(_) | PictureFailure::Unavailable(_)) => {
+            NewPicture::Deferred
+        }
     };
     Ok(failures.into_iter().map(settle).collect())
 }

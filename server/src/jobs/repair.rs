@@ -115,11 +115,12 @@ fn rebuild_request(
 ) -> Result<ReindexRequest> {
     let folder = dir.generation(damaged);
     let settings = Manifest::read_if_intact(&folder)?.map(|manifest| manifest.settings);
-    let can_inherit = match fallback {
-        Some(id) => {
-            let active = Manifest::read(&dir.generation(id))?.settings;
+    let active = fallback.map(|id| Manifest::read(&dir.generation(id))).transpose()?;
+    let active = active.map(|manifest| manifest.settings);
+    let can_inherit = match &active {
+        Some(active) => {
             let has_source = source.as_ref() == Some(&active.model);
-            settings.as_ref().map_or(has_source, |settings| settings.has_space_of(&active))
+            settings.as_ref().map_or(has_source, |settings| settings.has_space_of(active))
         }
         None => {
             let damage = damage_in(integrity::verify(&folder, generation::MODEL))?;
@@ -127,9 +128,20 @@ fn rebuild_request(
         }
     };
     let mut request = ReindexRequest { activate: true, ..ReindexRequest::default() };
+    let pictures = match &settings {
+        Some(built) => {
+            let inherited =
+                active.as_ref().or(Some(built).filter(|_| dir.object_store().is_none()));
+            let inherited = inherited.and_then(|settings| settings.pictures.as_ref());
+            own.pictures.repeating(built.pictures.as_ref(), inherited)
+        }
+        None if own.pictures.field.is_some() => own.pictures.clone(),
+        None => own.pictures.access(),
+    };
     if !can_inherit {
         request.choice = own.repeating(source, settings.as_ref(), &folder);
     }
+    request.choice.pictures = pictures;
     if let Some(EventRules { weights, half_life }) = settings.map(|settings| settings.events) {
         request.events = EventChoice { weights: Some(weights), half_life: Some(half_life) };
     }

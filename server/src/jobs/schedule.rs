@@ -101,7 +101,7 @@ impl Schedule {
             }
             Some((counts, _)) if counts.waiting > 0 => Some("too many items wait for a vector"),
             Some((counts, _)) if counts.waiting_pictures > 0 => {
-                Some("the server has no room for some new pictures")
+                Some("the server could not fetch or hold some new pictures")
             }
             Some((counts, built))
                 if counts.changed >= MANY_CHANGES.max(i64::from(built.items / 5)) =>
@@ -135,6 +135,7 @@ impl Schedule {
             Some(need) => need,
             None if !pointer.rolled_back && built.is_some() && self.is_training_due().await? => {
                 let request = ReindexRequest {
+                    choice: self.first_choice.picture_access(),
                     events: self.events.clone(),
                     activate: true,
                     automatic: true,
@@ -157,7 +158,8 @@ impl Schedule {
         };
         let needs_model = lacks_model && state.revision > 0 && reason != REFRESH;
         let is_first = pointer.active_generation.is_none() || needs_model;
-        let choice = if is_first { self.first_choice.clone() } else { ModelChoice::default() };
+        let choice =
+            if is_first { self.first_choice.clone() } else { self.first_choice.picture_access() };
         let request = ReindexRequest {
             choice,
             events: self.events.clone(),

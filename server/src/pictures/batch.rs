@@ -5,6 +5,7 @@ use std::panic::resume_unwind;
 use bytesize::MIB;
 use nextup_model::{Picture, PictureError, Preprocessing};
 
+use super::download::FetchError;
 use super::fetcher::Fetched;
 
 /// Enough for a shop's usual photo.
@@ -14,6 +15,8 @@ pub enum PictureFailure {
     /// Decoding it takes so many bytes.
     TooLittleMemory(u64),
     Unusable(String),
+    /// Its host cannot give it just now.
+    Unavailable(String),
 }
 
 /// Each thread has a part of `allowed`. What does not fit in that is decoded alone afterwards.
@@ -24,7 +27,10 @@ pub fn prepare_all(
     threads: usize,
 ) -> Vec<Result<Picture, PictureFailure>> {
     let prepare = |file: &Fetched, allowed| {
-        let file = file.as_ref().map_err(|reason| PictureFailure::Unusable(reason.clone()))?;
+        let file = file.as_ref().map_err(|error| match error.clone() {
+            FetchError::Lasting(reason) => PictureFailure::Unusable(reason),
+            FetchError::Passing(reason) => PictureFailure::Unavailable(reason),
+        })?;
         preprocessing.prepare(file, allowed).map_err(|error| match error {
             PictureError::TooLittleMemory { needed } => PictureFailure::TooLittleMemory(needed),
             other => PictureFailure::Unusable(other.to_string()),

@@ -13,6 +13,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
 use url::{Host, Url};
 
+use self::FetchError::{Lasting, Passing};
 use super::address::is_http;
 use super::hosts::{Hosts, REQUESTS_PER_HOST};
 use super::networks::{AllowedNetworks, NotPublic};
@@ -28,6 +29,14 @@ pub struct Patience {
     pub timeout: Duration,
     /// Before the second try. The third waits twice as long.
     pub pause: Duration,
+}
+
+/// Why there is no file. It never repeats the address, which may hold a secret.
+#[derive(Clone, Debug)]
+pub enum FetchError {
+    Lasting(String),
+    /// The host is down, slow or overloaded, so a later try may succeed.
+    Passing(String),
 }
 
 pub struct Downloader {
@@ -101,21 +110,20 @@ impl Downloader {
         })
     }
 
-    /// The error never repeats the URL, which may hold a secret.
-    pub async fn get(&self, mut url: Url) -> Result<File, String> {
+    pub async fn get(&self, mut url: Url) -> Result<File, FetchError> {
         for _ in 0..=MOST_REDIRECTS {
             match self.ask_host(&url).await? {
                 Answer::Picture(file) => return Ok(file),
                 Answer::Redirect(next) if may_follow(&url, &next) => url = next,
                 Answer::Redirect(_) => {
-                    return Err("it redirects to a URL that is less secure".into());
+                    return Err(Lasting("it redirects to a URL that is less secure".into()));
                 }
             }
         }
-        Err(format!("it redirects over {MOST_REDIRECTS} times"))
+        Err(Lasting(format!("it redirects over {MOST_REDIRECTS} times")))
     }
 
-    async fn ask_host(&self, url: &Url) -> Result<Answer, String> {
+    async fn ask_host(&self, url: &Url) -> Result<Answer, FetchError> {
         // The resolver sees only names.
         let literal = match url.host() {
             Some(Host::Ipv4(address)) => Some(IpAddr::from(address)),
@@ -124,13 +132,13 @@ impl Downloader {
         };
         literal
             .map_or(Ok(()), |address| self.networks.check(address))
-            .map_err(|refusal| refusal.to_string())?;
+            .map_err(|refusal| Lasting(refusal.to_string()))?;
 
         let (host, Patience { timeout, pause }) = (self.hosts.of(url), self.patience);
         // It is held through the pauses, so that a host that is overloaded gets fewer requests.
         let _request = host.requests.acquire().await;
         if host.is_resting() {
-            return Err("it was not asked for, since its host keeps failing".into());
+            return Err(Passing("it was not asked for, since its host keeps failing".into()));
         }
         let mut tries = 1;
         let outcome = loop {
@@ -144,8 +152,9 @@ impl Downloader {
         };
         host.record(matches!(outcome, Err(Failure::Busy(..) | Failure::TimedOut)));
         outcome.map_err(|failure| match failure {
-            Failure::Final(reason) | Failure::Busy(reason, _) => reason,
-            Failure::TimedOut => format!("its download took over {timeout:?}"),
+            Failure::Final(reason) => Lasting(reason),
+            Failure::Busy(reason, _) => Passing(reason),
+            Failure::TimedOut => Passing(format!("its download took over {timeout:?}")),
         })
     }
 

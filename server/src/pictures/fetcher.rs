@@ -7,13 +7,14 @@ use std::sync::OnceLock;
 use futures_util::future::join_all;
 
 use super::address::{Address, Location};
+use super::download::FetchError::{self, Lasting};
 use super::download::{Downloader, Patience};
 use super::folder::open_under;
 use super::settings::PictureSettings;
 use crate::store::blocking;
 
 /// A picture's file, or why there is none.
-pub type Fetched = Result<File, String>;
+pub type Fetched = Result<File, FetchError>;
 
 pub struct Fetcher {
     settings: PictureSettings,
@@ -38,22 +39,23 @@ impl Fetcher {
     }
 
     async fn fetch(&self, address: &Address) -> Fetched {
-        match address.location()? {
+        match address.location().map_err(Lasting)? {
             Location::Web(url) => {
                 let new =
                     || Downloader::new(&self.settings.networks, Patience::default(), &self.scratch);
-                self.downloader.get_or_init(new).as_ref()?.get(url).await
+                let downloader = self.downloader.get_or_init(new).as_ref();
+                downloader.map_err(|reason| Lasting(reason.clone()))?.get(url).await
             }
             Location::File(path) => {
-                let root = self
-                    .settings
-                    .root
-                    .clone()
-                    .ok_or("it is no URL, and --image-root is not set")?;
+                let root =
+                    self.settings.root.clone().ok_or_else(|| {
+                        Lasting("it is no URL, and --image-root is not set".into())
+                    })?;
                 let path = path.to_owned();
                 blocking(move || Ok(open_under(&root, &path)))
                     .await
-                    .map_err(|error| error.to_string())?
+                    .map_err(|error| Lasting(error.to_string()))?
+                    .map_err(Lasting)
             }
         }
     }

@@ -20,6 +20,8 @@ pub struct PictureChoice {
     pub root: Option<PathBuf>,
     pub networks: Option<AllowedNetworks>,
     pub model: Option<ModelSource>,
+    /// Whether it holds only if there are pictures. Otherwise a setting needs a field.
+    pub is_conditional: bool,
 }
 
 /// What a generation is built with.
@@ -43,6 +45,44 @@ impl PictureChoice {
     /// Whether it names an attribute.
     pub fn is_on(&self) -> bool {
         self.field.as_deref().is_some_and(|field| field != NO_FIELD)
+    }
+
+    /// Only where pictures may come from. A server holds all of its jobs to that.
+    pub fn access(&self) -> Self {
+        let (root, networks) = (self.root.clone(), self.networks.clone());
+        let is_conditional = root.is_some() || networks.is_some();
+        Self { root, networks, is_conditional, ..Self::default() }
+    }
+
+    /// Puts its root and its networks, where it has them, in place of a generation's.
+    pub fn override_access(&self, settings: &mut PictureSettings) {
+        settings.root = self.root.clone().or(settings.root.take());
+        if let Some(networks) = &self.networks {
+            settings.networks = networks.clone();
+        }
+    }
+
+    /// The pictures of `built` once more, under this choice's access. What a job can inherit from
+    /// `active` is left to that, since a model's source or a root may be gone.
+    pub fn repeating(
+        &self,
+        built: Option<&PictureSettings>,
+        active: Option<&PictureSettings>,
+    ) -> Self {
+        let Some(mut built) = built.cloned() else {
+            return Self { field: Some(NO_FIELD.into()), ..Self::default() };
+        };
+        self.override_access(&mut built);
+        let has_model = active.is_some_and(|active| active.fingerprint == built.fingerprint);
+        Self {
+            field: Some(built.field),
+            root: built
+                .root
+                .filter(|root| active.is_none_or(|active| active.root.as_ref() != Some(root))),
+            networks: Some(built.networks),
+            model: Some(built.model).filter(|_| !has_model),
+            is_conditional: false,
+        }
     }
 
     /// Whether a generation with these settings is what it asks for.

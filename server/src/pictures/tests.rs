@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 
+use super::download::FetchError::{Lasting, Passing};
 use super::download::{Downloader, Patience};
 use super::hosts::REQUESTS_PER_HOST;
 
@@ -89,7 +90,10 @@ fn patient(networks: &str) -> Downloader {
 /// The file's length, or the error.
 async fn get(downloader: &Downloader, url: String) -> String {
     let file = downloader.get(url.parse().unwrap()).await;
-    file.map_or_else(|reason| reason, |file| format!("{} bytes", file.metadata().unwrap().len()))
+    file.map_or_else(
+        |(Lasting(reason) | Passing(reason))| reason,
+        |file| format!("{} bytes", file.metadata().unwrap().len()),
+    )
 }
 
 #[tokio::test]

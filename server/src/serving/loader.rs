@@ -17,6 +17,7 @@ use crate::generation::Generation;
 use crate::generation::archive::Archive;
 use crate::generation::registry::write_protect;
 use crate::inference::{ServingModel, require_servable};
+use crate::pictures::PictureChoice;
 use crate::store::Scratch;
 use crate::store::{DataDir, blocking};
 
@@ -26,6 +27,8 @@ pub struct Loader {
     dir: DataDir,
     budget: Budget,
     model: Arc<ServingModel>,
+    /// The process's own root and networks win over those of any generation.
+    pictures: PictureChoice,
     /// What is wrong with each damaged generation, and the timeline in which that was found.
     damage: Mutex<BTreeMap<i64, (String, u64)>>,
     /// Whether checksums are verified before a generation is served, and not only afterwards.
@@ -40,11 +43,17 @@ pub enum Integrity {
 }
 
 impl Loader {
-    pub fn new(archive: Archive, dir: &DataDir, budget: Budget, model: Arc<ServingModel>) -> Self {
+    pub fn new(
+        archive: Archive,
+        dir: &DataDir,
+        budget: Budget,
+        model: Arc<ServingModel>,
+        pictures: PictureChoice,
+    ) -> Self {
         // The server runs no jobs while it uses their share of the budget.
         let scratch = Scratch::new(dir.path(), budget.split().job.total_bytes);
         let (damage, verifies_first) = Default::default();
-        Self { archive, scratch, dir: dir.clone(), budget, model, damage, verifies_first }
+        Self { archive, scratch, dir: dir.clone(), budget, model, pictures, damage, verifies_first }
     }
 
     pub fn verify_first_from_now_on(&self) {
@@ -74,8 +83,11 @@ impl Loader {
         }
         let verifies = known_damage.is_some() || self.verifies_first.load(Relaxed);
         let opened = self.fetch_and_open(id, verifies).await;
-        let (generation, is_fetched) = self.noting_damage(id, timeline, opened)?;
+        let (mut generation, is_fetched) = self.noting_damage(id, timeline, opened)?;
         self.damage.lock().remove(&id);
+        if let Some(settings) = &mut generation.manifest.settings.pictures {
+            self.pictures.override_access(settings);
+        }
 
         let (scratch, budget) = (self.scratch.clone(), self.budget);
         let searcher = blocking(move || {

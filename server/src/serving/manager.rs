@@ -17,6 +17,7 @@ use crate::budget::Budget;
 use crate::catalog::EventWeights;
 use crate::generation::archive::Archive;
 use crate::inference::{ServingModel, VectorCache};
+use crate::pictures::PictureChoice;
 use crate::store::{DataDir, Database, blocking, is_outage};
 
 /// An open generation has every new item encoded for it, perhaps by another model.
@@ -41,6 +42,7 @@ impl GenerationManager {
         budget: Budget,
         device: DeviceRequest,
         weights: Option<EventWeights>,
+        pictures: PictureChoice,
     ) -> Result<Self> {
         let (model, cache) = (ServingModel::new(budget, device), VectorCache::open(dir).await?);
         Ok(Self {
@@ -48,7 +50,7 @@ impl GenerationManager {
             feed: ChangeFeed::new(database, weights),
             vectors: VectorSupplier::new(model.clone(), cache.clone()),
             pictures: PictureSupplier::new(dir, model.clone(), cache),
-            loader: Loader::new(Archive::new(database, dir)?, dir, budget, model.clone()),
+            loader: Loader::new(Archive::new(database, dir)?, dir, budget, model.clone(), pictures),
             kept: KeptGenerations::new(database, dir),
             swap_error: ArcSwapOption::empty(),
             model,
@@ -121,8 +123,13 @@ impl GenerationManager {
     }
 
     /// Encodes every pending item that has room among the fresh vectors.
-    pub async fn encode_pending(&self, searcher: &Arc<Searcher>) -> Result<()> {
+    pub async fn encode_pending_items(&self, searcher: &Arc<Searcher>) -> Result<()> {
         while self.vectors.encode_some(searcher).await? {}
+        Ok(())
+    }
+
+    /// This waits for downloads.
+    pub async fn encode_pending_pictures(&self, searcher: &Arc<Searcher>) -> Result<()> {
         while self.pictures.encode_some(searcher).await? {}
         Ok(())
     }

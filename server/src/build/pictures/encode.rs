@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::panic::resume_unwind;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nextup_model::{Device, GpuQuota, ImageEncoder, ImageModel, Picture};
@@ -20,6 +21,11 @@ const MOST_CHUNK_PICTURES: u64 = 64;
 const MOST_GPU_CHUNK_PICTURES: u64 = 256;
 /// The two that are in flight, and one more for the buffers of downloads.
 const CHUNKS_IN_MEMORY: u64 = 3;
+/// Before each further round of the pictures that their hosts could not give.
+const PAUSES: [Duration; 3] =
+    [Duration::from_secs(5), Duration::from_secs(20), Duration::from_secs(60)];
+/// Fewer are not worth a long pause, since most catalogues have some links to dead hosts.
+const MANY_PICTURES: usize = 16;
 
 /// Why the first pictures that have failed did, by their keys.
 pub type Reasons = HashMap<u128, String>;
@@ -51,6 +57,14 @@ struct Chunk {
     keys: Vec<u128>,
     pictures: Vec<Picture>,
     failures: Vec<(u128, String)>,
+}
+
+/// The pictures that their hosts could not give in one round.
+struct Unavailable<'a> {
+    /// By row. Until the round reaches a row, it is as the last round left it.
+    marks: &'a mut [u8],
+    count: usize,
+    reasons: Reasons,
 }
 
 impl<'a> Encoding<'a> {
@@ -86,13 +100,14 @@ impl<'a> Encoding<'a> {
 
     pub fn run(mut self) -> Result<Reasons> {
         let reader = self.reader.clone();
-        std::thread::scope(|scope| {
+        let unavailable = std::thread::scope(|scope| {
             let (read, to_encode) = sync_channel(0);
             let reading = scope.spawn(|| reader.run(read));
             // Each ends when the other has.
             let encoded = self.encode_chunks(to_encode);
             encoded.and(reading.join().unwrap_or_else(|why| resume_unwind(why)))
         })?;
+        self.reasons.extend(unavailable);
         Ok(self.reasons)
     }
 
@@ -133,29 +148,71 @@ impl ChunkReader<'_> {
         self.rows.distinct().filter(move |&(_, key)| !is_known(key))
     }
 
-    fn run(&self, chunks: SyncSender<Chunk>) -> Result<()> {
+    /// Returns why the first of the pictures that stay unavailable do.
+    fn run(&self, chunks: SyncSender<Chunk>) -> Result<Reasons> {
+        let mut marks = self.rows.create_unavailable(self.build)?;
+        self.wanted().for_each(|(row, _)| marks[row as usize] = 1);
+        let (mut left_before, mut pauses) = (self.wanted().count(), 0);
+        let reasons = loop {
+            let Some(left) = self.round(&mut marks, &chunks)? else { break Reasons::new() };
+            // A host that lets only so many through at a time is waited for as long as it does.
+            if left_before - left.count >= MANY_PICTURES {
+                pauses = 0;
+            }
+            let fewest = if pauses == 0 { 1 } else { MANY_PICTURES };
+            // A refresh leaves them to the next one.
+            let is_worth_it = left.count >= fewest && !self.build.is_refresh;
+            let Some(&pause) = PAUSES.get(pauses).filter(|_| is_worth_it) else {
+                break left.reasons;
+            };
+            tracing::info!("{} pictures are unavailable; trying again in {pause:?}", left.count);
+            std::thread::sleep(pause);
+            (left_before, pauses) = (left.count, pauses + 1);
+        };
+        marks.finish()?;
+        Ok(reasons)
+    }
+
+    /// Reads the pictures whose rows are marked. `None` if the encoder has ended.
+    fn round<'m>(
+        &self,
+        marks: &'m mut [u8],
+        chunks: &SyncSender<Chunk>,
+    ) -> Result<Option<Unavailable<'m>>> {
         let JobContext { folder, budget, .. } = &self.build.job;
         let fitting = budget.split().job.chunk_bytes
             / CHUNKS_IN_MEMORY
             / self.model.preprocessing().picture_bytes();
         let most = if self.is_for_gpu { MOST_GPU_CHUNK_PICTURES } else { MOST_CHUNK_PICTURES };
+        // A new fetcher also asks the hosts that the last one had given up on.
         let (fetcher, mut wanted) = (Fetcher::new(self.settings, folder), self.wanted());
+        let mut left = Unavailable { marks, count: 0, reasons: Reasons::new() };
         loop {
-            let some = Vec::from_iter(wanted.by_ref().take(fitting.clamp(1, most) as usize));
-            if some.is_empty() || chunks.send(self.read(&fetcher, &some)?).is_err() {
-                return Ok(());
+            let marked = wanted.by_ref().filter(|&(row, _)| left.marks[row as usize] != 0);
+            let some = Vec::from_iter(marked.take(fitting.clamp(1, most) as usize));
+            if some.is_empty() {
+                return Ok(Some(left));
+            }
+            if chunks.send(self.read(&fetcher, &some, &mut left)?).is_err() {
+                return Ok(None);
             }
         }
     }
 
-    fn read(&self, fetcher: &Fetcher, wanted: &[(u32, u128)]) -> Result<Chunk> {
+    fn read(
+        &self,
+        fetcher: &Fetcher,
+        wanted: &[(u32, u128)],
+        left: &mut Unavailable,
+    ) -> Result<Chunk> {
         let Build { job: JobContext { runtime, budget, .. }, cache, is_refresh, .. } = self.build;
         let cached =
             runtime.block_on(cache.get(&Vec::from_iter(wanted.iter().map(|&(_, key)| key))))?;
         let mut chunk = Chunk { size: wanted.len(), ..Chunk::default() };
-        let (mut keys, mut addresses) = (Vec::new(), Vec::new());
+        wanted.iter().for_each(|&(row, _)| left.marks[row as usize] = 0);
+        let (mut asked, mut addresses) = (Vec::new(), Vec::new());
         for &(row, key) in wanted.iter().filter(|(_, key)| !cached.contains_key(key)) {
-            if *is_refresh && self.earlier.is_some_and(|earlier| earlier.has_tried(key)) {
+            if *is_refresh && self.earlier.is_some_and(|earlier| earlier.has_settled(key)) {
                 chunk.failures.push((
                     key,
                     "an earlier job failed on it, and a refresh does not try again".into(),
@@ -163,7 +220,7 @@ impl ChunkReader<'_> {
             } else {
                 let source = self.settings.source_of(&self.rows.items.item(row)?);
                 addresses.push(source.context("an item has lost its picture")?.address);
-                keys.push(key);
+                asked.push((row, key));
             }
         }
         let files = runtime.block_on(fetcher.fetch_all(&addresses));
@@ -171,13 +228,21 @@ impl ChunkReader<'_> {
         let threads = budget.split().job.threads.div_ceil(if self.is_for_gpu { 1 } else { 4 });
         let pictures =
             prepare_all(self.model.preprocessing(), &files, decoding_bytes(budget), threads);
-        for (key, picture) in keys.into_iter().zip(pictures) {
+        for ((row, key), picture) in asked.into_iter().zip(pictures) {
             match picture {
                 Ok(picture) => {
                     chunk.keys.push(key);
                     chunk.pictures.push(picture);
                 }
                 Err(PictureFailure::Unusable(reason)) => chunk.failures.push((key, reason)),
+                Err(PictureFailure::Unavailable(reason)) => {
+                    chunk.size -= 1;
+                    left.marks[row as usize] = 1;
+                    left.count += 1;
+                    if left.reasons.len() < MOST_LISTED_ITEMS {
+                        left.reasons.insert(key, reason);
+                    }
+                }
                 Err(PictureFailure::TooLittleMemory(bytes)) => {
                     chunk.failures.push((key, no_room_to_decode(bytes, budget)));
                 }

@@ -167,7 +167,9 @@ pub fn note_budget(settings: &Settings, dir: &DataDir) -> Result<()> {
 pub async fn assemble(settings: &Settings, database: &Database, keys: Keys) -> Result<Components> {
     let (dir, budget, policy) = (settings.dir()?, settings.budget(), settings.policy());
     let (device, weights) = (settings.device.unwrap_or_default(), policy.event_weights.clone());
-    let manager = Arc::new(GenerationManager::new(database, &dir, budget, device, weights).await?);
+    let pictures = settings.choice().pictures;
+    let manager =
+        Arc::new(GenerationManager::new(database, &dir, budget, device, weights, pictures).await?);
     let (metrics, share) = (Arc::new(Metrics::new()?), budget.split().serving);
     let recommender = Recommender::new(manager.clone(), database, policy, share, metrics.clone())?;
     let request_memory = Ledger::new(share.request_bytes);

@@ -18,7 +18,6 @@ use crate::http::body::{PathOf, QueryOf, RequestMemory, read_json, respond};
 use crate::http::paging::{Paging, PagingParams};
 use crate::http::problem::ApiResult;
 use crate::http::services::{JobDefaults, Readiness};
-use crate::inference::ModelChoice;
 use crate::jobs::{Job, Queue, ReindexRequest, SequenceChoice};
 use crate::keyed::Keyed;
 
@@ -89,7 +88,7 @@ pub async fn reindex(
     let mut choice = defaults.model.clone();
     let keeps_model = model.is_none() && keep_model == Some(true);
     if keeps_model && registry.pointer().await?.active_generation.is_some() {
-        choice = ModelChoice::default();
+        choice = choice.picture_access();
     } else if model.is_some() && model != choice.model {
         (choice.model, choice.overrides) = (model, TextOverrides::default());
     }
@@ -129,6 +128,7 @@ pub async fn train(
     let Train { label, activate, force, full } = read_json(body, &mut memory).await?;
     let request = ReindexRequest {
         train: true,
+        choice: defaults.model.picture_access(),
         events: defaults.events.clone(),
         label,
         activate: activate.unwrap_or(true),

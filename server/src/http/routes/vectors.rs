@@ -117,7 +117,7 @@ pub async fn delete_vector(
     if !writer.delete_vector(&table.key, &name).await? {
         api_bail!(NotFound, "no vector was sent for {}", quoted(&name));
     }
-    manager.encode_pending(&searcher).await?;
+    manager.encode_pending_items(&searcher).await?;
     respond(&Deleted { id: name, deleted: true }, memory)
 }
 

@@ -10,7 +10,6 @@ use crate::recommend::candidate_sources::source::FeatureKind::Content;
 use crate::recommend::candidate_sources::source::{
     CandidateRequest, CandidateSource, Feature, FeatureWriter,
 };
-use crate::recommend::query::mean_vector;
 use crate::recommend::vectors::{add_scaled, with_length};
 
 pub const FEATURES: &[Feature] = &[
@@ -36,9 +35,12 @@ struct ContentSignal<'a> {
 pub fn open<'a>(profile: &Rc<Profile<'a>>) -> Result<Box<dyn CandidateSource + 'a>> {
     let (overlay, strongest) =
         (profile.scoring.overlay, profile.recent.iter().take(COMPARED_ITEMS));
+    let vector = |row| overlay.vector(row).filter(|_| !profile.textless.contains(row));
     Ok(Box::new(ContentSignal {
-        item_queries: strongest.map(|like| profile.as_query(overlay.vector(like.row)?)).collect(),
-        lasting_query: mean_vector(overlay, &profile.lasting)
+        item_queries: strongest.map(|like| profile.as_query(vector(like.row)?)).collect(),
+        lasting_query: profile
+            .textless
+            .mean_of_others(overlay, &profile.lasting)
             .and_then(|mean| profile.as_query(&mean)),
         profile: profile.clone(),
     }))

@@ -1,5 +1,7 @@
 //! What is known of a user, worked out once for all signals.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use nextup_index::{Effort, Hit};
 
@@ -10,6 +12,7 @@ use crate::recommend::query::{
     mean_vector,
 };
 use crate::recommend::vectors::{add_scaled, with_length};
+use crate::serving::Overlay;
 
 pub const USUAL_NEIGHBORS: usize = 64;
 /// A wide beam returns extra neighbors for free, which saves a second search under a mild filter.
@@ -39,6 +42,41 @@ pub struct Profile<'a> {
     /// Towards `text` and `vector`, and away from what is unwanted, in logits.
     pub steering: Option<Vec<f32>>,
     pub text_matches: Option<&'a TextMatches>,
+    pub textless: TextlessRows,
+}
+
+/// Those of a request's items that have no text, in a catalogue with pictures. All such items have
+/// the vector of the empty text, which does not make them alike.
+pub struct TextlessRows(HashSet<u32>);
+
+impl TextlessRows {
+    fn of(overlay: &Overlay, query: &ResolvedQuery) -> Result<Self> {
+        let (generation, mut rows) = (overlay.generation(), HashSet::new());
+        let settings = &generation.manifest.settings;
+        if settings.pictures.is_some() && generation.bundle.item_encoder().text_settings().is_some()
+        {
+            for &WeightedRow { row, .. } in query.history.entries.iter().chain(&query.negative) {
+                if overlay.vector(row).is_some()
+                    && settings.text_fields.fields_of(&overlay.item(row)?).is_empty()
+                {
+                    rows.insert(row);
+                }
+            }
+        }
+        Ok(Self(rows))
+    }
+
+    pub fn contains(&self, row: u32) -> bool {
+        self.0.contains(&row)
+    }
+
+    pub fn mean_of_others(&self, overlay: &Overlay, entries: &[WeightedRow]) -> Option<Vec<f32>> {
+        if self.0.is_empty() {
+            return mean_vector(overlay, entries);
+        }
+        let others = entries.iter().copied().filter(|entry| !self.contains(entry.row));
+        mean_vector(overlay, &Vec::from_iter(others))
+    }
 }
 
 impl<'a> Profile<'a> {
@@ -51,7 +89,9 @@ impl<'a> Profile<'a> {
 
         let scaled =
             |vector: &Vec<f32>, by: f32| with_length(vector, by / scoring.blend.vector_length);
-        let recent_query = mean_vector(overlay, &recent).and_then(|mean| scaled(&mean, 1.0));
+        let textless = TextlessRows::of(overlay, query)?;
+        let recent_query =
+            textless.mean_of_others(overlay, &recent).and_then(|mean| scaled(&mean, 1.0));
         let ef = overlay.generation().manifest.summary.ef;
         let count = (ef / 2).clamp(USUAL_NEIGHBORS, MOST_NEIGHBORS);
         let search = |query| {
@@ -61,7 +101,9 @@ impl<'a> Profile<'a> {
 
         let unwanted = [faded(history.dislikes(), LASTING_DECAY), query.negative.clone()].concat();
         let towards = query.vectors.iter().filter_map(|vector| scaled(vector, VECTOR_WEIGHT));
-        let away = mean_vector(overlay, &unwanted).and_then(|mean| scaled(&mean, UNWANTED_WEIGHT));
+        let away = textless
+            .mean_of_others(overlay, &unwanted)
+            .and_then(|mean| scaled(&mean, UNWANTED_WEIGHT));
         let steering = towards.chain(away).reduce(|sum, part| add_scaled(&sum, &part, 1.0));
         Ok(Some(Self {
             scoring,
@@ -75,6 +117,7 @@ impl<'a> Profile<'a> {
             unwanted,
             steering,
             text_matches: query.text_matches.as_ref(),
+            textless,
         }))
     }
 
