@@ -140,6 +140,13 @@ def test_the_api_page_has_examples_that_work_and_leads_back(visit, server):
     for example in examples["examples"].values():
         answer = server.ok("POST", "/v1/recommend", example["value"])
         assert answer["items"] and not answer["unknown_items"]
-    assert paths["/v1/items/{id}"]["delete"]["parameters"][0]["example"] == "mug-1"
+    changed_ids = {
+        parameter["example"]
+        for path, methods in paths.items()
+        for method, operation in methods.items()
+        for parameter in operation.get("parameters", [])
+        if method != "get" and parameter["in"] == "path" and not path.endswith("/preview")
+    }
+    assert all(id == 0 or id.startswith("example-") for id in changed_ids), changed_ids
     page.get_by_role("link", name="Playground").tap()
     expect(cards(page)).to_have_count(12)

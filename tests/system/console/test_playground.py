@@ -239,7 +239,7 @@ def test_the_address_holds_every_choice_and_back_undoes_one(visit, server):
 
 
 def test_a_stored_user_is_asked_for_and_shown(visit, server):
-    page = visit(server)
+    page = visit(server, refusals=[404])
     page.get_by_label("Stored user").fill("red-user-3")
     expect_answer_to(page, server, user="red-user-3")
     expect(cards(page).first).to_contain_text("Because of red thing")
@@ -250,6 +250,11 @@ def test_a_stored_user_is_asked_for_and_shown(visit, server):
     assert len(expect_answer_to(page, server, user="red-user-3", only_seen=True)) == 2
     page.get_by_label("Stored user").fill("nobody")
     expect(region(page, "Recommendations")).to_contain_text("“nobody” has no stored event.")
+    server.ok("POST", "/v1/events", [{"user": "stranger", "item": "gone"}])
+    page.get_by_label("Stored user").fill("stranger")
+    expect(region(page, "Recommendations")).to_contain_text("The catalogue has none of the items")
+    page.get_by_label("Stored user").fill("..")
+    expect(page.get_by_role("alert")).to_contain_text("A browser takes “..” for a folder")
 
 
 def test_a_double_click_adds_one_item(visit, server):
@@ -293,16 +298,16 @@ def test_with_no_events_nothing_is_called_popular_until_a_trend_comes(shop, visi
     server = shop.serve(*TINY_ENCODER).ready()
     page = visit(server, "/#playground?strategy=together&like=red-1")
     results = region(page, "Recommendations")
-    expect(results).to_contain_text("No event names an item of the catalogue yet")
+    expect(results).to_contain_text("No item of the catalogue has been liked yet")
     expect(cards(page)).to_have_count(0)
     choose(page, "Trending")
     expect(results).to_contain_text("they stand in no particular order")
-    expect(cards(page).locator(".reason")).to_have_text(["Has no events yet"] * 12)
+    expect(cards(page).locator(".reason")).to_have_text(["Has no likes yet"] * 12)
     expect(page.get_by_text(re.compile("Popular"))).to_have_count(0)
 
     last = server.ok("POST", "/v1/recommend", {"history": ["red-1"], "strategy": "popular"})
     server.ok("POST", "/v1/events", [{"user": "ann", "item": last["items"][5]["id"]}])
-    expect(cards(page).locator(".reason")).to_have_text(["Popular"] + ["Has no events yet"] * 11)
+    expect(cards(page).locator(".reason")).to_have_text(["Popular"] + ["Has no likes yet"] * 11)
     expect(cards(page).first).to_contain_text("Up 5")
 
 

@@ -8,11 +8,13 @@
  * @param {Rewording[]} rewordings
  */
 export function reworded(message, rewordings = []) {
+  // That is a place in the request's JSON, which the user has not seen.
+  const fault = message.replace(/ at line 1 column \d+$/, "");
   for (const [pattern, reword] of rewordings) {
-    const [match, ...groups] = message.match(pattern) ?? [];
+    const [match, ...groups] = fault.match(pattern) ?? [];
     if (match) return reword(...groups);
   }
-  return message
+  return fault
     .replace(/^[a-z](?=[a-z]* )/, (first) => first.toUpperCase())
     .replace(/(?<![.?])$/, ".");
 }

@@ -4,6 +4,18 @@ import { cardRoles, describe } from "../common/attributes.js";
 
 /** They are sent by POST, and change nothing. */
 const ONLY_READ = ["recommend", "recommend_batch", "public_recommend", "preview_placement"];
+/** For the routes that change something, in place of ids that a server may well have. */
+const MADE_UP = new Map(
+  Object.entries({
+    "mug-1": "example-item",
+    "u-17": "example-user",
+    "visitor-8c1f": "example-visitor",
+    home: "example-placement",
+    "more-variety": "example-experiment",
+    1: "example-generation",
+  }),
+);
+const NO_JOB = 0;
 const LONGEST_VALUE = 60;
 const SEARCHED_WORDS = 3;
 
@@ -16,18 +28,21 @@ const SEARCHED_WORDS = 3;
  */
 
 /**
- * Only routes that read are changed, so that trying an example deletes or replaces nothing real.
+ * Routes that read get real ids. The others get ids that name nothing, so that their examples
+ * delete or replace nothing real.
  * @param {any} spec
  * @param {Samples} samples
  */
 export function adaptExamples(spec, samples) {
-  const adapt = adapter(samples);
+  const [real, madeUp] = [realAdapter(samples), adapter(MADE_UP)];
   for (const [path, methods] of Object.entries(spec.paths)) {
     for (const [method, operation] of Object.entries(methods)) {
-      if (method !== "get" && !ONLY_READ.includes(operation.operationId)) continue;
+      const onlyReads = method === "get" || ONLY_READ.includes(operation.operationId);
+      const adapt = onlyReads ? real : madeUp;
       for (const parameter of operation.parameters ?? []) {
         const isJob = path.startsWith("/v1/admin/jobs/") && parameter.name === "id";
-        if (isJob) parameter.example = samples.generation ?? parameter.example;
+        if (isJob)
+          parameter.example = onlyReads ? (samples.generation ?? parameter.example) : NO_JOB;
         else if ("example" in parameter) parameter.example = adapt(parameter.example);
       }
       const body = operation.requestBody?.content["application/json"] ?? {};
@@ -36,10 +51,12 @@ export function adaptExamples(spec, samples) {
         example.value = adapt(example.value);
     }
   }
+  for (const schema of Object.values(spec.components.schemas))
+    if (schema.examples) schema.examples = madeUp(schema.examples);
 }
 
 /** @param {Samples} samples */
-function adapter({ item, user, placement }) {
+function realAdapter({ item, user, placement }) {
   const attribute = item && filterable(item);
   const texts = new Map([
     ["mug-1", item?.id],
@@ -49,10 +66,16 @@ function adapter({ item, user, placement }) {
     ["u-17", user],
     ["home", placement],
   ]);
-  const adaptEntry = ([name, value]) => {
-    if (name !== "filter" || !item) return [name, adapt(value)];
-    return [name, { [attribute]: [item[attribute]].flat()[0] }];
-  };
+  return adapter(texts, item && { [attribute]: [item[attribute]].flat()[0] });
+}
+
+/**
+ * Gives a function that replaces these texts in an example, and its filter if one is given.
+ * @param {Map<string, string | undefined>} texts
+ * @param {object} [filter]
+ */
+function adapter(texts, filter) {
+  const adaptEntry = ([name, value]) => [name, name === "filter" && filter ? filter : adapt(value)];
   const adapt = (value) => {
     if (Array.isArray(value)) return value.map(adapt);
     if (typeof value !== "object" || value === null) return texts.get(value) ?? value;

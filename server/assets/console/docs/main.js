@@ -5,6 +5,7 @@ import { adminKey, apiKey } from "../common/keys.js";
 import { adaptExamples } from "./examples.js";
 
 const PATIENCE_MILLISECONDS = 5000;
+const WARNING = "**What you execute here goes to this server, and admin routes really act.**";
 
 /**
  * Nothing if the server is not ready, or wants a key that the console lacks.
@@ -37,6 +38,7 @@ adaptExamples(spec, {
   generation: ready?.generation,
   placement: report?.saved[0],
 });
+spec.info.description += `\n\n${WARNING}`;
 spec.servers = [{ url: new URL("..", location.href).href.replace(/\/$/, "") }];
 
 const ui = globalThis.SwaggerUIBundle({

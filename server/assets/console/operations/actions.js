@@ -14,7 +14,7 @@ const REINDEX_REWORDINGS = [
     () =>
       "A label has up to 64 letters, digits, dots, dashes and underscores, and is not a number.",
   ],
-  [/^model: (.*?)( at line \d+ column \d+)?$/, (fault) => `The model cannot be used: ${fault}.`],
+  [/^model: (.*)/, (fault) => `The model cannot be used: ${fault}.`],
 ];
 
 const textField = (label, name, placeholder) =>

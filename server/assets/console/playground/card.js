@@ -50,7 +50,7 @@ export function card({ recommended, rank, body, mark, history }) {
 }
 
 function reason({ source, explain }, body) {
-  if (source === "popular" && !explain.likes) return "Has no events yet";
+  if (source === "popular" && !explain.likes) return "Has no likes yet";
   if (source === "popular") return h("span.signal", { "data-signal": "popularity" }, "Popular");
   if (source === "pinned") return "Pinned by the placement";
   if (source === "explore") return "Has had few chances";

@@ -8,12 +8,13 @@ import { counted } from "../common/format.js";
  * @property {{ source: string, explain: { likes: number } }[]} items
  * @property {string[]} unknown The ids of the history that the catalogue lacks.
  * @property {Record<string, boolean>} [has] What the generation can go on, if that is known.
- * @property {{ weight?: number }[]} [stored] The user's events that count, if they are known.
+ * @property {{ item: string, weight?: number }[]} [stored] The user's events that count, if they are known.
+ * @property {(id: string) => boolean} isMissing Whether the catalogue is known to lack it.
  * @property {number} [passing] For an empty list, how many items pass the filter.
  * @property {boolean} [isFilteredOut] Whether an empty list has items without the filter.
  */
 
-const NO_EVENTS = "No event names an item of the catalogue yet";
+const NO_EVENTS = "No item of the catalogue has been liked yet";
 
 /** @param {Findings} findings */
 export function whyEmpty(findings) {
@@ -28,9 +29,9 @@ export function whyEmpty(findings) {
       ? "No item passes the filter."
       : "No item is left to recommend: the catalogue is empty, or the server's own filter hides it all.";
   const needsHistory = body.only_seen || body.fallback === false;
-  if (needsHistory && lackOfHistory(findings)) return lackOfHistory(findings);
   if (isFilteredOut && needsHistory)
     return `This list has items, but the filter lets none of them through. It passes ${counted(passing, "item")} in all.`;
+  if (needsHistory && lackOfHistory(findings)) return lackOfHistory(findings);
   if (body.only_seen) return "The history has no liked item that can still be recommended.";
   if (body.strategy === "together" && has?.baskets)
     return "No basket has held an item of this history beside one that is not in it.";
@@ -50,7 +51,7 @@ export function caveat(findings) {
   const { body, items, has } = findings;
   const fillers = items.filter(({ source }) => source === "popular");
   if (fillers.length === items.length && fillers.every(({ explain }) => !explain.likes)) {
-    const cause = has?.events === false ? NO_EVENTS : "None of these items has an event";
+    const cause = has?.events === false ? NO_EVENTS : "None of these items has been liked";
     const hint =
       body.strategy || body.history || body.user
         ? ""
@@ -71,14 +72,19 @@ export function caveat(findings) {
 }
 
 /** @param {Findings} findings */
-function lackOfHistory({ body, unknown, stored }) {
+function lackOfHistory({ body, unknown, stored, isMissing }) {
   const picked = (body.history ?? []).filter((entry) => typeof entry === "string");
   if (body.text || picked.some((id) => !unknown.includes(id))) return null;
   if (body.user) {
     const kind = body.event_types ? `event of the type ${body.event_types[0]}` : "stored event";
     if (!stored) return `“${body.user}” may have no ${kind}, or none that leads to an item.`;
     if (!stored.length) return `“${body.user}” has no ${kind}.`;
-    return stored.some(({ weight = 1 }) => weight > 0) ? null : `“${body.user}” has liked nothing.`;
+    const likes = stored.filter(({ weight = 1 }) => weight > 0);
+    if (!likes.length) return `“${body.user}” has liked nothing.`;
+    const areUnknown = likes.every(({ item }) => isMissing(item));
+    return areUnknown
+      ? `The catalogue has none of the items that “${body.user}” last liked.`
+      : null;
   }
   if (picked.length) return "The catalogue has none of the history's items.";
   if (body.history) return "The history has only dislikes. Pick an item to like.";

@@ -6,6 +6,7 @@ import { capabilities } from "../common/capabilities.js";
 import { announce, byId, h, render } from "../common/dom.js";
 import { filterQuery } from "../common/facets.js";
 import { counted, duration, modelName } from "../common/format.js";
+import { itemOf } from "../common/items.js";
 import { adminKey } from "../common/keys.js";
 import { badge, button, empty, heading, notice, select } from "../common/parts.js";
 import { Query } from "../common/query.js";
@@ -169,6 +170,7 @@ export class Results {
     const findings = {
       ...answer,
       has: known?.generation === generation ? known.has : undefined,
+      isMissing: (id) => itemOf(id).isMissing,
       stored: body.user === this.#choices().user ? this.#storedUser.events : undefined,
     };
     const state = {

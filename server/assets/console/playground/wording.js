@@ -25,6 +25,15 @@ const REWORDINGS = [
     /^(?:user: )?(?:an id|a name|user|id) (must .*|is .*|has .*)/,
     (fault) => `The user's id ${fault}.`,
   ],
+  [
+    /^the strategy visual needs/,
+    () => "Lookalikes need pictures, and this generation has none. Re-index with `--image-field`.",
+  ],
+  [
+    /^the strategy sequence needs/,
+    () =>
+      "Predicted next needs a trained model, and this generation has none. Train one under Operations.",
+  ],
   [/^q may have (\d+) words/, (most) => `The search is too long. Use up to ${most} short words.`],
 ];
 

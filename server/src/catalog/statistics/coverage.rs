@@ -3,6 +3,8 @@
 //! An id's level is the number of zeros that its hash starts with. The sample holds the recommended
 //! ids from one level up, and that level rises whenever the sample is too large. Every replica
 //! samples the same ids, so their samples add up. Until the level rises, the count is exact.
+//! A level cannot fall, since the ids below it are gone. So if the catalogue shrinks until the sample
+//! says little, counting starts again.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,10 +18,12 @@ use utoipa::ToSchema;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::catalog::events::write::ROWS_PER_STATEMENT;
-use crate::store::{Database, Param, Transaction, sql, timestamp};
+use crate::store::{Database, Param, Transaction, now_millis, sql, timestamp};
 
 /// At least half as many give an estimate whose standard error is under 2% of it.
 const SAMPLE_SIZE: usize = 8192;
+/// Counting starts again if the level leaves fewer of the catalogue's items than this.
+const FEWEST_SAMPLED: f64 = 512.0;
 /// Of the ids that wait to be stored.
 const MOST_TEXT_BYTES: usize = 512 << 10;
 const IS_IN_CATALOG: &str = "EXISTS (SELECT 1 FROM items WHERE id = item AND digest IS NOT NULL)";
@@ -44,6 +48,8 @@ pub struct RecommendedItems {
 
 #[derive(Default)]
 struct Sample {
+    /// When the count began that it belongs to, once that is known.
+    since: Option<i64>,
     /// Of the ids that are stored or pending.
     hashes: FxHashSet<u64>,
     pending: Vec<(String, u32)>,
@@ -81,6 +87,7 @@ impl RecommendedItems {
 
     /// After a failure, or if it is dropped halfway, the ids are still pending.
     pub async fn store(&self, database: &Database) -> Result<()> {
+        self.follow_restart(database).await?;
         let (pending, level) = {
             let sample = self.sample.lock();
             (sample.pending.clone(), self.level.load(Relaxed))
@@ -104,14 +111,31 @@ impl RecommendedItems {
         Ok(())
     }
 
+    /// Starts counting again if that is due, and notices if another replica has.
+    async fn follow_restart(&self, database: &Database) -> Result<()> {
+        if self.level.load(Relaxed) == 0 && self.sample.lock().hashes.is_empty() {
+            return Ok(());
+        }
+        let stored = sql("SELECT sampled_since, sample_level, state.items FROM statistics, state");
+        let (mut since, level, items): (i64, i64, i64) = stored.one(database).await?;
+        if level > 0 && (items as f64) < FEWEST_SAMPLED * (level as f64).exp2() {
+            since = restart(database, since).await?;
+        }
+        let sample = &mut *self.sample.lock();
+        if sample.since.replace(since).is_some_and(|known| known != since) {
+            self.level.store(0, Relaxed);
+            sample.forget_stored();
+        }
+        Ok(())
+    }
+
     fn make_room(&self, sample: &mut Sample) {
         while sample.pending.len() > SAMPLE_SIZE || sample.text_bytes > MOST_TEXT_BYTES {
             self.raise_level(sample, self.level.load(Relaxed) + 1);
         }
         // Those of deleted items pile up. To forget one only means storing it again.
         if sample.hashes.len() > SAMPLE_SIZE * 3 / 2 {
-            sample.hashes.clear();
-            sample.hashes.extend(sample.pending.iter().map(|(id, _)| xxh3_64(id.as_bytes())));
+            sample.forget_stored();
         }
     }
 
@@ -122,6 +146,25 @@ impl RecommendedItems {
         }
         sample.text_bytes = sample.pending.iter().map(|(id, _)| id.len()).sum();
     }
+}
+
+impl Sample {
+    fn forget_stored(&mut self) {
+        self.hashes.clear();
+        self.hashes.extend(self.pending.iter().map(|(id, _)| xxh3_64(id.as_bytes())));
+    }
+}
+
+/// Ends the count that began at `since`, unless another replica has. Returns when the next began.
+async fn restart(database: &Database, since: i64) -> Result<i64> {
+    let mut transaction = database.write().await?;
+    let update =
+        sql("UPDATE statistics SET sample_level = 0, sampled_since = $2 WHERE sampled_since = $1");
+    if update.bind(since).bind(now_millis().max(since + 1)).execute(&mut transaction).await? > 0 {
+        sql("DELETE FROM recommended_items").execute(&mut transaction).await?;
+    }
+    let since = sql("SELECT sampled_since FROM statistics").value(&mut transaction).await?;
+    transaction.commit().await.map(|()| since)
 }
 
 /// Cuts the stored sample down to its size, and to a level of `least` or more. Returns the level.

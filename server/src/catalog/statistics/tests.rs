@@ -49,6 +49,16 @@ async fn past_the_size_of_the_sample_the_coverage_is_estimated() {
     assert!(!coverage.is_exact && coverage.items.abs_diff(36_000) < 1800, "{}", coverage.items);
     let rows = sql("SELECT COUNT(*) FROM recommended_items");
     assert!(rows.value::<i64>(&database).await.unwrap() <= 8192);
+
+    // Once the catalogue has shrunk, both replicas count exactly again.
+    sql("UPDATE state SET items = 100").execute(&database).await.unwrap();
+    for (replica, ids) in [(&busy, 1..=30), (&quiet, 21..=50)] {
+        replica.store(&database).await.unwrap();
+        recommend(replica, ids);
+        replica.store(&database).await.unwrap();
+    }
+    let again = Coverage::read(&database).await.unwrap();
+    assert_eq!((again.items, again.is_exact, again.since > coverage.since), (50, true, true));
 }
 
 #[tokio::test]

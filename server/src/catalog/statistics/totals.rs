@@ -11,6 +11,8 @@ const MINUTE_MILLIS: i64 = 60_000;
 const DAY_MINUTES: i64 = 24 * 60;
 const KEPT_MINUTES: i64 = 90 * DAY_MINUTES;
 
+type Row = (i64, i64, i64);
+
 /// The counts hold until the next sample.
 #[derive(Serialize, ToSchema)]
 pub struct TotalsSample {
@@ -48,11 +50,15 @@ impl TotalsSample {
 
     /// Oldest first. The last has the counts of this moment.
     pub async fn all(database: &Database) -> Result<Vec<Self>> {
-        let samples = sql("SELECT minute * $1, items, events FROM totals
-            UNION ALL SELECT now, items, events FROM state, clock ORDER BY 1");
-        let samples = samples.bind(MINUTE_MILLIS).all(database).await?.into_iter();
-        Ok(samples
-            .map(|(time, items, events)| Self { time: timestamp(time), items, events })
-            .collect())
+        let samples = sql("SELECT (minute + 1) * $1, items, events FROM totals ORDER BY minute");
+        let samples: Vec<Row> = samples.bind(MINUTE_MILLIS).all(database).await?;
+        let latest: Row = sql("SELECT now, items, events FROM state, clock").one(database).await?;
+        // A row has the last counts of its minute, so it is dated at that minute's end.
+        let sample = |(time, items, events): Row| Self {
+            time: timestamp(time.min(latest.0)),
+            items,
+            events,
+        };
+        Ok(samples.into_iter().chain([latest]).map(sample).collect())
     }
 }
