@@ -14,6 +14,7 @@ mod sent;
 mod sequence;
 mod settings;
 mod spaces;
+mod word_indexing;
 mod words;
 
 use std::collections::BTreeMap;
@@ -37,7 +38,6 @@ pub use spaces::{Space, SpaceName, SpaceSummary};
 pub use words::Words;
 
 use crate::behavior::{Behavior, StoredLive};
-use crate::budget::Reservation;
 use crate::words::{INDEX_BYTES_PER_BYTE, SKETCH_BYTES};
 
 /// For estimates: the JSON of one attribute value, with its name.
@@ -104,20 +104,6 @@ impl Generation {
             items,
             index,
         })
-    }
-
-    /// If it was built without a lexical index, builds one that lasts while it is open. This blocks.
-    pub fn index_words_if_missing(&self, memory: Reservation) -> Result<()> {
-        // Under this name, what a crash leaves is cleaned up with the generation.
-        let (name, parent) =
-            (format!("{}.words", self.id), self.folder.parent().unwrap_or(&self.folder));
-        let folder = tempfile::Builder::new().prefix(&name).tempdir_in(parent)?;
-        self.words.index_if_missing(
-            folder.path(),
-            &self.items,
-            &self.manifest.settings.text_fields,
-            memory,
-        )
     }
 
     /// The width of the model's vectors. The index may be wider.

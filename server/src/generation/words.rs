@@ -1,22 +1,19 @@
 //! A generation's lexical index, or the one that stands in for it in a generation of format 1.
 
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
-use parking_lot::Mutex;
+use tokio::sync::Mutex;
 
-use super::items::Items;
-use crate::budget::Reservation;
-use crate::catalog::TextFields;
-use crate::words::{self, LEAST_WRITER_BYTES, Sketches, WordIndex};
+use crate::words::{Sketches, WordIndex};
 
 #[derive(Default)]
 pub struct Words {
     /// `None` if the generation was built without a lexical index. Its blend then reads no words.
     pub sketches: Option<Sketches>,
-    index: OnceLock<WordIndex>,
-    building: Mutex<()>,
+    pub(super) index: OnceLock<WordIndex>,
+    pub(super) building: Arc<Mutex<()>>,
 }
 
 impl Words {
@@ -35,23 +32,5 @@ impl Words {
 
     pub fn index(&self) -> Result<&WordIndex> {
         self.index.get().context("the generation has no lexical index")
-    }
-
-    /// If there is no index, builds one in an empty folder, which may then be removed.
-    pub fn index_if_missing(
-        &self,
-        folder: &Path,
-        items: &Items,
-        fields: &TextFields,
-        mut memory: Reservation,
-    ) -> Result<()> {
-        let _only_builder = self.building.lock();
-        if !self.has_index() {
-            memory.grow(LEAST_WRITER_BYTES)?;
-            let items = (0..items.rows()).map(|row| items.item(row));
-            let index = words::index_only(folder, items, fields);
-            _ = self.index.set(index.context("cannot index the generation's words")?);
-        }
-        Ok(())
     }
 }

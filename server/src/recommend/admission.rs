@@ -21,11 +21,14 @@ const OVERLOAD_EACH: usize = 32;
 const QUEUED_EACH: usize = 4;
 /// Enough to keep the database's connections busy.
 const PARALLEL_HISTORY_READS: usize = 8;
+/// The requests that may have stepped aside. Each still holds a connection and some memory.
+const MOST_ASIDE: usize = 32;
 
 pub struct AdmissionControl {
     parallel: usize,
     threads: ThreadPool,
     admitted: Arc<Semaphore>,
+    aside: Semaphore,
     searches: Arc<Semaphore>,
     user_embeddings: Arc<Semaphore>,
     pub history_reads: Semaphore,
@@ -42,6 +45,7 @@ impl AdmissionControl {
             // Without a handler, one search's panic would end the process.
             threads: threads.panic_handler(drop).build()?,
             admitted: of(parallel_searches * ADMITTED_EACH),
+            aside: Semaphore::new(MOST_ASIDE),
             searches: of(parallel_searches * QUEUED_EACH),
             user_embeddings: of(PARALLEL_USER_EMBEDDINGS),
             history_reads: Semaphore::new(PARALLEL_HISTORY_READS),
@@ -50,10 +54,19 @@ impl AdmissionControl {
 
     /// To be held until the request is answered.
     pub fn admit(&self) -> Result<OwnedSemaphorePermit, ApiError> {
-        let admission = self.admitted.clone().try_acquire_owned();
-        admission.map_err(|_| {
-            ErrorCode::Overloaded.because("too many requests are waiting; try again shortly")
-        })
+        self.admitted.clone().try_acquire_owned().map_err(|_| too_many())
+    }
+
+    /// For a long wait. The request leaves its place to others, and is admitted anew afterwards.
+    pub async fn step_aside(
+        &self,
+        permit: OwnedSemaphorePermit,
+        wait: impl Future<Output = Result<()>>,
+    ) -> Result<OwnedSemaphorePermit> {
+        drop(permit);
+        let _aside = self.aside.try_acquire().map_err(|_| too_many())?;
+        wait.await?;
+        Ok(self.admit()?)
     }
 
     /// How many are, and how many may be.
@@ -97,14 +110,32 @@ impl AdmissionControl {
     }
 }
 
+fn too_many() -> ApiError {
+    ErrorCode::Overloaded.because("too many requests are waiting; try again shortly")
+}
+
 #[cfg(test)]
 mod tests {
     use std::sync::atomic::AtomicUsize;
     use std::sync::atomic::Ordering::SeqCst;
 
-    use futures_util::StreamExt;
+    use futures_util::{FutureExt, StreamExt};
 
     use super::*;
+
+    #[tokio::test]
+    async fn requests_that_step_aside_hold_no_place_and_are_bounded() {
+        let (admission, gate) = (AdmissionControl::new(1).unwrap(), Semaphore::new(0));
+        let wait = async || Ok(gate.acquire().await.map(drop)?);
+        let step_aside = |_| Box::pin(admission.step_aside(admission.admit().unwrap(), wait()));
+        let mut waiting = Vec::from_iter((0..MOST_ASIDE).map(step_aside));
+        assert!(waiting.iter_mut().all(|request| request.now_or_never().is_none()));
+        assert!(step_aside(0).await.is_err());
+        assert_eq!(admission.admitted().0, 0);
+        gate.add_permits(1);
+        let _permits = futures_util::future::try_join_all(waiting).await.unwrap();
+        assert_eq!(admission.admitted().0, MOST_ASIDE);
+    }
 
     #[tokio::test]
     async fn no_more_searches_run_than_there_is_room_for_and_a_panic_fails_only_its_own() {

@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::Result;
 use nextup_model::{Model, Towers, UserEmbedding, UserFeatures};
 use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::admission::AdmissionControl;
 use super::candidate_sources::signals::reads_sequence;
@@ -97,9 +98,9 @@ impl Recommender {
         limit: usize,
         mut memory: Reservation,
     ) -> Result<(Found, Reservation)> {
-        let (_permit, searcher) = (self.admission.admit()?, self.active()?);
+        let (permit, searcher) = (self.admission.admit()?, self.active()?);
         let filters = Filters::parse(&Request::default(), self.policy.filter.as_ref())?;
-        require_words(&searcher, &memory).await?;
+        let _permit = self.wait_for_words(permit, &searcher, &memory).await?;
         let work = move || {
             Ok((lookup::find(&searcher.overlay(), &filters, &words, limit, &mut memory)?, memory))
         };
@@ -136,18 +137,26 @@ impl Recommender {
         mut memory: Reservation,
     ) -> Result<(Response, Reservation)> {
         request.check()?;
-        let _permit = self.admission.admit()?;
+        let permit = self.admission.admit()?;
         let filters = Filters::parse(&request, self.policy.filter.as_ref())?;
         let searcher = match &request.generation {
             Some(name) => self.manager.named(&name.0).await?,
             None => self.active()?,
         };
         self.check_attributes(&request, &filters, &searcher).await?;
-        let stored_events = self.stored_events(&request, &searcher, &mut memory).await?;
         let text = self.encode_text(&request, &searcher).await?;
-        if request.text.is_some() {
-            require_words(&searcher, &memory).await?;
+        let reads_words =
+            request.text.is_some() && request.strategy.unwrap_or_default() == Strategy::Auto;
+        let _permit = if reads_words && text.is_none() {
+            self.wait_for_words(permit, &searcher, &memory).await?
+        } else {
+            permit
+        };
+        if reads_words && !searcher.generation.words.has_index() {
+            // Until they are indexed, the text's vector stands alone.
+            searcher.generation.start_indexing_words(&memory);
         }
+        let stored_events = self.stored_events(&request, &searcher, &mut memory).await?;
         let asks_trained_model = searcher.generation.bundle.user_encoder().is_some()
             && request.strategy.unwrap_or_default().asks_model()
             && !request.asks_repurchases();
@@ -195,6 +204,19 @@ impl Recommender {
             Ok((pipeline::answer(scoring, &query, &cache, &mut memory)?, memory))
         };
         self.admission.search(search).await
+    }
+
+    /// A generation of format 1 gets its lexical index when that is first needed.
+    async fn wait_for_words(
+        &self,
+        permit: OwnedSemaphorePermit,
+        searcher: &Searcher,
+        memory: &Reservation,
+    ) -> Result<OwnedSemaphorePermit> {
+        if searcher.generation.words.has_index() {
+            return Ok(permit);
+        }
+        self.admission.step_aside(permit, searcher.generation.require_words(memory)).await
     }
 
     /// This only catches misspellings, which is no reason to fail in an outage.
@@ -262,15 +284,6 @@ impl Recommender {
         let Some(Name(user)) = user else { return Ok(None) };
         Ok(self.events.erased_among(&[user]).await?.is_empty().then(|| user.clone()))
     }
-}
-
-/// A generation of format 1 gets its lexical index when that is first needed.
-async fn require_words(searcher: &Searcher, memory: &Reservation) -> Result<()> {
-    if searcher.generation.words.has_index() {
-        return Ok(());
-    }
-    let (generation, memory) = (searcher.generation.clone(), memory.beside(0)?);
-    blocking(move || generation.index_words_if_missing(memory)).await
 }
 
 fn asks_sequence(request: &Request, searcher: &Searcher) -> Result<bool> {

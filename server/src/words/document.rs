@@ -12,8 +12,10 @@ const MOST_BYTES: usize = 48 << 10;
 pub(super) const WINDOW: usize = 3;
 /// Fewer letters are inside too many words to mean anything.
 pub(super) const FEWEST_INSIDE: usize = 3;
-/// A code in a title is also found from its first few changes between letters and digits on.
+/// A code is also found from its first few changes between letters and digits on.
 const CODE_STARTS: usize = 3;
+/// That holds in a title, in a name, and in any other value of up to this length.
+const MOST_CODE_BYTES: usize = 64;
 
 /// Three lines: the title's words, the other words, and hashes of the title. Each word has a space
 /// on both sides.
@@ -35,7 +37,7 @@ pub enum Pattern {
 /// A variant of [`Pattern`] without its word.
 pub type PatternKind = fn(String) -> Pattern;
 
-/// A word of a query, in each of its spellings.
+/// A word of a query, in each of its spellings. For both words of `WH-1000`, one is `wh1000`.
 #[derive(PartialEq)]
 pub struct QueryWord(Vec<String>);
 
@@ -45,6 +47,8 @@ impl Document {
         let (mut seen, mut room) = (FxHashSet::default(), MOST_BYTES);
         for part in parts {
             let is_title = part.role == Role::Title;
+            let has_codes =
+                is_title || part.role == Role::Name || part.text.len() <= MOST_CODE_BYTES;
             let mut add = |word: &str| {
                 if word.len() < room && seen.insert(xxh3_64(word.as_bytes())) {
                     room -= word.len() + 1;
@@ -54,7 +58,7 @@ impl Document {
             for folded in Folded::spellings(&part.text) {
                 folded.words(WINDOW).for_each(&mut add);
                 folded.joined().for_each(|word| add(&word));
-                if is_title {
+                if has_codes {
                     folded.words(WINDOW).flat_map(ends_of_code).for_each(&mut add);
                 }
             }
@@ -129,17 +133,20 @@ impl QueryWord {
 
     fn split(query: &str, window: usize) -> Vec<Self> {
         let [bare, other] = [Spelling::Bare, Spelling::Digraph].map(|by| Folded::new(query, by));
-        let (mut words, mut earlier) = (Vec::new(), "");
+        let (mut words, mut earlier) = (Vec::new(), String::new());
         let mut seen = FxHashSet::default();
-        for (word, other) in bare.words(window).zip(other.words(window)) {
-            // The short windows at the end of a run add nothing to the one before.
-            let is_tail = is_unspaced(word) && earlier.ends_with(word);
-            if !is_tail && seen.insert((word, other)) {
-                let mut spellings = vec![word.to_owned(), other.to_owned()];
+        for (bare, other) in bare.terms().zip(other.terms()) {
+            for (word, digraphs) in bare.words(window).zip(other.words(window)) {
+                // The short windows at the end of a run add nothing to the one before.
+                let is_tail = is_unspaced(word) && earlier.ends_with(word);
+                let mut spellings = vec![word.to_owned(), digraphs.to_owned()];
+                spellings.extend(bare.joined().chain(other.joined()));
                 spellings.dedup();
-                words.push(Self(spellings));
+                if !is_tail && seen.insert(spellings.clone()) {
+                    words.push(Self(spellings));
+                }
+                word.clone_into(&mut earlier);
             }
-            earlier = word;
         }
         words.sort_by_key(|word| std::cmp::Reverse(word.0[0].len()));
         words

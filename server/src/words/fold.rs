@@ -64,6 +64,11 @@ impl Folded {
         [bare].into_iter().chain(other)
     }
 
+    /// The stretches between spaces.
+    pub fn terms(&self) -> impl Iterator<Item = Self> {
+        self.0.split(' ').map(|term| Self(term.into()))
+    }
+
     /// The stretches between spaces and punctuation. In a script without spaces, one has many words.
     pub fn runs(&self) -> impl Iterator<Item = &str> {
         self.0.split([' ', BREAK]).filter(|run| !run.is_empty())

@@ -49,7 +49,7 @@ pub struct ResolvedQuery {
     pub sequence_embedding: Option<UserEmbedding>,
     /// Those of `text` and `vector`, in the generation's space.
     pub vectors: Vec<Vec<f32>>,
-    /// The rows that have words of `text`, unless the model alone is asked.
+    /// The rows that have words of `text`, unless the model alone is asked or they are not indexed yet.
     pub text_matches: Option<TextMatches>,
     pub negative: Vec<WeightedRow>,
     pub strategy: Strategy,
@@ -132,7 +132,8 @@ impl Query {
         let steering = negative.iter().rev().take(STEERING_NEGATIVES);
         let ranks_given =
             request.candidates.is_some() && overlay.generation().bundle.reranker().is_some();
-        let text = request.text.as_ref().filter(|_| strategy == Strategy::Auto);
+        let reads_words = strategy == Strategy::Auto && overlay.generation().words.has_index();
+        let text = request.text.as_ref().filter(|_| reads_words);
         let text_matches = text.map(|text| TextMatches::find(overlay, text, memory)).transpose()?;
         let query = ResolvedQuery {
             history,

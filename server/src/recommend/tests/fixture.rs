@@ -37,6 +37,7 @@ pub struct Shop {
 }
 
 pub struct Served {
+    pub generation: Arc<Generation>,
     pub overlay: Overlay,
     pub trials: Arc<Trials>,
     placement: Option<Arc<Merchandising>>,
@@ -80,12 +81,13 @@ impl Shop {
 
     pub fn serve(&self) -> Served {
         let folder = tempfile::tempdir().unwrap();
-        let overlay = self.write(folder.path()).unwrap();
+        let generation = Arc::new(self.write(folder.path()).unwrap());
+        let overlay = Overlay::new(generation.clone(), folder.path()).unwrap();
         let (trials, cache) = (Arc::default(), RuleCache::new(u64::MAX));
-        Served { overlay, trials, placement: None, cache, _folder: folder }
+        Served { generation, overlay, trials, placement: None, cache, _folder: folder }
     }
 
-    fn write(&self, root: &Path) -> anyhow::Result<Overlay> {
+    fn write(&self, root: &Path) -> anyhow::Result<Generation> {
         let (rows, dim) = (self.items.len() as u32, self.vectors[0].len());
         let [model, items, index, behavior] =
             [generation::MODEL, generation::ITEMS, generation::INDEX, generation::BEHAVIOR]
@@ -137,7 +139,7 @@ impl Shop {
                 "popular_half_life_seconds": half_life, "tuning": Tuning::default(),
             },
         });
-        Overlay::new(Arc::new(Generation::with(serde_json::from_value(manifest)?, 1, root)?), root)
+        Generation::with(serde_json::from_value(manifest)?, 1, root)
     }
 }
 

@@ -134,3 +134,44 @@ fn the_rare_words_of_a_text_count_most_beside_a_vector_or_a_history() {
     assert_eq!(page(json!({"text": "x200", "vector": [1, 0], "strategy": "model"}))[4], 3);
     assert_eq!(shop.items(json!({"text": "teapot"}))[0]["source"], "popular");
 }
+
+#[test]
+fn a_code_is_found_with_or_without_its_punctuation() {
+    let mut shop = shop(&["Sony WH-1000XM4", "Sony WH1000XM5", "Screw", "USBC cable"]);
+    shop.items[2]["sku"] = json!("AB12345");
+    for shop in built_and_changed(&shop) {
+        for (id, query) in [(1, "WH-1000XM5"), (2, "AB-12345"), (2, "A-B12345"), (3, "usb-c")] {
+            assert_eq!(search(&shop, query, 9), (vec![id], 1), "{query}");
+        }
+        let items = shop.items(json!({"text": "WH-1000XM5", "fallback": false}));
+        let score = |place: usize| items[place]["score"].as_f64().unwrap();
+        assert!(items[0]["id"] == "1" && score(0) > 2.0 * score(1), "{items:?}");
+    }
+}
+
+#[test]
+fn the_end_of_a_code_is_found_in_a_name_or_a_short_value_but_not_in_prose() {
+    let mut shop = shop(&["Screw", "Nut", "Bolt"]);
+    shop.items[0]["sku"] = json!("AB12345");
+    shop.items[1]["aliases"] = json!(["CD678"]);
+    shop.items[2]["description"] = json!("It fits the AB12345. ".repeat(4));
+    for shop in built_and_changed(&shop) {
+        assert_eq!(search(&shop, "12345", 9), (vec![0], 1));
+        assert_eq!(search(&shop, "678", 9), (vec![1], 1));
+    }
+}
+
+#[tokio::test]
+async fn without_a_lexical_index_vectors_answer_until_one_is_built_in_the_background() {
+    let mut shop = Shop::on_a_circle([0.0, 0.1, 1.0]);
+    shop.items[2]["sku"] = json!("X200");
+    let (shop, ledger) = (shop.serve(), Ledger::new(u64::MAX));
+    let request = json!({"text": "x200", "vector": [1, 0]});
+    assert_eq!(shop.page(request.clone()), [0, 1, 2]);
+
+    let (generation, memory) = (&shop.generation, ledger.reserve("request", 0).unwrap());
+    generation.start_indexing_words(&memory);
+    // With no memory for a build of its own, this succeeds only by waiting for that one.
+    generation.require_words(&Ledger::new(0).reserve("request", 0).unwrap()).await.unwrap();
+    assert_eq!(shop.page(request), [2, 0, 1]);
+}
