@@ -82,7 +82,8 @@ fn text_vectors_are_whitened_for_items_and_queries_alike_unless_that_is_off() {
     shop.import((0..120).map(|id| json!({"id": id, "title": title(id)})));
     let scores = |flags: &[&str]| {
         shop.reindex(&[&TINY_ENCODER, flags].concat());
-        let page = shop.json(&["recommend", "--text", "thing thing red", "--limit", "120"]);
+        let text = ["recommend", "--strategy", "model", "--text", "thing thing red"];
+        let page = shop.json(&[&text[..], &["--limit", "120"]].concat());
         [0, 119].map(|at| page["items"][at]["score"].number())
     };
     // The encoder's own cosine: [CLS], [SEP] and "thing" twice are shared, and the colour is not.

@@ -112,5 +112,7 @@ fn the_command_answers_as_the_server_does() {
         server.recommend(json!({"history": ["red"], "limit": 1}))["items"].present(),
         &alone["items"]
     );
-    assert!(shop.text(&["recommend", "--text", "blue", "--limit", "1"]).contains("1.000  blue"));
+    let by_text =
+        shop.text(&["recommend", "--strategy", "model", "--text", "blue", "--limit", "1"]);
+    assert!(by_text.contains("1.000  blue"));
 }

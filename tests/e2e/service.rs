@@ -25,7 +25,9 @@ const OPEN: [&str; 13] = [
     "GET /docs/",
     "GET /docs/{*file}",
 ];
-const API: [&str; 8] = [
+const API: [&str; 10] = [
+    "GET /v1/facets",
+    "GET /v1/capabilities",
     "POST /v1/users/{id}/token",
     "GET /v1/search",
     "POST /v1/recommend",
