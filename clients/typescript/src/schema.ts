@@ -1,4 +1,4 @@
-// Written by clients/generate.py. Do not edit. Hash: e697380be0a37e4f7c964f800c22464f
+// Written by clients/generate.py. Do not edit. Hash: ecce5ef675803407ff3d89f0efffd3e5
 export type paths = Record<string, never>;
 export type webhooks = Record<string, never>;
 export interface components {
@@ -74,6 +74,10 @@ export interface components {
             events: boolean;
             /** @description Two items in one basket, for `together`. */
             baskets: boolean;
+            /** @description The items' pictures, for `visual`. */
+            pictures: boolean;
+            /** @description A model from `nextup train`, for `sequence`. */
+            sequence: boolean;
         };
         Batch: {
             /** @description Up to 1,000, each a `RecommendRequest`. */
@@ -117,6 +121,11 @@ export interface components {
             words?: number;
             /**
              * Format: float
+             * @description The same for their pictures.
+             */
+            visual?: number;
+            /**
+             * Format: float
              * @description How strongly users go from the one to the other.
              */
             behavior: number;
@@ -153,6 +162,11 @@ export interface components {
              * @description Shared words and attributes, or the words of `text`. It is left out if it is 0.
              */
             words?: number;
+            /**
+             * Format: float
+             * @description Alike pictures. It is left out if it is 0.
+             */
+            visual?: number;
             /** Format: float */
             behavior: number;
             /** Format: float */
@@ -864,6 +878,8 @@ export interface components {
             force?: boolean | null;
             /** @description Build the graph, the whitening and the blend anew. */
             full?: boolean | null;
+            /** @description Leave out the sequence model that training has made. */
+            drop_sequence?: boolean | null;
             /** @description `pooling`, `max_tokens`, `item_prompt` and `query_prompt`, as the settings of those names. */
             overrides?: Record<string, unknown> | null;
         };
@@ -883,9 +899,16 @@ export interface components {
             stage_progress: number;
             /**
              * Format: double
+             * @description Null unless an earlier job had the same request and as much to do.
              * @default null
              */
             eta_seconds: number | null;
+            /**
+             * Format: double
+             * @description What is left of a stage that encodes, once its pace is known.
+             * @default null
+             */
+            stage_eta_seconds: number | null;
             /**
              * Format: int32
              * @default 0
@@ -1071,6 +1094,11 @@ export interface components {
              * @description New or edited items that wait for a vector.
              */
             pending_items: number;
+            /**
+             * Format: int64
+             * @description Those whose pictures wait for a vector.
+             */
+            pending_pictures: number;
             /** Format: int64 */
             items_without_vector: number;
             /**
@@ -1111,10 +1139,10 @@ export interface components {
             keep?: components["schemas"]["Name"] | null;
         };
         /**
-         * @description The tuned blend, the model's score alone, that of `nextup train` alone, what follows what, what shares a basket, or trending.
+         * @description The tuned blend, the model's score alone, that of `nextup train` alone, what follows what, what shares a basket, trending, or pictures alone.
          * @enum {string}
          */
-        Strategy: "auto" | "model" | "sequence" | "behavior" | "together" | "popular";
+        Strategy: "auto" | "model" | "sequence" | "behavior" | "together" | "popular" | "visual";
         /** @description What lists of generations show. */
         Summary: {
             model: string;

@@ -1,4 +1,4 @@
-# Written by clients/generate.py. Do not edit. Hash: a61573a9d5550d55205e14298198fdfe
+# Written by clients/generate.py. Do not edit. Hash: 2eee042bd51d546c99c57581199b04c5
 # ruff: noqa: E501
 """The requests and answers of the API."""
 
@@ -35,6 +35,10 @@ class AvailableSignals(TypedDict):
     """A like of some item, for `behavior` and `popular`."""
     baskets: bool
     """Two items in one basket, for `together`."""
+    pictures: bool
+    """The items' pictures, for `visual`."""
+    sequence: bool
+    """A model from `nextup train`, for `sequence`."""
 
 
 class Boost(TypedDict):
@@ -59,6 +63,8 @@ class Cause(TypedDict):
     """The cosine of the two."""
     words: NotRequired[float]
     """The cosine of their words and attributes, if those count and it is not 0."""
+    visual: NotRequired[float]
+    """The same for their pictures."""
     behavior: float
     """How strongly users go from the one to the other."""
 
@@ -69,6 +75,8 @@ class Contributions(TypedDict):
     content: float
     words: NotRequired[float]
     """Shared words and attributes, or the words of `text`. It is left out if it is 0."""
+    visual: NotRequired[float]
+    """Alike pictures. It is left out if it is 0."""
     behavior: float
     popularity: float
 
@@ -325,6 +333,8 @@ class Reindex(TypedDict):
     """Publish it despite low recall or worse recommendations."""
     full: NotRequired[bool | None]
     """Build the graph, the whitening and the blend anew."""
+    drop_sequence: NotRequired[bool | None]
+    """Leave out the sequence model that training has made."""
     overrides: NotRequired[Mapping[str, Any] | None]
     """`pooling`, `max_tokens`, `item_prompt` and `query_prompt`, as the settings of those names."""
 
@@ -393,6 +403,8 @@ class ServerStatus(TypedDict):
     events: int
     pending_items: int
     """New or edited items that wait for a vector."""
+    pending_pictures: int
+    """Those whose pictures wait for a vector."""
     items_without_vector: int
     generation: NotRequired[int | None]
     """The one that this server serves."""
@@ -444,8 +456,10 @@ class Stop(TypedDict):
     keep: NotRequired[Name | None]
 
 
-Strategy: TypeAlias = Literal["auto", "model", "sequence", "behavior", "together", "popular"]
-"""The tuned blend, the model's score alone, that of `nextup train` alone, what follows what, what shares a basket, or trending."""
+Strategy: TypeAlias = Literal[
+    "auto", "model", "sequence", "behavior", "together", "popular", "visual"
+]
+"""The tuned blend, the model's score alone, that of `nextup train` alone, what follows what, what shares a basket, trending, or pictures alone."""
 
 
 Time: TypeAlias = str | float | date
@@ -969,6 +983,9 @@ class Report(TypedDict):
     stage: Stage
     stage_progress: float
     eta_seconds: float | None
+    """Null unless an earlier job had the same request and as much to do."""
+    stage_eta_seconds: float | None
+    """What is left of a stage that encodes, once its pace is known."""
     items: int
     items_encoded: int
     """Items whose vectors were computed since the job last started its encode stage."""
