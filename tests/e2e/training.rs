@@ -99,9 +99,14 @@ fn a_model_that_wins_joins_the_blend_and_later_generations_keep_it() {
     let figures = shop.json(&["evaluate"]);
     assert!(figures["strategies"]["sequence"]["ndcg"].number() > 0.5, "{figures}");
     assert!(figures["note"].as_str().unwrap().contains("without the sequence model"));
+}
 
-    drop(server);
-    let folder = shop.path(&format!("nextup-data/generations/{}", figures["generation"]));
+#[test]
+fn a_repair_keeps_the_model_and_a_reindex_drops_it_when_asked() {
+    let shop = shop();
+    shop.import_events(strides(160));
+    let job = shop.json(&["train", "--model", "model", "--force"]);
+    let folder = shop.path(&format!("nextup-data/generations/{}", job["generation"]));
     std::fs::remove_file(folder.join("behavior/popular.u32")).unwrap();
     let server = shop.serve(&[]);
     let repair = eventually("the repair", || {
