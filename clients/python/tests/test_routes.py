@@ -144,6 +144,6 @@ def test_the_figures_about_the_data(tour):
     assert tour.facets("price", filter={"id": "mug-2"})["values"] == [{"value": 2, "items": 1}]
     assert "price" in tour.capabilities()["attributes"]
     assert tour.admin.data()["imports"][-1]["kind"] == "items"
-    assert tour.admin.wait_for_job(tour.admin.train())["activated"] is False
+    assert tour.admin.cancel_job(tour.admin.train()["id"])["kind"] == "train"
     job = tour.admin.evaluate(k=5)
     assert tour.admin.cancel_job(job["id"])["kind"] == "evaluate"

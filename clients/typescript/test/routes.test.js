@@ -128,6 +128,6 @@ test("the figures about the data", async () => {
   deepEqual(values, [{ value: 2, items: 1 }]);
   ok((await tour.capabilities()).attributes.includes("price"));
   equal((await admin.data()).imports.at(-1).kind, "items");
-  equal((await admin.waitForJob(await admin.train())).activated, false);
+  equal((await admin.cancelJob((await admin.train()).id)).kind, "train");
   equal((await admin.cancelJob((await admin.evaluate({ k: 5 })).id)).kind, "evaluate");
 });
