@@ -115,6 +115,18 @@ fn on_a_news_site_the_ranker_learns_to_prefer_what_is_being_read() {
     assert!(recall("auto") > 0.9 && recall("last_hour") > 0.8, "{replay}");
     assert!(recall("frozen") < recall("auto") - 0.2, "{replay}");
     assert!(replay["strategies"]["auto"]["under_an_hour"]["recall"].number() > 0.5, "{replay}");
+
+    // A model cannot know the next hour's stories, and the ranker of the replay stays.
+    let third = |user: usize| json!({"user": user, "item": 0, "time": START + user * 60 + 1});
+    shop.import_events((30..40).map(third));
+    let job = shop.json(&["train"]);
+    assert_eq!(
+        (&job["activated"], &job["tuning"]["ranker"]),
+        (&json!(false), &json!("live")),
+        "{}",
+        job["training"]
+    );
+    assert!(job["training"]["gain"]["old_ndcg"].number() > 0.0, "{job}");
 }
 
 #[test]

@@ -108,9 +108,9 @@ fn weigh_sequence(
     histories: &Histories,
     progress: OnProgress,
 ) -> Result<()> {
-    let manifest = build.manifest_of(checkpoint)?;
-    let (without, half_life) = (manifest.blend.clone(), manifest.settings.events.half_life);
-    let weighed = build.job.with_subject(&build.overlay_with(manifest)?, |subject| {
+    let without = build.manifest_of(checkpoint)?.blend;
+    let half_life = checkpoint.settings()?.events.half_life;
+    let weighed = build.job.with_subject(&untuned(build, checkpoint)?, |subject| {
         evaluate::weigh_sequence(
             subject,
             histories,
@@ -129,8 +129,8 @@ fn weigh_sequence(
     Ok(())
 }
 
-/// The generation with the default weights.
-fn untuned(build: &Build, checkpoint: &mut Checkpoint) -> Result<Overlay> {
-    checkpoint.blend = Some(Blend::untuned(&Index::open(&build.index_folder())?));
-    build.overlay_with(build.manifest_of(checkpoint)?)
+/// The generation with the default weights, which need no live signals on file.
+pub fn untuned(build: &Build, checkpoint: &Checkpoint) -> Result<Overlay> {
+    let blend = Some(Blend::untuned(&Index::open(&build.index_folder())?));
+    build.overlay_with(build.manifest_of(&Checkpoint { blend, ..checkpoint.clone() })?)
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use nextup_index::Index;
 use nextup_model::{Bundle, Copying, LinearMap};
 
+use super::behavior::untuned;
 use super::check::TARGET_RECALL;
 use super::checkpoint::Checkpoint;
 use super::state::{Build, metric};
@@ -13,7 +14,7 @@ use crate::behavior::HistoryFile;
 use crate::catalog::Item;
 use crate::evaluate::sequence_probes;
 use crate::generation::{
-    ADAPTER, Blend, BundleNames, INDEX, ITEMS, Items, MODEL, Manifest, NAMES, SequenceModel,
+    ADAPTER, BundleNames, INDEX, ITEMS, Items, MODEL, Manifest, NAMES, SequenceModel,
     SequenceSettings, SpaceName,
 };
 use crate::inference::{JobModel, require_room};
@@ -63,15 +64,14 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let progress = |done| build.job.progress.advance(0.1 + 0.8 * done);
     build.finish_space(checkpoint, SPACE, writer, &progress)?;
     if !is_scanned(items.rows() as usize, model.dim) {
-        tune_beam(build, checkpoint, &index)?;
+        tune_beam(build, checkpoint)?;
     }
     Ok(())
 }
 
 /// A user tower's queries lie elsewhere than the items, and need another beam.
-fn tune_beam(build: &Build, checkpoint: &mut Checkpoint, own_index: &Index) -> Result<()> {
-    checkpoint.blend.get_or_insert_with(|| Blend::untuned(own_index));
-    let overlay = build.overlay_with(build.manifest_of(checkpoint)?)?;
+fn tune_beam(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
+    let overlay = untuned(build, checkpoint)?;
     let file = HistoryFile::open(&build.job.history_folder(), checkpoint.rows)?;
     let probes =
         build.job.with_subject(&overlay, |subject| sequence_probes(subject, &file.whole()?))?;

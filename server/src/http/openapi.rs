@@ -18,6 +18,7 @@ const WITH_OPTIONAL_BODY: &[&str] = &[
     "recommend",
     "patch_item",
     "reindex",
+    "train",
     "evaluate",
     "put_placement",
     "preview_placement",

@@ -43,7 +43,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<Trained> {
     let now_held_back = cases_of(held_back).held_back();
     let cases = cases_of(Some(now_held_back));
     if cases.all().len() < FEWEST_CASES {
-        return Ok(too_few(build, &cases));
+        return Ok(too_few(build));
     }
     let Some(plan) = checkpoint.training else {
         // The blend without the model says which events a ranker will learn from.
@@ -79,7 +79,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<Trained> {
             let needs = ModelNeeds { job_bytes: needed, ..ModelNeeds::default() };
             return Err(build.job.budget.too_small(needs).into());
         }
-        Ok(None) => return Ok(too_few(build, &cases)),
+        Ok(None) => return Ok(too_few(build)),
         Ok(Some(trainer)) => trainer,
         Err(error) => return Err(error.into()),
     };
@@ -135,11 +135,10 @@ fn earlier_model(build: &Build, checkpoint: &Checkpoint) -> Option<(PathBuf, Man
     is_sound.then(|| (folder.join(part), manifest))
 }
 
-fn too_few(build: &Build, cases: &TuningCases) -> Trained {
+fn too_few(build: &Build) -> Trained {
     let verdict = format!(
-        "There are too few events to train on: it takes about {FEWEST_CASES} users with three events \
-         each, and {} events could be held out.",
-        cases.all().len()
+        "There are too few events to train on: it takes at least {FEWEST_CASES} users who have liked \
+         three items or more."
     );
     build
         .job
