@@ -8,6 +8,7 @@ import csv
 import json
 import math
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from harness import Client, Json, Nextup, add_common_options, machine, measured
@@ -61,8 +62,8 @@ def run(nextup: Nextup, data: Path, scratch: Path) -> Json:
     return figures
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_on_folders(description: str, measure: Callable[[Nextup, Path, Path], Json]) -> None:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folders", type=Path, nargs="+")
     add_common_options(parser)
     options = parser.parse_args()
@@ -71,9 +72,9 @@ def main() -> None:
     for data in options.folders:
         with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
             nextup = Nextup(options.binary, Path(scratch) / "data", options.budget)
-            figures[data.name] = run(nextup, data, Path(scratch))
+            figures[data.name] = measure(nextup, data, Path(scratch))
     print(json.dumps(figures, indent=2))
 
 
 if __name__ == "__main__":
-    main()
+    run_on_folders(__doc__, run)

@@ -3,16 +3,13 @@
 python bench/training.py FOLDER...     each with items.jsonl, and events.csv or events.csv.gz
 """
 
-import argparse
-import json
 import statistics
-import tempfile
 import time
 from pathlib import Path
 
-from harness import Client, Json, Nextup, add_common_options, machine, measured
+from harness import Client, Json, Nextup, measured
 from logs import AS_IN_PAPERS, events_file, rows_by_user
-from quality import FEWEST_EVENTS, accuracy, write_without_last_two
+from quality import FEWEST_EVENTS, accuracy, run_on_folders, write_without_last_two
 
 TIMED_REQUESTS = 1000
 
@@ -52,19 +49,5 @@ def run(nextup: Nextup, data: Path, scratch: Path) -> Json:
     return figures
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", type=Path, nargs="+")
-    add_common_options(parser)
-    options = parser.parse_args()
-
-    figures: Json = {"machine": machine(), "budget": options.budget}
-    for data in options.folders:
-        with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
-            nextup = Nextup(options.binary, Path(scratch) / "data", options.budget)
-            figures[data.name] = run(nextup, data, Path(scratch))
-    print(json.dumps(figures, indent=2))
-
-
 if __name__ == "__main__":
-    main()
+    run_on_folders(__doc__, run)

@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::LOCATION;
-use axum::response::IntoResponse;
 use serde::Deserialize;
 use utoipa::ToSchema;
 
+use super::jobs::accepted;
 use crate::catalog::time::date;
 use crate::error::{ApiError, ErrorCode, api_bail};
 use crate::evaluate::{Protocol, Split, Task};
@@ -64,9 +61,7 @@ pub async fn evaluate(
             .ok_or_else(|| ErrorCode::NotReady.because("no generation is active yet"))?,
     };
     let request = EvaluateRequest { evaluation: (id, protocol), events: defaults.events.clone() };
-    let job = queue.submit(&request).await?;
-    Ok((StatusCode::ACCEPTED, [(LOCATION, format!("/v1/admin/jobs/{}", job.id))], Json(job))
-        .into_response())
+    Ok(accepted(queue.submit(&request).await?))
 }
 
 impl Evaluate {

@@ -139,7 +139,7 @@ pub async fn train(
     Ok(accepted(queue.submit(&request).await?))
 }
 
-fn accepted(job: Job) -> Response {
+pub(super) fn accepted(job: Job) -> Response {
     let location = format!("/v1/admin/jobs/{}", job.id);
     (StatusCode::ACCEPTED, [(LOCATION, location)], Json(job)).into_response()
 }

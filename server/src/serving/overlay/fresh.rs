@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use nextup_index::kernel::Kernel;
+use nextup_index::{Hit, Index, Top};
 
 use crate::store::{Array, Scratch};
 
@@ -58,6 +60,25 @@ impl FreshVectors {
 
     pub fn vectors(&self) -> impl Iterator<Item = (u32, &[f32])> {
         self.slots.iter().filter_map(|(&row, slot)| Some((row, self.vector_at(slot)?)))
+    }
+
+    /// The best `count` of the hits that were `found` in `index`, and of the fresh rows that `allowed` takes.
+    pub fn merge(
+        &self,
+        found: Vec<Hit>,
+        index: &Index,
+        query: &[f32],
+        count: usize,
+        allowed: impl Fn(u32) -> bool,
+    ) -> Result<Vec<Hit>, nextup_index::Error> {
+        let mut top = Top::new(count);
+        found.into_iter().for_each(|hit| top.offer(hit));
+        let (kernel, mut prepared) = (Kernel::best(), vec![0.0; index.dim()]);
+        index.metric().prepare(query, &mut prepared)?;
+        for (row, vector) in self.vectors().filter(|&(row, _)| allowed(row)) {
+            top.offer(Hit { row, score: kernel.dot(&prepared, vector) });
+        }
+        Ok(top.into_best_first())
     }
 
     fn vector_at(&self, slot: &Slot) -> Option<&[f32]> {

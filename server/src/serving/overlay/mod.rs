@@ -18,8 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
-use nextup_index::kernel::Kernel;
-use nextup_index::{Effort, Hit, Top};
+use nextup_index::{Effort, Hit};
 
 use self::changed::ChangedItems;
 use self::changed_words::ChangedWords;
@@ -221,15 +220,7 @@ impl Overlay {
     ) -> Result<Vec<Hit>, nextup_index::Error> {
         let index = &self.generation.index;
         let current = |row| !self.is(row, DELETED | SUPERSEDED) && allowed(row);
-        let mut top = Top::new(k);
-        index.search(query, k, effort, current)?.into_iter().for_each(|hit| top.offer(hit));
-
-        let (kernel, mut prepared) = (Kernel::best(), vec![0.0; index.dim()]);
-        index.metric().prepare(query, &mut prepared)?;
-        for (row, vector) in self.fresh.vectors().filter(|&(row, _)| allowed(row)) {
-            top.offer(Hit { row, score: kernel.dot(&prepared, vector) });
-        }
-        Ok(top.into_best_first())
+        self.fresh.merge(index.search(query, k, effort, current)?, index, query, k, allowed)
     }
 
     /// Every item, in an order that does not follow the catalogue's. New ones come last.

@@ -1,8 +1,7 @@
 //! The changes to a generation's further vector spaces.
 
 use anyhow::Result;
-use nextup_index::kernel::Kernel;
-use nextup_index::{Effort, Hit, Index, Top};
+use nextup_index::{Effort, Hit, Index};
 
 use super::fresh::FreshVectors;
 use crate::generation::Space;
@@ -92,15 +91,9 @@ impl<'a> SpaceView<'a> {
         effort: Effort,
         allowed: impl Fn(u32) -> bool,
     ) -> Result<Vec<Hit>, nextup_index::Error> {
-        let (index, mut top) = (self.index(), Top::new(count));
-        let current = |row| self.is_current(row) && allowed(row);
-        index.search(query, count, effort, current)?.into_iter().for_each(|hit| top.offer(hit));
-        let (kernel, mut prepared) = (Kernel::best(), vec![0.0; index.dim()]);
-        index.metric().prepare(query, &mut prepared)?;
-        for (row, vector) in self.changes.fresh.vectors().filter(|&(row, _)| allowed(row)) {
-            top.offer(Hit { row, score: kernel.dot(&prepared, vector) });
-        }
-        Ok(top.into_best_first())
+        let (index, current) = (self.index(), |row| self.is_current(row) && allowed(row));
+        let found = index.search(query, count, effort, current)?;
+        self.changes.fresh.merge(found, index, query, count, allowed)
     }
 
     fn is_current(self, row: u32) -> bool {
