@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -70,9 +70,9 @@ class Nextup:
         return [json.loads(line) for line in lines.splitlines()]
 
     @contextmanager
-    def serve(self) -> Iterator[str]:
-        """Yields the address of a server that is listening."""
-        command = [str(self.binary), "serve", "--listen", "127.0.0.1:0", *self.settings]
+    def serve(self, prefix: Sequence[str] = ()) -> Iterator[str]:
+        """Yields the address of a server that is listening. `prefix` is a command that runs it."""
+        command = [*prefix, str(self.binary), "serve", "--listen", "127.0.0.1:0", *self.settings]
         environment = {**os.environ, "NEXTUP_ADMIN_KEY": ADMIN_KEY}
         with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as server:
             try:
@@ -82,8 +82,8 @@ class Nextup:
                 server.terminate()
 
     @contextmanager
-    def serve_when_ready(self) -> Iterator[str]:
-        with self.serve() as address:
+    def serve_when_ready(self, prefix: Sequence[str] = ()) -> Iterator[str]:
+        with self.serve(prefix) as address:
             while True:
                 with suppress(RuntimeError):
                     Client(address).call("GET", "/readyz")
@@ -103,6 +103,16 @@ def held_bytes(pid: int) -> int:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     held = (line for line in lines if line.startswith(("RssAnon:", "RssShmem:")))
     return sum(int(line.split()[1]) for line in held) * 1024
+
+
+def server_bytes() -> int:
+    """What the servers hold that this process has started, without their workers."""
+    held = 0
+    for pid in descendants(os.getpid()):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if "serve" in Path(f"/proc/{pid}/cmdline").read_text().split("\0"):
+                held += held_bytes(pid)
+    return held
 
 
 @contextmanager

@@ -14,6 +14,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from statistics import median
+from typing import Any
+from urllib.parse import quote
 
 import faiss
 import numpy as np
@@ -29,9 +32,11 @@ ENCODING_TURNS = 12
 
 
 @contextmanager
-def peer(work: Workload, histories: list[list[str]], truth: Truth, recall: float) -> Iterator[str]:
+def peer(
+    work: Workload, index: Any, histories: list[list[str]], truth: Truth, recall: float, kernel: str
+) -> Iterator[str]:
     """Yields the address of FastAPI over FAISS, at the widest beam that does not pass `recall`."""
-    index, seen = faiss_index(work.vectors), [{work.rows[i] for i in h} for h in histories]
+    seen = [{work.rows[item] for item in history} for history in histories]
 
     def recall_with(ef: int) -> float:
         index.hnsw.efSearch = ef
@@ -51,6 +56,7 @@ def peer(work: Workload, histories: list[list[str]], truth: Truth, recall: float
     os.sync()
 
     environment = os.environ | {"FAISS_FOLDER": str(work.scratch), "OMP_NUM_THREADS": "1"}
+    environment |= {"FAISS_SIMD_LEVEL": "AVX2"} if kernel == "avx2" else {}
     command = [sys.executable, "-m", "uvicorn", "faiss_app:app", "--log-level=warning"]
     command += [f"--app-dir={Path(__file__).parent}", "--loop=uvloop", "--http=httptools"]
     with ExitStack() as workers:
@@ -71,8 +77,10 @@ def by_model(histories: list[list[str]]) -> list[Json]:
     return [{"history": history, "strategy": "model"} for history in histories]
 
 
-def beside_the_peer(work: Workload, load: Load, address: str, queries: int) -> Json:
-    histories, bodies = work.sample(queries), by_model(work.sample(BODIES))
+def beside_the_peer(
+    work: Workload, load: Load, index: Any, kernel: str, sample: list[list[str]], queries: int
+) -> Json:
+    histories, bodies = sample[:queries], by_model(sample)
     seen = [[work.rows[item] for item in history] for history in histories]
     truth = Truth(work.vectors, np.stack([work.query(history) for history in histories]), seen)
 
@@ -81,10 +89,11 @@ def beside_the_peer(work: Workload, load: Load, address: str, queries: int) -> J
         pages = (client.call("POST", "/v1/recommend", body) for body in by_model(histories))
         return truth.recall([[work.rows[item["id"]] for item in page["items"]] for page in pages])
 
-    recall = {"Nextup": recall_of(address)}
-    with peer(work, histories, truth, recall["Nextup"]) as theirs:
-        recall["FastAPI"] = recall_of(theirs)
-        rates = load.rates({"Nextup": (address, bodies), "FastAPI": (theirs, bodies)})
+    with work.nextup.serve(prefix=["env", f"NEXTUP_KERNEL={kernel}"]) as ours:
+        recall = {"Nextup": recall_of(ours)}
+        with peer(work, index, histories, truth, recall["Nextup"], kernel) as theirs:
+            recall["FastAPI"] = recall_of(theirs)
+            rates = load.rates({"Nextup": (ours, bodies), "FastAPI": (theirs, bodies)})
     ratio = round(rates["Nextup"] / rates["FastAPI"], 2)
     return {"recall": recall, "per_second": rates, "ours_over_theirs": ratio}
 
@@ -124,8 +133,11 @@ def worker_stopped() -> Iterator[None]:
         yield
 
 
-def latency_during_a_reindex(work: Workload, load: Load, address: str, full_rate: float) -> Json:
+def latency_during_a_reindex(work: Workload, load: Load, address: str) -> Json:
     admin, bodies = Client(address), load.file_of(by_model(work.sample(BODIES)))
+    full_rate = median(
+        load.turn(address, bodies, load.seconds)["per_second"] for _ in range(load.rounds)
+    )
 
     def millis(seconds: float) -> list[float]:
         return list(load.turn(address, bodies, seconds, f"--rate={full_rate / 2}")["millis"])
@@ -155,27 +167,35 @@ def latency_during_a_reindex(work: Workload, load: Load, address: str, full_rate
 
     # A full job finds every vector stored. A new prompt has them encoded again.
     prompted = {"overrides": {"item_prompt": "item: "}, "activate": False}
-    return {
-        "per_second": round(full_rate / 2),
-        "encoding": during(prompted, ENCODING_TURNS),
-        "rebuilding": during({"full": True}, sys.maxsize),
-    }
+    figures = {"per_second": round(full_rate / 2), "encoding": during(prompted, ENCODING_TURNS)}
+    # Every stage then has work. The next run's import puts the title back.
+    item = quote(work.ids[0], safe="")
+    admin.call("PATCH", f"/v1/items/{item}", {"title": "Another title"})
+    return figures | {"rebuilding": during({}, sys.maxsize)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_workload_options(parser)
     parser.add_argument("--filter", action="append", required=True, help="for the blend")
+    parser.add_argument("--kernel", action="append", help="such as avx2, beside the fastest")
     parser.add_argument("--seconds", type=float, default=3, help="of each turn under load")
     options = parser.parse_args()
 
     figures: Json = {"machine": machine(), "budget": options.budget}
-    with indexed(options) as work, work.nextup.serve() as address:
+    with indexed(options) as work:
         load = Load(options.binary.with_name("nextup-bench"), work.scratch, options.seconds)
-        figures["model"] = beside_the_peer(work, load, address, options.queries)
-        figures["blend"] = cost_of_the_blend(work, load, address, options.filter)
-        full_rate = figures["model"]["per_second"]["Nextup"]
-        figures["reindex"] = latency_during_a_reindex(work, load, address, full_rate)
+        index, items = faiss_index(work.vectors), random.Random(0).choices(work.ids, k=BODIES)
+        samples = {"real histories": work.sample(BODIES), "one item": [[item] for item in items]}
+        for kernel in ["", *(options.kernel or [])]:
+            figures[kernel or "fastest"] = {
+                name: beside_the_peer(work, load, index, kernel, sample, options.queries)
+                for name, sample in samples.items()
+            }
+        with work.nextup.serve() as address:
+            figures["blend"] = cost_of_the_blend(work, load, address, options.filter)
+            print(json.dumps(figures), file=sys.stderr)
+            figures["reindex"] = latency_during_a_reindex(work, load, address)
     print(json.dumps(figures, indent=2))
 
 

@@ -4,6 +4,7 @@ python bench/traffic.py FOLDER     with items.jsonl, and events.csv or .csv.gz
 """
 
 import argparse
+import csv
 import json
 import random
 import resource
@@ -40,14 +41,41 @@ def stored_users(load: Load, address: str, events: list[Json]) -> Json:
     return ratio(load.rates(cases, connections=128), "user", "history")
 
 
+def guest(nextup: Nextup, load: Load, address: str, ids: list[str], count: int) -> Json:
+    """One user with a long log on half of the items, beside one with ten events."""
+    rng, seen, log = random.Random(0), ids[: len(ids) // 2], load.scratch / "guest.csv"
+    # The first is seen only once, long ago.
+    items = [seen[0], *rng.choices(seen[1:], k=count - 1)]
+    rows = [("shared", item, 1_600_000_000 + at) for at, item in enumerate(items)]
+    rows += [("regular", item, moment) for _, item, moment in rows[-10:]]
+    with log.open("w", newline="") as file:
+        csv.writer(file).writerows([("user", "item", "time"), *rows])
+    nextup.run("import", "events", log)
+    client, started = Client(address), time.perf_counter()
+    page = client.call(
+        "POST", "/v1/recommend", {"user": "shared", "candidates": [seen[0], ids[-1]]}
+    )
+    first_ms = round((time.perf_counter() - started) * 1000)
+    if [item["id"] for item in page["items"]] != [ids[-1]]:
+        raise RuntimeError(f"the guest got {page['items']}")
+    cases: dict[str, tuple[str, list[Json]]] = {
+        user: (address, [{"user": user}]) for user in ("shared", "regular")
+    }
+    figures: Json = {"first_ms": first_ms}
+    send = partial(client.call, "POST", "/v1/events", [{"user": "shared", "item": seen[1]}])
+    with paced(figures, "events_meanwhile", send, 0.1):
+        return figures | ratio(load.rates(cases, connections=1), "regular", "shared")
+
+
 def aliases(load: Load, address: str, ids: list[str]) -> Json:
     names = [f"variant-{number}" for number in range(ALIASES)]
     Client(address).call("PATCH", f"/v1/items/{ids[0]}", {"aliases": names})
     cases: dict[str, tuple[str, list[Json]]] = {
         "aliases": (address, [{"history": names}]),
-        "ids": (address, [{"history": [ids[0]] * ALIASES}]),
+        "one id": (address, [{"history": [ids[0]] * ALIASES}]),
+        "ids": (address, [{"history": ids[: min(ALIASES, len(ids) // 2)]}]),
     }
-    return ratio(load.rates(cases, connections=1), "aliases", "ids")
+    return ratio(load.rates(cases, connections=1), "ids", "aliases")
 
 
 def beside_a_slow_request(address: str, ids: list[str], seconds: float) -> Json:
@@ -109,6 +137,7 @@ def run(options: argparse.Namespace, scratch: Path) -> Json:
             "slow_request": beside_a_slow_request(address, ids, options.seconds * options.rounds),
             "aliases": aliases(load, address, ids),
             "single_events": single_events(load, address, events),
+            "guest": guest(nextup, load, address, ids, options.guest_events),
         }
 
 
@@ -118,6 +147,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=2, help="of each turn under load")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--connections", type=int, default=2000, help="open beside the probes")
+    parser.add_argument("--guest-events", type=int, default=600_000)
     add_common_options(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:

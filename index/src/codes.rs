@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::{self, BLOCK, Kernel, lane_sum};
+use crate::kernel::{self, BATCH, BLOCK, Kernel, lane_sum};
 use crate::mapped::row_of;
 
 /// The scale of a row that has no vector. Real scales are never negative.
@@ -108,6 +108,17 @@ impl Quantizer {
         quantize(&centered, code)
     }
 
+    /// A vector less the center, in units of each column's spread.
+    pub fn standardized(&self, vector: &[f32]) -> Vec<f32> {
+        let columns = vector.iter().zip(&self.center).zip(&self.spread);
+        columns.map(|((x, center), spread)| (x - center) / spread).collect()
+    }
+
+    /// The query for such vectors.
+    pub fn weighted(&self, query: &[f32]) -> Vec<f32> {
+        query.iter().zip(&self.spread).map(|(x, spread)| x * spread).collect()
+    }
+
     pub fn allow_for(&mut self, worst: CodeError) {
         (self.longest_code, self.longest_error) = (worst.code_length, worst.error_length);
     }
@@ -143,7 +154,7 @@ pub struct Codes<'a> {
     codes: &'a [i8],
     scales: &'a [f32],
     width: usize,
-    pub kernel: Kernel,
+    pub kernel: &'static Kernel,
 }
 
 impl<'a> Codes<'a> {
@@ -171,10 +182,27 @@ impl<'a> Codes<'a> {
         kernel::prefetch(self.code(row));
     }
 
-    /// A number that the row's true score does not exceed.
     #[inline]
-    pub fn upper_bound(&self, query: &QuantizedQuery, row: u32) -> f32 {
-        let product = self.kernel.dot_codes(&query.code, self.code(row)) as f32;
-        query.offset + self.scale(row) * (product * query.scale + query.slack)
+    pub fn products(&self, code: &[i8], rows: [u32; BATCH]) -> [i32; BATCH] {
+        self.kernel.batch_of_codes(code, self.codes, rows)
+    }
+
+    /// For each row, a number that its true score does not exceed.
+    #[inline]
+    pub fn upper_bounds(&self, query: &QuantizedQuery, rows: [u32; BATCH]) -> [f32; BATCH] {
+        self.scores(query, rows, query.slack)
+    }
+
+    #[inline]
+    pub fn estimates(&self, query: &QuantizedQuery, rows: [u32; BATCH]) -> [f32; BATCH] {
+        self.scores(query, rows, 0.0)
+    }
+
+    #[inline]
+    fn scores(&self, query: &QuantizedQuery, rows: [u32; BATCH], slack: f32) -> [f32; BATCH] {
+        let products = self.products(&query.code, rows);
+        std::array::from_fn(|at| {
+            query.offset + self.scale(rows[at]) * (products[at] as f32 * query.scale + slack)
+        })
     }
 }

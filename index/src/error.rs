@@ -23,6 +23,8 @@ pub enum Error {
     TooLittleMemory { needed: u64, allowed: u64 },
     #[error("the build was canceled")]
     Canceled,
+    #[error("{variable} must be one of those that this processor runs: {available}")]
+    UnknownKernel { variable: &'static str, available: String },
 }
 
 impl Error {

@@ -16,6 +16,7 @@ pub const VECTORS: &str = "vectors.f32";
 pub const CODES: &str = "codes.i8";
 pub const SCALES: &str = "scales.f32";
 pub const SKETCHES: &str = "sketches.u8";
+pub const SIGNS: &str = "signs.u8";
 pub const NODES: &str = "nodes.u32";
 pub const EDGES: &str = "edges.u32";
 pub const ENTRIES: &str = "entries.u32";
@@ -62,6 +63,9 @@ pub struct Header {
     pub entries: usize,
     /// The nodes that have come or gone since the graph was last built whole.
     pub drift: usize,
+    /// An index of an earlier release lacks that file.
+    #[serde(default)]
+    pub has_signs: bool,
     pub quantizer: Quantizer,
 }
 

@@ -1,40 +1,38 @@
 //! Opens an index and searches it.
 
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
 
 use crate::Result;
 use crate::codes::{Codes, code_width};
+use crate::effort::Effort;
 use crate::files::{self, Header, Metric};
+use crate::filter::RowFilter;
 use crate::graph::DEGREE;
+use crate::kernel::Kernel;
 use crate::mapped::{Mapped, row_of};
-use crate::search::{RowFilter, Scan, Walk};
+use crate::scan::Scan;
+use crate::search::Walk;
+use crate::signs::{SignQuery, sign_width};
 use crate::sketch::{Estimator, Node, sketch_width};
 use crate::top::{Hit, Top};
-use crate::walk::Walker;
+use crate::walk::{Limits, Walker};
 
-/// Rows that a scan scores in the time that a walk, jumping about in memory, scores one.
-const WALK_COST: usize = 3;
-/// Rows that a walk scores for each slot of its beam, at least.
-const VISITS_PER_EF: usize = 8;
-/// Bounds the working memory of a walk to 3 MiB, beside one bit a row.
-const MAX_VISITS: usize = 120_000;
-const FILTER_SAMPLE: u32 = 64;
+const LIKELY_RUNNERS_UP: usize = 14;
 
 /// Shared by all indexes, so there are only as many as there have been searches at once.
 static IDLE_WALKERS: Mutex<Vec<Walker>> = Mutex::new(Vec::new());
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effort {
-    /// Scan every row.
-    Exact,
-    /// Walk the graph with a beam of `ef`, unless a scan would be as quick.
-    Auto { ef: usize },
-    /// The same, for a filter that is known to pass this many rows.
-    Among { ef: usize, rows: usize },
-    /// Walk the graph whatever it costs, for measuring the graph itself.
-    Graph { ef: usize },
+/// How much of an index the page cache can hold.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum PageCache {
+    Ample,
+    /// What a walk reads, and not all of the vectors.
+    HoldsGraph,
+    Scarce,
 }
 
 pub struct Index {
@@ -44,11 +42,13 @@ pub struct Index {
     codes: Mapped<i8>,
     scales: Mapped<f32>,
     duplicates: Mapped<u32>,
+    signs: Option<Mapped<i8>>,
     /// These are by node, in an order in which near ones lie together.
     pub(crate) nodes: Mapped<Node>,
     sketches: Mapped<i8>,
     pub(crate) edges: Mapped<u32>,
     pub(crate) entries: Mapped<u32>,
+    vectors_are_on_disk: AtomicBool,
 }
 
 impl Index {
@@ -62,13 +62,50 @@ impl Index {
             codes: Mapped::open(&file(files::CODES), rows * code_width(dim))?.on_huge_pages(),
             scales: Mapped::open(&file(files::SCALES), rows)?,
             duplicates: Mapped::open(&file(files::DUPLICATES), rows)?,
+            signs: (header.has_signs)
+                .then(|| Mapped::open(&file(files::SIGNS), rows * sign_width(dim)))
+                .transpose()?
+                .map(Mapped::on_huge_pages),
             nodes: Mapped::open(&file(files::NODES), nodes)?.on_huge_pages(),
             sketches: Mapped::open(&file(files::SKETCHES), nodes * sketch_width(dim))?
                 .on_huge_pages(),
             edges: Mapped::open(&file(files::EDGES), nodes * DEGREE)?.on_huge_pages(),
             entries: Mapped::open(&file(files::ENTRIES), header.entries)?,
             header,
+            vectors_are_on_disk: false.into(),
         })
+    }
+
+    /// Tells the kernel how to read the files. Until then the page cache is taken to be ample.
+    pub fn expect(&self, cache: PageCache) {
+        let (is_ample, is_scarce) = (cache == PageCache::Ample, cache == PageCache::Scarce);
+        self.vectors_are_on_disk.store(!is_ample, Relaxed);
+        self.vectors.read_page_by_page(!is_ample);
+        [&self.codes, &self.sketches]
+            .into_iter()
+            .chain(&self.signs)
+            .for_each(|file| file.use_huge_pages(is_ample));
+        self.nodes.use_huge_pages(is_ample);
+        self.edges.use_huge_pages(is_ample);
+        self.sketches.read_page_by_page(is_scarce);
+        self.edges.read_page_by_page(is_scarce);
+    }
+
+    /// Lets the disk fetch these rows' vectors side by side, if they may not be in memory.
+    pub fn will_read(&self, rows: impl Iterator<Item = u32>) {
+        if self.vectors_are_on_disk.load(Relaxed) {
+            rows.for_each(|row| self.vectors.start_reading(self.dim(), row));
+        }
+    }
+
+    /// Of the files that a walk reads.
+    pub fn graph_bytes(&self) -> u64 {
+        graph_bytes(self.header.nodes.into(), self.dim())
+    }
+
+    /// False if it lacks a file that a build would write today.
+    pub fn is_up_to_date(&self) -> bool {
+        self.signs.is_some() || sign_width(self.dim()) == 0
     }
 
     pub fn dim(&self) -> usize {
@@ -87,13 +124,18 @@ impl Index {
         self.header.vectors
     }
 
+    /// Rows with the same vector are one node of the graph.
+    pub fn node_count(&self) -> usize {
+        self.nodes.len()
+    }
+
     /// The row's vector, which under cosine has length 1 or 0.
     pub fn vector(&self, row: u32) -> Option<&[f32]> {
         self.codes().has(row).then(|| row_of(&self.vectors, self.dim(), row))
     }
 
-    /// The best `k` rows that pass `filter`, best first, with scores at full precision. There are
-    /// fewer only if fewer pass.
+    /// The best `k` rows that pass `filter`, best first. There are fewer only if fewer pass. Scores
+    /// are at full precision, unless the effort is rough.
     pub fn search(
         &self,
         query: &[f32],
@@ -101,20 +143,43 @@ impl Index {
         effort: Effort,
         filter: impl RowFilter,
     ) -> Result<Vec<Hit>> {
+        Ok(self.search_counting(query, k, effort, &filter)?.0)
+    }
+
+    /// Also gives how many nodes a walk has scored.
+    pub(crate) fn search_counting(
+        &self,
+        query: &[f32],
+        k: usize,
+        effort: Effort,
+        filter: &impl RowFilter,
+    ) -> Result<(Vec<Hit>, usize)> {
         let query = self.prepared(query)?;
-        let plan = match effort {
-            Effort::Exact => None,
-            Effort::Graph { ef } => Some((beam_for(k, ef), usize::MAX)),
-            Effort::Auto { ef } => self.plan_walk(beam_for(k, ef), self.selectivity(&filter)),
-            Effort::Among { ef, rows } => {
-                self.plan_walk(beam_for(k, ef), (rows as f64 / f64::from(self.rows())).min(1.0))
-            }
+        let (length, share) =
+            (Kernel::best().dot(&query, &query).sqrt(), filter.share(self.rows()));
+        let limits = effort.walk(k, length, self.rows_with_vector(), share);
+        let (found, visits) =
+            limits.map_or((None, 0), |limits| self.walk(&query, k, limits, filter));
+        let scanned = || {
+            let passing = (f64::from(self.rows()) * share) as usize;
+            let rough =
+                effort.sifts(k, passing).then(|| self.scan_roughly(&query, k, passing, filter));
+            let full = rough.flatten().filter(|hits| hits.len() == k);
+            full.unwrap_or_else(|| self.scan(query, k).exact(self.rows(), filter))
         };
-        Ok(plan.and_then(|plan| self.walk(&query, k, plan, &filter)).unwrap_or_else(|| {
-            let mut scan = self.scan(query, k);
-            scan.offer_all(self.rows(), filter);
-            scan.top.into_best_first()
-        }))
+        Ok((found.unwrap_or_else(scanned), visits))
+    }
+
+    /// `None` if the index has no signs.
+    pub(crate) fn scan_roughly(
+        &self,
+        prepared: &[f32],
+        k: usize,
+        passing: usize,
+        filter: &impl RowFilter,
+    ) -> Option<Vec<Hit>> {
+        let signs = SignQuery::new(&self.header.quantizer, self.signs.as_ref()?, prepared);
+        Some(self.scan(prepared.to_vec(), k).rough(&signs, self.rows(), passing, filter))
     }
 
     pub(crate) fn prepared(&self, query: &[f32]) -> Result<Vec<f32>> {
@@ -128,39 +193,26 @@ impl Index {
         Scan { query, codes: self.codes(), vectors: &self.vectors, top: Top::new(k) }
     }
 
-    fn selectivity(&self, filter: &impl RowFilter) -> f64 {
-        // The golden ratio spreads the sample so that it cannot fall in step with a pattern.
-        let sampled =
-            |n: u32| (u64::from(n.wrapping_mul(0x9E37_79B9)) * u64::from(self.rows())) >> 32;
-        let passing = (0..FILTER_SAMPLE.min(self.rows())).filter(|&n| filter(sampled(n) as u32));
-        passing.count() as f64 / f64::from(FILTER_SAMPLE)
-    }
-
-    /// The beam under a filter that passes this share of the rows, and how far the walk may go
-    /// before a scan would have been quicker; `None` if it is bound to.
-    fn plan_walk(&self, beam: usize, share: f64) -> Option<(usize, usize)> {
-        // A filter may rule out all that is near the query, and far rows are harder to find.
-        let beam = (beam as f64 / share.max(0.5)) as usize;
-        let scan_cost = f64::from(self.rows_with_vector()) * share / WALK_COST as f64;
-        let expected_visits = beam as f64 * VISITS_PER_EF as f64 / share;
-        (expected_visits < scan_cost).then(|| (beam, (2 * scan_cost as usize).min(MAX_VISITS)))
-    }
-
+    /// The hits are `None` if it gave up.
     fn walk(
         &self,
         query: &[f32],
         k: usize,
-        (beam, max_visits): (usize, usize),
+        limits: Limits,
         filter: &impl RowFilter,
-    ) -> Option<Vec<Hit>> {
+    ) -> (Option<Vec<Hit>>, usize) {
         let estimator = Estimator::new(&self.header.quantizer, &self.sketches, &self.nodes, query);
         let target =
             Walk { query, estimator, vectors: &self.vectors, duplicates: &self.duplicates, filter };
         let idle = || IDLE_WALKERS.lock();
         let mut walker = idle().pop().unwrap_or_default();
-        let found = walker.walk(&self.edges, &self.entries, &target, beam, max_visits);
+        let found = walker.walk(&self.edges, &self.entries, &target, limits);
+        let visits = walker.visits();
         idle().push(walker);
-        found.map(|found| target.rescore(&found, k))
+        // Few of the later ones turn out to be worth rescoring.
+        let likely = found.iter().flatten().take(k.saturating_add(LIKELY_RUNNERS_UP));
+        self.will_read(likely.map(|hit| target.estimator.node(hit.row).row));
+        (found.map(|found| target.rescore(&found, k)), visits)
     }
 
     fn codes(&self) -> Codes<'_> {
@@ -168,7 +220,7 @@ impl Index {
     }
 }
 
-/// Recall at the end of a long list falls unless the beam reaches well past it.
-fn beam_for(k: usize, ef: usize) -> usize {
-    ef.max(k.saturating_mul(2))
+/// Of the files that a walk reads.
+pub fn graph_bytes(nodes: u64, dim: usize) -> u64 {
+    nodes * (sketch_width(dim) + DEGREE * 4 + size_of::<Node>()) as u64
 }

@@ -6,8 +6,10 @@
 
 mod build;
 mod codes;
+mod effort;
 mod error;
 mod files;
+mod filter;
 mod graph;
 mod index;
 pub mod kernel;
@@ -15,19 +17,22 @@ mod limits;
 pub mod mapped;
 mod recall;
 pub mod row_table;
+mod scan;
 mod search;
+mod signs;
 mod sketch;
 mod top;
 mod walk;
 mod whitening;
 
 pub use build::{BuildOptions, BuildReport, IndexWriter, file_bytes, minimum_build_bytes};
+pub use effort::{Beam, Effort};
 pub use error::{Error, Result};
 pub use files::Metric;
-pub use index::{Effort, Index};
+pub use filter::RowFilter;
+pub use index::{Index, PageCache, graph_bytes};
 pub use limits::MAX_DIM;
 use limits::NO_ROW;
 pub use recall::{BeamTuning, Probe, recall};
-pub use search::RowFilter;
 pub use top::{Hit, Top};
 pub use whitening::Whitening;

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use bytemuck::Pod;
 use fs4::FileExt;
-use memmap2::{Mmap, MmapMut};
+use memmap2::{Advice, Mmap, MmapMut};
 
 use crate::{Error, Result};
 
@@ -48,8 +48,28 @@ impl<T: Pod> Mapped<T> {
     /// See [`MappedMut::on_huge_pages`].
     pub(crate) fn on_huge_pages(self) -> Self {
         #[cfg(target_os = "linux")]
-        let _ = self.map.advise(memmap2::Advice::HugePage);
+        let _ = self.map.advise(Advice::HugePage);
         self
+    }
+
+    /// Where the page cache is short, a huge page pushes out 500 others for the sake of one row.
+    pub(crate) fn use_huge_pages(&self, is_wanted: bool) {
+        #[cfg(target_os = "linux")]
+        let _ = self.map.advise(if is_wanted { Advice::HugePage } else { Advice::NoHugePage });
+    }
+
+    /// Otherwise the kernel reads up to several megabytes around each page that it misses. It also
+    /// drops such pages before those of other files.
+    pub fn read_page_by_page(&self, is_wanted: bool) {
+        _ = self.map.advise(if is_wanted { Advice::Random } else { Advice::Normal });
+    }
+
+    /// Starts reading a row of so many elements from the disk, and does not wait for it.
+    pub(crate) fn start_reading(&self, width: usize, row: u32) {
+        let bytes = width * size_of::<T>();
+        if !row_of(self, width, row).is_empty() {
+            _ = self.map.advise_range(Advice::WillNeed, row as usize * bytes, bytes);
+        }
     }
 }
 
@@ -111,7 +131,7 @@ impl<T: Pod> MappedMut<T> {
     /// A kernel or file system that cannot do it refuses, and nothing is lost.
     pub(crate) fn on_huge_pages(self) -> Self {
         #[cfg(target_os = "linux")]
-        let _ = self.map.advise(memmap2::Advice::HugePage);
+        let _ = self.map.advise(Advice::HugePage);
         self
     }
 

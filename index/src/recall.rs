@@ -3,7 +3,9 @@
 use rand::prelude::*;
 use rayon::prelude::*;
 
-use crate::{Effort, Hit, Index, Result};
+use crate::effort::FEWEST_TO_SIFT;
+use crate::kernel::{BATCH, Kernel};
+use crate::{Beam, Effort, Hit, Index, Result};
 
 const K: usize = 10;
 const QUERIES: usize = 600;
@@ -11,6 +13,9 @@ const BEAMS: [usize; 21] = [
     32, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384, 448, 512, 640, 768, 1024, 1280, 1536, 2048,
     3072, 4096,
 ];
+const LEAST_ROUGH_RECALL: f64 = 0.95;
+/// Of the range in which the margin lies.
+const HALVINGS: usize = 8;
 /// The queries that share one pass over the codes.
 const SCANS_AT_ONCE: usize = 32;
 
@@ -22,9 +27,15 @@ pub fn recall(found: &[Hit], exact: &[Hit]) -> f64 {
 
 #[derive(Clone, Copy, Debug)]
 pub struct BeamTuning {
-    pub ef: usize,
+    pub beam: Beam,
     /// Recall@10 with that beam.
     pub recall: f64,
+}
+
+#[derive(Clone, Copy)]
+struct Trial {
+    tuning: BeamTuning,
+    visits: usize,
 }
 
 /// A query to tune with, and the rows that it does not want.
@@ -39,34 +50,82 @@ impl Index {
         self.tune_on(&self.probes(), target)
     }
 
-    /// The narrowest beam whose recall@10 reaches `target`, or else the widest that was tried.
+    /// The narrowest beam whose recall@10 reaches `target`, or else the widest that was tried. It
+    /// gets a margin if that reaches the same with less work.
     pub fn tune_on(&self, probes: &[Probe], target: f64) -> Result<BeamTuning> {
-        let answers = |effort| -> Result<Vec<Vec<Hit>>> {
-            let answer = |probe: &Probe| {
-                self.search(&probe.vector, K, effort, |row| !probe.seen.contains(&row))
-            };
-            probes.par_iter().map(answer).collect()
-        };
         let exact = probes.par_chunks(SCANS_AT_ONCE).map(|probes| self.exact_answers(probes));
         let exact = exact.collect::<Result<Vec<_>>>()?.concat();
-        let mut tuning = BeamTuning { ef: BEAMS[0], recall: 1.0 };
-        for ef in BEAMS {
-            let found = answers(Effort::Auto { ef })?;
-            let missed: f64 = found.iter().zip(&exact).map(|(a, b)| 1.0 - recall(a, b)).sum();
-            tuning = BeamTuning { ef, recall: 1.0 - missed / probes.len().max(1) as f64 };
-            if tuning.recall >= target {
-                break;
+        let try_out = |beam| self.try_out(beam, probes, &exact);
+        let mut plain = try_out(Beam::of_width(BEAMS[0]))?;
+        for &ef in &BEAMS[1..] {
+            if plain.tuning.recall < target {
+                plain = try_out(Beam::of_width(ef))?;
             }
         }
-        Ok(tuning)
+        plain.tuning.beam.sifts = self.signs_suffice(probes)?;
+        let mut best = plain;
+        if plain.tuning.recall < target || plain.visits == 0 {
+            return Ok(plain.tuning);
+        }
+        // Scores are on the model's scale. No gap between two is likely to be wider than this.
+        let length = |probe| self.prepared(probe).map(|q| Kernel::best().dot(&q, &q).sqrt());
+        let (mut narrow, mut wide) = (0.0, 0.0);
+        for (probe, hits) in probes.iter().zip(&exact) {
+            let best_score = hits.first().map_or(0.0, |hit| hit.score.abs());
+            wide +=
+                best_score / length(&probe.vector)?.max(f32::MIN_POSITIVE) / probes.len() as f32;
+        }
+        for _ in 0..HALVINGS {
+            let margin = f32::midpoint(narrow, wide);
+            let trial = try_out(Beam { margin: Some(margin), ..plain.tuning.beam })?;
+            *(if trial.tuning.recall < target { &mut narrow } else { &mut wide }) = margin;
+            if trial.tuning.recall >= target && trial.visits < best.visits {
+                best = trial;
+            }
+        }
+        Ok(best.tuning)
+    }
+
+    /// Whether rough scans miss little, under the narrowest filter for which they are used.
+    fn signs_suffice(&self, probes: &[Probe]) -> Result<bool> {
+        let step = self.rows() / FEWEST_TO_SIFT as u32;
+        if step == 0 || !self.header.has_signs {
+            return Ok(false);
+        }
+        let found_share = |probe: &Probe| {
+            let filter = |row: u32| row.is_multiple_of(step) && !probe.seen.contains(&row);
+            let (query, passing) = (self.prepared(&probe.vector)?, (self.rows() / step) as usize);
+            let rough = self.scan_roughly(&query, 2 * K, passing, &filter).unwrap_or_default();
+            let exact = self.scan(query, K).exact(self.rows(), &filter);
+            let is_found = |hit: &&Hit| rough.iter().any(|other| other.row == hit.row);
+            Ok(exact.iter().filter(is_found).count() as f64 / K as f64)
+        };
+        let probes = &probes[..probes.len().min(SCANS_AT_ONCE)];
+        let sum: f64 = probes.par_iter().map(found_share).sum::<Result<_>>()?;
+        Ok(sum > LEAST_ROUGH_RECALL * probes.len() as f64)
+    }
+
+    fn try_out(&self, beam: Beam, probes: &[Probe], exact: &[Vec<Hit>]) -> Result<Trial> {
+        let answer = |probe: &Probe| {
+            let is_unseen = |row| !probe.seen.contains(&row);
+            self.search_counting(&probe.vector, K, Effort::Auto(beam), &is_unseen)
+        };
+        let found = probes.par_iter().map(answer).collect::<Result<Vec<_>>>()?;
+        let missed: f64 = found.iter().zip(exact).map(|((a, _), b)| 1.0 - recall(a, b)).sum();
+        Ok(Trial {
+            tuning: BeamTuning { beam, recall: 1.0 - missed / probes.len().max(1) as f64 },
+            visits: found.iter().map(|(_, visits)| visits).sum(),
+        })
     }
 
     fn exact_answers(&self, probes: &[Probe]) -> Result<Vec<Vec<Hit>>> {
         let scan = |probe: &Probe| Ok(self.scan(self.prepared(&probe.vector)?, K));
         let mut scans = probes.iter().map(scan).collect::<Result<Vec<_>>>()?;
-        for row in 0..self.rows() {
+        for start in (0..self.rows()).step_by(BATCH) {
+            let rows: [u32; BATCH] = std::array::from_fn(|at| start.saturating_add(at as u32));
+            let rows = &rows[..BATCH.min((self.rows() - start) as usize)];
             for (scan, probe) in scans.iter_mut().zip(probes) {
-                scan.offer(row, |row| !probe.seen.contains(&row));
+                scan.offer(rows, |row| !probe.seen.contains(&row));
             }
         }
         Ok(scans.into_iter().map(|scan| scan.top.into_best_first()).collect())

@@ -6,7 +6,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::codes::{Quantizer, code_width, has_nibbles, peak, quantize, round};
-use crate::kernel::{self, BLOCK, Kernel, lane_sum};
+use crate::kernel::{self, BATCH, BLOCK, Kernel, lane_sum};
 use crate::mapped::row_of;
 
 /// The numbers in a block of nibbles: the first half in its low bits, the second in its high bits.
@@ -36,8 +36,7 @@ pub fn sketch_width(dim: usize) -> usize {
 
 /// Writes the sketch of `vector` over zeros, and returns its scale.
 pub fn encode(quantizer: &Quantizer, vector: &[f32], sketch: &mut [i8]) -> f32 {
-    let columns = vector.iter().zip(&quantizer.center).zip(&quantizer.spread);
-    let numbers = Vec::from_iter(columns.map(|((x, center), spread)| (x - center) / spread));
+    let numbers = quantizer.standardized(vector);
     if !has_nibbles(numbers.len()) {
         return quantize(&numbers, sketch).scale;
     }
@@ -66,7 +65,7 @@ pub struct Estimator<'a> {
     nodes: &'a [Node],
     width: usize,
     has_nibbles: bool,
-    kernel: Kernel,
+    kernel: &'static Kernel,
     code: Vec<i8>,
     /// The code's product with a sketch that stands for zeros.
     zero: f32,
@@ -84,8 +83,8 @@ impl<'a> Estimator<'a> {
         query: &[f32],
     ) -> Self {
         let (dim, kernel) = (query.len(), Kernel::best());
-        let weighted = Vec::from_iter(query.iter().zip(&quantizer.spread).map(|(x, s)| x * s));
-        let mut code = vec![0; dim.next_multiple_of(NIBBLES)];
+        let weighted = quantizer.weighted(query);
+        let mut code = vec![0; sketch_width(dim) * if has_nibbles(dim) { 2 } else { 1 }];
         let fit = quantize(&weighted, &mut code);
         let (middle, usual_level) = if has_nibbles(dim) { (MIDDLE, 4.0) } else { (0.0, 64.0) };
         let error = (STEP_ERROR * fit.code_length).hypot(usual_level * fit.error_length);
@@ -117,16 +116,16 @@ impl<'a> Estimator<'a> {
         kernel::prefetch(row_of(self.nodes, 1, node));
     }
 
-    /// The node's score, roughly, less a constant that all nodes share.
+    /// The nodes' scores, roughly, less a constant that all nodes share.
     #[inline]
-    pub fn estimate(&self, node: u32) -> f32 {
-        let sketch = row_of(self.sketches, self.width, node);
-        let product = if self.has_nibbles {
-            self.kernel.dot_nibbles(&self.code, sketch)
+    pub fn estimate(&self, nodes: [u32; BATCH]) -> [f32; BATCH] {
+        let scales = nodes.map(|node| self.node(node).scale);
+        let products = if self.has_nibbles {
+            self.kernel.batch_of_nibbles(&self.code, self.sketches, nodes)
         } else {
-            self.kernel.dot_codes(&self.code, sketch)
+            self.kernel.batch_of_codes(&self.code, self.sketches, nodes)
         };
-        (product as f32 - self.zero) * self.node(node).scale * self.scale
+        std::array::from_fn(|at| (products[at] as f32 - self.zero) * scales[at] * self.scale)
     }
 
     /// A number that the node's true score is very unlikely to exceed.
@@ -161,7 +160,7 @@ mod tests {
                 let nodes = [Node { row: 0, scale: encode(&quantizer, vector, &mut sketch) }];
                 let gap_for = |query: &[f32]| {
                     let estimator = Estimator::new(&quantizer, &sketch, &nodes, query);
-                    estimator.upper_bound(nodes[0], estimator.estimate(0))
+                    estimator.upper_bound(nodes[0], estimator.estimate([0; BATCH])[0])
                         - Kernel::best().dot(query, vector)
                 };
                 // The upper bound may be far only where that column decides, and is clipped.

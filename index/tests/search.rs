@@ -10,7 +10,7 @@ use rand::prelude::*;
 use tempfile::TempDir;
 
 const PLENTY: u64 = 1 << 30;
-const GRAPH: Effort = Effort::Graph { ef: 128 };
+const GRAPH: Effort = Effort::Graph(Beam::of_width(128));
 
 struct Built {
     index: Index,
@@ -75,7 +75,7 @@ fn mean_recall(index: &Index, effort: Effort, filter: impl RowFilter + Copy) -> 
     let one = |query: &Vec<f32>| {
         let found = index.search(query, 10, effort, filter).unwrap();
         assert_eq!(found.len(), 10);
-        assert!(found.iter().all(|hit| filter(hit.row)));
+        assert!(found.iter().all(|hit| filter.passes(hit.row)));
         recall(&found, &index.search(query, 10, Effort::Exact, filter).unwrap())
     };
     queries.iter().map(one).sum::<f64>() / queries.len() as f64
@@ -198,7 +198,7 @@ fn rows_are_found_by_numbers_that_their_sketches_clip() {
     ] {
         let built = build(vectors, metric, PLENTY);
         let search = |query, effort| built.index.search(query, 10, effort, |_| true).unwrap();
-        let wide = Effort::Graph { ef: 1000 };
+        let wide = Effort::Graph(Beam::of_width(1000));
         let found: f64 = queries
             .iter()
             .map(|query| recall(&search(query, wide), &search(query, Effort::Exact)))
@@ -242,7 +242,7 @@ fn an_interrupted_build_goes_on_from_its_last_partition() {
 #[test]
 fn filters_of_any_width_give_full_and_right_pages() {
     let built = build(&clustered(1, 8000, 48), Metric::Cosine, PLENTY);
-    for effort in [GRAPH, Effort::Auto { ef: 64 }] {
+    for effort in [GRAPH, Effort::Auto(Beam::of_width(64))] {
         // Every 40th row is one cluster, and so lies away from most queries.
         for every in [2, 7, 40, 701] {
             let recall = mean_recall(&built.index, effort, |row| row % every == 0);
@@ -299,11 +299,69 @@ fn rows_without_a_vector_are_never_returned() {
 }
 
 #[test]
+fn a_margin_takes_a_narrow_beam_as_far_as_a_query_needs_at_any_length_of_query() {
+    let mut rng = StdRng::seed_from_u64(5);
+    let mut random = |_| Vec::from_iter((0..48).map(|_| rng.random_range(-1.0f32..1.0)));
+    let (vectors, queries) =
+        (Vec::from_iter((0..6000).map(&mut random)), Vec::from_iter((0..50).map(&mut random)));
+    let index = build(&vectors, Metric::Dot, PLENTY).index;
+    let recall_with = |ef, margin, length: f32| {
+        let one = |query: &Vec<f32>| {
+            let query = Vec::from_iter(query.iter().map(|x| x * length));
+            let search = |effort| index.search(&query, 10, effort, |_| true).unwrap();
+            let beam = Beam { margin: Some(margin), ..Beam::of_width(ef) };
+            recall(&search(Effort::Graph(beam)), &search(Effort::Exact))
+        };
+        queries.iter().map(one).sum::<f64>() / queries.len() as f64
+    };
+    let (without, with) = (recall_with(1000, 0.0, 1.0), recall_with(1000, 0.5, 1.0));
+    assert!(without < 0.97 && with > 0.99, "{without}, {with}");
+    assert_eq!(recall_with(1000, 0.5, 1024.0), with);
+    assert!(recall_with(8, 0.5, 1.0) < with, "the beam's width bounds the work");
+}
+
+#[test]
+fn a_rough_scan_is_allowed_only_where_signs_find_the_nearest_rows() {
+    let vectors = clustered(1, 9000, 160);
+    let index = build(&vectors, Metric::Cosine, PLENTY).index;
+    // No walk is as quick as a scan with so wide a beam.
+    let beam = Beam { ef: 4096, ..index.tune(0.99).unwrap().beam };
+    assert!(beam.sifts);
+    let (mut found, mut is_exact) = (0, true);
+    for query in clustered(2, 20, 160) {
+        let search = |k, effort| index.search(&query, k, effort, |row| row % 16 != 0).unwrap();
+        let (rough, exact) = (search(20, Effort::Rough(beam)), search(10, Effort::Exact));
+        assert!(rough.len() == 20 && rough.iter().all(|hit| hit.row % 16 != 0));
+        assert!((rough[0].score - exact[0].score).abs() < 0.01);
+        found += exact.iter().filter(|hit| rough.iter().any(|other| other.row == hit.row)).count();
+        is_exact &= rough[..10] == exact;
+    }
+    assert!(found >= 195 && !is_exact, "{found}");
+
+    let mut rng = StdRng::seed_from_u64(3);
+    let mut by_one_column = vectors;
+    by_one_column.iter_mut().for_each(|vector| vector[0] = rng.random_range(0.0..200.0));
+    assert!(!build(&by_one_column, Metric::Dot, PLENTY).index.tune(0.99).unwrap().beam.sifts);
+}
+
+#[test]
+fn the_answers_are_the_same_however_little_page_cache_there_is() {
+    let index = build(&clustered(1, 500, 160), Metric::Cosine, PLENTY).index;
+    let search = || index.search(&clustered(2, 1, 160)[0], 10, GRAPH, |_| true).unwrap();
+    let expected = search();
+    for cache in [PageCache::Scarce, PageCache::HoldsGraph, PageCache::Ample] {
+        index.expect(cache);
+        index.will_read([0, 499, 500, u32::MAX].into_iter());
+        assert_eq!(search(), expected);
+    }
+}
+
+#[test]
 fn the_tuned_beam_holds_for_other_queries() {
     let built = build(&clustered(1, 12_000, 96), Metric::Cosine, PLENTY);
     let tuning = built.index.tune(0.99).unwrap();
-    assert!(tuning.recall >= 0.99 && tuning.ef <= 256, "{tuning:?}");
-    assert!(mean_recall(&built.index, Effort::Graph { ef: tuning.ef }, |_| true) >= 0.98);
+    assert!(tuning.recall >= 0.99 && tuning.beam.ef <= 256, "{tuning:?}");
+    assert!(mean_recall(&built.index, Effort::Graph(tuning.beam), |_| true) >= 0.98);
 }
 
 #[test]

@@ -59,13 +59,25 @@ fn a_small_change_keeps_the_vectors_and_the_graph_and_gives_the_same_scores() {
 }
 
 #[test]
-fn the_lexical_index_is_shared_until_an_item_changes() {
-    let shop = Shop::of_colors();
-    let file = |id| shop.path(&format!("nextup-data/generations/{id}/words/sketches"));
-    let is_shared = || fs::metadata(file(shop.reindex(&[])["id"].count())).unwrap().nlink() > 1;
-    assert!(is_shared());
-    shop.import([json!({"id": "red", "title": "scarlet"})]);
-    assert!(!is_shared());
+fn a_generation_shares_the_files_that_have_not_changed_unless_a_full_build_is_asked_for() {
+    let shop = Shop::new();
+    shop.import(titled(0..300, 1));
+    shop.reindex(&TINY_ENCODER);
+    let shared = |arguments| {
+        let job = shop.reindex(arguments);
+        assert_eq!(job["items_encoded"].count() + job["items_reused"].count(), 300);
+        let file = |name| shop.path(&format!("nextup-data/generations/{}/{name}", job["id"]));
+        ["items/ids.utf8", "words/sketches", "index/edges.u32", "items/json.utf8"]
+            .map(|name| fs::metadata(file(name)).unwrap().nlink() > 1)
+    };
+    assert_eq!(shared(&[]), [true; 4]);
+    let priced =
+        titled(0..300, 1).map(|item| json!({"id": item["id"], "title": item["title"], "price": 2}));
+    shop.import(priced);
+    assert_eq!(shared(&[]), [true, true, true, false]);
+    shop.import([json!({"id": 7, "title": "red"})]);
+    assert_eq!(shared(&[]), [true, false, false, false]);
+    assert_eq!(shared(&["--full"]), [false; 4]);
 }
 
 #[test]
@@ -90,6 +102,8 @@ fn a_new_table_keeps_the_graph_of_the_rows_that_it_shares_unless_a_full_build_is
     shop.write("table/items.npy", table);
     let server = shop.serve(&[]);
     assert_eq!(inherited(&server.reindex(json!({"model": "table"}))), 499);
+    let unchanged = server.reindex(json!({}));
+    assert_eq!((inherited(&unchanged), unchanged["items_reused"].count()), (500, 500));
     assert_eq!(inherited(&server.reindex(json!({"full": true}))), 0);
 }
 

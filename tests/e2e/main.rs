@@ -20,6 +20,7 @@ mod import;
 mod inheritance;
 mod jobs;
 mod live;
+mod long_histories;
 mod memory;
 mod overload;
 mod pictures;

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use hnsw_rs::prelude::{Distance, Hnsw};
 use nextup_index::kernel::Kernel;
 use nextup_index::mapped::Mapped;
-use nextup_index::{BuildOptions, Effort, Index, IndexWriter, Metric};
+use nextup_index::{Beam, BuildOptions, Effort, Index, IndexWriter, Metric};
 use rayon::prelude::*;
 use serde_json::json;
 
@@ -37,7 +37,7 @@ enum Kind {
 }
 
 /// The crate's own is scalar unless it is built for one processor.
-struct CosineDistance(Kernel);
+struct CosineDistance(&'static Kernel);
 
 impl Distance<f32> for CosineDistance {
     fn eval(&self, a: &[f32], b: &[f32]) -> f32 {
@@ -58,7 +58,7 @@ pub fn run(options: &Options) -> Result<()> {
             writer.finish(&BuildOptions { memory_bytes: BUILD_BYTES, progress: &|_| true })?;
             let index = Index::open(&options.folder)?;
             answer(options, started, |query, ef| {
-                let hits = index.search(query, K, Effort::Graph { ef }, |_| true)?;
+                let hits = index.search(query, K, Effort::Graph(Beam::of_width(ef)), |_| true)?;
                 Ok(hits.iter().map(|hit| hit.row as usize).collect())
             })
         }

@@ -1,4 +1,4 @@
-// Written by clients/generate.py. Do not edit. Hash: ecce5ef675803407ff3d89f0efffd3e5
+// Written by clients/generate.py. Do not edit. Hash: 4d911bd38b1dcc0ae018b1dd76f35be9
 export type paths = Record<string, never>;
 export type webhooks = Record<string, never>;
 export interface components {
@@ -1127,6 +1127,11 @@ export interface components {
             ef: number;
             /** Format: double */
             recall: number;
+            /**
+             * Format: float
+             * @description As in a generation.
+             */
+            margin?: number | null;
         };
         /**
          * @description A re-index goes from `prepare` to `clean`. An evaluation has only `evaluate`.
@@ -1161,6 +1166,13 @@ export interface components {
             ef: number;
             /** Format: double */
             recall: number;
+            /**
+             * Format: float
+             * @description With it, a search ends once nothing is left that scores within this of its results.
+             */
+            margin?: number | null;
+            /** @description Whether the blend may scan under a filter by one bit for each number. */
+            sifts?: boolean;
             /** Format: int64 */
             disk_bytes: number;
             whitened: boolean;

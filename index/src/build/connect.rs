@@ -10,7 +10,7 @@ use super::space::{Nearest, Space};
 use crate::Result;
 use crate::graph::{self, DEGREE};
 use crate::mapped::MappedMut;
-use crate::walk::Walker;
+use crate::walk::{Limits, Walker};
 
 const EF: usize = 64;
 
@@ -35,7 +35,7 @@ pub fn link_unreached(
         options.report(1.0)?;
         // A walk from the entry points meets reached nodes only.
         let target = Nearest { space, to: space.point(node) };
-        let near = walker.walk(edges, entries, &target, EF, usize::MAX).unwrap_or_default();
+        let near = walker.walk(edges, entries, &target, Limits::of_beam(EF)).unwrap_or_default();
         let with_room = near.iter().find(|hit| graph::neighbors(edges, hit.row).count() < DEGREE);
         if let Some(host) = with_room.or(near.first()) {
             // The edge that is replaced is rerouted through the node, so nothing is cut off. The

@@ -8,6 +8,7 @@ use crate::Result;
 use crate::codes::{ABSENT, CodeError, Quantizer, code_width};
 use crate::files;
 use crate::mapped::MappedMut;
+use crate::signs::{self, sign_width};
 use crate::sketch::{self, Node, sketch_width};
 
 /// Enough to place the center, which only has to be near.
@@ -34,6 +35,18 @@ impl IndexWriter {
         quantizer.allow_for(fits.reduce(CodeError::default, CodeError::worst));
         options.report(0.0)?;
         Ok((quantizer, codes))
+    }
+
+    pub(super) fn write_signs(&self, quantizer: &Quantizer) -> Result<()> {
+        let width = sign_width(self.dim);
+        if width == 0 {
+            return Ok(());
+        }
+        let mut signs = self.file(files::SIGNS, self.rows() as usize * width)?.on_huge_pages();
+        let rows = signs.par_chunks_mut(width).zip(self.vectors.par_chunks(self.dim));
+        (rows.zip(&*self.scales).filter(|(_, scale)| **scale != ABSENT))
+            .for_each(|((row, vector), _)| signs::encode(quantizer, vector, row));
+        signs.finish()
     }
 
     /// `rows` has each node's row.

@@ -16,8 +16,8 @@ use crate::codes::{Codes, code_width};
 use crate::files::{self, Header, Metric};
 use crate::graph::DEGREE;
 use crate::mapped::MappedMut;
-use crate::sketch::sketch_width;
-use crate::{Error, Index, MAX_DIM, NO_ROW, Result};
+use crate::signs::sign_width;
+use crate::{Error, Index, MAX_DIM, NO_ROW, Result, graph_bytes};
 
 /// The heap that `hnsw_rs` takes for a point with every edge slot used. tests/memory.rs checks it.
 const BYTES_PER_POINT: u64 = 2000;
@@ -37,12 +37,11 @@ fn bytes_per_point(dim: usize) -> u64 {
 
 /// The bytes of the files of an index, and of those that its build needs beside them.
 pub fn file_bytes(rows: u64, dim: usize) -> (u64, u64) {
-    let by_row = dim * 4 + code_width(dim) + 8;
-    let by_node = sketch_width(dim) + DEGREE * 4 + 8;
-    (rows * (by_row + by_node) as u64, rows * (code_width(dim) as u64 + 80))
+    let by_row = dim * 4 + code_width(dim) + sign_width(dim) + 8;
+    (rows * by_row as u64 + graph_bytes(rows, dim), rows * (code_width(dim) as u64 + 80))
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct BuildReport {
     pub partitions: usize,
     /// Those that an earlier, interrupted build had finished.
@@ -113,6 +112,7 @@ impl IndexWriter {
         connect::link_unreached(folder, space, &entries, &mut edges, options)?;
 
         self.write_sketches(&quantizer, &order.rows)?;
+        self.write_signs(&quantizer)?;
         let mut entry_file = self.file(files::ENTRIES, entries.len())?;
         entry_file.copy_from_slice(&entries);
         let header = Header {
@@ -124,6 +124,7 @@ impl IndexWriter {
             nodes: nodes as u32,
             entries: entries.len(),
             drift: inherited.as_ref().map_or(0, |inherited| inherited.drift),
+            has_signs: sign_width(self.dim) > 0,
             quantizer,
         };
         entry_file.finish()?;

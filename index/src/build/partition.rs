@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::options::BuildOptions;
 use super::row_list::collect_rows;
-use super::space::{Centroid, Space};
+use super::space::{Centroids, Space};
 use crate::mapped::MappedMut;
 use crate::{Hit, Result, Top};
 
@@ -18,7 +18,7 @@ const OVERLAP: f64 = 0.4;
 const FILL: f64 = 0.65;
 /// Partitions of about this size stay in the processor's cache while they are built.
 const FASTEST_SIZE: f64 = 6000.0;
-const MAX_CLUSTERS: usize = 1024;
+const MAX_CLUSTERS: usize = 4096;
 const SAMPLE_PER_CLUSTER: usize = 128;
 const ROUNDS: usize = 10;
 
@@ -76,7 +76,7 @@ fn divide(
     let centroids = k_means(space, &sample, count);
 
     let mut margins: Vec<f32> =
-        sample.iter().map(|&r| place(space, &centroids, r).margin).collect();
+        sample.par_iter().map(|&r| place(space, &centroids, r).margin).collect();
     margins.sort_by(f32::total_cmp);
     let border = margins[(margins.len() as f64 * OVERLAP) as usize];
 
@@ -85,13 +85,7 @@ fn divide(
         let Assignment { first, second, margin } = place(space, &centroids, row);
         *home = [first, if margin <= border { second } else { first }];
     });
-    let members = |cluster: u16| {
-        let rows = rows.iter().zip(homes.iter());
-        rows.filter(move |(_, home)| home.contains(&cluster)).map(|(&row, _)| row)
-    };
-    let parts: Vec<_> = (0..centroids.len() as u16)
-        .map(|cluster| collect_rows(folder, || members(cluster)))
-        .collect::<Result<_>>()?;
+    let parts = members(folder, rows, &homes, centroids.count())?;
     if parts.iter().all(|part| part.len() <= rows.len() / 10 * 9) {
         return Ok(parts);
     }
@@ -100,18 +94,38 @@ fn divide(
     overlapping.iter().map(|half| collect_rows(folder, || half.iter().copied())).collect()
 }
 
-fn k_means(space: &Space, sample: &[u32], count: usize) -> Vec<Centroid> {
-    let seeds = sample.iter().take(count);
-    let mut centroids: Vec<_> = seeds.filter_map(|&r| space.centroid([r].into_iter())).collect();
+/// The rows of each cluster.
+fn members(
+    folder: &Path,
+    rows: &[u32],
+    homes: &[[u16; 2]],
+    clusters: usize,
+) -> Result<Vec<Partition>> {
+    let memberships = || {
+        rows.iter().zip(homes).flat_map(|(&row, &[first, second])| {
+            let clusters = [first, second].into_iter().take(1 + usize::from(first != second));
+            clusters.map(move |cluster| (usize::from(cluster), row))
+        })
+    };
+    let mut counts = vec![0; clusters];
+    memberships().for_each(|(cluster, _)| counts[cluster] += 1);
+    let empty = |count: &mut usize| MappedMut::scratch(folder, std::mem::take(count));
+    let mut parts = counts.iter_mut().map(empty).collect::<Result<Vec<Partition>>>()?;
+    for (cluster, row) in memberships() {
+        parts[cluster][counts[cluster]] = row;
+        counts[cluster] += 1;
+    }
+    Ok(parts)
+}
+
+fn k_means(space: &Space, sample: &[u32], count: usize) -> Centroids {
+    let mut centroids = space.centroids(sample.iter().take(count).map(|&row| [row].into_iter()));
     for _ in 0..ROUNDS {
-        let homes: Vec<u16> =
-            sample.par_iter().map(|&r| place(space, &centroids, r).first).collect();
-        centroids = (0..centroids.len() as u16)
-            .filter_map(|cluster| {
-                let members = sample.iter().zip(&homes).filter(|&(_, &home)| home == cluster);
-                space.centroid(members.map(|(&row, _)| row))
-            })
-            .collect();
+        let mut homes: Vec<(u16, u32)> =
+            sample.par_iter().map(|&row| (place(space, &centroids, row).first, row)).collect();
+        homes.sort_by_key(|&(cluster, _)| cluster);
+        let clusters = homes.chunk_by(|a, b| a.0 == b.0);
+        centroids = space.centroids(clusters.map(|members| members.iter().map(|&(_, row)| row)));
     }
     centroids
 }
@@ -123,17 +137,16 @@ struct Assignment {
     margin: f32,
 }
 
-fn place(space: &Space, centroids: &[Centroid], row: u32) -> Assignment {
-    let point = space.point(row);
+fn place(space: &Space, centroids: &Centroids, row: u32) -> Assignment {
     let (mut first, mut second) = ((f32::MAX, 0), (f32::MAX, 0));
-    for (centroid, cluster) in centroids.iter().zip(0..) {
-        let candidate = (space.distance(point, centroid.point()), cluster);
+    centroids.for_each_distance(space.point(row), |distance, cluster| {
+        let candidate = (distance, cluster as u16);
         if candidate.0 < first.0 {
             (first, second) = (candidate, first);
         } else if candidate.0 < second.0 {
             second = candidate;
         }
-    }
+    });
     let margin = (second.0 - first.0) / second.0.max(f32::MIN_POSITIVE);
     Assignment { first: first.1, second: second.1, margin }
 }

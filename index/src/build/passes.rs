@@ -16,6 +16,8 @@ use crate::mapped::MappedMut;
 
 /// Saving syncs the edge file, so it waits for this many rows or a sixteenth of all.
 const ROWS_PER_CHECKPOINT: usize = 50_000;
+/// The edges of a large graph change all over the file, and there it waits for a share of them.
+const MOST_CHECKPOINTS: usize = 30;
 /// Merging's share of the time.
 const MERGING: f64 = 0.6;
 const NODES_PER_REFINING_STEP: usize = 1024;
@@ -71,7 +73,8 @@ impl Passes<'_> {
 
     fn save_if_due(&self, unsaved: &mut usize, more: usize) -> Result<()> {
         *unsaved += more;
-        if *unsaved >= ROWS_PER_CHECKPOINT.min(self.space.rows() / 16) {
+        let rows = self.space.rows();
+        if *unsaved >= ROWS_PER_CHECKPOINT.min(rows / 16).max(rows / MOST_CHECKPOINTS) {
             *unsaved = 0;
             self.edges.sync()?;
             self.checkpoint.save(self.folder)?;

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use super::freeze::merge;
 use super::space::{Nearest, Space};
 use crate::graph::{self, DEGREE};
-use crate::walk::Walker;
+use crate::walk::{Limits, Walker};
 
 const EF: usize = 128;
 
@@ -40,7 +40,7 @@ fn missing_neighbors(
     let search = |walker: &mut Walker, node: &u32| {
         let target = Nearest { space, to: space.point(*node) };
         let start = entries.unwrap_or(std::slice::from_ref(node));
-        let near = walker.walk(edges, start, &target, EF, usize::MAX).unwrap_or_default();
+        let near = walker.walk(edges, start, &target, Limits::of_beam(EF)).unwrap_or_default();
         uncovered(space, edges, *node, near.iter().map(|hit| (-hit.score, hit.row)))
     };
     nodes.par_iter().with_min_len(16).map_init(Walker::default, search).collect()

@@ -9,7 +9,7 @@ use std::path::Path;
 use crate::Result;
 use crate::codes::{Codes, code_width, quantize};
 use crate::files::Metric;
-use crate::kernel::prefetch;
+use crate::kernel::{BATCH, Kernel, prefetch};
 use crate::mapped::{MappedMut, row_of};
 use crate::walk::WalkTarget;
 
@@ -20,16 +20,36 @@ pub struct Point<'a> {
     square: f32,
 }
 
-/// The mean of some rows, in the same form as they.
-pub struct Centroid {
-    code: Vec<i8>,
-    scale: f32,
-    square: f32,
+impl Point<'_> {
+    /// To a point whose code has this `product` with its own.
+    #[inline]
+    fn distance(self, product: i32, [scale, square]: [f32; 2]) -> f32 {
+        (self.square + square - 2.0 * (product as f32 * (self.scale * scale))).max(0.0)
+    }
 }
 
-impl Centroid {
-    pub fn point(&self) -> Point<'_> {
-        Point { code: &self.code, scale: self.scale, square: self.square }
+/// The means of some groups of rows, in the same form as they.
+pub struct Centroids {
+    codes: Vec<i8>,
+    /// Each one's scale and squared length.
+    extras: Vec<[f32; 2]>,
+}
+
+impl Centroids {
+    pub fn count(&self) -> usize {
+        self.extras.len()
+    }
+
+    /// `take` also gets each one's number.
+    #[inline]
+    pub fn for_each_distance(&self, from: Point, mut take: impl FnMut(f32, usize)) {
+        for (start, extras) in (0..).step_by(BATCH).zip(self.extras.chunks(BATCH)) {
+            let numbers = std::array::from_fn(|at| (start + at.min(extras.len() - 1)) as u32);
+            let products = Kernel::best().batch_of_codes(from.code, &self.codes, numbers);
+            for (at, (&extra, product)) in extras.iter().zip(products).enumerate() {
+                take(from.distance(product, extra), start + at);
+            }
+        }
     }
 }
 
@@ -77,8 +97,13 @@ impl<'a> Space<'a> {
     /// Never negative or NaN, on which `hnsw_rs` panics.
     #[inline]
     pub fn distance(&self, a: Point, b: Point) -> f32 {
-        let dot = self.codes.kernel.dot_codes(a.code, b.code) as f32 * (a.scale * b.scale);
-        (a.square + b.square - 2.0 * dot).max(0.0)
+        a.distance(self.codes.kernel.dot_codes(a.code, b.code), [b.scale, b.square])
+    }
+
+    #[inline]
+    fn distances(&self, from: Point, rows: [u32; BATCH]) -> [f32; BATCH] {
+        let products = self.codes.products(from.code, rows);
+        std::array::from_fn(|at| from.distance(products[at], self.extras[rows[at] as usize]))
     }
 
     #[inline]
@@ -93,19 +118,22 @@ impl<'a> Space<'a> {
         PartitionCodes { space: self, codes, width }
     }
 
-    pub fn centroid(&self, rows: impl Iterator<Item = u32>) -> Option<Centroid> {
-        let (mut mean, mut count) = (vec![0.0; self.dim], 0.0);
-        for point in rows.map(|row| self.point(row)) {
-            mean.iter_mut().zip(point.code).for_each(|(m, &c)| *m += point.scale * f32::from(c));
-            count += 1.0;
+    /// No group may be empty.
+    pub fn centroids(&self, groups: impl Iterator<Item = impl Iterator<Item = u32>>) -> Centroids {
+        let (mut codes, mut extras) = (Vec::new(), Vec::new());
+        for rows in groups {
+            let (mut mean, mut count) = (vec![0.0; self.dim], 0.0);
+            for Point { code, scale, .. } in rows.map(|row| self.point(row)) {
+                mean.iter_mut().zip(code).for_each(|(m, &c)| *m += scale * f32::from(c));
+                count += 1.0;
+            }
+            mean.iter_mut().for_each(|m| *m /= count);
+            let mut code = vec![0; code_width(self.dim)];
+            let scale = quantize(&mean, &mut code).scale;
+            extras.push([scale, square(&self.codes, &code, scale)]);
+            codes.extend(code);
         }
-        if count == 0.0 {
-            return None;
-        }
-        mean.iter_mut().for_each(|m| *m /= count);
-        let mut code = vec![0; code_width(self.dim)];
-        let scale = quantize(&mean, &mut code).scale;
-        Some(Centroid { square: square(&self.codes, &code, scale), code, scale })
+        Centroids { codes, extras }
     }
 }
 
@@ -154,8 +182,8 @@ impl WalkTarget for Nearest<'_> {
         prefetch(row_of(&self.space.extras, 1, row));
     }
 
-    fn score(&self, row: u32) -> f32 {
-        -self.space.distance(self.to, self.space.point(row))
+    fn score(&self, rows: [u32; BATCH]) -> [f32; BATCH] {
+        self.space.distances(self.to, rows).map(|distance| -distance)
     }
 
     fn accepts(&self, _: u32) -> bool {

@@ -3,13 +3,15 @@ use std::arch::{asm, is_aarch64_feature_detected};
 
 use bytemuck::cast;
 
-use super::portable::{BLOCK, Kernel, dot_floats};
+use super::portable::{BATCH, BLOCK, Batch, Block, Kernel, dot_floats};
 
 pub fn available() -> Option<Kernel> {
     let neon = Kernel {
         name: "neon",
         codes: dot_codes_neon,
-        nibbles: dot_nibbles_neon,
+        batch_of_codes: batch_of_codes_neon,
+        batch_of_nibbles: batch_of_packed_neon,
+        batch_of_bits: batch_of_packed_neon,
         floats: dot_floats,
     };
     is_aarch64_feature_detected!("neon").then_some(neon)
@@ -30,22 +32,33 @@ fn dot_codes_neon(a: &[[i8; BLOCK]], b: &[[i8; BLOCK]]) -> i32 {
 }
 
 #[target_feature(enable = "neon")]
-fn dot_nibbles_neon(code: &[[[i8; BLOCK]; 2]], nibbles: &[[i8; BLOCK]]) -> i32 {
-    let (mask, mut sums) = (vdupq_n_s8(15), vdupq_n_s32(0));
-    for (&[first, second], &block) in code.iter().zip(nibbles) {
-        let (first, second): ([int8x16_t; 4], [int8x16_t; 4]) = (cast(first), cast(second));
+fn dot_packed_neon<const N: usize>(code: &[[Block; N]], row: &[Block]) -> i32 {
+    let (mask, mut sums) = (vdupq_n_s8((u8::MAX >> (8 - 8 / N)) as i8), vdupq_n_s32(0));
+    for (code, &block) in code.iter().zip(row) {
         let block: [int8x16_t; 4] = cast(block);
-        // Sixteen products reach 16 * 15 * 127 at most, which fits 16 bits.
+        // Sixteen products of nibbles reach 16 * 15 * 127 at most, which fits 16 bits.
         let mut products = vdupq_n_s16(0);
-        for ((first, second), bits) in first.into_iter().zip(second).zip(block) {
-            for (a, b) in [(first, bits), (second, vshrq_n_s8::<4>(bits))] {
-                let b = vandq_s8(b, mask);
+        for (at, &part) in code.iter().enumerate() {
+            // A negative count shifts to the right.
+            let shift = vdupq_n_s8(-((at * 8 / N) as i8));
+            for (a, bits) in cast::<_, [int8x16_t; 4]>(part).into_iter().zip(block) {
+                let b = vandq_s8(vshlq_s8(bits, shift), mask);
                 products = vmlal_high_s8(vmlal_s8(products, vget_low_s8(a), vget_low_s8(b)), a, b);
             }
         }
         sums = vpadalq_s16(sums, products);
     }
     vaddvq_s32(sums)
+}
+
+#[target_feature(enable = "neon")]
+fn batch_of_codes_neon(code: &[Block], rows: &Batch) -> [i32; BATCH] {
+    rows.map(|row| dot_codes_neon(code, row))
+}
+
+#[target_feature(enable = "neon")]
+fn batch_of_packed_neon<const N: usize>(code: &[[Block; N]], rows: &Batch) -> [i32; BATCH] {
+    rows.map(|row| dot_packed_neon(code, row))
 }
 
 #[inline]

@@ -10,13 +10,30 @@ mod x86;
 
 use std::sync::LazyLock;
 
+use crate::{Error, Result};
 pub use portable::Kernel;
-pub(crate) use portable::{BLOCK, lane_sum};
+pub(crate) use portable::{BATCH, BLOCK, lane_sum};
+use portable::{Batch, Block};
+
+/// Names the kernel to use, so that a benchmark can measure a processor with fewer instructions.
+const VARIABLE: &str = "NEXTUP_KERNEL";
 
 impl Kernel {
-    pub fn best() -> Self {
-        static BEST: LazyLock<Kernel> = LazyLock::new(|| Kernel::available()[0]);
-        *BEST
+    /// The fastest, unless the environment names another.
+    pub fn best() -> &'static Self {
+        static BEST: LazyLock<Kernel> =
+            LazyLock::new(|| Kernel::chosen().unwrap_or_else(|_| Kernel::available()[0]));
+        &BEST
+    }
+
+    /// As [`Kernel::best`], but a name that this processor does not run is an error.
+    pub fn chosen() -> Result<Self> {
+        let (kernels, wanted) = (Self::available(), std::env::var_os(VARIABLE).unwrap_or_default());
+        let chosen = kernels.iter().find(|kernel| wanted.is_empty() || wanted == kernel.name);
+        chosen.copied().ok_or_else(|| Error::UnknownKernel {
+            variable: VARIABLE,
+            available: Vec::from_iter(kernels.iter().map(Self::name)).join(", "),
+        })
     }
 
     /// The kernels that this processor runs, fastest first.
@@ -41,12 +58,47 @@ impl Kernel {
         unsafe { (self.codes)(a.as_chunks().0, b.as_chunks().0) }
     }
 
-    /// The inner product of a padded code with numbers from 0 to 15. Each block of `nibbles` meets
-    /// two of `code`: the first with its low bits, and the second with its high bits.
+    /// The same for some rows of a table of codes. They are all 0 if it lacks one of them.
     #[inline]
-    pub(crate) fn dot_nibbles(&self, code: &[i8], nibbles: &[i8]) -> i32 {
+    pub(crate) fn batch_of_codes(
+        &self,
+        code: &[i8],
+        table: &[i8],
+        rows: [u32; BATCH],
+    ) -> [i32; BATCH] {
+        let code = code.as_chunks().0;
+        let Some(rows) = batch(table, code.len(), rows) else { return [0; BATCH] };
         // SAFETY: as in `dot_codes`.
-        unsafe { (self.nibbles)(code.as_chunks().0.as_chunks().0, nibbles.as_chunks().0) }
+        unsafe { (self.batch_of_codes)(code, &rows) }
+    }
+
+    /// The same for a table of numbers from 0 to 15. Each block of a row meets two of `code`: the
+    /// first with its low bits, and the second with its high bits.
+    #[inline]
+    pub(crate) fn batch_of_nibbles(
+        &self,
+        code: &[i8],
+        table: &[i8],
+        rows: [u32; BATCH],
+    ) -> [i32; BATCH] {
+        let code = code.as_chunks().0.as_chunks().0;
+        let Some(rows) = batch(table, code.len(), rows) else { return [0; BATCH] };
+        // SAFETY: as in `dot_codes`.
+        unsafe { (self.batch_of_nibbles)(code, &rows) }
+    }
+
+    /// The same for a table of single bits. Each block of a row meets eight of `code`.
+    #[inline]
+    pub(crate) fn batch_of_bits(
+        &self,
+        code: &[i8],
+        table: &[i8],
+        rows: [u32; BATCH],
+    ) -> [i32; BATCH] {
+        let code = code.as_chunks().0.as_chunks().0;
+        let Some(rows) = batch(table, code.len(), rows) else { return [0; BATCH] };
+        // SAFETY: as in `dot_codes`.
+        unsafe { (self.batch_of_bits)(code, &rows) }
     }
 
     #[inline]
@@ -56,14 +108,32 @@ impl Kernel {
     }
 }
 
+/// From one row up to a batch of them. The first fills the places that are left.
+#[inline]
+pub(crate) fn padded(rows: &[u32]) -> [u32; BATCH] {
+    rows.try_into().unwrap_or_else(|_| std::array::from_fn(|at| *rows.get(at).unwrap_or(&rows[0])))
+}
+
+/// Each row has so many `blocks`.
+#[inline]
+fn batch(table: &[i8], blocks: usize, rows: [u32; BATCH]) -> Option<Batch<'_>> {
+    let (table, mut batch): (&[Block], Batch) = (table.as_chunks().0, Default::default());
+    for (slot, row) in batch.iter_mut().zip(rows) {
+        *slot = table.get(row as usize * blocks..)?.get(..blocks)?;
+    }
+    Some(batch)
+}
+
 /// Starts loading `data` into the cache.
 #[inline]
 pub fn prefetch<T>(data: &[T]) {
-    for line in data.chunks((BLOCK / size_of::<T>().max(1)).max(1)) {
+    let (start, mut at) = (data.as_ptr().cast::<i8>(), 0);
+    while at < size_of_val(data) {
         #[cfg(target_arch = "x86_64")]
-        x86::prefetch(line.as_ptr().cast());
+        x86::prefetch(start.wrapping_add(at));
         #[cfg(target_arch = "aarch64")]
-        arm::prefetch(line.as_ptr().cast());
+        arm::prefetch(start.wrapping_add(at));
+        at += BLOCK;
     }
 }
 
@@ -71,7 +141,7 @@ pub fn prefetch<T>(data: &[T]) {
 mod tests {
     use rand::prelude::*;
 
-    use super::portable::{Block, dot_floats};
+    use super::portable::dot_floats;
     use super::*;
 
     #[test]
@@ -84,6 +154,9 @@ mod tests {
                 let expected: i64 = a.iter().zip(b).map(|(&a, &b)| a as i64 * b as i64).sum();
                 for kernel in Kernel::available() {
                     assert_eq!(i64::from(kernel.dot_codes(a, b)), expected, "{}", kernel.name());
+                    let (table, rows) = (codes.concat(), [4, 0, 1, 3, 2, 1, 0, 3]);
+                    let one_by_one = rows.map(|row| kernel.dot_codes(a, &codes[row as usize]));
+                    assert_eq!(kernel.batch_of_codes(a, &table, rows), one_by_one);
                 }
             }
         }
@@ -102,10 +175,37 @@ mod tests {
                 let nibbles = Vec::from_iter(levels.chunks(2 * BLOCK).flat_map(pack));
                 let expected: i32 =
                     code.iter().zip(&levels).map(|(&a, &b)| a as i32 * b as i32).sum();
-                for kernel in Kernel::available() {
-                    assert_eq!(kernel.dot_nibbles(&code, &nibbles), expected, "{}", kernel.name());
+                let table = [vec![0; nibbles.len()], nibbles].concat();
+                for (kernel, at) in
+                    Kernel::available().iter().flat_map(|k| (0..BATCH).map(move |at| (k, at)))
+                {
+                    let rows = std::array::from_fn(|place| u32::from(place == at));
+                    let products = kernel.batch_of_nibbles(&code, &table, rows);
+                    assert_eq!(
+                        products,
+                        rows.map(|row| row as i32 * expected),
+                        "{}",
+                        kernel.name()
+                    );
                 }
             }
+        }
+    }
+
+    #[test]
+    fn every_kernel_unpacks_bits_alike() {
+        let mut rng = StdRng::seed_from_u64(4);
+        let code = Vec::from_iter((0..1024).map(|_| rng.random_range(-127..=127i8)));
+        let table = Vec::from_iter((0..BATCH * 128).map(|_| rng.random::<i8>()));
+        let rows = [3, 1, 4, 0, 5, 2, 7, 6];
+        let expected = rows.map(|row| {
+            let signs = &table[row as usize * 128..];
+            let bit = |at: usize| signs[at / 512 * BLOCK + at % BLOCK] >> (at % 512 / BLOCK) & 1;
+            (0..1024).map(|at| i32::from(code[at] * bit(at))).sum::<i32>()
+        });
+        for kernel in Kernel::available() {
+            assert_eq!(kernel.batch_of_bits(&code, &table, rows), expected, "{}", kernel.name());
+            assert_eq!(kernel.batch_of_bits(&code, &table, rows.map(|row| row + 1)), [0; BATCH]);
         }
     }
 

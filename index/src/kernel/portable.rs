@@ -3,28 +3,45 @@
 /// Codes are padded with zeros to a multiple of this, one cache line, so no kernel has a tail.
 pub const BLOCK: usize = 64;
 
+/// Rows whose products are taken in one call. They share the loads of the query, and the final sums.
+pub const BATCH: usize = 8;
+
 pub type Block = [i8; BLOCK];
+pub type Batch<'a> = [&'a [Block]; BATCH];
 
 /// One implementation of the inner products. Only those that this processor supports are ever constructed.
 #[derive(Clone, Copy)]
 pub struct Kernel {
     pub(super) name: &'static str,
     pub(super) codes: unsafe fn(&[Block], &[Block]) -> i32,
-    pub(super) nibbles: unsafe fn(&[[Block; 2]], &[Block]) -> i32,
+    pub(super) batch_of_codes: unsafe fn(&[Block], &Batch) -> [i32; BATCH],
+    pub(super) batch_of_nibbles: unsafe fn(&[[Block; 2]], &Batch) -> [i32; BATCH],
+    pub(super) batch_of_bits: unsafe fn(&[[Block; 8]], &Batch) -> [i32; BATCH],
     pub(super) floats: unsafe fn(&[f32], &[f32]) -> f32,
 }
 
-pub const PORTABLE: Kernel =
-    Kernel { name: "portable", codes: dot_codes, nibbles: dot_nibbles, floats: dot_floats };
+pub const PORTABLE: Kernel = Kernel {
+    name: "portable",
+    codes: dot_codes,
+    batch_of_codes: |code, rows| rows.map(|row| dot_codes(code, row)),
+    batch_of_nibbles: |code, rows| rows.map(|row| dot_packed(code, row)),
+    batch_of_bits: |code, rows| rows.map(|row| dot_packed(code, row)),
+    floats: dot_floats,
+};
 
 fn dot_codes(a: &[Block], b: &[Block]) -> i32 {
     let pairs = a.as_flattened().iter().zip(b.as_flattened());
     pairs.map(|(&a, &b)| i32::from(a) * i32::from(b)).sum()
 }
 
-fn dot_nibbles(code: &[[Block; 2]], nibbles: &[Block]) -> i32 {
-    let unpack = |block: &Block| [block.map(|byte| byte & 15), block.map(|byte| byte >> 4 & 15)];
-    code.iter().zip(nibbles).map(|(code, block)| dot_codes(code, &unpack(block))).sum()
+/// Each byte of `row` holds `N` numbers, the lowest bits first.
+#[inline(always)]
+pub fn dot_packed<const N: usize>(code: &[[Block; N]], row: &[Block]) -> i32 {
+    let number = |byte: i8, at: usize| (byte as u8 >> (at * 8 / N) & u8::MAX >> (8 - 8 / N)) as i8;
+    let unpack = |block: &Block| -> [Block; N] {
+        std::array::from_fn(|at| block.map(|byte| number(byte, at)))
+    };
+    code.iter().zip(row).map(|(code, block)| dot_codes(code, &unpack(block))).sum()
 }
 
 /// The sum of a term for each number, in lanes, which the compiler vectorises.

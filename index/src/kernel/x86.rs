@@ -5,24 +5,27 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::portable::{BLOCK, Kernel, dot_floats};
+use super::portable::{BATCH, BLOCK, Batch, Block, Kernel, dot_floats};
 
 pub fn available() -> impl Iterator<Item = Kernel> {
     let avx2 = is_x86_feature_detected!("avx2");
     let vnni = is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vnni");
-    let floats = dot_floats_avx2;
     [
         (avx2 && vnni).then_some(Kernel {
             name: "avx512-vnni",
             codes: dot_codes_vnni,
-            nibbles: dot_nibbles_vnni,
-            floats,
+            batch_of_codes: batch_of_codes_vnni,
+            batch_of_nibbles: batch_of_packed_vnni,
+            batch_of_bits: batch_of_packed_vnni,
+            floats: dot_floats_avx512,
         }),
         avx2.then_some(Kernel {
             name: "avx2",
             codes: dot_codes_avx2,
-            nibbles: dot_nibbles_avx2,
-            floats,
+            batch_of_codes: batch_of_codes_avx2,
+            batch_of_nibbles: batch_of_packed_avx2,
+            batch_of_bits: batch_of_packed_avx2,
+            floats: dot_floats_avx2,
         }),
     ]
     .into_iter()
@@ -57,34 +60,102 @@ fn dot_codes_avx2(a: &[[i8; BLOCK]], b: &[[i8; BLOCK]]) -> i32 {
 }
 
 #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
-fn dot_nibbles_vnni(code: &[[[i8; BLOCK]; 2]], nibbles: &[[i8; BLOCK]]) -> i32 {
-    let (mask, mut sums) = (_mm512_set1_epi8(15), _mm512_setzero_si512());
-    for (&[first, second], &block) in code.iter().zip(nibbles) {
-        let high = _mm512_srli_epi16::<4>(cast(block));
-        sums = _mm512_dpbusd_epi32(sums, _mm512_and_si512(cast(block), mask), cast(first));
-        sums = _mm512_dpbusd_epi32(sums, _mm512_and_si512(high, mask), cast(second));
+fn batch_of_codes_vnni(code: &[Block], rows: &Batch) -> [i32; BATCH] {
+    let zero = _mm512_setzero_si512();
+    let mut sums = [zero; BATCH];
+    for (at, &a) in code.iter().enumerate() {
+        let (signs, sizes) = (_mm512_movepi8_mask(cast(a)), _mm512_abs_epi8(cast(a)));
+        for (sum, row) in sums.iter_mut().zip(rows) {
+            let b = cast(row[at]);
+            *sum = _mm512_dpbusd_epi32(*sum, sizes, _mm512_mask_sub_epi8(b, signs, zero, b));
+        }
     }
-    _mm512_reduce_add_epi32(sums)
+    totals_of_wide(sums)
 }
 
 #[target_feature(enable = "avx2")]
-fn dot_nibbles_avx2(code: &[[[i8; BLOCK]; 2]], nibbles: &[[i8; BLOCK]]) -> i32 {
-    let (mask, ones) = (_mm256_set1_epi8(15), _mm256_set1_epi16(1));
-    let mut sums = _mm256_setzero_si256();
-    for (&code, &block) in code.iter().zip(nibbles) {
-        let ([a, b, c, d], [left, right]): ([__m256i; 4], [__m256i; 2]) = (cast(code), cast(block));
-        let pairs = |bits, code| _mm256_maddubs_epi16(_mm256_and_si256(bits, mask), code);
-        let low = _mm256_add_epi16(pairs(left, a), pairs(right, b));
-        let (left, right) = (_mm256_srli_epi16::<4>(left), _mm256_srli_epi16::<4>(right));
-        let high = _mm256_add_epi16(pairs(left, c), pairs(right, d));
-        // Eight products reach 8 * 15 * 127 at most, which fits 16 bits.
-        sums = _mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_add_epi16(low, high), ones));
+fn batch_of_codes_avx2(code: &[Block], rows: &Batch) -> [i32; BATCH] {
+    let (ones, mut sums) = (_mm256_set1_epi16(1), [_mm256_setzero_si256(); BATCH]);
+    for (at, &block) in code.iter().enumerate() {
+        let [a, b]: [__m256i; 2] = cast(block);
+        let (size_of_a, size_of_b) = (_mm256_abs_epi8(a), _mm256_abs_epi8(b));
+        for (sum, row) in sums.iter_mut().zip(rows) {
+            let [left, right]: [__m256i; 2] = cast(row[at]);
+            let left = _mm256_maddubs_epi16(size_of_a, _mm256_sign_epi8(left, a));
+            let right = _mm256_maddubs_epi16(size_of_b, _mm256_sign_epi8(right, b));
+            let both =
+                _mm256_add_epi32(_mm256_madd_epi16(left, ones), _mm256_madd_epi16(right, ones));
+            *sum = _mm256_add_epi32(*sum, both);
+        }
     }
-    cast::<_, [i32; 8]>(sums).iter().sum()
+    totals(sums)
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
+fn batch_of_packed_vnni<const N: usize>(code: &[[Block; N]], rows: &Batch) -> [i32; BATCH] {
+    let mask = _mm512_set1_epi8((u8::MAX >> (8 - 8 / N)) as i8);
+    let mut sums = [_mm512_setzero_si512(); BATCH];
+    for (at, code) in code.iter().enumerate() {
+        for (sum, row) in sums.iter_mut().zip(rows) {
+            let mut bits = cast(row[at]);
+            for &part in code {
+                *sum = _mm512_dpbusd_epi32(*sum, _mm512_and_si512(bits, mask), cast(part));
+                bits = _mm512_srl_epi16(bits, _mm_cvtsi32_si128(8 / N as i32));
+            }
+        }
+    }
+    totals_of_wide(sums)
+}
+
+#[target_feature(enable = "avx2")]
+fn batch_of_packed_avx2<const N: usize>(code: &[[Block; N]], rows: &Batch) -> [i32; BATCH] {
+    let (mask, ones) = (_mm256_set1_epi8((u8::MAX >> (8 - 8 / N)) as i8), _mm256_set1_epi16(1));
+    let mut sums = [_mm256_setzero_si256(); BATCH];
+    for (at, code) in code.iter().enumerate() {
+        for (sum, row) in sums.iter_mut().zip(rows) {
+            let (mut halves, mut pairs) =
+                (cast::<_, [__m256i; 2]>(row[at]), _mm256_setzero_si256());
+            for &part in code {
+                for (bits, part) in halves.iter_mut().zip(cast::<_, [__m256i; 2]>(part)) {
+                    // Eight products of nibbles reach 8 * 15 * 127 at most, which fits 16 bits.
+                    let more = _mm256_maddubs_epi16(_mm256_and_si256(*bits, mask), part);
+                    pairs = _mm256_add_epi16(pairs, more);
+                    *bits = _mm256_srl_epi16(*bits, _mm_cvtsi32_si128(8 / N as i32));
+                }
+            }
+            *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, ones));
+        }
+    }
+    totals(sums)
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn totals_of_wide(sums: [__m512i; BATCH]) -> [i32; BATCH] {
+    let mut halves = [_mm256_setzero_si256(); BATCH];
+    for (half, sum) in halves.iter_mut().zip(sums) {
+        *half = _mm256_add_epi32(_mm512_castsi512_si256(sum), _mm512_extracti64x4_epi64::<1>(sum));
+    }
+    totals(halves)
+}
+
+/// The sum of each one's lanes, in a third of the steps that they would take one by one.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn totals([a, b, c, d, e, f, g, h]: [__m256i; BATCH]) -> [i32; BATCH] {
+    let first = _mm256_hadd_epi32(_mm256_hadd_epi32(a, b), _mm256_hadd_epi32(c, d));
+    let second = _mm256_hadd_epi32(_mm256_hadd_epi32(e, f), _mm256_hadd_epi32(g, h));
+    let low = _mm256_permute2x128_si256::<0x20>(first, second);
+    cast(_mm256_add_epi32(low, _mm256_permute2x128_si256::<0x31>(first, second)))
 }
 
 #[target_feature(enable = "avx2")]
 fn dot_floats_avx2(a: &[f32], b: &[f32]) -> f32 {
+    dot_floats(a, b)
+}
+
+#[target_feature(enable = "avx512f")]
+fn dot_floats_avx512(a: &[f32], b: &[f32]) -> f32 {
     dot_floats(a, b)
 }
 

@@ -56,6 +56,11 @@ pub struct CovisitTable {
 }
 
 impl CovisitTable {
+    pub(super) fn read_page_by_page(&self, is_wanted: bool) {
+        self.covisits.read_page_by_page(is_wanted);
+        self.ends.read_page_by_page(is_wanted);
+    }
+
     pub(super) fn open(folder: &Path, relation: Relation, rows: usize) -> Result<Self> {
         let ends = Mapped::<u64>::open(&relation.path(folder, "ends"), rows)?;
         let count = ends.last().copied().unwrap_or(0) as usize;

@@ -78,6 +78,13 @@ impl Behavior {
         })
     }
 
+    pub fn read_page_by_page(&self, is_wanted: bool) {
+        self.popularity.read_page_by_page(is_wanted);
+        [&self.sequences, &self.baskets]
+            .iter()
+            .for_each(|table| table.read_page_by_page(is_wanted));
+    }
+
     /// Writes the tables into an empty folder. Returns the half-life of popularity, in seconds.
     pub fn write(
         folder: &Path,

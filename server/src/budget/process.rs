@@ -8,6 +8,16 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The container's limit, or else the machine's RAM.
 pub fn machine_bytes() -> Option<u64> {
+    Some(limit_and_available_bytes()?.0)
+}
+
+/// What the page cache can hold beside this process, and beside the machine's others.
+pub fn page_cache_bytes() -> Option<u64> {
+    let (limit, available) = limit_and_available_bytes()?;
+    Some(limit.saturating_sub(held_bytes(std::process::id())?).min(available))
+}
+
+fn limit_and_available_bytes() -> Option<(u64, u64)> {
     let mut system = System::new().ok()?;
     system.refresh_memory();
     let own_group = sysinfo::get_current_pid().ok().and_then(|pid| {
@@ -16,7 +26,8 @@ pub fn machine_bytes() -> Option<u64> {
         system.process(pid)?.cgroup_limits()
     });
     let limits = [own_group, system.cgroup_limits()].into_iter().flatten();
-    limits.map(|limits| limits.total_memory).chain([system.total_memory()]).min()
+    let limit = limits.map(|limits| limits.total_memory).fold(system.total_memory(), u64::min);
+    Some((limit, system.available_memory()))
 }
 
 /// `RssAnon + RssShmem`: what the kernel cannot reclaim. `None` where there is no `/proc`.

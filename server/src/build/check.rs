@@ -21,6 +21,7 @@ const LEAST_RECALL: f64 = 0.95;
 
 pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     checkpoint.checksums.verify(&build.job.folder)?;
+    build.share_identical_files(checkpoint)?;
     build.job.progress.advance(0.2);
     let (items, index) = (build.items()?, Index::open(&build.index_folder())?);
     let in_catalog = match checkpoint.revision {
@@ -46,6 +47,8 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
             &build.job.with_subject(&overlay, |subject| probes(subject, &histories.whole()?))?,
             TARGET_RECALL,
         )?
+    } else if let Some(tuning) = build.tuning_of_same_index(checkpoint) {
+        tuning
     } else {
         index.tune(TARGET_RECALL)?
     };
@@ -58,7 +61,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     }
     build.job.progress.advance(0.5);
 
-    (manifest.summary.ef, manifest.summary.recall) = (tuning.ef, tuning.recall);
+    manifest.summary.set_beam(tuning);
     manifest.summary.comparison = compare_with_active(build, &manifest, &histories)?;
     build.job.progress.update(|report| report.comparison.clone_from(&manifest.summary.comparison));
     manifest.write(&build.job.folder)

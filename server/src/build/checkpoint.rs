@@ -85,6 +85,8 @@ pub struct Checkpoint {
     pub(super) rows: u32,
     pub(super) dim: usize,
     pub(super) whitened_at: Option<FitPoint>,
+    /// It has the active generation's index, through links that must not be written to.
+    pub(super) has_linked_index: bool,
     pub(super) spaces: BTreeMap<SpaceName, SpaceSummary>,
     pub(super) events: u64,
     pub(super) half_life_seconds: Option<f64>,

@@ -14,7 +14,7 @@ const WORDS_SHARE: f64 = 0.1;
 pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     words::run(build, checkpoint, &|done| build.job.progress.advance(WORDS_SHARE * done))?;
     let folder = build.index_folder();
-    if Index::open(&folder).is_err() {
+    if !checkpoint.has_linked_index && Index::open(&folder).is_err() {
         let writer = IndexWriter::resume(
             &folder,
             checkpoint.rows,

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use nextup_index::mapped::Mapped;
-use nextup_index::{Index, IndexWriter};
+use nextup_index::{BeamTuning, Index, IndexWriter};
 use nextup_model::Bundle;
 
 use super::checkpoint::Checkpoint;
@@ -26,6 +26,16 @@ impl Build {
         let (_, changed) =
             self.job.runtime.block_on(self.job.catalog.count_around(fit_point.revision))?;
         Ok(changed * 5 < fit_point.items.into())
+    }
+
+    /// The active generation's, if that has the very same index. One with no margin may date from
+    /// before there were any.
+    pub(super) fn tuning_of_same_index(&self, checkpoint: &Checkpoint) -> Option<BeamTuning> {
+        let (_, Manifest { checksums, summary, .. }) = self.inheritable()?;
+        let [theirs, ours] =
+            [&checksums, &checkpoint.checksums].map(|all| all.only(&[generation::INDEX]));
+        let tuning = BeamTuning { beam: summary.beam(), recall: summary.recall };
+        (theirs == ours && summary.margin.is_some()).then_some(tuning)
     }
 
     /// `None` if it is damaged, since the damage would then pass to the new generation.

@@ -18,6 +18,7 @@ mod key_rows;
 mod pictures;
 mod prepare;
 mod sequence;
+mod share;
 mod snapshot;
 mod space;
 mod stages;

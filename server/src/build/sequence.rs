@@ -15,7 +15,7 @@ use crate::catalog::Item;
 use crate::evaluate::sequence_probes;
 use crate::generation::{
     ADAPTER, BundleNames, INDEX, ITEMS, Items, MODEL, Manifest, NAMES, SequenceModel,
-    SequenceSettings, SpaceName,
+    SequenceSettings, SpaceName, SpaceSummary,
 };
 use crate::inference::{JobModel, require_room};
 use crate::recommend::is_scanned;
@@ -77,8 +77,7 @@ fn tune_beam(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
         build.job.with_subject(&overlay, |subject| sequence_probes(subject, &file.whole()?))?;
     if let Some(summary) = checkpoint.spaces.get_mut(&SPACE).filter(|_| !probes.is_empty()) {
         let index = Index::open(&build.job.folder.join(SPACE.part(INDEX)))?;
-        let beam = index.tune_on(&probes, TARGET_RECALL)?;
-        (summary.ef, summary.recall) = (beam.ef, beam.recall);
+        *summary = SpaceSummary::of(&index, index.tune_on(&probes, TARGET_RECALL)?);
     }
     Ok(())
 }

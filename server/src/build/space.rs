@@ -42,10 +42,7 @@ impl Build {
         writer
             .finish_after(earlier.as_ref(), &BuildOptions { memory_bytes, progress: &progress })?;
         let index = Index::open(&self.job.folder.join(name.part(INDEX)))?;
-        let beam = index.tune(TARGET_RECALL)?;
-        let (items_with_vector, dim) = (index.rows_with_vector(), index.dim());
-        let summary = SpaceSummary { items_with_vector, dim, ef: beam.ef, recall: beam.recall };
-        checkpoint.spaces.insert(name, summary);
+        checkpoint.spaces.insert(name, SpaceSummary::of(&index, index.tune(TARGET_RECALL)?));
         checkpoint.checksums.seal(&self.job.folder, &name.part(""))?;
         files::sync(&self.job.folder.join(crate::generation::SPACES))
     }

@@ -61,6 +61,8 @@ impl Build {
             metric: metric(&bundle),
             ef: PROVISIONAL_EF,
             recall: 0.0,
+            margin: None,
+            sifts: false,
             disk_bytes: checkpoint.checksums.bytes_of(""),
             whitened: checkpoint.whitened_at.is_some(),
             spaces: checkpoint.spaces.clone(),

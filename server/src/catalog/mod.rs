@@ -20,9 +20,9 @@ pub use demo_mark::{is_demo, mark_as_demo};
 pub use erasure::UserTombstone;
 pub use events::{
     EARLIEST, EVENT_FIELDS, EarlierLike, Event, EventDelta, EventPosition, EventRow, EventSnapshot,
-    EventWeights, Events, FormerIdentity, HistoryRow, ImportedEvent, Links, MAX_WEIGHT,
-    PAGE_EVENTS, RatedRow, StoredEvent, Void, guest_key, is_guest_key, links, value_from,
-    weight_from,
+    EventWeights, Events, FormerIdentity, HistoryMark, HistoryRow, ImportedEvent, Links,
+    MAX_WEIGHT, PAGE_EVENTS, RatedRow, StoredEvent, Void, guest_key, is_guest_key, links,
+    value_from, weight_from,
 };
 pub use ingest::{Added, LiveCall};
 pub use items::{

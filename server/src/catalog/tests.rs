@@ -211,3 +211,27 @@ async fn each_call_of_a_group_has_its_own_outcome_and_a_bad_one_fails_alone() {
     assert_eq!(outcomes, [Some((1, 0)), None, Some((1, 1))]);
     assert_eq!(store.logged_after(0).await, ["a", "b", "c", "d", "f"]);
 }
+
+#[tokio::test]
+async fn a_mark_holds_until_an_event_of_its_user_changes_and_an_erasure_leaves_no_id() {
+    let store = Store::new().await;
+    store.send("ann", ["a"]).await;
+    let mark = async || store.events.mark_history("ann").await.unwrap();
+    let added = async |mark| store.events.added_after("ann", mark).await.unwrap();
+    let first = mark().await.unwrap();
+    store.send_at(&[("ann", "b", 1), ("bob", "c", 1)]).await;
+    store.events.erase("bob").await.unwrap();
+    sql("UPDATE events SET value = 1, weight = weight").execute(&store.database).await.unwrap();
+    let (page, second) = added(first).await.unwrap();
+    assert_eq!(Vec::from_iter(page.iter().map(|row| &*row.2)), ["b"]);
+    assert_eq!((mark().await, added(second).await), (Some(second), Some((Vec::new(), second))));
+
+    sql("UPDATE events SET weight = -1").execute(&store.database).await.unwrap();
+    assert!(mark().await.is_some() && added(second).await.is_none());
+    store.send("ann", ["d"]).await;
+    store.events.erase("ann").await.unwrap();
+    assert_eq!(mark().await, None);
+    let left =
+        "SELECT user_id FROM long_histories UNION SELECT user_id FROM long_history_additions";
+    assert_eq!(sql(left).values::<String>(&store.database).await.unwrap(), [""; 0]);
+}

@@ -24,6 +24,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use nextup_index::kernel::Kernel;
 
 use self::output::Output;
 use self::settings::Settings;
@@ -99,6 +100,7 @@ pub fn run() -> ExitCode {
 }
 
 fn parse() -> Result<Cli> {
+    Kernel::chosen()?;
     let mut command = config::with_environment(Cli::command());
     let mut cli = Cli::from_arg_matches(&command.clone().get_matches())?;
     if let Some(path) = &cli.settings.config {

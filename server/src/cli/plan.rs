@@ -50,6 +50,8 @@ struct Plan {
     memory: BudgetSplit,
     gpu_budget_bytes: Option<u64>,
     working_set_bytes: u64,
+    /// The part of the working set that every search reads.
+    graph_bytes: u64,
     disk: Disk,
     warnings: Vec<String>,
 }
@@ -107,6 +109,8 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
         + encoder_output_bytes
         + generations * generation_bytes;
     let free_bytes = files::free_bytes(dir.path());
+    let picture_graph_bytes =
+        found.pictures.as_ref().map_or(0, |of| nextup_index::graph_bytes(items, of.dim));
     let plan = Plan {
         items,
         events,
@@ -123,6 +127,7 @@ pub async fn run(settings: &Settings, output: Output, arguments: PlanArguments) 
             table_bytes,
             found.mapped_model_bytes + picture_bytes,
         ),
+        graph_bytes: nextup_index::graph_bytes(items, dim) + picture_graph_bytes,
         disk: Disk {
             total_bytes,
             catalog_bytes,
@@ -158,6 +163,7 @@ fn describe(plan: &Plan) -> String {
         ("smallest budget for this model", Some(plan.smallest_budget_bytes)),
         ("GPU budget", plan.gpu_budget_bytes),
         ("working set (page cache)", Some(plan.working_set_bytes)),
+        ("  graph, which matters most", Some(plan.graph_bytes)),
         ("disk, at its peak about", Some(disk.total_bytes)),
         ("  catalogue and events", Some(disk.catalog_bytes)),
         ("  an import of all of them", Some(disk.import_bytes)),

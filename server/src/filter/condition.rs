@@ -1,10 +1,13 @@
 //! A parsed filter, and whether an item passes it.
 
+use std::hash::Hash;
 use std::ops::RangeInclusive;
+
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::cell::Cell;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub enum Filter {
     All(Vec<Filter>),
     Any(Vec<Filter>),
@@ -18,6 +21,24 @@ impl Filter {
         cells.sort_unstable();
         cells.dedup();
         Self::Within(cells.into_iter().map(|cell| cell..=cell).collect())
+    }
+
+    pub fn fingerprint(&self) -> u128 {
+        let mut hasher = Xxh3Default::new();
+        self.hash(&mut hasher);
+        hasher.digest128()
+    }
+
+    /// The most sets of rows that selecting by it holds at once.
+    pub fn row_sets(&self) -> usize {
+        match self {
+            Self::All(parts) | Self::Any(parts) => {
+                1 + parts.iter().map(Self::row_sets).max().unwrap_or(0)
+            }
+            Self::Not(part) => part.row_sets().max(2),
+            // A changed item may make it grow.
+            Self::Within(_) => 2,
+        }
     }
 
     pub fn holds_for(&self, cells: &[Cell]) -> bool {

@@ -7,4 +7,4 @@ mod parse;
 
 pub use cell::{Cell, Column, cells_of};
 pub use condition::Filter;
-pub use parse::{MAX_DEPTH, Parser};
+pub use parse::Parser;

@@ -11,7 +11,7 @@ use crate::catalog::Attributes;
 use crate::catalog::time::{SMALLEST_MILLISECONDS, date, relative};
 use crate::error::{ApiError, api_bail, quoted};
 
-pub const MAX_DEPTH: usize = 8;
+const MAX_DEPTH: usize = 8;
 const MAX_CONDITIONS: usize = 200;
 const OPERATORS: &str = "$eq, $ne, $in, $nin, $lt, $lte, $gt, $gte, $exists or $not";
 

@@ -80,6 +80,21 @@ impl Checksums {
         Self(within.map(|(name, checksum)| (name.clone(), checksum.clone())).collect())
     }
 
+    /// Those that `other` has too.
+    pub fn also_in(&self, other: &Self) -> Self {
+        let mut common = self.clone();
+        common.0.retain(|name, checksum| other.get(name) == Some(checksum));
+        common
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     pub(super) fn get(&self, name: &str) -> Option<&Checksum> {
         self.0.get(name)
     }

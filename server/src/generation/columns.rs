@@ -1,12 +1,15 @@
 //! Every attribute as a sorted column: its cells in order, and beside each the row that has it.
 
-use std::ops::RangeInclusive;
+use std::hash::Hash;
+use std::mem::discriminant;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 use nextup_index::mapped::Mapped;
 use rayon::slice::ParallelSliceMut;
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::catalog::Item;
 use crate::filter::{Cell, Column, Filter, cells_of};
@@ -51,6 +54,30 @@ impl Columns {
         }
     }
 
+    /// A hash that is the same for filters that select the same rows in the same way, and how many
+    /// steps that takes.
+    pub fn fingerprint(&self, filter: &Filter) -> (u128, usize) {
+        let mut hasher = Xxh3Default::new();
+        let steps = self.describe(filter, &mut hasher);
+        (hasher.digest128(), steps)
+    }
+
+    fn describe(&self, filter: &Filter, hasher: &mut Xxh3Default) -> usize {
+        discriminant(filter).hash(hasher);
+        match filter {
+            Filter::All(parts) | Filter::Any(parts) => {
+                parts.len().hash(hasher);
+                parts.iter().map(|part| self.describe(part, hasher)).sum()
+            }
+            Filter::Not(part) => self.describe(part, hasher),
+            Filter::Within(ranges) => {
+                ranges.len().hash(hasher);
+                let places = ranges.iter().map(|range| self.places_of(range));
+                places.inspect(|places| places.hash(hasher)).map(|places| places.len()).sum()
+            }
+        }
+    }
+
     /// Each distinct cell of the column, in order, with the rows that have it.
     pub fn groups(&self, column: Column) -> impl Iterator<Item = (Cell, &[u32])> {
         let mut start = self.cells.partition_point(|cell| cell < column.all().start());
@@ -65,9 +92,12 @@ impl Columns {
     }
 
     fn rows_within(&self, range: &RangeInclusive<Cell>) -> &[u32] {
+        self.rows.get(self.places_of(range)).unwrap_or_default()
+    }
+
+    fn places_of(&self, range: &RangeInclusive<Cell>) -> Range<usize> {
         let start = self.cells.partition_point(|cell| cell < range.start());
-        let end = self.cells.partition_point(|cell| cell <= range.end());
-        self.rows.get(start..end).unwrap_or_default()
+        start..self.cells.partition_point(|cell| cell <= range.end())
     }
 }
 

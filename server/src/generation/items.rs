@@ -37,6 +37,11 @@ impl Items {
         Ok(Self { ids, json, by_id, by_alias: Mapped::open_any_length(&folder.join(BY_ALIAS))? })
     }
 
+    pub(super) fn read_page_by_page(&self, is_wanted: bool) {
+        [&self.ids, &self.json].iter().for_each(|file| file.read_page_by_page(is_wanted));
+        [&self.by_id, &self.by_alias].iter().for_each(|file| file.read_page_by_page(is_wanted));
+    }
+
     pub fn rows(&self) -> u32 {
         self.ids.rows()
     }

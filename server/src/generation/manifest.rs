@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use nextup_index::Metric;
+use nextup_index::{Beam, BeamTuning, Metric};
 use nextup_model::{ModelSource, Precision};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -67,6 +67,12 @@ pub struct Summary {
     /// The beam that searches use, and the recall@10 that the check stage measured with it.
     pub ef: usize,
     pub recall: f64,
+    /// With it, a search ends once nothing is left that scores within this of its results.
+    #[serde(default)]
+    pub margin: Option<f32>,
+    /// Whether the blend may scan under a filter by one bit for each number.
+    #[serde(default)]
+    pub sifts: bool,
     pub disk_bytes: u64,
     pub whitened: bool,
     /// Its vector spaces beside the model's own.
@@ -92,6 +98,15 @@ pub struct NewerFormat {
 }
 
 impl Summary {
+    pub fn beam(&self) -> Beam {
+        Beam { ef: self.ef, margin: self.margin, sifts: self.sifts }
+    }
+
+    pub fn set_beam(&mut self, BeamTuning { beam, recall }: BeamTuning) {
+        (self.ef, self.margin, self.sifts, self.recall) =
+            (beam.ef, beam.margin, beam.sifts, recall);
+    }
+
     /// Format 1 has no fingerprint here, and its models are told apart by their sources alone.
     pub fn has_other_model_than(&self, other: &Self) -> bool {
         let [own, others] = [self, other].map(|summary| &summary.model_fingerprint);

@@ -9,6 +9,7 @@ mod items;
 mod layout;
 mod manifest;
 mod names;
+mod paging;
 pub mod registry;
 mod sent;
 mod sequence;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use nextup_index::Index;
+use nextup_index::{Beam, BeamTuning, Index};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -24,11 +24,21 @@ pub struct SpaceSummary {
     /// The beam that searches use, and the recall@10 that was measured with it.
     pub ef: usize,
     pub recall: f64,
+    /// As in a generation.
+    #[serde(default)]
+    pub margin: Option<f32>,
 }
 
 pub struct Space {
     pub index: Index,
-    pub ef: usize,
+    pub beam: Beam,
+}
+
+impl SpaceSummary {
+    pub fn of(index: &Index, BeamTuning { beam, recall }: BeamTuning) -> Self {
+        let (items_with_vector, dim) = (index.rows_with_vector(), index.dim());
+        Self { items_with_vector, dim, ef: beam.ef, recall, margin: beam.margin }
+    }
 }
 
 impl SpaceName {
@@ -53,7 +63,10 @@ impl Space {
         let open = |(&name, summary): (&SpaceName, &SpaceSummary)| {
             let index = Index::open(&folder.join(name.part(INDEX)))?;
             ensure!(index.rows() == rows, "its {name} space differs in length");
-            Ok((name, Self { index, ef: summary.ef }))
+            Ok((
+                name,
+                Self { index, beam: Beam { margin: summary.margin, ..Beam::of_width(summary.ef) } },
+            ))
         };
         listed.iter().map(open).collect()
     }

@@ -1,6 +1,6 @@
 //! What rows are scored with.
 
-use nextup_index::{Effort, Hit, Top};
+use nextup_index::{Beam, Effort, Hit, Top};
 use nextup_model::{Model, Towers};
 
 use crate::behavior::{Behavior, Covisit, Live, Relation};
@@ -60,11 +60,33 @@ impl<'a> ScoringContext<'a> {
         count: usize,
         eligible: &RowSet,
         is_exact: bool,
-    ) -> Result<impl Iterator<Item = u32> + use<>, nextup_index::Error> {
-        let ef = self.overlay.generation().manifest.summary.ef;
-        let effort =
-            if is_exact { Effort::Exact } else { Effort::Among { ef, rows: eligible.count() } };
-        let hits = self.overlay.search(query, count, effort, |row| eligible.contains(row))?;
-        Ok(hits.into_iter().map(|hit: Hit| hit.row))
+    ) -> Result<Vec<u32>, nextup_index::Error> {
+        let effort = if is_exact { Effort::Exact } else { Effort::Auto(self.beam()) };
+        self.search(query, count, effort, eligible)
+    }
+
+    /// The same for candidates, of which a few may be missed.
+    pub fn roughly_nearest(
+        self,
+        query: &[f32],
+        count: usize,
+        eligible: &RowSet,
+    ) -> Result<Vec<u32>, nextup_index::Error> {
+        self.search(query, count, Effort::Rough(self.beam()), eligible)
+    }
+
+    fn search(
+        self,
+        query: &[f32],
+        count: usize,
+        effort: Effort,
+        eligible: &RowSet,
+    ) -> Result<Vec<u32>, nextup_index::Error> {
+        let hits = self.overlay.search(query, count, effort, eligible)?;
+        Ok(hits.into_iter().map(|hit| hit.row).collect())
+    }
+
+    fn beam(self) -> Beam {
+        self.overlay.generation().manifest.summary.beam()
     }
 }

@@ -6,7 +6,6 @@ use utoipa::ToSchema;
 
 use super::query::Filters;
 use crate::budget::Reservation;
-use crate::filter::MAX_DEPTH;
 use crate::serving::{Overlay, ValueCount};
 use crate::store::RowSet;
 
@@ -28,7 +27,8 @@ pub fn count(
     limit: usize,
     memory: &mut Reservation,
 ) -> Result<Facets> {
-    let _sets = memory.beside((2 + 2 * MAX_DEPTH as u64) * RowSet::bytes_for(overlay.rows()))?;
+    let _sets =
+        memory.beside((2 + filters.row_sets() as u64) * RowSet::bytes_for(overlay.rows()))?;
     let passing = filters.passing(overlay);
     let (values, complete) = match attribute {
         Some(attribute) => {

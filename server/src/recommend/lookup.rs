@@ -9,7 +9,6 @@ use super::context::ScoringContext;
 use super::query::Filters;
 use crate::budget::Reservation;
 use crate::error::api_bail;
-use crate::filter::MAX_DEPTH;
 use crate::serving::Overlay;
 use crate::store::RowSet;
 use crate::words::Pattern::{self, InTitle, OtherPrefix, OtherWord, TitlePrefix, TitleWord};
@@ -44,7 +43,7 @@ pub fn find(
     limit: usize,
     memory: &mut Reservation,
 ) -> Result<Found> {
-    let sets = ROW_SETS.max(if filters.is_empty() { 0 } else { 2 + 2 * MAX_DEPTH });
+    let sets = ROW_SETS.max(2 + filters.row_sets());
     let _working = memory.beside(sets as u64 * RowSet::bytes_for(overlay.rows()))?;
     let (query, eligible) = (query.trim(), filters.passing(overlay));
     let mut tiers = Vec::new();

@@ -17,6 +17,7 @@ mod pipeline;
 mod query;
 mod ranker;
 mod recommender;
+mod row_cache;
 mod rules;
 mod strategy;
 #[cfg(test)]

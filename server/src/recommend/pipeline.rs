@@ -12,7 +12,8 @@ use nextup_index::Hit;
 use super::context::ScoringContext;
 use super::page::{Page, RankedList, Response};
 use super::query::{Query, ResolvedQuery, Resolver};
-use super::rules::{AffectedRows, Exploration, RuleCache, Rules, RulesInForce, Slots};
+use super::row_cache::RowCache;
+use super::rules::{AffectedRows, Exploration, Rules, RulesInForce, Slots};
 use super::strategy::ListPlan;
 use super::window::{best_of_all, likely_best};
 use crate::budget::Reservation;
@@ -28,7 +29,7 @@ const PLACE_BYTES: u64 = 96;
 pub fn answer(
     scoring: ScoringContext,
     query: &Query,
-    cache: &RuleCache,
+    cache: &RowCache,
     memory: &mut Reservation,
 ) -> Result<Response> {
     let (request, overlay) = (&query.request, scoring.overlay);
@@ -38,7 +39,7 @@ pub fn answer(
     let about_item =
         query.filters.uses_item.then(|| query.filters.about(request, item.as_ref())).transpose()?;
     let filters = about_item.as_ref().unwrap_or(&query.filters);
-    let (resolved, eligible) = query.resolve(filters, &mut resolver, &mut working)?;
+    let (resolved, eligible) = query.resolve(filters, &mut resolver, cache, &mut working)?;
 
     let in_force = RulesInForce { request, now: filters.now, item: item.as_ref() };
     let affected = AffectedRows::of(in_force, filters, overlay, cache, &mut working)?;

@@ -15,8 +15,11 @@ use super::facets::{self, Facets};
 use super::lookup::{self, Found};
 use super::page::Response;
 use super::pipeline;
-use super::query::{Filters, Interaction, Name, Query, Request, Resolver, StoredEvents, Strategy};
-use super::rules::RuleCache;
+use super::query::{
+    EventReader, Filters, HistoryQuery, Interaction, Name, Query, REPURCHASE_EVENTS, Request,
+    Resolver, SCORED_EVENTS, Strategy, UserHistories, UserHistory,
+};
+use super::row_cache::RowCache;
 use crate::budget::{Reservation, ServingShare};
 use crate::catalog::{Catalog, EventWeights, Events};
 use crate::error::{ErrorCode, api_bail};
@@ -41,7 +44,8 @@ pub struct Recommender {
     policy: Policy,
     admission: AdmissionControl,
     metrics: Arc<Metrics>,
-    cache: Arc<RuleCache>,
+    cache: Arc<RowCache>,
+    histories: UserHistories,
 }
 
 impl Recommender {
@@ -53,13 +57,14 @@ impl Recommender {
         metrics: Arc<Metrics>,
     ) -> Result<Self> {
         Ok(Self {
+            histories: UserHistories::new(manager.scratch(), share.request_bytes / 8),
             manager,
             catalog: Catalog::new(database),
             events: Events::new(database),
             policy,
             admission: AdmissionControl::new(share.parallel_searches)?,
             metrics,
-            cache: Arc::new(RuleCache::new(share.request_bytes / 4)),
+            cache: Arc::new(RowCache::new(share.request_bytes / 4)),
         })
     }
 
@@ -89,6 +94,7 @@ impl Recommender {
     /// Gives back the memory of what was kept for requests that have stopped coming.
     pub fn tidy(&self) {
         self.cache.expire();
+        self.histories.expire();
     }
 
     /// The items that have all of these words.
@@ -124,7 +130,7 @@ impl Recommender {
             self.catalog.require_attribute("attribute", name).await?;
         }
         let work = move || {
-            let (overlay, attribute) = (searcher.overlay(), attribute.as_deref());
+            let (overlay, attribute) = (searcher.overlay_for_long(), attribute.as_deref());
             Ok((facets::count(&overlay, &filters, attribute, limit, &mut memory)?, memory))
         };
         self.admission.search(work).await
@@ -156,14 +162,14 @@ impl Recommender {
             // Until they are indexed, the text's vector stands alone.
             searcher.generation.start_indexing_words(&memory);
         }
-        let stored_events = self.stored_events(&request, &searcher, &mut memory).await?;
+        let user_history = self.user_history(&request, &searcher, &mut memory).await?;
         let asks_trained_model = searcher.generation.bundle.user_encoder().is_some()
             && request.strategy.unwrap_or_default().asks_model()
             && !request.asks_repurchases();
         let asks_sequence = asks_sequence(&request, &searcher)?;
         let (user_embedding, sequence_embedding, mut graphs) = (None, None, None);
         let mut query =
-            Query { request, filters, stored_events, text, user_embedding, sequence_embedding };
+            Query { request, filters, user_history, text, user_embedding, sequence_embedding };
         let timer = (asks_sequence || asks_trained_model)
             .then(|| self.metrics.stage(RequestStage::Model).start_timer());
         // One after the other: loading a model may wait for the memory of one that a request holds.
@@ -198,7 +204,10 @@ impl Recommender {
         let search = move || {
             metrics.stage(RequestStage::Queue).observe(queued_at.elapsed().as_secs_f64());
             let _timer = metrics.stage(RequestStage::Search).start_timer();
-            let overlay = searcher.overlay();
+            let overlay = match query.request.is_large() {
+                true => searcher.overlay_for_long(),
+                false => searcher.overlay(),
+            };
             let scoring =
                 ScoringContext::of(&overlay, graphs.as_deref().and_then(LoadedGraphs::towers));
             Ok((pipeline::answer(scoring, &query, &cache, &mut memory)?, memory))
@@ -238,18 +247,23 @@ impl Recommender {
         Ok(())
     }
 
-    async fn stored_events(
+    async fn user_history(
         &self,
         request: &Request,
         searcher: &Searcher,
         memory: &mut Reservation,
-    ) -> Result<StoredEvents> {
-        let Some(Name(user)) = &request.user else { return Ok(StoredEvents::default()) };
+    ) -> Result<UserHistory> {
+        let Some(Name(user)) = &request.user else { return Ok(UserHistory::default()) };
         let _timer = self.metrics.stage(RequestStage::History).start_timer();
         let built_with = &searcher.generation.manifest.settings.events.weights;
-        let weights = self.policy.event_weights.as_ref().unwrap_or(built_with);
-        let (turns, types) = (&self.admission.history_reads, request.event_types.as_deref());
-        StoredEvents::read(&self.events, turns, user, types, weights, memory).await
+        let query = HistoryQuery {
+            user: user.clone(),
+            types: request.event_types.clone(),
+            weights: self.policy.event_weights.as_ref().unwrap_or(built_with).clone(),
+            depth: if request.asks_repurchases() { REPURCHASE_EVENTS } else { SCORED_EVENTS },
+        };
+        let reader = EventReader { events: &self.events, turns: &self.admission.history_reads };
+        self.histories.read(reader, (query, searcher.timeline), memory).await
     }
 
     async fn encode_text(

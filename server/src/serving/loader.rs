@@ -96,6 +96,7 @@ impl Loader {
                 .with_context(|| format!("cannot serve generation {id}"))?;
             let searcher = Searcher::new(generation, &scratch, timeline)?;
             searcher.is_verified.store(verifies, Relaxed);
+            searcher.adapt_to_page_cache();
             if is_fetched {
                 searcher.warm()?;
             }
@@ -121,6 +122,7 @@ impl Loader {
             return Ok(Integrity::Replaced);
         }
         let report = blocking(move || {
+            checked.adapt_to_page_cache();
             let Generation { folder, manifest, .. } = &*checked.generation;
             let report = damage_in(match checked.is_verified.load(Relaxed) {
                 true => manifest.checksums.verify_lengths(folder),

@@ -18,7 +18,7 @@ use crate::catalog::EventWeights;
 use crate::generation::archive::Archive;
 use crate::inference::{ServingModel, VectorCache};
 use crate::pictures::PictureChoice;
-use crate::store::{DataDir, Database, blocking, is_outage};
+use crate::store::{DataDir, Database, Scratch, blocking, is_outage};
 
 /// An open generation has every new item encoded for it, perhaps by another model.
 const IDLE_MILLIS: i64 = 300_000;
@@ -103,6 +103,10 @@ impl GenerationManager {
         editor.close(|searcher| !self.feed.is_current(searcher));
         // Requests can then name generations through an outage.
         self.kept.ids().await.map(drop)
+    }
+
+    pub fn scratch(&self) -> &Scratch {
+        &self.loader.scratch
     }
 
     /// Call it before an item write, which must not be stored if it could not be applied.

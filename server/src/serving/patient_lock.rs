@@ -2,7 +2,8 @@
 //!
 //! In a fair lock, every new reader waits for a waiting writer, and so for the slowest reader. This
 //! writer shuts readers out only for a moment. If that is not enough, it lets them in again, waits
-//! for the readers that it found to end, and tries once more.
+//! for the readers that it found to end, and tries once more. Readers that expect to be slow wait
+//! for it, so the second try meets only quick ones.
 
 use std::ops::Deref;
 use std::sync::atomic::AtomicUsize;
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-/// It doubles with each try, so that slow readers who overlap cannot starve the writer.
+/// It doubles with each try, so that readers who are slow unexpectedly cannot starve the writer.
 const FIRST_TRY: Duration = Duration::from_millis(2);
 
 pub struct PatientLock<T> {
@@ -37,6 +38,11 @@ impl<T> PatientLock<T> {
         // A recursive read passes a writer that waits.
         let _epoch = self.epochs[self.epoch.load(SeqCst)].read_recursive();
         ReadGuard { value: self.value.read(), _epoch }
+    }
+
+    pub fn read_slowly(&self) -> ReadGuard<'_, T> {
+        let _no_writer = self.writing.lock();
+        self.read()
     }
 
     pub fn write(&self) -> RwLockWriteGuard<'_, T> {
@@ -79,6 +85,22 @@ mod tests {
             writer.join().unwrap();
         });
         assert_eq!(*lock.read(), 1);
+    }
+
+    #[test]
+    fn a_slow_reader_does_not_pass_a_writer() {
+        let lock = PatientLock::new(0);
+        thread::scope(|scope| {
+            let first = lock.read_slowly();
+            scope.spawn(|| *lock.write() = 1);
+            while lock.epoch.load(SeqCst) == 0 {
+                thread::yield_now();
+            }
+            let second = scope.spawn(|| *lock.read_slowly());
+            thread::sleep(FIRST_TRY);
+            drop(first);
+            assert_eq!(second.join().unwrap(), 1);
+        });
     }
 
     #[test]

@@ -5,12 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicI64};
 
 use anyhow::Result;
-use nextup_index::Effort;
+use bytesize::ByteSize;
+use nextup_index::{Effort, PageCache};
 use parking_lot::RwLock;
 use tokio::sync::Mutex;
 
 use super::overlay::{Counts, Overlay};
 use super::patient_lock::{PatientLock, ReadGuard};
+use crate::budget::process;
 use crate::catalog::{Catalog, EventWeights, Events, Record, VECTORS_PER_STATEMENT};
 use crate::generation::Generation;
 use crate::store::{ReplicaPosition, Scratch, blocking, now_millis};
@@ -24,11 +26,12 @@ const WARMING_SEARCHES: usize = 200;
 pub struct Searcher {
     pub generation: Arc<Generation>,
     /// The database's timeline when this was opened; see [`super::feed`].
-    pub(super) timeline: u64,
+    pub timeline: u64,
     /// Whether the checksums of the generation's files have been found right.
     pub(super) is_verified: AtomicBool,
     /// Whether it maps damaged files, in whose place the folder now has intact ones.
     pub(super) is_replaced: AtomicBool,
+    was_short_of_cache: AtomicBool,
     overlay: PatientLock<Overlay>,
     /// Copied out of the overlay, so that async code can read them without waiting for a search.
     summary: RwLock<(i64, Counts)>,
@@ -48,6 +51,7 @@ impl Searcher {
             timeline,
             is_verified: false.into(),
             is_replaced: false.into(),
+            was_short_of_cache: false.into(),
             summary: RwLock::new((overlay.revision(), overlay.counts())),
             overlay: PatientLock::new(overlay),
             event_offset: generation.manifest.event_offset.into(),
@@ -61,6 +65,11 @@ impl Searcher {
     /// This may block, so it is not for the async runtime.
     pub fn overlay(&self) -> ReadGuard<'_, Overlay> {
         self.overlay.read()
+    }
+
+    /// For work that may take many milliseconds. It lets a waiting write go first.
+    pub fn overlay_for_long(&self) -> ReadGuard<'_, Overlay> {
+        self.overlay.read_slowly()
     }
 
     pub fn revision(&self) -> i64 {
@@ -91,10 +100,24 @@ impl Searcher {
         now_millis() - self.used_at.load(Relaxed)
     }
 
+    /// Follows the memory that the kernel allows, which may change. It blocks.
+    pub(super) fn adapt_to_page_cache(&self) {
+        let Some(bytes) = process::page_cache_bytes() else { return };
+        let is_short = self.generation.expect_page_cache(bytes) != PageCache::Ample;
+        if is_short && !self.was_short_of_cache.swap(true, Relaxed) {
+            tracing::warn!(
+                "the page cache has room for {} of generation {}'s working set of {}, so requests wait for the disk",
+                ByteSize(bytes),
+                self.generation.id,
+                ByteSize(self.generation.working_set_bytes())
+            );
+        }
+    }
+
     /// Pages in the parts of the index that every search reads. It blocks.
     pub(super) fn warm(&self) -> Result<()> {
         let overlay = self.overlay();
-        let effort = Effort::Auto { ef: self.generation.manifest.summary.ef };
+        let effort = Effort::Auto(self.generation.manifest.summary.beam());
         let rows = overlay.shuffled_rows().take(WARMING_SEARCHES);
         for vector in rows.filter_map(|row| overlay.vector(row)) {
             overlay.search(vector, 10, effort, |_| true)?;

@@ -1,6 +1,7 @@
 //! File operations whose errors name the file, and whose results survive a power cut.
 
 use std::io::{ErrorKind, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -29,6 +30,23 @@ pub fn write_atomically(path: &Path, content: &[u8]) -> Result<()> {
     file.write_all(content).and_then(|()| file.as_file().sync_all()).at(path)?;
     file.persist(path).at(path)?;
     sync(folder)
+}
+
+pub fn are_one_file(a: &Path, b: &Path) -> bool {
+    let identity = |path| fs::metadata(path).map(|file| (file.dev(), file.ino())).ok();
+    identity(a).is_some_and(|a| Some(a) == identity(b))
+}
+
+/// Makes `path` a hard link to `target`, in one step. Where there are no hard links, it stays as it is.
+pub fn replace_with_link_if_able(path: &Path, target: &Path) -> Result<()> {
+    let link = path.with_added_extension("link");
+    // An interrupted try may have left one.
+    _ = fs::remove_file(&link);
+    if fs::hard_link(target, &link).is_ok() {
+        fs::rename(&link, path)?;
+        sync(path.parent().unwrap_or(path))?;
+    }
+    Ok(())
 }
 
 pub fn remove_folder(path: &Path) -> Result<()> {

@@ -1,6 +1,7 @@
 //! A set of rows, at one bit a row. It grows as rows are inserted.
 
 use fixedbitset::FixedBitSet;
+use nextup_index::RowFilter;
 
 #[derive(Clone, Debug, Default)]
 pub struct RowSet(FixedBitSet);
@@ -80,6 +81,22 @@ impl RowSet {
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u32> {
         self.0.ones().map(|row| row as u32)
+    }
+}
+
+impl RowFilter for &RowSet {
+    #[inline]
+    fn passes(&self, row: u32) -> bool {
+        self.contains(row)
+    }
+
+    fn share(&self, rows: u32) -> f64 {
+        (self.count() as f64 / f64::from(rows)).min(1.0)
+    }
+
+    #[inline]
+    fn may_pass(&self, start: u32, _: u32) -> usize {
+        self.0.as_slice().get((start / usize::BITS) as usize).copied().unwrap_or(0)
     }
 }
 

@@ -19,6 +19,11 @@ impl Strings {
         Ok(Self { bytes: Mapped::open(&stem.with_extension("utf8"), length)?, ends })
     }
 
+    pub fn read_page_by_page(&self, is_wanted: bool) {
+        self.bytes.read_page_by_page(is_wanted);
+        self.ends.read_page_by_page(is_wanted);
+    }
+
     pub fn rows(&self) -> u32 {
         self.ends.len() as u32
     }

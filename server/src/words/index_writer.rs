@@ -31,6 +31,8 @@ const TOKENIZER: &str = "terms";
 
 pub struct WordIndexWriter {
     folder: PathBuf,
+    /// Tells its folders from those of other writers.
+    number: u32,
     /// For a part or a merge. The rest is for writing the dictionary, and for tables that double.
     bytes: u64,
     part: Option<SingleSegmentIndexWriter>,
@@ -38,15 +40,24 @@ pub struct WordIndexWriter {
     parts: Vec<(Index, PathBuf)>,
     merge_bytes: u64,
     parts_begun: usize,
-    segments: usize,
+    segments: Vec<PathBuf>,
 }
 
 impl WordIndexWriter {
-    pub fn create(folder: &Path, bytes: u64) -> Result<Self> {
+    pub fn create(folder: &Path, number: u32, bytes: u64) -> Result<Self> {
         let folder = folder.join(FOLDER);
-        fs_err::create_dir(&folder)?;
+        fs_err::create_dir_all(&folder)?;
         let (part, parts, bytes) = (None, Vec::new(), bytes / 2);
-        Ok(Self { folder, bytes, part, parts, merge_bytes: 0, parts_begun: 0, segments: 0 })
+        Ok(Self {
+            folder,
+            number,
+            bytes,
+            part,
+            parts,
+            merge_bytes: 0,
+            parts_begun: 0,
+            segments: Vec::new(),
+        })
     }
 
     pub fn push(&mut self, document: &Document) -> Result<()> {
@@ -61,13 +72,14 @@ impl WordIndexWriter {
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    /// Returns its segments, for [`number_segments`].
+    pub fn finish(mut self) -> Result<Vec<PathBuf>> {
         self.part.take().map(|part| self.end_part(part)).transpose()?;
-        self.merge()
+        self.merge().map(|()| self.segments)
     }
 
     fn part_folder(&self) -> PathBuf {
-        self.folder.join(format!("part-{}", self.parts_begun))
+        self.folder.join(format!("part-{}-{}", self.number, self.parts_begun))
     }
 
     fn begin_part(&mut self) -> Result<SingleSegmentIndexWriter> {
@@ -101,7 +113,7 @@ impl WordIndexWriter {
     /// The documents keep their order.
     fn merge(&mut self) -> Result<()> {
         let (indexes, folders): (Vec<_>, Vec<_>) = self.parts.drain(..).unzip();
-        let segment = self.folder.join(self.segments.to_string());
+        let segment = self.folder.join(format!("segment-{}-{}", self.number, self.segments.len()));
         match &folders[..] {
             [] => return Ok(()),
             [only] => fs_err::rename(only, &segment)?,
@@ -110,10 +122,19 @@ impl WordIndexWriter {
                 folders.iter().try_for_each(|folder| files::remove_folder(folder))?;
             }
         }
-        (self.segments, self.merge_bytes) = (self.segments + 1, 0);
+        self.segments.push(segment.clone());
+        self.merge_bytes = 0;
         // Only a writer reads this list of the files.
         Ok(fs_err::remove_file(segment.join(".managed.json"))?)
     }
+}
+
+/// Gives the segments of all writers, in the order of their rows, the names that a reader expects.
+pub fn number_segments(folder: &Path, segments: &[PathBuf]) -> Result<()> {
+    for (number, segment) in segments.iter().enumerate() {
+        fs_err::rename(segment, folder.join(FOLDER).join(number.to_string()))?;
+    }
+    Ok(())
 }
 
 fn created(folder: &Path) -> Result<MmapDirectory> {

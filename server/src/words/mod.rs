@@ -18,9 +18,10 @@ use std::path::Path;
 use anyhow::Result;
 pub use document::{Document, Pattern, PatternKind, QueryWord};
 pub use index::WordIndex;
-use index_writer::WordIndexWriter;
-pub use index_writer::{LEAST_WRITER_BYTES, MOST_WRITER_BYTES};
+pub use index_writer::LEAST_WRITER_BYTES;
+use index_writer::{MOST_WRITER_BYTES, WordIndexWriter, number_segments};
 pub use parts::ItemParts;
+use rayon::prelude::*;
 pub use sketch::{Sketch, SketchQuery};
 pub use sketches::Sketches;
 use sketches::SketchesWriter;
@@ -32,22 +33,32 @@ pub const SKETCH_BYTES: u64 = size_of::<Sketch>() as u64 + 160;
 /// For estimates: what the index takes for each byte of the items' JSON.
 pub const INDEX_BYTES_PER_BYTE: u64 = 1;
 
-/// Writes the index and the sketches into an empty folder, with at most `bytes` of memory.
+/// Each writer leaves segments of its own, and a search takes longer for each.
+const LEAST_ROWS_PER_WRITER: u32 = 50_000;
+
+/// Writes the index and the sketches of so many rows into an empty folder, with at most `bytes` of
+/// memory. Each row is read twice.
 pub fn write(
     folder: &Path,
-    items: impl ExactSizeIterator<Item = Result<Item>>,
+    rows: u32,
+    item_of: &(dyn Fn(u32) -> Result<Item> + Sync),
     fields: &TextFields,
     bytes: u64,
 ) -> Result<()> {
-    let mut index = WordIndexWriter::create(folder, bytes)?;
-    let mut sketches = SketchesWriter::create(folder, items.len())?;
-    for item in items {
-        let item = item?;
-        let parts = ItemParts::of(&item, fields);
-        index.push(&Document::of(&parts))?;
-        sketches.push(&parts)?;
-    }
-    index.finish()?;
+    let with_room = (bytes / MOST_WRITER_BYTES).min(rayon::current_num_threads() as u64) as u32;
+    let writers = with_room.min(rows / LEAST_ROWS_PER_WRITER).max(1);
+    let index_share = |number: u32| {
+        let mut index = WordIndexWriter::create(folder, number, bytes.min(MOST_WRITER_BYTES))?;
+        let share = rows.div_ceil(writers);
+        for row in number * share..rows.min((number + 1) * share) {
+            index.push(&Document::of(&ItemParts::of(&item_of(row)?, fields)))?;
+        }
+        index.finish()
+    };
+    let segments = (0..writers).into_par_iter().map(index_share).collect::<Result<Vec<_>>>()?;
+    number_segments(folder, &segments.concat())?;
+    let mut sketches = SketchesWriter::create(folder, rows as usize)?;
+    (0..rows).try_for_each(|row| sketches.push(&ItemParts::of(&item_of(row)?, fields)))?;
     sketches.finish()
 }
 
@@ -57,10 +68,10 @@ pub fn index_only(
     items: impl Iterator<Item = Result<Item>>,
     fields: &TextFields,
 ) -> Result<WordIndex> {
-    let mut index = WordIndexWriter::create(folder, LEAST_WRITER_BYTES)?;
+    let mut index = WordIndexWriter::create(folder, 0, LEAST_WRITER_BYTES)?;
     for item in items {
         index.push(&Document::of(&ItemParts::of(&item?, fields)))?;
     }
-    index.finish()?;
+    number_segments(folder, &index.finish()?)?;
     WordIndex::open(folder)
 }

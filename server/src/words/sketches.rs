@@ -47,6 +47,12 @@ impl Sketches {
         })
     }
 
+    pub fn read_page_by_page(&self, is_wanted: bool) {
+        self.sketches.read_page_by_page(is_wanted);
+        self.postings.read_page_by_page(is_wanted);
+        self.ends.read_page_by_page(is_wanted);
+    }
+
     /// Whether no item has a word to be compared by.
     pub fn is_empty(&self) -> bool {
         self.postings.is_empty()

@@ -27,7 +27,7 @@ fn case_accents_and_forms_are_folded_and_other_scripts_keep_their_marks() {
 }
 
 #[test]
-fn the_index_agrees_with_a_scan_across_parts_and_segments() {
+fn the_index_agrees_with_a_scan_across_parts_segments_and_writers() {
     let mut rng = StdRng::seed_from_u64(1);
     let mut text = |length| -> String {
         let letters = ['a', 'a', 'b', 'b', 'e', 'ä', '1', '東', '京', ' ', '-'];
@@ -41,9 +41,12 @@ fn the_index_agrees_with_a_scan_across_parts_and_segments() {
 
     // Each document is then a part, and a merge takes a few.
     let folder = tempfile::tempdir().unwrap();
-    let mut writer = WordIndexWriter::create(folder.path(), 600 << 10).unwrap();
-    documents.iter().for_each(|document| writer.push(document).unwrap());
-    writer.finish().unwrap();
+    let written = (0..).zip(documents.chunks(35)).flat_map(|(number, documents)| {
+        let mut writer = WordIndexWriter::create(folder.path(), number, 600 << 10).unwrap();
+        documents.iter().for_each(|document| writer.push(document).unwrap());
+        writer.finish().unwrap()
+    });
+    number_segments(folder.path(), &Vec::from_iter(written)).unwrap();
     let segments = files::children(&folder.path().join(index::FOLDER)).unwrap().len();
     assert!((2..20).contains(&segments), "{segments}");
 
@@ -68,10 +71,12 @@ fn the_index_agrees_with_a_scan_across_parts_and_segments() {
 fn a_few_rows_are_sought_in_a_long_list() {
     let (folder, fields) = (tempfile::tempdir().unwrap(), TextFields::default());
     let document = |id| Document::of(&ItemParts::of(&item(json!({"id": id})), &fields));
-    let (documents, mut writer) =
-        (["a", "a", "b"].map(document), WordIndexWriter::create(folder.path(), 1 << 30).unwrap());
+    let (documents, mut writer) = (
+        ["a", "a", "b"].map(document),
+        WordIndexWriter::create(folder.path(), 0, 1 << 30).unwrap(),
+    );
     documents.iter().cycle().take(6300).for_each(|document| writer.push(document).unwrap());
-    writer.finish().unwrap();
+    number_segments(folder.path(), &writer.finish().unwrap()).unwrap();
     let among = RowSet::from_iter([0, 2, 3, 5, 4000, 6298, 6299, 7000]);
     let found =
         WordIndex::open(folder.path()).unwrap().find(&[Pattern::OtherWord("a".into())], &among);
@@ -89,7 +94,9 @@ fn sketches_join_compounds_and_labels_but_only_the_named_text_fields() {
         let (folder, fields) =
             (tempfile::tempdir().unwrap(), fields.iter().map(|&name| name.into()));
         let (fields, read) = (TextFields(fields.collect()), items.iter().cloned().map(item));
-        write(folder.path(), read.clone().map(Ok), &fields, LEAST_WRITER_BYTES).unwrap();
+        let items = Vec::from_iter(read.clone());
+        let item_of = |row| Ok(items[row as usize].clone());
+        write(folder.path(), items.len() as u32, &item_of, &fields, LEAST_WRITER_BYTES).unwrap();
         let sketches = Sketches::open(folder.path(), 3).unwrap();
         let first = sketches.get(0).unwrap();
         assert!(first.hashes().all(|hash| sketches.rows_with(hash).contains(&0)));

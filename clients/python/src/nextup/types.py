@@ -1,4 +1,4 @@
-# Written by clients/generate.py. Do not edit. Hash: 2eee042bd51d546c99c57581199b04c5
+# Written by clients/generate.py. Do not edit. Hash: e97ff0418f2c8224ee57d9edacc2ea58
 # ruff: noqa: E501
 """The requests and answers of the API."""
 
@@ -429,6 +429,8 @@ class SpaceSummary(TypedDict):
     ef: int
     """The beam that searches use, and the recall@10 that was measured with it."""
     recall: float
+    margin: NotRequired[float | None]
+    """As in a generation."""
 
 
 Stage: TypeAlias = Literal[
@@ -810,6 +812,10 @@ class Summary(TypedDict):
     ef: int
     """The beam that searches use, and the recall@10 that the check stage measured with it."""
     recall: float
+    margin: NotRequired[float | None]
+    """With it, a search ends once nothing is left that scores within this of its results."""
+    sifts: NotRequired[bool]
+    """Whether the blend may scan under a filter by one bit for each number."""
     disk_bytes: int
     whitened: bool
     spaces: NotRequired[Mapping[Literal["sequence", "image"], SpaceSummary]]

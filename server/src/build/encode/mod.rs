@@ -3,6 +3,7 @@
 mod pipeline;
 mod read;
 mod sent;
+mod unchanged;
 mod write;
 
 use anyhow::Result;
@@ -19,6 +20,10 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     files::recreate_folder(&build.index_folder())?;
     build.job.progress.update(Report::forget_vectors);
     let (bundle, items) = (build.bundle()?, build.items()?);
+    checkpoint.has_linked_index = unchanged::take_index(build, checkpoint, &bundle, &items)?;
+    if checkpoint.has_linked_index {
+        return files::sync(&build.index_folder());
+    }
     let whitens = whiten::is_wanted(checkpoint.settings()?, &bundle);
     let inherited = if whitens { whiten::inherit(build, checkpoint)? } else { None };
     let knows_whitening = !whitens || inherited.is_some();

@@ -40,7 +40,9 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let mut index = build.start_space(checkpoint, SPACE, dim, Metric::Cosine)?;
     fill::run(build, &rows, earlier.as_ref(), &reasons, cached_at_start, &mut index)?;
     let items_with_vector = index.rows_with_vector();
-    checkpoint.spaces.insert(SPACE, SpaceSummary { items_with_vector, dim, ef: 0, recall: 0.0 });
+    checkpoint
+        .spaces
+        .insert(SPACE, SpaceSummary { items_with_vector, dim, ef: 0, recall: 0.0, margin: None });
     index.suspend()?;
     files::sync(&build.job.folder.join(SPACE.part(INDEX)))?;
     files::sync(&build.job.folder.join(SPACE.part("")))

@@ -6,6 +6,7 @@ mod event;
 pub(super) mod event_log;
 pub(super) mod guests;
 pub mod links;
+mod long_histories;
 pub(super) mod ratings;
 pub(super) mod refunds;
 pub(super) mod rereading;
@@ -20,6 +21,7 @@ pub use event::{
     EVENT_FIELDS, Event, MAX_WEIGHT, guest_key, is_guest_key, value_from, weight_from,
 };
 pub use event_log::{EarlierLike, EventDelta, Links};
+pub use long_histories::HistoryMark;
 pub use snapshot::EventSnapshot;
 pub use table::{EARLIEST, EventPosition, Events, HistoryRow, PAGE_EVENTS, StoredEvent};
 pub use weights::EventWeights;

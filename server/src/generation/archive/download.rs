@@ -8,7 +8,7 @@ use fs_err as fs;
 use super::keys::{MARKER, object_of};
 use crate::error::{ErrorCode, api_bail};
 use crate::generation::checksums::Checksum;
-use crate::generation::{Checksums, MODEL, Manifest, WORDS};
+use crate::generation::{Checksums, MANIFEST, MODEL, Manifest, WORDS};
 use crate::store::{DataDir, NoSuchObject, Objects, blocking, files};
 
 /// In a partial folder, what it is to hold.
@@ -88,7 +88,7 @@ async fn missing(objects: &Objects, error: anyhow::Error) -> anyhow::Error {
     }
 }
 
-/// Makes the folders, and links the files of a model that another generation has already.
+/// Makes the folders, and links the files that another generation has already.
 fn prepare(dir: &DataDir, files: &Checksums, partial: &Path) -> Result<()> {
     let (note, listing) = (partial.join(LISTING), serde_json::to_vec(files)?);
     if fs::read(&note).is_ok_and(|earlier| earlier == listing) {
@@ -103,11 +103,13 @@ fn prepare(dir: &DataDir, files: &Checksums, partial: &Path) -> Result<()> {
     let others = Vec::from_iter(
         others.filter_map(|other| Some((Manifest::read(&other).ok()?.checksums, other))),
     );
+    // A job that goes on from a checkpoint may still write to its other files.
+    let is_finished = files.get(MANIFEST).is_some();
     for (name, checksum) in files.iter() {
         let path = partial.join(name);
         fs::create_dir_all(path.parent().unwrap_or(partial))?;
         let identical = others.iter().find(|(theirs, other)| {
-            [MODEL, WORDS].iter().any(|part| Path::new(name).starts_with(part))
+            (is_finished || [MODEL, WORDS].iter().any(|part| Path::new(name).starts_with(part)))
                 && theirs.get(name) == Some(checksum)
                 && has_length(&other.join(name), checksum)
         });

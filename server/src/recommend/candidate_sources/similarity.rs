@@ -55,7 +55,7 @@ impl CandidateSource for Similarity<'_> {
         &self,
         CandidateRequest { count, eligible, .. }: CandidateRequest,
     ) -> Result<Vec<u32>> {
-        Ok(self.scoring.nearest(&self.query, count, eligible, self.exact)?.collect())
+        Ok(self.scoring.nearest(&self.query, count, eligible, self.exact)?)
     }
 
     fn covers(&self, row: u32) -> bool {

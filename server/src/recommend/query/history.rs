@@ -58,11 +58,20 @@ pub fn latest_opinions(
 /// The test of [`latest_opinions`], which must see every interaction, the latest first.
 pub fn still_counts() -> impl FnMut(&Interaction) -> bool {
     let (mut liked, mut undone) = (RowSet::default(), RowSet::default());
+    // Most histories are short and have no dislike, and a set takes a bit for every item there is.
+    let mut lately_liked = Vec::new();
     move |&Interaction { row, weight, .. }| {
         if weight == 0.0 || undone.contains(row) {
             return false;
         }
-        if weight > 0.0 { &mut liked } else { &mut undone }.insert(row);
+        if weight < 0.0 || lately_liked.len() == MOST_SCORED {
+            lately_liked.drain(..).for_each(|row| liked.insert(row));
+        }
+        if weight > 0.0 {
+            lately_liked.push(row)
+        } else {
+            undone.insert(row)
+        }
         weight > 0.0 || !liked.contains(row)
     }
 }

@@ -10,7 +10,7 @@ const TRIP_GAP: u64 = 3_600_000;
 /// Without times, so many events age an item as much as one trip does.
 const EVENTS_IN_A_TRIP: f64 = 10.0;
 /// Earlier events only make their items eligible.
-const LATEST_EVENTS: usize = 20_000;
+pub const REPURCHASE_EVENTS: usize = 20_000;
 
 /// The score of each item that a user has liked.
 pub struct Repurchases(FxHashMap<u32, f32>);
@@ -30,13 +30,13 @@ struct Trips {
 impl Repurchases {
     /// The most that it takes while it is made, with the slack of its tables.
     pub fn bytes_for(events: usize) -> u64 {
-        (events.min(LATEST_EVENTS) * 3 * size_of::<(u32, Trips)>()) as u64
+        (events.min(REPURCHASE_EVENTS) * 3 * size_of::<(u32, Trips)>()) as u64
     }
 
     pub fn at(now: i64, latest_first: impl Iterator<Item = Interaction>) -> Self {
         let (mut items, mut age, mut later) = (FxHashMap::<u32, Trips>::default(), 0.0, None);
         for interaction in
-            latest_first.filter(|interaction| interaction.weight > 0.0).take(LATEST_EVENTS)
+            latest_first.filter(|interaction| interaction.weight > 0.0).take(REPURCHASE_EVENTS)
         {
             age += match later.replace(interaction.time) {
                 None => 0.0,

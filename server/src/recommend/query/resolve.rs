@@ -10,13 +10,14 @@ use super::history::{History, Interaction, WeightedRow, still_counts};
 use super::name::Name;
 use super::repurchases::Repurchases;
 use super::request::{HistoryItem, Request, Strategy};
-use super::stored_events::{EventDetails, StoredEvents};
+use super::stored_events::EventDetails;
 use super::text_matches::TextMatches;
+use super::user_histories::UserHistory;
 use crate::behavior::NO_TIME;
 use crate::budget::Reservation;
 use crate::catalog::Attributes;
 use crate::error::{ErrorCode, api_bail};
-use crate::filter::MAX_DEPTH;
+use crate::recommend::row_cache::RowCache;
 use crate::serving::{Names, Overlay};
 use crate::store::{RowSet, now_millis};
 
@@ -30,7 +31,7 @@ const STEERING_NEGATIVES: usize = 64;
 pub struct Query {
     pub request: Request,
     pub filters: Filters,
-    pub stored_events: StoredEvents,
+    pub user_history: UserHistory,
     /// The encoded `text`, if the model can encode it.
     pub text: Option<Vec<f32>>,
     pub user_embedding: Option<UserEmbedding>,
@@ -95,7 +96,7 @@ impl Query {
         let is_timed = given.clone().all(|given| given.time.is_some());
         let given =
             given.max_by_key(|given| given.time.filter(|_| is_timed)).map(|given| &*given.id);
-        let mut stored = self.stored_events.latest_first();
+        let mut stored = self.user_history.latest.latest_first();
         let last = given.or_else(|| {
             Some(stored.find(|(_, event)| event.is_in_history && event.weight > 0.0)?.0)
         });
@@ -109,16 +110,23 @@ impl Query {
         &'a self,
         filters: &Filters,
         resolver: &mut Resolver<'a>,
+        cache: &RowCache,
         memory: &mut Reservation,
     ) -> Result<(ResolvedQuery, RowSet)> {
         let (request, overlay) = (&self.request, resolver.overlay);
-        let row_sets = USUAL_ROW_SETS + if filters.is_empty() { 0 } else { 2 * MAX_DEPTH };
+        let row_sets = USUAL_ROW_SETS + filters.row_sets();
         memory.grow(row_sets as u64 * RowSet::bytes_for(overlay.rows()))?;
 
         let strategy = request.strategy.unwrap_or_default();
         // A basket has no order, so none of its items is too old to count.
         let basket = request.history.as_ref().filter(|_| strategy == Strategy::Together);
-        let history = History::new(basket.map_or(0, Vec::len), self.interactions(resolver));
+        let mut history = History::new(basket.map_or(0, Vec::len), self.interactions(resolver));
+        if let Some(summary) = &self.user_history.summary {
+            let given = request.history.iter().flatten().filter(|given| given.weight > 0.0);
+            let liked = RowSet::from_iter(given.filter_map(|given| resolver.names.row(&given.id)));
+            summary.lock().opinions.mark(&mut history, &liked, overlay, memory)?;
+        }
+        overlay.generation().index.will_read(history.entries.iter().map(|entry| entry.row));
         let repurchases = if request.asks_repurchases() {
             memory.grow(Repurchases::bytes_for(self.most_interactions()))?;
             Some(Repurchases::at(now_millis(), self.interactions(resolver)))
@@ -126,7 +134,8 @@ impl Query {
             None
         };
         let negative = resolver.rows(request.negative.as_deref().unwrap_or_default());
-        let mut eligible = self.eligible(filters.passing(overlay), &history, resolver);
+        let passing = filters.passing_with(overlay, cache, memory);
+        let mut eligible = self.eligible(passing, &history, resolver);
         negative.iter().for_each(|&row| eligible.remove(row));
 
         let steering = negative.iter().rev().take(STEERING_NEGATIVES);
@@ -151,7 +160,7 @@ impl Query {
     }
 
     pub fn most_interactions(&self) -> usize {
-        self.request.history.as_ref().map_or(0, Vec::len) + self.stored_events.count()
+        self.request.history.as_ref().map_or(0, Vec::len) + self.user_history.latest.count()
     }
 
     /// Those that count, the latest first: the request's history, and then the user's stored events.
@@ -175,7 +184,7 @@ impl Query {
             known.sort_by_key(|(_, given)| given.time);
         }
         let names = Names::new(resolver.overlay);
-        let stored = self.stored_events.latest_first().filter_map(move |(item, details)| {
+        let stored = self.user_history.latest.latest_first().filter_map(move |(item, details)| {
             let EventDetails { weight, time, is_in_history } = details;
             let row = names.row(item)?;
             Some((Interaction { row, weight: weight.into(), time }, is_in_history))
@@ -205,7 +214,8 @@ impl Query {
             let all_seen = request.exclude_seen.unwrap_or(true);
             rows = rows.without(if all_seen { &history.seen } else { &history.disliked });
         }
-        if request.event_types.is_some() {
+        // A summary has put the dislikes of all types into the history.
+        if request.event_types.is_some() && self.user_history.summary.is_none() {
             let disliked = self.opinions(resolver).filter(|(one, _)| one.weight < 0.0);
             disliked.for_each(|(one, _)| rows.remove(one.row));
         }

@@ -6,11 +6,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::boosts::Boosts;
-use super::cache::{Cached, RuleCache};
 use crate::budget::Reservation;
 use crate::catalog::Attributes;
-use crate::filter::{Filter, MAX_DEPTH, Parser};
+use crate::filter::{Filter, Parser};
 use crate::recommend::query::{CheckedRule, Effect, Filters, Request};
+use crate::recommend::row_cache::{Cached, RowCache};
 use crate::serving::Overlay;
 use crate::store::RowSet;
 
@@ -54,7 +54,7 @@ impl AffectedRows {
         rules: RulesInForce,
         filters: &Filters,
         overlay: &Overlay,
-        cache: &RuleCache,
+        cache: &RowCache,
         memory: &mut Reservation,
     ) -> Result<Self> {
         let mut affected = Self::default();
@@ -88,7 +88,10 @@ impl AffectedRows {
         let sets =
             self.boosts.row_sets_with(of_rules + boosts.len()) + (rules.len() - of_rules).min(2);
         memory.grow(sets as u64 * set_bytes)?;
-        let _selecting = memory.beside(2 * MAX_DEPTH as u64 * set_bytes)?;
+        let filters = rules.iter().map(|rule| &rule.1).chain(boosts.iter().map(|boost| &boost.0));
+        // Joining a rule's rows to the others takes two more.
+        let selecting = 2 + filters.map(Filter::row_sets).max().unwrap_or(0);
+        let _selecting = memory.beside(selecting as u64 * set_bytes)?;
         let join = |all: &mut Option<Arc<RowSet>>, more: RowSet| {
             *all = Some(Arc::new(all.iter().fold(more, |more, all| more.or(all))));
         };

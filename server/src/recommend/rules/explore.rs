@@ -11,11 +11,11 @@ use nextup_index::Hit;
 use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64_with_seed};
 
-use super::cache::RuleCache;
 use crate::budget::Reservation;
 use crate::catalog::{Trial, Trials};
 use crate::recommend::context::ScoringContext;
 use crate::recommend::query::Request;
+use crate::recommend::row_cache::RowCache;
 use crate::store::{RowSet, now_millis};
 
 /// With so many events from elsewhere, an item has had its chance.
@@ -57,7 +57,7 @@ impl Exploration {
         request: &Request,
         scoring: ScoringContext,
         eligible: &RowSet,
-        cache: &RuleCache,
+        cache: &RowCache,
         memory: &Reservation,
     ) -> Result<Self> {
         let share = request.merchandising.as_ref().map_or(0.0, |placement| placement.explore);

@@ -3,14 +3,12 @@
 
 mod affected;
 mod boosts;
-mod cache;
 mod explore;
 mod groups;
 mod selection;
 mod slots;
 
 pub use affected::{AffectedRows, RulesInForce};
-pub use cache::RuleCache;
 pub use explore::Exploration;
 pub use selection::Rules;
 pub use slots::{Entry, Slots};

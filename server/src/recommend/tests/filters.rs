@@ -211,3 +211,29 @@ fn an_alias_means_the_first_item_that_has_it_now() {
     assert_eq!(seen(&served, &many), [1, 2, 3].into());
     assert_eq!(seen(&served, &["own".into(), "sku-10".into()]), [2].into());
 }
+
+#[test]
+fn the_kept_rows_of_a_filter_follow_every_write_and_are_not_taken_for_anothers() {
+    let mut shop = Shop::random(1500, 2);
+    (0..1500).for_each(|id| shop.items[id]["price"] = id.into());
+    let mut served = shop.serve();
+    let passing = |served: &Served, filter: Value| {
+        let request = json!({"filter": filter, "candidates": ["0", "1", "1498", "1499"]});
+        let pages = [(); 3].map(|()| BTreeSet::from_iter(served.page(request.clone())));
+        assert!(pages.iter().all(|page| *page == pages[0]));
+        Vec::from_iter(pages[0].iter().copied())
+    };
+    let from = |least| json!({"price": {"$gte": least}});
+    assert_eq!(passing(&served, from(1)), [1, 1498, 1499]);
+    assert_eq!(passing(&served, from(2)), [1498, 1499]);
+    assert_eq!(passing(&served, json!({"$not": from(2)})), [0, 1]);
+    for changes in [1, 200] {
+        (0..changes)
+            .for_each(|id| served.put(id, Some(&json!({"id": id.to_string(), "price": 9}))));
+        assert!(passing(&served, from(2)).contains(&0));
+        served.put(0, Some(&json!({"id": "0", "price": 0})));
+        assert!(!passing(&served, from(2)).contains(&0));
+    }
+    served.put(1499, None);
+    assert_eq!(passing(&served, from(2)), [1, 1498]);
+}

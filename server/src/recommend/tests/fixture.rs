@@ -17,8 +17,10 @@ use crate::behavior::{
 use crate::budget::Ledger;
 use crate::catalog::{EventDelta, EventWeights, Item, Record, TextFields, Trials};
 use crate::generation::{self, BundleNames, ColumnsWriter, Generation, ItemsWriter, Tuning};
-use crate::recommend::query::{Filters, Merchandising, Query, Request, Rule, time_from};
-use crate::recommend::rules::RuleCache;
+use crate::recommend::query::{
+    Filters, Merchandising, Query, Request, Rule, UserHistory, time_from,
+};
+use crate::recommend::row_cache::RowCache;
 use crate::recommend::{ScoringContext, pipeline};
 use crate::serving::Overlay;
 use crate::words;
@@ -41,7 +43,7 @@ pub struct Served {
     pub overlay: Overlay,
     pub trials: Arc<Trials>,
     placement: Option<Arc<Merchandising>>,
-    cache: RuleCache,
+    cache: RowCache,
     _folder: TempDir,
 }
 
@@ -83,7 +85,7 @@ impl Shop {
         let folder = tempfile::tempdir().unwrap();
         let generation = Arc::new(self.write(folder.path()).unwrap());
         let overlay = Overlay::new(generation.clone(), folder.path()).unwrap();
-        let (trials, cache) = (Arc::default(), RuleCache::new(u64::MAX));
+        let (trials, cache) = (Arc::default(), RowCache::new(u64::MAX));
         Served { generation, overlay, trials, placement: None, cache, _folder: folder }
     }
 
@@ -104,11 +106,11 @@ impl Shop {
         }
         writer.finish().and(columns.finish(&items))?;
 
-        let parsed = self.items.iter().map(|item| Item::from_stored(&item.to_string()));
+        let item_of = |row: u32| Item::from_stored(&self.items[row as usize].to_string());
         if self.items.iter().any(|item| item.get("title").is_some()) {
             let folder = root.join(generation::WORDS);
             fs::create_dir(&folder)?;
-            words::write(&folder, parsed, &TextFields::default(), words::MOST_WRITER_BYTES)?;
+            words::write(&folder, rows, &item_of, &TextFields::default(), u64::MAX)?;
         }
 
         let mut writer = IndexWriter::create(&index, rows, dim, self.metric)?;
@@ -166,7 +168,15 @@ impl Served {
     }
 
     /// The response's items, or the error's message. The request may have `at`, as a preview does.
-    pub fn try_items(&self, mut request: Value) -> anyhow::Result<Vec<Value>> {
+    pub fn try_items(&self, request: Value) -> anyhow::Result<Vec<Value>> {
+        self.try_items_for(request, UserHistory::default())
+    }
+
+    pub fn try_items_for(
+        &self,
+        mut request: Value,
+        user_history: UserHistory,
+    ) -> anyhow::Result<Vec<Value>> {
         let at = request.as_object_mut().unwrap().remove("at");
         let request = Request {
             at: at.map(|at| time_from("at", at.as_str().unwrap()).unwrap()),
@@ -179,7 +189,7 @@ impl Served {
         let query = Query {
             request,
             filters,
-            stored_events: Default::default(),
+            user_history,
             text: None,
             user_embedding: None,
             sequence_embedding: None,

@@ -3,6 +3,7 @@
 mod explore;
 mod filters;
 mod fixture;
+mod long_histories;
 mod placements;
 mod popular;
 mod rules;

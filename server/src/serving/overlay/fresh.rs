@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use nextup_index::kernel::Kernel;
-use nextup_index::{Hit, Index, Top};
+use nextup_index::{Hit, Index, RowFilter, Top};
 
 use crate::store::{Array, Scratch};
 
@@ -69,13 +69,16 @@ impl FreshVectors {
         index: &Index,
         query: &[f32],
         count: usize,
-        allowed: impl Fn(u32) -> bool,
+        allowed: impl RowFilter,
     ) -> Result<Vec<Hit>, nextup_index::Error> {
+        if self.slots.is_empty() {
+            return Ok(found);
+        }
         let mut top = Top::new(count);
         found.into_iter().for_each(|hit| top.offer(hit));
         let (kernel, mut prepared) = (Kernel::best(), vec![0.0; index.dim()]);
         index.metric().prepare(query, &mut prepared)?;
-        for (row, vector) in self.vectors().filter(|&(row, _)| allowed(row)) {
+        for (row, vector) in self.vectors().filter(|&(row, _)| allowed.passes(row)) {
             top.offer(Hit { row, score: kernel.dot(&prepared, vector) });
         }
         Ok(top.into_best_first())

@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
-use nextup_index::{Effort, Hit};
+use nextup_index::{Effort, Hit, RowFilter};
 
 use self::changed::ChangedItems;
 use self::changed_words::ChangedWords;
@@ -56,8 +56,10 @@ pub struct Counts {
 pub struct Overlay {
     generation: Arc<Generation>,
     scratch: Scratch,
+    number: u64,
     revision: i64,
     version: u64,
+    names_version: u64,
     rows: u32,
     /// By row. It stays empty until the first change.
     flags: Array<u8>,
@@ -87,8 +89,10 @@ impl Overlay {
         let without_vector = i64::from(expected) - i64::from(index.rows_with_vector());
         let mut overlay = Self {
             scratch: scratch.clone(),
+            number: VERSIONS.fetch_add(1, Ordering::Relaxed),
             revision: generation.manifest.revision,
             version: VERSIONS.fetch_add(1, Ordering::Relaxed),
+            names_version: VERSIONS.fetch_add(1, Ordering::Relaxed),
             rows: index.rows(),
             flags: scratch.array(0)?,
             changed: ChangedItems::new(scratch)?,
@@ -118,9 +122,19 @@ impl Overlay {
         self.revision
     }
 
+    /// No other overlay of the process has it.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
     /// It changes whenever an item does, and no other overlay of the process has it.
     pub fn version(&self) -> u64 {
         self.version
+    }
+
+    /// As [`Overlay::version`], but it changes only when an id or an alias comes or goes.
+    pub fn names_version(&self) -> u64 {
+        self.names_version
     }
 
     pub fn counts(&self) -> Counts {
@@ -143,7 +157,11 @@ impl Overlay {
 
     /// The rows whose current attributes pass. Deleted ones may be among them.
     pub fn select(&self, filter: &Filter) -> RowSet {
-        let mut rows = self.generation.columns.select(filter);
+        self.with_changes(self.generation.columns.select(filter), filter)
+    }
+
+    /// The same, from the `rows` of the generation that pass.
+    pub fn with_changes(&self, mut rows: RowSet, filter: &Filter) -> RowSet {
         for (row, cells) in self.changed.cells() {
             rows.set(row, filter.holds_for(cells));
         }
@@ -216,10 +234,10 @@ impl Overlay {
         query: &[f32],
         k: usize,
         effort: Effort,
-        allowed: impl Fn(u32) -> bool,
+        allowed: impl RowFilter + Copy,
     ) -> Result<Vec<Hit>, nextup_index::Error> {
         let index = &self.generation.index;
-        let current = |row| !self.is(row, DELETED | SUPERSEDED) && allowed(row);
+        let current = allowed.and_mostly(|row| !self.is(row, DELETED | SUPERSEDED));
         self.fresh.merge(index.search(query, k, effort, current)?, index, query, k, allowed)
     }
 
@@ -363,6 +381,9 @@ impl Overlay {
             self.new_ids.add(&item.id, row)?;
         }
         let words = self.words.stage(&self.generation, row, &item)?;
+        if row < self.rows && !self.has_aliases_of(row, &item) {
+            self.names_version = VERSIONS.fetch_add(1, Ordering::Relaxed);
+        }
         self.changed.put(row, key, json, &cells_of(&item))?;
         self.words.commit(words);
         self.version = VERSIONS.fetch_add(1, Ordering::Relaxed);
@@ -395,9 +416,13 @@ impl Overlay {
     /// Gives the row the flags that `change` returns, and keeps the counts in step.
     fn update(&mut self, row: u32, change: impl FnOnce(&mut Self) -> u8) {
         self.version = VERSIONS.fetch_add(1, Ordering::Relaxed);
+        let was_deleted = self.is(row, DELETED);
         self.count(row, -1);
         self.unencoded.remove(&row);
         self.flags[row as usize] = change(self);
+        if self.is(row, DELETED) != was_deleted {
+            self.names_version = self.version;
+        }
         self.deleted.set(row, self.is(row, DELETED));
         self.count(row, 1);
         if self.is(row, DELETED) {

@@ -2,11 +2,13 @@
 //! against its item, and each item is parsed once for many names.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{DELETED, Overlay};
+use crate::catalog::Item;
+use crate::catalog::item::ALIASES;
 
 /// Aliases and items together. Past this, they are forgotten.
 const MOST_KEPT: usize = 1 << 14;
@@ -19,7 +21,7 @@ pub struct Names<'a> {
 #[derive(Default)]
 struct Parsed {
     /// By row, as hashes.
-    aliases: HashMap<u32, HashSet<u128>>,
+    aliases: FxHashMap<u32, FxHashSet<u128>>,
     kept: usize,
 }
 
@@ -27,6 +29,15 @@ impl Overlay {
     /// The row of the item that has this id or alias. For many, use [`Names`].
     pub fn resolve(&self, name: &str) -> Option<u32> {
         Names::new(self).row(name)
+    }
+
+    /// Whether the row has the same aliases as `item`.
+    pub(super) fn has_aliases_of(&self, row: u32, item: &Item) -> bool {
+        // Most items have none, and parsing them would slow an import.
+        if self.json(row).is_ok_and(|json| !json.contains(ALIASES)) {
+            return item.aliases().next().is_none();
+        }
+        self.item(row).is_ok_and(|own| own.aliases().eq(item.aliases()))
     }
 }
 
@@ -53,7 +64,8 @@ impl<'a> Names<'a> {
         }
         let aliases = parsed.aliases.entry(row).or_insert_with(|| {
             let item = self.overlay.item(row);
-            let aliases = HashSet::from_iter(item.iter().flat_map(|item| item.aliases()).map(hash));
+            let aliases =
+                FxHashSet::from_iter(item.iter().flat_map(|item| item.aliases()).map(hash));
             parsed.kept += 1 + aliases.len();
             aliases
         });

@@ -1,7 +1,7 @@
 //! The changes to a generation's further vector spaces.
 
 use anyhow::Result;
-use nextup_index::{Effort, Hit, Index};
+use nextup_index::{Effort, Hit, Index, RowFilter};
 
 use super::fresh::FreshVectors;
 use crate::generation::Space;
@@ -69,9 +69,8 @@ impl<'a> SpaceView<'a> {
         eligible: &RowSet,
         is_exact: bool,
     ) -> Result<Vec<Hit>, nextup_index::Error> {
-        let (ef, rows) = (self.built.ef, eligible.count());
-        let effort = if is_exact { Effort::Exact } else { Effort::Among { ef, rows } };
-        self.search(query, count, effort, |row| eligible.contains(row))
+        let effort = if is_exact { Effort::Exact } else { Effort::Auto(self.built.beam) };
+        self.search(query, count, effort, eligible)
     }
 
     /// The same among the rows that `allowed` takes, which should be most.
@@ -81,7 +80,7 @@ impl<'a> SpaceView<'a> {
         count: usize,
         allowed: impl Fn(u32) -> bool,
     ) -> Result<Vec<Hit>, nextup_index::Error> {
-        self.search(query, count, Effort::Auto { ef: self.built.ef }, allowed)
+        self.search(query, count, Effort::Auto(self.built.beam), &allowed)
     }
 
     fn search(
@@ -89,9 +88,9 @@ impl<'a> SpaceView<'a> {
         query: &[f32],
         count: usize,
         effort: Effort,
-        allowed: impl Fn(u32) -> bool,
+        allowed: impl RowFilter + Copy,
     ) -> Result<Vec<Hit>, nextup_index::Error> {
-        let (index, current) = (self.index(), |row| self.is_current(row) && allowed(row));
+        let (index, current) = (self.index(), allowed.and_mostly(|row| self.is_current(row)));
         let found = index.search(query, count, effort, current)?;
         self.changes.fresh.merge(found, index, query, count, allowed)
     }

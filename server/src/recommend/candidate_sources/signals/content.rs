@@ -84,7 +84,7 @@ impl CandidateSource for ContentSignal<'_> {
         if let Some(query) =
             steered.as_ref().or(profile.recent_query.as_ref().filter(|_| misses_some))
         {
-            rows.extend(profile.scoring.nearest(query, quota, eligible, false)?);
+            rows.extend(profile.scoring.roughly_nearest(query, quota, eligible)?);
         }
         Ok(rows)
     }
@@ -95,6 +95,7 @@ impl CandidateSource for ContentSignal<'_> {
 
     fn features(&self, rows: FeatureWriter) -> Result<()> {
         let (overlay, mut ahead) = (self.profile.scoring.overlay, rows.rows.iter().skip(1));
+        overlay.generation().index.will_read(rows.rows.iter().copied());
         rows.fill(|row| {
             prefetch(ahead.next().and_then(|&next| overlay.vector(next)).unwrap_or_default());
             overlay.vector(row).map(|vector| self.similarities(vector)).unwrap_or_default()

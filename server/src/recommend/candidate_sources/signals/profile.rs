@@ -92,10 +92,10 @@ impl<'a> Profile<'a> {
         let textless = TextlessRows::of(overlay, query)?;
         let recent_query =
             textless.mean_of_others(overlay, &recent).and_then(|mean| scaled(&mean, 1.0));
-        let ef = overlay.generation().manifest.summary.ef;
-        let count = (ef / 2).clamp(USUAL_NEIGHBORS, MOST_NEIGHBORS);
+        let beam = overlay.generation().manifest.summary.beam();
+        let count = (beam.ef / 2).clamp(USUAL_NEIGHBORS, MOST_NEIGHBORS);
         let search = |query| {
-            overlay.search(query, count, Effort::Auto { ef }, |row| !history.seen.contains(row))
+            overlay.search(query, count, Effort::Auto(beam), |row| !history.seen.contains(row))
         };
         let neighbors = recent_query.as_deref().map(search).transpose()?.unwrap_or_default();
 
