@@ -69,6 +69,8 @@ class Writer:
 
 def soak(work: Workload, load: Load, address: str, condition: Json, turns: int) -> Json:
     bodies, writer = load.file_of(requests(work, condition)), Writer(work, address)
+    # New items have the server load its model, which is no growth.
+    Client(address).call("POST", "/v1/recommend", {"text": "wool scarf"})
     peak = load.turn(address, bodies, min(load.seconds, 10))["per_second"]
     figures: Json = {"peak_per_second": round(peak), "turns": []}
     with (

@@ -322,8 +322,7 @@ fn a_margin_takes_a_narrow_beam_as_far_as_a_query_needs_at_any_length_of_query()
 
 #[test]
 fn a_rough_scan_is_allowed_only_where_signs_find_the_nearest_rows() {
-    let vectors = clustered(1, 9000, 160);
-    let index = build(&vectors, Metric::Cosine, PLENTY).index;
+    let index = build(&clustered(1, 9000, 160), Metric::Cosine, PLENTY).index;
     // No walk is as quick as a scan with so wide a beam.
     let beam = Beam { ef: 4096, ..index.tune(0.99).unwrap().beam };
     assert!(beam.sifts);
@@ -338,10 +337,14 @@ fn a_rough_scan_is_allowed_only_where_signs_find_the_nearest_rows() {
     }
     assert!(found >= 195 && !is_exact, "{found}");
 
+    // Signs say nothing of lengths.
     let mut rng = StdRng::seed_from_u64(3);
-    let mut by_one_column = vectors;
-    by_one_column.iter_mut().for_each(|vector| vector[0] = rng.random_range(0.0..200.0));
-    assert!(!build(&by_one_column, Metric::Dot, PLENTY).index.tune(0.99).unwrap().beam.sifts);
+    let mut scattered = clustered(1, 8000, 160);
+    for vector in &mut scattered {
+        let length = rng.random_range(0.0f32..12.0).exp();
+        vector.iter_mut().for_each(|x| *x = length * rng.random_range(-1.0..1.0));
+    }
+    assert!(!build(&scattered, Metric::Dot, PLENTY).index.tune(0.9).unwrap().beam.sifts);
 }
 
 #[test]

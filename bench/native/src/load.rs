@@ -64,7 +64,7 @@ fn send(
     stream.get_ref().set_nodelay(true)?;
     let (mut rng, mut due, mut latencies) =
         (StdRng::seed_from_u64(seed), Instant::now(), Vec::new());
-    while !stop.load(Relaxed) {
+    while latencies.is_empty() || !stop.load(Relaxed) {
         if let Some(rate) = options.rate {
             let usual_pause = f64::from(options.connections) / rate;
             due += Duration::from_secs_f64(-(1.0 - rng.random::<f64>()).ln() * usual_pause);
