@@ -16,7 +16,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from statistics import median
 from typing import Any
-from urllib.parse import quote
 
 import faiss
 import numpy as np
@@ -167,11 +166,11 @@ def latency_during_a_reindex(work: Workload, load: Load, address: str) -> Json:
 
     # A full job finds every vector stored. A new prompt has them encoded again.
     prompted = {"overrides": {"item_prompt": "item: "}, "activate": False}
-    figures = {"per_second": round(full_rate / 2), "encoding": during(prompted, ENCODING_TURNS)}
-    # Every stage then has work. The next run's import puts the title back.
-    item = quote(work.ids[0], safe="")
-    admin.call("PATCH", f"/v1/items/{item}", {"title": "Another title"})
-    return figures | {"rebuilding": during({}, sys.maxsize)}
+    return {
+        "per_second": round(full_rate / 2),
+        "encoding": during(prompted, ENCODING_TURNS),
+        "rebuilding": during({"full": True}, sys.maxsize),
+    }
 
 
 def main() -> None:
