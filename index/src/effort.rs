@@ -38,8 +38,8 @@ pub enum Effort {
     Exact,
     /// Walk the graph, unless a scan would be as quick.
     Auto(Beam),
-    /// The same for candidates that are ranked again. A scan is then quicker, misses a few, and
-    /// gives scores that are only nearly right.
+    /// The same for candidates that are ranked again. It is quicker, misses a few of the later
+    /// rows, and gives scores that are only nearly right.
     Rough(Beam),
     /// Walk the graph whatever it costs, for measuring the graph itself.
     Graph(Beam),
@@ -50,10 +50,9 @@ impl Beam {
         Self { ef, margin: None, sifts: false }
     }
 
-    /// For the best `k` rows, with `ef` widened by a factor.
-    fn limits(self, k: usize, query_length: f32, factor: f64) -> Limits {
-        // Recall at the end of a long list falls unless the beam reaches well past it.
-        let (widened, least) = (|ef: usize| (ef as f64 * factor) as usize, k.saturating_mul(2));
+    /// For the best `k` rows, with a width of at least `least`, and that widened by a factor.
+    fn limits(self, k: usize, least: usize, query_length: f32, factor: f64) -> Limits {
+        let widened = |ef: usize| (ef as f64 * factor) as usize;
         let Some(margin) = self.margin else { return Limits::of_beam(widened(self.ef.max(least))) };
         let margin = Margin {
             results: k.clamp(1, PAGE),
@@ -74,24 +73,30 @@ impl Effort {
         vectors: u32,
         share: f64,
     ) -> Option<Limits> {
+        // Recall at the end of a long list falls unless the beam reaches well past it.
+        let least = if self.is_rough() { k } else { k.saturating_mul(2) };
         let beam = match self {
             Self::Exact => return None,
-            Self::Graph(beam) => return Some(beam.limits(k, query_length, 1.0)),
+            Self::Graph(beam) => return Some(beam.limits(k, least, query_length, 1.0)),
             Self::Auto(beam) | Self::Rough(beam) => beam,
         };
         let passing = f64::from(vectors) * share;
         let scan_cost = passing / WALK_COST;
         // A filter may rule out all that is near the query, and far rows are harder to find.
         let factor = share.max(0.5).recip();
-        let visits = beam.ef.max(k.saturating_mul(2)) as f64 * factor * VISITS_PER_EF / share;
+        let visits = beam.ef.max(least) as f64 * factor * VISITS_PER_EF / share;
         (visits < scan_cost).then(|| {
-            let limits = beam.limits(k, query_length, factor);
+            let limits = beam.limits(k, least, query_length, factor);
             let longer =
                 |margin: Margin| Margin { steps: (margin.steps as f64 / share) as usize, ..margin };
             // It gives up when it has taken as long as two scans.
             let visits = (2 * scan_cost as usize).min(MAX_VISITS);
             Limits { margin: limits.margin.map(longer), visits, ..limits }
         })
+    }
+
+    pub(crate) fn is_rough(self) -> bool {
+        matches!(self, Self::Rough(_))
     }
 
     /// Whether a scan of so many rows goes by their signs first.

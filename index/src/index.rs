@@ -159,7 +159,7 @@ impl Index {
             (Kernel::best().dot(&query, &query).sqrt(), filter.share(self.rows()));
         let limits = effort.walk(k, length, self.rows_with_vector(), share);
         let (found, visits) =
-            limits.map_or((None, 0), |limits| self.walk(&query, k, limits, filter));
+            limits.map_or((None, 0), |limits| self.walk(&query, k, effort, limits, filter));
         let scanned = || {
             let passing = (f64::from(self.rows()) * share) as usize;
             let rough =
@@ -198,6 +198,7 @@ impl Index {
         &self,
         query: &[f32],
         k: usize,
+        effort: Effort,
         limits: Limits,
         filter: &impl RowFilter,
     ) -> (Option<Vec<Hit>>, usize) {
@@ -209,6 +210,9 @@ impl Index {
         let found = walker.walk(&self.edges, &self.entries, &target, limits);
         let visits = walker.visits();
         idle().push(walker);
+        if effort.is_rough() {
+            return (found.map(|found| target.rows_of(&found, k)), visits);
+        }
         // Few of the later ones turn out to be worth rescoring.
         let likely = found.iter().flatten().take(k.saturating_add(LIKELY_RUNNERS_UP));
         self.will_read(likely.map(|hit| target.estimator.node(hit.row).row));

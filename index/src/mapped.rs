@@ -47,8 +47,7 @@ impl<T: Pod> Mapped<T> {
 
     /// See [`MappedMut::on_huge_pages`].
     pub(crate) fn on_huge_pages(self) -> Self {
-        #[cfg(target_os = "linux")]
-        let _ = self.map.advise(Advice::HugePage);
+        self.use_huge_pages(true);
         self
     }
 
@@ -87,6 +86,8 @@ impl<T: Pod> Deref for Mapped<T> {
 pub struct MappedMut<T> {
     map: MmapMut,
     path: PathBuf,
+    /// Kept open by an array that can grow.
+    file: Option<File>,
     element: PhantomData<T>,
 }
 
@@ -107,24 +108,41 @@ impl<T: Pod> MappedMut<T> {
         Self::over(&tempfile::tempfile_in(folder).map_err(Error::io(folder))?, folder, len)
     }
 
+    /// As [`Self::scratch`], but it holds a file descriptor, so that it can grow in place.
+    pub fn growable(folder: &Path, len: usize) -> Result<Self> {
+        let file = tempfile::tempfile_in(folder).map_err(Error::io(folder))?;
+        let array = Self::over(&file, folder, len)?;
+        Ok(Self { file: Some(file), ..array })
+    }
+
+    /// Appends zeros up to `len` elements, and copies nothing. False if the array is not growable.
+    pub fn grow(&mut self, len: usize) -> Result<bool> {
+        let Some(file) = &self.file else { return Ok(false) };
+        let bytes = len.saturating_mul(size_of::<T>()).max(self.map.len());
+        claim(file, bytes as u64).map_err(Error::io(&self.path))?;
+        // SAFETY: the file now has so many bytes, and `&mut self` means that nothing points into the map.
+        #[cfg(target_os = "linux")]
+        let mapped = unsafe { self.map.remap(bytes, memmap2::RemapOptions::new().may_move(true)) };
+        // SAFETY: the file has no name, so nothing else can open it.
+        #[cfg(not(target_os = "linux"))]
+        let mapped = unsafe { MmapMut::map_mut(file) }.map(|map| self.map = map);
+        mapped.map(|()| true).map_err(Error::io(&self.path))
+    }
+
     /// An array in anonymous memory, for when no file can be made. Unlike the others, it counts
     /// against a memory budget.
     pub fn in_memory(len: usize) -> Result<Self> {
         let path = PathBuf::from("memory");
         let map =
             MmapMut::map_anon(len.saturating_mul(size_of::<T>())).map_err(Error::io(&path))?;
-        Ok(Self { map, path, element: PhantomData })
+        Ok(Self { map, path, file: None, element: PhantomData })
     }
 
     fn over(file: &File, path: &Path, len: usize) -> Result<Self> {
-        let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
-        if bytes > 0 {
-            // Claiming the blocks now makes a full disk an error here, not a SIGBUS on a write.
-            file.allocate(bytes).and_then(|()| file.set_len(bytes)).map_err(Error::io(path))?;
-        }
+        claim(file, (len as u64).saturating_mul(size_of::<T>() as u64)).map_err(Error::io(path))?;
         // SAFETY: the file is unfinished, and only the one process that builds it opens it.
         let map = unsafe { MmapMut::map_mut(file) }.map_err(Error::io(path))?;
-        Ok(Self { map, path: path.to_owned(), element: PhantomData })
+        Ok(Self { map, path: path.to_owned(), file: None, element: PhantomData })
     }
 
     /// For an array that is read all over, which otherwise misses in the page tables at every step.
@@ -167,6 +185,14 @@ impl<T: Pod> DerefMut for MappedMut<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         bytemuck::try_cast_slice_mut(&mut self.map).unwrap_or_default()
     }
+}
+
+/// Claiming the blocks now makes a full disk an error here, not a SIGBUS on a write.
+fn claim(file: &File, bytes: u64) -> std::io::Result<()> {
+    if bytes == 0 {
+        return Ok(());
+    }
+    file.allocate(bytes).and_then(|()| file.set_len(bytes))
 }
 
 /// Row `row` of a flat table whose rows hold `width` elements; empty if there is no such row.

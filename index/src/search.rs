@@ -39,6 +39,18 @@ impl<F: RowFilter> Walk<'_, F> {
         top.into_best_first()
     }
 
+    /// The same with the walk's own scores, for which no vector is read.
+    pub fn rows_of(&self, found: &[Hit], k: usize) -> Vec<Hit> {
+        let mut top = Top::new(k);
+        for hit in found.iter().take(k) {
+            let (row, score) = (self.estimator.node(hit.row).row, self.estimator.likely(hit.score));
+            if score >= top.threshold() {
+                self.passing_duplicates(row).for_each(|row| top.offer(Hit { row, score }));
+            }
+        }
+        top.into_best_first()
+    }
+
     #[inline]
     fn passing_duplicates(&self, row: u32) -> impl Iterator<Item = u32> {
         graph::with_duplicates(self.duplicates, row).filter(|&row| self.filter.passes(row))

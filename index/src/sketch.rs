@@ -128,10 +128,16 @@ impl<'a> Estimator<'a> {
         std::array::from_fn(|at| (products[at] as f32 - self.zero) * scales[at] * self.scale)
     }
 
+    /// An estimate on the scale of true scores.
+    #[inline]
+    pub fn likely(&self, estimate: f32) -> f32 {
+        self.offset + estimate
+    }
+
     /// A number that the node's true score is very unlikely to exceed.
     #[inline]
     pub fn upper_bound(&self, node: Node, estimate: f32) -> f32 {
-        self.offset + estimate + node.scale * self.margin
+        self.likely(estimate) + node.scale * self.margin
     }
 }
 

@@ -321,6 +321,25 @@ fn a_margin_takes_a_narrow_beam_as_far_as_a_query_needs_at_any_length_of_query()
 }
 
 #[test]
+fn a_rough_walk_finds_the_nearest_rows_and_their_duplicates_with_nearly_their_scores() {
+    let mut vectors = clustered(1, 5000, 160);
+    vectors.extend_from_within(..1000);
+    let index = build(&vectors, Metric::Cosine, PLENTY).index;
+    let (mut found, mut is_exact) = (0, true);
+    for query in clustered(2, 20, 160) {
+        let search = |k, effort| index.search(&query, k, effort, |row| row % 16 != 0).unwrap();
+        let rough = search(40, Effort::Rough(Beam::of_width(40)));
+        let (exact, scores) =
+            (search(10, Effort::Exact), naive_scores(&vectors, &query, Metric::Cosine));
+        let is_near = |hit: &Hit| (f64::from(hit.score) - scores[hit.row as usize]).abs() < 0.05;
+        assert!(rough.len() == 40 && rough.iter().all(|hit| hit.row % 16 != 0 && is_near(hit)));
+        found += exact.iter().filter(|hit| rough.iter().any(|other| other.row == hit.row)).count();
+        is_exact &= rough[..10] == exact;
+    }
+    assert!(found >= 195 && !is_exact, "{found}");
+}
+
+#[test]
 fn a_rough_scan_is_allowed_only_where_signs_find_the_nearest_rows() {
     let index = build(&clustered(1, 9000, 160), Metric::Cosine, PLENTY).index;
     // No walk is as quick as a scan with so wide a beam.

@@ -125,6 +125,16 @@ def test_two_workers_share_a_reindex_and_a_rollback_reaches_every_replica(cluste
     )
 
 
+def test_a_replica_links_the_files_that_it_has_already(cluster):
+    ids = []
+    for _ in range(2):
+        ids.append(cluster.finish(cluster.reindex())["generation"])
+        cluster.settle_on(ids[-1])
+    for replica in cluster.replicas:
+        older, newer = (replica.folder / f"generations/{id}/index/vectors.f32" for id in ids)
+        assert older.samefile(newer)
+
+
 def test_the_job_of_a_killed_worker_resumes_from_its_checkpoint(cluster, traffic):
     with job_in_mid_encoding(cluster) as (job, owner, helper, deliveries):
         owner.kill()

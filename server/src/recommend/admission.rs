@@ -10,6 +10,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use crate::budget::PARALLEL_USER_EMBEDDINGS;
 use crate::error::{ApiError, ErrorCode, api_bail};
+use crate::store::RowSet;
 
 /// For each search that can run at once, the requests that may be under way.
 const ADMITTED_EACH: usize = 128;
@@ -23,9 +24,13 @@ const QUEUED_EACH: usize = 4;
 const PARALLEL_HISTORY_READS: usize = 8;
 /// The requests that may have stepped aside. Each still holds a connection and some memory.
 const MOST_ASIDE: usize = 32;
+/// Those of a search with an ordinary filter.
+const ROW_SETS_EACH: u64 = 10;
 
 pub struct AdmissionControl {
     parallel: usize,
+    /// For the row sets of all running searches.
+    row_set_bytes: u64,
     threads: ThreadPool,
     admitted: Arc<Semaphore>,
     aside: Semaphore,
@@ -35,13 +40,14 @@ pub struct AdmissionControl {
 }
 
 impl AdmissionControl {
-    pub fn new(parallel_searches: usize) -> Result<Self> {
+    pub fn new(parallel_searches: usize, request_bytes: u64) -> Result<Self> {
         let of = |permits| Arc::new(Semaphore::new(permits));
         let threads = ThreadPoolBuilder::new()
             .num_threads(parallel_searches)
             .thread_name(|_| "search".into());
         Ok(Self {
             parallel: parallel_searches,
+            row_set_bytes: request_bytes / 4 * 3,
             // Without a handler, one search's panic would end the process.
             threads: threads.panic_handler(drop).build()?,
             admitted: of(parallel_searches * ADMITTED_EACH),
@@ -75,12 +81,20 @@ impl AdmissionControl {
         (most - self.admitted.available_permits(), most)
     }
 
+    /// A search of so many `rows`. Where the row sets of one on each thread would not fit, it waits
+    /// for its turn rather than be refused the memory.
     pub async fn search<T: Send + 'static>(
         &self,
+        rows: u32,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let fitting = (self.row_set_bytes / (ROW_SETS_EACH * RowSet::bytes_for(rows))) as usize;
+        let places = match fitting.max(1) {
+            at_once if at_once < self.parallel => self.parallel * QUEUED_EACH / (at_once + 1) + 1,
+            _ => 1,
+        };
         let (permit, (answer, answered)) =
-            (self.wait_for(&self.searches).await?, oneshot::channel());
+            (self.wait_for(&self.searches, places as u32).await?, oneshot::channel());
         self.threads.spawn_fifo(move || {
             let _permit = permit;
             if !answer.is_closed() {
@@ -91,11 +105,11 @@ impl AdmissionControl {
     }
 
     pub async fn at_user_tower(&self) -> Result<OwnedSemaphorePermit> {
-        self.wait_for(&self.user_embeddings).await
+        self.wait_for(&self.user_embeddings, 1).await
     }
 
-    async fn wait_for(&self, permits: &Arc<Semaphore>) -> Result<OwnedSemaphorePermit> {
-        let mut waiting = pin!(permits.clone().acquire_owned());
+    async fn wait_for(&self, permits: &Arc<Semaphore>, count: u32) -> Result<OwnedSemaphorePermit> {
+        let mut waiting = pin!(permits.clone().acquire_many_owned(count));
         loop {
             if let Ok(permit) = tokio::time::timeout(LONGEST_WAIT, &mut waiting).await {
                 return Ok(permit?);
@@ -125,7 +139,7 @@ mod tests {
 
     #[tokio::test]
     async fn requests_that_step_aside_hold_no_place_and_are_bounded() {
-        let (admission, gate) = (AdmissionControl::new(1).unwrap(), Semaphore::new(0));
+        let (admission, gate) = (AdmissionControl::new(1, 0).unwrap(), Semaphore::new(0));
         let wait = async || Ok(gate.acquire().await.map(drop)?);
         let step_aside = |_| Box::pin(admission.step_aside(admission.admit().unwrap(), wait()));
         let mut waiting = Vec::from_iter((0..MOST_ASIDE).map(step_aside));
@@ -140,19 +154,21 @@ mod tests {
     #[tokio::test]
     async fn no_more_searches_run_than_there_is_room_for_and_a_panic_fails_only_its_own() {
         static RUNNING: AtomicUsize = AtomicUsize::new(0);
-        let admission = AdmissionControl::new(2).unwrap();
+        let admission = AdmissionControl::new(2, 1 << 20).unwrap();
         for _ in 0..3 * QUEUED_EACH {
-            assert!(admission.search::<()>(|| panic!("a fault")).await.is_err());
+            assert!(admission.search::<()>(0, || panic!("a fault")).await.is_err());
         }
-        let search = |_| {
-            admission.search(|| {
+        let search = |rows| {
+            admission.search(rows, || {
                 let others = RUNNING.fetch_add(1, SeqCst);
                 std::thread::sleep(Duration::from_millis(2));
                 RUNNING.fetch_sub(1, SeqCst);
                 Ok(others)
             })
         };
-        let all = futures_util::stream::iter(0..40).map(search).buffer_unordered(40);
-        assert!(all.all(async |others| others.unwrap() < 2).await);
+        for (rows, at_once) in [(0, 2), (500_000, 1), (u32::MAX, 1)] {
+            let all = futures_util::stream::iter([rows; 20]).map(search).buffer_unordered(20);
+            assert!(all.all(async |others| others.unwrap() < at_once).await);
+        }
     }
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::query::Filters;
+use super::selector::Selector;
 use crate::budget::Reservation;
 use crate::serving::{Overlay, ValueCount};
 use crate::store::RowSet;
@@ -21,7 +22,7 @@ pub struct Facets {
 
 /// This blocks. `memory` grows by the size of the answer.
 pub fn count(
-    overlay: &Overlay,
+    selector @ Selector { overlay, .. }: Selector,
     filters: &Filters,
     attribute: Option<&str>,
     limit: usize,
@@ -29,7 +30,7 @@ pub fn count(
 ) -> Result<Facets> {
     let _sets =
         memory.beside((2 + filters.row_sets() as u64) * RowSet::bytes_for(overlay.rows()))?;
-    let passing = filters.passing(overlay);
+    let passing = filters.passing(selector, memory);
     let (values, complete) = match attribute {
         Some(attribute) => {
             memory.grow(Overlay::value_bytes(limit))?;

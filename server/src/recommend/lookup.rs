@@ -7,6 +7,7 @@ use utoipa::ToSchema;
 
 use super::context::ScoringContext;
 use super::query::Filters;
+use super::selector::Selector;
 use crate::budget::Reservation;
 use crate::error::api_bail;
 use crate::serving::Overlay;
@@ -37,7 +38,7 @@ pub struct Found {
 
 /// This blocks. `memory` grows by the size of the answer.
 pub fn find(
-    overlay: &Overlay,
+    selector @ Selector { overlay, .. }: Selector,
     filters: &Filters,
     query: &str,
     limit: usize,
@@ -45,7 +46,7 @@ pub fn find(
 ) -> Result<Found> {
     let sets = ROW_SETS.max(2 + filters.row_sets());
     let _working = memory.beside(sets as u64 * RowSet::bytes_for(overlay.rows()))?;
-    let (query, eligible) = (query.trim(), filters.passing(overlay));
+    let (query, eligible) = (query.trim(), filters.passing(selector, memory));
     let mut tiers = Vec::new();
     if query.len() <= MOST_EXACT_BYTES {
         tiers.push(RowSet::from_iter(overlay.resolve(query)));

@@ -19,6 +19,7 @@ mod ranker;
 mod recommender;
 mod row_cache;
 mod rules;
+mod selector;
 mod strategy;
 #[cfg(test)]
 mod tests;

@@ -14,6 +14,7 @@ use super::page::{Page, RankedList, Response};
 use super::query::{Query, ResolvedQuery, Resolver};
 use super::row_cache::RowCache;
 use super::rules::{AffectedRows, Exploration, Rules, RulesInForce, Slots};
+use super::selector::Selector;
 use super::strategy::ListPlan;
 use super::window::{best_of_all, likely_best};
 use crate::budget::Reservation;
@@ -42,7 +43,7 @@ pub fn answer(
     let (resolved, eligible) = query.resolve(filters, &mut resolver, cache, &mut working)?;
 
     let in_force = RulesInForce { request, now: filters.now, item: item.as_ref() };
-    let affected = AffectedRows::of(in_force, filters, overlay, cache, &mut working)?;
+    let affected = AffectedRows::of(in_force, filters, Selector { overlay, cache }, &mut working)?;
     let mut eligible =
         affected.blocked.iter().fold(eligible, |rows, blocked| rows.without(blocked));
     let mut slots = Slots::pin(in_force, overlay, &mut eligible);

@@ -20,6 +20,7 @@ use super::query::{
     Resolver, SCORED_EVENTS, Strategy, UserHistories, UserHistory,
 };
 use super::row_cache::RowCache;
+use super::selector::Selector;
 use crate::budget::{Reservation, ServingShare};
 use crate::catalog::{Catalog, EventWeights, Events};
 use crate::error::{ErrorCode, api_bail};
@@ -62,7 +63,7 @@ impl Recommender {
             catalog: Catalog::new(database),
             events: Events::new(database),
             policy,
-            admission: AdmissionControl::new(share.parallel_searches)?,
+            admission: AdmissionControl::new(share.parallel_searches, share.request_bytes)?,
             metrics,
             cache: Arc::new(RowCache::new(share.request_bytes / 4)),
         })
@@ -107,10 +108,12 @@ impl Recommender {
         let (permit, searcher) = (self.admission.admit()?, self.active()?);
         let filters = Filters::parse(&Request::default(), self.policy.filter.as_ref())?;
         let _permit = self.wait_for_words(permit, &searcher, &memory).await?;
+        let (cache, rows) = (self.cache.clone(), searcher.rows());
         let work = move || {
-            Ok((lookup::find(&searcher.overlay(), &filters, &words, limit, &mut memory)?, memory))
+            let selector = Selector { overlay: &searcher.overlay(), cache: &cache };
+            Ok((lookup::find(selector, &filters, &words, limit, &mut memory)?, memory))
         };
-        self.admission.search(work).await
+        self.admission.search(rows, work).await
     }
 
     /// How many items pass the filter, and their commonest values of the attribute.
@@ -129,11 +132,15 @@ impl Recommender {
         {
             self.catalog.require_attribute("attribute", name).await?;
         }
+        let (cache, rows) = (self.cache.clone(), searcher.rows());
         let work = move || {
-            let (overlay, attribute) = (searcher.overlay_for_long(), attribute.as_deref());
-            Ok((facets::count(&overlay, &filters, attribute, limit, &mut memory)?, memory))
+            let selector = Selector { overlay: &searcher.overlay_for_long(), cache: &cache };
+            Ok((
+                facets::count(selector, &filters, attribute.as_deref(), limit, &mut memory)?,
+                memory,
+            ))
         };
-        self.admission.search(work).await
+        self.admission.search(rows, work).await
     }
 
     /// `memory` grows by the size of the answer, and comes back to be held until that is sent.
@@ -201,6 +208,7 @@ impl Recommender {
         drop(timer);
         let (metrics, cache, queued_at) =
             (self.metrics.clone(), self.cache.clone(), Instant::now());
+        let rows = searcher.rows();
         let search = move || {
             metrics.stage(RequestStage::Queue).observe(queued_at.elapsed().as_secs_f64());
             let _timer = metrics.stage(RequestStage::Search).start_timer();
@@ -212,7 +220,7 @@ impl Recommender {
                 ScoringContext::of(&overlay, graphs.as_deref().and_then(LoadedGraphs::towers));
             Ok((pipeline::answer(scoring, &query, &cache, &mut memory)?, memory))
         };
-        self.admission.search(search).await
+        self.admission.search(rows, search).await
     }
 
     /// A generation of format 1 gets its lexical index when that is first needed.

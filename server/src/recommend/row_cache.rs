@@ -18,7 +18,7 @@ const MOST_IDLE: Duration = Duration::from_secs(10);
 /// They are searched one by one.
 const MOST_ENTRIES: usize = 256;
 
-/// It must name all that the value depends on, the overlay's version too.
+/// It must name all that the value depends on, the overlay too.
 pub type Key = [u64; 3];
 
 pub struct RowCache {
@@ -64,24 +64,25 @@ impl RowCache {
         Ok(cached)
     }
 
-    /// For a value that does not depend on the time. It is kept from the second time that it is
-    /// asked for, so that values which never recur push out none that do.
-    pub fn copy_or<T: Clone + Send + Sync + 'static>(
+    /// Of a value that was offered.
+    pub fn copy<T: Clone + Send + Sync + 'static>(&self, key: Key) -> Option<T> {
+        self.find::<T>(key).map(|cached| cached.value.clone())
+    }
+
+    /// For a value that does not depend on the time. It is kept from the second time that its key
+    /// is offered, so that values which never recur push out none that do.
+    pub fn offer<T: Clone + Send + Sync + 'static>(
         &self,
         key: Key,
+        value: &T,
         reserve: impl FnOnce() -> Option<Reservation>,
-        make: impl FnOnce() -> T,
-    ) -> T {
-        if let Some(cached) = self.find::<T>(key) {
-            return cached.value.clone();
-        }
-        let value = make();
-        if let Some(memory) = self.recurs(key).then(reserve).flatten() {
+    ) {
+        let recurs = self.find::<T>(key).is_some() || self.was_missed(key);
+        if let Some(memory) = recurs.then(reserve).flatten() {
             let (bytes, expires_at) = (memory.bytes(), Instant::now() + MOST_IDLE);
             let cached = Arc::new(Cached { value: value.clone(), _memory: memory });
             self.keep(Entry { key, expires_at, is_timeless: true, bytes, cached });
         }
-        value
     }
 
     /// Gives back the memory of the entries that are too old to be used.
@@ -101,7 +102,7 @@ impl RowCache {
         entry.cached.clone().downcast().ok()
     }
 
-    fn recurs(&self, key: Key) -> bool {
+    fn was_missed(&self, key: Key) -> bool {
         let mut missed = self.missed.lock();
         let recurs = missed.contains(&key);
         if !recurs {
@@ -114,6 +115,7 @@ impl RowCache {
     fn keep(&self, entry: Entry) {
         self.expire();
         let mut entries = self.entries.lock();
+        entries.retain(|earlier| earlier.key != entry.key);
         entries.extend((entry.bytes <= self.most_bytes).then_some(entry));
         while entries.len() > MOST_ENTRIES
             || entries.iter().map(|entry| entry.bytes).sum::<u64>() > self.most_bytes
@@ -132,8 +134,8 @@ mod tests {
     fn only_what_recurs_is_kept_and_the_least_recently_used_goes_first() {
         let (cache, ledger) = (RowCache::new(20), Ledger::new(100));
         let is_made = |key: u64| {
-            let mut is_made = false;
-            cache.copy_or([key; 3], || ledger.reserve("request", 10).ok(), || is_made = true);
+            let is_made = cache.copy::<()>([key; 3]).is_none();
+            cache.offer([key; 3], &(), || ledger.reserve("request", 10).ok());
             is_made
         };
         assert_eq!(

@@ -34,7 +34,7 @@ pub struct Searcher {
     was_short_of_cache: AtomicBool,
     overlay: PatientLock<Overlay>,
     /// Copied out of the overlay, so that async code can read them without waiting for a search.
-    summary: RwLock<(i64, Counts)>,
+    summary: RwLock<(i64, Counts, u32)>,
     /// How much of the event log the overlay has.
     event_offset: AtomicI64,
     applying_writes: Arc<Mutex<()>>,
@@ -52,7 +52,7 @@ impl Searcher {
             is_verified: false.into(),
             is_replaced: false.into(),
             was_short_of_cache: false.into(),
-            summary: RwLock::new((overlay.revision(), overlay.counts())),
+            summary: RwLock::new((overlay.revision(), overlay.counts(), overlay.rows())),
             overlay: PatientLock::new(overlay),
             event_offset: generation.manifest.event_offset.into(),
             applying_writes: Arc::default(),
@@ -78,6 +78,10 @@ impl Searcher {
 
     pub fn counts(&self) -> Counts {
         self.summary.read().1
+    }
+
+    pub fn rows(&self) -> u32 {
+        self.summary.read().2
     }
 
     pub fn event_offset(&self) -> i64 {
@@ -208,7 +212,7 @@ impl Searcher {
     pub(super) fn change<T>(&self, change: impl FnOnce(&mut Overlay) -> T) -> T {
         let mut overlay = self.overlay.write();
         let outcome = change(&mut overlay);
-        *self.summary.write() = (overlay.revision(), overlay.counts());
+        *self.summary.write() = (overlay.revision(), overlay.counts(), overlay.rows());
         outcome
     }
 }

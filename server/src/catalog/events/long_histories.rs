@@ -3,7 +3,7 @@
 
 use anyhow::Result;
 
-use super::table::{Events, HistoryRow, PAGE_EVENTS};
+use super::table::{Events, HISTORY_COLUMNS, HistoryRow, PAGE_EVENTS};
 use super::write::take_arrivals;
 use crate::store::sql;
 
@@ -42,14 +42,13 @@ impl Events {
         user: &str,
         mark: HistoryMark,
     ) -> Result<Option<(Vec<HistoryRow>, HistoryMark)>> {
-        let columns = "moment, arrival, item, time, kind, weight";
         let added = sql(format!(
             "SELECT {}, COALESCE(MAX(number), $3),
                 EXISTS (SELECT 1 FROM long_histories WHERE user_id = $1 AND version = $2)
             FROM (SELECT * FROM long_history_additions WHERE user_id = $1 AND number > $3
                 ORDER BY number LIMIT {PAGE_EVENTS}) AS page
             JOIN events USING (user_id, moment, arrival)",
-            self.database.rows_as_json(columns)
+            self.database.rows_as_json(HISTORY_COLUMNS)
         ));
         let added = added.bind(user).bind(mark.version).bind(mark.addition);
         let (json, addition, holds): (String, i64, bool) = added.one(&self.database).await?;

@@ -37,6 +37,7 @@ pub struct StoredEvent {
 
 /// What a recommendation needs of an event: its moment, arrival, item, time, type and weight.
 pub type HistoryRow = (i64, i64, String, Option<i64>, Text, Real);
+pub(super) const HISTORY_COLUMNS: &str = "moment, arrival, item, time, kind, weight";
 
 type Text = Option<String>;
 type Real = Option<f64>;
@@ -72,12 +73,11 @@ impl Events {
         user: &str,
         place: EventPosition,
     ) -> Result<Vec<HistoryRow>> {
-        let columns = "moment, arrival, item, time, kind, weight";
         let earlier = sql(format!(
-            "SELECT {} FROM (SELECT {columns} FROM events
+            "SELECT {} FROM (SELECT {HISTORY_COLUMNS} FROM events
             WHERE user_id = $1 AND (moment, arrival) < ($2, $3)
             ORDER BY moment DESC, arrival DESC LIMIT {PAGE_EVENTS}) AS page",
-            self.database.rows_as_json(columns)
+            self.database.rows_as_json(HISTORY_COLUMNS)
         ));
         let earlier = earlier.bind(user).bind(place.moment).bind(place.arrival);
         let json: String = earlier.value(&self.database).await?;

@@ -9,13 +9,8 @@ use crate::catalog::Attributes;
 use crate::error::ApiError;
 use crate::filter::{Filter, Parser};
 use crate::keyed::Keyed;
-use crate::recommend::row_cache::RowCache;
-use crate::serving::Overlay;
+use crate::recommend::selector::Selector;
 use crate::store::RowSet;
-
-/// Selecting so few rows, or testing so few changed items, is not worth a place in the cache.
-const FEW_STEPS: usize = 1000;
-const FEW_CHANGES: i64 = 100;
 
 pub struct Filters {
     required: Vec<Filter>,
@@ -45,38 +40,9 @@ impl Filters {
         self.required.iter().map(Filter::row_sets).max().unwrap_or(0)
     }
 
-    pub fn passing(&self, overlay: &Overlay) -> RowSet {
-        self.required
-            .iter()
-            .fold(overlay.existing_rows(), |rows, filter| rows.and(&overlay.select(filter)))
-    }
-
-    /// As [`Filters::passing`], with the rows of the filters that recur from the cache.
-    pub fn passing_with(
-        &self,
-        overlay: &Overlay,
-        cache: &RowCache,
-        memory: &Reservation,
-    ) -> RowSet {
-        let reserve = || memory.beside(RowSet::bytes_for(overlay.rows())).ok();
-        let key = |hash: u128, version| [hash as u64, (hash >> 64) as u64, version];
-        let columns = &overlay.generation().columns;
-        let select = |filter: &Filter| {
-            // These outlast writes to items, and a `now` that has moved past no item's date.
-            let current = || {
-                let built = match columns.fingerprint(filter) {
-                    (_, steps) if steps < FEW_STEPS => columns.select(filter),
-                    (hash, _) => cache
-                        .copy_or(key(hash, overlay.number()), reserve, || columns.select(filter)),
-                };
-                overlay.with_changes(built, filter)
-            };
-            if overlay.counts().changed < FEW_CHANGES {
-                return current();
-            }
-            cache.copy_or(key(filter.fingerprint(), overlay.version()), reserve, current)
-        };
-        self.required.iter().fold(overlay.existing_rows(), |rows, filter| rows.and(&select(filter)))
+    pub fn passing(&self, selector: Selector, memory: &Reservation) -> RowSet {
+        let existing = selector.overlay.existing_rows();
+        self.required.iter().fold(existing, |rows, one| rows.and(&selector.select(one, memory)))
     }
 
     fn parse_about(

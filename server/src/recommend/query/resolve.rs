@@ -18,6 +18,7 @@ use crate::budget::Reservation;
 use crate::catalog::Attributes;
 use crate::error::{ErrorCode, api_bail};
 use crate::recommend::row_cache::RowCache;
+use crate::recommend::selector::Selector;
 use crate::serving::{Names, Overlay};
 use crate::store::{RowSet, now_millis};
 
@@ -134,7 +135,7 @@ impl Query {
             None
         };
         let negative = resolver.rows(request.negative.as_deref().unwrap_or_default());
-        let passing = filters.passing_with(overlay, cache, memory);
+        let passing = filters.passing(Selector { overlay, cache }, memory);
         let mut eligible = self.eligible(passing, &history, resolver);
         negative.iter().for_each(|&row| eligible.remove(row));
 

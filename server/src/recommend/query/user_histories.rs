@@ -180,3 +180,46 @@ impl Summary {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tokio::sync::Semaphore;
+
+    use super::*;
+    use crate::budget::Ledger;
+    use crate::catalog::{Event, EventWeights, Events};
+    use crate::store::{DataDir, Database};
+
+    #[tokio::test]
+    async fn a_history_is_current_though_the_database_was_locked_or_its_summary_is_too_large() {
+        let folder = tempfile::tempdir().unwrap();
+        let database = Database::open(&DataDir::new(folder.path()).unwrap()).await.unwrap();
+        let (events, weights) = (Events::new(&database), EventWeights::default());
+        let send = async |items: std::ops::Range<u32>| {
+            let event = |item| json!({"user": "guest", "item": item, "time": 1_700_000_000 + item});
+            let all =
+                items.map(|item| Event::from_object(event(item).as_object().unwrap()).unwrap());
+            events.add(all.collect(), &weights).await.unwrap();
+        };
+        let latest = async |histories: &UserHistories| {
+            let (user, weights, depth) = ("guest".into(), weights.clone(), PAGE_EVENTS as usize);
+            let key = (HistoryQuery { user, types: None, weights, depth }, 0);
+            let reader = EventReader { events: &events, turns: &Semaphore::new(1) };
+            let mut memory = Ledger::new(u64::MAX).reserve("request", 0).unwrap();
+            let history = histories.read(reader, key, &mut memory).await.unwrap();
+            assert!(history.summary.is_some());
+            history.latest.latest_first().next().unwrap().0.parse::<u32>().unwrap()
+        };
+        let scratch = Scratch::new(folder.path(), 0);
+        let [roomy, tight] = [u64::MAX, 1].map(|bytes| UserHistories::new(&scratch, bytes));
+        send(0..PAGE_EVENTS + 1).await;
+
+        let lock = database.write().await.unwrap();
+        assert_eq!(latest(&roomy).await, PAGE_EVENTS);
+        drop(lock);
+        send(9000..9001).await;
+        assert_eq!([latest(&roomy).await, latest(&tight).await], [9000; 2]);
+        assert_eq!([roomy, tight].map(|histories| histories.kept.lock().len()), [1, 0]);
+    }
+}

@@ -10,8 +10,8 @@ use crate::budget::Reservation;
 use crate::catalog::Attributes;
 use crate::filter::{Filter, Parser};
 use crate::recommend::query::{CheckedRule, Effect, Filters, Request};
-use crate::recommend::row_cache::{Cached, RowCache};
-use crate::serving::Overlay;
+use crate::recommend::row_cache::Cached;
+use crate::recommend::selector::Selector;
 use crate::store::RowSet;
 
 #[derive(Clone, Default)]
@@ -53,8 +53,7 @@ impl AffectedRows {
     pub fn of(
         rules: RulesInForce,
         filters: &Filters,
-        overlay: &Overlay,
-        cache: &RowCache,
+        selector @ Selector { overlay, cache }: Selector,
         memory: &mut Reservation,
     ) -> Result<Self> {
         let mut affected = Self::default();
@@ -64,11 +63,11 @@ impl AffectedRows {
                 rules.request.at.is_none().then_some([placement.id, in_force, overlay.version()]);
             let shared = cache.get_or(key, || {
                 let (fixed, mut held) = (rules.parsed(|rule| !rule.uses_item)?, memory.beside(0)?);
-                Ok((Self::default().with(&fixed, &[], overlay, &mut held)?, held))
+                Ok((Self::default().with(&fixed, &[], selector, &mut held)?, held))
             })?;
             affected = Self { _shared: Some(shared.clone()), ..shared.value.clone() };
         }
-        affected.with(&rules.parsed(|rule| rule.uses_item)?, &filters.boosts, overlay, memory)
+        affected.with(&rules.parsed(|rule| rule.uses_item)?, &filters.boosts, selector, memory)
     }
 
     /// `memory` grows by the sets that are added.
@@ -76,7 +75,7 @@ impl AffectedRows {
         mut self,
         rules: &[(&CheckedRule, Filter)],
         boosts: &[(Filter, f32)],
-        overlay: &Overlay,
+        selector @ Selector { overlay, .. }: Selector,
         memory: &mut Reservation,
     ) -> Result<Self> {
         if rules.is_empty() && boosts.is_empty() {
@@ -96,7 +95,7 @@ impl AffectedRows {
             *all = Some(Arc::new(all.iter().fold(more, |more, all| more.or(all))));
         };
         for (rule, filter) in rules {
-            let rows = overlay.select(filter);
+            let rows = selector.select(filter, memory);
             match rule.effect {
                 Effect::Boost(_, factor) => self.boosts.add(rows, factor, overlay.rows()),
                 Effect::Bury(_) => join(&mut self.buried, rows),
@@ -108,7 +107,7 @@ impl AffectedRows {
             }
         }
         for (filter, factor) in boosts {
-            self.boosts.add(overlay.select(filter), *factor, overlay.rows());
+            self.boosts.add(selector.select(filter, memory), *factor, overlay.rows());
         }
         Ok(self)
     }

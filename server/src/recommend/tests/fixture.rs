@@ -21,6 +21,7 @@ use crate::recommend::query::{
     Filters, Merchandising, Query, Request, Rule, UserHistory, time_from,
 };
 use crate::recommend::row_cache::RowCache;
+use crate::recommend::selector::Selector;
 use crate::recommend::{ScoringContext, pipeline};
 use crate::serving::Overlay;
 use crate::words;
@@ -165,6 +166,10 @@ impl Served {
         let rules: Vec<Rule> = serde_json::from_value(rules).unwrap();
         self.placement =
             Some(Arc::new(Merchandising::new(rules.iter(), None, None, 100, explore).unwrap()));
+    }
+
+    pub fn selector(&self) -> Selector<'_> {
+        Selector { overlay: &self.overlay, cache: &self.cache }
     }
 
     /// The response's items, or the error's message. The request may have `at`, as a preview does.

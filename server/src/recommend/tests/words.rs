@@ -30,7 +30,7 @@ fn built_and_changed(shop: &Shop) -> [Served; 2] {
 fn search(shop: &Served, query: &str, limit: usize) -> (Vec<usize>, usize) {
     let filters = Filters::parse(&Request::default(), None).unwrap();
     let memory = &mut Ledger::new(u64::MAX).reserve("request", 0).unwrap();
-    let found = json!(lookup::find(&shop.overlay, &filters, query, limit, memory).unwrap());
+    let found = json!(lookup::find(shop.selector(), &filters, query, limit, memory).unwrap());
     let id = |item: &Value| item["id"].as_str().unwrap().parse().unwrap();
     let ids = found["items"].as_array().unwrap().iter().map(id).collect();
     (ids, found["total"].as_u64().unwrap() as usize)

@@ -157,12 +157,17 @@ impl Overlay {
 
     /// The rows whose current attributes pass. Deleted ones may be among them.
     pub fn select(&self, filter: &Filter) -> RowSet {
-        self.with_changes(self.generation.columns.select(filter), filter)
+        self.select_again(filter, self.generation.columns.select(filter), 0)
     }
 
-    /// The same, from the `rows` of the generation that pass.
-    pub fn with_changes(&self, mut rows: RowSet, filter: &Filter) -> RowSet {
-        for (row, cells) in self.changed.cells() {
+    /// How many times an item has been written since the generation.
+    pub fn item_writes(&self) -> usize {
+        self.changed.writes()
+    }
+
+    /// As [`Overlay::select`], from the `rows` that passed after so many `item_writes`.
+    pub fn select_again(&self, filter: &Filter, mut rows: RowSet, item_writes: usize) -> RowSet {
+        for (row, cells) in self.changed.cells_after(item_writes) {
             rows.set(row, filter.holds_for(cells));
         }
         rows

@@ -94,7 +94,7 @@ impl CandidateSource for ContentSignal<'_> {
     }
 
     fn features(&self, rows: FeatureWriter) -> Result<()> {
-        let (overlay, mut ahead) = (self.profile.scoring.overlay, rows.rows.iter().skip(1));
+        let (overlay, mut ahead) = (self.profile.scoring.overlay, rows.rows.iter().skip(2));
         overlay.generation().index.will_read(rows.rows.iter().copied());
         rows.fill(|row| {
             prefetch(ahead.next().and_then(|&next| overlay.vector(next)).unwrap_or_default());

@@ -15,7 +15,7 @@ use crate::recommend::vectors::{add_scaled, with_length};
 use crate::serving::Overlay;
 
 pub const USUAL_NEIGHBORS: usize = 64;
-/// A wide beam returns extra neighbors for free, which saves a second search under a mild filter.
+/// A wide, fixed beam returns extra neighbors for free, which saves a second search under a mild filter.
 const MOST_NEIGHBORS: usize = 128;
 /// How many times the usual candidates a filter may call for.
 const MOST_DEPTH: f32 = 3.0;
@@ -93,9 +93,10 @@ impl<'a> Profile<'a> {
         let recent_query =
             textless.mean_of_others(overlay, &recent).and_then(|mean| scaled(&mean, 1.0));
         let beam = overlay.generation().manifest.summary.beam();
-        let count = (beam.ef / 2).clamp(USUAL_NEIGHBORS, MOST_NEIGHBORS);
+        let free = if beam.margin.is_some() { 0 } else { beam.ef / 2 };
+        let count = free.clamp(USUAL_NEIGHBORS, MOST_NEIGHBORS);
         let search = |query| {
-            overlay.search(query, count, Effort::Auto(beam), |row| !history.seen.contains(row))
+            overlay.search(query, count, Effort::Rough(beam), |row| !history.seen.contains(row))
         };
         let neighbors = recent_query.as_deref().map(search).transpose()?.unwrap_or_default();
 
