@@ -10,6 +10,7 @@ mod postings;
 mod replay;
 mod timeline;
 mod unknown_items;
+mod visits;
 
 use std::path::Path;
 
@@ -23,6 +24,7 @@ pub use replay::REPLAYED_EVENTS;
 use serde::{Deserialize, Serialize};
 pub use timeline::{TimedLike, latest_likes, likes_since};
 pub use unknown_items::UnknownItems;
+pub use visits::{Visit, in_one_visit};
 
 use self::postings::Postings;
 use crate::catalog::EventWeights;

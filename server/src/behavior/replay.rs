@@ -3,6 +3,7 @@
 use super::histories::Histories;
 use super::live::{Live, LiveEvent, Trend};
 use super::timeline::TimedLike;
+use super::visits::in_one_visit;
 use crate::catalog::links::{HOUR, MOST_LIKES, MOST_REPEATS, paired};
 use crate::store::Scratch;
 
@@ -27,8 +28,10 @@ impl Live {
             before().take_while(|other| other.time > own.time - HOUR).take(MOST_LIKES);
         let repeats = within_hour.clone().filter(|other| other.row == own.row).count();
         if repeats < MOST_REPEATS && within_hour.count() < MOST_LIKES {
-            let earlier =
-                paired(own.row, own.basket != 0, before().map(|other| (other.row, other)));
+            let mut earlier =
+                paired(own.row, own.basket != 0, before().map(|other| (other.row, other)))
+                    .peekable();
+            let is_onward = earlier.peek().is_some_and(|last| in_one_visit(last.time, own.time));
             let earlier = earlier.map(|other| {
                 (Ok(other.row), other.weight, own.basket != 0 && other.basket == own.basket)
             });
@@ -37,6 +40,7 @@ impl Live {
                 weight: own.weight,
                 time: Some(own.time),
                 is_repeat: repeats > 0,
+                is_onward,
                 earlier: earlier.collect(),
             });
         }

@@ -103,10 +103,7 @@ impl LiveTrial {
                 let scoring =
                     ScoringContext { live: &live, ..subject.scoring(&behavior, &untrained) };
                 let mut query = case.query_for(scoring, signals)?;
-                query
-                    .history
-                    .latest_time
-                    .take_if(|_| (passed / stride).is_multiple_of(TIMELESS_EVERY));
+                query.history.visit.take_if(|_| (passed / stride).is_multiple_of(TIMELESS_EVERY));
                 let example = example(scoring, signals, &rows, query, like.row, passed as u64)?;
                 let validates = passed > possible - possible / VALIDATE_EVERY;
                 example.iter().try_for_each(|example| writer.push(example, validates))?;

@@ -1,5 +1,7 @@
 //! What is known of one item's latest events, in a record of a fixed size.
 
+use std::ops::{Add, Mul};
+
 use bytemuck::{Pod, Zeroable};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -11,6 +13,9 @@ pub const HALF_LIVES: [f64; 4] = [10.0 * MINUTE, 60.0 * MINUTE, 360.0 * MINUTE, 
 const PAIR_HALF_LIVES: [f64; 2] = [60.0 * MINUTE, 1440.0 * MINUTE];
 const MOST_PAIRS: usize = 64;
 const UNKNOWN: u32 = 1 << 31;
+
+/// By each of [`HALF_LIVES`].
+type Counts = [f32; HALF_LIVES.len()];
 
 /// A row, or else a hash of a name that has none yet.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Pod, Zeroable)]
@@ -27,7 +32,9 @@ pub struct LiveItem {
     pub(super) key: Key,
     /// The weights of the events since the generation.
     pub added: f32,
-    counts: [f32; HALF_LIVES.len()],
+    counts: Counts,
+    /// The part of them that did not start a visit.
+    onward_counts: Counts,
     pair_count: u64,
     pairs: [Pair; MOST_PAIRS],
 }
@@ -38,6 +45,8 @@ pub struct Pair {
     pub key: Key,
     /// How many users went on to the other item, by each of [`PAIR_HALF_LIVES`].
     pub decayed: [f32; 2],
+    /// The part of them that went straight there, within a visit.
+    pub direct: [f32; 2],
     /// What the events since the generation add to its sums: after the item, before it, and in its
     /// baskets.
     pub added: [f32; 3],
@@ -58,14 +67,25 @@ pub fn left(from: i64, to: i64, half_life: f64) -> f32 {
     decay_factor(from.min(to), to, half_life) as f32
 }
 
+fn zip_with<const N: usize>(a: [f32; N], b: [f32; N], join: impl Fn(f32, f32) -> f32) -> [f32; N] {
+    std::array::from_fn(|at| join(a[at], b[at]))
+}
+
 impl LiveItem {
     pub fn new(key: Key) -> Self {
         Self { key, first_event: i64::MAX, ..Self::zeroed() }
     }
 
-    /// Users who liked it, by each of [`HALF_LIVES`].
-    pub fn counts(&self, now: i64) -> [f32; HALF_LIVES.len()] {
-        std::array::from_fn(|at| self.counts[at] * left(self.summed_at, now, HALF_LIVES[at]))
+    /// Users who liked it.
+    pub fn counts(&self, now: i64) -> Counts {
+        let [all, _] = self.all_and_onward_counts(now);
+        all
+    }
+
+    /// Those, and the ones of them who were on a visit already.
+    pub fn all_and_onward_counts(&self, now: i64) -> [Counts; 2] {
+        let left = HALF_LIVES.map(|half_life| left(self.summed_at, now, half_life));
+        [self.counts, self.onward_counts].map(|counts| zip_with(counts, left, f32::mul))
     }
 
     /// Milliseconds since its first event.
@@ -94,18 +114,22 @@ impl LiveItem {
 
     pub fn decay_to(&mut self, now: i64) {
         if now != self.summed_at {
-            let [fast, slow] = self.left_of_pairs(now);
+            let left = self.left_of_pairs(now);
             for pair in self.pairs_mut() {
-                pair.decayed = [pair.decayed[0] * fast, pair.decayed[1] * slow];
+                pair.decayed = zip_with(pair.decayed, left, f32::mul);
+                pair.direct = zip_with(pair.direct, left, f32::mul);
             }
-            (self.counts, self.summed_at) = (self.counts(now), now);
+            [self.counts, self.onward_counts] = self.all_and_onward_counts(now);
+            self.summed_at = now;
         }
     }
 
     /// Counts a user who liked it at `time`.
-    pub fn count(&mut self, time: i64) {
-        for (count, half_life) in self.counts.iter_mut().zip(HALF_LIVES) {
-            *count += left(time, self.summed_at, half_life);
+    pub fn count(&mut self, time: i64, is_onward: bool) {
+        let one = HALF_LIVES.map(|half_life| left(time, self.summed_at, half_life));
+        self.counts = zip_with(self.counts, one, f32::add);
+        if is_onward {
+            self.onward_counts = zip_with(self.onward_counts, one, f32::add);
         }
         // One client with a slow clock must not make a new item old.
         if self.first_event == i64::MAX {
@@ -121,8 +145,9 @@ impl LiveItem {
     /// With no room, it takes the place of the weakest pair.
     pub fn add_pair(&mut self, more: Pair) {
         if let Some(pair) = self.pairs_mut().iter_mut().find(|pair| pair.key == more.key) {
-            pair.decayed = std::array::from_fn(|at| pair.decayed[at] + more.decayed[at]);
-            pair.added = std::array::from_fn(|at| pair.added[at] + more.added[at]);
+            pair.decayed = zip_with(pair.decayed, more.decayed, f32::add);
+            pair.direct = zip_with(pair.direct, more.direct, f32::add);
+            pair.added = zip_with(pair.added, more.added, f32::add);
         } else if let Some(free) = self.pairs.get_mut(self.pair_count as usize) {
             (*free, self.pair_count) = (more, self.pair_count + 1);
         } else {
@@ -134,7 +159,8 @@ impl LiveItem {
 
     /// Takes over the events of a name that turns out to be its own. Both must stand at one time.
     pub fn absorb(&mut self, other: &Self) {
-        self.counts = std::array::from_fn(|at| self.counts[at] + other.counts[at]);
+        self.counts = zip_with(self.counts, other.counts, f32::add);
+        self.onward_counts = zip_with(self.onward_counts, other.onward_counts, f32::add);
         self.first_event = self.first_event.min(other.first_event);
         self.added += other.added;
         let own = self.key;

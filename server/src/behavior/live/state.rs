@@ -44,6 +44,8 @@ pub struct LiveEvent<'a> {
     pub time: Option<i64>,
     /// A user who comes back to an item within an hour is still one user.
     pub is_repeat: bool,
+    /// Whether the first of `earlier` was in the same visit.
+    pub is_onward: bool,
     /// The latest first, each with its weight and whether it shares the event's basket.
     pub earlier: Vec<(Result<u32, &'a str>, f32, bool)>,
 }
@@ -97,7 +99,7 @@ impl Live {
         let Some(item) = self.table.entry(key, now) else { return };
         item.added += event.weight;
         if let Some(time) = time {
-            item.count(time);
+            item.count(time, event.is_onward);
             self.rank(key);
         }
         for (steps, &(other, weight, is_in_basket)) in (1..).zip(&event.earlier) {
@@ -108,14 +110,16 @@ impl Live {
             let (weight, nearness) = ((weight * event.weight).sqrt(), sequence_weight(steps));
             let in_sequence = weight * nearness;
             let in_basket = if is_in_basket { weight * basket_weight(steps) } else { 0.0 };
+            let direct = f32::from(steps == 1 && event.is_onward);
             let sides = [
-                (other, key, nearness, [in_sequence, 0.0, in_basket]),
-                (key, other, nearness * BACKWARD_WEIGHT, [0.0, in_sequence, in_basket]),
+                (other, key, [nearness, direct], [in_sequence, 0.0, in_basket]),
+                (key, other, [nearness * BACKWARD_WEIGHT, 0.0], [0.0, in_sequence, in_basket]),
             ];
-            for (from, key, nearness, added) in sides {
+            for (from, key, users, added) in sides {
                 if let Some(item) = self.table.entry(from, now) {
-                    let decayed = time.map_or([0.0; 2], |time| item.decayed(nearness, time));
-                    item.add_pair(Pair { key, decayed, added });
+                    let [decayed, direct] =
+                        users.map(|users| time.map_or([0.0; 2], |time| item.decayed(users, time)));
+                    item.add_pair(Pair { key, decayed, direct, added });
                 }
             }
             self.has_pairs = true;

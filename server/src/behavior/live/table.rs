@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::item::{Key, LiveItem};
 use crate::store::{Array, Scratch};
 
-/// Their records take 26 MB of a file, and their index 0.3 MB of memory.
+/// Their records take 35 MB of a file, and their index 0.3 MB of memory.
 const MOST_ITEMS: usize = 16_384;
 /// One in so many is forgotten at a time.
 const EVICTED_EVERY: usize = 8;
@@ -97,7 +97,10 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let mut table = ItemTable::new(&Scratch::new(folder.path(), 0), &[]).unwrap();
         for row in 1..=2 * MOST_ITEMS as u32 {
-            table.entry(Key::of(Ok(if row % 4096 < 2 { 0 } else { row })), 0).unwrap().count(0);
+            table
+                .entry(Key::of(Ok(if row % 4096 < 2 { 0 } else { row })), 0)
+                .unwrap()
+                .count(0, false);
         }
         assert!(table.items().len() <= MOST_ITEMS);
         assert_eq!(table.get(Key::of(Ok(0))).unwrap().counts(0), [16.0; 4]);

@@ -14,7 +14,7 @@ fn like<'a>(
     earlier: &[Result<u32, &'a str>],
 ) -> LiveEvent<'a> {
     let earlier = earlier.iter().map(|&other| (other, 1.0, false)).collect();
-    LiveEvent { item, weight: 1.0, time: Some(time), is_repeat: false, earlier }
+    LiveEvent { item, weight: 1.0, time: Some(time), is_repeat: false, is_onward: false, earlier }
 }
 
 fn pairs(live: &Live, row: u32) -> Vec<(Option<u32>, f32)> {
@@ -38,6 +38,21 @@ fn counts_and_pairs_fade_by_the_events_time_and_a_late_event_counts_as_the_old_o
     let item = live.item(2).unwrap();
     assert_eq!((item.counts(live.now())[1], item.age(live.now())), (4.0, Some(2 * HOUR)));
     assert_eq!((pairs(&live, 1), pairs(&live, 2)), (vec![(Some(2), 4.0)], vec![(Some(1), 2.0)]));
+}
+
+#[test]
+fn only_a_step_within_a_visit_is_onward_and_direct_and_both_fade() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut live = empty(&folder, None);
+    for is_onward in [true, true, false, false, false, false] {
+        live.add(&LiveEvent { is_onward, ..like(Ok(2), 0, &[Ok(1), Ok(0)]) });
+    }
+    pass_to(&mut live, HOUR);
+    live.add(&like(Ok(3), HOUR, &[Ok(1)]));
+    let direct = |row| live.item(row).unwrap().pairs()[0].direct[0];
+    assert_eq!([0, 1, 2].map(direct), [0.0, 1.0, 0.0]);
+    let [all, onward] = live.item(2).unwrap().all_and_onward_counts(HOUR);
+    assert_eq!((all[1], onward[1]), (3.0, 1.0));
 }
 
 #[test]

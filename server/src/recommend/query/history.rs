@@ -1,6 +1,6 @@
 //! A history as rows. However long it is, it takes two bits a row and a short list.
 
-use crate::behavior::NO_TIME;
+use crate::behavior::Visit;
 use crate::recommend::vectors::mean;
 use crate::serving::Overlay;
 use crate::store::RowSet;
@@ -36,8 +36,8 @@ pub struct History {
     pub entries: Vec<WeightedRow>,
     pub seen: RowSet,
     pub disliked: RowSet,
-    /// That of the latest entry, if it has one.
-    pub latest_time: Option<i64>,
+    /// That of the latest entry, if it has a time.
+    pub visit: Option<Visit>,
 }
 
 impl Interaction {
@@ -82,8 +82,10 @@ impl History {
         let (mut history, mut left) =
             (Self::default(), [count.clamp(USUAL_SCORED, MOST_SCORED); 2]);
         for Interaction { row, weight, time } in latest_first {
-            if history.entries.is_empty() && time != NO_TIME {
-                history.latest_time = Some(time);
+            if history.entries.is_empty() {
+                history.visit = Visit::ending_at(time);
+            } else if let Some(visit) = &mut history.visit {
+                visit.look_back(time);
             }
             history.seen.insert(row);
             if weight < 0.0 {

@@ -8,7 +8,7 @@ use nextup_index::Hit;
 use rustc_hash::FxHashMap;
 
 use super::profile::Profile;
-use crate::behavior::{Live, log_count};
+use crate::behavior::{in_one_visit, log_count};
 use crate::recommend::candidate_sources::source::FeatureKind::{Behavior, Context, Popularity};
 use crate::recommend::candidate_sources::source::{
     CandidateRequest, CandidateSource, Feature, FeatureWriter, best,
@@ -20,51 +20,71 @@ pub const FEATURES: &[Feature] = &[
     Feature::new("count_6_hours", Popularity),
     Feature::new("count_3_days", Popularity),
     Feature::new("newness", Popularity),
+    Feature::new("count_at_stage_10_minutes", Popularity),
+    Feature::new("count_at_stage_1_hour", Popularity),
+    Feature::new("count_at_stage_6_hours", Popularity),
     Feature::new("pairs_of_lead_1_hour", Behavior),
     Feature::new("pairs_of_lead_1_day", Behavior),
     Feature::new("pairs_of_recent_1_hour", Behavior),
     Feature::new("pairs_of_recent_1_day", Behavior),
     Feature::new("share_of_pairs", Behavior),
+    Feature::new("share_of_pairs_1_hour", Behavior),
+    Feature::new("share_of_pairs_of_lasting", Behavior),
+    Feature::new("direct_pairs_of_lead_1_hour", Behavior),
+    Feature::new("direct_pairs_of_lead_1_day", Behavior),
     Feature::new("traffic", Context),
     Feature::new("history_has_time", Context),
     Feature::new("time_since_history", Context),
     Feature::new("lead_count_1_hour", Context),
     Feature::new("lead_newness", Context),
+    Feature::new("events_of_visit", Context),
+    Feature::new("time_since_last_visit", Context),
 ];
 
 /// The likes whose pairs are read.
-const STRONGEST_LIKES: usize = 8;
+const STRONGEST_LIKES: usize = 12;
 const CANDIDATES_EACH_OF_PAIRS: usize = 5;
 const CANDIDATES_EACH_OF_COUNTS: usize = 3;
 const MINUTE: f32 = 60_000.0;
 /// Newness falls with the logarithm of the age between these two, and is near 0 beyond them.
 const YOUNGEST: f32 = 10.0 * MINUTE;
 const OLDEST: f32 = 30.0 * 1440.0 * MINUTE;
-/// Brings a usual share of an item's pairs to where the logarithm bends.
-const SHARE_GAIN: f32 = 50.0;
+/// They bring a usual share of an item's pairs, by the hour and by the day, to where the logarithm bends.
+const SHARE_GAINS: [f32; 2] = [20.0, 50.0];
+
+/// The features of behavior, before their logarithm.
+type PairSums = [f32; 9];
 
 struct LiveSignal<'a> {
     profile: Rc<Profile<'a>>,
-    /// By row, the five features of behavior before their logarithm.
-    pairs: FxHashMap<u32, [f32; 5]>,
+    pairs: FxHashMap<u32, PairSums>,
 }
 
 pub fn open<'a>(profile: &Rc<Profile<'a>>) -> Result<Box<dyn CandidateSource + 'a>> {
-    let (live, mut pairs) = (profile.scoring.live, FxHashMap::<u32, [f32; 5]>::default());
+    let (live, mut pairs) = (profile.scoring.live, FxHashMap::<u32, PairSums>::default());
     for (rank, like) in profile.recent.iter().take(STRONGEST_LIKES).enumerate() {
         let Some(item) = live.item(like.row) else { continue };
-        let (left, of_lead, weight) =
+        let (left, of_lead, recent) =
             (item.left_of_pairs(live.now()), f32::from(rank == 0), like.weight as f32);
-        let all = 1.0 + left[1] * item.pairs().iter().map(|pair| pair.decayed[1]).sum::<f32>();
+        let lasting = profile.lasting.iter().find(|other| other.row == like.row);
+        let lasting = lasting.map_or(0.0, |like| like.weight as f32);
+        let [share_of_hour, share_of_day] = [0, 1].map(|at| {
+            let all = item.pairs().iter().map(|pair| pair.decayed[at]).sum::<f32>();
+            SHARE_GAINS[at] / (1.0 + left[at] * all)
+        });
         for pair in item.pairs() {
             let Some(row) = pair.key.row() else { continue };
             let [hour, day] = [pair.decayed[0] * left[0], pair.decayed[1] * left[1]];
             let more = [
                 of_lead * hour,
                 of_lead * day,
-                weight * hour,
-                weight * day,
-                weight * SHARE_GAIN * day / all,
+                recent * hour,
+                recent * day,
+                recent * share_of_day * day,
+                recent * share_of_hour * hour,
+                lasting * share_of_day * day,
+                of_lead * pair.direct[0] * left[0],
+                of_lead * pair.direct[1] * left[1],
             ];
             let sums = pairs.entry(row).or_default();
             *sums = std::array::from_fn(|at| sums[at] + more[at]);
@@ -73,31 +93,44 @@ pub fn open<'a>(profile: &Rc<Profile<'a>>) -> Result<Box<dyn CandidateSource + '
     Ok(Box::new(LiveSignal { profile: profile.clone(), pairs }))
 }
 
-/// The logarithms of the row's counts, and its newness.
-fn popularity(live: &Live, row: u32) -> [f32; 5] {
-    let Some(item) = live.item(row) else { return [0.0; 5] };
-    let [a, b, c, d] = item.counts(live.now()).map(log_count);
-    [
-        a,
-        b,
-        c,
-        d,
-        item.age(live.now()).map_or(0.0, |age| log_count(OLDEST / (age as f32 + YOUNGEST))),
-    ]
-}
-
 impl LiveSignal<'_> {
-    fn context(&self) -> [f32; 5] {
-        let (live, latest) = (self.profile.scoring.live, self.profile.history.latest_time);
-        let since =
-            |time: i64| (live.now().saturating_sub(time) as f32).clamp(0.0, OLDEST) / MINUTE;
-        let [_, count, .., newness] = popularity(live, self.profile.lead);
+    /// A history with no times is taken to be of a visit that is under way.
+    fn is_on_visit(&self) -> bool {
+        let (now, visit) = (self.profile.scoring.live.now(), self.profile.history.visit);
+        visit.is_none_or(|visit| in_one_visit(visit.end.min(now), now))
+    }
+
+    /// The logarithms of the row's counts, its newness, and those of its counts among the users who
+    /// were at this user's stage: on a visit, or starting one.
+    fn popularity(&self, row: u32, is_on_visit: bool) -> [f32; 8] {
+        let live = self.profile.scoring.live;
+        let Some(item) = live.item(row) else { return [0.0; 8] };
+        let ([all, onward], age) = (item.all_and_onward_counts(live.now()), item.age(live.now()));
+        let at_stage = |at: usize| if is_on_visit { onward[at] } else { all[at] - onward[at] };
+        let newness = age.map_or(0.0, |age| OLDEST / (age as f32 + YOUNGEST));
+        [all[0], all[1], all[2], all[3], newness, at_stage(0), at_stage(1), at_stage(2)]
+            .map(log_count)
+    }
+
+    fn context(&self, is_on_visit: bool) -> [f32; 7] {
+        let (live, visit) = (self.profile.scoring.live, self.profile.history.visit);
+        let since = |time: Option<i64>| {
+            let millis = time.map_or(0, |time| live.now().saturating_sub(time));
+            ((millis as f32).clamp(0.0, OLDEST) / MINUTE).ln_1p()
+        };
+        let [_, count, _, _, newness, ..] = self.popularity(self.profile.lead, is_on_visit);
+        let (events, last_visit) = match visit {
+            Some(visit) if is_on_visit => (visit.events, visit.previous_end),
+            _ => (0, visit.map(|visit| visit.end)),
+        };
         [
             live.traffic().ln_1p(),
-            f32::from(latest.is_some()),
-            latest.map_or(0.0, since).ln_1p(),
+            f32::from(visit.is_some()),
+            since(visit.map(|visit| visit.end)),
             count,
             newness,
+            (events as f32).ln_1p(),
+            since(last_visit),
         ]
     }
 }
@@ -106,7 +139,7 @@ impl CandidateSource for LiveSignal<'_> {
     fn candidates(&self, wanted: CandidateRequest) -> Result<Vec<u32>> {
         let (profile, eligible) = (&self.profile, wanted.eligible);
         let paired = self.pairs.iter().filter(|(row, _)| eligible.contains(**row));
-        let hits = paired.map(|(&row, [.., hour, day, _])| Hit { row, score: 4.0 * hour + day });
+        let hits = paired.map(|(&row, [_, _, hour, day, ..])| Hit { row, score: 4.0 * hour + day });
         let paired = best(profile.quota(wanted, CANDIDATES_EACH_OF_PAIRS), hits).map(|hit| hit.row);
         let quota = profile.quota(wanted, CANDIDATES_EACH_OF_COUNTS);
         let leaders = profile.scoring.live.leaders();
@@ -120,10 +153,13 @@ impl CandidateSource for LiveSignal<'_> {
     }
 
     fn features(&self, rows: FeatureWriter) -> Result<()> {
-        let (live, context) = (self.profile.scoring.live, self.context());
+        let is_on_visit = self.is_on_visit();
+        let context = self.context(is_on_visit);
         rows.fill::<{ FEATURES.len() }>(|row| {
-            let pairs = self.pairs.get(&row).map_or([0.0; 5], |sums| sums.map(log_count));
-            bytemuck::cast([popularity(live, row), pairs, context])
+            let pairs = self.pairs.get(&row).map(|sums| sums.map(log_count)).unwrap_or_default();
+            let mut values =
+                self.popularity(row, is_on_visit).into_iter().chain(pairs).chain(context);
+            std::array::from_fn(|_| values.next().unwrap_or_default())
         })
     }
 }
