@@ -23,6 +23,8 @@ BODIES = 20_000
 EVENTS_A_SECOND = 50
 CHANGES_A_SECOND = 5
 TURNS_PER_REINDEX = 10
+# Of a turn's time. The peak rate is measured for so long before each.
+PEAK_SHARE = 0.03
 # Of the memory in the last quarter of the run, over that in the second.
 MOST_GROWTH = 1.1
 SLACK_MIB = 4
@@ -71,8 +73,7 @@ def soak(work: Workload, load: Load, address: str, condition: Json, turns: int) 
     bodies, writer = load.file_of(requests(work, condition)), Writer(work, address)
     # New items have the server load its model, which is no growth.
     Client(address).call("POST", "/v1/recommend", {"text": "wool scarf"})
-    peak = load.turn(address, bodies, min(load.seconds, 10))["per_second"]
-    figures: Json = {"peak_per_second": round(peak), "turns": []}
+    figures: Json = {"turns": []}
     with (
         measured(figures, "all_processes"),
         paced(figures, "events", writer.send_event, 1 / EVENTS_A_SECOND),
@@ -81,6 +82,8 @@ def soak(work: Workload, load: Load, address: str, condition: Json, turns: int) 
         for number in range(turns):
             if number % TURNS_PER_REINDEX == 1:
                 Client(address).call("POST", "/v1/admin/reindex", {})
+            # A shared host's speed drifts by more than the half that is left free.
+            peak = load.turn(address, bodies, load.seconds * PEAK_SHARE)["per_second"]
             turn = load.turn(address, bodies, load.seconds, f"--rate={peak / 2}")
             p50, p99 = np.percentile(turn["millis"], (50, 99)).round(1).tolist()
             mib = round(server_bytes() / MIB, 1)
