@@ -9,7 +9,9 @@ use super::network::{HIDDEN, RankerNetwork, add_scaled};
 const BATCH: usize = 32;
 const EPOCHS: usize = 8;
 const FEWEST_STEPS: usize = 200;
-const MOST_STEPS: usize = 2500;
+/// Past so many steps, more examples get fewer epochs, down to the next number.
+const USUAL_STEPS: usize = 2500;
+const FEWEST_EPOCHS: usize = 6;
 const LEARNING_RATE: f32 = 0.02;
 const MOMENTUM: f32 = 0.9;
 const VARIANCE_MOMENTUM: f32 = 0.99;
@@ -60,7 +62,8 @@ impl RankerNetwork {
             let bound = (3.0 / network.width() as f32).sqrt();
             network.hidden_weights.as_flattened_mut().fill_with(|| rng.random_range(-bound..bound));
         }
-        let steps = (examples.len() * EPOCHS / BATCH).clamp(FEWEST_STEPS, MOST_STEPS);
+        let [wanted, least] = [EPOCHS, FEWEST_EPOCHS].map(|epochs| examples.len() * epochs / BATCH);
+        let steps = wanted.clamp(FEWEST_STEPS, USUAL_STEPS).max(least);
         let mut order = Vec::new();
         for step in 1..=steps {
             let mut gradient = network.decay(WEIGHT_DECAY / examples.len() as f32);

@@ -24,7 +24,7 @@ pub use replay::REPLAYED_EVENTS;
 use serde::{Deserialize, Serialize};
 pub use timeline::{TimedLike, latest_likes, likes_since};
 pub use unknown_items::UnknownItems;
-pub use visits::{Visit, in_one_visit};
+pub use visits::Visit;
 
 use self::postings::Postings;
 use crate::catalog::EventWeights;

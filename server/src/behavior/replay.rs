@@ -3,8 +3,7 @@
 use super::histories::Histories;
 use super::live::{Live, LiveEvent, Trend};
 use super::timeline::TimedLike;
-use super::visits::in_one_visit;
-use crate::catalog::links::{HOUR, MOST_LIKES, MOST_REPEATS, paired};
+use crate::catalog::links::{HOUR, MOST_LIKES, MOST_REPEATS, in_one_visit, paired};
 use crate::store::Scratch;
 
 /// The live state is built from so many of a log's latest events.

@@ -2,9 +2,7 @@
 //! page or an advert, differs from what they go on to.
 
 use super::NO_TIME;
-
-/// The usual bound in web analytics, in milliseconds.
-const LONGEST_PAUSE: u64 = 30 * 60_000;
+use crate::catalog::links::in_one_visit;
 
 /// A user's latest visit.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -16,14 +14,14 @@ pub struct Visit {
     pub previous_end: Option<i64>,
 }
 
-pub fn in_one_visit(a: i64, b: i64) -> bool {
-    a.abs_diff(b) < LONGEST_PAUSE
-}
-
 impl Visit {
     /// `None` if the event has no time.
     pub fn ending_at(time: i64) -> Option<Self> {
         (time != NO_TIME).then_some(Self { start: time, end: time, events: 1, previous_end: None })
+    }
+
+    pub fn is_under_way(self, now: i64) -> bool {
+        in_one_visit(self.end.min(now), now)
     }
 
     /// Takes the time of each earlier event, the latest first.

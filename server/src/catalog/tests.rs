@@ -120,6 +120,20 @@ async fn merges_during_a_snapshot_neither_double_events_nor_hide_them() {
 }
 
 #[tokio::test]
+async fn a_like_is_onward_soon_after_one_of_another_item_whatever_the_clock() {
+    let store = Store::new().await;
+    let in_2100 = 130 * 525_960;
+    for (user, start) in [("ann", 0), ("bob", in_2100)] {
+        for (item, minutes) in [("a", 0), ("a", 1), ("b", 30), ("c", 60), ("a", 61)] {
+            store.send_at(&[(user, item, start + minutes)]).await;
+        }
+    }
+    let are_onward =
+        Vec::from_iter(store.deltas_after(0).await.iter().map(|delta| delta.4.is_onward));
+    assert_eq!(are_onward, [false, false, true, false, true].repeat(2));
+}
+
+#[tokio::test]
 async fn events_are_linked_by_their_own_times_however_they_are_split_into_calls() {
     let ann =
         [("a", 1), ("b", 2), ("a", 3), ("c", 4), ("d", 5), ("e", 6), ("f", 7), ("g", 8), ("a", 90)];

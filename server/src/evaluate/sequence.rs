@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::metrics::paired;
 use super::subject::{OnProgress, Subject};
 use super::tune::Tuner;
-use super::tune_live::LiveTrial;
+use super::tune_live::{LiveTrial, TRIAL_CASES};
 use crate::behavior::{HalfLife, Histories};
 use crate::generation::{Blend, Figures, Tuning};
 use crate::recommend::signals::SignalSet;
@@ -25,7 +25,7 @@ pub fn weigh_sequence(
     let [first, second] = [0.0, 0.5].map(|start| move |done: f64| progress(start + 0.5 * done));
     if without.reads_live {
         let run = |signals, progress| {
-            LiveTrial::run(subject, known, half_life, without, signals, progress)
+            LiveTrial::run(subject, known, half_life, (without, signals), TRIAL_CASES, progress)
         };
         let Some(before) = run(others, &first)?.map(|trial| trial.gains) else { return Ok(None) };
         let Some(trial) = run(all, &second)? else { return Ok(None) };
@@ -34,11 +34,11 @@ pub fn weigh_sequence(
     }
     let Some(tuner) = Tuner::new(subject, known, half_life, &|_| true)? else { return Ok(None) };
     let before = match without.ranker {
-        Some(_) => tuner.trial(others, &first)?.map(|trial| trial.cross_validated()),
+        Some(_) => tuner.trial(others, &first)?.map(|trial| trial.cross_validated().to_vec()),
         None => Some(tuner.gains_of(without)?),
     };
     let Some((before, trial)) = before.zip(tuner.trial(all, &second)?) else { return Ok(None) };
-    let figures = tuner.compare(&before, &trial.cross_validated());
+    let figures = tuner.compare(&before, trial.cross_validated());
     let (blend, tuning) = tuner.finish(&trial);
     // The default weights do not read the model, so no gain can be had with them.
     let is_usable = blend.ranker.is_some() || !figures.is_gain();

@@ -1,5 +1,7 @@
 //! Tries a set of signals: trains a network on their candidates and features, and validates it.
 
+use std::sync::OnceLock;
+
 use anyhow::Result;
 use nextup_model::ranker::{RankerNetwork, Shape};
 use rayon::prelude::*;
@@ -22,10 +24,11 @@ pub struct Trial {
     pub examples: Examples,
     /// It has not seen the validation's examples.
     pub network: RankerNetwork,
-    /// For each case of the validation, its user and whether it gave an example.
-    validation: Vec<(u32, bool)>,
+    /// Not all of them gave an example.
+    validation_cases: usize,
     /// For every case, the half of the users that it is in, if it gave an example.
     halves: Vec<Option<bool>>,
+    cross_validated: OnceLock<Vec<f64>>,
 }
 
 impl Trial {
@@ -38,7 +41,7 @@ impl Trial {
         cases: &[(u32, usize)],
         progress: OnProgress,
     ) -> Result<Option<Self>> {
-        let (mut writer, mut validation) = (ExampleWriter::create(known.folder())?, Vec::new());
+        let (mut writer, mut validation_cases) = (ExampleWriter::create(known.folder())?, 0);
         let (rows, mut halves) = (scoring.overlay.existing_rows(), Vec::new());
         for (done, some) in cases.chunks(CASES_AT_ONCE).enumerate() {
             let example = |&(user, at): &(u32, usize)| {
@@ -56,7 +59,7 @@ impl Trial {
             for (example, &(user, _)) in examples.iter().zip(some) {
                 let validates = (known.hash(user) >> 8).is_multiple_of(VALIDATE_EVERY);
                 example.iter().try_for_each(|example| writer.push(example, validates))?;
-                validation.extend(validates.then_some((user, example.is_some())));
+                validation_cases += usize::from(validates);
                 halves.push(example.as_ref().map(|_| known.hash(user) >> 7 & 1 == 1));
             }
             progress((done * CASES_AT_ONCE) as f64 / cases.len() as f64);
@@ -67,17 +70,23 @@ impl Trial {
             return Ok(None);
         }
         let network = RankerNetwork::train(&training, Shape::Network);
-        Ok(Some(Self { signals, examples, network, validation, halves }))
+        let cross_validated = OnceLock::new();
+        Ok(Some(Self { signals, examples, network, validation_cases, halves, cross_validated }))
     }
 
     /// Of a ranker that reads these signals, on the validation.
     pub fn ndcg(&self, ranker: &RankerNetwork) -> f64 {
-        self.gains_by_user(ranker).iter().sum::<f64>() / self.validation.len() as f64
+        let ranks = self.examples.validation().into_iter().map(|one| rank_of_held_out(ranker, one));
+        ranks.map(ndcg).sum::<f64>() / self.validation_cases as f64
     }
 
     /// Each case's NDCG under a network that was trained on the other half of the users. It takes
     /// all the cases to show a gain of a few percent.
-    pub fn cross_validated(&self) -> Vec<f64> {
+    pub fn cross_validated(&self) -> &[f64] {
+        self.cross_validated.get_or_init(|| self.cross_validate())
+    }
+
+    fn cross_validate(&self) -> Vec<f64> {
         let all = self.examples.all();
         let trained_without = |half: bool| {
             let others =
@@ -95,24 +104,21 @@ impl Trial {
         self.halves.iter().map(rank).map(ndcg).collect()
     }
 
-    /// `other` must have had the same cases.
-    pub fn beats(&self, other: &Self) -> bool {
-        let [own, others] = [self, other].map(|trial| trial.gains_by_user(&trial.network));
-        let [with, without] = [self, other].map(|trial| trial.ndcg(&trial.network));
+    /// Both must have had these `cases`.
+    pub fn beats(&self, other: &Self, cases: &[(u32, usize)]) -> bool {
+        let [own, others] = [self, other].map(|trial| by_user(cases, trial.cross_validated()));
+        let [with, without] =
+            [&own, &others].map(|gains| gains.iter().sum::<f64>() / cases.len() as f64);
         let (names, wins) = (Vec::from_iter(self.signals.names()), is_clear_gain(&others, &own));
         tracing::debug!("{names:?} take NDCG@10 from {without:.4} to {with:.4}; kept: {wins}");
         wins
     }
+}
 
-    /// The sum of the NDCG of each user's cases, which are not independent of each other.
-    fn gains_by_user(&self, ranker: &RankerNetwork) -> Vec<f64> {
-        let mut examples = self.examples.validation().into_iter();
-        let of_user = |cases: &[(u32, bool)]| {
-            let count = cases.iter().filter(|&&(_, has_example)| has_example).count();
-            examples.by_ref().take(count).map(|one| ndcg(rank_of_held_out(ranker, one))).sum()
-        };
-        self.validation.chunk_by(|a, b| a.0 == b.0).map(of_user).collect()
-    }
+/// The sum of the gains of each user's cases, which are not independent of each other.
+pub fn by_user(cases: &[(u32, usize)], gains: &[f64]) -> Vec<f64> {
+    let mut gains = gains.iter();
+    cases.chunk_by(|a, b| a.0 == b.0).map(|own| gains.by_ref().take(own.len()).sum()).collect()
 }
 
 /// Whether the mean of the paired changes is above its standard error.

@@ -15,7 +15,9 @@ use crate::recommend::signals::SignalSet;
 use crate::recommend::{FIRST_WINDOW, ScoringContext, Strategy};
 
 const FEWEST_CASES: usize = 1000;
-const MOST_CASES: usize = 16_000;
+pub const TRIAL_CASES: usize = 16_000;
+/// Most sites do not keep this ranker, so only one that does spends the time on so many.
+const MOST_CASES: usize = 32_000;
 /// The cases are among so many of the latest likes, and among the later half of all.
 const MOST_LIKES: usize = 200_000;
 /// The latest fifth of the cases decide between the rankers.
@@ -31,6 +33,8 @@ pub struct LiveTrial {
     signals: SignalSet,
     examples: Examples,
     network: RankerNetwork,
+    /// One event in so many became a case.
+    stride: usize,
     /// For each case of the validation, the NDCG of that network.
     pub gains: Vec<f64>,
     /// The same of the blend that it is to replace, if that knows no time.
@@ -48,14 +52,24 @@ pub fn tune_live(
     let subject = subject.as_blended();
     let signals = timeless.ranker.as_ref().map_or_else(|| subject.signals(), SignalSet::read_by);
     let signals = signals.and(SignalSet::live());
-    let Some(trial) = LiveTrial::run(subject, known, half_life, &timeless, signals, progress)?
-    else {
-        return Ok((timeless, tuning));
+    let run = |rival: &Blend, cases, start: f64| {
+        let progress = move |done: f64| progress(start + 0.5 * done);
+        LiveTrial::run(subject, known, half_life, (rival, signals), cases, &progress)
     };
+    let Some(trial) = run(&timeless, TRIAL_CASES, 0.0)? else { return Ok((timeless, tuning)) };
     let figures = paired(&trial.timeless_gains, &trial.gains);
     let tuning = Tuning { replay: Some(figures), ..tuning };
-    let wins = figures.is_gain() && figures.new_ndcg >= LEAST_GAIN * figures.old_ndcg;
-    Ok(wins.then(|| trial.finish(&timeless, tuning)).flatten().unwrap_or((timeless, tuning)))
+    if !(figures.is_gain() && figures.new_ndcg >= LEAST_GAIN * figures.old_ndcg) {
+        return Ok((timeless, tuning));
+    }
+    let trial = if trial.stride > 1 && subject.unseen().most_cases.is_none() {
+        drop(trial);
+        // A rival that reads the live signals is not asked for its pages.
+        run(&Blend { reads_live: true, ..timeless.clone() }, MOST_CASES, 0.5)?
+    } else {
+        Some(trial)
+    };
+    Ok(trial.and_then(|trial| trial.finish(&timeless, tuning)).unwrap_or((timeless, tuning)))
 }
 
 /// The time of the first event that a ranker is trained on by replay.
@@ -74,8 +88,8 @@ impl LiveTrial {
         subject: Subject,
         known: &Histories,
         half_life: HalfLife,
-        rival: &Blend,
-        signals: SignalSet,
+        (rival, signals): (&Blend, SignalSet),
+        most_cases: usize,
         progress: OnProgress,
     ) -> Result<Option<Self>> {
         let likes = latest_likes(known, REPLAYED_EVENTS)?;
@@ -94,7 +108,7 @@ impl LiveTrial {
         let (rows, mut writer) =
             (subject.overlay.existing_rows(), ExampleWriter::create(known.folder())?);
         let (mut has_example, mut timeless_gains) = (Vec::new(), Vec::new());
-        let most_cases = subject.unseen().most_cases.unwrap_or(MOST_CASES);
+        let most_cases = subject.unseen().most_cases.unwrap_or(most_cases);
         let (stride, mut passed) = (possible.div_ceil(most_cases), 0);
         for like in after {
             passed += usize::from(has_history(like));
@@ -130,7 +144,7 @@ impl LiveTrial {
         let mut ranks = validation.iter().map(|example| rank_of_held_out(&network, *example));
         let gain = |&has_example: &bool| ndcg(has_example.then(|| ranks.next()?).flatten());
         let gains = has_example.iter().map(gain).collect();
-        Ok(Some(Self { signals, examples, network, gains, timeless_gains }))
+        Ok(Some(Self { signals, examples, network, stride, gains, timeless_gains }))
     }
 
     /// `rival` with a network that is trained on all the examples. `None` if that diverges.

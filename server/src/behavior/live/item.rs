@@ -93,6 +93,11 @@ impl LiveItem {
         (self.first_event != i64::MAX).then(|| (now - self.first_event).max(0))
     }
 
+    /// Milliseconds since it was last liked or paired.
+    pub fn idle_time(&self, now: i64) -> i64 {
+        now.saturating_sub(self.summed_at).max(0)
+    }
+
     pub fn pairs(&self) -> &[Pair] {
         self.pairs.get(..self.pair_count as usize).unwrap_or_default()
     }

@@ -44,7 +44,7 @@ pub struct LiveEvent<'a> {
     pub time: Option<i64>,
     /// A user who comes back to an item within an hour is still one user.
     pub is_repeat: bool,
-    /// Whether the first of `earlier` was in the same visit.
+    /// Whether the user came from another item in the same visit. That is the first of any `earlier`.
     pub is_onward: bool,
     /// The latest first, each with its weight and whether it shares the event's basket.
     pub earlier: Vec<(Result<u32, &'a str>, f32, bool)>,

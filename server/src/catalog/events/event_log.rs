@@ -33,6 +33,9 @@ pub struct Links {
     /// Whether the user liked the same item within an hour of it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_repeat: bool,
+    /// Whether the user came from another item in the same visit.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_onward: bool,
     /// The likes that it forms pairs with, the latest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub earlier: Vec<EarlierLike>,

@@ -20,6 +20,9 @@ pub const PAIRED_ITEMS: usize = 5;
 /// Those items are looked for among so many likes.
 const LOOKED_BACK: usize = 16;
 
+/// A longer pause ends a visit. It is the usual bound in web analytics.
+const LONGEST_PAUSE: u64 = HOUR as u64 / 2;
+
 /// The most likes that one query returns.
 const MOST_READ: usize = 1024;
 
@@ -42,6 +45,10 @@ struct Span<'a> {
     user: &'a str,
     first: i64,
     until: i64,
+}
+
+pub fn in_one_visit(a: i64, b: i64) -> bool {
+    a.abs_diff(b) < LONGEST_PAUSE
 }
 
 /// Of a user's likes before one of the item `own`, those that it forms pairs with.
@@ -153,10 +160,11 @@ fn link(likes: &[(Like, Option<usize>)], is_live: bool, now: i64) -> Vec<(usize,
                     let is_in_basket = like.basket.is_some() && other.basket == like.basket;
                     EarlierLike(other.item.clone(), other.weight, other.place.0, is_in_basket)
                 });
-                linked.push((
-                    number,
-                    Links { arrival: None, is_repeat: repeats > 0, earlier: earlier.collect() },
-                ));
+                let moments = liked.iter().rev().map(|other| (&other.item, other.place.0));
+                let latest = paired(&like.item, false, moments).next();
+                let is_onward = latest.is_some_and(|latest| in_one_visit(latest, like.place.0));
+                let (is_repeat, earlier) = (repeats > 0, earlier.collect());
+                linked.push((number, Links { arrival: None, is_repeat, is_onward, earlier }));
                 *count += 1;
             }
         }

@@ -25,7 +25,7 @@ use self::changed_words::ChangedWords;
 use self::fresh::FreshVectors;
 use self::new_pictures::NewPictures;
 use self::spaces::{SpaceChanges, SpaceVector, SpaceView};
-use crate::behavior::{Live, LiveEvent, in_one_visit};
+use crate::behavior::{Live, LiveEvent};
 use crate::catalog::{EarlierLike, EventDelta, EventWeights, Item, Record};
 use crate::filter::{Filter, cells_of};
 use crate::generation::{Generation, ModelInput, SpaceName, row_of_sent};
@@ -294,15 +294,12 @@ impl Overlay {
             let earlier = links.earlier.iter().map(|EarlierLike(item, weight, _, is_in_basket)| {
                 (self.resolve(item).ok_or(item.as_str()), *weight, *is_in_basket)
             });
-            let latest = links.earlier.first().map(|&EarlierLike(_, _, moment, _)| moment);
             let event = LiveEvent {
                 item: self.resolve(item).ok_or(item.as_str()),
                 weight,
                 time: time.map(|time| time.min(now_millis())),
                 is_repeat: links.is_repeat,
-                is_onward: latest
-                    .zip(*time)
-                    .is_some_and(|(latest, time)| in_one_visit(latest, time)),
+                is_onward: links.is_onward,
                 earlier: earlier.collect(),
             };
             self.live.add(&event);

@@ -8,7 +8,7 @@ use nextup_index::Hit;
 use rustc_hash::FxHashMap;
 
 use super::profile::Profile;
-use crate::behavior::{in_one_visit, log_count};
+use crate::behavior::log_count;
 use crate::recommend::candidate_sources::source::FeatureKind::{Behavior, Context, Popularity};
 use crate::recommend::candidate_sources::source::{
     CandidateRequest, CandidateSource, Feature, FeatureWriter, best,
@@ -23,6 +23,9 @@ pub const FEATURES: &[Feature] = &[
     Feature::new("count_at_stage_10_minutes", Popularity),
     Feature::new("count_at_stage_1_hour", Popularity),
     Feature::new("count_at_stage_6_hours", Popularity),
+    Feature::new("small_count_10_minutes", Popularity),
+    Feature::new("small_count_1_hour", Popularity),
+    Feature::new("recency_of_last_event", Popularity),
     Feature::new("pairs_of_lead_1_hour", Behavior),
     Feature::new("pairs_of_lead_1_day", Behavior),
     Feature::new("pairs_of_recent_1_hour", Behavior),
@@ -39,6 +42,7 @@ pub const FEATURES: &[Feature] = &[
     Feature::new("lead_newness", Context),
     Feature::new("events_of_visit", Context),
     Feature::new("time_since_last_visit", Context),
+    Feature::new("usual_count_of_likes", Context),
 ];
 
 /// The likes whose pairs are read.
@@ -49,6 +53,11 @@ const MINUTE: f32 = 60_000.0;
 /// Newness falls with the logarithm of the age between these two, and is near 0 beyond them.
 const YOUNGEST: f32 = 10.0 * MINUTE;
 const OLDEST: f32 = 30.0 * 1440.0 * MINUTE;
+/// The same for the time since an item's last event.
+const SHORTEST_IDLE: f32 = MINUTE / 6.0;
+const LONGEST_IDLE: f32 = 4320.0 * MINUTE;
+/// The plain logarithm hardly tells apart the counts under 1, which are most at quiet hours.
+const SMALL_COUNT_GAIN: f32 = 20.0;
 /// They bring a usual share of an item's pairs, by the hour and by the day, to where the logarithm bends.
 const SHARE_GAINS: [f32; 2] = [20.0, 50.0];
 
@@ -97,22 +106,42 @@ impl LiveSignal<'_> {
     /// A history with no times is taken to be of a visit that is under way.
     fn is_on_visit(&self) -> bool {
         let (now, visit) = (self.profile.scoring.live.now(), self.profile.history.visit);
-        visit.is_none_or(|visit| in_one_visit(visit.end.min(now), now))
+        visit.is_none_or(|visit| visit.is_under_way(now))
     }
 
-    /// The logarithms of the row's counts, its newness, and those of its counts among the users who
-    /// were at this user's stage: on a visit, or starting one.
-    fn popularity(&self, row: u32, is_on_visit: bool) -> [f32; 8] {
+    /// The features of popularity. Counts at a stage are those among the users who were at this
+    /// user's: on a visit, or starting one.
+    fn popularity(&self, row: u32, is_on_visit: bool) -> [f32; 11] {
         let live = self.profile.scoring.live;
-        let Some(item) = live.item(row) else { return [0.0; 8] };
+        let Some(item) = live.item(row) else { return [0.0; 11] };
         let ([all, onward], age) = (item.all_and_onward_counts(live.now()), item.age(live.now()));
         let at_stage = |at: usize| if is_on_visit { onward[at] } else { all[at] - onward[at] };
-        let newness = age.map_or(0.0, |age| OLDEST / (age as f32 + YOUNGEST));
-        [all[0], all[1], all[2], all[3], newness, at_stage(0), at_stage(1), at_stage(2)]
-            .map(log_count)
+        [
+            all[0],
+            all[1],
+            all[2],
+            all[3],
+            age.map_or(0.0, |age| OLDEST / (age as f32 + YOUNGEST)),
+            at_stage(0),
+            at_stage(1),
+            at_stage(2),
+            SMALL_COUNT_GAIN * all[0],
+            SMALL_COUNT_GAIN * all[1],
+            LONGEST_IDLE / (item.idle_time(live.now()) as f32 + SHORTEST_IDLE),
+        ]
+        .map(log_count)
     }
 
-    fn context(&self, is_on_visit: bool) -> [f32; 7] {
+    /// Whether this user tends to like what many do.
+    fn usual_count_of_likes(&self) -> f32 {
+        let (live, likes) =
+            (self.profile.scoring.live, self.profile.lasting.iter().take(STRONGEST_LIKES));
+        let items = likes.clone().filter_map(|like| live.item(like.row));
+        items.map(|item| log_count(item.counts(live.now())[3])).sum::<f32>()
+            / likes.len().max(1) as f32
+    }
+
+    fn context(&self, is_on_visit: bool) -> [f32; 8] {
         let (live, visit) = (self.profile.scoring.live, self.profile.history.visit);
         let since = |time: Option<i64>| {
             let millis = time.map_or(0, |time| live.now().saturating_sub(time));
@@ -131,6 +160,7 @@ impl LiveSignal<'_> {
             newness,
             (events as f32).ln_1p(),
             since(last_visit),
+            self.usual_count_of_likes(),
         ]
     }
 }
