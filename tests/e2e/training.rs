@@ -102,6 +102,32 @@ fn a_model_that_wins_joins_the_blend_and_later_generations_keep_it() {
 }
 
 #[test]
+fn the_served_model_has_learnt_the_last_likes_and_the_measured_one_has_not() {
+    let shop = shop();
+    shop.import([json!({"id": "bare"})]);
+    // It has no content, and only last likes name it.
+    let ending = |user: usize| {
+        [json!(0), json!(0), json!("bare")]
+            .map(|item| json!({"user": format!("u{user}"), "item": item}))
+    };
+    shop.import_events(strides(684).chain((0..100).flat_map(ending)));
+    let job = shop.json(&["train", "--model", "model"]);
+    let kept = shop.reindex(&[]);
+    for id in [&job["generation"], &kept["generation"]] {
+        let knows_it = |fit: &str| {
+            let ids = format!("nextup-data/generations/{id}/spaces/{fit}/model/items.ids");
+            std::fs::read_to_string(shop.path(&ids)).unwrap().lines().any(|id| id == "bare")
+        };
+        assert_eq!(["sequence", "refitted"].map(knows_it), [false, true]);
+    }
+    let request = json!({"history": [0, 0], "strategy": "sequence"});
+    assert_eq!(shop.serve(&[]).recommended(request)[0], "bare");
+    let figures = shop.json(&["evaluate"]);
+    assert_eq!(figures["cold_users"], 100);
+    assert_eq!(figures["strategies"]["sequence"]["cold"]["recall"], 0.0, "{figures}");
+}
+
+#[test]
 fn a_repair_keeps_the_model_and_a_reindex_drops_it_when_asked() {
     let shop = shop();
     shop.import_events(strides(160));

@@ -1,4 +1,4 @@
-// Written by clients/generate.py. Do not edit. Hash: 4d911bd38b1dcc0ae018b1dd76f35be9
+// Written by clients/generate.py. Do not edit. Hash: 38b0a475cc812bca599af681ee06e10b
 export type paths = Record<string, never>;
 export type webhooks = Record<string, never>;
 export interface components {
@@ -1137,7 +1137,7 @@ export interface components {
          * @description A re-index goes from `prepare` to `clean`. An evaluation has only `evaluate`.
          * @enum {string}
          */
-        Stage: "prepare" | "snapshot" | "encode" | "pictures" | "graph" | "behavior" | "train" | "sequence" | "tune" | "check" | "publish" | "clean" | "evaluate";
+        Stage: "prepare" | "snapshot" | "encode" | "pictures" | "graph" | "behavior" | "train" | "sequence" | "tune" | "refit" | "check" | "publish" | "clean" | "evaluate";
         /** @enum {string} */
         Status: "queued" | "running" | "succeeded" | "failed" | "canceled";
         Stop: {

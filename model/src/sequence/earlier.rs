@@ -20,13 +20,6 @@ pub struct Earlier<'a> {
     pub same_content: bool,
 }
 
-impl Bundle {
-    /// Whether training can start from it.
-    pub fn is_trainable(&self) -> bool {
-        self.manifest().weights.is_some()
-    }
-}
-
 impl Earlier<'_> {
     /// Every item of the earlier table gets the vector that it had there, whatever has become of
     /// its content: its own row makes up the difference.

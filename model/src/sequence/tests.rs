@@ -279,7 +279,7 @@ fn a_run_resumed_from_a_copy_of_its_checkpoint_ends_as_an_unbroken_one() {
     let [whole, first, second] = [(); 3].map(|()| TempDir::new().unwrap());
     let settings = |folder| Settings { threads: 2, ..settings(folder) };
     let unbroken = train(&log, settings(whole.path()), 3);
-    for name in train(&log, settings(first.path()), 2).checkpoint_files() {
+    for name in super::checkpoint::files(train(&log, settings(first.path()), 2).passes()) {
         fs::copy(first.path().join(&name), second.path().join(&name)).unwrap();
     }
     fs::create_dir(second.path().join("unfinished")).unwrap();
@@ -294,6 +294,19 @@ fn a_run_resumed_from_a_copy_of_its_checkpoint_ends_as_an_unbroken_one() {
 
     let error = Trainer::open(&Log::new(13), settings(whole.path())).err().unwrap().to_string();
     assert!(error.contains("pass-3.safetensors: it is of"), "{error}");
+}
+
+#[test]
+fn a_run_that_follows_another_has_its_rates_and_ends_at_its_best_pass() {
+    let (log, [first, second]) = (Log::new(13), [(); 2].map(|()| TempDir::new().unwrap()));
+    let mut passes = train(&log, settings(first.path()), 3).passes().to_vec();
+    (passes[1].is_best, passes[2].is_best) = (true, false);
+    let unlike = Vec::from_iter(passes.iter().map(|&pass| Pass { loss: 0.0, ..pass }));
+    let mut again = train(&log, settings(second.path()), 0).following(&unlike);
+    while !again.is_done() {
+        again.pass(&mut |_, _| ()).unwrap();
+    }
+    assert_eq!(again.passes(), &passes[..2]);
 }
 
 #[test]

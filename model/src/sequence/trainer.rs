@@ -7,7 +7,7 @@ use rand::prelude::*;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::checkpoint::{self, Checkpoints};
+use super::checkpoint::Checkpoints;
 use super::dataset::Dataset;
 use super::earlier::Earlier;
 use super::embedding::Network;
@@ -48,6 +48,8 @@ pub struct Trainer<'a> {
     seed: u64,
     checkpoints: Checkpoints,
     passes: Vec<Pass>,
+    /// Another run's passes, which take the place of validation.
+    followed: Option<Vec<Pass>>,
 }
 
 impl<'a> Trainer<'a> {
@@ -83,7 +85,20 @@ impl<'a> Trainer<'a> {
             seed,
             checkpoints,
             passes,
+            followed: None,
         }))
+    }
+
+    /// Repeats another run up to its best pass, slowing where that did. It validates nothing, so it may
+    /// learn from the events that the other held out.
+    pub fn following(self, passes: &[Pass]) -> Self {
+        let count = schedule::best(passes).map_or(0, |best| best.number as usize);
+        Self { followed: Some(passes.iter().take(count).copied().collect()), ..self }
+    }
+
+    /// How many passes the run may come to.
+    pub fn most_passes(&self) -> usize {
+        self.followed.as_ref().map_or(schedule::MOST_PASSES as usize, Vec::len)
     }
 
     /// All the finished passes, including those before a resume.
@@ -93,7 +108,10 @@ impl<'a> Trainer<'a> {
 
     /// Whether the held-out events have stopped improving.
     pub fn is_done(&self) -> bool {
-        schedule::is_done(&self.passes, self.items.events)
+        match &self.followed {
+            Some(followed) => self.passes.len() >= followed.len(),
+            None => schedule::is_done(&self.passes, self.items.events),
+        }
     }
 
     /// Trains on every event once, validates, and saves a checkpoint. `progress` gets the events
@@ -101,25 +119,32 @@ impl<'a> Trainer<'a> {
     pub fn pass(&mut self, progress: &mut dyn FnMut(u64, u64)) -> Result<Pass> {
         let number = self.passes.len() as u32 + 1;
         let loss = self.train(number, progress);
-        let Self { items, state, validation, shards, plan, .. } = self;
-        let network = Network { items, own: &state.own.vectors, weights: &state.average };
-        let held_out = self.pool.install(|| validation.run(network, shards, plan.shard_events));
-        if !(loss + held_out.loss).is_finite() {
+        let pass = match self.followed.as_ref().and_then(|passes| passes.get(self.passes.len())) {
+            Some(&followed) => Pass { loss, ..followed },
+            None => self.validate(number, loss),
+        };
+        if !(loss + pass.held_out_loss).is_finite() {
             let cause = "the loss is not finite, so a content vector or an earlier weight is not";
             return Err(Error::Request(cause.into()));
         }
+        self.checkpoints.save(&self.state, &self.items, &[&self.passes[..], &[pass]].concat())?;
+        self.passes.push(pass);
+        Ok(pass)
+    }
+
+    fn validate(&mut self, number: u32, loss: f64) -> Pass {
+        let Self { items, state, validation, shards, plan, .. } = self;
+        let network = Network { items, own: &state.own.vectors, weights: &state.average };
+        let held_out = self.pool.install(|| validation.run(network, shards, plan.shard_events));
         let best = schedule::best(&self.passes);
-        let pass = Pass {
+        Pass {
             number,
             loss,
             held_out_loss: held_out.loss,
             held_out_ndcg: held_out.ndcg,
             held_out_gain: held_out.gain,
             is_best: best.is_none_or(|best| held_out.gain > best.held_out_gain),
-        };
-        self.checkpoints.save(state, items, &[&self.passes[..], &[pass]].concat())?;
-        self.passes.push(pass);
-        Ok(pass)
+        }
     }
 
     /// Returns the mean loss.
@@ -162,12 +187,6 @@ impl<'a> Trainer<'a> {
             progress(done, items.events);
         }
         loss / items.events as f64
-    }
-
-    /// The names of the files in the folder that suffice to resume, here or on another machine.
-    /// They are synced and never change. They stay until the pass after the next one ends.
-    pub fn checkpoint_files(&self) -> Vec<String> {
-        checkpoint::files(&self.passes)
     }
 
     /// Writes the weights of the best pass so far. `trained_until` is in Unix seconds.

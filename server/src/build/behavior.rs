@@ -9,7 +9,7 @@ use crate::behavior::{
     Behavior, Histories, HistoryFile, Live, REPLAYED_EVENTS, Trend, latest_likes, latest_time,
 };
 use crate::evaluate::{self, OnProgress};
-use crate::generation::{self, Blend, Tuning};
+use crate::generation::{self, Blend, SequenceSettings, Tuning};
 use crate::recommend::FEW_ROWS;
 use crate::serving::Overlay;
 use crate::store::{files, retry_in_outage};
@@ -71,7 +71,7 @@ fn inherit_blend(build: &Build, checkpoint: &mut Checkpoint) -> Result<bool> {
     let inherits = checkpoint.has_vectors_of(&active)
         && active.settings.events == checkpoint.settings()?.events
         && active.settings.picture_space() == checkpoint.settings()?.picture_space()
-        && active.sequence == checkpoint.sequence
+        && active.sequence.clone().map(SequenceSettings::without_refit) == checkpoint.sequence
         && (fit_point.events / 2 + 1..fit_point.events * 2).contains(&checkpoint.events)
         && evaluate::has_tried_all_signals(&active.blend, untuned(build, checkpoint)?.generation())
         && build.is_recent(fit_point)?;

@@ -91,7 +91,7 @@ fn baseline(build: &Build, new: &Manifest) -> Result<Option<Generation>> {
         return Ok(None);
     };
     let checksums = active.checksums.clone();
-    let error = match Generation::with(active, 0, folder) {
+    let error = match Generation::with(active.without_refit(), 0, folder) {
         Ok(old) => return Ok(require_servable(&old, &build.job.budget).is_ok().then_some(old)),
         Err(error) => error,
     };
@@ -112,8 +112,10 @@ fn compare_with_active(
     histories: &HistoryFile,
 ) -> Result<Option<Comparison>> {
     let Some(active) = baseline(build, manifest)? else { return Ok(None) };
-    let (old, new) =
-        (Overlay::new(Arc::new(active), &build.job.folder)?, build.overlay_with(manifest.clone())?);
+    let (old, new) = (
+        Overlay::new(Arc::new(active), &build.job.folder)?,
+        build.overlay_with(manifest.clone().without_refit())?,
+    );
 
     let half_life = manifest.settings.events.half_life;
     // One after the other, since the budget may hold only one model.

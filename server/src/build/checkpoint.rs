@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
+use nextup_model::sequence::Pass;
 use serde::{Deserialize, Serialize};
 
 use super::job::{PlannedStage, Stage};
@@ -26,6 +27,7 @@ pub enum ReindexStage {
     Train,
     Sequence,
     Tune,
+    Refit,
     Check,
     Publish,
     Clean,
@@ -42,19 +44,21 @@ pub const REINDEX_STAGES: [PlannedStage; ReindexStage::Clean as usize + 1] = [
     PlannedStage::new(Stage::Train, 0.0),
     PlannedStage::new(Stage::Sequence, 0.0),
     PlannedStage::new(Stage::Tune, 0.06),
+    PlannedStage::new(Stage::Refit, 0.0),
     PlannedStage::new(Stage::Check, 0.05),
     PlannedStage::new(Stage::Publish, 0.01),
     PlannedStage::new(Stage::Clean, 0.01),
 ];
 
-/// Training is a re-index with one more stage, which takes most of the time.
+/// Training is a re-index with more stages, which take most of the time.
 pub const TRAINING_STAGES: [PlannedStage; REINDEX_STAGES.len()] = {
     let mut stages = REINDEX_STAGES;
     stages[ReindexStage::Encode as usize].weight = 0.04;
     stages[ReindexStage::Pictures as usize].weight = 0.01;
     stages[ReindexStage::Graph as usize].weight = 0.02;
-    stages[ReindexStage::Train as usize].weight = 0.6;
-    stages[ReindexStage::Sequence as usize].weight = 0.06;
+    stages[ReindexStage::Train as usize].weight = 0.38;
+    stages[ReindexStage::Sequence as usize].weight = 0.04;
+    stages[ReindexStage::Refit as usize].weight = 0.24;
     stages
 };
 
@@ -95,6 +99,10 @@ pub struct Checkpoint {
     #[serde(rename = "activity")]
     pub(super) event_offset: i64,
     pub(super) training: Option<TrainingPlan>,
+    /// The fingerprint of the model that the training starts from.
+    pub(super) starts_from: Option<String>,
+    /// Those of the held-back model, which the refit follows.
+    pub(super) passes: Vec<Pass>,
     pub(super) sequence: Option<SequenceSettings>,
     /// There were too few events to train on, so the job ends without a generation.
     pub is_abandoned: bool,

@@ -1,4 +1,4 @@
-//! The stage that gives every item its vector of the sequence model, and indexes those.
+//! Gives every item its vector of the sequence model, and indexes those, for each of its fits.
 
 use std::path::Path;
 
@@ -10,11 +10,12 @@ use super::behavior::untuned;
 use super::check::TARGET_RECALL;
 use super::checkpoint::Checkpoint;
 use super::state::{Build, metric};
+use super::train::REFIT_PASSES_SHARE;
 use crate::behavior::HistoryFile;
 use crate::catalog::Item;
-use crate::evaluate::sequence_probes;
+use crate::evaluate::{OnProgress, sequence_probes};
 use crate::generation::{
-    ADAPTER, BundleNames, INDEX, ITEMS, Items, MODEL, Manifest, NAMES, SequenceModel,
+    ADAPTER, BundleNames, Fit, INDEX, ITEMS, Items, MODEL, Manifest, NAMES, SequenceModel,
     SequenceSettings, SpaceName, SpaceSummary,
 };
 use crate::inference::{JobModel, require_room};
@@ -27,14 +28,60 @@ const SPACE: SpaceName = SpaceName::Sequence;
 const ADAPTER_SAMPLE: usize = 20_000;
 
 pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
+    if checkpoint.sequence.is_none() {
+        checkpoint.sequence = inherit(build, checkpoint)?;
+    }
+    index_items(build, checkpoint, &|done| build.job.progress.advance(done))
+}
+
+/// Only a model that the blend reads is worth a second training.
+pub fn is_refitted(build: &Build, checkpoint: &Checkpoint) -> Result<bool> {
+    let is_blended = checkpoint.sequence.as_ref().is_some_and(|settings| settings.is_blended);
+    Ok(is_blended && (build.trains || earlier_refit(build, checkpoint)?.is_some()))
+}
+
+/// From here on the generation opens the refitted model. A training job has written its bundle.
+pub fn add_refitted(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
+    if !build.trains {
+        let Some((from, earlier)) = earlier_refit(build, checkpoint)? else { return Ok(()) };
+        if !copy_fit(build, checkpoint, from, &earlier)? {
+            return Ok(());
+        }
+    }
+    let bundle = Bundle::open(&build.job.folder.join(Fit::Refitted.part(MODEL)))?;
+    if let Some(settings) = &mut checkpoint.sequence {
+        settings.refitted = Some(bundle.fingerprint()?);
+    }
+    let start = if build.trains { REFIT_PASSES_SHARE } else { 0.0 };
+    index_items(build, checkpoint, &|done| build.job.progress.advance(start + (1.0 - start) * done))
+}
+
+/// The generation whose model this one keeps, if that was refitted. A job that resumes after a
+/// rollback finds another generation there.
+fn earlier_refit<'a>(
+    build: &'a Build,
+    checkpoint: &Checkpoint,
+) -> Result<Option<(&'a Path, Manifest)>> {
+    let Some((from, own)) = build.sequence_from.as_deref().zip(checkpoint.sequence.as_ref()) else {
+        return Ok(None);
+    };
+    let has_refit = |earlier: &Manifest| {
+        earlier.sequence.as_ref().is_some_and(|theirs| {
+            theirs.fit() == Fit::Refitted
+                && theirs.fingerprint == own.fingerprint
+                && own.has_adapter == (theirs.has_adapter || !checkpoint.has_vectors_of(earlier))
+        })
+    };
+    Ok(Manifest::read_if_intact(from)?.filter(has_refit).map(|earlier| (from, earlier)))
+}
+
+fn index_items(build: &Build, checkpoint: &mut Checkpoint, progress: OnProgress) -> Result<()> {
+    let Some(settings) = checkpoint.sequence.clone() else { return Ok(()) };
     let (folder, items, index) =
         (&build.job.folder, build.items()?, Index::open(&build.index_folder())?);
-    if checkpoint.sequence.is_none() {
-        checkpoint.sequence = inherit(build, checkpoint, &items, &index)?;
-    }
-    let Some(settings) = checkpoint.sequence.clone() else { return Ok(()) };
+    let fit = settings.fit();
     let (bundle, names) =
-        (Bundle::open(&folder.join(SPACE.part(MODEL)))?, folder.join(SPACE.part(NAMES)));
+        (Bundle::open(&folder.join(fit.part(MODEL)))?, folder.join(fit.part(NAMES)));
     if names.exists() {
         fs_err::remove_file(&names)?;
     }
@@ -48,7 +95,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
         build.job.progress.update(|report| report.cases = Some(cases));
     }
 
-    let mut writer = build.start_space(checkpoint, SPACE, model.dim, metric(&bundle))?;
+    let mut writer = build.start_space(checkpoint, &fit.part(""), model.dim, metric(&bundle))?;
     for row in 0..items.rows() {
         let mut vector = model.stored.item([items.id(row)].into_iter())?;
         // Parsing every item would take longer than all the rest.
@@ -58,66 +105,43 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
         let vector = vector.or_else(|| model.vector_of_content(index.vector(row)?));
         vector.map(|vector| writer.set(row, &vector)).transpose()?;
         if row % 4096 == 0 {
-            build.job.progress.advance(0.1 * f64::from(row) / f64::from(items.rows()));
+            progress(0.1 * f64::from(row) / f64::from(items.rows()));
         }
     }
-    let progress = |done| build.job.progress.advance(0.1 + 0.8 * done);
-    build.finish_space(checkpoint, SPACE, writer, &progress)?;
+    let progress = |done| progress(0.1 + 0.8 * done);
+    build.finish_space(checkpoint, (SPACE, &fit.part("")), writer, &progress)?;
     if !is_scanned(items.rows() as usize, model.dim) {
-        tune_beam(build, checkpoint)?;
+        tune_beam(build, checkpoint, fit)?;
     }
     Ok(())
 }
 
 /// A user tower's queries lie elsewhere than the items, and need another beam.
-fn tune_beam(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
+fn tune_beam(build: &Build, checkpoint: &mut Checkpoint, fit: Fit) -> Result<()> {
     let overlay = untuned(build, checkpoint)?;
     let file = HistoryFile::open(&build.job.history_folder(), checkpoint.rows)?;
     let probes =
         build.job.with_subject(&overlay, |subject| sequence_probes(subject, &file.whole()?))?;
     if let Some(summary) = checkpoint.spaces.get_mut(&SPACE).filter(|_| !probes.is_empty()) {
-        let index = Index::open(&build.job.folder.join(SPACE.part(INDEX)))?;
+        let index = Index::open(&build.job.folder.join(fit.part(INDEX)))?;
         *summary = SpaceSummary::of(&index, index.tune_on(&probes, TARGET_RECALL)?);
     }
     Ok(())
 }
 
-/// Takes over an earlier generation's model. A damaged one is left out, so that a repair succeeds.
-fn inherit(
-    build: &Build,
-    checkpoint: &Checkpoint,
-    items: &Items,
-    index: &Index,
-) -> Result<Option<SequenceSettings>> {
+/// Takes over an earlier generation's held-back model.
+fn inherit(build: &Build, checkpoint: &Checkpoint) -> Result<Option<SequenceSettings>> {
     let Some(from) = &build.sequence_from else { return Ok(None) };
-    let warn = |what: &str| build.job.progress.warn(format!("{what}; run `nextup train`"));
-    let Some(earlier) = Manifest::read_if_intact(from)? else {
+    let warn = |what: &str| advise_training(build, what);
+    let Some(earlier) = Manifest::read_if_intact(from)?.map(Manifest::without_refit) else {
         warn("the sequence model is left out, since its generation cannot be read");
         return Ok(None);
     };
     let Some(mut settings) = earlier.sequence.clone() else { return Ok(None) };
-    let own = earlier.checksums.only(&[&SPACE.part(MODEL), &SPACE.part(ADAPTER)]);
-    if let Some(damage) = damage_in(own.verify(from))? {
-        warn(&format!("the sequence model is left out, since {damage}"));
+    if !copy_fit(build, checkpoint, from, &earlier)? {
         return Ok(None);
     }
-    let folder = &build.job.folder;
-    files::recreate_folder(&folder.join(SPACE.part("")))?;
-    Bundle::open(&from.join(SPACE.part(MODEL)))?
-        .copy_to(&folder.join(SPACE.part(MODEL)), Copying::HardLinks)?;
-    let adapter = folder.join(SPACE.part(ADAPTER));
-    if !checkpoint.has_vectors_of(&earlier) {
-        let weights = fit_adapter(from, &earlier, items, index);
-        if weights.is_none() && index.rows_with_vector() > 0 {
-            warn("the sequence model has not learnt from this content, so it leaves out new items");
-        }
-        let mut file = ArrayWriter::create(&adapter)?;
-        file.extend(&weights.unwrap_or_default())?;
-        file.finish()?.finish()?;
-        settings.has_adapter = true;
-    } else if settings.has_adapter {
-        fs_err::copy(from.join(SPACE.part(ADAPTER)), adapter)?;
-    }
+    settings.has_adapter |= !checkpoint.has_vectors_of(&earlier);
     if earlier.settings.events.weights != checkpoint.settings()?.events.weights {
         if settings.is_blended {
             warn(
@@ -129,6 +153,46 @@ fn inherit(
     Ok(Some(settings))
 }
 
+/// Copies the fit that `earlier` opens. A damaged one is left out, so that a repair succeeds.
+fn copy_fit(
+    build: &Build,
+    checkpoint: &Checkpoint,
+    from: &Path,
+    earlier: &Manifest,
+) -> Result<bool> {
+    let Some(settings) = &earlier.sequence else { return Ok(false) };
+    let (fit, folder) = (settings.fit(), &build.job.folder);
+    let own = earlier.checksums.only(&[&fit.part(MODEL), &fit.part(ADAPTER)]);
+    if let Some(damage) = damage_in(own.verify(from))? {
+        let which = if fit == Fit::Refitted { "refit of the " } else { "" };
+        advise_training(build, &format!("the {which}sequence model is left out, since {damage}"));
+        return Ok(false);
+    }
+    files::recreate_folder(&folder.join(fit.part("")))?;
+    Bundle::open(&from.join(fit.part(MODEL)))?
+        .copy_to(&folder.join(fit.part(MODEL)), Copying::HardLinks)?;
+    let adapter = folder.join(fit.part(ADAPTER));
+    if !checkpoint.has_vectors_of(earlier) {
+        let index = Index::open(&build.index_folder())?;
+        let weights = fit_adapter(from, earlier, &build.items()?, &index);
+        if weights.is_none() && index.rows_with_vector() > 0 && fit == Fit::HeldBack {
+            let fault =
+                "the sequence model has not learnt from this content, so it leaves out new items";
+            advise_training(build, fault);
+        }
+        let mut file = ArrayWriter::create(&adapter)?;
+        file.extend(&weights.unwrap_or_default())?;
+        file.finish()?.finish()?;
+    } else if settings.has_adapter {
+        fs_err::copy(from.join(fit.part(ADAPTER)), adapter)?;
+    }
+    Ok(true)
+}
+
+fn advise_training(build: &Build, fault: &str) {
+    build.job.progress.warn(format!("{fault}; run `nextup train`"));
+}
+
 /// The model reads content in the space that it was trained in. So the map from another space is
 /// fitted on the items that have a vector in both.
 fn fit_adapter(
@@ -137,8 +201,9 @@ fn fit_adapter(
     items: &Items,
     index: &Index,
 ) -> Option<Vec<f32>> {
-    earlier.checksums.only(&[ITEMS, INDEX, &SPACE.part(NAMES)]).verify(folder).ok()?;
-    let model = SequenceModel::open(folder, earlier.sequence.as_ref()?).ok()?;
+    let settings = earlier.sequence.as_ref()?;
+    earlier.checksums.only(&[ITEMS, INDEX, &settings.fit().part(NAMES)]).verify(folder).ok()?;
+    let model = SequenceModel::open(folder, settings).ok()?;
     let (old_items, old_index) =
         (Items::open(&folder.join(ITEMS)).ok()?, Index::open(&folder.join(INDEX)).ok()?);
     let pair = |row| {

@@ -11,15 +11,15 @@ use crate::generation::{INDEX, SpaceName, SpaceSummary};
 use crate::store::files;
 
 impl Build {
-    /// What an interrupted try has left of the index is removed.
+    /// `part` is the space's folder. What an interrupted try has left of the index is removed.
     pub(super) fn start_space(
         &self,
         checkpoint: &Checkpoint,
-        name: SpaceName,
+        part: &str,
         dim: usize,
         metric: Metric,
     ) -> Result<IndexWriter> {
-        let folder = self.job.folder.join(name.part(INDEX));
+        let folder = self.job.folder.join(part).join(INDEX);
         files::recreate_folder(&folder)?;
         Ok(IndexWriter::create(&folder, checkpoint.rows, dim, metric)?)
     }
@@ -29,7 +29,7 @@ impl Build {
     pub(super) fn finish_space(
         &self,
         checkpoint: &mut Checkpoint,
-        name: SpaceName,
+        (name, part): (SpaceName, &str),
         writer: IndexWriter,
         progress: OnProgress,
     ) -> Result<()> {
@@ -38,12 +38,12 @@ impl Build {
             true
         };
         let memory_bytes = self.job.budget.split().job.graph_bytes;
-        let earlier = self.earlier_index(&name.part(INDEX));
+        let earlier = self.earlier_index(&format!("{part}/{INDEX}"));
         writer
             .finish_after(earlier.as_ref(), &BuildOptions { memory_bytes, progress: &progress })?;
-        let index = Index::open(&self.job.folder.join(name.part(INDEX)))?;
+        let index = Index::open(&self.job.folder.join(part).join(INDEX))?;
         checkpoint.spaces.insert(name, SpaceSummary::of(&index, index.tune(TARGET_RECALL)?));
-        checkpoint.checksums.seal(&self.job.folder, &name.part(""))?;
+        checkpoint.checksums.seal(&self.job.folder, part)?;
         files::sync(&self.job.folder.join(crate::generation::SPACES))
     }
 }

@@ -8,7 +8,7 @@ use super::train::Trained;
 use super::{
     behavior, check, encode, gpu_fault, graph, pictures, prepare, sequence, snapshot, train,
 };
-use crate::generation::{self, Checksums};
+use crate::generation::{self, Checksums, Fit};
 use crate::store::files;
 
 impl Build {
@@ -22,8 +22,11 @@ impl Build {
             return gpu_fault::fall_back(self, fault, checkpoint).map(|()| false);
         }
         *checkpoint = outcome.map(|()| after)?;
-        let has_encoded = matches!(checkpoint.stage, ReindexStage::Pictures | ReindexStage::Graph);
-        Ok(!has_encoded || nextup_model::runtime_description().is_none())
+        let needs_whole_share = matches!(
+            checkpoint.stage,
+            ReindexStage::Pictures | ReindexStage::Graph | ReindexStage::Refit
+        );
+        Ok(!needs_whole_share || nextup_model::runtime_description().is_none())
     }
 
     fn run_stage(&self, checkpoint: &mut Checkpoint) -> Result<()> {
@@ -47,7 +50,15 @@ impl Build {
                 (Ok(()), if matches!(trained, Trained::Done) { Sequence } else { Train })
             }
             Sequence => (sequence::run(self, checkpoint), Tune),
-            Tune => (behavior::tune(self, checkpoint), Check),
+            Tune => {
+                behavior::tune(self, checkpoint)?;
+                (Ok(()), if sequence::is_refitted(self, checkpoint)? { Refit } else { Check })
+            }
+            Refit if self.trains && !train::can_refit(self, checkpoint) => {
+                (files::remove_folder(&self.job.folder.join(Fit::Refitted.part(""))), Check)
+            }
+            Refit if self.trains && !train::refit(self, checkpoint)? => (Ok(()), Refit),
+            Refit => (sequence::add_refitted(self, checkpoint), Check),
             Check => (check::run(self, checkpoint), Publish),
             Publish | Clean => return Ok(()),
         };

@@ -118,6 +118,10 @@ impl Summary {
 }
 
 impl Manifest {
+    pub fn without_refit(self) -> Self {
+        Self { sequence: self.sequence.map(SequenceSettings::without_refit), ..self }
+    }
+
     pub fn read(folder: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {

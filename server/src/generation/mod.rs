@@ -33,7 +33,7 @@ use nextup_index::mapped::Mapped;
 use nextup_index::{Index, Whitening};
 use nextup_model::{Bundle, BundleTables, Model, Towers, VectorSpace};
 pub use sent::{ItemTable, row_of_sent};
-pub use sequence::{ADAPTER, HeldBack, Recency, SequenceModel, SequenceSettings};
+pub use sequence::{ADAPTER, Fit, HeldBack, Recency, SequenceModel, SequenceSettings};
 pub use settings::{BuildSettings, ModelInput, PrecisionSetting};
 pub use spaces::{Space, SpaceName, SpaceSummary};
 pub use words::Words;
@@ -73,6 +73,12 @@ impl Generation {
         opened.with_context(|| format!("cannot open generation {id}"))
     }
 
+    /// With the sequence model that has not read the latest likes, so that it can be measured on them.
+    pub fn open_held_back(id: i64, folder: &Path) -> Result<Self> {
+        let opened = Manifest::read(folder).and_then(|m| Self::with(m.without_refit(), id, folder));
+        opened.with_context(|| format!("cannot open generation {id}"))
+    }
+
     /// For a folder whose manifest is not written yet.
     pub fn with(manifest: Manifest, id: i64, folder: &Path) -> Result<Self> {
         let (items, index) = (Items::open(&folder.join(ITEMS))?, Index::open(&folder.join(INDEX))?);
@@ -81,6 +87,10 @@ impl Generation {
         let whitening =
             manifest.whitened_at.map(|_| Whitening::open(&folder.join(WHITENING), index.dim()));
         let bundle = Bundle::open(&folder.join(MODEL))?;
+        let index_of = |name: SpaceName| match &manifest.sequence {
+            Some(sequence) if name == SpaceName::Sequence => sequence.fit().part(INDEX),
+            _ => name.part(INDEX),
+        };
         Ok(Self {
             id,
             folder: folder.to_owned(),
@@ -88,7 +98,7 @@ impl Generation {
             space: bundle.vector_space(),
             bundle,
             input_keys: Mapped::open(&folder.join(INPUT_KEYS), rows as usize)?,
-            spaces: Space::open_all(folder, &manifest.summary.spaces, rows)?,
+            spaces: Space::open_all(folder, &manifest.summary.spaces, rows, index_of)?,
             sequence: (manifest.sequence.as_ref())
                 .map(|settings| SequenceModel::open(folder, settings))
                 .transpose()?,

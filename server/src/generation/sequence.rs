@@ -7,7 +7,7 @@ use nextup_index::mapped::Mapped;
 use nextup_model::{Bundle, BundleTables, LinearMap, Model, Towers};
 use serde::{Deserialize, Serialize};
 
-use super::layout::{MODEL, NAMES};
+use super::layout::{MODEL, NAMES, SPACES};
 use super::names::BundleNames;
 use super::spaces::SpaceName;
 
@@ -23,6 +23,18 @@ pub struct SequenceSettings {
     /// Whether it improved the blend when it was trained.
     pub is_blended: bool,
     pub has_adapter: bool,
+    /// The fingerprint of the refitted model, if there is one. The other fields are of the held-back one.
+    #[serde(default)]
+    pub refitted: Option<String>,
+}
+
+/// Which of two trainings. Each has its own bundle, adapter and index.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fit {
+    /// It has not read the events that rankers are tuned on and that evaluations ask for.
+    HeldBack,
+    /// It has read those too, and is only for serving.
+    Refitted,
 }
 
 /// Which of the users' latest likes no training has read, so that rankers can learn from them.
@@ -46,10 +58,31 @@ pub struct SequenceModel {
     adapter: Option<Mapped<f32>>,
 }
 
+impl SequenceSettings {
+    /// The one that a generation opens.
+    pub fn fit(&self) -> Fit {
+        if self.refitted.is_some() { Fit::Refitted } else { Fit::HeldBack }
+    }
+
+    pub fn without_refit(self) -> Self {
+        Self { refitted: None, ..self }
+    }
+}
+
+impl Fit {
+    /// As [`SpaceName::part`].
+    pub fn part(self, name: &str) -> String {
+        match self {
+            Self::HeldBack => SpaceName::Sequence.part(name),
+            Self::Refitted => format!("{SPACES}/refitted/{name}").trim_end_matches('/').to_owned(),
+        }
+    }
+}
+
 impl SequenceModel {
     /// `folder` is the generation's.
     pub fn open(folder: &Path, settings: &SequenceSettings) -> Result<Self> {
-        let path = |name| folder.join(SpaceName::Sequence.part(name));
+        let path = |name| folder.join(settings.fit().part(name));
         let bundle = Bundle::open(&path(MODEL))?;
         let stored = BundleNames::open(&path(NAMES))?.tables(&bundle)?;
         let adapter = settings.has_adapter.then(|| Mapped::open_any_length(&path(ADAPTER)));

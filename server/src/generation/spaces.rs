@@ -8,7 +8,7 @@ use nextup_index::{Beam, BeamTuning, Index};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::layout::{INDEX, SPACES};
+use super::layout::SPACES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -59,9 +59,10 @@ impl Space {
         folder: &Path,
         listed: &BTreeMap<SpaceName, SpaceSummary>,
         rows: u32,
+        index_of: impl Fn(SpaceName) -> String,
     ) -> Result<BTreeMap<SpaceName, Self>> {
         let open = |(&name, summary): (&SpaceName, &SpaceSummary)| {
-            let index = Index::open(&folder.join(name.part(INDEX)))?;
+            let index = Index::open(&folder.join(index_of(name)))?;
             ensure!(index.rows() == rows, "its {name} space differs in length");
             Ok((
                 name,

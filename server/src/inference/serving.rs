@@ -310,7 +310,8 @@ impl Wanted {
     fn fingerprint(&self) -> &str {
         let manifest = &self.generation.manifest;
         let sequence = manifest.sequence.as_ref().filter(|_| self.is_sequence);
-        sequence.map_or(&manifest.settings.fingerprint, |sequence| &sequence.fingerprint)
+        let of_sequence = sequence.map(|of| of.refitted.as_ref().unwrap_or(&of.fingerprint));
+        of_sequence.unwrap_or(&manifest.settings.fingerprint)
     }
 
     /// Of a share of so many bytes. The fewest come first.

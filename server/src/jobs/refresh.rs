@@ -60,11 +60,10 @@ pub async fn is_due(
 /// The time of those of the job's stages that a refresh would run in full.
 fn time_of_refresh(job: &Job) -> Duration {
     let stages = job.report.stage_seconds.iter();
-    let repeated = stages.filter(|(stage, _)| {
-        !matches!(
-            stage,
-            Stage::Prepare | Stage::Encode | Stage::Pictures | Stage::Graph | Stage::Train
-        )
+    let repeated = stages.filter(|(stage, _)| match stage {
+        Stage::Prepare | Stage::Encode | Stage::Pictures | Stage::Graph | Stage::Train => false,
+        Stage::Refit => job.report.training.is_none(),
+        _ => true,
     });
     Duration::try_from_secs_f64(repeated.map(|(_, seconds)| seconds).sum()).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-# Written by clients/generate.py. Do not edit. Hash: e97ff0418f2c8224ee57d9edacc2ea58
+# Written by clients/generate.py. Do not edit. Hash: 0f51982c39276843d1485dec7034cc73
 # ruff: noqa: E501
 """The requests and answers of the API."""
 
@@ -443,6 +443,7 @@ Stage: TypeAlias = Literal[
     "train",
     "sequence",
     "tune",
+    "refit",
     "check",
     "publish",
     "clean",
@@ -1033,6 +1034,7 @@ class Report(TypedDict):
             "train",
             "sequence",
             "tune",
+            "refit",
             "check",
             "publish",
             "clean",

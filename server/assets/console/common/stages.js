@@ -13,13 +13,14 @@ const WORK = {
   train: "Training the sequence model",
   sequence: "Indexing the sequence model's items",
   tune: "Tuning the blend",
+  refit: "Bringing the sequence model up to the latest events",
   check: "Checking recall and quality",
   publish: "Publishing the generation",
   clean: "Cleaning up",
 };
 
 /** Not every job has these, so they are listed once it has come to them. */
-const OPTIONAL = ["pictures", "train", "sequence"];
+const OPTIONAL = ["pictures", "train", "sequence", "refit"];
 
 export function progressBar({ stage, progress, status = "running" }) {
   const work = status === "queued" ? "Waiting for a worker" : (WORK[stage] ?? capitalized(stage));
@@ -39,7 +40,8 @@ export function progressBar({ stage, progress, status = "running" }) {
 /** Nothing for a job that evaluates, which has one stage. */
 export function stageList({ stage, status = "running", ...job }) {
   const { kind, error, stage_seconds: seconds = {} } = /** @type {Record<string, any>} */ (job);
-  const isPlanned = (name) => !OPTIONAL.includes(name) || (kind === "train" && name !== "pictures");
+  const isPlanned = (name) =>
+    !OPTIONAL.includes(name) || (kind === "train" && ["train", "sequence"].includes(name));
   const stages = Object.keys(WORK).filter(
     (name) => isPlanned(name) || name === stage || name in seconds,
   );

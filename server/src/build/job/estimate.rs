@@ -25,8 +25,11 @@ pub fn left_in_stage(report: &Report, pace: Option<Pace>) -> Option<f64> {
 /// `earlier` is the last job that succeeded with the same request, and `later` are the stages to come.
 pub fn left_in_job(report: &Report, earlier: &Report, later: &[PlannedStage]) -> Option<f64> {
     // Nobody knows when held-out events will stop improving.
-    let trains = |planned: &PlannedStage| planned.stage == Stage::Train && planned.weight > 0.0;
-    if report.stage == Stage::Train || later.iter().any(trains) || !is_alike(report, earlier) {
+    let has_passes = |stage| matches!(stage, Stage::Train | Stage::Refit);
+    let trains = |planned: &PlannedStage| has_passes(planned.stage) && planned.weight > 0.0;
+    let is_training =
+        report.stage == Stage::Train || has_passes(report.stage) && report.training.is_some();
+    if is_training || later.iter().any(trains) || !is_alike(report, earlier) {
         return None;
     }
     let cost = |report: &Report, stage| report.stage_seconds.get(&stage).copied().unwrap_or(0.0);

@@ -19,6 +19,7 @@ pub enum Stage {
     Train,
     Sequence,
     Tune,
+    Refit,
     Check,
     Publish,
     Clean,

@@ -37,7 +37,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let cached_at_start = build.job.runtime.block_on(build.cache.latest())?;
     let reasons = encoding.run()?;
 
-    let mut index = build.start_space(checkpoint, SPACE, dim, Metric::Cosine)?;
+    let mut index = build.start_space(checkpoint, &SPACE.part(""), dim, Metric::Cosine)?;
     fill::run(build, &rows, earlier.as_ref(), &reasons, cached_at_start, &mut index)?;
     let items_with_vector = index.rows_with_vector();
     checkpoint
@@ -53,5 +53,7 @@ pub fn build_graph(build: &Build, checkpoint: &mut Checkpoint) -> Result<()> {
     let Some(&SpaceSummary { dim, .. }) = checkpoint.spaces.get(&SPACE) else { return Ok(()) };
     let folder = build.job.folder.join(SPACE.part(INDEX));
     let writer = IndexWriter::resume(&folder, checkpoint.rows, dim, Metric::Cosine)?;
-    build.finish_space(checkpoint, SPACE, writer, &|share| build.job.progress.advance(share))
+    build.finish_space(checkpoint, (SPACE, &SPACE.part("")), writer, &|share| {
+        build.job.progress.advance(share)
+    })
 }

@@ -1,13 +1,13 @@
-//! The stage that trains a sequence model. docs/reference/training.md has the method.
+//! The stages that train a sequence model. docs/reference/training.md has the method.
 
 mod dataset;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use nextup_index::Index;
-use nextup_model::sequence::{Earlier, MOST_PASSES, Settings, Trainer};
+use nextup_model::sequence::{Earlier, Settings, Trainer};
 use nextup_model::{Bundle, Error};
 
 use self::dataset::Likes;
@@ -15,15 +15,18 @@ use super::behavior;
 use super::checkpoint::{Checkpoint, TrainingPlan};
 use super::state::Build;
 use crate::behavior::HistoryFile;
-use crate::budget::ModelNeeds;
+use crate::budget::{JobShare, ModelNeeds};
 use crate::evaluate::{self, TuningCases, Unseen};
-use crate::generation::{MODEL, Manifest, SequenceSettings, SpaceName};
+use crate::generation::{Fit, MODEL, Manifest, SequenceSettings};
 use crate::store::files;
 
 /// With fewer held-out events, no gain could be told from chance.
 const FEWEST_CASES: usize = 150;
 /// Passes go on so long before the job stores a checkpoint that another machine can take over.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(300);
+
+/// Of the progress of a refit. The rest is its index.
+pub const REFIT_PASSES_SHARE: f64 = 0.85;
 
 pub enum Trained {
     NotYet,
@@ -51,6 +54,7 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<Trained> {
         let reads_live = checkpoint.blend.as_ref().is_some_and(|blend| blend.reads_live);
         let replay_from = if reads_live { evaluate::replay_start(&known)? } else { None };
         checkpoint.training = Some(TrainingPlan { held_back, replay_from });
+        checkpoint.starts_from = fingerprint_of(earlier);
         return Ok(Trained::NotYet);
     };
 
@@ -60,10 +64,76 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<Trained> {
     }
     let (items, index) = (build.items()?, Index::open(&build.index_folder())?);
     let likes = Likes::write(&items, &index, &readable, (&known, &cases))?;
+    let Some(mut trainer) = open_trainer(build, checkpoint, &likes, Fit::HeldBack)? else {
+        return Ok(too_few(build));
+    };
+    let report = |trainer: &Trainer| {
+        build.job.progress.update(|report| {
+            let training = report.training.get_or_insert_default();
+            training.likes = likes.count();
+            training.passes = trainer.passes().iter().map(|&pass| pass.into()).collect();
+        });
+    };
+    if !run_passes(build, &mut trainer, 1.0, &report)? {
+        return Ok(Trained::NotYet);
+    }
+
+    let learnt_before = earlier.and_then(|(_, manifest)| manifest.sequence?.trained_until);
+    let trained_until = likes.latest_time.max(learnt_before);
+    checkpoint.sequence = Some(SequenceSettings {
+        fingerprint: write_bundle(build, &trainer, Fit::HeldBack, trained_until)?.fingerprint()?,
+        trained_until,
+        held_back: now_held_back,
+        is_blended: false,
+        has_adapter: false,
+        refitted: None,
+    });
+    checkpoint.passes = trainer.passes().to_vec();
+    checkpoint.checksums.seal(&build.job.folder, &Fit::HeldBack.part(MODEL))?;
+    Ok(Trained::Done)
+}
+
+/// A refit from other weights would need other passes, and nothing validates it.
+pub fn can_refit(build: &Build, checkpoint: &Checkpoint) -> bool {
+    let has_start = fingerprint_of(earlier_model(build, checkpoint)) == checkpoint.starts_from;
+    if !has_start {
+        let fault = "the model is not refitted, since the one that it started from is gone";
+        build.job.progress.warn(fault.into());
+    }
+    has_start
+}
+
+/// Trains in the same way on all of the events, since those that were held back are the latest, and
+/// say the most about what comes next. True once its bundle is written.
+pub fn refit(build: &Build, checkpoint: &Checkpoint) -> Result<bool> {
+    let file = HistoryFile::open(&build.job.history_folder(), checkpoint.rows)?;
+    let (known, sequence) = (file.whole()?, checkpoint.sequence.as_ref().context("no model")?);
+    let unseen = Unseen { held_back: Some(sequence.held_back), ..Unseen::default() };
+    let (items, index) = (build.items()?, Index::open(&build.index_folder())?);
+    let cases = TuningCases::of(&known, &|_| true, unseen);
+    let likes = Likes::write(&items, &index, &known, (&known, &cases))?;
+    let trainer = open_trainer(build, checkpoint, &likes, Fit::Refitted)?;
+    let mut trainer = trainer.context("no events to refit on")?.following(&checkpoint.passes);
+    if !run_passes(build, &mut trainer, REFIT_PASSES_SHARE, &|_| ())? {
+        return Ok(false);
+    }
+    let trained_until = likes.latest_time.max(sequence.trained_until);
+    write_bundle(build, &trainer, Fit::Refitted, trained_until).map(|_| true)
+}
+
+/// Both fits start from the same weights. `None` if there is nothing to learn from.
+fn open_trainer<'a>(
+    build: &Build,
+    checkpoint: &Checkpoint,
+    likes: &'a Likes,
+    fit: Fit,
+) -> Result<Option<Trainer<'a>>> {
     // The history folder goes before the generation is published.
-    let (folder, share) =
-        (build.job.history_folder().join("training"), build.job.budget.split().job);
-    fs_err::create_dir_all(&folder)?;
+    let folder = build.job.history_folder().join(match fit {
+        Fit::HeldBack => "training",
+        Fit::Refitted => "refitting",
+    });
+    let (earlier, items) = (earlier_model(build, checkpoint), build.items()?);
     let bundle = earlier.as_ref().map(|(folder, _)| Bundle::open(folder)).transpose()?;
     let row_of = |id: &str| items.row_of_id(id).or_else(|| items.row_of_alias(id));
     let from = bundle.as_ref().zip(earlier.as_ref()).map(|(bundle, (_, manifest))| Earlier {
@@ -72,67 +142,57 @@ pub fn run(build: &Build, checkpoint: &mut Checkpoint) -> Result<Trained> {
         same_content: checkpoint.has_vectors_of(manifest)
             && manifest.sequence.as_ref().is_some_and(|sequence| !sequence.has_adapter),
     });
-    let (bytes, threads) = (share.graph_bytes, share.threads);
-    let settings = Settings { folder: &folder, bytes, threads, seed: 0, earlier: from };
-    let mut trainer = match Trainer::open(&likes, settings) {
+    let JobShare { graph_bytes: bytes, threads, .. } = build.job.budget.split().job;
+    match Trainer::open(likes, Settings { folder: &folder, bytes, threads, seed: 0, earlier: from })
+    {
         Err(Error::TooLittleMemory { needed, .. }) => {
             let needs = ModelNeeds { job_bytes: needed, ..ModelNeeds::default() };
-            return Err(build.job.budget.too_small(needs).into());
+            Err(build.job.budget.too_small(needs).into())
         }
-        Ok(None) => return Ok(too_few(build)),
-        Ok(Some(trainer)) => trainer,
-        Err(error) => return Err(error.into()),
-    };
-    build
-        .job
-        .progress
-        .update(|report| report.training.get_or_insert_default().likes = likes.count());
-    if !run_passes(build, &mut trainer)? {
-        return Ok(Trained::NotYet);
+        opened => Ok(opened?),
     }
-
-    let learnt_before = earlier.and_then(|(_, manifest)| manifest.sequence?.trained_until);
-    let trained_until = likes.latest_time.max(learnt_before);
-    let folder = build.job.folder.join(SpaceName::Sequence.part(MODEL));
-    files::recreate_folder(&folder)?;
-    let seconds = trained_until.map(|millis| millis.div_euclid(1000) + 1);
-    checkpoint.sequence = Some(SequenceSettings {
-        fingerprint: trainer.write_bundle(&folder, seconds)?.fingerprint()?,
-        trained_until,
-        held_back: now_held_back,
-        is_blended: false,
-        has_adapter: false,
-    });
-    checkpoint.checksums.seal(&build.job.folder, &SpaceName::Sequence.part(MODEL))?;
-    Ok(Trained::Done)
 }
 
-/// True once the held-out events have stopped improving.
-fn run_passes(build: &Build, trainer: &mut Trainer) -> Result<bool> {
-    let (progress, started) = (&build.job.progress, Instant::now());
+/// They take this `share` of the stage's progress. False if it is time for a checkpoint.
+fn run_passes(
+    build: &Build,
+    trainer: &mut Trainer,
+    share: f64,
+    report: &dyn Fn(&Trainer),
+) -> Result<bool> {
+    let (started, each) = (Instant::now(), share / trainer.most_passes() as f64);
     loop {
-        let passes = trainer.passes().iter().map(|&pass| pass.into()).collect();
-        progress.update(|report| report.training.get_or_insert_default().passes = passes);
+        report(trainer);
         if trainer.is_done() || started.elapsed() > CHECKPOINT_EVERY {
             return Ok(trainer.is_done());
         }
         let passed = trainer.passes().len() as f64;
         trainer.pass(&mut |done, total| {
-            progress.advance((passed + done as f64 / total.max(1) as f64) / f64::from(MOST_PASSES));
+            build.job.progress.advance(each * (passed + done as f64 / total.max(1) as f64));
         })?;
     }
+}
+
+fn write_bundle(build: &Build, trainer: &Trainer, fit: Fit, until: Option<i64>) -> Result<Bundle> {
+    let folder = build.job.folder.join(fit.part(MODEL));
+    files::recreate_folder(&folder)?;
+    Ok(trainer.write_bundle(&folder, until.map(|millis| millis.div_euclid(1000) + 1))?)
 }
 
 /// The folder of the bundle to start from, and its generation's manifest. A damaged one is no error,
 /// since it only saves passes.
 fn earlier_model(build: &Build, checkpoint: &Checkpoint) -> Option<(PathBuf, Manifest)> {
     let folder = build.sequence_from.as_ref().filter(|_| !build.full)?;
-    let (manifest, part) = (Manifest::read(folder).ok()?, SpaceName::Sequence.part(MODEL));
+    let (manifest, part) = (Manifest::read(folder).ok()?, Fit::HeldBack.part(MODEL));
     manifest.checksums.verify_part(folder, &part).ok()?;
     // Under other weights, it may have read the likes that are now the last.
     let is_sound = manifest.settings.events.weights == checkpoint.settings().ok()?.events.weights
         && manifest.sequence.as_ref()?.held_back.most_each > 0;
     is_sound.then(|| (folder.join(part), manifest))
+}
+
+fn fingerprint_of(earlier: Option<(PathBuf, Manifest)>) -> Option<String> {
+    Some(earlier?.1.sequence?.fingerprint)
 }
 
 fn too_few(build: &Build) -> Trained {

@@ -23,7 +23,7 @@ pub async fn run(running: &RunningJob<'_>, request: EvaluateRequest) -> Result<J
     let job = running.context(running.active_generation().await?, None);
     let (folder, is_last_try) = (running.settings.dir.generation(id), running.is_last_try);
     blocking(move || {
-        let generation = Generation::open(id, &folder)?;
+        let generation = Generation::open_held_back(id, &folder)?;
         if is_last_try
             && generation.bundle.workload() == Workload::Scoring
             && let Some(fault) = job.gpu_fault_behind_crashes(&generation.bundle)?

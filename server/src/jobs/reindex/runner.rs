@@ -147,7 +147,7 @@ impl<'a> Runner<'a> {
             archive.store(self.job.lease.job, files, &earlier).await?;
         }
         // Training stores several checkpoints, and its progress runs on through them.
-        if checkpoint.stage == stage && stage == ReindexStage::Train {
+        if checkpoint.stage == stage && matches!(stage, ReindexStage::Train | ReindexStage::Refit) {
             self.job.save_checkpoint(&checkpoint).await?;
         } else {
             self.enter(&checkpoint).await?;
