@@ -142,12 +142,16 @@ def repeating(step: Callable[[], None], interval: float) -> Iterator[None]:
 @contextmanager
 def measured(figures: Json, phase: str) -> Iterator[Json]:
     """Records the block's seconds, and the peak of RssAnon + RssShmem over all child processes."""
-    peak = 0
+    peak, own = 0, Path("/proc/self/cmdline").read_bytes()
+
+    def has_started(pid: int) -> bool:
+        """Until then a child is a copy of this script, with all of its memory."""
+        return Path(f"/proc/{pid}/cmdline").read_bytes() != own
 
     def sample() -> None:
         nonlocal peak
         try:
-            peak = max(peak, sum(map(held_bytes, descendants(os.getpid()))))
+            peak = max(peak, sum(map(held_bytes, filter(has_started, descendants(os.getpid())))))
         except (FileNotFoundError, ProcessLookupError):
             return  # A process ended while it was being read.
 

@@ -103,41 +103,4 @@ impl Trial {
         };
         self.halves.iter().map(rank).map(ndcg).collect()
     }
-
-    /// Both must have had these `cases`.
-    pub fn beats(&self, other: &Self, cases: &[(u32, usize)]) -> bool {
-        let [own, others] = [self, other].map(|trial| by_user(cases, trial.cross_validated()));
-        let [with, without] =
-            [&own, &others].map(|gains| gains.iter().sum::<f64>() / cases.len() as f64);
-        let (names, wins) = (Vec::from_iter(self.signals.names()), is_clear_gain(&others, &own));
-        tracing::debug!("{names:?} take NDCG@10 from {without:.4} to {with:.4}; kept: {wins}");
-        wins
-    }
-}
-
-/// The sum of the gains of each user's cases, which are not independent of each other.
-pub fn by_user(cases: &[(u32, usize)], gains: &[f64]) -> Vec<f64> {
-    let mut gains = gains.iter();
-    cases.chunk_by(|a, b| a.0 == b.0).map(|own| gains.by_ref().take(own.len()).sum()).collect()
-}
-
-/// Whether the mean of the paired changes is above its standard error.
-fn is_clear_gain(before: &[f64], after: &[f64]) -> bool {
-    let (changes, count) = (before.iter().zip(after).map(|(old, new)| new - old), after.len());
-    let mean = changes.clone().sum::<f64>() / count as f64;
-    let squares: f64 = changes.map(|change| (change - mean).powi(2)).sum();
-    count > 1 && mean > (squares / (count * (count - 1)) as f64).sqrt()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_gain_within_chance_does_not_count() {
-        let before = [0.5; 4];
-        let afters = [[0.6, 0.6, 0.5, 0.6], [1.0, 0.0, 1.0, 0.1], [0.5; 4], [0.4, 0.4, 0.5, 0.4]];
-        assert_eq!(afters.map(|after| is_clear_gain(&before, &after)), [true, false, false, false]);
-        assert!(!is_clear_gain(&[0.0], &[1.0]));
-    }
 }

@@ -7,7 +7,7 @@ use super::cases::TuningCases;
 use super::examples::stored;
 use super::holdout::Case;
 use super::metrics::{ndcg, paired, ranks};
-use super::trial::{FEWEST_EXAMPLES, Trial, by_user};
+use super::trial::{FEWEST_EXAMPLES, Trial};
 use super::{OnProgress, Subject, tune_trained};
 use crate::behavior::{Behavior, HalfLife, Histories};
 use crate::generation::{Blend, Figures, Generation, RankerKind, Tuning};
@@ -55,7 +55,7 @@ pub fn tune(
     for (at, signal) in optional.each().enumerate() {
         let kept = best.as_ref().map_or_else(|| subject.signals(), |best| best.signals);
         let Some(trial) = try_with(kept.and(signal), at + 1)? else { continue };
-        if best.as_ref().is_none_or(|best| trial.beats(best, tuner.cases.all())) {
+        if best.as_ref().is_none_or(|best| tuner.is_better(&trial, best)) {
             best = Some(trial);
         }
     }
@@ -109,12 +109,21 @@ impl<'a> Tuner<'a> {
 
     /// Both have a figure for each case. They are paired by user, whose cases are not independent.
     pub fn compare(&self, before: &[f64], after: &[f64]) -> Figures {
+        let users = Vec::from_iter(self.cases.all().chunk_by(|a, b| a.0 == b.0).map(<[_]>::len));
+        let usual = self.cases.all().len() as f64 / users.len() as f64;
         let [before, after] = [before, after].map(|gains| {
-            let sums = by_user(self.cases.all(), gains);
-            let usual = self.cases.all().len() as f64 / sums.len() as f64;
-            Vec::from_iter(sums.iter().map(|sum| sum / usual))
+            let mut gains = gains.iter();
+            Vec::from_iter(
+                users.iter().map(|&count| gains.by_ref().take(count).sum::<f64>() / usual),
+            )
         });
         paired(&before, &after)
+    }
+
+    fn is_better(&self, trial: &Trial, other: &Trial) -> bool {
+        let figures = self.compare(other.cross_validated(), trial.cross_validated());
+        tracing::debug!("with {:?}: {figures:?}", Vec::from_iter(trial.signals.names()));
+        figures.is_gain()
     }
 
     pub fn finish(&self, trial: &Trial) -> (Blend, Tuning) {
