@@ -322,7 +322,8 @@ fn a_server_outlives_a_worker_that_cannot_be_started() {
     let server = Server::start(shop.command_of(&shop.path("program"), &["serve"]));
     eventually("a worker", || server.worker());
     fs::remove_file(shop.path("program")).unwrap();
-    let id = server.start_job(json!({}));
+    // A job that keeps the whole index loads no model, and so needs no second worker.
+    let id = server.start_job(json!({"full": true}));
     server.job_when(id, is_running("graph", 0.0));
     eventually("the worker's end", || server.worker().is_none().then_some(()));
     std::thread::sleep(std::time::Duration::from_millis(200));
