@@ -1,4 +1,4 @@
-//! Tries a set of signals: trains a network on their candidates and features, and validates it.
+//! Tries a set of signals: collects their candidates and features, and validates rankers on those.
 
 use std::sync::OnceLock;
 
@@ -22,8 +22,6 @@ const VALIDATE_EVERY: u64 = 5;
 pub struct Trial {
     pub signals: SignalSet,
     pub examples: Examples,
-    /// It has not seen the validation's examples.
-    pub network: RankerNetwork,
     /// Not all of them gave an example.
     validation_cases: usize,
     /// For every case, the half of the users that it is in, if it gave an example.
@@ -69,9 +67,8 @@ impl Trial {
         if training.is_empty() || validated == 0 || training.len() + validated < FEWEST_EXAMPLES {
             return Ok(None);
         }
-        let network = RankerNetwork::train(&training, Shape::Network);
         let cross_validated = OnceLock::new();
-        Ok(Some(Self { signals, examples, network, validation_cases, halves, cross_validated }))
+        Ok(Some(Self { signals, examples, validation_cases, halves, cross_validated }))
     }
 
     /// Of a ranker that reads these signals, on the validation.

@@ -138,15 +138,14 @@ fn choose(trial: &Trial) -> (Option<RankerNetwork>, Tuning) {
     let (training, validation) = (trial.examples.training(), trial.examples.validation());
     let all = [&training[..], &validation].concat();
     // The network usually wins, so it is trained on all examples meanwhile.
-    let (linear, whole_network) = rayon::join(
-        || RankerNetwork::train(&training, Shape::Linear),
+    let ([linear, network], whole_network) = rayon::join(
+        || [Shape::Linear, Shape::Network].map(|shape| RankerNetwork::train(&training, shape)),
         || RankerNetwork::train(&all, Shape::Network),
     );
     let untuned = default_network(trial.signals);
     let default_loss = untuned.loss(&validation);
     let (mut best, mut loss, mut kind) = (&untuned, default_loss, RankerKind::Default);
-    for (other, its_kind) in [(&linear, RankerKind::Linear), (&trial.network, RankerKind::Network)]
-    {
+    for (other, its_kind) in [(&linear, RankerKind::Linear), (&network, RankerKind::Network)] {
         let its_loss = other.loss(&validation);
         if its_loss < loss {
             (best, loss, kind) = (other, its_loss, its_kind);

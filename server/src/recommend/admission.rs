@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
+use super::query::USUAL_ROW_SETS;
 use crate::budget::PARALLEL_USER_EMBEDDINGS;
 use crate::error::{ApiError, ErrorCode, api_bail};
 use crate::store::RowSet;
@@ -25,7 +26,7 @@ const PARALLEL_HISTORY_READS: usize = 8;
 /// The requests that may have stepped aside. Each still holds a connection and some memory.
 const MOST_ASIDE: usize = 32;
 /// Those of a search with an ordinary filter.
-const ROW_SETS_EACH: u64 = 10;
+const ROW_SETS_EACH: u64 = USUAL_ROW_SETS as u64 + 2;
 
 pub struct AdmissionControl {
     parallel: usize,

@@ -24,7 +24,7 @@ pub use merchandising::{Action, CheckedRule, Effect, Merchandising, Rule, time_f
 pub use name::Name;
 pub use repurchases::{REPURCHASE_EVENTS, Repurchases};
 pub use request::{MAX_IDS, Request, Strategy};
-pub use resolve::{Query, ResolvedQuery, Resolver};
+pub use resolve::{Query, ResolvedQuery, Resolver, USUAL_ROW_SETS};
 pub use stored_events::{EventReader, HistoryQuery, SCORED_EVENTS};
 pub use text_matches::TextMatches;
 pub use user_histories::{UserHistories, UserHistory};

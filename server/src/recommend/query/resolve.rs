@@ -24,7 +24,7 @@ use crate::store::{RowSet, now_millis};
 
 /// The row sets that any request holds: seen, disliked, eligible, and those being made, some with
 /// room to grow.
-const USUAL_ROW_SETS: usize = 8;
+pub const USUAL_ROW_SETS: usize = 8;
 /// The rest of a long `negative` is only kept off the page.
 const STEERING_NEGATIVES: usize = 64;
 
