@@ -45,13 +45,15 @@ pub fn is_in_memory(folder: &Path) -> bool {
 
 /// glibc raises its mmap threshold to the largest block ever freed, and from then on keeps such
 /// blocks when they are freed. Setting the threshold turns that off. Each further malloc arena
-/// also keeps freed memory that no other thread can use, so there are few.
+/// also keeps freed memory that no other thread can use, so there are few. Each keeps what a
+/// blended search frees, since the next would fault it in again.
 #[allow(unsafe_code)]
 pub fn return_freed_memory_promptly() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     // SAFETY: `mallopt` takes plain numbers and the allocator's own lock.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 256 << 10);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 20);
         libc::mallopt(libc::M_ARENA_MAX, 4);
     }
 }
@@ -81,6 +83,32 @@ pub fn run_only_when_idle(thread: u32) -> bool {
     }
     #[cfg(not(target_os = "linux"))]
     false
+}
+
+/// The numbers of the cores that a thread may run on, or this one for 0. It is empty if they are not known.
+#[allow(unsafe_code)]
+pub fn cores_of(_thread: u32) -> Vec<usize> {
+    #[cfg(target_os = "linux")]
+    // SAFETY: zeros are an empty set, the call writes only within it, and every number is in its range.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        libc::sched_getaffinity(_thread as libc::pid_t, size_of_val(&set), &raw mut set);
+        (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &set)).collect()
+    }
+    #[cfg(not(target_os = "linux"))]
+    Vec::new()
+}
+
+/// If the system refuses, the thread runs where it did.
+#[allow(unsafe_code)]
+pub fn keep_to_cores(_thread: u32, _cores: &[usize]) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: zeros are an empty set, every number is in its range, and the call keeps no pointer.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        _cores.iter().for_each(|core| libc::CPU_SET(core % libc::CPU_SETSIZE as usize, &mut set));
+        libc::sched_setaffinity(_thread as libc::pid_t, size_of_val(&set), &raw const set);
+    }
 }
 
 /// Ends the process without running exit handlers. ONNX Runtime's would free what other threads

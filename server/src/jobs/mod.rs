@@ -9,6 +9,7 @@ mod job;
 mod lease;
 #[cfg(pauses)]
 mod pause;
+mod pinning;
 mod queue;
 mod refresh;
 mod reindex;
@@ -19,6 +20,7 @@ mod schedule;
 mod settings;
 mod stores;
 mod supervisor;
+mod threads;
 mod worker;
 mod worker_priority;
 

@@ -4,16 +4,16 @@
 //! several milliseconds. One of the idle class leaves at once, but gets nothing of cores that are
 //! always busy, and only a privileged process can take it out of that class again.
 
-use std::fs;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use procfs_core::FromRead;
-use procfs_core::process::Stat;
 use tokio::time::sleep;
 
+use super::pinning::Pinned;
+use super::threads::{stat_of, threads_of};
 use crate::budget::process;
+use crate::recommend::SEARCH_THREAD;
 
 const TICK: Duration = Duration::from_millis(250);
 /// In one tick.
@@ -34,13 +34,18 @@ pub async fn lower_while_busy(worker: u32, requests: &AtomicU32) {
         }
     }
     let time_on_cores = || {
-        let stat = stat_in(&format!("/proc/{worker}"))?;
+        let stat = stat_of(worker)?;
         Some(CLOCK_TICK * u32::try_from(stat.utime + stat.stime).ok()?)
     };
+    let mut pinned = None;
     loop {
         let (before, mut asked) = (time_on_cores().unwrap_or_default(), Duration::ZERO);
         for _ in 0..TICKS_TO_STARVE {
-            asked += TICK * make_idle(worker);
+            let wanting = make_idle(worker);
+            asked += TICK * wanting;
+            pinned = (wanting > 0)
+                .then(|| pinned.take().or_else(|| Pinned::threads_named(SEARCH_THREAD)))
+                .flatten();
             sleep(TICK).await;
         }
         let got = time_on_cores().unwrap_or_default().saturating_sub(before);
@@ -54,17 +59,8 @@ pub async fn lower_while_busy(worker: u32, requests: &AtomicU32) {
 /// main thread and those of SQL are spared, since they hold the database's lock while they
 /// report progress.
 fn make_idle(worker: u32) -> u32 {
-    let threads = fs::read_dir(format!("/proc/{worker}/task")).into_iter().flatten().flatten();
-    let ids = threads.filter_map(|thread| thread.file_name().to_str()?.parse().ok());
-    let wants_a_core = |&id: &u32| {
-        let stat = stat_in(&format!("/proc/{worker}/task/{id}"));
-        stat.filter(|stat| id != worker && !stat.comm.starts_with("sqlx"))
-            .is_some_and(|stat| process::run_only_when_idle(id) && stat.state == 'R')
-    };
-    ids.filter(wants_a_core).count() as u32
-}
-
-/// `folder` is that of a process or a thread in `/proc`.
-fn stat_in(folder: &str) -> Option<Stat> {
-    Stat::from_file(format!("{folder}/stat")).ok()
+    let computing =
+        threads_of(worker).filter(|(id, stat)| *id != worker && !stat.comm.starts_with("sqlx"));
+    computing.filter(|(id, stat)| process::run_only_when_idle(*id) && stat.state == 'R').count()
+        as u32
 }

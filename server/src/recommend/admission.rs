@@ -4,11 +4,11 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use rayon::{ThreadPool, ThreadPoolBuilder};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use anyhow::Result;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::query::USUAL_ROW_SETS;
+use super::search_threads::SearchThreads;
 use crate::budget::PARALLEL_USER_EMBEDDINGS;
 use crate::error::{ApiError, ErrorCode, api_bail};
 use crate::store::RowSet;
@@ -32,7 +32,7 @@ pub struct AdmissionControl {
     parallel: usize,
     /// For the row sets of all running searches.
     row_set_bytes: u64,
-    threads: ThreadPool,
+    threads: SearchThreads,
     admitted: Arc<Semaphore>,
     aside: Semaphore,
     searches: Arc<Semaphore>,
@@ -43,14 +43,10 @@ pub struct AdmissionControl {
 impl AdmissionControl {
     pub fn new(parallel_searches: usize, request_bytes: u64) -> Result<Self> {
         let of = |permits| Arc::new(Semaphore::new(permits));
-        let threads = ThreadPoolBuilder::new()
-            .num_threads(parallel_searches)
-            .thread_name(|_| "search".into());
         Ok(Self {
             parallel: parallel_searches,
             row_set_bytes: request_bytes / 4 * 3,
-            // Without a handler, one search's panic would end the process.
-            threads: threads.panic_handler(drop).build()?,
+            threads: SearchThreads::new(parallel_searches)?,
             admitted: of(parallel_searches * ADMITTED_EACH),
             aside: Semaphore::new(MOST_ASIDE),
             searches: of(parallel_searches * QUEUED_EACH),
@@ -94,15 +90,12 @@ impl AdmissionControl {
             at_once if at_once < self.parallel => self.parallel * QUEUED_EACH / (at_once + 1) + 1,
             _ => 1,
         };
-        let (permit, (answer, answered)) =
-            (self.wait_for(&self.searches, places as u32).await?, oneshot::channel());
-        self.threads.spawn_fifo(move || {
+        let permit = self.wait_for(&self.searches, places as u32).await?;
+        let search = move || {
             let _permit = permit;
-            if !answer.is_closed() {
-                _ = answer.send(work());
-            }
-        });
-        answered.await.context("the search failed")?
+            work()
+        };
+        self.threads.run(search).await?
     }
 
     pub async fn at_user_tower(&self) -> Result<OwnedSemaphorePermit> {

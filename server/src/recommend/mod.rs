@@ -19,6 +19,7 @@ mod ranker;
 mod recommender;
 mod row_cache;
 mod rules;
+mod search_threads;
 mod selector;
 mod strategy;
 #[cfg(test)]
@@ -40,3 +41,4 @@ pub use query::{
 pub use ranker::default_network;
 pub use recommender::{Policy, Recommender};
 pub use rules::Rules;
+pub use search_threads::SEARCH_THREAD;
