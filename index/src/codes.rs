@@ -182,6 +182,12 @@ impl<'a> Codes<'a> {
         kernel::prefetch(self.code(row));
     }
 
+    /// For rows that lie far apart.
+    #[inline]
+    pub fn prefetch_scale(&self, row: u32) {
+        kernel::prefetch(row_of(self.scales, 1, row));
+    }
+
     #[inline]
     pub fn products(&self, code: &[i8], rows: [u32; BATCH]) -> [i32; BATCH] {
         self.kernel.batch_of_codes(code, self.codes, rows)
@@ -198,7 +204,7 @@ impl<'a> Codes<'a> {
         self.scores(query, rows, 0.0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn scores(&self, query: &QuantizedQuery, rows: [u32; BATCH], slack: f32) -> [f32; BATCH] {
         let products = self.products(&query.code, rows);
         std::array::from_fn(|at| {

@@ -1,6 +1,6 @@
 //! How hard a search tries, and whether it walks the graph or scans the rows.
 
-use crate::scan::SIFTED;
+use crate::scan::Sieve;
 use crate::walk::{Limits, Margin};
 
 /// Rows that a scan scores in the time that a walk, jumping about in memory, scores one.
@@ -15,8 +15,13 @@ const PAGE: usize = 10;
 const MOST_STEPS_PER_EF: usize = 3;
 /// Sketches rank near rows only roughly, so no margin narrows a beam further.
 const NARROWEST_BEAM: usize = 32;
-/// A rough scan reads the codes of at least so many rows for each that is wanted.
-const SIFTED_PER_RESULT: usize = 8;
+/// A rough scan reads the codes of so many rows for each that is wanted, and of at least the
+/// next number, and one row in the number after.
+const SIFTED_PER_RESULT: usize = 12;
+const FEWEST_SIFTED: usize = 1200;
+const FINEST_SIEVE: usize = 40;
+/// Signs save little unless they leave no more than one row in so many.
+const COARSEST_SIEVE: usize = 6;
 /// Fewer rows are scanned as quickly without their signs.
 pub const FEWEST_TO_SIFT: usize = 8000;
 
@@ -41,6 +46,9 @@ pub enum Effort {
     /// The same for candidates that are ranked again. It is quicker, misses a few of the later
     /// rows, and gives scores that are only nearly right.
     Rough(Beam),
+    /// A rough search for only so many rows. If it walks, the best of the other rows that it has
+    /// come across follow them, at little cost and with many missing.
+    RoughAndNearby(Beam, usize),
     /// Walk the graph whatever it costs, for measuring the graph itself.
     Graph(Beam),
 }
@@ -73,12 +81,13 @@ impl Effort {
         vectors: u32,
         share: f64,
     ) -> Option<Limits> {
+        let (nearby, k) = (if self.sought(k) < k { k } else { 0 }, self.sought(k));
         // Recall at the end of a long list falls unless the beam reaches well past it.
         let least = if self.is_rough() { k } else { k.saturating_mul(2) };
         let beam = match self {
             Self::Exact => return None,
             Self::Graph(beam) => return Some(beam.limits(k, least, query_length, 1.0)),
-            Self::Auto(beam) | Self::Rough(beam) => beam,
+            Self::Auto(beam) | Self::Rough(beam) | Self::RoughAndNearby(beam, _) => beam,
         };
         let passing = f64::from(vectors) * share;
         let scan_cost = passing / WALK_COST;
@@ -91,17 +100,25 @@ impl Effort {
                 |margin: Margin| Margin { steps: (margin.steps as f64 / share) as usize, ..margin };
             // It gives up when it has taken as long as two scans.
             let visits = (2 * scan_cost as usize).min(MAX_VISITS);
-            Limits { margin: limits.margin.map(longer), visits, ..limits }
+            Limits { margin: limits.margin.map(longer), visits, nearby, ..limits }
         })
     }
 
     pub(crate) fn is_rough(self) -> bool {
-        matches!(self, Self::Rough(_))
+        matches!(self, Self::Rough(_) | Self::RoughAndNearby(..))
     }
 
-    /// Whether a scan of so many rows goes by their signs first.
-    pub(crate) fn sifts(self, k: usize, rows: usize) -> bool {
-        matches!(self, Self::Rough(beam) if beam.sifts)
-            && rows >= k.saturating_mul(SIFTED * SIFTED_PER_RESULT).max(FEWEST_TO_SIFT)
+    /// How many of the best `k` rows are searched for.
+    pub fn sought(self, k: usize) -> usize {
+        if let Self::RoughAndNearby(_, sought) = self { sought.min(k) } else { k }
+    }
+
+    /// `None` unless a scan of so many `passing` rows goes by their signs first.
+    pub(crate) fn sieve(self, k: usize, passing: usize) -> Option<Sieve> {
+        let kept =
+            k.saturating_mul(SIFTED_PER_RESULT).max(passing / FINEST_SIEVE).max(FEWEST_SIFTED);
+        let pays = passing >= FEWEST_TO_SIFT && kept <= passing / COARSEST_SIEVE;
+        let sifts = matches!(self, Self::Rough(beam) | Self::RoughAndNearby(beam, _) if beam.sifts);
+        (pays && sifts).then_some(Sieve { k, passing, kept })
     }
 }

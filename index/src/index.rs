@@ -14,7 +14,7 @@ use crate::filter::RowFilter;
 use crate::graph::DEGREE;
 use crate::kernel::Kernel;
 use crate::mapped::{Mapped, row_of};
-use crate::scan::Scan;
+use crate::scan::{Scan, Sieve};
 use crate::search::Walk;
 use crate::signs::{SignQuery, sign_width};
 use crate::sketch::{Estimator, Node, sketch_width};
@@ -134,8 +134,8 @@ impl Index {
         self.codes().has(row).then(|| row_of(&self.vectors, self.dim(), row))
     }
 
-    /// The best `k` rows that pass `filter`, best first. There are fewer only if fewer pass. Scores
-    /// are at full precision, unless the effort is rough.
+    /// The best `k` rows that pass `filter`, best first. Of those that the effort searches for,
+    /// there are fewer only if fewer pass. Scores are at full precision, unless the effort is rough.
     pub fn search(
         &self,
         query: &[f32],
@@ -161,10 +161,9 @@ impl Index {
         let (found, visits) =
             limits.map_or((None, 0), |limits| self.walk(&query, k, effort, limits, filter));
         let scanned = || {
-            let passing = (f64::from(self.rows()) * share) as usize;
-            let rough =
-                effort.sifts(k, passing).then(|| self.scan_roughly(&query, k, passing, filter));
-            let full = rough.flatten().filter(|hits| hits.len() == k);
+            let (k, passing) = (effort.sought(k), (f64::from(self.rows()) * share) as usize);
+            let sifted = |sieve| self.scan_roughly(&query, sieve, filter);
+            let full = effort.sieve(k, passing).and_then(sifted).filter(|hits| hits.len() == k);
             full.unwrap_or_else(|| self.scan(query, k).exact(self.rows(), filter))
         };
         Ok((found.unwrap_or_else(scanned), visits))
@@ -174,12 +173,11 @@ impl Index {
     pub(crate) fn scan_roughly(
         &self,
         prepared: &[f32],
-        k: usize,
-        passing: usize,
+        sieve: Sieve,
         filter: &impl RowFilter,
     ) -> Option<Vec<Hit>> {
         let signs = SignQuery::new(&self.header.quantizer, self.signs.as_ref()?, prepared);
-        Some(self.scan(prepared.to_vec(), k).rough(&signs, self.rows(), passing, filter))
+        Some(self.scan(prepared.to_vec(), sieve.k).rough(&signs, self.rows(), sieve, filter))
     }
 
     pub(crate) fn prepared(&self, query: &[f32]) -> Result<Vec<f32>> {
@@ -211,7 +209,10 @@ impl Index {
         let visits = walker.visits();
         idle().push(walker);
         if effort.is_rough() {
-            return (found.map(|found| target.rows_of(&found, k)), visits);
+            return (
+                found.map(|found| target.rows_and_nearby(&found, effort.sought(k), k)),
+                visits,
+            );
         }
         // Few of the later ones turn out to be worth rescoring.
         let likely = found.iter().flatten().take(k.saturating_add(LIKELY_RUNNERS_UP));

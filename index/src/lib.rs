@@ -34,5 +34,5 @@ pub use index::{Index, PageCache, graph_bytes};
 pub use limits::MAX_DIM;
 use limits::NO_ROW;
 pub use recall::{BeamTuning, Probe, recall};
-pub use top::{Hit, Top};
+pub use top::{Hit, Shortlist, Top};
 pub use whitening::Whitening;

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use crate::effort::FEWEST_TO_SIFT;
 use crate::kernel::{BATCH, Kernel};
+use crate::scan::Sieve;
 use crate::{Beam, Effort, Hit, Index, Result};
 
 const K: usize = 10;
@@ -14,6 +15,9 @@ const BEAMS: [usize; 21] = [
     3072, 4096,
 ];
 const LEAST_ROUGH_RECALL: f64 = 0.95;
+/// Signs are tried with the codes of one row in so many. Among more rows the nearest stand out more,
+/// and a finer sieve does as well.
+const TRIED_SIEVE: usize = 10;
 /// Of the range in which the margin lies.
 const HALVINGS: usize = 8;
 /// The queries that share one pass over the codes.
@@ -95,7 +99,8 @@ impl Index {
         let found_share = |probe: &Probe| {
             let filter = |row: u32| row.is_multiple_of(step) && !probe.seen.contains(&row);
             let (query, passing) = (self.prepared(&probe.vector)?, (self.rows() / step) as usize);
-            let rough = self.scan_roughly(&query, 2 * K, passing, &filter).unwrap_or_default();
+            let sieve = Sieve { k: 2 * K, passing, kept: passing / TRIED_SIEVE };
+            let rough = self.scan_roughly(&query, sieve, &filter).unwrap_or_default();
             let exact = self.scan(query, K).exact(self.rows(), &filter);
             let is_found = |hit: &&Hit| rough.iter().any(|other| other.row == hit.row);
             Ok(exact.iter().filter(is_found).count() as f64 / K as f64)

@@ -7,21 +7,29 @@ use crate::filter::RowFilter;
 use crate::kernel::{BATCH, padded, prefetch};
 use crate::mapped::row_of;
 use crate::signs::SignQuery;
-use crate::top::{Hit, Top};
+use crate::top::{Hit, Shortlist, Top};
 
 const LISTED_AT_ONCE: usize = 1024;
 const RESCORED_AT_ONCE: usize = 512;
 const LOOKAHEAD: usize = 2 * BATCH;
 /// The rows from which a rough scan learns what a good score by signs is.
 const SAMPLE: usize = 2000;
-/// It then reads the codes of one row in so many.
-pub const SIFTED: usize = 10;
+/// They come from at least one block of rows in so many.
+const WIDEST_STEP: usize = 5;
 
 pub struct Scan<'a> {
     pub query: QuantizedQuery,
     pub codes: Codes<'a>,
     pub vectors: &'a [f32],
     pub top: Top,
+}
+
+/// Of about so many `passing` rows, the codes of so many are read, for the best `k`.
+#[derive(Clone, Copy)]
+pub struct Sieve {
+    pub k: usize,
+    pub passing: usize,
+    pub kept: usize,
 }
 
 impl Scan<'_> {
@@ -32,6 +40,10 @@ impl Scan<'_> {
             let threshold = self.top.threshold();
             for_each_batch(self.codes, listed, |rows| {
                 let bounds = self.codes.upper_bounds(&self.query, padded(rows));
+                // Most batches end here. A fold has no early exit, and so it is vectorised.
+                if !bounds.iter().fold(false, |any, &bound| any | (bound >= threshold)) {
+                    return;
+                }
                 for (&row, score) in rows.iter().zip(bounds) {
                     if score >= threshold && self.codes.has(row) && filter.passes(row) {
                         candidates.push(Hit { row, score });
@@ -46,42 +58,58 @@ impl Scan<'_> {
         self.top.into_best_first()
     }
 
-    /// Goes by the codes of the rows whose signs are best, of about so many `passing` rows. The
-    /// scores are the codes' too.
+    /// Goes by the codes of the rows whose signs are best. The scores are the codes' too.
     pub fn rough(
-        mut self,
+        self,
         signs: &SignQuery,
         rows: u32,
-        passing: usize,
+        Sieve { k, passing, kept }: Sieve,
         filter: &impl RowFilter,
     ) -> Vec<Hit> {
         let (mut scores, mut sample) = (Vec::new(), Vec::new());
-        // An odd step does not fall in with a pattern of rows as easily.
-        for_each_list(rows, filter, (passing / SAMPLE) | 1, |listed| {
-            signs.score(listed, &mut scores);
+        // An odd step does not fall in with a pattern of rows as easily. Adjacent rows are often
+        // alike, so the sample takes a few from each of many blocks.
+        let step = (passing / SAMPLE).min(WIDEST_STEP) | 1;
+        for_each_list(rows, filter, step, |listed| {
+            let some = listed.iter().copied().step_by((passing / SAMPLE / step).max(1));
+            signs.score(&Vec::from_iter(some), &mut scores);
             sample.extend(scores.iter().take(4 * SAMPLE - sample.len()));
         });
         let least = match sample.len() {
             few if few < SAMPLE / 4 => i32::MIN,
-            all => *sample.select_nth_unstable_by(all / SIFTED, |a: &i32, b| b.cmp(a)).1,
-        };
-        for_each_list(rows, filter, 1, |listed| {
-            signs.score(listed, &mut scores);
-            let mut kept = 0;
-            for (at, &score) in scores.iter().enumerate() {
-                listed[kept] = listed[at];
-                kept += usize::from(score >= least);
+            all => {
+                let rank = (all * kept / passing.max(1)).min(all - 1);
+                *sample.select_nth_unstable_by(rank, |a: &i32, b| b.cmp(a)).1
             }
-            for_each_batch(self.codes, &listed[..kept], |rows| {
+        };
+        let (mut best, mut sifted) = (Shortlist::new(k, Hit::LOWEST), Vec::new());
+        let mut read_codes = |sifted: &mut Vec<u32>| {
+            sifted.iter().for_each(|&row| self.codes.prefetch_scale(row));
+            for_each_batch(self.codes, sifted, |rows| {
                 let estimates = self.codes.estimates(&self.query, padded(rows));
                 for (&row, score) in rows.iter().zip(estimates) {
-                    if score >= self.top.threshold() && self.codes.has(row) && filter.passes(row) {
-                        self.top.offer(Hit { row, score });
+                    let hit = Hit { row, score };
+                    if best.admits(hit) && self.codes.has(row) && filter.passes(row) {
+                        best.offer(hit);
                     }
                 }
             });
+            sifted.clear();
+        };
+        for_each_list(rows, filter, 1, |listed| {
+            signs.score(listed, &mut scores);
+            let mut end = 0;
+            for (at, &score) in scores.iter().enumerate() {
+                listed[end] = listed[at];
+                end += usize::from(score >= least);
+            }
+            sifted.extend(&listed[..end]);
+            if sifted.len() >= LISTED_AT_ONCE {
+                read_codes(&mut sifted);
+            }
         });
-        self.top.into_best_first()
+        read_codes(&mut sifted);
+        best.into_best_first()
     }
 
     /// Offers up to a batch of rows, exactly. `filter` is asked only about those with a chance.

@@ -5,7 +5,7 @@ use crate::graph;
 use crate::kernel::{BATCH, Kernel, prefetch};
 use crate::mapped::row_of;
 use crate::sketch::Estimator;
-use crate::top::{Hit, Top};
+use crate::top::{Hit, Shortlist, Top};
 use crate::walk::WalkTarget;
 
 pub struct Walk<'a, F> {
@@ -39,16 +39,32 @@ impl<F: RowFilter> Walk<'_, F> {
         top.into_best_first()
     }
 
-    /// The same with the walk's own scores, for which no vector is read.
-    pub fn rows_of(&self, found: &[Hit], k: usize) -> Vec<Hit> {
-        let mut top = Top::new(k);
-        for hit in found.iter().take(k) {
-            let (row, score) = (self.estimator.node(hit.row).row, self.estimator.likely(hit.score));
-            if score >= top.threshold() {
-                self.passing_duplicates(row).for_each(|row| top.offer(Hit { row, score }));
+    /// The same with the walk's own scores, for which no vector is read. The first `sought` do not
+    /// depend on `k`, even among ties.
+    pub fn rows_and_nearby(&self, found: &[Hit], sought: usize, k: usize) -> Vec<Hit> {
+        let mut rows = self.rows_of(found, sought);
+        if let Some(&last) = rows.last().filter(|_| k > sought) {
+            let later = self.rows_of(found, k).into_iter().filter(|&hit| hit < last);
+            rows.extend(later.take(k - sought));
+        }
+        rows
+    }
+
+    fn rows_of(&self, found: &[Hit], k: usize) -> Vec<Hit> {
+        let row = |hit: &Hit| self.estimator.node(hit.row).row;
+        let (found, mut best) = (&found[..k.min(found.len())], Shortlist::new(k, Hit::LOWEST));
+        found.iter().for_each(|hit| prefetch(row_of(self.duplicates, 1, row(hit))));
+        let mut wanted = k;
+        for hit in found {
+            if wanted == 0 {
+                break;
+            }
+            for row in self.passing_duplicates(row(hit)) {
+                best.offer(Hit { row, score: self.estimator.likely(hit.score) });
+                wanted = wanted.saturating_sub(1);
             }
         }
-        top.into_best_first()
+        best.into_best_first()
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use crate::graph::{self, DEGREE};
 use crate::kernel::{BATCH, padded, prefetch};
-use crate::top::Hit;
+use crate::top::{Hit, Shortlist};
 
 /// How many nodes ahead of those being scored are already being loaded.
 const LOOKAHEAD: usize = 3 * BATCH;
@@ -29,6 +29,8 @@ pub struct Limits {
     pub margin: Option<Margin>,
     /// It gives up once it has scored more nodes.
     pub visits: usize,
+    /// It also gives any of the best so many nodes that it has scored.
+    pub nearby: usize,
 }
 
 /// Lets a walk go on past its beam, while nodes score nearly as well as its results. Where the results
@@ -44,7 +46,7 @@ pub struct Margin {
 
 impl Limits {
     pub fn of_beam(beam: usize) -> Self {
-        Self { beam, margin: None, visits: usize::MAX }
+        Self { beam, margin: None, visits: usize::MAX, nearby: 0 }
     }
 }
 
@@ -54,6 +56,7 @@ struct ScoredNode(i64);
 
 impl ScoredNode {
     const LOWEST: Self = Self(i64::MIN);
+    const HIGHEST: Self = Self(i64::MAX);
 
     #[inline]
     fn new(score: f32, node: u32) -> Self {
@@ -129,6 +132,8 @@ impl Walker {
         self.trail.discover(entries);
         let (mut scored, mut fetched, mut steps) = (0, 0, 0);
         let mut threshold = ScoredNode::LOWEST;
+        let bar = if limits.nearby > 0 { ScoredNode::LOWEST } else { ScoredNode::HIGHEST };
+        let mut nearby = Shortlist::new(limits.nearby, bar);
         loop {
             // The next node's edges are followed before the last one's are all scored, so that
             // memory is never idle. It changes the order of a walk only slightly.
@@ -158,6 +163,7 @@ impl Walker {
             let nodes = padded(&self.trail.nodes[scored..end]);
             for (node, score) in nodes.into_iter().zip(target.score(nodes)).take(end - scored) {
                 let key = ScoredNode::new(score, node);
+                nearby.offer(key);
                 if key > threshold {
                     if self.frontier.peek().is_none_or(|&best| key > best) {
                         prefetch(graph::slots(edges, node));
@@ -172,6 +178,8 @@ impl Walker {
         }
         self.accepted.retain(|&key| key >= threshold);
         self.accepted.sort_unstable_by_key(|&key| Reverse(key));
+        let beyond = nearby.into_best_first().into_iter().filter(|&key| key < threshold);
+        self.accepted.extend(beyond.filter(|key| target.accepts(key.node())));
         Some(self.accepted.iter().map(|key| Hit { row: key.node(), score: key.score() }).collect())
     }
 

@@ -340,6 +340,24 @@ fn a_rough_walk_finds_the_nearest_rows_and_their_duplicates_with_nearly_their_sc
 }
 
 #[test]
+fn nearby_rows_follow_those_of_a_rough_search_and_do_not_change_them() {
+    let mut vectors = clustered(1, 5000, 160);
+    vectors.extend_from_within(..1000);
+    let index = build(&vectors, Metric::Cosine, PLENTY).index;
+    let beam = Beam { margin: Some(0.01), ..Beam::of_width(20) };
+    let mut found = 0;
+    for query in clustered(2, 20, 160) {
+        let search = |k, effort| index.search(&query, k, effort, |row| row % 16 != 0).unwrap();
+        let (more, exact) =
+            (search(80, Effort::RoughAndNearby(beam, 20)), search(60, Effort::Exact));
+        assert_eq!(more[..20], search(20, Effort::Rough(beam)));
+        assert!(more.is_sorted_by(|a, b| a > b) && more.iter().all(|hit| hit.row % 16 != 0));
+        found += exact.iter().filter(|hit| more.iter().any(|other| other.row == hit.row)).count();
+    }
+    assert!(found >= 20 * 45, "{found}");
+}
+
+#[test]
 fn a_rough_scan_is_allowed_only_where_signs_find_the_nearest_rows() {
     let index = build(&clustered(1, 9000, 160), Metric::Cosine, PLENTY).index;
     // No walk is as quick as a scan with so wide a beam.

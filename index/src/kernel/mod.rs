@@ -67,9 +67,8 @@ impl Kernel {
         rows: [u32; BATCH],
     ) -> [i32; BATCH] {
         let code = code.as_chunks().0;
-        let Some(rows) = batch(table, code.len(), rows) else { return [0; BATCH] };
         // SAFETY: as in `dot_codes`.
-        unsafe { (self.batch_of_codes)(code, &rows) }
+        with_batch(table, code.len(), rows, |rows| unsafe { (self.batch_of_codes)(code, rows) })
     }
 
     /// The same for a table of numbers from 0 to 15. Each block of a row meets two of `code`: the
@@ -82,12 +81,13 @@ impl Kernel {
         rows: [u32; BATCH],
     ) -> [i32; BATCH] {
         let code = code.as_chunks().0.as_chunks().0;
-        let Some(rows) = batch(table, code.len(), rows) else { return [0; BATCH] };
         // SAFETY: as in `dot_codes`.
-        unsafe { (self.batch_of_nibbles)(code, &rows) }
+        with_batch(table, code.len(), rows, |rows| unsafe { (self.batch_of_nibbles)(code, rows) })
     }
 
-    /// The same for a table of single bits. Each block of a row meets eight of `code`.
+    /// The same for a table of single bits. Each block of a row meets up to eight of `code`, the
+    /// first with its lowest bits. A bit counts as what it is worth in its nibble, which saves
+    /// shifting it: 1, 2, 4 or 8.
     #[inline]
     pub(crate) fn batch_of_bits(
         &self,
@@ -95,10 +95,9 @@ impl Kernel {
         table: &[i8],
         rows: [u32; BATCH],
     ) -> [i32; BATCH] {
-        let code = code.as_chunks().0.as_chunks().0;
-        let Some(rows) = batch(table, code.len(), rows) else { return [0; BATCH] };
+        let (code, blocks) = (code.as_chunks().0, code.len().div_ceil(8 * BLOCK));
         // SAFETY: as in `dot_codes`.
-        unsafe { (self.batch_of_bits)(code, &rows) }
+        with_batch(table, blocks, rows, |rows| unsafe { (self.batch_of_bits)(code, rows) })
     }
 
     #[inline]
@@ -116,12 +115,19 @@ pub(crate) fn padded(rows: &[u32]) -> [u32; BATCH] {
 
 /// Each row has so many `blocks`.
 #[inline]
-fn batch(table: &[i8], blocks: usize, rows: [u32; BATCH]) -> Option<Batch<'_>> {
+fn with_batch(
+    table: &[i8],
+    blocks: usize,
+    rows: [u32; BATCH],
+    products: impl FnOnce(&Batch) -> [i32; BATCH],
+) -> [i32; BATCH] {
     let (table, mut batch): (&[Block], Batch) = (table.as_chunks().0, Default::default());
     for (slot, row) in batch.iter_mut().zip(rows) {
-        *slot = table.get(row as usize * blocks..)?.get(..blocks)?;
+        let start = row as usize * blocks;
+        let Some(row) = table.get(start..start + blocks) else { return [0; BATCH] };
+        *slot = row;
     }
-    Some(batch)
+    products(&batch)
 }
 
 /// Starts loading `data` into the cache.
@@ -129,12 +135,18 @@ fn batch(table: &[i8], blocks: usize, rows: [u32; BATCH]) -> Option<Batch<'_>> {
 pub fn prefetch<T>(data: &[T]) {
     let (start, mut at) = (data.as_ptr().cast::<i8>(), 0);
     while at < size_of_val(data) {
-        #[cfg(target_arch = "x86_64")]
-        x86::prefetch(start.wrapping_add(at));
-        #[cfg(target_arch = "aarch64")]
-        arm::prefetch(start.wrapping_add(at));
+        prefetch_line(start.wrapping_add(at));
         at += BLOCK;
     }
+}
+
+/// The same for the line at an address, which need not be valid.
+#[inline]
+pub(crate) fn prefetch_line(_address: *const i8) {
+    #[cfg(target_arch = "x86_64")]
+    x86::prefetch(_address);
+    #[cfg(target_arch = "aarch64")]
+    arm::prefetch(_address);
 }
 
 #[cfg(test)]
@@ -195,17 +207,19 @@ mod tests {
     #[test]
     fn every_kernel_unpacks_bits_alike() {
         let mut rng = StdRng::seed_from_u64(4);
-        let code = Vec::from_iter((0..1024).map(|_| rng.random_range(-127..=127i8)));
+        let code = Vec::from_iter((0..896).map(|_| rng.random_range(-127..=127i8)));
         let table = Vec::from_iter((0..BATCH * 128).map(|_| rng.random::<i8>()));
         let rows = [3, 1, 4, 0, 5, 2, 7, 6];
         let expected = rows.map(|row| {
             let signs = &table[row as usize * 128..];
             let bit = |at: usize| signs[at / 512 * BLOCK + at % BLOCK] >> (at % 512 / BLOCK) & 1;
-            (0..1024).map(|at| i32::from(code[at] * bit(at))).sum::<i32>()
+            (0..code.len()).map(|at| i32::from(code[at] * bit(at)) << (at / BLOCK % 4)).sum::<i32>()
         });
         for kernel in Kernel::available() {
             assert_eq!(kernel.batch_of_bits(&code, &table, rows), expected, "{}", kernel.name());
             assert_eq!(kernel.batch_of_bits(&code, &table, rows.map(|row| row + 1)), [0; BATCH]);
+            let extreme = kernel.batch_of_bits(&[-127; 4096], &[-1; 512], [0; BATCH]);
+            assert_eq!(extreme, [-127 * 15 * 1024; BATCH], "{}", kernel.name());
         }
     }
 

@@ -6,6 +6,9 @@ pub const BLOCK: usize = 64;
 /// Rows whose products are taken in one call. They share the loads of the query, and the final sums.
 pub const BATCH: usize = 8;
 
+/// The sums that run side by side in a product of floats.
+pub const LANES: usize = 32;
+
 pub type Block = [i8; BLOCK];
 pub type Batch<'a> = [&'a [Block]; BATCH];
 
@@ -16,7 +19,7 @@ pub struct Kernel {
     pub(super) codes: unsafe fn(&[Block], &[Block]) -> i32,
     pub(super) batch_of_codes: unsafe fn(&[Block], &Batch) -> [i32; BATCH],
     pub(super) batch_of_nibbles: unsafe fn(&[[Block; 2]], &Batch) -> [i32; BATCH],
-    pub(super) batch_of_bits: unsafe fn(&[[Block; 8]], &Batch) -> [i32; BATCH],
+    pub(super) batch_of_bits: unsafe fn(&[Block], &Batch) -> [i32; BATCH],
     pub(super) floats: unsafe fn(&[f32], &[f32]) -> f32,
 }
 
@@ -24,8 +27,8 @@ pub const PORTABLE: Kernel = Kernel {
     name: "portable",
     codes: dot_codes,
     batch_of_codes: |code, rows| rows.map(|row| dot_codes(code, row)),
-    batch_of_nibbles: |code, rows| rows.map(|row| dot_packed(code, row)),
-    batch_of_bits: |code, rows| rows.map(|row| dot_packed(code, row)),
+    batch_of_nibbles: |code, rows| rows.map(|row| dot_nibbles(code, row)),
+    batch_of_bits: |code, rows| rows.map(|row| dot_bits(code, row)),
     floats: dot_floats,
 };
 
@@ -34,14 +37,17 @@ fn dot_codes(a: &[Block], b: &[Block]) -> i32 {
     pairs.map(|(&a, &b)| i32::from(a) * i32::from(b)).sum()
 }
 
-/// Each byte of `row` holds `N` numbers, the lowest bits first.
-#[inline(always)]
-pub fn dot_packed<const N: usize>(code: &[[Block; N]], row: &[Block]) -> i32 {
-    let number = |byte: i8, at: usize| (byte as u8 >> (at * 8 / N) & u8::MAX >> (8 - 8 / N)) as i8;
-    let unpack = |block: &Block| -> [Block; N] {
-        std::array::from_fn(|at| block.map(|byte| number(byte, at)))
-    };
+fn dot_nibbles(code: &[[Block; 2]], row: &[Block]) -> i32 {
+    let unpack = |block: &Block| [0, 4].map(|shift| block.map(|byte| byte >> shift & 15));
     code.iter().zip(row).map(|(code, block)| dot_codes(code, &unpack(block))).sum()
+}
+
+fn dot_bits(code: &[Block], row: &[Block]) -> i32 {
+    let product = |(plane, &part): (usize, &Block)| {
+        let bits = row[plane / 8].map(|byte| byte >> (plane & 4) & 1 << (plane % 4));
+        dot_codes(&[part], &[bits])
+    };
+    code.iter().enumerate().map(product).sum()
 }
 
 /// The sum of a term for each number, in lanes, which the compiler vectorises.
@@ -54,22 +60,25 @@ pub fn lane_sum(numbers: &[f32], term: impl Fn(f32) -> f32) -> f32 {
     sums.into_iter().chain(tail.iter().map(|&x| term(x))).sum()
 }
 
-/// Sums in fixed lanes, which the compiler vectorises. The order of the additions is the same
-/// under every instruction set, so all processors give the same score.
-#[inline(always)]
+/// Every kernel adds in this order, and fuses no product, so all processors give the same score.
 pub fn dot_floats(a: &[f32], b: &[f32]) -> f32 {
-    const LANES: usize = 32;
-    let (a_blocks, a_tail) = a.as_chunks::<LANES>();
-    let (b_blocks, b_tail) = b.as_chunks::<LANES>();
     let mut sums = [0.0; LANES];
-    for (a, b) in a_blocks.iter().zip(b_blocks) {
+    for (a, b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
         for lane in 0..LANES {
             sums[lane] += a[lane] * b[lane];
         }
     }
+    // If the compiler sees what becomes of the sums, it works on two at a time.
+    let mut sums = std::hint::black_box(sums);
     // Halving takes five steps where a running sum would wait for each of 32.
     for half in [16, 8, 4, 2, 1] {
         (0..half).for_each(|lane| sums[lane] += sums[lane + half]);
     }
-    sums[0] + a_tail.iter().zip(b_tail).map(|(a, b)| a * b).sum::<f32>()
+    sums[0] + dot_of_tails(a, b)
+}
+
+/// Of the numbers that do not fill the lanes.
+#[inline]
+pub fn dot_of_tails(a: &[f32], b: &[f32]) -> f32 {
+    a.as_chunks::<LANES>().1.iter().zip(b.as_chunks::<LANES>().1).map(|(a, b)| a * b).sum()
 }

@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::portable::{BATCH, BLOCK, Batch, Block, Kernel, dot_floats};
+use super::portable::{BATCH, BLOCK, Batch, Block, Kernel, LANES, dot_of_tails};
 
 pub fn available() -> impl Iterator<Item = Kernel> {
     let avx2 = is_x86_feature_detected!("avx2");
@@ -15,16 +15,16 @@ pub fn available() -> impl Iterator<Item = Kernel> {
             name: "avx512-vnni",
             codes: dot_codes_vnni,
             batch_of_codes: batch_of_codes_vnni,
-            batch_of_nibbles: batch_of_packed_vnni,
-            batch_of_bits: batch_of_packed_vnni,
+            batch_of_nibbles: batch_of_nibbles_vnni,
+            batch_of_bits: batch_of_bits_vnni,
             floats: dot_floats_avx512,
         }),
         avx2.then_some(Kernel {
             name: "avx2",
             codes: dot_codes_avx2,
             batch_of_codes: batch_of_codes_avx2,
-            batch_of_nibbles: batch_of_packed_avx2,
-            batch_of_bits: batch_of_packed_avx2,
+            batch_of_nibbles: batch_of_nibbles_avx2,
+            batch_of_bits: batch_of_bits_avx2,
             floats: dot_floats_avx2,
         }),
     ]
@@ -92,36 +92,74 @@ fn batch_of_codes_avx2(code: &[Block], rows: &Batch) -> [i32; BATCH] {
 }
 
 #[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
-fn batch_of_packed_vnni<const N: usize>(code: &[[Block; N]], rows: &Batch) -> [i32; BATCH] {
-    let mask = _mm512_set1_epi8((u8::MAX >> (8 - 8 / N)) as i8);
-    let mut sums = [_mm512_setzero_si512(); BATCH];
-    for (at, code) in code.iter().enumerate() {
+fn batch_of_nibbles_vnni(code: &[[Block; 2]], rows: &Batch) -> [i32; BATCH] {
+    let (mask, mut sums) = (_mm512_set1_epi8(15), [_mm512_setzero_si512(); BATCH]);
+    for (at, &[first, second]) in code.iter().enumerate() {
         for (sum, row) in sums.iter_mut().zip(rows) {
-            let mut bits = cast(row[at]);
-            for &part in code {
-                *sum = _mm512_dpbusd_epi32(*sum, _mm512_and_si512(bits, mask), cast(part));
-                bits = _mm512_srl_epi16(bits, _mm_cvtsi32_si128(8 / N as i32));
-            }
+            let (low, high) = (cast(row[at]), _mm512_srli_epi16::<4>(cast(row[at])));
+            *sum = _mm512_dpbusd_epi32(*sum, _mm512_and_si512(low, mask), cast(first));
+            *sum = _mm512_dpbusd_epi32(*sum, _mm512_and_si512(high, mask), cast(second));
         }
     }
     totals_of_wide(sums)
 }
 
 #[target_feature(enable = "avx2")]
-fn batch_of_packed_avx2<const N: usize>(code: &[[Block; N]], rows: &Batch) -> [i32; BATCH] {
-    let (mask, ones) = (_mm256_set1_epi8((u8::MAX >> (8 - 8 / N)) as i8), _mm256_set1_epi16(1));
+fn batch_of_nibbles_avx2(code: &[[Block; 2]], rows: &Batch) -> [i32; BATCH] {
+    let (mask, ones) = (_mm256_set1_epi8(15), _mm256_set1_epi16(1));
     let mut sums = [_mm256_setzero_si256(); BATCH];
-    for (at, code) in code.iter().enumerate() {
+    for (at, &code) in code.iter().enumerate() {
+        let [first, second]: [[__m256i; 2]; 2] = cast(code);
         for (sum, row) in sums.iter_mut().zip(rows) {
-            let (mut halves, mut pairs) =
-                (cast::<_, [__m256i; 2]>(row[at]), _mm256_setzero_si256());
-            for &part in code {
-                for (bits, part) in halves.iter_mut().zip(cast::<_, [__m256i; 2]>(part)) {
-                    // Eight products of nibbles reach 8 * 15 * 127 at most, which fits 16 bits.
-                    let more = _mm256_maddubs_epi16(_mm256_and_si256(*bits, mask), part);
+            // Eight products reach 8 * 15 * 127 at most, which fits 16 bits.
+            let mut pairs = _mm256_setzero_si256();
+            for (half, low) in cast::<_, [__m256i; 2]>(row[at]).into_iter().enumerate() {
+                let high = _mm256_srli_epi16::<4>(low);
+                let low = _mm256_maddubs_epi16(_mm256_and_si256(low, mask), first[half]);
+                let high = _mm256_maddubs_epi16(_mm256_and_si256(high, mask), second[half]);
+                pairs = _mm256_add_epi16(pairs, _mm256_add_epi16(low, high));
+            }
+            *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, ones));
+        }
+    }
+    totals(sums)
+}
+
+#[target_feature(enable = "avx512f,avx512bw,avx512vnni")]
+fn batch_of_bits_vnni(code: &[Block], rows: &Batch) -> [i32; BATCH] {
+    let mut sums = [_mm512_setzero_si512(); BATCH];
+    for (nibble, parts) in code.chunks(4).enumerate() {
+        let (shift, mut bits) = (_mm_cvtsi32_si128(nibble as i32 % 2 * 4), sums);
+        for (bits, row) in bits.iter_mut().zip(rows) {
+            *bits = _mm512_srl_epi16(cast(row[nibble / 2]), shift);
+        }
+        let mut mask = _mm512_set1_epi8(1);
+        for &part in parts {
+            for (sum, bits) in sums.iter_mut().zip(bits) {
+                *sum = _mm512_dpbusd_epi32(*sum, _mm512_and_si512(bits, mask), cast(part));
+            }
+            mask = _mm512_add_epi8(mask, mask);
+        }
+    }
+    totals_of_wide(sums)
+}
+
+#[target_feature(enable = "avx2")]
+fn batch_of_bits_avx2(code: &[Block], rows: &Batch) -> [i32; BATCH] {
+    let (ones, mut sums) = (_mm256_set1_epi16(1), [_mm256_setzero_si256(); BATCH]);
+    for (nibble, parts) in code.chunks(4).enumerate() {
+        let shift = _mm_cvtsi32_si128(nibble as i32 % 2 * 4);
+        for (sum, row) in sums.iter_mut().zip(rows) {
+            let [left, right]: [__m256i; 2] = cast(row[nibble / 2]);
+            let bits = [_mm256_srl_epi16(left, shift), _mm256_srl_epi16(right, shift)];
+            // The sixteen products reach 4 * 15 * 127 at most, which fits 16 bits.
+            let (mut mask, mut pairs) = (_mm256_set1_epi8(1), _mm256_setzero_si256());
+            for &part in parts {
+                for (bits, part) in bits.into_iter().zip(cast::<_, [__m256i; 2]>(part)) {
+                    let more = _mm256_maddubs_epi16(_mm256_and_si256(bits, mask), part);
                     pairs = _mm256_add_epi16(pairs, more);
-                    *bits = _mm256_srl_epi16(*bits, _mm_cvtsi32_si128(8 / N as i32));
                 }
+                mask = _mm256_add_epi8(mask, mask);
             }
             *sum = _mm256_add_epi32(*sum, _mm256_madd_epi16(pairs, ones));
         }
@@ -151,12 +189,36 @@ fn totals([a, b, c, d, e, f, g, h]: [__m256i; BATCH]) -> [i32; BATCH] {
 
 #[target_feature(enable = "avx2")]
 fn dot_floats_avx2(a: &[f32], b: &[f32]) -> f32 {
-    dot_floats(a, b)
+    let mut sums = [_mm256_setzero_ps(); 4];
+    for (&a, &b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
+        let (a, b): ([__m256; 4], [__m256; 4]) = (cast(a), cast(b));
+        for ((sum, a), b) in sums.iter_mut().zip(a).zip(b) {
+            *sum = _mm256_add_ps(*sum, _mm256_mul_ps(a, b));
+        }
+    }
+    let halves = [_mm256_add_ps(sums[0], sums[2]), _mm256_add_ps(sums[1], sums[3])];
+    total_of_floats(halves) + dot_of_tails(a, b)
 }
 
 #[target_feature(enable = "avx512f")]
 fn dot_floats_avx512(a: &[f32], b: &[f32]) -> f32 {
-    dot_floats(a, b)
+    let mut sums = [_mm512_setzero_ps(); 2];
+    for (&a, &b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
+        let (a, b): ([__m512; 2], [__m512; 2]) = (cast(a), cast(b));
+        for ((sum, a), b) in sums.iter_mut().zip(a).zip(b) {
+            *sum = _mm512_add_ps(*sum, _mm512_mul_ps(a, b));
+        }
+    }
+    total_of_floats(cast(_mm512_add_ps(sums[0], sums[1]))) + dot_of_tails(a, b)
+}
+
+/// By halves, as the portable kernel adds.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn total_of_floats([low, high]: [__m256; 2]) -> f32 {
+    let [low, high]: [__m128; 2] = cast(_mm256_add_ps(low, high));
+    let [a, b, c, d]: [f32; 4] = cast(_mm_add_ps(low, high));
+    (a + c) + (b + d)
 }
 
 #[inline]
