@@ -162,3 +162,48 @@ fn with_too_few_events_or_no_gain_the_job_succeeds_and_changes_nothing() {
     assert!(job["training"]["verdict"].as_str().unwrap().contains("no clear gain"));
     assert_eq!(shop.json(&["recommend", "7"])["generation"], 1);
 }
+
+#[test]
+fn a_job_whose_earlier_model_goes_away_ends_without_a_refit() {
+    let shop = shop();
+    shop.import_events(strides(684));
+    shop.json(&["train", "--model", "model"]);
+    shop.reindex(&["--drop-sequence", "--no-activate", "--label", "plain"]);
+    let server = shop.serve(&[]).ready();
+    let space =
+        |id: u64, name: &str| shop.path(&format!("nextup-data/generations/{id}/spaces/{name}"));
+    let run = |path: &str, request: Value, meanwhile: &dyn Fn()| {
+        let pause = shop.pause_jobs_in("tune");
+        let id = server.ok("POST", path, request)["id"].count();
+        server.job_when(id, |job| job["stage"] == "tune");
+        meanwhile();
+        drop(pause);
+        let job = server.job_ends(id, "succeeded");
+        assert_eq!(["sequence", "refitted"].map(|name| space(id, name).exists()), [true, false]);
+        (id, job)
+    };
+
+    let (kept, _) = run("/v1/admin/reindex", json!({"activate": false, "label": "kept"}), &|| {
+        server.ok("POST", "/v1/admin/generations/plain/activate", Value::Null);
+        server.kill_worker();
+    });
+    let (_, job) = run("/v1/admin/train", json!({}), &|| {
+        std::fs::remove_file(space(kept, "sequence/model/weights.safetensors")).unwrap();
+    });
+    assert!(job["warnings"].to_string().contains("not refitted"), "{job}");
+}
+
+#[test]
+fn the_model_stays_off_a_card_unless_cuda_is_asked_for() {
+    let shop = shop().with_null_card().with("NULL_CUDA_CONTEXT_MIB", "100000");
+    shop.import_events(strides(160));
+    shop.json(&["train", "--model", "model", "--force", "--device", "cpu"]);
+    let server = shop.serve(&[]).ready();
+    let page = server.recommend(json!({"history": [1], "strategy": "sequence"}));
+    assert_eq!(
+        (&page["items"][0]["source"], &server.status()["problems"]),
+        (&json!("personal"), &json!([]))
+    );
+    drop(server);
+    shop.refuses(&["recommend", "1", "--device", "cuda"], &["the GPU is full"]);
+}

@@ -6,7 +6,7 @@ use super::matrix::{Matrix, add_product};
 use super::optimizer::State;
 use super::tensors::TensorFile;
 use super::weights::{WIDTH, Weights};
-use crate::{Bundle, Error, Result};
+use crate::{Bundle, Result};
 
 /// An inherited row starts with this much of squared gradients for each of its events, so that it
 /// moves more slowly than a new one.
@@ -25,14 +25,8 @@ impl Earlier<'_> {
     /// its content: its own row makes up the difference.
     pub(super) fn load(self, items: &Items, state: &mut State) -> Result<()> {
         let Self { bundle, row_of, same_content } = self;
-        let Some(file) = &bundle.manifest().weights else {
-            return Err(Error::invalid(
-                bundle.folder(),
-                "it has no weights to start training from",
-            ));
-        };
         let mut weights = Weights::zeros(if same_content { items.data.content_width() } else { 0 });
-        TensorFile::open(&bundle.folder().join(file))?.read_into("", &mut weights)?;
+        TensorFile::of_weights(bundle)?.read_into("", &mut weights)?;
         if !same_content {
             weights.projection.clone_from(&state.weights.projection);
         }

@@ -30,6 +30,13 @@ pub struct Embedding {
 }
 
 impl Embedding {
+    /// Of finished vectors, whose rows count from 0.
+    pub fn of(finished: &[&[f32; WIDTH]]) -> Self {
+        let mut vectors = Matrix::zeros(finished.len(), WIDTH);
+        vectors.as_chunks_mut().0.iter_mut().zip(finished).for_each(|(to, &&from)| *to = from);
+        Self { rows: (0..finished.len() as u32).collect(), vectors, ..Self::default() }
+    }
+
     /// `drops_own_row` is asked for each item that also has content.
     pub fn forward(
         &mut self,

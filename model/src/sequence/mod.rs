@@ -14,6 +14,7 @@ mod graph;
 mod items;
 mod kernels;
 mod matrix;
+mod native;
 mod optimizer;
 mod plan;
 mod schedule;
@@ -29,5 +30,6 @@ mod windows;
 
 pub use dataset::Dataset;
 pub use earlier::Earlier;
+pub use native::NativeTower;
 pub use schedule::{MOST_PASSES, Pass};
 pub use trainer::{Settings, Trainer};

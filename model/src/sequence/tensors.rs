@@ -10,7 +10,7 @@ use safetensors::{Dtype, SafeTensors};
 
 use super::weights::{NAMES, Weights};
 use crate::mapping::map;
-use crate::{Error, Result};
+use crate::{Bundle, Error, Result};
 
 const NOTE: &str = "nextup";
 
@@ -53,6 +53,11 @@ pub struct TensorFile {
 impl TensorFile {
     pub fn open(path: &Path) -> Result<Self> {
         Ok(Self { path: path.to_owned(), bytes: map(path)? })
+    }
+
+    pub fn of_weights(bundle: &Bundle) -> Result<Self> {
+        let missing = || Error::invalid(bundle.folder(), "it has no weights from training");
+        Self::open(&bundle.folder().join(bundle.manifest().weights.as_ref().ok_or_else(missing)?))
     }
 
     pub fn invalid(&self, detail: impl ToString) -> Error {

@@ -266,6 +266,18 @@ fn it_learns_stops_and_its_bundle_scores_alike_even_for_new_items() {
         assert!(padded.unwrap().iter().zip(alone).all(|(a, b)| (a - b).abs() < 1e-4));
     }
 
+    let (native, mut random) = (NativeTower::open(&bundle).unwrap(), Random::seed_from_u64(1));
+    for length in (0..90).step_by(3) {
+        let mut event = |_| (random.random_range(90..110), f64::from(random.random_range(-1..30)));
+        let history = Vec::from_iter((0..length).map(&mut event));
+        let pending = model.prepare(Default::default(), &items, history.iter().copied());
+        let of_graph = model.user_embedding(pending.unwrap()).unwrap();
+        let of_graph = of_graph.map(|mut user| user.queries.remove(0)).unwrap_or_default();
+        let own = native.query(|row| items.vector(row), history.into_iter()).unwrap_or_default();
+        assert_eq!(own.len(), of_graph.len());
+        assert!(own.iter().zip(of_graph).all(|(a, b)| (a - b).abs() < 1e-4), "{length}");
+    }
+
     // Row 105 has neither events nor content.
     for new in [101, 102, 103, 107, 108, 109] {
         assert_eq!(ranked(&[new - 1], &Vec::from_iter(LIKED..log.items()))[0], new);

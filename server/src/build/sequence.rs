@@ -18,7 +18,7 @@ use crate::generation::{
     ADAPTER, BundleNames, Fit, INDEX, ITEMS, Items, MODEL, Manifest, NAMES, SequenceModel,
     SequenceSettings, SpaceName, SpaceSummary,
 };
-use crate::inference::{JobModel, require_room};
+use crate::inference::JobModel;
 use crate::recommend::is_scanned;
 use crate::serving::integrity::damage_in;
 use crate::store::{ArrayWriter, files};
@@ -87,7 +87,6 @@ fn index_items(build: &Build, checkpoint: &mut Checkpoint, progress: OnProgress)
     }
     BundleNames::write(&names, &bundle)?;
     let model = SequenceModel::open(folder, &settings)?;
-    require_room(&build.bundle()?, Some(&bundle), &build.job.budget)?;
     if build.trains {
         build.job.settle_runtime(&build.bundle()?)?;
         let cases =

@@ -73,8 +73,7 @@ pub fn evaluate(
         }
         (_, None) => api_bail!(Catalog, "no event has a time to split by"),
     };
-    let (with_sequence, sequence) =
-        (subject, subject.overlay.generation().manifest.sequence.as_ref());
+    let sequence = subject.overlay.generation().manifest.sequence.as_ref();
     let is_new =
         |until: Option<i64>| cutoff.is_some_and(|time| Some(time.as_millisecond()) > until);
     let (subject, note) = match sequence.filter(|sequence| !is_new(sequence.trained_until)) {
@@ -132,7 +131,7 @@ pub fn evaluate(
     let (blend, tuning) =
         tune(subject, &for_tuning, half_life, &|_| true, &|done| progress(0.5 * done))?;
     let behavior = Behavior::temporary(&for_tables, half_life)?;
-    let (overlay, scoring) = (subject.overlay, with_sequence.scoring(&behavior, &blend));
+    let (overlay, scoring) = (subject.overlay, subject.scoring(&behavior, &blend));
     // Training holds back every user's last like, unless there are very many users.
     let asks_sequence = sequence.is_some_and(|sequence| {
         is_new(sequence.trained_until)

@@ -3,10 +3,9 @@
 use std::collections::BinaryHeap;
 
 use anyhow::Result;
-use nextup_model::UserFeatures;
 
 use crate::behavior::{Behavior, Histories, HistoryEvent};
-use crate::recommend::signals::{SignalSet, reads_sequence};
+use crate::recommend::signals::SignalSet;
 use crate::recommend::{
     History, Interaction, ResolvedQuery, ScoringContext, Strategy, latest_opinions,
 };
@@ -47,16 +46,14 @@ impl<'a> Case<'a> {
     /// What a request for this user comes to. Only `auto` has the fallback, so that the other
     /// strategies stand alone.
     pub fn query(&self, scoring: ScoringContext, strategy: Strategy) -> Result<ResolvedQuery> {
-        let asks_sequence = strategy == Strategy::Sequence
-            || strategy == Strategy::Auto
-                && scoring.blend.ranker.as_ref().is_some_and(reads_sequence);
+        let asks_sequence = strategy.asks_sequence(scoring.blend);
         let query = self.query_asking(scoring, strategy.asks_model(), asks_sequence)?;
         Ok(ResolvedQuery { strategy, fallback: strategy == Strategy::Auto, ..query })
     }
 
     /// What these signals need of a request.
     pub fn query_for(&self, scoring: ScoringContext, signals: SignalSet) -> Result<ResolvedQuery> {
-        self.query_asking(scoring, true, signals.has(SignalSet::sequence()))
+        self.query_asking(scoring, true, signals.has_any_of(SignalSet::sequence()))
     }
 
     fn query_asking(
@@ -73,14 +70,8 @@ impl<'a> Case<'a> {
             query.user_embedding =
                 model.user_embedding(model.prepare(user_features, overlay, history())?)?;
         }
-        if let Some((model, space)) =
-            overlay.sequence(scoring.sequence_towers).filter(|_| asks_sequence)
-        {
-            query.sequence_embedding = model.user_embedding(model.prepare(
-                UserFeatures::default(),
-                &space,
-                history(),
-            )?)?;
+        if asks_sequence {
+            query.sequence_query = overlay.sequence_query(history());
         }
         Ok(query)
     }

@@ -22,10 +22,8 @@ pub fn sequence_probes(subject: Subject, file: &Histories) -> Result<Vec<Probe>>
     let scoring = subject.scoring(&generation.behavior, &generation.manifest.blend);
     let queries =
         sampled_cases(file).into_par_iter().map(|case| case.query(scoring, Strategy::Sequence));
-    let embeddings =
-        queries.map(|query| Ok(query?.sequence_embedding)).collect::<Result<Vec<_>>>()?;
-    let queries = embeddings.into_iter().flatten().flat_map(|embedding| embedding.queries);
-    Ok(queries.map(|vector| Probe { vector, seen: Vec::new() }).collect())
+    let queries = queries.map(|query| Ok(query?.sequence_query)).collect::<Result<Vec<_>>>()?;
+    Ok(queries.into_iter().flatten().map(|vector| Probe { vector, seen: Vec::new() }).collect())
 }
 
 fn sampled_cases<'a>(file: &Histories<'a>) -> Vec<Case<'a>> {

@@ -25,7 +25,7 @@ pub fn weigh_sequence(
     let [first, second] = [0.0, 0.5].map(|start| move |done: f64| progress(start + 0.5 * done));
     if without.reads_live {
         let run = |signals, progress| {
-            LiveTrial::run(subject, known, half_life, (without, signals), TRIAL_CASES, progress)
+            LiveTrial::run(subject, known, half_life, (None, signals), TRIAL_CASES, progress)
         };
         let Some(before) = run(others, &first)?.map(|trial| trial.gains) else { return Ok(None) };
         let Some(trial) = run(all, &second)? else { return Ok(None) };

@@ -4,7 +4,7 @@ use nextup_model::{Towers, Workload};
 
 use super::cases::Unseen;
 use crate::behavior::Behavior;
-use crate::generation::Blend;
+use crate::generation::{Blend, SequenceSettings};
 use crate::recommend::ScoringContext;
 use crate::recommend::signals::SignalSet;
 use crate::serving::Overlay;
@@ -22,23 +22,22 @@ pub(super) const MOST_CASES_OF_GRAPHS: usize = 4000;
 pub struct Subject<'a> {
     pub overlay: &'a Overlay,
     pub towers: Option<&'a Towers>,
-    /// Without them, the generation is measured as if it had no sequence model.
-    pub sequence_towers: Option<&'a Towers>,
+    /// Otherwise the generation is measured as if it had no sequence model.
+    pub with_sequence: bool,
 }
 
 impl<'a> Subject<'a> {
     pub fn without_sequence(self) -> Self {
-        Self { sequence_towers: None, ..self }
+        Self { with_sequence: false, ..self }
     }
 
     /// Without a sequence model that has brought no gain.
     pub(super) fn as_blended(self) -> Self {
-        let sequence = self.overlay.generation().manifest.sequence.as_ref();
-        if sequence.is_some_and(|sequence| sequence.is_blended) {
-            self
-        } else {
-            self.without_sequence()
-        }
+        Self { with_sequence: self.sequence().is_some_and(|sequence| sequence.is_blended), ..self }
+    }
+
+    fn sequence(self) -> Option<&'a SequenceSettings> {
+        self.overlay.generation().manifest.sequence.as_ref().filter(|_| self.with_sequence)
     }
 
     /// Those that every ranker of it reads.
@@ -46,16 +45,15 @@ impl<'a> Subject<'a> {
         let is_supplied = self.overlay.generation().bundle.user_encoder().is_some();
         let models = [
             is_supplied.then(SignalSet::supplied_model),
-            self.sequence_towers.map(|_| SignalSet::sequence()),
+            self.sequence().map(|_| SignalSet::sequence()),
         ];
         models.into_iter().flatten().fold(SignalSet::core(), SignalSet::and)
     }
 
     pub(super) fn unseen(self) -> Unseen {
         let generation = self.overlay.generation();
-        let sequence = self.sequence_towers.and(generation.manifest.sequence.as_ref());
         Unseen {
-            held_back: sequence.map(|sequence| sequence.held_back),
+            held_back: self.sequence().map(|sequence| sequence.held_back),
             after: generation.bundle.user_encoder().map(|_| generation.trained_until()),
             most_cases: (generation.bundle.workload() == Workload::Scoring)
                 .then_some(MOST_CASES_OF_GRAPHS),
@@ -64,16 +62,13 @@ impl<'a> Subject<'a> {
 
     /// None of its models has learnt from an event after this time.
     pub(super) fn trained_until(self) -> Option<i64> {
-        let sequence =
-            self.sequence_towers.and(self.overlay.generation().manifest.sequence.as_ref());
-        self.unseen().after.max(sequence.and_then(|sequence| sequence.trained_until))
+        self.unseen().after.max(self.sequence().and_then(|sequence| sequence.trained_until))
     }
 
     pub(super) fn scoring(self, behavior: &'a Behavior, blend: &'a Blend) -> ScoringContext<'a> {
         ScoringContext {
             overlay: self.overlay,
             towers: self.towers,
-            sequence_towers: self.sequence_towers,
             behavior,
             live: self.overlay.live(),
             blend,

@@ -37,7 +37,7 @@ pub struct LiveTrial {
     stride: usize,
     /// For each case of the validation, the NDCG of that network.
     pub gains: Vec<f64>,
-    /// The same of the blend that it is to replace, if that knows no time.
+    /// The same of the blend that it is to replace, if one was given.
     timeless_gains: Vec<f64>,
 }
 
@@ -52,11 +52,13 @@ pub fn tune_live(
     let subject = subject.as_blended();
     let signals = timeless.ranker.as_ref().map_or_else(|| subject.signals(), SignalSet::read_by);
     let signals = signals.and(SignalSet::live());
-    let run = |rival: &Blend, cases, start: f64| {
+    let run = |rival, cases, start: f64| {
         let progress = move |done: f64| progress(start + 0.5 * done);
         LiveTrial::run(subject, known, half_life, (rival, signals), cases, &progress)
     };
-    let Some(trial) = run(&timeless, TRIAL_CASES, 0.0)? else { return Ok((timeless, tuning)) };
+    let Some(trial) = run(Some(&timeless), TRIAL_CASES, 0.0)? else {
+        return Ok((timeless, tuning));
+    };
     let figures = paired(&trial.timeless_gains, &trial.gains);
     let tuning = Tuning { replay: Some(figures), ..tuning };
     if !(figures.is_gain() && figures.new_ndcg >= LEAST_GAIN * figures.old_ndcg) {
@@ -64,8 +66,7 @@ pub fn tune_live(
     }
     let trial = if trial.stride > 1 && subject.unseen().most_cases.is_none() {
         drop(trial);
-        // A rival that reads the live signals is not asked for its pages.
-        run(&Blend { reads_live: true, ..timeless.clone() }, MOST_CASES, 0.5)?
+        run(None, MOST_CASES, 0.5)?
     } else {
         Some(trial)
     };
@@ -88,7 +89,7 @@ impl LiveTrial {
         subject: Subject,
         known: &Histories,
         half_life: HalfLife,
-        (rival, signals): (&Blend, SignalSet),
+        (rival, signals): (Option<&Blend>, SignalSet),
         most_cases: usize,
         progress: OnProgress,
     ) -> Result<Option<Self>> {
@@ -104,7 +105,8 @@ impl LiveTrial {
         }
         let (behavior, trend) = Behavior::temporary_with_trend(&known.before(start)?, half_life)?;
         let mut live = Live::after(known, before, trend)?;
-        let untrained = Blend { reads_live: true, ranker: None, ..rival.clone() };
+        let untrained =
+            Blend { reads_live: true, ..Blend::untuned(&subject.overlay.generation().index) };
         let (rows, mut writer) =
             (subject.overlay.existing_rows(), ExampleWriter::create(known.folder())?);
         let (mut has_example, mut timeless_gains) = (Vec::new(), Vec::new());
@@ -122,7 +124,7 @@ impl LiveTrial {
                 let validates = passed > possible - possible / VALIDATE_EVERY;
                 example.iter().try_for_each(|example| writer.push(example, validates))?;
                 has_example.extend(validates.then_some(example.is_some()));
-                if validates && !rival.reads_live {
+                if let Some(rival) = rival.filter(|_| validates) {
                     let scoring = ScoringContext { blend: rival, ..scoring };
                     let query = case.query(scoring, Strategy::Auto)?;
                     let unseen = rows.clone().without(&query.history.seen);

@@ -41,6 +41,14 @@ fn with_feature_names<'de, D: Deserializer<'de>>(
 }
 
 impl Blend {
+    /// Every ranker that reads the sequence model has it.
+    pub const SEQUENCE_FEATURE: &str = "sequence_margin";
+
+    pub fn reads_sequence(&self) -> bool {
+        let mut features = self.ranker.iter().flat_map(|ranker| &ranker.features);
+        features.any(|name| name == Self::SEQUENCE_FEATURE)
+    }
+
     pub fn untuned(index: &Index) -> Self {
         let rows = (0..index.rows()).filter_map(|row| index.vector(row));
         let sample = rows.step_by((index.rows_with_vector() / LENGTH_SAMPLE + 1) as usize);

@@ -69,13 +69,16 @@ pub struct Generation {
 impl Generation {
     /// Checks headers and lengths and maps the files. It takes no longer for a larger catalogue.
     pub fn open(id: i64, folder: &Path) -> Result<Self> {
-        let opened = Manifest::read(folder).and_then(|manifest| Self::with(manifest, id, folder));
-        opened.with_context(|| format!("cannot open generation {id}"))
+        Self::open_as(id, folder, |manifest| manifest)
     }
 
     /// With the sequence model that has not read the latest likes, so that it can be measured on them.
     pub fn open_held_back(id: i64, folder: &Path) -> Result<Self> {
-        let opened = Manifest::read(folder).and_then(|m| Self::with(m.without_refit(), id, folder));
+        Self::open_as(id, folder, Manifest::without_refit)
+    }
+
+    fn open_as(id: i64, folder: &Path, view: fn(Manifest) -> Manifest) -> Result<Self> {
+        let opened = Manifest::read(folder).and_then(|read| Self::with(view(read), id, folder));
         opened.with_context(|| format!("cannot open generation {id}"))
     }
 

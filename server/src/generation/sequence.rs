@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use nextup_index::mapped::Mapped;
+use nextup_model::sequence::NativeTower;
 use nextup_model::{Bundle, BundleTables, LinearMap, Model, Towers};
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +56,7 @@ pub struct SequenceModel {
     pub bundle: Bundle,
     pub stored: BundleTables,
     pub dim: usize,
+    pub tower: NativeTower,
     adapter: Option<Mapped<f32>>,
 }
 
@@ -87,7 +89,13 @@ impl SequenceModel {
         let stored = BundleNames::open(&path(NAMES))?.tables(&bundle)?;
         let adapter = settings.has_adapter.then(|| Mapped::open_any_length(&path(ADAPTER)));
         let dim = stored.item_shape().map_or(0, |(_, dim)| dim);
-        Ok(Self { bundle, stored, dim, adapter: adapter.transpose()? })
+        Ok(Self {
+            tower: NativeTower::open(&bundle)?,
+            bundle,
+            stored,
+            dim,
+            adapter: adapter.transpose()?,
+        })
     }
 
     pub fn model<'a>(&'a self, towers: Option<&'a Towers>) -> Model<'a> {

@@ -23,7 +23,7 @@ pub use image_model::{
     no_room_to_decode,
 };
 pub use job_model::{JobModel, MOST_CHUNK_ITEMS, Preparer};
-pub use needs::{limits_for_scoring, needs, require_room, require_servable, tower_bytes};
+pub use needs::{limits_for_scoring, needs, require_servable};
 pub use new_pictures::NewPicture;
 pub use resident::{LoadedGraphs, Usage};
 pub use serving::ServingModel;

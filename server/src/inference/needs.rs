@@ -48,19 +48,7 @@ fn with_cuda(bytes: HostBytes, on_gpu: bool) -> u64 {
 }
 
 pub fn require_servable(generation: &Generation, budget: &Budget) -> Result<()> {
-    let sequence = generation.sequence.as_ref().map(|sequence| &sequence.bundle);
-    require_room(&generation.bundle, sequence, budget)
-}
-
-pub fn require_room(bundle: &Bundle, sequence: Option<&Bundle>, budget: &Budget) -> Result<()> {
-    let mut needs = needs(bundle, false)?;
-    needs.serving_bytes += sequence.map_or(Ok(0), |bundle| tower_bytes(bundle, false))?;
-    Ok(budget.require(needs)?)
-}
-
-/// What the sequence model's user tower is given, beside whatever other model is loaded.
-pub fn tower_bytes(bundle: &Bundle, on_gpu: bool) -> Result<u64> {
-    Ok(bundle.estimate_memory()?.to_serve.on(on_gpu))
+    Ok(budget.require(needs(&generation.bundle, false)?)?)
 }
 
 /// What NVIDIA's libraries take of this process's share. They stay once they are loaded.

@@ -1,6 +1,6 @@
 //! The models that a server holds: one in its whole share, or two that each fit in half of it, so
-//! that a canary or a new generation need not evict the active one. A sequence model's small tower
-//! is taken off that share first.
+//! that a canary or a new generation need not evict the active one. Under `--device cuda`, a sequence
+//! model's small tower is taken off that share first.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use super::device::gpu_not_used;
 use super::encoded::{Encoded, with_reasons};
 use super::gpu::ServerGpu;
 use super::image_model::image_model_in;
-use super::needs::{cuda_bytes, limits_for_scoring, tower_bytes};
+use super::needs::{cuda_bytes, limits_for_scoring};
 use super::new_pictures::{NewPicture, encode_new};
 use super::resident::{LoadedGraphs, Usage};
 use crate::budget::{Budget, ModelNeeds, process};
@@ -96,12 +96,17 @@ impl ServingModel {
         self.get(generation).await.map(Some)
     }
 
-    /// The sequence model's user tower, if the generation has one.
+    /// The sequence model is too small to be worth the memory that CUDA takes, unless that is asked for.
+    pub fn runs_sequence_on_gpu(&self) -> bool {
+        matches!(self.gpu.request, DeviceRequest::Cuda(_))
+    }
+
+    /// The sequence model's user tower, if the generation has one and it runs on a GPU.
     pub async fn for_sequence(
         self: &Arc<Self>,
         generation: &Arc<Generation>,
     ) -> Result<Option<Arc<LoadedGraphs>>> {
-        if generation.sequence.is_none() {
+        if generation.sequence.is_none() || !self.runs_sequence_on_gpu() {
             return Ok(None);
         }
         self.get_wanted(Wanted { generation: generation.clone(), is_sequence: true })
@@ -216,9 +221,7 @@ impl ServingModel {
     }
 
     async fn load(&self, wanted: Wanted) -> Result<Arc<LoadedGraphs>> {
-        // The sequence model's tower is too small to be worth the memory that CUDA takes.
-        let stays_on_cpu = wanted.is_sequence && self.gpu.request == DeviceRequest::Auto;
-        let gpu = if stays_on_cpu { None } else { self.gpu_for(&wanted).await? };
+        let gpu = self.gpu_for(&wanted).await?;
         let outcome = self.load_within(&wanted, gpu, limits_for_scoring(None, &self.budget)).await;
         let may_be_cuda = self.gpu.request == DeviceRequest::Auto && Gpu::was_opened();
         let error = match outcome {
@@ -241,8 +244,8 @@ impl ServingModel {
         whole: Limits,
     ) -> Result<Arc<LoadedGraphs>> {
         let (estimating, on_gpu, bytes) = (wanted.clone(), gpu.is_some(), whole.host_bytes);
-        let asks_cuda = matches!(self.gpu.request, DeviceRequest::Cuda(_));
-        let counts = blocking(move || estimating.parts_to_try(bytes, on_gpu, asks_cuda)).await?;
+        let has_tower = self.runs_sequence_on_gpu();
+        let counts = blocking(move || estimating.parts_to_try(bytes, on_gpu, has_tower)).await?;
         let mut counts = counts.into_iter().peekable();
         loop {
             let count = counts.next().context("the model has no share left to try")?;
@@ -315,12 +318,13 @@ impl Wanted {
     }
 
     /// Of a share of so many bytes. The fewest come first.
-    fn parts_to_try(&self, bytes: u64, on_gpu: bool, asks_cuda: bool) -> Result<Vec<u32>> {
+    fn parts_to_try(&self, bytes: u64, on_gpu: bool, has_tower: bool) -> Result<Vec<u32>> {
         let parts_for = |needed: u64| {
             (needed * u64::from(PARTS)).div_ceil(bytes.max(1)).min(PARTS.into()) as u32
         };
-        let tower = self.generation.sequence.as_ref().map(|of| tower_bytes(&of.bundle, asks_cuda));
-        let tower = parts_for(tower.transpose()?.unwrap_or(0));
+        let sequence = self.generation.sequence.as_ref().filter(|_| has_tower);
+        let tower = sequence.map(|sequence| sequence.bundle.estimate_memory()).transpose()?;
+        let tower = parts_for(tower.map_or(0, |memory| memory.to_serve.on_gpu));
         if self.is_sequence {
             return Ok(vec![tower]);
         }

@@ -17,8 +17,6 @@ const FEW_TO_SORT: usize = 4096;
 pub struct ScoringContext<'a> {
     pub overlay: &'a Overlay,
     pub towers: Option<&'a Towers>,
-    /// A server has run the sequence model before, and needs none here.
-    pub sequence_towers: Option<&'a Towers>,
     pub behavior: &'a Behavior,
     pub live: &'a Live,
     pub blend: &'a Blend,
@@ -28,7 +26,7 @@ impl<'a> ScoringContext<'a> {
     pub fn of(overlay: &'a Overlay, towers: Option<&'a Towers>) -> Self {
         let generation = overlay.generation();
         let (behavior, blend) = (&generation.behavior, &generation.manifest.blend);
-        Self { overlay, towers, sequence_towers: None, behavior, live: overlay.live(), blend }
+        Self { overlay, towers, behavior, live: overlay.live(), blend }
     }
 
     /// Those of all events. A row may come twice, and then its strengths add up.

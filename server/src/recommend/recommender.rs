@@ -9,7 +9,6 @@ use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::admission::AdmissionControl;
-use super::candidate_sources::signals::reads_sequence;
 use super::context::ScoringContext;
 use super::facets::{self, Facets};
 use super::lookup::{self, Found};
@@ -173,20 +172,21 @@ impl Recommender {
         let asks_trained_model = searcher.generation.bundle.user_encoder().is_some()
             && request.strategy.unwrap_or_default().asks_model()
             && !request.asks_repurchases();
-        let asks_sequence = asks_sequence(&request, &searcher)?;
-        let (user_embedding, sequence_embedding, mut graphs) = (None, None, None);
+        let asks_sequence_tower =
+            asks_sequence(&request, &searcher)? && self.manager.model.runs_sequence_on_gpu();
+        let (user_embedding, sequence_query, mut graphs) = (None, None, None);
         let mut query =
-            Query { request, filters, user_history, text, user_embedding, sequence_embedding };
-        let timer = (asks_sequence || asks_trained_model)
+            Query { request, filters, user_history, text, user_embedding, sequence_query };
+        let timer = (asks_sequence_tower || asks_trained_model)
             .then(|| self.metrics.stage(RequestStage::Model).start_timer());
         // One after the other: loading a model may wait for the memory of one that a request holds.
-        if asks_sequence {
+        if asks_sequence_tower {
             let permit = self.admission.at_user_tower().await?;
             let loaded = self.manager.model.for_sequence(&searcher.generation).await?;
             let searcher = searcher.clone();
             (query, memory) = blocking(move || {
                 let (_permit, towers) = (permit, loaded.as_deref().and_then(LoadedGraphs::towers));
-                query.sequence_embedding = embed_sequence(&searcher, towers, &query, &memory)?;
+                query.sequence_query = embed_sequence(&searcher, towers, &query, &memory)?;
                 Ok((query, memory))
             })
             .await?;
@@ -309,17 +309,15 @@ impl Recommender {
 }
 
 fn asks_sequence(request: &Request, searcher: &Searcher) -> Result<bool> {
-    let generation = &searcher.generation;
-    Ok(match request.strategy.unwrap_or_default() {
-        Strategy::Sequence if generation.sequence.is_none() => api_bail!(
+    let (generation, strategy) = (&searcher.generation, request.strategy.unwrap_or_default());
+    if strategy == Strategy::Sequence && generation.sequence.is_none() {
+        api_bail!(
             InvalidRequest,
             "the strategy sequence needs a trained model, and generation {} has none; see `nextup train`",
             generation.id
-        ),
-        Strategy::Sequence => true,
-        Strategy::Auto => generation.manifest.blend.ranker.as_ref().is_some_and(reads_sequence),
-        _ => false,
-    })
+        );
+    }
+    Ok(strategy.asks_sequence(&generation.manifest.blend))
 }
 
 /// As [`embed_user`], for the sequence model.
@@ -328,7 +326,7 @@ fn embed_sequence(
     towers: Option<&Towers>,
     query: &Query,
     memory: &Reservation,
-) -> Result<Option<UserEmbedding>> {
+) -> Result<Option<Vec<f32>>> {
     let Some(sequence) = &searcher.generation.sequence else { return Ok(None) };
     let (model, overlay) = (sequence.model(towers), searcher.overlay());
     let Some(space) = overlay.space(SpaceName::Sequence) else { return Ok(None) };
@@ -336,7 +334,7 @@ fn embed_sequence(
     let history = query.interactions(&mut Resolver::new(&overlay)).map(Interaction::weighted);
     let prepared = model.prepare(UserFeatures::default(), &space, history)?;
     drop(overlay);
-    Ok(model.user_embedding(prepared)?)
+    Ok(model.user_embedding(prepared)?.and_then(|mut embedding| embedding.queries.pop()))
 }
 
 fn embedding_bytes(model: Model, query: &Query, rows: u32) -> u64 {

@@ -1,13 +1,13 @@
 //! Where a job runs a bundle's graphs, and how it gives up a GPU that fails.
 
 use anyhow::Result;
-use nextup_model::{Bundle, DeviceRequest, Error, GpuFault, GpuInfo, GpuQuota, Limits, Workload};
+use nextup_model::{Bundle, DeviceRequest, Error, GpuFault, GpuInfo, GpuQuota, Workload};
 
 use super::context::JobContext;
 use crate::budget::process;
 use crate::evaluate::Subject;
 use crate::generation;
-use crate::inference::{DeviceChoice, GpuSkipped, gpu_not_used, limits_for_scoring, tower_bytes};
+use crate::inference::{DeviceChoice, GpuSkipped, gpu_not_used, limits_for_scoring};
 use crate::serving::Overlay;
 
 impl JobContext {
@@ -95,28 +95,15 @@ impl JobContext {
         work: impl FnOnce(Subject) -> Result<T> + Send,
     ) -> Result<T> {
         let generation = overlay.generation();
-        let scores = generation.bundle.workload() == Workload::Scoring;
-        if !scores && generation.sequence.is_none() {
-            return work(Subject { overlay, towers: None, sequence_towers: None });
+        if generation.bundle.workload() != Workload::Scoring {
+            return work(Subject { overlay, towers: None, with_sequence: true });
         }
         process::trim_heap();
-        let sequence = generation.sequence.as_ref();
-        let tower_bytes =
-            sequence.map_or(Ok(0), |sequence| tower_bytes(&sequence.bundle, false))?;
-        let own = if scores {
-            let mut limits = limits_for_scoring(self.gpu_for(&generation.bundle)?, &self.budget);
-            limits.host_bytes = limits.host_bytes.saturating_sub(tower_bytes);
-            Some(generation.bundle.load(Some(generation.dim()), &limits)?)
-        } else {
-            self.settle_runtime(&generation.bundle)?;
-            None
-        };
-        let limits = Limits { host_bytes: tower_bytes, threads: 1, gpu: None };
-        let sequence = sequence.map(|of| of.bundle.load(Some(of.dim), &limits)).transpose()?;
-        let [towers, sequence_towers] = [&own, &sequence].map(|loaded| loaded.as_ref()?.towers());
+        let limits = limits_for_scoring(self.gpu_for(&generation.bundle)?, &self.budget);
+        let loaded = generation.bundle.load(Some(generation.dim()), &limits)?;
         let threads = self.budget.split().serving.parallel_searches;
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build()?;
-        pool.install(|| work(Subject { overlay, towers, sequence_towers }))
+        pool.install(|| work(Subject { overlay, towers: loaded.towers(), with_sequence: true }))
     }
 
     /// A process has one build of ONNX Runtime. So before a graph runs on the CPU, this loads the GPU

@@ -28,11 +28,11 @@ impl<'a> SequenceScore<'a> {
 
     /// `None` if the model knows no item of the history.
     pub fn new(scoring: ScoringContext<'a>, query: &ResolvedQuery) -> Option<Self> {
-        let (model, space) = scoring.overlay.sequence(None)?;
+        let (model, space) = scoring.overlay.sequence()?;
         Some(Self {
-            model,
+            model: model.model(None),
             space,
-            query: query.sequence_embedding.as_ref()?.queries.first()?.clone(),
+            query: query.sequence_query.clone()?,
             exact: query.exact,
         })
     }

@@ -1,7 +1,7 @@
 //! What every candidate source does, and the sources of one request.
 
 use anyhow::Result;
-use nextup_index::{Hit, Top};
+use nextup_index::{Hit, Shortlist};
 
 use crate::store::RowSet;
 
@@ -147,7 +147,7 @@ impl<'a> Sources<'a> {
 
 /// The best `count` of the hits that score over 0, best first.
 pub fn best(count: usize, hits: impl Iterator<Item = Hit>) -> impl Iterator<Item = Hit> {
-    let mut top = Top::new(count);
-    hits.filter(|hit| hit.score > 0.0).for_each(|hit| top.offer(hit));
-    top.into_best_first().into_iter()
+    let mut best = Shortlist::new(count, Hit::LOWEST);
+    hits.filter(|hit| hit.score > 0.0).for_each(|hit| best.offer(hit));
+    best.into_best_first().into_iter()
 }

@@ -40,6 +40,10 @@ impl Filters {
         self.required.iter().map(Filter::row_sets).max().unwrap_or(0)
     }
 
+    pub fn require_anything(&self) -> bool {
+        !self.required.is_empty()
+    }
+
     pub fn passing(&self, selector: Selector, memory: &Reservation) -> RowSet {
         let existing = selector.overlay.existing_rows();
         self.required.iter().fold(existing, |rows, one| rows.and(&selector.select(one, memory)))

@@ -17,6 +17,7 @@ use crate::catalog::item::name_from;
 use crate::catalog::time::instant;
 use crate::catalog::{Attributes, Trials, weight_from};
 use crate::error::{ApiError, api_bail, quoted};
+use crate::generation::Blend;
 use crate::keyed::Keyed;
 
 const DEFAULT_LIMIT: usize = 10;
@@ -113,6 +114,10 @@ pub enum Strategy {
 impl Strategy {
     pub fn asks_model(self) -> bool {
         matches!(self, Self::Auto | Self::Model)
+    }
+
+    pub fn asks_sequence(self, blend: &Blend) -> bool {
+        self == Self::Sequence || self == Self::Auto && blend.reads_sequence()
     }
 }
 

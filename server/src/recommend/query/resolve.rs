@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 use nextup_model::UserEmbedding;
+use nextup_model::sequence::NativeTower;
 
 use super::filters::Filters;
 use super::history::{History, Interaction, WeightedRow, still_counts};
@@ -36,7 +37,8 @@ pub struct Query {
     /// The encoded `text`, if the model can encode it.
     pub text: Option<Vec<f32>>,
     pub user_embedding: Option<UserEmbedding>,
-    pub sequence_embedding: Option<UserEmbedding>,
+    /// The sequence model's, if a GPU has worked it out.
+    pub sequence_query: Option<Vec<f32>>,
 }
 
 /// What a request is after, in rows and vectors.
@@ -48,13 +50,14 @@ pub struct ResolvedQuery {
     /// What a trained model makes of the user and the history.
     pub user_embedding: Option<UserEmbedding>,
     /// What the sequence model makes of the history.
-    pub sequence_embedding: Option<UserEmbedding>,
+    pub sequence_query: Option<Vec<f32>>,
     /// Those of `text` and `vector`, in the generation's space.
     pub vectors: Vec<Vec<f32>>,
     /// The rows that have words of `text`, unless the model alone is asked or they are not indexed yet.
     pub text_matches: Option<TextMatches>,
     pub negative: Vec<WeightedRow>,
     pub strategy: Strategy,
+    pub is_filtered: bool,
     pub exact: bool,
     pub fallback: bool,
 }
@@ -134,6 +137,13 @@ impl Query {
         } else {
             None
         };
+        let mut sequence_query = self.sequence_query.clone();
+        if sequence_query.is_none() && strategy.asks_sequence(&overlay.generation().manifest.blend)
+        {
+            let _working = memory.beside(NativeTower::working_bytes(self.most_interactions()))?;
+            let history = self.interactions(resolver).map(Interaction::weighted);
+            sequence_query = overlay.sequence_query(history);
+        }
         let negative = resolver.rows(request.negative.as_deref().unwrap_or_default());
         let passing = filters.passing(Selector { overlay, cache }, memory);
         let mut eligible = self.eligible(passing, &history, resolver);
@@ -149,11 +159,12 @@ impl Query {
             history,
             repurchases,
             user_embedding: self.user_embedding.clone(),
-            sequence_embedding: self.sequence_embedding.clone(),
+            sequence_query,
             vectors: self.vectors(overlay)?,
             text_matches: text_matches.flatten(),
             negative: steering.map(|&row| WeightedRow { row, weight: 1.0 }).collect(),
             strategy,
+            is_filtered: filters.require_anything(),
             exact: request.exact == Some(true) || ranks_given,
             fallback: request.fallback.unwrap_or(true),
         };

@@ -197,7 +197,7 @@ impl Served {
             user_history,
             text: None,
             user_embedding: None,
-            sequence_embedding: None,
+            sequence_query: None,
         };
         let (scoring, ledger) = (ScoringContext::of(&self.overlay, None), Ledger::new(u64::MAX));
         let response =

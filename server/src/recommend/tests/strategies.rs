@@ -128,3 +128,32 @@ fn buy_again_counts_only_the_likes_since_a_dislike() {
     assert_eq!(again(json!([7, 8, 7, 9])), [7, 9, 8]);
     assert_eq!(again(json!([7, 7, 7, dislike(7), 7, 8])), [8, 7]);
 }
+
+#[test]
+fn far_from_the_history_the_blend_finds_a_row_that_is_neither_nearest_nor_most_liked() {
+    let (near, fair, farthest) = (0..100, 500, 1200..1270);
+    let angle = |row: usize| match row {
+        _ if near.contains(&row) => row as f32 * 1e-3,
+        _ if farthest.contains(&row) => 3.0 + row as f32 * 1e-4,
+        _ => 1.5 + row as f32 * 1e-5,
+    };
+    let likes = farthest.clone().flat_map(|row| [row; 6]).chain([fair; 5]);
+    let shop = Shop::on_a_circle((0..farthest.end).map(angle));
+    let shop = shop.with(likes.map(|row| vec![like(row)])).serve();
+    let request = json!({"history": [0], "exclude": Vec::from_iter(near.clone())});
+    assert_eq!(shop.page(request)[0], fair);
+}
+
+#[test]
+fn a_filter_changes_no_score_of_the_blend() {
+    let mut shop = Shop::random(4000, 8).with((0..4000).map(|row| basket([row, row * 7 % 4000])));
+    (0..).zip(&mut shop.items).for_each(|(row, item)| item["third"] = json!(row % 3));
+    let shop = shop.serve();
+    for first in 0..10 {
+        let all = shop.items(json!({"history": [first], "exact": true, "limit": 100}));
+        let best =
+            all.iter().filter(|item| item["id"].as_str().unwrap().parse::<u32>().unwrap() % 3 == 0);
+        let page = shop.items(json!({"history": [first], "filter": {"third": 0}}));
+        assert_eq!(page[..5], Vec::from_iter(best.take(5).cloned()));
+    }
+}

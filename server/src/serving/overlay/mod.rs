@@ -243,7 +243,10 @@ impl Overlay {
     ) -> Result<Vec<Hit>, nextup_index::Error> {
         let index = &self.generation.index;
         let current = allowed.and_mostly(|row| !self.is(row, DELETED | SUPERSEDED));
-        self.fresh.merge(index.search(query, k, effort, current)?, index, query, k, allowed)
+        let found = index.search(query, k, effort, current)?;
+        // Where the index gives no nearby rows, far ones among the fresh do not take their places.
+        let count = effort.sought(k).max(found.len());
+        self.fresh.merge(found, index, query, count, allowed)
     }
 
     /// Every item, in an order that does not follow the catalogue's. New ones come last.

@@ -1,10 +1,10 @@
 //! Keeps new and edited items in the space of the sequence model, which takes no graph.
 
-use nextup_model::{Fields, Model, Rows, Towers};
+use nextup_model::{Fields, Rows};
 
 use super::spaces::{SpaceVector, SpaceView};
 use super::{Overlay, SUPERSEDED};
-use crate::generation::SpaceName;
+use crate::generation::{SequenceModel, SpaceName};
 
 impl Rows for SpaceView<'_> {
     fn vector(&self, row: u32) -> Option<&[f32]> {
@@ -18,11 +18,17 @@ impl Rows for SpaceView<'_> {
 }
 
 impl Overlay {
-    pub fn sequence<'a>(
-        &'a self,
-        towers: Option<&'a Towers>,
-    ) -> Option<(Model<'a>, SpaceView<'a>)> {
-        Some((self.generation.sequence.as_ref()?.model(towers), self.space(SpaceName::Sequence)?))
+    pub fn sequence(&self) -> Option<(&SequenceModel, SpaceView<'_>)> {
+        self.generation.sequence.as_ref().zip(self.space(SpaceName::Sequence))
+    }
+
+    /// What the sequence model makes of a history, of rows and their weights.
+    pub fn sequence_query(
+        &self,
+        latest_first: impl Iterator<Item = (u32, f64)>,
+    ) -> Option<Vec<f32>> {
+        let (model, space) = self.sequence()?;
+        model.tower.query(|row| space.vector(row), latest_first)
     }
 
     /// An item has its row of the model's table, or else a vector that follows from its content.

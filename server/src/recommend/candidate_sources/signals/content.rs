@@ -3,8 +3,9 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use nextup_index::kernel::{Kernel, prefetch};
+use nextup_index::kernel::prefetch;
 
+use super::interests::Interests;
 use super::profile::{Profile, USUAL_NEIGHBORS};
 use crate::recommend::candidate_sources::source::FeatureKind::Content;
 use crate::recommend::candidate_sources::source::{
@@ -21,29 +22,24 @@ pub const FEATURES: &[Feature] = &[
 ];
 
 pub const RECENT_WEIGHT: f32 = 8.0;
-/// The greatest similarity is to one of this many of the strongest likes.
-const COMPARED_ITEMS: usize = 8;
 const CANDIDATES_EACH: usize = 6;
+/// Where under one neighbor in so many is eligible, the most liked rows get a search of their own.
+const FEW_LEFT: usize = 20;
+const MOST_LIKED: usize = 2000;
 
 struct ContentSignal<'a> {
     profile: Rc<Profile<'a>>,
-    /// Those of the strongest likes, the lead's first.
-    item_queries: Vec<Option<Vec<f32>>>,
-    lasting_query: Option<Vec<f32>>,
+    interests: Interests,
 }
 
 pub fn open<'a>(profile: &Rc<Profile<'a>>) -> Result<Box<dyn CandidateSource + 'a>> {
-    let (overlay, strongest) =
-        (profile.scoring.overlay, profile.recent.iter().take(COMPARED_ITEMS));
-    let vector = |row| overlay.vector(row).filter(|_| !profile.textless.contains(row));
-    Ok(Box::new(ContentSignal {
-        item_queries: strongest.map(|like| profile.as_query(vector(like.row)?)).collect(),
-        lasting_query: profile
-            .textless
-            .mean_of_others(overlay, &profile.lasting)
-            .and_then(|mean| profile.as_query(&mean)),
-        profile: profile.clone(),
-    }))
+    let overlay = profile.scoring.overlay;
+    let of_row =
+        |row| profile.as_query(overlay.vector(row).filter(|_| !profile.textless.contains(row))?);
+    let lasting = profile.textless.mean_of_others(overlay, &profile.lasting);
+    let means = [profile.recent_query.clone(), lasting.and_then(|mean| profile.as_query(&mean))];
+    let interests = Interests::new(profile, of_row, means);
+    Ok(Box::new(ContentSignal { profile: profile.clone(), interests }))
 }
 
 impl ContentSignal<'_> {
@@ -54,17 +50,6 @@ impl ContentSignal<'_> {
             Some(recent) => with_length(&add_scaled(steering, recent, RECENT_WEIGHT), 1.0),
             None => with_length(steering, 1.0),
         }
-    }
-
-    fn similarities(&self, vector: &[f32]) -> [f32; FEATURES.len()] {
-        let kernel = Kernel::best();
-        let score =
-            |query: &Option<Vec<f32>>| query.as_ref().map_or(0.0, |q| kernel.dot(q, vector));
-        let mut items = self.item_queries.iter().map(score);
-        let lead = items.next().unwrap_or(0.0);
-        let runner_up = items.next().unwrap_or(lead);
-        let greatest = items.fold(lead.max(runner_up), f32::max);
-        [lead, runner_up, score(&self.profile.recent_query), score(&self.lasting_query), greatest]
     }
 }
 
@@ -78,13 +63,25 @@ impl CandidateSource for ContentSignal<'_> {
             }
         }
         // The history's own items are no neighbors, and need a search if they may be returned.
-        // Otherwise the few that a mild filter leaves wanting are not worth one.
-        let misses_some = 3 * rows.len() < 2 * quota || eligible.contains(profile.lead);
+        // Otherwise one is not worth it if a filter leaves the best of the neighbors and most of the rest.
+        let (left, all) = profile.neighbors_among(eligible);
+        let misses_some = 2 * left < 3 * wanted.count
+            || 3 * rows.len() < 2 * CANDIDATES_EACH * wanted.count
+            || eligible.contains(profile.lead);
         let steered = self.steered_query();
-        if let Some(query) =
+        let Some(query) =
             steered.as_ref().or(profile.recent_query.as_ref().filter(|_| misses_some))
-        {
-            rows.extend(profile.scoring.roughly_nearest(query, quota, eligible)?);
+        else {
+            return Ok(rows);
+        };
+        let nearest = profile.scoring.roughly_nearest(query, quota, eligible)?;
+        let has_all = nearest.len() < quota;
+        rows.extend(nearest);
+        // Far from the history, the best rows are fairly near and fairly popular, but first in neither.
+        if left * FEW_LEFT < all && !has_all {
+            let popular = profile.scoring.behavior.popular_rows.iter().copied();
+            let liked = popular.filter(|&row| eligible.contains(row)).take(MOST_LIKED);
+            rows.extend(profile.scoring.roughly_nearest(query, quota, &liked.collect())?);
         }
         Ok(rows)
     }
@@ -98,7 +95,10 @@ impl CandidateSource for ContentSignal<'_> {
         overlay.generation().index.will_read(rows.rows.iter().copied());
         rows.fill(|row| {
             prefetch(ahead.next().and_then(|&next| overlay.vector(next)).unwrap_or_default());
-            overlay.vector(row).map(|vector| self.similarities(vector)).unwrap_or_default()
+            overlay
+                .vector(row)
+                .map(|vector| self.interests.similarities(vector))
+                .unwrap_or_default()
         })
     }
 }

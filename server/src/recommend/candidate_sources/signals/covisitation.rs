@@ -122,11 +122,12 @@ impl CovisitSignal<'_> {
     }
 
     fn follow(&mut self, Seeds(seeds): &Seeds) {
-        for (at, (row, weights)) in seeds.iter().enumerate() {
-            if let Some(&(next, _)) = seeds.get(at + 1) {
-                prefetch(self.table.of(next));
-            }
-            self.table.of(*row).iter().for_each(|covisit| self.add(covisit, weights));
+        // All are looked up first, so that the misses in the cache overlap.
+        let lists = Vec::from_iter(seeds.iter().map(|&(row, _)| self.table.of(row)));
+        lists.iter().for_each(|list| prefetch(list.get(..1).unwrap_or_default()));
+        for (at, (list, (_, weights))) in lists.iter().zip(seeds).enumerate() {
+            prefetch(lists.get(at + 1).copied().unwrap_or_default());
+            list.iter().for_each(|covisit| self.add(covisit, weights));
         }
     }
 

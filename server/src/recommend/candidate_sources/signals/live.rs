@@ -4,6 +4,7 @@
 use std::rc::Rc;
 
 use anyhow::Result;
+use bytemuck::NoUninit;
 use nextup_index::Hit;
 use rustc_hash::FxHashMap;
 
@@ -63,6 +64,13 @@ const SHARE_GAINS: [f32; 2] = [20.0, 50.0];
 
 /// The features of behavior, before their logarithm.
 type PairSums = [f32; 9];
+
+/// Those of popularity, behavior and context, as [`FEATURES`] names them.
+#[derive(Clone, Copy, NoUninit)]
+#[repr(C)]
+struct Values([f32; 11], PairSums, [f32; 8]);
+
+const _: () = assert!(size_of::<Values>() == FEATURES.len() * size_of::<f32>());
 
 struct LiveSignal<'a> {
     profile: Rc<Profile<'a>>,
@@ -187,9 +195,7 @@ impl CandidateSource for LiveSignal<'_> {
         let context = self.context(is_on_visit);
         rows.fill::<{ FEATURES.len() }>(|row| {
             let pairs = self.pairs.get(&row).map(|sums| sums.map(log_count)).unwrap_or_default();
-            let mut values =
-                self.popularity(row, is_on_visit).into_iter().chain(pairs).chain(context);
-            std::array::from_fn(|_| values.next().unwrap_or_default())
+            bytemuck::cast(Values(self.popularity(row, is_on_visit), pairs, context))
         })
     }
 }

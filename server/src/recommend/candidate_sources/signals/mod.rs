@@ -6,11 +6,13 @@
 mod content;
 mod covisitation;
 mod history_shape;
+mod interests;
 mod live;
 mod models;
 mod pictures;
 mod popularity;
 mod profile;
+mod sequence_space;
 mod steering;
 mod words;
 
@@ -41,6 +43,7 @@ const SIGNALS: &[Signal] = &[
     },
     Signal { features: live::FEATURES, open: live::open, role: Role::Live },
     Signal { features: models::OF_SEQUENCE, open: models::open_sequence, role: Role::Sequence },
+    Signal { features: sequence_space::FEATURES, open: sequence_space::open, role: Role::Sequence },
     Signal {
         features: models::OF_SUPPLIED,
         open: models::open_supplied,
@@ -75,10 +78,6 @@ enum Role {
 /// Some of the signals. Bit n stands for the nth of [`SIGNALS`].
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SignalSet(u32);
-
-pub fn reads_sequence(ranker: &StoredRanker) -> bool {
-    ranker.features.iter().any(|name| name == models::OF_SEQUENCE[0].name)
-}
 
 impl Signal {
     const fn core(features: &'static [Feature], open: Open) -> Self {
@@ -131,8 +130,8 @@ impl SignalSet {
         Self(self.0 & !other.0)
     }
 
-    pub fn has(self, other: Self) -> bool {
-        self.0 & other.0 == other.0
+    pub fn has_any_of(self, other: Self) -> bool {
+        self.0 & other.0 != 0
     }
 
     /// Each as a set of its own.

@@ -6,6 +6,7 @@ use anyhow::Result;
 use nextup_index::Hit;
 
 use super::profile::Profile;
+use crate::generation::Blend;
 use crate::recommend::candidate_sources::source::FeatureKind::{Behavior, Content, Context};
 use crate::recommend::candidate_sources::source::{
     CandidateRequest, CandidateSource, Feature, FeatureWriter,
@@ -14,7 +15,7 @@ use crate::recommend::candidate_sources::{SequenceScore, TrainedModel};
 use crate::store::RowSet;
 
 pub const OF_SEQUENCE: &[Feature] = &[
-    Feature::new("sequence_margin", Behavior),
+    Feature::new(Blend::SEQUENCE_FEATURE, Behavior),
     Feature::new("sequence_rank", Behavior),
     Feature::new("sequence_spread", Context),
     Feature::new("sequence_unscored", Behavior),

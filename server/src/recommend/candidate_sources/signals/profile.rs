@@ -13,10 +13,11 @@ use crate::recommend::query::{
 };
 use crate::recommend::vectors::{add_scaled, with_length};
 use crate::serving::Overlay;
+use crate::store::RowSet;
 
 pub const USUAL_NEIGHBORS: usize = 64;
-/// A wide, fixed beam returns extra neighbors for free, which saves a second search under a mild filter.
-const MOST_NEIGHBORS: usize = 128;
+/// The search for those comes across many more, which under most filters saves a second one.
+const MOST_NEIGHBORS: usize = 384;
 /// How many times the usual candidates a filter may call for.
 const MOST_DEPTH: f32 = 3.0;
 /// In logits for a cosine of 1. A history speaks through behavior too, so text counts double.
@@ -35,7 +36,8 @@ pub struct Profile<'a> {
     pub lasting: Vec<WeightedRow>,
     /// The mean of `recent`, as a query.
     pub recent_query: Option<Vec<f32>>,
-    /// The unseen rows nearest to that. No rule narrows them, so none changes a row's score.
+    /// The unseen rows nearest to that. No rule narrows them, so none changes a row's score. Past
+    /// the usual number, many are missing.
     pub neighbors: Vec<Hit>,
     /// The dislikes and the `negative` items.
     pub unwanted: Vec<WeightedRow>,
@@ -93,11 +95,10 @@ impl<'a> Profile<'a> {
         let recent_query =
             textless.mean_of_others(overlay, &recent).and_then(|mean| scaled(&mean, 1.0));
         let beam = overlay.generation().manifest.summary.beam();
-        let free = if beam.margin.is_some() { 0 } else { beam.ef / 2 };
-        let count = free.clamp(USUAL_NEIGHBORS, MOST_NEIGHBORS);
-        let search = |query| {
-            overlay.search(query, count, Effort::Rough(beam), |row| !history.seen.contains(row))
-        };
+        let count = if query.is_filtered { MOST_NEIGHBORS } else { USUAL_NEIGHBORS };
+        let effort = Effort::RoughAndNearby(beam, USUAL_NEIGHBORS);
+        let search =
+            |query| overlay.search(query, count, effort, |row| !history.seen.contains(row));
         let neighbors = recent_query.as_deref().map(search).transpose()?.unwrap_or_default();
 
         let unwanted = [faded(history.dislikes(), LASTING_DECAY), query.negative.clone()].concat();
@@ -131,16 +132,21 @@ impl<'a> Profile<'a> {
         self.recent.iter().any(|entry| self.scoring.behavior.popularity(entry.row).count > 0.0)
     }
 
+    /// How many of the usual neighbors are eligible, and how many there are.
+    pub fn neighbors_among(&self, eligible: &RowSet) -> (usize, usize) {
+        let nearest = &self.neighbors[..USUAL_NEIGHBORS.min(self.neighbors.len())];
+        (nearest.iter().filter(|hit| eligible.contains(hit.row)).count(), nearest.len())
+    }
+
     /// How many candidates a signal gives that usually gives `factor` for each wanted row.
     pub fn quota(
         &self,
         CandidateRequest { count, eligible, .. }: CandidateRequest,
         factor: usize,
     ) -> usize {
-        let nearest = &self.neighbors[..USUAL_NEIGHBORS.min(self.neighbors.len())];
-        let left = nearest.iter().filter(|hit| eligible.contains(hit.row)).count();
+        let (left, all) = self.neighbors_among(eligible);
         // The fewer of the history's neighbors the rules leave, the less any one signal tells.
-        let depth = (nearest.len() as f32 / (left + 1) as f32).sqrt().clamp(1.0, MOST_DEPTH);
+        let depth = (all as f32 / (left + 1) as f32).sqrt().clamp(1.0, MOST_DEPTH);
         ((count as f32 * depth) as usize * factor).min(count * 2 + factor * 100)
     }
 }
