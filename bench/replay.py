@@ -93,6 +93,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("cutoff", type=datetime.fromisoformat)
+    parser.add_argument("--train", action="store_true", help="run `nextup train` before the replay")
     add_common_options(parser)
     options = parser.parse_args()
 
@@ -111,6 +112,8 @@ def main() -> None:
         nextup.run("import", "events", file.name)
         with measured(figures, "index") as phase:
             phase["tuning"] = nextup.run("reindex")["tuning"]
+        if options.train:
+            figures["verdict"] = nextup.run("train")["training"]["verdict"]
         with nextup.serve_when_ready() as address, measured(figures, "http") as phase:
             client = Client(address)
             phase["days"] = replay(client, events[len(known) :], baseline)

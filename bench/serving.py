@@ -22,11 +22,13 @@ import numpy as np
 from harness import CORES, Client, Json, descendants, machine, recall_at_10
 from indexes import faiss_index
 from load import Load
+from numpy.typing import ArrayLike
 from workload import K, Truth, Workload, add_workload_options, indexed
 
 BODIES = 20_000
 LONG_HISTORY = 20
 WIDEST_BEAM = 4096
+CHECKED_PAGES = 200
 ENCODING_TURNS = 12
 
 
@@ -115,7 +117,7 @@ def cost_of_the_blend(work: Workload, load: Load, address: str, filters: list[st
         figures[text] = {
             "cost_over_model": round(rates["model"] / rates[f"auto {text}"], 2),
             "cost_over_filtered_model": round(rates[f"model {text}"] / rates[f"auto {text}"], 2),
-            "recall": recall_at_10(Client(address), cases[f"auto {text}"][:20]),
+            "recall": recall_at_10(Client(address), cases[f"auto {text}"][:CHECKED_PAGES]),
         }
     return figures
 
@@ -132,6 +134,10 @@ def worker_stopped() -> Iterator[None]:
         yield
 
 
+def percentile(millis: ArrayLike, rank: int) -> float:
+    return round(float(np.percentile(np.asarray(millis), rank)), 2)
+
+
 def latency_during_a_reindex(work: Workload, load: Load, address: str) -> Json:
     admin, bodies = Client(address), load.file_of(by_model(work.sample(BODIES)))
     full_rate = median(
@@ -144,11 +150,11 @@ def latency_during_a_reindex(work: Workload, load: Load, address: str) -> Json:
     def during(request: Json, most_turns: int) -> Json:
         """For the idle turns the worker is stopped, so that a busy host hits both kinds alike."""
         job = f"/v1/admin/jobs/{admin.call('POST', '/v1/admin/reindex', request)['id']}"
-        turns: dict[str, list[float]] = {"idle": [], "busy": []}
+        turns: dict[str, list[list[float]]] = {"idle": [], "busy": []}
         for _ in range(most_turns):
-            turns["busy"] += millis(load.seconds)
+            turns["busy"].append(millis(load.seconds))
             with worker_stopped():
-                turns["idle"] += millis(load.seconds / 2)
+                turns["idle"].append(millis(load.seconds / 2))
             if (state := admin.call("GET", job))["finished_at"]:
                 break
         else:
@@ -158,10 +164,14 @@ def latency_during_a_reindex(work: Workload, load: Load, address: str) -> Json:
         if state["error"]:
             raise RuntimeError(state["error"])
         p50, p99 = (
-            {kind: round(float(np.percentile(each, q)), 2) for kind, each in turns.items()}
+            {kind: percentile(np.concatenate(each), q) for kind, each in turns.items()}
             for q in (50, 99)
         )
         figures = {"p50_ms": p50, "p99_ms": p99, "ratio": round(p99["busy"] / p99["idle"], 2)}
+        # One stall of the host can decide the p99 of a whole run.
+        pairs = zip(turns["busy"], turns["idle"], strict=True)
+        ratios = [percentile(busy, 99) / percentile(idle, 99) for busy, idle in pairs]
+        figures |= {"turns": len(ratios), "median_ratio": round(median(ratios), 2)}
         return figures | {key: state[key] for key in ("status", "stage", "items_encoded")}
 
     # A full job finds every vector stored. A new prompt has them encoded again.
