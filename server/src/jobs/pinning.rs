@@ -32,7 +32,8 @@ impl Drop for Pinned {
     }
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(target_os = "linux")]
+#[cfg(test)]
 mod tests {
     use std::sync::{RwLock, mpsc};
     use std::thread;

@@ -43,9 +43,11 @@ pub async fn lower_while_busy(worker: u32, requests: &AtomicU32) {
         for _ in 0..TICKS_TO_STARVE {
             let wanting = make_idle(worker);
             asked += TICK * wanting;
-            pinned = (wanting > 0)
-                .then(|| pinned.take().or_else(|| Pinned::threads_named(SEARCH_THREAD)))
-                .flatten();
+            if wanting == 0 {
+                pinned = None;
+            } else if pinned.is_none() {
+                pinned = Pinned::threads_named(SEARCH_THREAD);
+            }
             sleep(TICK).await;
         }
         let got = time_on_cores().unwrap_or_default().saturating_sub(before);
