@@ -8,7 +8,6 @@ import json
 import random
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from harness import MIB, Client, Json, Nextup, add_common_options, machine, measured, paced
@@ -25,21 +24,7 @@ def run(options: argparse.Namespace, folder: Path) -> Json:
     nextup.run("import", "items", catalogue)
     nextup.run("import", "events", log)
     nextup.run("reindex", "--model", table)
-    return train_while_serving(nextup, options)
 
-
-def first_passes(admin: Client, job_id: int, passes: int) -> Json:
-    """Cancels the job once it has made so many."""
-    path = f"/v1/admin/jobs/{job_id}"
-    while not (job := admin.call("GET", path))["finished_at"]:
-        if job["training"] and len(job["training"]["passes"]) >= passes:
-            admin.call("POST", f"{path}/cancel")
-            return job
-        time.sleep(1)
-    return admin.wait_for_job(job_id)
-
-
-def train_while_serving(nextup: Nextup, options: argparse.Namespace) -> Json:
     figures: Json = {"planned_peak_mib": nextup.run("plan")["peak_memory_bytes"] / MIB}
     rng = random.Random(0)
     with nextup.serve_when_ready() as address:
@@ -50,8 +35,7 @@ def train_while_serving(nextup: Nextup, options: argparse.Namespace) -> Json:
             reader.call("POST", "/v1/recommend", {"history": history})
 
         with measured(figures, "train") as phase, paced(phase, "requests", recommend, LOAD_PAUSE):
-            job_id = admin.call("POST", "/v1/admin/train", {"force": True})["id"]
-            job = first_passes(admin, job_id, options.passes)
+            job = admin.wait_for_job(admin.call("POST", "/v1/admin/train", {"force": True})["id"])
             training = job["training"]
             phase |= {"stage_seconds": job["stage_seconds"], "verdict": training["verdict"]}
             phase["passes"] = len(training["passes"])
@@ -63,7 +47,6 @@ def main() -> None:
     parser.add_argument("items", type=int)
     parser.add_argument("events", type=int)
     parser.add_argument("--width", type=int, default=32, help="of the content vectors")
-    parser.add_argument("--passes", type=int, default=sys.maxsize, help="cancel after so many")
     add_common_options(parser)
     options = parser.parse_args()
 
