@@ -45,10 +45,10 @@ pub enum Effort {
     Auto(Beam),
     /// The same for candidates that are ranked again. It is quicker, misses a few of the later
     /// rows, and gives scores that are only nearly right.
-    Rough(Beam),
-    /// A rough search for only so many rows. If it walks, the best of the other rows that it has
-    /// come across follow them, at little cost and with many missing.
-    RoughAndNearby(Beam, usize),
+    ///
+    /// It searches for only `sought` rows. If more are asked for and it walks, the best of the other
+    /// rows that it has come across follow them, at little cost and with many missing.
+    Rough { beam: Beam, sought: usize },
     /// Walk the graph whatever it costs, for measuring the graph itself.
     Graph(Beam),
 }
@@ -87,7 +87,7 @@ impl Effort {
         let beam = match self {
             Self::Exact => return None,
             Self::Graph(beam) => return Some(beam.limits(k, least, query_length, 1.0)),
-            Self::Auto(beam) | Self::Rough(beam) | Self::RoughAndNearby(beam, _) => beam,
+            Self::Auto(beam) | Self::Rough { beam, .. } => beam,
         };
         let passing = f64::from(vectors) * share;
         let scan_cost = passing / WALK_COST;
@@ -105,12 +105,12 @@ impl Effort {
     }
 
     pub(crate) fn is_rough(self) -> bool {
-        matches!(self, Self::Rough(_) | Self::RoughAndNearby(..))
+        matches!(self, Self::Rough { .. })
     }
 
     /// How many of the best `k` rows are searched for.
     pub fn sought(self, k: usize) -> usize {
-        if let Self::RoughAndNearby(_, sought) = self { sought.min(k) } else { k }
+        if let Self::Rough { sought, .. } = self { sought.min(k) } else { k }
     }
 
     /// `None` unless a scan of so many `passing` rows goes by their signs first.
@@ -118,7 +118,7 @@ impl Effort {
         let kept =
             k.saturating_mul(SIFTED_PER_RESULT).max(passing / FINEST_SIEVE).max(FEWEST_SIFTED);
         let pays = passing >= FEWEST_TO_SIFT && kept <= passing / COARSEST_SIEVE;
-        let sifts = matches!(self, Self::Rough(beam) | Self::RoughAndNearby(beam, _) if beam.sifts);
+        let sifts = matches!(self, Self::Rough { beam, .. } if beam.sifts);
         (pays && sifts).then_some(Sieve { k, passing, kept })
     }
 }

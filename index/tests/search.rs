@@ -328,7 +328,7 @@ fn a_rough_walk_finds_the_nearest_rows_and_their_duplicates_with_nearly_their_sc
     let (mut found, mut is_exact) = (0, true);
     for query in clustered(2, 20, 160) {
         let search = |k, effort| index.search(&query, k, effort, |row| row % 16 != 0).unwrap();
-        let rough = search(40, Effort::Rough(Beam::of_width(40)));
+        let rough = search(40, Effort::Rough { beam: Beam::of_width(40), sought: 40 });
         let (exact, scores) =
             (search(10, Effort::Exact), naive_scores(&vectors, &query, Metric::Cosine));
         let is_near = |hit: &Hit| (f64::from(hit.score) - scores[hit.row as usize]).abs() < 0.05;
@@ -349,8 +349,8 @@ fn nearby_rows_follow_those_of_a_rough_search_and_do_not_change_them() {
     for query in clustered(2, 20, 160) {
         let search = |k, effort| index.search(&query, k, effort, |row| row % 16 != 0).unwrap();
         let (more, exact) =
-            (search(80, Effort::RoughAndNearby(beam, 20)), search(60, Effort::Exact));
-        assert_eq!(more[..20], search(20, Effort::Rough(beam)));
+            (search(80, Effort::Rough { beam, sought: 20 }), search(60, Effort::Exact));
+        assert_eq!(more[..20], search(20, Effort::Rough { beam, sought: 20 }));
         assert!(more.is_sorted_by(|a, b| a > b) && more.iter().all(|hit| hit.row % 16 != 0));
         found += exact.iter().filter(|hit| more.iter().any(|other| other.row == hit.row)).count();
     }
@@ -366,7 +366,8 @@ fn a_rough_scan_is_allowed_only_where_signs_find_the_nearest_rows() {
     let (mut found, mut is_exact) = (0, true);
     for query in clustered(2, 20, 160) {
         let search = |k, effort| index.search(&query, k, effort, |row| row % 16 != 0).unwrap();
-        let (rough, exact) = (search(20, Effort::Rough(beam)), search(10, Effort::Exact));
+        let (rough, exact) =
+            (search(20, Effort::Rough { beam, sought: 20 }), search(10, Effort::Exact));
         assert!(rough.len() == 20 && rough.iter().all(|hit| hit.row % 16 != 0));
         assert!((rough[0].score - exact[0].score).abs() < 0.01);
         found += exact.iter().filter(|hit| rough.iter().any(|other| other.row == hit.row)).count();

@@ -70,7 +70,7 @@ impl<'a> ScoringContext<'a> {
         count: usize,
         eligible: &RowSet,
     ) -> Result<Vec<u32>, nextup_index::Error> {
-        self.search(query, count, Effort::Rough(self.beam()), eligible)
+        self.search(query, count, Effort::Rough { beam: self.beam(), sought: count }, eligible)
     }
 
     fn search(

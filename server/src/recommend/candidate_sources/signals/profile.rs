@@ -96,7 +96,7 @@ impl<'a> Profile<'a> {
             textless.mean_of_others(overlay, &recent).and_then(|mean| scaled(&mean, 1.0));
         let beam = overlay.generation().manifest.summary.beam();
         let count = if query.is_filtered { MOST_NEIGHBORS } else { USUAL_NEIGHBORS };
-        let effort = Effort::RoughAndNearby(beam, USUAL_NEIGHBORS);
+        let effort = Effort::Rough { beam, sought: USUAL_NEIGHBORS };
         let search =
             |query| overlay.search(query, count, effort, |row| !history.seen.contains(row));
         let neighbors = recent_query.as_deref().map(search).transpose()?.unwrap_or_default();
