@@ -12,6 +12,7 @@ import socket
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -79,20 +80,26 @@ def aliases(load: Load, address: str, ids: list[str]) -> Json:
 
 
 def beside_a_slow_request(address: str, ids: list[str], seconds: float) -> Json:
-    """Small requests, while one client repeats a slow one, without events and with ten a second."""
+    """Small requests beside a slow one that repeats: alone, and with ten writes a second."""
     small, slow, sender = Client(address), Client(address), Client(address)
     heavy = {"history": ids[:500], "limit": 1000, "diversity": 0.5, "exact": True}
-    event = [{"user": "shopper", "item": ids[1]}]
+    ask = partial(small.call, "POST", "/v1/recommend", {"history": ids[:1]})
+    writes: dict[str, Callable[[], Json]] = {
+        "events": partial(sender.call, "POST", "/v1/events", [{"user": "shopper", "item": ids[1]}]),
+        "prices": lambda: sender.call("PATCH", f"/v1/items/{ids[2]}", {"price": time.time()}),
+    }
     figures: Json = {}
     with paced(figures, "slow", lambda: slow.call("POST", "/v1/recommend", heavy), 0):
-        ask = partial(small.call, "POST", "/v1/recommend", {"history": ids[:1]})
-        with paced(figures, "without_events", ask, 0.005):
+        with paced(figures, "small", ask, 0.005):
             time.sleep(seconds)
-        send = partial(sender.call, "POST", "/v1/events", event)
-        with paced(figures, "events", send, 0.1), paced(figures, "with_events", ask, 0.005):
-            time.sleep(seconds)
-    p99 = {name: figures[name].get("p99_ms", 1) for name in ("with_events", "without_events")}
-    return figures | {"p99_ratio": round(p99["with_events"] / p99["without_events"], 2)}
+        for name, write in writes.items():
+            with paced(figures, name, write, 0.1), paced(figures, f"small_with_{name}", ask, 0.005):
+                time.sleep(seconds)
+    with paced(figures, "prices_with_no_request", writes["prices"], 0.1):
+        time.sleep(seconds)
+    alone = figures["small"].get("p99_ms", 1)
+    p99 = {name: figures[f"small_with_{name}"].get("p99_ms", 1) for name in writes}
+    return figures | {"p99_ratio": {name: round(p99[name] / alone, 2) for name in writes}}
 
 
 def probes(address: str, count: int) -> Json:

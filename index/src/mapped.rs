@@ -86,8 +86,6 @@ impl<T: Pod> Deref for Mapped<T> {
 pub struct MappedMut<T> {
     map: MmapMut,
     path: PathBuf,
-    /// Kept open by an array that can grow.
-    file: Option<File>,
     element: PhantomData<T>,
 }
 
@@ -108,41 +106,20 @@ impl<T: Pod> MappedMut<T> {
         Self::over(&tempfile::tempfile_in(folder).map_err(Error::io(folder))?, folder, len)
     }
 
-    /// As [`Self::scratch`], but it holds a file descriptor, so that it can grow in place.
-    pub fn growable(folder: &Path, len: usize) -> Result<Self> {
-        let file = tempfile::tempfile_in(folder).map_err(Error::io(folder))?;
-        let array = Self::over(&file, folder, len)?;
-        Ok(Self { file: Some(file), ..array })
-    }
-
-    /// Appends zeros up to `len` elements, and copies nothing. False if the array is not growable.
-    pub fn grow(&mut self, len: usize) -> Result<bool> {
-        let Some(file) = &self.file else { return Ok(false) };
-        let bytes = len.saturating_mul(size_of::<T>()).max(self.map.len());
-        claim(file, bytes as u64).map_err(Error::io(&self.path))?;
-        // SAFETY: the file now has so many bytes, and `&mut self` means that nothing points into the map.
-        #[cfg(target_os = "linux")]
-        let mapped = unsafe { self.map.remap(bytes, memmap2::RemapOptions::new().may_move(true)) };
-        // SAFETY: the file has no name, so nothing else can open it.
-        #[cfg(not(target_os = "linux"))]
-        let mapped = unsafe { MmapMut::map_mut(file) }.map(|map| self.map = map);
-        mapped.map(|()| true).map_err(Error::io(&self.path))
-    }
-
     /// An array in anonymous memory, for when no file can be made. Unlike the others, it counts
     /// against a memory budget.
     pub fn in_memory(len: usize) -> Result<Self> {
         let path = PathBuf::from("memory");
         let map =
             MmapMut::map_anon(len.saturating_mul(size_of::<T>())).map_err(Error::io(&path))?;
-        Ok(Self { map, path, file: None, element: PhantomData })
+        Ok(Self { map, path, element: PhantomData })
     }
 
     fn over(file: &File, path: &Path, len: usize) -> Result<Self> {
         claim(file, (len as u64).saturating_mul(size_of::<T>() as u64)).map_err(Error::io(path))?;
         // SAFETY: the file is unfinished, and only the one process that builds it opens it.
         let map = unsafe { MmapMut::map_mut(file) }.map_err(Error::io(path))?;
-        Ok(Self { map, path: path.to_owned(), file: None, element: PhantomData })
+        Ok(Self { map, path: path.to_owned(), element: PhantomData })
     }
 
     /// For an array that is read all over, which otherwise misses in the page tables at every step.

@@ -113,28 +113,35 @@ fn on_a_full_disk_writes_are_refused_whole_and_serving_goes_on() {
 #[test]
 fn with_no_room_for_its_own_files_a_server_starts_and_applies_every_write_that_it_stores() {
     keep_embedded();
-    let shop = Shop::of_numbers(20, 64);
-    shop.reindex(&["--model", "table"]);
-    // The small database fits under this limit, and no file of the overlay does.
-    let serve = |flags| Server::start_after("trap '' XFSZ && ulimit -S -f 1024", &shop, flags);
+    // The job's share of this budget has no room for the live signals of so many items.
+    let (shop, unknown_items) = (with_faulty_disk().with("NEXTUP_MEMORY_BUDGET", "101MiB"), 16_000);
+    // The kernel shows a nameless file as `#` and its inode.
+    shop.write("full", "0 /nextup-data/#");
     let has_worker = |server: &Server| !server.status()["memory"].has_null("worker_bytes");
     let has_changes = |server: &Server| {
         let all = server.recommended(json!({"limit": 100}));
         assert!(all.len() == 20 && !all.contains(&"3".into()), "{all:?}");
         assert_eq!(server.recommended(json!({"filter": {"price": 5}})), ["new"]);
     };
-    let server = serve(&["--no-worker"]);
+    let server = shop.serve(&["--no-worker"]).ready();
     server.ok("DELETE", "/v1/items/3", Value::Null);
     server.ok("PUT", "/v1/items", json!([{"id": "new", "price": 5}]));
+    let unknown = (0..unknown_items).map(|at| json!({"user": at, "item": format!("unknown-{at}")}));
+    let latest = (0..9).map(|user| json!({"user": user, "item": "new"}));
+    for events in Vec::from_iter(unknown.chain(latest)).chunks(1000) {
+        server.ok("POST", "/v1/events", json!(events));
+    }
     has_changes(&server);
     drop(server);
 
-    let server = serve(&[]);
+    let server = shop.serve(&[]).ready();
+    let has_events = || server.recommended(json!({"strategy": "popular"}))[0] == "new";
     has_changes(&server);
-    assert!(problems(&server).contains("disk is full") && !has_worker(&server));
-    server.limit(Resource::Fsize, None);
+    assert!(problems(&server).contains("disk is full") && !has_worker(&server) && !has_events());
+    fs::remove_file(shop.path("full")).unwrap();
     eventually("the return to the disk", || (problems(&server) == "[]").then_some(()));
     has_changes(&server);
+    assert!(has_events());
     eventually("a worker", || has_worker(&server).then_some(()));
 }
 

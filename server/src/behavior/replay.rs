@@ -1,5 +1,7 @@
 //! Gives the live state a stored like, as the event log would have.
 
+use anyhow::Result;
+
 use super::histories::Histories;
 use super::live::{Live, LiveEvent, Trend};
 use super::timeline::TimedLike;
@@ -11,15 +13,15 @@ pub const REPLAYED_EVENTS: usize = 500_000;
 
 impl Live {
     /// The state of a generation that ends with these likes.
-    pub fn after(histories: &Histories, likes: &[TimedLike], trend: Trend) -> anyhow::Result<Self> {
+    pub fn after(histories: &Histories, likes: &[TimedLike], trend: Trend) -> Result<Self> {
         let scratch = Scratch::new(histories.folder(), 0);
         let mut live = Self::new(&scratch, Trend::new(None, None), None)?;
-        likes.iter().for_each(|like| live.replay(histories, like));
-        live.start_generation(trend);
+        likes.iter().try_for_each(|like| live.replay(histories, like))?;
+        live.start_generation(trend)?;
         Ok(live)
     }
 
-    pub fn replay(&mut self, histories: &Histories, like: &TimedLike) {
+    pub fn replay(&mut self, histories: &Histories, like: &TimedLike) -> Result<()> {
         let history = histories.events(like.user);
         let own = history[like.at as usize];
         let before = || history[..like.at as usize].iter().rev().filter(|other| other.is_liked());
@@ -41,7 +43,8 @@ impl Live {
                 is_repeat: repeats > 0,
                 is_onward,
                 earlier: earlier.collect(),
-            });
+            })?;
         }
+        Ok(())
     }
 }

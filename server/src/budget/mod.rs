@@ -21,8 +21,10 @@ const READING_BYTES: u64 = 12 * MIB;
 const PROCESS_BYTES: u64 = 8 * MIB;
 /// The page caches of the database connections, and the rows on their way through them.
 const SQL_BYTES: u64 = 6 * MIB;
-/// One page of changes on its way into an overlay, and the lists of new vectors.
+/// One page of changes on its way into an overlay, what that has outside its files, and one snapshot.
 const OVERLAY_BYTES: u64 = 4 * MIB;
+/// What a snapshot may be the last to hold: the sums of trending items, and the index of live ones.
+const SNAPSHOT_BYTES: u64 = 1400 * KIB;
 /// The working memory of one search.
 const SEARCH_BYTES: u64 = 4 * MIB;
 const MOST_CHUNK_BYTES: u64 = 256 * MIB;
@@ -112,15 +114,17 @@ impl Budget {
         // Rounding the threads' bytes would let a larger budget leave less for the model.
         let search_bytes =
             (available / 16).clamp(SEARCH_BYTES, self.cores.max(1) as u64 * SEARCH_BYTES);
-        let request_bytes = (available / 7).max(LEAST_REQUEST_BYTES);
+        let snapshot_bytes = (search_bytes - SEARCH_BYTES) * SNAPSHOT_BYTES / SEARCH_BYTES;
+        let overlay_bytes = OVERLAY_BYTES + snapshot_bytes;
+        let request_bytes = (available / 7).saturating_sub(snapshot_bytes).max(LEAST_REQUEST_BYTES);
         let serving = ServingShare {
             total_bytes,
             process_bytes,
             sql_bytes,
-            overlay_bytes: OVERLAY_BYTES,
+            overlay_bytes,
             search_bytes,
             request_bytes,
-            model_bytes: available.saturating_sub(OVERLAY_BYTES + search_bytes + request_bytes),
+            model_bytes: available.saturating_sub(overlay_bytes + search_bytes + request_bytes),
             parallel_searches: threads_in(search_bytes),
         };
         let chunk_bytes = (available / 32).clamp(Self::LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES);

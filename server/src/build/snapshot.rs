@@ -74,7 +74,7 @@ fn ids_of_events(
     push: &mut dyn FnMut(&str) -> Result<u32>,
 ) -> Result<()> {
     let JobContext { events, runtime, progress, folder, .. } = &build.job;
-    let (mut known, mut last, mut read) = (NameIndex::new(&Scratch::new(folder, 0))?, None, 0);
+    let (mut known, mut last, mut read) = (NameIndex::new(&Scratch::new(folder, 0)), None, 0);
     loop {
         let mut page = runtime.block_on(events.after(last.as_ref()))?;
         for StoredEvent { event, .. } in &page {

@@ -100,7 +100,7 @@ pub fn replay(
         passed += usize::from(is_case);
         windows.iter_mut().for_each(MostLiked::count_next);
         if like.time >= cutoff {
-            live.replay(whole, like);
+            live.replay(whole, like)?;
         }
     }
     let scores = |(at, method): (usize, Method)| {

@@ -134,7 +134,7 @@ impl LiveTrial {
                 }
                 progress(0.6 * passed as f64 / possible as f64);
             }
-            live.replay(known, like);
+            live.replay(known, like)?;
         }
 
         let examples = writer.finish()?;

@@ -133,7 +133,7 @@ impl Recommender {
         }
         let (cache, rows) = (self.cache.clone(), searcher.rows());
         let work = move || {
-            let selector = Selector { overlay: &searcher.overlay_for_long(), cache: &cache };
+            let selector = Selector { overlay: &searcher.overlay(), cache: &cache };
             Ok((
                 facets::count(selector, &filters, attribute.as_deref(), limit, &mut memory)?,
                 memory,
@@ -212,10 +212,7 @@ impl Recommender {
         let search = move || {
             metrics.stage(RequestStage::Queue).observe(queued_at.elapsed().as_secs_f64());
             let _timer = metrics.stage(RequestStage::Search).start_timer();
-            let overlay = match query.request.is_large() {
-                true => searcher.overlay_for_long(),
-                false => searcher.overlay(),
-            };
+            let overlay = searcher.overlay();
             let scoring =
                 ScoringContext::of(&overlay, graphs.as_deref().and_then(LoadedGraphs::towers));
             Ok((pipeline::answer(scoring, &query, &cache, &mut memory)?, memory))
@@ -341,7 +338,7 @@ fn embedding_bytes(model: Model, query: &Query, rows: u32) -> u64 {
     model.user_embedding_bytes(query.most_interactions()) + 4 * RowSet::bytes_for(rows)
 }
 
-/// This blocks. Writes wait only while the history is read, not while a graph runs.
+/// This blocks. It holds a snapshot only while it reads the history, not while a graph runs.
 fn embed_user(
     searcher: &Searcher,
     towers: Option<&Towers>,

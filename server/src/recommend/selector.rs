@@ -1,5 +1,5 @@
-//! Finds the rows that pass a filter. Those of a filter that recurs are kept, and brought up to
-//! date with the items that have been written since.
+//! Finds the rows that pass a filter. Those of a filter that recurs are kept, and a request tests
+//! only the items that were written between their snapshot and its own.
 
 use super::row_cache::{Key, RowCache};
 use crate::budget::Reservation;
@@ -22,10 +22,14 @@ impl Selector<'_> {
     pub fn select(self, filter: &Filter, memory: &Reservation) -> RowSet {
         let (overlay, writes) = (self.overlay, self.overlay.item_writes());
         let key = (writes >= FEW_WRITES).then(|| self.key(filter.fingerprint()));
-        let (rows, earlier_writes) = (key.and_then(|key| self.cache.copy(key)))
-            .unwrap_or_else(|| (self.of_generation(filter, memory), 0));
-        let selected = (overlay.select_again(filter, rows, earlier_writes), writes);
-        if let Some(key) = key.filter(|_| writes - earlier_writes >= FEW_WRITES) {
+        let kept: Option<(RowSet, usize)> = key.and_then(|key| self.cache.copy(key));
+        let kept_writes = kept.as_ref().map_or(0, |&(_, writes)| writes);
+        let rows = (kept.and_then(|(rows, _)| overlay.select_again(filter, rows, kept_writes)))
+            .unwrap_or_else(|| {
+                overlay.select_from_built(filter, self.of_generation(filter, memory))
+            });
+        let selected = (rows, writes);
+        if let Some(key) = key.filter(|_| writes >= kept_writes + FEW_WRITES) {
             self.cache.offer(key, &selected, || self.reserve(memory));
         }
         selected.0

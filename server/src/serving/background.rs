@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use super::manager::GenerationManager;
 use super::position;
 use super::repeat::repeat;
-use crate::store::{Cluster, DataDir, Database, LockKind, MemberRole};
+use crate::store::{Cluster, DataDir, Database, LockKind, MemberRole, NoRoom};
 
 const POLL: Duration = Duration::from_millis(100);
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
@@ -16,6 +16,7 @@ const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
 const CHECK_FILES_EVERY: Duration = Duration::from_secs(3);
 const PROBE_STORE_EVERY: Duration = Duration::from_secs(15);
 const CLEAN_UP_EVERY: Duration = Duration::from_secs(5);
+const PAUSE_WITHOUT_ROOM: Duration = Duration::from_secs(30);
 
 /// Runs for ever.
 pub async fn keep_current(manager: &GenerationManager, database: &Database, dir: &DataDir) {
@@ -41,7 +42,7 @@ pub async fn keep_current(manager: &GenerationManager, database: &Database, dir:
     let vectors = repeat("encode new items", || async {
         // The active generation goes first, and the others only when it has no work.
         for searcher in manager.active().iter().chain(manager.searchers.all().iter()) {
-            if manager.vectors.encode_some(searcher).await? {
+            if back_off(manager.vectors.encode_some(searcher).await).await? {
                 return Ok(());
             }
         }
@@ -50,7 +51,7 @@ pub async fn keep_current(manager: &GenerationManager, database: &Database, dir:
     });
     let pictures = repeat("encode new pictures", || async {
         for searcher in manager.active().iter().chain(manager.searchers.all().iter()) {
-            if manager.pictures.encode_some(searcher).await? {
+            if back_off(manager.pictures.encode_some(searcher).await).await? {
                 return Ok(());
             }
         }
@@ -75,6 +76,14 @@ pub async fn keep_current(manager: &GenerationManager, database: &Database, dir:
         }
     };
     tokio::join!(writes, events, pointer, vectors, pictures, files, store, as_replica);
+}
+
+/// Vectors that find no room are fetched and encoded anew at the next try, so that comes late.
+async fn back_off<T>(outcome: Result<T>) -> Result<T> {
+    if outcome.as_ref().is_err_and(|error| error.is::<NoRoom>()) {
+        sleep(PAUSE_WITHOUT_ROOM).await;
+    }
+    outcome
 }
 
 /// Returns when the position has changed, or when the next heartbeat is due.

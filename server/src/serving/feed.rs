@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::searcher::Searcher;
 use crate::catalog::{Catalog, EventWeights, Events};
-use crate::store::{Database, is_outage, sql};
+use crate::store::{Database, NoRoom, is_outage, sql};
 
 const SQLITE_HEAD: &str = "SELECT revision, activity, '' FROM state";
 /// New writes may take the counters past where they were before a replica looks again. But a
@@ -93,17 +93,25 @@ impl ChangeFeed {
     /// Counts every event committed before the call.
     pub async fn apply_events(&self, searchers: &[Arc<Searcher>]) -> Result<()> {
         let latest = self.head().await?.event_offset;
+        let mut outcome = Ok(());
         for searcher in searchers {
-            searcher.catch_up_on_events(&self.events, latest, self.weights.as_ref()).await?;
+            outcome = outcome.and(self.count_events(searcher, latest).await);
         }
-        Ok(())
+        outcome
     }
 
-    /// Both, for one searcher.
+    /// Both, for one searcher. It can serve without the events that find no room, and gets them later.
     pub async fn catch_up(&self, searcher: &Arc<Searcher>) -> Result<()> {
         let head = self.head().await?;
         searcher.catch_up(&self.catalog, head.revision).await?;
-        searcher.catch_up_on_events(&self.events, head.event_offset, self.weights.as_ref()).await
+        match self.count_events(searcher, head.event_offset).await {
+            Err(error) if error.is::<NoRoom>() => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    async fn count_events(&self, searcher: &Arc<Searcher>, latest: i64) -> Result<()> {
+        searcher.catch_up_on_events(&self.events, latest, self.weights.as_ref()).await
     }
 
     async fn head(&self) -> Result<Head> {

@@ -8,12 +8,12 @@ mod loader;
 mod manager;
 mod open;
 mod overlay;
-mod patient_lock;
 mod pictures;
 mod position;
 mod repeat;
 mod searcher;
 mod vectors;
+mod versioned;
 
 pub use background::keep_current;
 pub use manager::GenerationManager;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use parking_lot::Mutex;
 
+use super::overlay::Overlay;
 use super::searcher::Searcher;
 use crate::error::quoted;
 use crate::inference::{NewPicture, ServingModel, VectorCache};
@@ -80,14 +81,13 @@ impl PictureSupplier {
         // Other items may have the same pictures.
         all.retain(|(_, key)| keys.contains(key));
         let searcher = searcher.clone();
-        blocking(move || {
-            for (key, outcome) in keys.iter().zip(&outcomes) {
+        let settle_all = move |overlay: &mut Overlay| {
+            keys.iter().zip(&outcomes).try_for_each(|(key, outcome)| {
                 let mut rows = all.iter().filter(|(_, other)| other == key);
-                rows.try_for_each(|&(row, key)| settle(&searcher, row, key, outcome))?;
-            }
-            Ok(true)
-        })
-        .await
+                rows.try_for_each(|&(row, key)| settle(overlay, row, key, outcome))
+            })
+        };
+        blocking(move || searcher.change(settle_all)).await.map(|()| true)
     }
 
     /// Supplies those of `rows` that are cached, and returns the others.
@@ -99,10 +99,12 @@ impl PictureSupplier {
         let keys = Vec::from_iter(rows.iter().map(|&(_, key)| key));
         let (known, searcher) = (self.cache.get(&keys).await.unwrap_or_default(), searcher.clone());
         blocking(move || {
-            for (row, key) in rows.extract_if(.., |(_, key)| known.contains_key(key)) {
-                searcher
-                    .change(|overlay| overlay.supply_picture(row, key, Some(&known[&key].vector)));
-            }
+            searcher.change(|overlay| {
+                let mut cached = rows.extract_if(.., |(_, key)| known.contains_key(key));
+                cached.try_for_each(|(row, key)| {
+                    overlay.supply_picture(row, key, Some(&known[&key].vector))
+                })
+            })?;
             Ok(rows)
         })
         .await
@@ -122,17 +124,13 @@ async fn pending(searcher: &Arc<Searcher>) -> Result<Vec<(u32, u128)>> {
     blocking(move || Ok(searcher.overlay().pending_pictures())).await
 }
 
-fn settle(searcher: &Searcher, row: u32, key: u128, outcome: &NewPicture) -> Result<()> {
+fn settle(overlay: &mut Overlay, row: u32, key: u128, outcome: &NewPicture) -> Result<()> {
     match outcome {
-        NewPicture::Encoded(vector) => {
-            searcher.change(|overlay| overlay.supply_picture(row, key, Some(vector)))
-        }
+        NewPicture::Encoded(vector) => overlay.supply_picture(row, key, Some(vector)),
         NewPicture::Unusable(reason) => {
-            let id = searcher.overlay().id(row)?;
-            tracing::warn!("item {} has no usable picture: {reason}", quoted(&id));
-            searcher.change(|overlay| overlay.supply_picture(row, key, None));
+            tracing::warn!("item {} has no usable picture: {reason}", quoted(&overlay.id(row)?));
+            overlay.supply_picture(row, key, None)
         }
-        NewPicture::Deferred => searcher.change(|overlay| overlay.defer_picture(row, key)),
+        NewPicture::Deferred => overlay.defer_picture(row, key),
     }
-    Ok(())
 }

@@ -7,18 +7,15 @@ use std::sync::atomic::{AtomicBool, AtomicI64};
 use anyhow::Result;
 use bytesize::ByteSize;
 use nextup_index::{Effort, PageCache};
-use parking_lot::RwLock;
 use tokio::sync::Mutex;
 
 use super::overlay::{Counts, Overlay};
-use super::patient_lock::{PatientLock, ReadGuard};
+use super::versioned::Versioned;
 use crate::budget::process;
 use crate::catalog::{Catalog, EventWeights, Events, Record, VECTORS_PER_STATEMENT};
 use crate::generation::Generation;
 use crate::store::{ReplicaPosition, Scratch, blocking, now_millis};
 
-/// Changes applied in one hold of the write lock, for which searches wait.
-const CHANGES_PER_LOCK: usize = 100;
 /// Of the sent vectors that are read before any is applied.
 const SENT_BYTES: usize = 1 << 20;
 const WARMING_SEARCHES: usize = 200;
@@ -32,9 +29,7 @@ pub struct Searcher {
     /// Whether it maps damaged files, in whose place the folder now has intact ones.
     pub(super) is_replaced: AtomicBool,
     was_short_of_cache: AtomicBool,
-    overlay: PatientLock<Overlay>,
-    /// Copied out of the overlay, so that async code can read them without waiting for a search.
-    summary: RwLock<(i64, Counts, u32)>,
+    overlay: Versioned<Overlay>,
     /// How much of the event log the overlay has.
     event_offset: AtomicI64,
     applying_writes: Arc<Mutex<()>>,
@@ -52,8 +47,7 @@ impl Searcher {
             is_verified: false.into(),
             is_replaced: false.into(),
             was_short_of_cache: false.into(),
-            summary: RwLock::new((overlay.revision(), overlay.counts(), overlay.rows())),
-            overlay: PatientLock::new(overlay),
+            overlay: Versioned::new(overlay),
             event_offset: generation.manifest.event_offset.into(),
             applying_writes: Arc::default(),
             applying_events: Arc::default(),
@@ -62,26 +56,22 @@ impl Searcher {
         })
     }
 
-    /// This may block, so it is not for the async runtime.
-    pub fn overlay(&self) -> ReadGuard<'_, Overlay> {
-        self.overlay.read()
-    }
-
-    /// For work that may take many milliseconds. It lets a waiting write go first.
-    pub fn overlay_for_long(&self) -> ReadGuard<'_, Overlay> {
-        self.overlay.read_slowly()
+    /// A snapshot, which later changes leave as it is. It keeps their room from being used again,
+    /// so hold it no longer than a search takes.
+    pub fn overlay(&self) -> Arc<Overlay> {
+        self.overlay.snapshot()
     }
 
     pub fn revision(&self) -> i64 {
-        self.summary.read().0
+        self.overlay().revision()
     }
 
     pub fn counts(&self) -> Counts {
-        self.summary.read().1
+        self.overlay().counts()
     }
 
     pub fn rows(&self) -> u32 {
-        self.summary.read().2
+        self.overlay().rows()
     }
 
     pub fn event_offset(&self) -> i64 {
@@ -142,15 +132,13 @@ impl Searcher {
             let mut sent = self.sent_vectors(catalog, &mut records).await?.into_iter();
             blocking(move || {
                 let _guard = guard;
-                if records.is_empty() {
-                    // The missing revisions are deletions that every generation reflects.
-                    searcher.change(|overlay| overlay.skip_to(revision))?;
-                }
-                records.chunks(CHANGES_PER_LOCK).try_for_each(|records| {
-                    searcher.change(|overlay| {
-                        let apply = |record| overlay.apply_with(record, sent.next().flatten());
-                        records.iter().try_for_each(apply)
-                    })
+                searcher.change(|overlay| {
+                    if records.is_empty() {
+                        // The missing revisions are deletions that every generation reflects.
+                        return overlay.skip_to(revision);
+                    }
+                    let apply = |record| overlay.apply_with(record, sent.next().flatten());
+                    records.iter().try_for_each(apply)
                 })
             })
             .await?;
@@ -195,11 +183,9 @@ impl Searcher {
             let (searcher, weights) = (self.clone(), weights.clone());
             blocking(move || {
                 let _guard = guard;
-                for deltas in deltas.chunks(CHANGES_PER_LOCK) {
-                    searcher.change(|overlay| {
-                        deltas.iter().for_each(|delta| overlay.add_event(delta, &weights));
-                    });
-                }
+                searcher.change(|overlay| {
+                    deltas.iter().try_for_each(|delta| overlay.add_event(delta, &weights))
+                })?;
                 searcher.event_offset.store(reached, Relaxed);
                 Ok(())
             })
@@ -208,11 +194,8 @@ impl Searcher {
         Ok(())
     }
 
-    /// It blocks until the searches under way have ended.
-    pub(super) fn change<T>(&self, change: impl FnOnce(&mut Overlay) -> T) -> T {
-        let mut overlay = self.overlay.write();
-        let outcome = change(&mut overlay);
-        *self.summary.write() = (overlay.revision(), overlay.counts(), overlay.rows());
-        outcome
+    /// Later snapshots show all of the change, or after an error none. It blocks.
+    pub(super) fn change(&self, change: impl FnOnce(&mut Overlay) -> Result<()>) -> Result<()> {
+        self.overlay.change(change)
     }
 }

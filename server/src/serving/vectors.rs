@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::Result;
 use tokio::sync::Notify;
 
+use super::overlay::Overlay;
 use super::searcher::Searcher;
 use crate::error::quoted;
 use crate::generation::ModelInput;
@@ -72,27 +73,24 @@ impl VectorSupplier {
         let searcher = searcher.clone();
         let Some(vectors) = self.model.encode_items(&searcher.generation, texts).await? else {
             let defer = move || {
-                keys.iter().for_each(|&(row, _)| searcher.change(|overlay| overlay.defer(row)));
-                Ok(true)
+                searcher.change(|overlay| keys.iter().try_for_each(|&(row, _)| overlay.defer(row)))
             };
-            return blocking(defer).await;
+            return blocking(defer).await.map(|()| true);
         };
         let encoded = Vec::from_iter(keys.into_iter().zip(vectors));
         let made =
             encoded.iter().filter_map(|((_, key), vector)| Some((*key, vector.as_deref().ok()?)));
         self.or_without_cache(self.cache.put(&made.collect::<Vec<_>>()).await);
 
-        blocking(move || {
-            for ((row, key), vector) in encoded {
+        let supply = move |overlay: &mut Overlay| {
+            encoded.into_iter().try_for_each(|((row, key), vector)| {
                 if let Err(reason) = &vector {
-                    let id = searcher.overlay().id(row)?;
-                    tracing::warn!("item {} has no vector: {reason}", quoted(&id));
+                    tracing::warn!("item {} has no vector: {reason}", quoted(&overlay.id(row)?));
                 }
-                searcher.change(|overlay| overlay.supply(row, key, vector.as_deref().ok()));
-            }
-            Ok(true)
-        })
-        .await
+                overlay.supply(row, key, vector.as_deref().ok())
+            })
+        };
+        blocking(move || searcher.change(supply)).await.map(|()| true)
     }
 
     /// Supplies those of `rows` that are stored or cached, and returns the others' inputs.
@@ -107,11 +105,12 @@ impl VectorSupplier {
         let (known, searcher) =
             (self.or_without_cache(self.cache.get(&keys).await), searcher.clone());
         blocking(move || {
-            for (row, input) in inputs.extract_if(.., |(_, input)| known.contains_key(&input.key)) {
-                searcher.change(|overlay| {
-                    overlay.supply(row, input.key, Some(&known[&input.key].vector))
-                });
-            }
+            searcher.change(|overlay| {
+                let mut cached = inputs.extract_if(.., |(_, input)| known.contains_key(&input.key));
+                cached.try_for_each(|(row, ModelInput { key, .. })| {
+                    overlay.supply(row, key, Some(&known[&key].vector))
+                })
+            })?;
             Ok(inputs)
         })
         .await
@@ -135,15 +134,20 @@ async fn unencoded_rows(searcher: &Arc<Searcher>) -> Result<Vec<u32>> {
 
 /// A table may hold rows for items that joined the catalogue after it was indexed.
 fn supply_stored(searcher: &Searcher, rows: &[u32]) -> Result<Vec<(u32, ModelInput)>> {
-    let mut others = Vec::new();
+    let (overlay, mut stored, mut others) = (searcher.overlay(), Vec::new(), Vec::new());
     for &row in rows {
-        let input = searcher.overlay().input(row)?;
+        let input = overlay.input(row)?;
         match searcher.generation.stored.item(input.names())? {
             None if searcher.generation.bundle.item_encoder().computes_vectors() => {
                 others.push((row, input))
             }
-            vector => searcher.change(|overlay| overlay.supply(row, input.key, vector.as_deref())),
+            vector => stored.push((row, input.key, vector)),
         }
     }
+    searcher.change(|overlay| {
+        stored
+            .iter()
+            .try_for_each(|(row, key, vector)| overlay.supply(*row, *key, vector.as_deref()))
+    })?;
     Ok(others)
 }

@@ -1,13 +1,13 @@
 //! Finds rows by their ids and aliases, while more are being added.
 //!
-//! Requests wait while a name is added, so this is a linear hash table: each new name splits one
-//! bucket, and the table is never rehashed as a whole.
+//! It is a linear hash table: each new name splits one bucket, so no write rehashes the whole table.
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::scratch::{Array, Scratch};
+use super::paged::PagedArray;
+use super::scratch::Scratch;
 
 /// Keeps a placeholder alias on thousands of items from slowing every write.
 const MAX_ROWS_PER_NAME: usize = 64;
@@ -22,18 +22,17 @@ struct HashedName {
 }
 
 /// The rows that have had a name. Names are never removed, so the caller checks each row.
+#[derive(Clone)]
 pub struct NameIndex {
-    scratch: Scratch,
-    names: Array<HashedName>,
+    names: PagedArray<HashedName>,
     /// The first name of each. There are as many buckets as names.
-    buckets: Array<u32>,
+    buckets: PagedArray<u32>,
     count: usize,
 }
 
 impl NameIndex {
-    pub fn new(scratch: &Scratch) -> Result<Self> {
-        let (names, buckets) = (scratch.array(0)?, scratch.array(0)?);
-        Ok(Self { scratch: scratch.clone(), names, buckets, count: 0 })
+    pub fn new(scratch: &Scratch) -> Self {
+        Self { names: PagedArray::new(scratch), buckets: PagedArray::new(scratch), count: 0 }
     }
 
     /// The lowest row that `has_name`.
@@ -44,39 +43,39 @@ impl NameIndex {
         })
     }
 
+    /// After an error, an index that has no clone is as it was.
     pub fn add(&mut self, name: &str, row: u32) -> Result<()> {
         let (hash, at) = (xxh3_64(name.as_bytes()), self.count);
         if (1..).zip(self.rows_with(hash)).any(|(n, other)| other == row || n == MAX_ROWS_PER_NAME)
         {
             return Ok(());
         }
-        self.scratch.grow(&mut self.names, at + 1)?;
-        self.scratch.grow(&mut self.buckets, at + 1)?;
+        // Only these two can be on new pages.
+        *self.names.get_mut(at)? = HashedName { hash, row, next: 0 };
+        self.buckets.get_mut(at)?;
         self.count += 1;
         if let Some(top_bit) = at.checked_ilog2() {
-            let mut moved = std::mem::take(&mut self.buckets[at - (1 << top_bit)]);
+            let mut moved = std::mem::take(self.buckets.get_mut(at - (1 << top_bit))?);
             while moved > 0 {
-                moved = self.link(moved);
+                moved = self.link(moved)?;
             }
         }
-        self.names[at] = HashedName { hash, row, next: 0 };
-        self.link(self.count as u32);
-        Ok(())
+        self.link(self.count as u32).map(drop)
     }
 
     fn rows_with(&self, hash: u64) -> impl Iterator<Item = u32> {
-        let name = |number: u32| self.names.get(number.checked_sub(1)? as usize);
-        let first = self.buckets.get(self.bucket_of(hash)).copied().and_then(name);
+        let name = |number: u32| self.names.get_ref(number.checked_sub(1)? as usize);
+        let first = name(self.buckets.get(self.bucket_of(hash)));
         let bucket = std::iter::successors(first, move |earlier| name(earlier.next));
         bucket.filter(move |name| name.hash == hash).map(|name| name.row)
     }
 
     /// Puts a name first in its bucket, and returns the name that followed it until now.
-    fn link(&mut self, number: u32) -> u32 {
+    fn link(&mut self, number: u32) -> Result<u32> {
         let at = number as usize - 1;
-        let bucket = self.bucket_of(self.names[at].hash);
-        let first = std::mem::replace(&mut self.buckets[bucket], number);
-        std::mem::replace(&mut self.names[at].next, first)
+        let bucket = self.bucket_of(self.names.get(at).hash);
+        let first = std::mem::replace(self.buckets.get_mut(bucket)?, number);
+        Ok(std::mem::replace(&mut self.names.get_mut(at)?.next, first))
     }
 
     fn bucket_of(&self, hash: u64) -> usize {
@@ -93,7 +92,7 @@ mod tests {
     #[test]
     fn every_name_is_found_at_every_size_and_a_shared_one_keeps_its_first_rows() {
         let folder = tempfile::tempdir().unwrap();
-        let mut index = NameIndex::new(&Scratch::new(folder.path(), 0)).unwrap();
+        let mut index = NameIndex::new(&Scratch::new(folder.path(), 0));
         for row in 0..300 {
             assert_eq!(index.find(&row.to_string(), |_| true), None);
             for name in [&row.to_string(), "shared", &row.to_string()] {

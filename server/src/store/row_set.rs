@@ -75,6 +75,13 @@ impl RowSet {
         self
     }
 
+    /// Without the rows of these blocks of bits. `first` is the number of the first block.
+    pub(super) fn without_blocks(mut self, first: usize, blocks: &[usize]) -> Self {
+        let own = self.0.as_mut_slice().iter_mut().skip(first);
+        own.zip(blocks).for_each(|(own, other)| *own &= !other);
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_clear()
     }

@@ -15,9 +15,10 @@ use crate::budget::{Ledger, Reservation};
 const DATABASE_BYTES: u64 = 2 * MIB;
 /// Moving back to the disk waits for this much to spare, so that it does not go back and forth.
 const SPARE_BYTES: u64 = 32 * MIB;
-/// Requests wait while an array grows, so from this size on it grows in place, by so much at a
-/// time. Smaller ones are many, and are copied so that they hold no file descriptor.
-const LARGE_BYTES: usize = 4 << 20;
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no room for the changes since the last re-index")]
+pub struct NoRoom;
 
 #[derive(Clone)]
 pub struct Scratch {
@@ -40,9 +41,7 @@ impl Scratch {
     pub fn array<T: Pod>(&self, len: usize) -> Result<Array<T>> {
         let bytes = (len as u64).saturating_mul(size_of::<T>() as u64);
         let on_disk = || -> Result<_> {
-            let is_large = bytes >= LARGE_BYTES as u64;
-            let create = if is_large { MappedMut::growable } else { MappedMut::scratch };
-            Ok(Array { elements: create(&self.folder, len)?, _memory: None })
+            Ok(Array { elements: MappedMut::scratch(&self.folder, len)?, _memory: None })
         };
         let in_memory = || -> Result<_> {
             let memory = self.fallback.reserve("overlay", bytes)?;
@@ -53,12 +52,12 @@ impl Scratch {
         } else {
             in_memory().or_else(|_| on_disk())
         };
-        array.context("there is no room for the changes since the last re-index")
+        array.context(NoRoom)
     }
 
     /// Makes `array` at least `len` long. New elements are zeros.
     pub fn grow<T: Pod>(&self, array: &mut Array<T>, len: usize) -> Result<()> {
-        if len > array.len() && !self.grow_in_place(array, len) {
+        if len > array.len() {
             let mut larger = self.array(len.max(array.len() + array.len() / 2 + 64))?;
             larger[..array.len()].copy_from_slice(array);
             *array = larger;
@@ -88,13 +87,6 @@ impl Scratch {
         bytes > 0 && self.has_free(bytes + 2 * SPARE_BYTES) && can_claim(bytes + SPARE_BYTES)
     }
 
-    fn grow_in_place<T: Pod>(&self, array: &mut Array<T>, len: usize) -> bool {
-        let len = len.max(array.len() + LARGE_BYTES / size_of::<T>());
-        let added = ((len - array.len()) as u64).saturating_mul(size_of::<T>() as u64);
-        self.has_free(added.saturating_add(DATABASE_BYTES))
-            && array.elements.grow(len).unwrap_or(false)
-    }
-
     fn has_free(&self, bytes: u64) -> bool {
         files::free_bytes(&self.folder).is_none_or(|free| free >= bytes)
     }
@@ -121,23 +113,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_large_array_grows_without_a_new_file() {
-        let parent = tempfile::tempdir().unwrap();
-        let folder = parent.path().join("soon absent");
-        fs_err::create_dir(&folder).unwrap();
-        let (scratch, len) = (Scratch::new(&folder, 0), LARGE_BYTES / size_of::<u32>());
-        let (mut small, mut large) = (scratch.array::<u32>(9).unwrap(), scratch.array(9).unwrap());
-        scratch.grow(&mut large, len).unwrap();
-        large[len - 1] = 7u32;
-
-        fs_err::remove_dir(&folder).unwrap();
-        assert!(scratch.grow(&mut small, 10).is_err());
-        scratch.grow(&mut large, len + 1).unwrap();
-        scratch.grow(&mut large, 5 * len).unwrap();
-        assert_eq!((large[len - 1], large[len], large[5 * len - 1]), (7, 0, 0));
-    }
-
-    #[test]
     fn memory_stands_in_for_files_up_to_its_limit_and_until_they_can_be_made() {
         let parent = tempfile::tempdir().unwrap();
         let folder = parent.path().join("absent");
@@ -149,7 +124,8 @@ mod tests {
         assert!(scratch.require_room().is_ok() && !scratch.can_return_to_disk());
 
         let more = scratch.array::<u8>(1).unwrap();
-        assert!(scratch.require_room().is_err() && scratch.array::<u8>(500).is_err());
+        assert!(scratch.require_room().is_err());
+        assert!(scratch.array::<u8>(500).is_err_and(|error| error.is::<NoRoom>()));
 
         fs_err::create_dir(&folder).unwrap();
         assert!(scratch.can_return_to_disk());

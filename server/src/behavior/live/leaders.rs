@@ -5,7 +5,7 @@ use super::item::Key;
 const KEPT: usize = 256;
 
 /// The best first. All counts fade alike, so an item moves only when it gets an event.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Leaders(Vec<(f64, Key)>);
 
 impl Leaders {

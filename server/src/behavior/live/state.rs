@@ -1,6 +1,7 @@
 //! Takes events one at a time, and can be stored with a generation.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
 use bytemuck::{Pod, Zeroable};
@@ -21,8 +22,9 @@ const ITEMS: &str = "items";
 const TRAFFIC_HALF_LIFE: f64 = HALF_LIVES[1];
 
 /// What events say as they come. The same events in the same order give the same state.
+#[derive(Clone)]
 pub struct Live {
-    pub trend: Trend,
+    pub trend: Arc<Trend>,
     site: Site,
     table: ItemTable,
     leaders: [Leaders; HALF_LIVES.len()],
@@ -67,7 +69,7 @@ impl Live {
     pub fn new(scratch: &Scratch, trend: Trend, stored: Option<&StoredLive>) -> Result<Self> {
         let items = stored.map_or(&[][..], |stored| &stored.items);
         let mut live = Self {
-            trend,
+            trend: trend.into(),
             site: stored.map_or_else(Site::zeroed, |stored| stored.site[0]),
             table: ItemTable::new(scratch, items)?,
             leaders: Default::default(),
@@ -82,21 +84,21 @@ impl Live {
         let mut site = ArrayWriter::create(&folder.join(SITE))?;
         site.push(self.site)?;
         let mut items = ArrayWriter::create(&folder.join(ITEMS))?;
-        items.extend(self.table.items())?;
+        self.table.items().try_for_each(|&item| items.push(item))?;
         site.finish().and(items.finish()).map(drop)
     }
 
     /// From now on the events so far are those of a generation's tables.
-    pub fn start_generation(&mut self, trend: Trend) {
-        (self.trend, self.has_pairs) = (trend, false);
-        self.table.items_mut().iter_mut().for_each(LiveItem::forget_added);
+    pub fn start_generation(&mut self, trend: Trend) -> Result<()> {
+        (self.trend, self.has_pairs) = (trend.into(), false);
+        self.table.change_all(LiveItem::forget_added)
     }
 
-    pub fn add(&mut self, event: &LiveEvent) {
-        self.trend.add(event.item, event.weight, event.time);
+    pub fn add(&mut self, event: &LiveEvent) -> Result<()> {
+        Arc::make_mut(&mut self.trend).add(event.item, event.weight, event.time);
         let time = event.time.filter(|_| !event.is_repeat).map(|time| self.site.observe(time));
         let (key, now) = (Key::of(event.item), self.now());
-        let Some(item) = self.table.entry(key, now) else { return };
+        let item = self.table.entry(key, now)?;
         item.added += event.weight;
         if let Some(time) = time {
             item.count(time, event.is_onward);
@@ -116,31 +118,34 @@ impl Live {
                 (key, other, [nearness * BACKWARD_WEIGHT, 0.0], [0.0, in_sequence, in_basket]),
             ];
             for (from, key, users, added) in sides {
-                if let Some(item) = self.table.entry(from, now) {
-                    let [decayed, direct] =
-                        users.map(|users| time.map_or([0.0; 2], |time| item.decayed(users, time)));
-                    item.add_pair(Pair { key, decayed, direct, added });
-                }
+                let item = self.table.entry(from, now)?;
+                let [decayed, direct] =
+                    users.map(|users| time.map_or([0.0; 2], |time| item.decayed(users, time)));
+                item.add_pair(Pair { key, decayed, direct, added });
             }
             self.has_pairs = true;
         }
+        Ok(())
     }
 
     /// Gives a new item the events that named it before it came.
-    pub fn adopt(&mut self, name: &str, row: u32) {
-        self.trend.adopt(name, row);
+    pub fn adopt(&mut self, name: &str, row: u32) -> Result<()> {
+        if self.trend.has_unknown(name) {
+            Arc::make_mut(&mut self.trend).adopt(name, row);
+        }
         let (old, new, now) = (Key::of(Err(name)), Key::of(Ok(row)), self.now());
-        let Some(mut unknown) = self.table.remove(old) else { return };
+        let Some(mut unknown) = self.table.remove(old)? else { return Ok(()) };
         unknown.decay_to(now);
         for pair in unknown.pairs() {
             self.table
-                .get_mut(pair.key)
+                .get_mut(pair.key)?
                 .into_iter()
                 .for_each(|other| other.rename_in_pairs(old, new));
         }
-        self.table.entry(new, now).into_iter().for_each(|item| item.absorb(&unknown));
+        self.table.entry(new, now)?.absorb(&unknown);
         self.leaders.iter_mut().for_each(|leaders| leaders.remove(old));
         self.rank(new);
+        Ok(())
     }
 
     /// The time of the latest events, in Unix milliseconds.

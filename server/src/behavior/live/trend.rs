@@ -18,6 +18,7 @@ const MOST_PERIODS: usize = 3;
 /// Sums are kept as they stood at one time, which moves on before they could overflow.
 const MOST_HALF_LIVES: f64 = 20.0;
 
+#[derive(Clone)]
 pub struct Trend {
     /// In milliseconds, as are the times. It is infinite if nothing fades.
     half_life: f64,
@@ -27,7 +28,7 @@ pub struct Trend {
     periods: Vec<Period>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Period {
     earliest: i64,
     latest: i64,
@@ -67,6 +68,11 @@ impl Trend {
         if self.periods.len() > MOST_PERIODS {
             self.merge_weakest();
         }
+    }
+
+    /// Whether there is anything for an item of this name to adopt.
+    pub fn has_unknown(&self, name: &str) -> bool {
+        self.periods.iter().any(|period| period.unknown.contains_key(name))
     }
 
     /// Gives a new item the events that named it before it came.

@@ -46,7 +46,7 @@ impl Opinions {
     pub fn new(scratch: &Scratch) -> Result<Self> {
         Ok(Self {
             scratch: scratch.clone(),
-            by_name: NameIndex::new(scratch)?,
+            by_name: NameIndex::new(scratch),
             names: scratch.array(0)?,
             opinions: scratch.array(0)?,
             rows: scratch.array(0)?,

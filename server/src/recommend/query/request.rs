@@ -23,7 +23,6 @@ use crate::keyed::Keyed;
 const DEFAULT_LIMIT: usize = 10;
 const MAX_LIMIT: usize = 1000;
 const MAX_OFFSET: usize = 10_000;
-const LARGEST_USUAL_PAGE: usize = 100;
 pub const MAX_IDS: usize = 10_000;
 const MAX_FIELDS: usize = 200;
 const MAX_BOOSTS: usize = 20;
@@ -211,11 +210,6 @@ impl Request {
     pub fn asks_repurchases(&self) -> bool {
         let is_auto = self.strategy.unwrap_or_default() == Strategy::Auto;
         self.only_seen == Some(true) && is_auto && self.text.is_none() && self.vector.is_none()
-    }
-
-    /// Whether it is likely to take many times as long as a usual request.
-    pub fn is_large(&self) -> bool {
-        self.exact == Some(true) || self.page().end > LARGEST_USUAL_PAGE
     }
 
     fn check_rules(&self) -> Result<(), ApiError> {

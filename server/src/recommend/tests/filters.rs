@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::fixture::{Served, Shop, like};
 use crate::budget::Ledger;
 use crate::filter::Parser;
+use crate::recommend::selector::Selector;
 
 const ATTRIBUTES: [&str; 4] = ["brand", "price", "added", "mixed"];
 
@@ -241,20 +242,24 @@ fn the_kept_rows_of_a_filter_follow_every_write_and_are_not_taken_for_anothers()
 }
 
 #[test]
-fn kept_rows_catch_up_on_any_number_of_writes() {
+fn kept_rows_serve_every_snapshot_however_many_writes_lie_between() {
     let mut rng = StdRng::seed_from_u64(7);
     let (mut shop, _) = changed_shop(300, &mut rng);
     let mut parser = Parser::new(Timestamp::now(), None);
     let filters = [(); 8].map(|()| parser.parse("filter", &filter(1, &mut rng)).unwrap());
     let memory = Ledger::new(u64::MAX).reserve("request", 0).unwrap();
+    let mut snapshots = Vec::new();
     for writes in [0, 0, 1, 31, 1, 40, 0, 500, 3, 90] {
         for id in Vec::from_iter((0..writes).map(|_| rng.random_range(0..400))) {
             shop.put(id, Some(&item(id, &mut rng)));
         }
-        for filter in &filters {
-            let (kept, anew) =
-                (shop.selector().select(filter, &memory), shop.overlay.select(filter));
-            assert!(kept.iter().eq(anew.iter()), "after {writes} writes");
+        let anew = filters.each_ref().map(|filter| shop.overlay.select(filter));
+        snapshots.push((shop.overlay.clone(), anew));
+        for (overlay, anew) in snapshots.iter().rev() {
+            for (filter, anew) in filters.iter().zip(anew) {
+                let kept = Selector { overlay, ..shop.selector() }.select(filter, &memory);
+                assert!(kept.iter().eq(anew.iter()), "after {writes} writes");
+            }
         }
     }
 }

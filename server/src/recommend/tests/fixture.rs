@@ -225,6 +225,6 @@ impl Served {
 
     pub fn view(&mut self, id: usize, time: i64) {
         let event = EventDelta(id.to_string(), None, None, Some(time), Default::default());
-        self.overlay.add_event(&event, &EventWeights::default());
+        self.overlay.add_event(&event, &EventWeights::default()).unwrap();
     }
 }

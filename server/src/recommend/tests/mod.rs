@@ -7,5 +7,6 @@ mod long_histories;
 mod placements;
 mod popular;
 mod rules;
+mod snapshots;
 mod strategies;
 mod words;

@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 use super::slices::{SliceStore, Span};
 use crate::catalog::Item;
 use crate::generation::Generation;
-use crate::store::{Array, RowSet, Scratch};
+use crate::store::{PagedArray, RowMap, RowSet, Scratch};
 use crate::words::{Document, ItemParts, Pattern, Sketch};
 
 const BUCKETS: usize = 1 << 16;
@@ -28,88 +28,55 @@ struct Posting {
     earlier: u32,
 }
 
+#[derive(Clone)]
 pub struct ChangedWords {
-    scratch: Scratch,
-    rows: RowSet,
-    /// By row: its index in `items`, if it is in `rows`.
-    index_of: Array<u32>,
-    items: Array<ChangedItem>,
-    count: usize,
+    items: RowMap<ChangedItem>,
     documents: SliceStore<u8>,
     /// By bucket: its latest posting, counted from 1.
-    latest: Array<u32>,
-    postings: Array<Posting>,
-    posted: usize,
-}
-
-/// An item's words, for which room has been made.
-pub struct StagedWords {
-    row: u32,
-    item: ChangedItem,
-    document: Document,
-    gained: Vec<u32>,
+    latest: PagedArray<u32>,
+    postings: PagedArray<Posting>,
+    posted: u32,
 }
 
 impl ChangedWords {
-    pub fn new(scratch: &Scratch) -> Result<Self> {
-        Ok(Self {
-            scratch: scratch.clone(),
-            rows: RowSet::default(),
-            index_of: scratch.array(0)?,
-            items: scratch.array(0)?,
-            count: 0,
+    pub fn new(scratch: &Scratch) -> Self {
+        Self {
+            items: RowMap::new(scratch),
             documents: SliceStore::new(scratch),
-            latest: scratch.array(0)?,
-            postings: scratch.array(0)?,
+            latest: PagedArray::new(scratch),
+            postings: PagedArray::new(scratch),
             posted: 0,
-        })
+        }
     }
 
-    /// Does what can fail of a write. Nothing shows until [`Self::commit`].
-    pub fn stage(&mut self, generation: &Generation, row: u32, item: &Item) -> Result<StagedWords> {
+    pub fn put(&mut self, generation: &Generation, row: u32, item: &Item) -> Result<()> {
         let parts = ItemParts::of(item, &generation.manifest.settings.text_fields);
-        let (document, sketches) = (Document::of(&parts), generation.words.sketches.as_ref());
+        let sketches = generation.words.sketches.as_ref();
         let sketch = sketches.map_or_else(Sketch::zeroed, |sketches| sketches.sketch_of(&parts));
-        let earlier = self.sketch(generation, row);
+        let earlier = self.sketch(generation, row).copied();
         let is_new = |hash: &u32| earlier.is_none_or(|old| old.hashes().all(|old| old != *hash));
-        let gained = Vec::from_iter(sketch.hashes().filter(is_new));
-
-        self.scratch.grow(&mut self.index_of, row as usize + 1)?;
-        self.scratch.grow(&mut self.items, self.count + 1)?;
-        self.scratch.grow(&mut self.postings, self.posted + gained.len())?;
-        self.scratch.grow(&mut self.latest, if gained.is_empty() { 0 } else { BUCKETS })?;
-        let room = self.get(row).map(|item| item.document).unwrap_or_default();
-        let span = self.documents.allocate(document.as_str().len(), room)?;
-        Ok(StagedWords { row, item: ChangedItem { sketch, document: span }, document, gained })
-    }
-
-    pub fn commit(&mut self, StagedWords { row, item, document, gained }: StagedWords) {
-        if !self.rows.contains(row) {
-            self.rows.insert(row);
-            self.index_of[row as usize] = self.count as u32;
-            self.count += 1;
-        }
-        self.items[self.index_of[row as usize] as usize] = item;
-        self.documents.write(item.document, document.as_str().as_bytes());
-        for hash in gained {
-            let latest = &mut self.latest[hash as usize % BUCKETS];
-            self.postings[self.posted] = Posting { hash, row, earlier: *latest };
+        for hash in sketch.hashes().filter(is_new) {
+            let latest = self.latest.get_mut(hash as usize % BUCKETS)?;
+            *self.postings.get_mut(self.posted as usize)? = Posting { hash, row, earlier: *latest };
             self.posted += 1;
-            *latest = self.posted as u32;
+            *latest = self.posted;
         }
+        let span = self.items.get(row).map(|item| item.document).unwrap_or_default();
+        let document = self.documents.replace(span, Document::of(&parts).as_str().as_bytes())?;
+        self.items.insert(row, ChangedItem { sketch, document })
     }
 
     /// The row's current one.
     #[inline]
     pub fn sketch<'a>(&'a self, generation: &'a Generation, row: u32) -> Option<&'a Sketch> {
         let built = || generation.words.sketches.as_ref()?.get(row);
-        self.get(row).map(|item| &item.sketch).or_else(built)
+        self.items.get(row).map(|item| &item.sketch).or_else(built)
     }
 
     /// The rows that have gained the hash since the generation, the latest first.
     pub fn rows_with(&self, hash: u32) -> impl Iterator<Item = u32> {
-        let posting = |number: u32| self.postings.get(number.checked_sub(1)? as usize);
-        let latest = self.latest.get(hash as usize % BUCKETS).copied().and_then(posting);
+        let posting = |number: u32| self.postings.get_ref(number.checked_sub(1)? as usize);
+        let latest = posting(self.latest.get(hash as usize % BUCKETS));
         let bucket = std::iter::successors(latest, move |later| posting(later.earlier));
         bucket.filter(move |posting| posting.hash == hash).map(|posting| posting.row)
     }
@@ -124,16 +91,10 @@ impl ChangedWords {
     ) -> Result<RowSet> {
         let mut found = generation.words.index()?.find(patterns, among)?;
         let tests = Vec::from_iter(patterns.iter().map(Pattern::test));
-        for row in self.rows.iter().filter(|&row| among.contains(row)) {
-            let span = self.items[self.index_of[row as usize] as usize].document;
-            let document = str::from_utf8(self.documents.read(span))?;
-            found.set(row, tests.iter().any(|test| test(document)));
+        for (row, item) in self.items.iter().filter(|&(row, _)| among.contains(row)) {
+            let document = self.documents.text(item.document)?;
+            found.set(row, tests.iter().any(|test| test(&document)));
         }
         Ok(found)
-    }
-
-    #[inline]
-    fn get(&self, row: u32) -> Option<&ChangedItem> {
-        self.rows.contains(row).then(|| &self.items[self.index_of[row as usize] as usize])
     }
 }

@@ -1,4 +1,6 @@
 //! A generation with the changes since it laid over it. Rows past the generation's are new items.
+//!
+//! A clone is a snapshot, and is cheap. A change that fails may be half done, so make it to a clone.
 
 mod changed;
 mod changed_words;
@@ -6,10 +8,12 @@ mod fresh;
 pub(super) mod names;
 mod new_pictures;
 mod pictures;
+mod selection;
 mod sequence;
 mod slices;
 pub(super) mod spaces;
 pub(super) mod values;
+mod write_log;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -25,11 +29,12 @@ use self::changed_words::ChangedWords;
 use self::fresh::FreshVectors;
 use self::new_pictures::NewPictures;
 use self::spaces::{SpaceChanges, SpaceVector, SpaceView};
+use self::write_log::WriteLog;
 use crate::behavior::{Live, LiveEvent};
 use crate::catalog::{EarlierLike, EventDelta, EventWeights, Item, Record};
-use crate::filter::{Filter, cells_of};
+use crate::filter::cells_of;
 use crate::generation::{Generation, ModelInput, SpaceName, row_of_sent};
-use crate::store::{Array, NameIndex, RowSet, Scratch, now_millis};
+use crate::store::{NameIndex, PagedArray, PagedBits, RowMap, RowSet, Scratch, now_millis};
 use crate::words::{Pattern, Sketch};
 
 const DELETED: u8 = 1;
@@ -53,25 +58,26 @@ pub struct Counts {
     pub waiting_pictures: i64,
 }
 
+#[derive(Clone)]
 pub struct Overlay {
     generation: Arc<Generation>,
-    scratch: Scratch,
     number: u64,
     revision: i64,
     version: u64,
     names_version: u64,
     rows: u32,
-    /// By row. It stays empty until the first change.
-    flags: Array<u8>,
+    flags: PagedArray<u8>,
     changed: ChangedItems,
+    item_writes: usize,
+    write_log: Arc<WriteLog>,
     words: ChangedWords,
-    deleted: RowSet,
+    deleted: PagedBits,
     new_ids: NameIndex,
     aliases: NameIndex,
     fresh: FreshVectors,
     spaces: BTreeMap<SpaceName, SpaceChanges>,
     /// Pending rows that have room among the fresh vectors, with the revision that made them so.
-    unencoded: BTreeMap<u32, i64>,
+    unencoded: RowMap<i64>,
     pictures: NewPictures,
     counts: Counts,
     live: Live,
@@ -88,29 +94,32 @@ impl Overlay {
         let expected = generation.space.expected_vectors(index.rows());
         let without_vector = i64::from(expected) - i64::from(index.rows_with_vector());
         let mut overlay = Self {
-            scratch: scratch.clone(),
             number: VERSIONS.fetch_add(1, Ordering::Relaxed),
             revision: generation.manifest.revision,
             version: VERSIONS.fetch_add(1, Ordering::Relaxed),
             names_version: VERSIONS.fetch_add(1, Ordering::Relaxed),
             rows: index.rows(),
-            flags: scratch.array(0)?,
-            changed: ChangedItems::new(scratch)?,
-            words: ChangedWords::new(scratch)?,
-            deleted: RowSet::default(),
-            new_ids: NameIndex::new(scratch)?,
-            aliases: NameIndex::new(scratch)?,
-            fresh: FreshVectors::new(scratch, index.dim())?,
+            flags: PagedArray::new(scratch),
+            changed: ChangedItems::new(scratch),
+            item_writes: 0,
+            write_log: Arc::default(),
+            words: ChangedWords::new(scratch),
+            deleted: PagedBits::new(scratch),
+            new_ids: NameIndex::new(scratch),
+            aliases: NameIndex::new(scratch),
+            fresh: FreshVectors::new(scratch, index.dim()),
             spaces: (generation.spaces.iter())
-                .map(|(&name, space)| Ok((name, SpaceChanges::new(scratch, &space.index)?)))
-                .collect::<Result<_>>()?,
-            unencoded: BTreeMap::new(),
-            pictures: NewPictures::default(),
+                .map(|(&name, space)| (name, SpaceChanges::new(scratch, &space.index)))
+                .collect(),
+            unencoded: RowMap::new(scratch),
+            pictures: NewPictures::new(scratch),
             counts: Counts { without_vector, ..Counts::default() },
             live: Live::new(scratch, generation.manifest.trend(), generation.live.as_ref())?,
             generation: generation.clone(),
         };
-        generation.manifest.unknown_items.iter().for_each(|(id, _)| overlay.add_if_no_catalog(id));
+        for (id, _) in &generation.manifest.unknown_items {
+            overlay.add_if_no_catalog(id)?;
+        }
         Ok(overlay)
     }
 
@@ -122,7 +131,7 @@ impl Overlay {
         self.revision
     }
 
-    /// No other overlay of the process has it.
+    /// Only its own snapshots share it.
     pub fn number(&self) -> u64 {
         self.number
     }
@@ -140,7 +149,7 @@ impl Overlay {
     pub fn counts(&self) -> Counts {
         Counts {
             changed: self.changed.count() as i64,
-            pending_pictures: self.pictures.pending_count,
+            pending_pictures: self.pictures.pending_count(),
             waiting_pictures: self.pictures.waiting_count,
             ..self.counts
         }
@@ -152,25 +161,7 @@ impl Overlay {
     }
 
     pub fn existing_rows(&self) -> RowSet {
-        RowSet::first(self.rows).without(&self.deleted)
-    }
-
-    /// The rows whose current attributes pass. Deleted ones may be among them.
-    pub fn select(&self, filter: &Filter) -> RowSet {
-        self.select_again(filter, self.generation.columns.select(filter), 0)
-    }
-
-    /// How many times an item has been written since the generation.
-    pub fn item_writes(&self) -> usize {
-        self.changed.writes()
-    }
-
-    /// As [`Overlay::select`], from the `rows` that passed after so many `item_writes`.
-    pub fn select_again(&self, filter: &Filter, mut rows: RowSet, item_writes: usize) -> RowSet {
-        for (row, cells) in self.changed.cells_after(item_writes) {
-            rows.set(row, filter.holds_for(cells));
-        }
-        rows
+        self.deleted.complement(self.rows)
     }
 
     /// Those of `among` whose current words match any of the patterns.
@@ -199,10 +190,7 @@ impl Overlay {
     }
 
     pub fn json(&self, row: u32) -> Result<Cow<'_, str>> {
-        Ok(Cow::Borrowed(match self.changed.json(row) {
-            Some(json) => str::from_utf8(json)?,
-            None => self.generation.items.json(row),
-        }))
+        self.changed.json(row).unwrap_or_else(|| Ok(self.generation.items.json(row).into()))
     }
 
     /// An edited item keeps its earlier vector until it is encoded again.
@@ -225,12 +213,12 @@ impl Overlay {
         Some(SpaceView { built, changes })
     }
 
-    /// False if a fresh vector is unusable or finds no room. A deletion takes the row's vector away,
+    /// False if a fresh vector is unusable or finds no place. A deletion takes the row's vector away,
     /// so an item that comes back must be given it again.
-    pub fn set_vector(&mut self, name: SpaceName, row: u32, vector: SpaceVector) -> bool {
+    pub fn set_vector(&mut self, name: SpaceName, row: u32, vector: SpaceVector) -> Result<bool> {
         let vector = if self.deleted.contains(row) { SpaceVector::Absent } else { vector };
         let space = self.generation.spaces.get(&name).zip(self.spaces.get_mut(&name));
-        space.is_some_and(|(built, changes)| changes.set(&built.index, row, vector))
+        space.map_or(Ok(false), |(built, changes)| changes.set(&built.index, row, vector))
     }
 
     /// The best `k` items among those that `allowed` takes.
@@ -255,7 +243,7 @@ impl Overlay {
         items.shuffled_rows().chain(items.rows()..self.rows).filter(|&row| !self.is(row, DELETED))
     }
 
-    /// Applies the next write. After an error nothing of it shows, and it can be applied again.
+    /// Applies the next write.
     pub fn apply(&mut self, record: &Record) -> Result<()> {
         self.apply_with(record, None)
     }
@@ -267,13 +255,11 @@ impl Overlay {
         }
         let known = self.row_of_id(&record.id);
         let row = known.unwrap_or(self.rows);
-        self.scratch.grow(&mut self.flags, row as usize + 1)?;
         match (&record.json, known) {
             (Some(json), _) => self.put(row, json, record.revision, sent)?,
-            (None, Some(row)) => self.update(row, |overlay| {
-                overlay.fresh.release(row);
-                DELETED
-            }),
+            (None, Some(row)) => {
+                self.update(row, |overlay| overlay.fresh.release(row).map(|()| DELETED))?
+            }
             (None, None) => {}
         }
         self.follow_picture(row, record.revision)?;
@@ -290,10 +276,10 @@ impl Overlay {
         &mut self,
         EventDelta(item, kind, weight, time, links): &EventDelta,
         weights: &EventWeights,
-    ) {
+    ) -> Result<()> {
         let weight = weights.of_parts(kind.as_deref(), *weight);
         if weight > 0.0 {
-            self.add_if_no_catalog(item);
+            self.add_if_no_catalog(item)?;
             let earlier = links.earlier.iter().map(|EarlierLike(item, weight, _, is_in_basket)| {
                 (self.resolve(item).ok_or(item.as_str()), *weight, *is_in_basket)
             });
@@ -305,8 +291,9 @@ impl Overlay {
                 is_onward: links.is_onward,
                 earlier: earlier.collect(),
             };
-            self.live.add(&event);
+            self.live.add(&event)?;
         }
+        Ok(())
     }
 
     pub fn skip_to(&mut self, revision: i64) -> Result<()> {
@@ -318,27 +305,23 @@ impl Overlay {
     }
 
     /// Until the first item is written, an id that an event names is an item.
-    fn add_if_no_catalog(&mut self, id: &str) {
+    fn add_if_no_catalog(&mut self, id: &str) -> Result<()> {
         if self.revision == 0 && self.row_of_id(id).is_none() {
-            // On a full disk it stays unknown, and its next event tries again.
-            let (row, json) = (self.rows, serde_json::json!({"id": id}).to_string());
-            let room = self.scratch.grow(&mut self.flags, row as usize + 1);
-            _ = room.and_then(|()| self.put(row, &json, 0, None));
+            self.put(self.rows, &serde_json::json!({"id": id}).to_string(), 0, None)?;
         }
+        Ok(())
     }
 
     /// From the first write on, the catalogue alone says what may be recommended.
     fn drop_ids_of_events(&mut self) -> Result<()> {
-        self.scratch.grow(&mut self.flags, self.rows as usize)?;
-        (0..self.rows).for_each(|row| self.update(row, |_| DELETED));
-        Ok(())
+        (0..self.rows).try_for_each(|row| self.update(row, |_| Ok(DELETED)))
     }
 
     /// Rows to encode next, the latest first: a single write should not wait behind an import.
     pub fn unencoded_rows(&self) -> Vec<u32> {
-        let mut rows: Vec<u32> = self.unencoded.keys().copied().collect();
-        rows.sort_by_key(|row| std::cmp::Reverse(self.unencoded[row]));
-        rows
+        let mut rows = Vec::from_iter(self.unencoded.iter());
+        rows.sort_unstable_by_key(|&(row, revision)| (std::cmp::Reverse(revision), row));
+        rows.into_iter().map(|(row, _)| row).collect()
     }
 
     pub fn input(&self, row: u32) -> Result<ModelInput> {
@@ -347,9 +330,9 @@ impl Overlay {
 
     /// Takes the model's answer for the input with this key, unless the item has changed since.
     /// `None` means that the model has no vector for it.
-    pub fn supply(&mut self, row: u32, key: u128, vector: Option<&[f32]>) {
-        if !self.unencoded.contains_key(&row) || self.changed.input_key(row) != Some(key) {
-            return;
+    pub fn supply(&mut self, row: u32, key: u128, vector: Option<&[f32]>) -> Result<()> {
+        if !self.unencoded.contains(row) || self.changed.input_key(row) != Some(key) {
+            return Ok(());
         }
         let index = &self.generation.index;
         let mut prepared = vec![0.0; index.dim()];
@@ -358,12 +341,12 @@ impl Overlay {
             vector.is_some_and(|vector| index.metric().prepare(&vector, &mut prepared).is_ok());
         self.update(row, |overlay| {
             if usable {
-                overlay.fresh.fill(row, &prepared)
+                overlay.fresh.fill(row, &prepared)?
             } else {
-                overlay.fresh.release(row)
+                overlay.fresh.release(row)?
             }
-            SUPERSEDED
-        });
+            Ok(SUPERSEDED)
+        })
     }
 
     /// How many of these items found no room among the fresh vectors.
@@ -372,10 +355,11 @@ impl Overlay {
     }
 
     /// Leaves a pending row to the next re-index.
-    pub fn defer(&mut self, row: u32) {
-        if self.unencoded.contains_key(&row) {
-            self.update(row, |overlay| overlay.flags[row as usize] | WAITING);
+    pub fn defer(&mut self, row: u32) -> Result<()> {
+        if self.unencoded.contains(row) {
+            self.update(row, |overlay| Ok(overlay.flags.get(row as usize) | WAITING))?;
         }
+        Ok(())
     }
 
     fn put(&mut self, row: u32, json: &str, revision: i64, sent: Option<Vec<f32>>) -> Result<()> {
@@ -384,60 +368,58 @@ impl Overlay {
         let mut input = manifest.settings.input(bundle, item.clone());
         let sent = sent.map(|sent| row_of_sent(sent, &mut input, bundle, stored)).transpose()?;
         let (key, needs_vector) = (input.key, space.has_vectors());
-        // What can fail comes first. A name counts only once its row's item has it.
         item.aliases().try_for_each(|alias| self.aliases.add(alias, row))?;
         if row == self.rows {
             self.new_ids.add(&item.id, row)?;
         }
-        let words = self.words.stage(&self.generation, row, &item)?;
+        self.words.put(&self.generation, row, &item)?;
         if row < self.rows && !self.has_aliases_of(row, &item) {
             self.names_version = VERSIONS.fetch_add(1, Ordering::Relaxed);
         }
         self.changed.put(row, key, json, &cells_of(&item))?;
-        self.words.commit(words);
+        self.write_log.record(self.item_writes, row);
+        self.item_writes += 1;
         self.version = VERSIONS.fetch_add(1, Ordering::Relaxed);
 
-        item.aliases().chain([&*item.id]).for_each(|name| self.live.adopt(name, row));
+        item.aliases().chain([&*item.id]).try_for_each(|name| self.live.adopt(name, row))?;
         if row == self.rows {
-            self.flags[row as usize] = DELETED;
+            self.flags.set(row as usize, DELETED)?;
             self.rows += 1;
         }
         if !needs_vector || self.generation.input_keys.get(row as usize) == Some(&key) {
-            self.update(row, |overlay| {
-                overlay.fresh.release(row);
-                0
-            });
+            self.update(row, |overlay| overlay.fresh.release(row).map(|()| 0))?;
         } else if self.is(row, DELETED) || earlier != Some(key) {
             self.update(row, |overlay| {
-                let waiting = if overlay.fresh.reserve(row) { 0 } else { WAITING };
-                overlay.flags[row as usize] & SUPERSEDED | PENDING | waiting
-            });
+                let waiting = if overlay.fresh.reserve(row)? { 0 } else { WAITING };
+                Ok(overlay.flags.get(row as usize) & SUPERSEDED | PENDING | waiting)
+            })?;
             if !self.is(row, WAITING) {
-                self.unencoded.insert(row, revision);
+                self.unencoded.insert(row, revision)?;
             }
             if let Some(vector) = sent {
-                self.supply(row, key, Some(&vector));
+                self.supply(row, key, Some(&vector))?;
             }
         }
         Ok(())
     }
 
     /// Gives the row the flags that `change` returns, and keeps the counts in step.
-    fn update(&mut self, row: u32, change: impl FnOnce(&mut Self) -> u8) {
+    fn update(&mut self, row: u32, change: impl FnOnce(&mut Self) -> Result<u8>) -> Result<()> {
         self.version = VERSIONS.fetch_add(1, Ordering::Relaxed);
         let was_deleted = self.is(row, DELETED);
         self.count(row, -1);
-        self.unencoded.remove(&row);
-        self.flags[row as usize] = change(self);
+        self.unencoded.remove(row)?;
+        let flags = change(self)?;
+        self.flags.set(row as usize, flags)?;
         if self.is(row, DELETED) != was_deleted {
             self.names_version = self.version;
         }
-        self.deleted.set(row, self.is(row, DELETED));
+        self.deleted.set(row, self.is(row, DELETED))?;
         self.count(row, 1);
         if self.is(row, DELETED) {
-            self.spaces.values_mut().for_each(|changes| changes.remove(row));
+            self.spaces.values_mut().try_for_each(|changes| changes.remove(row))
         } else {
-            self.place_in_sequence(row);
+            self.place_in_sequence(row)
         }
     }
 
@@ -457,7 +439,7 @@ impl Overlay {
 
     #[inline]
     fn is(&self, row: u32, any_of: u8) -> bool {
-        self.flags.get(row as usize).is_some_and(|flags| flags & any_of != 0)
+        self.flags.get(row as usize) & any_of != 0
     }
 }
 

@@ -19,11 +19,11 @@ impl Overlay {
         let built = built.and_then(|item| settings.source_of(&item)).map(|source| source.key);
         match key.filter(|_| key != built) {
             Some(new) if self.pictures.has(row, new) => {}
-            Some(new) => self.pictures.add(row, new, revision),
+            Some(new) => self.pictures.add(row, new, revision)?,
             None => {
-                self.pictures.forget(row);
+                self.pictures.forget(row)?;
                 let vector = if key.is_some() { SpaceVector::AsBuilt } else { SpaceVector::Absent };
-                self.set_vector(SpaceName::Image, row, vector);
+                self.set_vector(SpaceName::Image, row, vector)?;
             }
         }
         Ok(())
@@ -40,21 +40,22 @@ impl Overlay {
     }
 
     /// Takes the outcome for the picture with this key, unless the item has another by now.
-    pub fn supply_picture(&mut self, row: u32, key: u128, vector: Option<&[f32]>) {
+    pub fn supply_picture(&mut self, row: u32, key: u128, vector: Option<&[f32]>) -> Result<()> {
         if !self.pictures.is_pending(row, key) {
-            return;
+            return Ok(());
         }
         let vector = vector.map_or(SpaceVector::Absent, SpaceVector::Fresh);
-        match self.set_vector(SpaceName::Image, row, vector) {
+        match self.set_vector(SpaceName::Image, row, vector)? {
             true => self.pictures.settle(row, key),
             false => self.pictures.leave_to_job(row),
         }
     }
 
     /// Leaves a pending picture to the next re-index.
-    pub fn defer_picture(&mut self, row: u32, key: u128) {
+    pub fn defer_picture(&mut self, row: u32, key: u128) -> Result<()> {
         if self.pictures.is_pending(row, key) {
-            self.pictures.leave_to_job(row);
+            self.pictures.leave_to_job(row)?;
         }
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Keeps new and edited items in the space of the sequence model, which takes no graph.
 
+use anyhow::Result;
 use nextup_model::{Fields, Rows};
 
 use super::spaces::{SpaceVector, SpaceView};
@@ -32,9 +33,9 @@ impl Overlay {
     }
 
     /// An item has its row of the model's table, or else a vector that follows from its content.
-    pub(super) fn place_in_sequence(&mut self, row: u32) {
+    pub(super) fn place_in_sequence(&mut self, row: u32) -> Result<()> {
         let generation = self.generation.clone();
-        let Some(model) = &generation.sequence else { return };
+        let Some(model) = &generation.sequence else { return Ok(()) };
         let own = self.item(row).ok().and_then(|item| {
             model.stored.item([&*item.id].into_iter().chain(item.aliases())).ok()?
         });
@@ -47,6 +48,6 @@ impl Overlay {
             None => SpaceVector::Absent,
         };
         // There is room for as many as the overlay has fresh vectors of content.
-        self.set_vector(SpaceName::Sequence, row, vector);
+        self.set_vector(SpaceName::Sequence, row, vector).map(drop)
     }
 }

@@ -5,11 +5,12 @@ use nextup_index::{Effort, Hit, Index, RowFilter};
 
 use super::fresh::FreshVectors;
 use crate::generation::Space;
-use crate::store::{RowSet, Scratch};
+use crate::store::{PagedBits, RowSet, Scratch};
 
+#[derive(Clone)]
 pub struct SpaceChanges {
     /// The rows whose vector in the generation is replaced by a fresh one, or by none.
-    superseded: RowSet,
+    superseded: PagedBits,
     fresh: FreshVectors,
 }
 
@@ -30,24 +31,25 @@ pub enum SpaceVector<'a> {
 }
 
 impl SpaceChanges {
-    pub fn new(scratch: &Scratch, index: &Index) -> Result<Self> {
-        Ok(Self { superseded: RowSet::default(), fresh: FreshVectors::new(scratch, index.dim())? })
+    pub fn new(scratch: &Scratch, index: &Index) -> Self {
+        Self { superseded: PagedBits::new(scratch), fresh: FreshVectors::new(scratch, index.dim()) }
     }
 
-    pub fn remove(&mut self, row: u32) {
-        self.superseded.insert(row);
-        self.fresh.release(row);
+    pub fn remove(&mut self, row: u32) -> Result<()> {
+        self.superseded.set(row, true)?;
+        self.fresh.release(row)
     }
 
-    /// False if a fresh vector is unusable or finds no room. The row then has none.
-    pub fn set(&mut self, index: &Index, row: u32, vector: SpaceVector) -> bool {
-        self.superseded.set(row, !matches!(vector, SpaceVector::AsBuilt));
-        self.fresh.release(row);
-        let SpaceVector::Fresh(vector) = vector else { return true };
+    /// False if a fresh vector is unusable or finds no place. The row then has none.
+    pub fn set(&mut self, index: &Index, row: u32, vector: SpaceVector) -> Result<bool> {
+        self.superseded.set(row, !matches!(vector, SpaceVector::AsBuilt))?;
+        self.fresh.release(row)?;
+        let SpaceVector::Fresh(vector) = vector else { return Ok(true) };
         let mut prepared = vec![0.0; index.dim()];
-        let fits = index.metric().prepare(vector, &mut prepared).is_ok() && self.fresh.reserve(row);
-        self.fresh.fill(row, &prepared);
-        fits
+        let fits =
+            index.metric().prepare(vector, &mut prepared).is_ok() && self.fresh.reserve(row)?;
+        self.fresh.fill(row, &prepared)?;
+        Ok(fits)
     }
 }
 

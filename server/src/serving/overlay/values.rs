@@ -13,7 +13,7 @@ use crate::catalog::item::elements;
 use crate::filter::{Cell, Column};
 use crate::store::RowSet;
 
-/// Writes wait for the count, so it looks at no more distinct values than these.
+/// The count holds a search thread, so it looks at no more distinct values than these.
 const MOST_STORED: usize = 100_000;
 const MOST_CHANGED: usize = 2000;
 const LONGEST_TEXT: usize = 200;
@@ -54,8 +54,7 @@ impl Overlay {
         };
         let mut groups = self.generation.columns.groups(column);
         for (cell, rows) in groups.by_ref().take(MOST_STORED) {
-            let is_counted =
-                |row: &&u32| among.contains(**row) && self.changed.json(**row).is_none();
+            let is_counted = |row: &&u32| among.contains(**row) && !self.changed.contains(**row);
             let holders = changed.remove(&cell).unwrap_or_default();
             offer(cell, rows.iter().filter(is_counted).fold(holders, |(n, _), &row| (n + 1, row)));
         }
@@ -78,7 +77,7 @@ impl Overlay {
     /// Those of the items that were written since the generation, and whether these are all.
     fn changed_values(&self, column: Column, among: &RowSet) -> (BTreeMap<Cell, Holders>, bool) {
         let (mut values, mut is_complete) = (BTreeMap::<Cell, Holders>::new(), true);
-        for (row, cells) in self.changed.cells().filter(|&(row, _)| among.contains(row)) {
+        for (row, cells) in self.changed.all_cells().filter(|&(row, _)| among.contains(row)) {
             for cell in cells.iter().filter(|cell| column.all().contains(cell)) {
                 if values.len() < MOST_CHANGED || values.contains_key(cell) {
                     let holders = values.entry(*cell).or_default();
