@@ -30,6 +30,8 @@ LONG_HISTORY = 20
 WIDEST_BEAM = 4096
 CHECKED_PAGES = 200
 ENCODING_TURNS = 12
+# Of a turn's time. The peak rate is measured for so long before each.
+PEAK_SHARE = 0.2
 
 
 @contextmanager
@@ -140,21 +142,25 @@ def percentile(millis: ArrayLike, rank: int) -> float:
 
 def latency_during_a_reindex(work: Workload, load: Load, address: str) -> Json:
     admin, bodies = Client(address), load.file_of(by_model(work.sample(BODIES)))
-    full_rate = median(
-        load.turn(address, bodies, load.seconds)["per_second"] for _ in range(load.rounds)
-    )
 
-    def millis(seconds: float) -> list[float]:
-        return list(load.turn(address, bodies, seconds, f"--rate={full_rate / 2}")["millis"])
+    def half_rate() -> float:
+        """Measured often, since half of an earlier peak may overload a host that has slowed."""
+        with worker_stopped():
+            return float(load.turn(address, bodies, load.seconds * PEAK_SHARE)["per_second"]) / 2
+
+    def millis(seconds: float, rate: float) -> list[float]:
+        return list(load.turn(address, bodies, seconds, f"--rate={rate}")["millis"])
 
     def during(request: Json, most_turns: int) -> Json:
         """For the idle turns the worker is stopped, so that a busy host hits both kinds alike."""
         job = f"/v1/admin/jobs/{admin.call('POST', '/v1/admin/reindex', request)['id']}"
         turns: dict[str, list[list[float]]] = {"idle": [], "busy": []}
+        rates = []
         for _ in range(most_turns):
-            turns["busy"].append(millis(load.seconds))
+            rates.append(half_rate())
+            turns["busy"].append(millis(load.seconds, rates[-1]))
             with worker_stopped():
-                turns["idle"].append(millis(load.seconds / 2))
+                turns["idle"].append(millis(load.seconds / 2, rates[-1]))
             if (state := admin.call("GET", job))["finished_at"]:
                 break
         else:
@@ -172,12 +178,12 @@ def latency_during_a_reindex(work: Workload, load: Load, address: str) -> Json:
         pairs = zip(turns["busy"], turns["idle"], strict=True)
         ratios = [percentile(busy, 99) / percentile(idle, 99) for busy, idle in pairs]
         figures |= {"turns": len(ratios), "median_ratio": round(median(ratios), 2)}
+        figures["per_second"] = round(median(rates))
         return figures | {key: state[key] for key in ("status", "stage", "items_encoded")}
 
     # A full job finds every vector stored. A new prompt has them encoded again.
     prompted = {"overrides": {"item_prompt": "item: "}, "activate": False}
     return {
-        "per_second": round(full_rate / 2),
         "encoding": during(prompted, ENCODING_TURNS),
         "rebuilding": during({"full": True}, sys.maxsize),
     }
