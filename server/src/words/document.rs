@@ -60,6 +60,7 @@ impl Document {
                 folded.joined().for_each(|word| add(&word));
                 if has_codes {
                     folded.words(WINDOW).flat_map(ends_of_code).for_each(&mut add);
+                    folded.spaced_codes().for_each(|word| add(&word));
                 }
             }
             if is_title && room > 0 {

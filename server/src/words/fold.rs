@@ -95,6 +95,20 @@ impl Folded {
         self.0.split(' ').filter(is_joined).map(|term| term.replace(BREAK, ""))
     }
 
+    /// Letters and digits that only a space parts, without it: `iphone15` for `iPhone 15`.
+    pub fn spaced_codes(&self) -> impl Iterator<Item = String> {
+        let terms = || self.0.split(' ').filter(|term| !term.is_empty());
+        terms().zip(terms().skip(1)).filter_map(|(first, second)| {
+            let (first, second) = (first.rsplit(BREAK).next()?, second.split(BREAK).next()?);
+            let is_code = first.chars().next_back()?.is_numeric()
+                != second.chars().next()?.is_numeric()
+                && first.len() + second.len() <= MOST_CHARS
+                && !is_unspaced(first)
+                && !is_unspaced(second);
+            is_code.then(|| [first, second].concat())
+        })
+    }
+
     fn push(&mut self, letter: char) {
         let last = self.0.chars().next_back();
         if last.is_some_and(|last| has_no_spaces(last) != has_no_spaces(letter)) {
