@@ -212,6 +212,13 @@ fn a_job_waits_for_a_host_that_is_down_and_gets_the_pictures_that_a_server_could
     let server = shop.serve(&[]).ready();
     put(&server, json!({"id": "new", "photo": format!("{url}/blue")}));
     assert_eq!(counts(&server.job_ends(2, "succeeded")), [1, 40, 0]);
+
+    // The next job for pictures comes only after a rest, so one that is asked for is first.
+    let (url, requests) = site_that_is_down(|_| true);
+    server.ok("PUT", "/v1/items", json!([{"id": "newer", "photo": format!("{url}/green")}]));
+    eventually("the server's last try", || (requests.lock().len() >= 3).then_some(()));
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert_eq!(server.start_job(json!({})), 3);
 }
 
 #[test]

@@ -18,7 +18,7 @@ const MOST_EVENTS: u64 = 100_000;
 /// After this, so is any change. That also clears erased events from the tables of a quiet site.
 const LONGEST_REST: Duration = Duration::from_secs(86_400);
 /// A refresh waits so many times as long as the last job took.
-const REST_AFTER_JOB: u32 = 19;
+pub(super) const REST_AFTER_JOB: u32 = 19;
 const LEAST_REST: Duration = Duration::from_secs(60);
 /// After a job that failed, was canceled or was not activated.
 const REST_AFTER_SETBACK: Duration = Duration::from_secs(3600);
