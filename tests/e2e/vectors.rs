@@ -163,3 +163,32 @@ fn a_deleted_vector_leaves_every_item_that_shares_its_alias() {
     server.ok("DELETE", "/v1/vectors/sku", Value::Null);
     assert_eq!(scores(&server, &[1.0, 1.0]), json!({"a": 1.0, "b": 1.0}));
 }
+
+#[test]
+fn exported_vectors_serve_the_same_items_in_another_data_dir() {
+    let (old, new) = (shop_with_table(2), shop_with_table(2));
+    let [old_server, new_server] =
+        [&old, &new].map(|shop| shop.serve(&["--model", "table"]).ready());
+    let early = (0..70).map(|at| json!({"id": format!("sku-{at}"), "vector": [at, 0.1]}));
+    put(&old_server, early.collect());
+    let items = json!([{"id": "c", "aliases": ["sku-8"]}, {"id": "d", "aliases": ["sku-9"]}]);
+    for server in [&old_server, &new_server] {
+        server.ok("PUT", "/v1/items", items.clone());
+    }
+    // That of its id wins over the one that came under its alias.
+    put(&old_server, json!([{"id": "c", "vector": [3, 0]}]));
+
+    let exported = old.text(&["export", "vectors"]);
+    new.write("bad.jsonl", format!("{exported}{{}}\n"));
+    new.refuses(&["import", "vectors", "bad.jsonl"], &["line 72", "nothing was imported"]);
+    new.write(
+        "twice.jsonl",
+        exported.lines().flat_map(|line| [line, "\n"].repeat(2)).collect::<String>(),
+    );
+    assert_eq!(
+        new.json(&["import", "vectors", "twice.jsonl"]),
+        json!({"rows": 142, "changed": 71})
+    );
+    assert_eq!(new.text(&["export", "vectors"]), exported);
+    assert_eq!(scores(&new_server, &[1.0, 0.0]), json!({"a": 1.0, "b": 0.0, "c": 3.0, "d": 9.0}));
+}

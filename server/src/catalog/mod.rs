@@ -26,8 +26,8 @@ pub use events::{
 };
 pub use ingest::{Added, LiveCall};
 pub use items::{
-    Attributes, Catalog, CatalogState, Item, PAGE_ITEMS, Record, SentVector, StoredItem,
-    StoredVectors, TextFields, VECTORS_PER_STATEMENT, Written, delete_within, item, no_such_item,
-    put_within, usual_name, without_type, words_of_name,
+    Attributes, Catalog, CatalogState, ExportedVector, Item, PAGE_ITEMS, Record, SentVector,
+    StoredItem, StoredVectors, TextFields, VECTORS_PER_STATEMENT, Written, delete_within, item,
+    no_such_item, put_within, usual_name, without_type, words_of_name,
 };
 pub use statistics::{Census, CensusTaker, Coverage, TotalsSample, UnknownShare};

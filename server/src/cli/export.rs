@@ -4,6 +4,7 @@ use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 use clap::Subcommand;
+use serde::Serialize;
 
 use super::import::open_complete;
 use super::settings::Settings;
@@ -22,16 +23,26 @@ pub enum ExportCommand {
     Departures,
     /// Every saved placement, in a form that import reads back
     Placements,
+    /// Every vector that was sent for a table, in a form that import reads back
+    Vectors,
 }
 
 pub async fn run(settings: &Settings, command: ExportCommand) -> Result<()> {
     let (database, mut stdout) =
         (open_complete(&settings.dir()?).await?, BufWriter::new(std::io::stdout()));
+    let (catalog, events, out) = (Catalog::new(&database), Events::new(&database), &mut stdout);
     match command {
-        ExportCommand::Items => items(&Catalog::new(&database), &mut stdout).await?,
-        ExportCommand::Departures => tombstones(&Events::new(&database), &mut stdout).await?,
-        ExportCommand::Placements => placements(&database, &mut stdout).await?,
-        ExportCommand::Events => events(&Events::new(&database), &mut stdout).await?,
+        ExportCommand::Items => items(&catalog, out).await?,
+        ExportCommand::Placements => placements(&database, out).await?,
+        ExportCommand::Events => {
+            write_pages(async |last| events.after(last).await, |stored| &stored.event, out).await?
+        }
+        ExportCommand::Departures => {
+            write_pages(async |last| events.tombstones_after(last).await, |row| row, out).await?
+        }
+        ExportCommand::Vectors => {
+            write_pages(async |last| catalog.vectors_after(last).await, |row| row, out).await?
+        }
     }
     Ok(stdout.flush()?)
 }
@@ -46,13 +57,18 @@ async fn items(catalog: &Catalog, out: &mut impl Write) -> Result<()> {
     }
 }
 
-async fn events(events: &Events, out: &mut impl Write) -> Result<()> {
-    let mut page = events.after(None).await?;
+/// `after` gives the page that follows a row, or else the first one.
+async fn write_pages<T, Line: Serialize>(
+    after: impl AsyncFn(Option<&T>) -> Result<Vec<T>>,
+    line: fn(&T) -> &Line,
+    out: &mut impl Write,
+) -> Result<()> {
+    let mut page = after(None).await?;
     while !page.is_empty() {
-        for stored in &page {
-            writeln!(out, "{}", serde_json::to_string(&stored.event)?)?;
+        for row in &page {
+            writeln!(out, "{}", serde_json::to_string(line(row))?)?;
         }
-        page = events.after(page.last()).await?;
+        page = after(page.last()).await?;
     }
     Ok(())
 }
@@ -66,17 +82,6 @@ async fn placements(database: &Database, out: &mut impl Write) -> Result<()> {
     }
     for placement in Editor::new(database).all().await? {
         writeln!(out, "{}", serde_json::to_string(&placement)?)?;
-    }
-    Ok(())
-}
-
-async fn tombstones(events: &Events, out: &mut impl Write) -> Result<()> {
-    let mut page = events.tombstones_after(None).await?;
-    while !page.is_empty() {
-        for tombstone in &page {
-            writeln!(out, "{}", serde_json::to_string(tombstone)?)?;
-        }
-        page = events.tombstones_after(page.last()).await?;
     }
     Ok(())
 }

@@ -7,6 +7,7 @@
 mod digest;
 mod download;
 mod events;
+mod exported_lines;
 mod feed;
 mod files;
 pub mod formats;
@@ -19,6 +20,7 @@ mod spool;
 mod startup;
 mod tombstones;
 mod url;
+mod vectors;
 
 pub use download::DownloadLimits;
 pub use events::{EventFields, EventImport, ImportedEvents, OptionalField, RatingScale};
@@ -31,3 +33,4 @@ pub use progress::{OnImportProgress, Phase};
 pub use spool::{finish_interrupted, is_under_way, lock_imports};
 pub use startup::StartupImport;
 pub use tombstones::import_tombstones;
+pub use vectors::import_vectors;

@@ -1,14 +1,12 @@
 //! Imports what `nextup export departures` wrote.
 
-use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::files::open_text;
+use super::exported_lines::ExportedLines;
 use crate::catalog::item::name_from;
 use crate::catalog::{Events, PAGE_EVENTS, UserTombstone};
-use crate::store::files::AtPath;
 use crate::store::{DataDir, Database};
 
 /// Room for the longest id, with every byte escaped.
@@ -20,36 +18,9 @@ pub async fn import_tombstones(
     dir: &DataDir,
     path: &Path,
 ) -> Result<(u64, u64)> {
-    // A copy, since a pipe can be read only once.
-    let mut copy = tempfile::tempfile_in(dir.path()).at(dir.path())?;
-    std::io::copy(&mut open_text(path)?, &mut copy).at(path)?;
-
-    let (events, mut rows, mut added) = (Events::new(database), 0, 0);
-    for stores in [false, true] {
-        copy.rewind()?;
-        let mut reader = BufReader::new(&copy);
-        let lines = std::iter::from_fn(|| {
-            let mut line = Vec::new();
-            let read = reader.by_ref().take(MOST_LINE_BYTES).read_until(b'\n', &mut line);
-            (!matches!(read, Ok(0))).then(|| read.map(|_| line))
-        });
-        let is_blank = |line: &Vec<u8>| line.trim_ascii().is_empty();
-        let mut lines =
-            (1..).zip(lines).filter(|(_, line)| !line.as_ref().is_ok_and(is_blank)).peekable();
-        while lines.peek().is_some() {
-            let read = |(number, line): (u64, std::io::Result<Vec<u8>>)| {
-                let failed = || format!("nothing was imported: {}: line {number}", path.display());
-                line.map_err(Into::into).and_then(|line| parse(&line)).with_context(failed)
-            };
-            let page: Vec<_> =
-                lines.by_ref().take(PAGE_EVENTS as usize).map(read).collect::<Result<_>>()?;
-            if stores {
-                (rows, added) =
-                    (rows + page.len() as u64, added + events.add_tombstones(&page).await?);
-            }
-        }
-    }
-    Ok((rows, added))
+    let (events, lines_per_page) = (Events::new(database), PAGE_EVENTS as usize);
+    let lines = ExportedLines { most_line_bytes: MOST_LINE_BYTES, lines_per_page, parse };
+    lines.import(dir, path, async |page| events.add_tombstones(page).await).await
 }
 
 fn parse(line: &[u8]) -> Result<UserTombstone> {

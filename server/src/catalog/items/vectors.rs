@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::Catalog;
 use super::table::resolve_aliases;
@@ -21,6 +22,18 @@ pub struct SentVector {
     pub name: String,
     /// With the bias last, if one was sent.
     pub numbers: Vec<f32>,
+}
+
+/// A sent vector as it is stored.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ExportedVector {
+    /// The key of the table that it was sent for.
+    pub table: String,
+    /// An item's id, or a name that no item had yet.
+    pub id: String,
+    /// With the bias last, if one was sent.
+    pub vector: Vec<f32>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -44,15 +57,8 @@ impl Catalog {
         for (names, vectors) in
             names.chunks(VECTORS_PER_STATEMENT).zip(vectors.chunks(VECTORS_PER_STATEMENT))
         {
-            let rows = names.iter().zip(vectors).map(|(&name, sent)| {
-                [table.into(), name.into(), bytemuck::cast_slice::<_, u8>(&sent.numbers).into()]
-            });
-            let put = sql("INSERT INTO sent_vectors (table_key, name, vector) VALUES").rows(rows);
-            let put = put.push(
-                " ON CONFLICT (table_key, name) DO UPDATE SET vector = excluded.vector
-                WHERE sent_vectors.vector <> excluded.vector RETURNING name",
-            );
-            let changed: HashSet<String> = HashSet::from_iter(put.values(&mut transaction).await?);
+            let rows = names.iter().zip(vectors).map(|(&name, sent)| (table, name, &*sent.numbers));
+            let changed = HashSet::<String>::from_iter(store(&mut transaction, rows).await?);
             let items = existing_among(&mut transaction, names).await?;
             let revised = Vec::from_iter(items.iter().filter(|&id| changed.contains(id)));
             revise(&mut transaction, &revised).await?;
@@ -90,6 +96,43 @@ impl Catalog {
         Ok(true)
     }
 
+    /// The next ones, of any table.
+    pub async fn vectors_after(
+        &self,
+        last: Option<&ExportedVector>,
+    ) -> Result<Vec<ExportedVector>> {
+        let (table, name) = last.map_or(("", ""), |last| (&last.table, &last.id));
+        let page = sql("SELECT table_key, name, vector FROM sent_vectors
+            WHERE (table_key, name) > ($1, $2) ORDER BY table_key, name LIMIT $3");
+        let page = page.bind(table).bind(name).bind(VECTORS_PER_STATEMENT as i64);
+        let exported = |(table, id, bytes)| ExportedVector { table, id, vector: numbers(bytes) };
+        Ok(page.all(&self.database).await?.into_iter().map(exported).collect())
+    }
+
+    /// Stores up to [`VECTORS_PER_STATEMENT`] under the names that they had, aliases too, so that each
+    /// item gets the one that it got before. Returns how many were new or differed.
+    pub async fn restore_vectors(&self, vectors: &[ExportedVector]) -> Result<u64> {
+        // One statement cannot write a row twice.
+        let latest = HashMap::<_, _>::from_iter(
+            vectors.iter().map(|one| ((&*one.table, &*one.id), &*one.vector)),
+        );
+        let rows = latest.into_iter().map(|((table, name), vector)| (table, name, vector));
+        let mut transaction = self.database.write().await?;
+        let changed = store(&mut transaction, rows).await?;
+        if !changed.is_empty() {
+            let served =
+                sql("SELECT id FROM items WHERE digest IS NOT NULL AND id IN").list(&changed);
+            let served =
+                served.push(" UNION SELECT item FROM aliases WHERE alias IN").list(&changed);
+            let items: Vec<String> = served.values(&mut transaction).await?;
+            for some in items.chunks(VECTORS_PER_STATEMENT) {
+                revise(&mut transaction, &Vec::from_iter(some)).await?;
+            }
+        }
+        transaction.commit().await?;
+        Ok(changed.len() as u64)
+    }
+
     pub async fn has_vectors_for(&self, table: &str) -> Result<bool> {
         let any = sql("SELECT EXISTS (SELECT 1 FROM sent_vectors WHERE table_key = $1)");
         any.bind(table).value(&self.database).await
@@ -116,9 +159,6 @@ impl Catalog {
         let found = found.push(") AS ids").kept_if(ids.len() == VECTORS_PER_STATEMENT);
         let mut found: HashMap<String, Option<Vec<u8>>> =
             HashMap::from_iter(found.all(&self.database).await?);
-        let numbers = |bytes: Vec<u8>| {
-            Vec::from_iter(bytes.as_chunks().0.iter().map(|&number| f32::from_le_bytes(number)))
-        };
         Ok(ids.iter().map(|&id| found.remove(id).flatten().map(numbers)).collect())
     }
 }
@@ -126,6 +166,26 @@ impl Catalog {
 /// An id wins over an alias.
 const ALIAS_IS_NO_ID: &str =
     "NOT EXISTS (SELECT 1 FROM items WHERE id = alias AND digest IS NOT NULL)";
+
+/// Each row has a table's key and a name. Returns the names whose vectors were new or differed.
+async fn store<'a>(
+    transaction: &mut Transaction,
+    rows: impl Iterator<Item = (&'a str, &'a str, &'a [f32])>,
+) -> Result<Vec<String>> {
+    let rows = rows.map(|(table, name, vector)| {
+        [table.into(), name.into(), bytemuck::cast_slice::<_, u8>(vector).into()]
+    });
+    let put = sql("INSERT INTO sent_vectors (table_key, name, vector) VALUES").rows(rows);
+    let put = put.push(
+        " ON CONFLICT (table_key, name) DO UPDATE SET vector = excluded.vector
+        WHERE sent_vectors.vector <> excluded.vector RETURNING name",
+    );
+    put.values(transaction).await
+}
+
+fn numbers(bytes: Vec<u8>) -> Vec<f32> {
+    bytes.as_chunks().0.iter().map(|&number| f32::from_le_bytes(number)).collect()
+}
 
 fn require_distinct(names: &[&str]) -> Result<()> {
     let mut positions = HashMap::new();

@@ -50,6 +50,11 @@ pub enum ImportCommand {
         /// `-` is standard input
         file: PathBuf,
     },
+    /// Store the vectors that `export vectors` wrote
+    Vectors {
+        /// `-` is standard input
+        file: PathBuf,
+    },
 }
 
 pub async fn run(settings: &Settings, output: Output, command: ImportCommand) -> Result<()> {
@@ -88,6 +93,14 @@ pub async fn run(settings: &Settings, output: Output, command: ImportCommand) ->
                 import::import_placements(&Database::open(&dir).await?, &file).await?;
             output.print(&serde_json::json!({"rows": rows, "changed": changed}), || {
                 format!("{rows} placements: {changed} changed")
+            })
+        }
+        ImportCommand::Vectors { file } => {
+            let database = Database::open(&dir).await?;
+            let (rows, changed) = import::import_vectors(&database, &dir, &file).await?;
+            wait_for_server(&database, &dir).await?;
+            output.print(&serde_json::json!({"rows": rows, "changed": changed}), || {
+                format!("{rows} vectors: {changed} changed")
             })
         }
         ImportCommand::Departures { file } => {
