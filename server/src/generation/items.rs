@@ -60,7 +60,9 @@ impl Items {
     }
 
     pub fn row_of_id(&self, id: &str) -> Option<u32> {
-        row_table::find(&self.by_id, xxh3_64(id.as_bytes()), |row| self.id(row) == id)
+        row_table::find(&self.by_id, xxh3_64(id.as_bytes()), |row| {
+            self.ids.bytes(row) == id.as_bytes()
+        })
     }
 
     /// The first row that has the alias.

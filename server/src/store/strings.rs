@@ -30,10 +30,15 @@ impl Strings {
 
     /// Empty if there is no such row, or if the files are damaged there.
     pub fn get(&self, row: u32) -> &str {
+        str::from_utf8(self.bytes(row)).unwrap_or_default()
+    }
+
+    /// For comparing, which takes less time than checking that they are UTF-8.
+    #[inline]
+    pub fn bytes(&self, row: u32) -> &[u8] {
         let end_of = |row: u32| self.ends.get(row as usize).map(|&end| end as usize);
         let start = row.checked_sub(1).and_then(end_of).unwrap_or(0);
-        let bytes = end_of(row).and_then(|end| self.bytes.get(start..end));
-        bytes.and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default()
+        end_of(row).and_then(|end| self.bytes.get(start..end)).unwrap_or_default()
     }
 }
 
