@@ -5,6 +5,8 @@ use unicode_normalization::char::{decompose_canonical, is_combining_mark};
 
 /// Later characters of a word are not read.
 const MOST_CHARS: usize = 32;
+/// With longer ones, `4k` would find `4 kitchen towels`.
+const LONGEST_UNIT: usize = 2;
 /// Stands for any punctuation or symbol, and for a change between scripts with and without spaces.
 const BREAK: char = '-';
 /// Latin, Greek, Cyrillic, Hebrew and Arabic, whose marks people leave out when they type.
@@ -95,17 +97,20 @@ impl Folded {
         self.0.split(' ').filter(is_joined).map(|term| term.replace(BREAK, ""))
     }
 
-    /// Letters and digits that only a space parts, without it: `iphone15` for `iPhone 15`.
+    /// A name and its number, or a number and its unit, without the space between them: `iphone15`
+    /// for `iPhone 15`, and `500ml` for `500 ml`.
     pub fn spaced_codes(&self) -> impl Iterator<Item = String> {
         let terms = || self.0.split(' ').filter(|term| !term.is_empty());
         terms().zip(terms().skip(1)).filter_map(|(first, second)| {
-            let (first, second) = (first.rsplit(BREAK).next()?, second.split(BREAK).next()?);
-            let is_code = first.chars().next_back()?.is_numeric()
-                != second.chars().next()?.is_numeric()
-                && first.len() + second.len() <= MOST_CHARS
-                && !is_unspaced(first)
-                && !is_unspaced(second);
-            is_code.then(|| [first, second].concat())
+            let (last, next) = (first.rsplit(BREAK).next()?, second.split(BREAK).next()?);
+            let ends_in_digit = last.chars().next_back()?.is_numeric();
+            let code = match (ends_in_digit, next.chars().next()?.is_numeric()) {
+                // The `s` of `Men's` is no name, and nor is `a`.
+                (false, true) if first.chars().nth(1).is_some() => first.replace(BREAK, "") + next,
+                (true, false) if next.chars().count() <= LONGEST_UNIT => [last, next].concat(),
+                _ => return None,
+            };
+            (code.len() <= MOST_CHARS && !code.chars().any(has_no_spaces)).then_some(code)
         })
     }
 

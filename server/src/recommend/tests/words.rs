@@ -65,6 +65,7 @@ fn codes_and_scripts_without_spaces_are_found_and_a_query_has_no_syntax() {
         "🙂",
         &long,
         "iPhone 15 sleeve, 500 ml (2026)",
+        "Levi's 501, a 4 kit",
     ];
     for shop in built_and_changed(&shop(&titles)) {
         for (id, queries) in [
@@ -77,12 +78,23 @@ fn codes_and_scripts_without_spaces_are_found_and_a_query_has_no_syntax() {
             (6, &["🙂"]),
             (7, &[&long]),
             (8, &["iphone15", "iPhone1", "500ml sleeve"]),
+            (9, &["levis501"]),
         ] {
             queries.iter().for_each(|q| assert_eq!(search(&shop, q, 9), (vec![id], 1), "{q}"));
         }
-        for query in
-            ["sony OR bose", "title:sony", "*", "東都", "\0", "[a TO z]", "sleeve500", "ml2026"]
-        {
+        for query in [
+            "sony OR bose",
+            "title:sony",
+            "*",
+            "東都",
+            "\0",
+            "[a TO z]",
+            "sleeve500",
+            "ml2026",
+            "s501",
+            "a4",
+            "4k",
+        ] {
             assert_eq!(search(&shop, query, 9), (vec![], 0), "{query}");
         }
     }
