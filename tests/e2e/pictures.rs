@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -213,12 +214,18 @@ fn a_job_waits_for_a_host_that_is_down_and_gets_the_pictures_that_a_server_could
     put(&server, json!({"id": "new", "photo": format!("{url}/blue")}));
     assert_eq!(counts(&server.job_ends(2, "succeeded")), [1, 40, 0]);
 
-    // The next job for pictures comes only after a rest, so one that is asked for is first.
+    // After a job that failed on one, the next comes only after a rest.
+    put(&server, json!({"id": "lost", "photo": format!("{url}/missing")}));
+    let paused = shop.pause_jobs_in("prepare");
+    let job = server.start_job(json!({}));
+    std::thread::sleep(Duration::from_millis(500));
+    drop(paused);
+    assert_eq!(counts(&server.job_ends(job, "succeeded")), [0, 41, 1]);
     let (url, requests) = site_that_is_down(|_| true);
     server.ok("PUT", "/v1/items", json!([{"id": "newer", "photo": format!("{url}/green")}]));
     eventually("the server's last try", || (requests.lock().len() >= 3).then_some(()));
-    std::thread::sleep(std::time::Duration::from_secs(1));
-    assert_eq!(server.start_job(json!({})), 3);
+    std::thread::sleep(Duration::from_secs(1));
+    assert_eq!(server.start_job(json!({})), job + 1);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! When the tables and the ranker are built again for the sake of new events.
+//! When a job is worth its time for the sake of new events, or of pictures that may fail again.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ const MOST_EVENTS: u64 = 100_000;
 /// After this, so is any change. That also clears erased events from the tables of a quiet site.
 const LONGEST_REST: Duration = Duration::from_secs(86_400);
 /// A refresh waits so many times as long as the last job took.
-pub(super) const REST_AFTER_JOB: u32 = 19;
+const REST_AFTER_JOB: u32 = 19;
 const LEAST_REST: Duration = Duration::from_secs(60);
 /// After a job that failed, was canceled or was not activated.
 const REST_AFTER_SETBACK: Duration = Duration::from_secs(3600);
@@ -37,8 +37,6 @@ pub async fn is_due(
     state: CatalogState,
     started: Timestamp,
 ) -> Result<bool> {
-    let between =
-        |from, to: Timestamp| Duration::try_from(to.duration_since(from)).unwrap_or_default();
     let now = Timestamp::now();
     let Some(built) = built.filter(|_| between(started, now) >= LEAST_REST) else {
         return Ok(false);
@@ -55,6 +53,23 @@ pub async fn is_due(
         activated: job.is_none_or(|job| job.activated),
     };
     Ok(last.allows_refresh(new_events, built.summary.events))
+}
+
+/// While a host is down, each new item would start a job that fails on its picture too.
+pub async fn may_retry_pictures(queue: &Queue) -> Result<bool> {
+    let lacks_pictures =
+        |job: &Job| job.report.pictures.as_ref().is_some_and(|all| all.items_without_vector > 0);
+    let job = queue.latest_started().await?.filter(lacks_pictures);
+    let last = job.and_then(|job| {
+        let (start, end) = job.started_at.zip(job.finished_at)?;
+        let (took, rest) = (between(start, end), between(end, Timestamp::now()));
+        Some(LastJob { took, rest, activated: job.activated })
+    });
+    Ok(last.is_none_or(|last| last.allows_retry()))
+}
+
+fn between(from: Timestamp, to: Timestamp) -> Duration {
+    Duration::try_from(to.duration_since(from)).unwrap_or_default()
 }
 
 /// The time of those of the job's stages that a refresh would run in full.
@@ -74,6 +89,10 @@ impl LastJob {
         let least = if self.activated { LEAST_REST } else { REST_AFTER_SETBACK };
         (are_many || self.rest >= LONGEST_REST)
             && self.rest >= least.max(self.took * REST_AFTER_JOB)
+    }
+
+    fn allows_retry(&self) -> bool {
+        self.rest >= REST_AFTER_SETBACK.min(self.took * REST_AFTER_JOB)
     }
 }
 
@@ -97,6 +116,12 @@ mod tests {
             [true, false, false, true]
         );
         assert!(job(1, 86_400).allows_refresh(0, 50_000));
+    }
+
+    #[test]
+    fn retries_take_a_twentieth_of_the_time_and_come_within_an_hour() {
+        let jobs = [job(10, 189), job(10, 190), job(7200, 3599), job(7200, 3600)];
+        assert_eq!(jobs.map(|job| job.allows_retry()), [false, true, false, true]);
     }
 
     #[test]

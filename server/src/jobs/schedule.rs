@@ -21,10 +21,8 @@ const MANY_CHANGES: i64 = 10_000;
 /// The tables are built again once the events have doubled, and grown by this many.
 const MANY_EVENTS: u64 = 1000;
 const REFRESH: &str = "there are new events to learn from";
-const PICTURES: &str = "the server could not fetch or hold some new pictures";
 /// It doubles with each further failure, to about 40 minutes.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
-const LONGEST_WAIT_FOR_PICTURES: Duration = Duration::from_secs(3600);
 
 pub struct Schedule {
     queue: Queue,
@@ -37,7 +35,6 @@ pub struct Schedule {
     train_every: Option<Duration>,
     started: Timestamp,
     last: Option<QueuedJob>,
-    has_queued_for_pictures: bool,
 }
 
 /// What `--reindex-every` says.
@@ -77,7 +74,6 @@ impl Schedule {
             train_every,
             started: Timestamp::now(),
             last: None,
-            has_queued_for_pictures: false,
         }
     }
 
@@ -105,9 +101,10 @@ impl Schedule {
             }
             Some((counts, _)) if counts.waiting > 0 => Some("too many items wait for a vector"),
             Some((counts, _))
-                if counts.waiting_pictures > 0 && self.may_fetch_pictures().await? =>
+                if counts.waiting_pictures > 0
+                    && refresh::may_retry_pictures(&self.queue).await? =>
             {
-                Some(PICTURES)
+                Some("the server could not fetch or hold some new pictures")
             }
             Some((counts, built))
                 if counts.changed >= MANY_CHANGES.max(i64::from(built.items / 5)) =>
@@ -176,7 +173,6 @@ impl Schedule {
         };
         let job = self.queue.submit(&request).await?.id;
         tracing::info!("queued job {job} to re-index, since {reason}");
-        self.has_queued_for_pictures |= reason == PICTURES;
         self.last =
             Some(QueuedJob { job, tries: tries + 1, state, activations: pointer.activations });
         Ok(())
@@ -186,19 +182,6 @@ impl Schedule {
     fn serves_ids_of_events(&self, state: CatalogState, lacks_model: bool) -> bool {
         let has_no_model = self.first_choice == ModelChoice::default();
         state.revision == 0 && state.events > 0 && (has_no_model || lacks_model)
-    }
-
-    /// While a host is down, each new item would start a job that fails on its picture too.
-    async fn may_fetch_pictures(&self) -> Result<bool> {
-        if !self.has_queued_for_pictures {
-            return Ok(true);
-        }
-        let job = self.queue.latest().await?;
-        let times = job.and_then(|job| job.started_at.zip(job.finished_at));
-        Ok(times.is_none_or(|(start, end)| {
-            let took = end.duration_since(start).unsigned_abs();
-            has_passed((took * refresh::REST_AFTER_JOB).min(LONGEST_WAIT_FOR_PICTURES), end)
-        }))
     }
 
     /// The first training is due at once, or a server that restarts daily might never have one.
