@@ -104,10 +104,7 @@ impl ChangeFeed {
     pub async fn catch_up(&self, searcher: &Arc<Searcher>) -> Result<()> {
         let head = self.head().await?;
         searcher.catch_up(&self.catalog, head.revision).await?;
-        match self.count_events(searcher, head.event_offset).await {
-            Err(error) if error.is::<NoRoom>() => Ok(()),
-            outcome => outcome,
-        }
+        NoRoom::ignore(self.count_events(searcher, head.event_offset).await)
     }
 
     async fn count_events(&self, searcher: &Arc<Searcher>, latest: i64) -> Result<()> {

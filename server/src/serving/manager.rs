@@ -18,7 +18,7 @@ use crate::catalog::EventWeights;
 use crate::generation::archive::Archive;
 use crate::inference::{ServingModel, VectorCache};
 use crate::pictures::PictureChoice;
-use crate::store::{DataDir, Database, Scratch, blocking, is_outage};
+use crate::store::{DataDir, Database, NoRoom, Scratch, blocking, is_outage};
 
 /// An open generation has every new item encoded for it, perhaps by another model.
 const IDLE_MILLIS: i64 = 300_000;
@@ -272,8 +272,8 @@ impl GenerationManager {
         for _ in 0..3 {
             self.feed.catch_up(&searcher).await?;
         }
-        self.vectors.supply_cached(&searcher).await?;
-        self.pictures.supply_cached(&searcher).await?;
+        NoRoom::ignore(self.vectors.supply_cached(&searcher).await)?;
+        NoRoom::ignore(self.pictures.supply_cached(&searcher).await)?;
         editor.add(searcher.clone());
         // A write that ended just before it joined the list has not been applied to it.
         if let Err(error) = self.feed.catch_up(&searcher).await {

@@ -20,6 +20,13 @@ const SPARE_BYTES: u64 = 32 * MIB;
 #[error("there is no room for the changes since the last re-index")]
 pub struct NoRoom;
 
+impl NoRoom {
+    /// For a change that can wait, and that is tried again later.
+    pub fn ignore(outcome: Result<()>) -> Result<()> {
+        outcome.or_else(|error| if error.is::<Self>() { Ok(()) } else { Err(error) })
+    }
+}
+
 #[derive(Clone)]
 pub struct Scratch {
     folder: PathBuf,
