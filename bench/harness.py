@@ -33,13 +33,17 @@ class Client:
         self.connection = http.client.HTTPConnection(address, timeout=300)
 
     def call(self, method: str, path: str, body: object = None) -> Json:
+        answer: Json = json.loads(self.send(method, path, body))
+        return answer
+
+    def send(self, method: str, path: str, body: object = None) -> bytes:
         payload = None if body is None else json.dumps(body).encode()
         headers = {"Authorization": f"Bearer {ADMIN_KEY}", "Content-Type": "application/json"}
         self.connection.request(method, path, payload, headers)
         response = self.connection.getresponse()
-        answer: Json = json.loads(response.read())
+        answer = response.read()
         if response.status >= 300:
-            raise RuntimeError(f"{method} {path}: {answer}")
+            raise RuntimeError(f"{method} {path}: {answer.decode()}")
         return answer
 
     def wait_for_job(self, job_id: int) -> Json:

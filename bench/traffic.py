@@ -22,7 +22,7 @@ from load import Load
 from logs import index
 
 ALIASES = 2000
-PROBES = 20
+PROBES = ["/livez", "/readyz", "/metrics"] * 7
 
 
 def ratio(rates: dict[str, float], over: str, under: str) -> Json:
@@ -111,9 +111,9 @@ def probes(address: str, count: int) -> Json:
     with ExitStack() as connections:
         for _ in range(count):
             connections.enter_context(socket.create_connection((host, int(port))))
-        for _ in range(PROBES):
+        for path in PROBES:
             started = time.perf_counter()
-            Client(address).call("GET", "/livez")
+            Client(address).send("GET", path)
             seconds.append(time.perf_counter() - started)
     return {"connections": count, "slowest_ms": round(max(seconds) * 1000, 1)}
 
