@@ -12,16 +12,17 @@ use crate::store::files::AtPath;
 pub struct ExportedLines<T> {
     pub most_line_bytes: u64,
     pub lines_per_page: usize,
-    pub parse: fn(&[u8]) -> Result<T>,
+    /// It is also given the line before.
+    pub parse: fn(&[u8], Option<&T>) -> Result<T>,
 }
 
-impl<T> ExportedLines<T> {
+impl<T: Clone> ExportedLines<T> {
     /// Returns how many lines there are, and the sum of what `store` returns for their pages.
     pub async fn import(
         &self,
         dir: &DataDir,
         path: &Path,
-        store: impl AsyncFn(&[T]) -> Result<u64>,
+        mut store: impl AsyncFnMut(&[T]) -> Result<u64>,
     ) -> Result<(u64, u64)> {
         // A copy, since a pipe can be read only once.
         let mut copy = tempfile::tempfile_in(dir.path()).at(dir.path())?;
@@ -39,13 +40,14 @@ impl<T> ExportedLines<T> {
             let is_blank = |line: &Vec<u8>| line.trim_ascii().is_empty();
             let mut lines =
                 (1..).zip(lines).filter(|(_, line)| !line.as_ref().is_ok_and(is_blank)).peekable();
+            let mut before = None;
             while lines.peek().is_some() {
                 let read = |(number, line): (u64, std::io::Result<Vec<u8>>)| {
                     let failed =
                         || format!("nothing was imported: {}: line {number}", path.display());
-                    line.map_err(Into::into)
-                        .and_then(|line| (self.parse)(&line))
-                        .with_context(failed)
+                    let parse = |line: Vec<u8>| (self.parse)(&line, before.as_ref());
+                    let row = line.map_err(Into::into).and_then(parse).with_context(failed)?;
+                    Ok(before.insert(row).clone())
                 };
                 let page: Vec<_> =
                     lines.by_ref().take(self.lines_per_page).map(read).collect::<Result<_>>()?;

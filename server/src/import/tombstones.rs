@@ -23,7 +23,7 @@ pub async fn import_tombstones(
     lines.import(dir, path, async |page| events.add_tombstones(page).await).await
 }
 
-fn parse(line: &[u8]) -> Result<UserTombstone> {
+fn parse(line: &[u8], _: Option<&UserTombstone>) -> Result<UserTombstone> {
     let mut tombstone: UserTombstone =
         serde_json::from_slice(line).context("expected a line of `nextup export departures`")?;
     let hash = &mut tombstone.user_sha256;

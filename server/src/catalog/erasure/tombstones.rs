@@ -19,7 +19,7 @@ const LARGEST_OFFSET: i64 = 14 * HOUR;
 const CLOCK_SKEW: i64 = HOUR / 12;
 
 /// As it is exported.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct UserTombstone {
     /// The SHA-256 of the user's id, in hexadecimal.

@@ -25,7 +25,7 @@ pub struct SentVector {
 }
 
 /// A sent vector as it is stored.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ExportedVector {
     /// The key of the table that it was sent for.
