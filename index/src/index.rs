@@ -177,7 +177,8 @@ impl Index {
         filter: &impl RowFilter,
     ) -> Option<Vec<Hit>> {
         let signs = SignQuery::new(&self.header.quantizer, self.signs.as_ref()?, prepared);
-        Some(self.scan(prepared.to_vec(), sieve.k).rough(&signs, self.rows(), sieve, filter))
+        let query = self.header.quantizer.query(prepared.to_vec());
+        Some(sieve.scan(&query, self.codes(), &signs, self.rows(), filter))
     }
 
     pub(crate) fn prepared(&self, query: &[f32]) -> Result<Vec<f32>> {

@@ -32,6 +32,64 @@ pub struct Sieve {
     pub kept: usize,
 }
 
+impl Sieve {
+    /// Goes by the codes of the rows whose signs are best. The scores are the codes' too.
+    pub fn scan(
+        self,
+        query: &QuantizedQuery,
+        codes: Codes,
+        signs: &SignQuery,
+        rows: u32,
+        filter: &impl RowFilter,
+    ) -> Vec<Hit> {
+        let Self { k, passing, kept } = self;
+        let (mut scores, mut sample) = (Vec::new(), Vec::new());
+        // An odd step does not fall in with a pattern of rows as easily. Adjacent rows are often
+        // alike, so the sample takes a few from each of many blocks.
+        let step = (passing / SAMPLE).min(WIDEST_STEP) | 1;
+        for_each_list(rows, filter, step, |listed| {
+            let some = listed.iter().copied().step_by((passing / SAMPLE / step).max(1));
+            signs.score(&Vec::from_iter(some), &mut scores);
+            sample.extend(scores.iter().take(4 * SAMPLE - sample.len()));
+        });
+        let least = match sample.len() {
+            few if few < SAMPLE / 4 => i32::MIN,
+            all => {
+                let rank = (all * kept / passing.max(1)).min(all - 1);
+                *sample.select_nth_unstable_by(rank, |a: &i32, b| b.cmp(a)).1
+            }
+        };
+        let (mut best, mut sifted) = (Shortlist::new(k, Hit::LOWEST), Vec::new());
+        let mut read_codes = |sifted: &mut Vec<u32>| {
+            sifted.iter().for_each(|&row| codes.prefetch_scale(row));
+            for_each_batch(codes, sifted, |rows| {
+                let estimates = codes.estimates(query, padded(rows));
+                for (&row, score) in rows.iter().zip(estimates) {
+                    let hit = Hit { row, score };
+                    if best.admits(hit) && codes.has(row) && filter.passes(row) {
+                        best.offer(hit);
+                    }
+                }
+            });
+            sifted.clear();
+        };
+        for_each_list(rows, filter, 1, |listed| {
+            signs.score(listed, &mut scores);
+            let mut end = 0;
+            for (at, &score) in scores.iter().enumerate() {
+                listed[end] = listed[at];
+                end += usize::from(score >= least);
+            }
+            sifted.extend(&listed[..end]);
+            if sifted.len() >= LISTED_AT_ONCE {
+                read_codes(&mut sifted);
+            }
+        });
+        read_codes(&mut sifted);
+        best.into_best_first()
+    }
+}
+
 impl Scan<'_> {
     /// Exact, yet it reads the full vector only of rows whose code leaves them a chance.
     pub fn exact(mut self, rows: u32, filter: &impl RowFilter) -> Vec<Hit> {
@@ -56,60 +114,6 @@ impl Scan<'_> {
         });
         self.rescore(&mut candidates);
         self.top.into_best_first()
-    }
-
-    /// Goes by the codes of the rows whose signs are best. The scores are the codes' too.
-    pub fn rough(
-        self,
-        signs: &SignQuery,
-        rows: u32,
-        Sieve { k, passing, kept }: Sieve,
-        filter: &impl RowFilter,
-    ) -> Vec<Hit> {
-        let (mut scores, mut sample) = (Vec::new(), Vec::new());
-        // An odd step does not fall in with a pattern of rows as easily. Adjacent rows are often
-        // alike, so the sample takes a few from each of many blocks.
-        let step = (passing / SAMPLE).min(WIDEST_STEP) | 1;
-        for_each_list(rows, filter, step, |listed| {
-            let some = listed.iter().copied().step_by((passing / SAMPLE / step).max(1));
-            signs.score(&Vec::from_iter(some), &mut scores);
-            sample.extend(scores.iter().take(4 * SAMPLE - sample.len()));
-        });
-        let least = match sample.len() {
-            few if few < SAMPLE / 4 => i32::MIN,
-            all => {
-                let rank = (all * kept / passing.max(1)).min(all - 1);
-                *sample.select_nth_unstable_by(rank, |a: &i32, b| b.cmp(a)).1
-            }
-        };
-        let (mut best, mut sifted) = (Shortlist::new(k, Hit::LOWEST), Vec::new());
-        let mut read_codes = |sifted: &mut Vec<u32>| {
-            sifted.iter().for_each(|&row| self.codes.prefetch_scale(row));
-            for_each_batch(self.codes, sifted, |rows| {
-                let estimates = self.codes.estimates(&self.query, padded(rows));
-                for (&row, score) in rows.iter().zip(estimates) {
-                    let hit = Hit { row, score };
-                    if best.admits(hit) && self.codes.has(row) && filter.passes(row) {
-                        best.offer(hit);
-                    }
-                }
-            });
-            sifted.clear();
-        };
-        for_each_list(rows, filter, 1, |listed| {
-            signs.score(listed, &mut scores);
-            let mut end = 0;
-            for (at, &score) in scores.iter().enumerate() {
-                listed[end] = listed[at];
-                end += usize::from(score >= least);
-            }
-            sifted.extend(&listed[..end]);
-            if sifted.len() >= LISTED_AT_ONCE {
-                read_codes(&mut sifted);
-            }
-        });
-        read_codes(&mut sifted);
-        best.into_best_first()
     }
 
     /// Offers up to a batch of rows, exactly. `filter` is asked only about those with a chance.
