@@ -2,7 +2,7 @@
 
 python bench/soak.py CATALOGUE --events EVENTS.csv[:PREFIX] --filter JSON
 
-It fails on any error, and if the server's memory grows.
+It fails on any error, if no job has run, and if the server's memory grows.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import json
 import random
 import statistics
 import sys
+import time
 from collections import Counter
 from urllib.parse import quote
 
@@ -91,9 +92,16 @@ def soak(work: Workload, load: Load, address: str, condition: Json, turns: int) 
                 {"per_second": round(turn["per_second"]), "p50_ms": p50, "p99_ms": p99, "mib": mib}
             )
             print(figures["turns"][-1], file=sys.stderr)
-    jobs = Client(address).call("GET", "/v1/admin/jobs?limit=100")["jobs"]
-    figures["jobs"] = Counter(job["status"] for job in jobs if job["id"] > work.first_job["id"])
-    return figures
+    return figures | {"jobs": outcomes_of_jobs(Client(address), work.first_job["id"])}
+
+
+def outcomes_of_jobs(admin: Client, after: int) -> Counter[str]:
+    """It waits for those that are under way."""
+    while True:
+        jobs = admin.call("GET", "/v1/admin/jobs?limit=100")["jobs"]
+        if all(job["finished_at"] for job in jobs):
+            return Counter(job["status"] for job in jobs if job["id"] > after)
+        time.sleep(0.2)
 
 
 def main() -> None:
@@ -110,8 +118,8 @@ def main() -> None:
     quarters = np.array_split([turn["mib"] for turn in figures["turns"]], 4)
     early, late = (statistics.median(quarters[number]) for number in (1, 3))
     print(json.dumps({"machine": machine(), "mib": [early, late]} | figures, indent=2))
-    if figures["jobs"]["failed"]:
-        sys.exit("a job has failed")
+    if set(figures["jobs"]) != {"succeeded"}:
+        sys.exit("a job has failed, or none has run")
     if late > MOST_GROWTH * early + SLACK_MIB:
         sys.exit(f"the server's memory grew from {early} to {late} MiB")
 
