@@ -13,9 +13,12 @@ use sqlx::Connection;
 
 use crate::support::*;
 
-/// Writes fail as the file `full` says; see tests/fixtures/full_disk.c.
 fn with_faulty_disk() -> Shop {
-    let shop = Shop::of_numbers(20, 4);
+    indexed_on_faulty_disk(Shop::of_numbers(20, 4))
+}
+
+/// Writes fail as the file `full` says; see tests/fixtures/full_disk.c.
+fn indexed_on_faulty_disk(shop: Shop) -> Shop {
     shop.import_events((0..20).map(|item| json!({"user": item % 3, "item": item})));
     shop.reindex(&["--model", "table"]);
     let (library, rule) = (shop.path("full_disk.so"), shop.path("full"));
@@ -143,6 +146,22 @@ fn with_no_room_for_its_own_files_a_server_starts_and_applies_every_write_that_i
     has_changes(&server);
     assert!(has_events());
     eventually("a worker", || has_worker(&server).then_some(()));
+}
+
+#[test]
+fn a_server_starts_with_no_room_for_the_vectors_of_new_items() {
+    keep_embedded();
+    let (shop, items, dim) = (Shop::of_numbers(20, 4), 2000, 1024);
+    let vector = |id: usize| (0..dim).map(|at| ((id * at) as f32).cos()).collect();
+    shop.write_table("table", "cosine", (0..items).map(|id| (id.to_string(), vector(id))));
+    let shop = indexed_on_faulty_disk(shop).with("NEXTUP_MEMORY_BUDGET", "101MiB");
+    // These take most of the memory that stands in for the disk, and leave less than the vectors need.
+    let filler = ".".repeat(12_000);
+    shop.import((20..items).map(|id| json!({"id": id, "note": filler})));
+    shop.write("full", "0 /nextup-data/#");
+    let server = shop.serve(&["--no-worker"]).ready();
+    serves_generation(&server, 1);
+    assert_ne!(server.status()["pending_items"].as_u64().unwrap(), 0);
 }
 
 #[test]
