@@ -9,6 +9,7 @@ use nextup_index::row_table;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::catalog::Item;
+use crate::catalog::item::StoredNames;
 use crate::store::{Strings, StringsWriter};
 
 /// An id of 16 bytes, its end, and two slots of the table.
@@ -67,8 +68,8 @@ impl Items {
 
     /// The first row that has the alias.
     pub fn row_of_alias(&self, alias: &str) -> Option<u32> {
-        let has_alias = |row| self.item(row).is_ok_and(|item| item.aliases().any(|a| a == alias));
-        self.find_by_alias(alias, has_alias)
+        let has_alias = |names: StoredNames| names.aliases().any(|own| own == alias);
+        self.find_by_alias(alias, |row| StoredNames::of(self.json(row)).is_ok_and(has_alias))
     }
 
     /// Of the rows that may have the alias, the first that `has_alias`.

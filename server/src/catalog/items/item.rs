@@ -1,5 +1,8 @@
 //! An item: an id and flat attributes, in their given order.
 
+use std::borrow::Cow;
+
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::error::{ApiError, ErrorCode, api_bail, quoted};
@@ -25,6 +28,29 @@ pub struct StoredItem {
     pub id: String,
     /// An object with `id` first.
     pub json: String,
+}
+
+/// The id and the aliases of a stored item. Reading them copies nothing, and skips the rest.
+#[derive(Deserialize)]
+pub struct StoredNames<'a> {
+    #[serde(borrow)]
+    pub id: Cow<'a, str>,
+    #[serde(borrow, default)]
+    aliases: Vec<Alias<'a>>,
+}
+
+/// Serde borrows only a `Cow` that is a field itself.
+#[derive(Deserialize)]
+struct Alias<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> StoredNames<'a> {
+    pub fn of(json: &'a str) -> serde_json::Result<Self> {
+        serde_json::from_str(json)
+    }
+
+    pub fn aliases(&self) -> impl Iterator<Item = &str> {
+        self.aliases.iter().map(|alias| &*alias.0)
+    }
 }
 
 impl Item {
@@ -156,6 +182,20 @@ mod tests {
         let json = stored(r#"{"z": 1.5, "id": 7, "gone": null, "aliases": 8, "a": ["x", true]}"#);
         assert_eq!(json.unwrap(), r#"{"id":"7","z":1.5,"aliases":["8"],"a":["x",true]}"#);
         assert_eq!(stored(r#"{"id": " 007"}"#).unwrap(), r#"{"id":" 007"}"#);
+    }
+
+    #[test]
+    fn the_names_alone_are_those_of_the_whole_item() {
+        for json in [
+            r#"{"id": 7, "title": "\"aliases\": [\"no\"]", "sizes": [1, 2.5]}"#,
+            r#"{"aliases": 8, "id": "a\"b"}"#,
+            r#"{"id": "é", "aliases": ["tab\t", "x", 9]}"#,
+        ] {
+            let json = stored(json).unwrap();
+            let (names, item) =
+                (StoredNames::of(&json).unwrap(), Item::from_stored(&json).unwrap());
+            assert!(names.id == item.id && names.aliases().eq(item.aliases()), "{json}");
+        }
     }
 
     #[test]

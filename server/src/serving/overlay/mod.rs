@@ -433,7 +433,7 @@ impl Overlay {
     }
 
     fn row_of_id(&self, id: &str) -> Option<u32> {
-        let has_id = |row| row < self.rows && self.item(row).is_ok_and(|item| item.id == id);
+        let has_id = |row| self.has_id(row, id);
         self.generation.items.row_of_id(id).or_else(|| self.new_ids.find(id, has_id))
     }
 

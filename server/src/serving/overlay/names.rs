@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{DELETED, Overlay};
 use crate::catalog::Item;
-use crate::catalog::item::ALIASES;
+use crate::catalog::item::StoredNames;
 
 /// Aliases and items together. Past this, they are forgotten.
 const MOST_KEPT: usize = 1 << 14;
@@ -33,11 +33,16 @@ impl Overlay {
 
     /// Whether the row has the same aliases as `item`.
     pub(super) fn has_aliases_of(&self, row: u32, item: &Item) -> bool {
-        // Most items have none, and parsing them would slow an import.
-        if self.json(row).is_ok_and(|json| !json.contains(ALIASES)) {
-            return item.aliases().next().is_none();
-        }
-        self.item(row).is_ok_and(|own| own.aliases().eq(item.aliases()))
+        self.with_names(row, |own| own.aliases().eq(item.aliases())).unwrap_or(false)
+    }
+
+    pub(super) fn has_id(&self, row: u32, id: &str) -> bool {
+        row < self.rows && self.with_names(row, |own| own.id == id).unwrap_or(false)
+    }
+
+    /// `None` if the item is damaged.
+    fn with_names<T>(&self, row: u32, read: impl FnOnce(StoredNames) -> T) -> Option<T> {
+        StoredNames::of(&self.json(row).ok()?).ok().map(read)
     }
 }
 
@@ -63,9 +68,8 @@ impl<'a> Names<'a> {
             *parsed = Parsed::default();
         }
         let aliases = parsed.aliases.entry(row).or_insert_with(|| {
-            let item = self.overlay.item(row);
-            let aliases =
-                FxHashSet::from_iter(item.iter().flat_map(|item| item.aliases()).map(hash));
+            let hashes = |own: StoredNames| FxHashSet::from_iter(own.aliases().map(hash));
+            let aliases = self.overlay.with_names(row, hashes).unwrap_or_default();
             parsed.kept += 1 + aliases.len();
             aliases
         });
