@@ -21,8 +21,6 @@ const OVERLOAD_EACH: usize = 32;
 
 /// Each search thread has a short queue, so that it never waits for the async runtime to wake.
 const QUEUED_EACH: usize = 4;
-/// Enough to keep the database's connections busy.
-const PARALLEL_HISTORY_READS: usize = 8;
 /// The requests that may have stepped aside. Each still holds a connection and some memory.
 const MOST_ASIDE: usize = 32;
 /// Those of a search with an ordinary filter.
@@ -37,7 +35,6 @@ pub struct AdmissionControl {
     aside: Semaphore,
     searches: Arc<Semaphore>,
     user_embeddings: Arc<Semaphore>,
-    pub history_reads: Semaphore,
 }
 
 impl AdmissionControl {
@@ -51,7 +48,6 @@ impl AdmissionControl {
             aside: Semaphore::new(MOST_ASIDE),
             searches: of(parallel_searches * QUEUED_EACH),
             user_embeddings: of(PARALLEL_USER_EMBEDDINGS),
-            history_reads: Semaphore::new(PARALLEL_HISTORY_READS),
         })
     }
 

@@ -15,8 +15,8 @@ use super::lookup::{self, Found};
 use super::page::Response;
 use super::pipeline;
 use super::query::{
-    EventReader, Filters, HistoryQuery, Interaction, Name, Query, REPURCHASE_EVENTS, Request,
-    Resolver, SCORED_EVENTS, Strategy, UserHistories, UserHistory,
+    Filters, HistoryQuery, Interaction, Name, Query, REPURCHASE_EVENTS, Request, Resolver,
+    SCORED_EVENTS, Strategy, UserHistories, UserHistory,
 };
 use super::row_cache::RowCache;
 use super::selector::Selector;
@@ -57,7 +57,11 @@ impl Recommender {
         metrics: Arc<Metrics>,
     ) -> Result<Self> {
         Ok(Self {
-            histories: UserHistories::new(manager.scratch(), share.request_bytes / 8),
+            histories: UserHistories::new(
+                Events::new(database),
+                manager.scratch(),
+                share.request_bytes / 8,
+            ),
             manager,
             catalog: Catalog::new(database),
             events: Events::new(database),
@@ -267,8 +271,7 @@ impl Recommender {
             weights: self.policy.event_weights.as_ref().unwrap_or(built_with).clone(),
             depth: if request.asks_repurchases() { REPURCHASE_EVENTS } else { SCORED_EVENTS },
         };
-        let reader = EventReader { events: &self.events, turns: &self.admission.history_reads };
-        self.histories.read(reader, (query, searcher.timeline), memory).await
+        self.histories.read((query, searcher.timeline), memory).await
     }
 
     async fn encode_text(

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::{Event, guest_key};
-use crate::store::{Database, Sql, sql, timestamp};
+use crate::store::{Database, Param, Sql, sql, timestamp};
 
 pub const PAGE_EVENTS: u32 = 500;
 /// The moment of an event that has no time, and follows none that has.
@@ -80,10 +80,24 @@ impl Events {
             self.database.rows_as_json(HISTORY_COLUMNS)
         ));
         let earlier = earlier.bind(user).bind(place.moment).bind(place.arrival);
-        let json: String = earlier.value(&self.database).await?;
-        let mut page: Vec<HistoryRow> = serde_json::from_str(&json)?;
-        page.sort_unstable_by_key(|&(moment, arrival, ..)| std::cmp::Reverse((moment, arrival)));
-        Ok(page)
+        newest_first(&earlier.value::<String>(&self.database).await?)
+    }
+
+    /// For each of a few users, the latest events, newest first.
+    pub async fn latest_of_users(
+        &self,
+        users: &[String],
+        limit: u32,
+    ) -> Result<Vec<Vec<HistoryRow>>> {
+        let latest = sql(format!(
+            "SELECT (SELECT {} FROM (SELECT {HISTORY_COLUMNS} FROM events WHERE user_id = column1
+                ORDER BY moment DESC, arrival DESC LIMIT {limit}) AS page) FROM (VALUES",
+            self.database.rows_as_json(HISTORY_COLUMNS)
+        ));
+        let wanted = (0u32..).zip(users).map(|(at, user)| [Param::from(user), at.into()]);
+        let latest = latest.rows(wanted).push(") AS wanted ORDER BY column2").kept_if(true);
+        let pages: Vec<String> = latest.values(&self.database).await?;
+        pages.iter().map(|json| newest_first(json)).collect()
     }
 
     /// The next users in the order of their ids.
@@ -101,6 +115,12 @@ impl Events {
     ) -> Result<Vec<StoredEvent>> {
         read(query.bind(user).bind(place.moment).bind(place.arrival), &self.database).await
     }
+}
+
+fn newest_first(json: &str) -> Result<Vec<HistoryRow>> {
+    let mut page: Vec<HistoryRow> = serde_json::from_str(json)?;
+    page.sort_unstable_by_key(|&(moment, arrival, ..)| std::cmp::Reverse((moment, arrival)));
+    Ok(page)
 }
 
 pub fn select<'a>(condition: &'static str, limit: u32) -> Sql<'a> {

@@ -1,5 +1,6 @@
 //! Step 1: from a request, with its ids and JSON, to a query in rows and vectors.
 
+mod event_reader;
 mod filters;
 mod history;
 mod long_history;
@@ -25,6 +26,6 @@ pub use name::Name;
 pub use repurchases::{REPURCHASE_EVENTS, Repurchases};
 pub use request::{MAX_IDS, Request, Strategy};
 pub use resolve::{Query, ResolvedQuery, Resolver, USUAL_ROW_SETS};
-pub use stored_events::{EventReader, HistoryQuery, SCORED_EVENTS};
+pub use stored_events::{HistoryQuery, SCORED_EVENTS};
 pub use text_matches::TextMatches;
 pub use user_histories::{UserHistories, UserHistory};

@@ -1,16 +1,13 @@
 //! A user's stored events, cut down to what a request needs of them.
 
 use anyhow::Result;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::behavior::NO_TIME;
 use crate::budget::Reservation;
-use crate::catalog::{EventPosition, EventWeights, Events, HistoryRow, PAGE_EVENTS};
+use crate::catalog::{EventWeights, HistoryRow};
 
 /// How many of a user's latest events are scored. Earlier ones still keep their items off the page.
 pub const SCORED_EVENTS: usize = 4000;
-/// A page of ordinary events, as rows and parsed.
-const PAGE_BYTES: u64 = PAGE_EVENTS as u64 * 512;
 
 #[derive(Default)]
 pub struct StoredEvents {
@@ -39,14 +36,6 @@ pub struct HistoryQuery {
     pub depth: usize,
 }
 
-/// Reads events a page at a time. A page takes memory only during one of the `turns`, so requests
-/// that wait for the database hold none.
-#[derive(Clone, Copy)]
-pub struct EventReader<'a> {
-    pub events: &'a Events,
-    pub turns: &'a Semaphore,
-}
-
 impl HistoryQuery {
     /// `None` if the event counts for nothing.
     pub(super) fn details(&self, (.., time, kind, weight): &HistoryRow) -> Option<EventDetails> {
@@ -59,46 +48,13 @@ impl HistoryQuery {
             is_in_history,
         })
     }
-}
 
-impl<'a> EventReader<'a> {
-    /// To be held while a page is.
-    pub(super) async fn turn(
+    /// The events that count for something, each with its item.
+    pub(super) fn counted<'a>(
         &self,
-        memory: &Reservation,
-    ) -> Result<(SemaphorePermit<'a>, Reservation)> {
-        Ok((self.turns.acquire().await?, memory.beside(PAGE_BYTES)?))
-    }
-
-    /// The page of a user's events before `position`, which it moves on. That is `None` at the end.
-    pub(super) async fn page(
-        &self,
-        user: &str,
-        position: EventPosition,
-    ) -> Result<(Vec<HistoryRow>, Option<EventPosition>)> {
-        let page = self.events.of_user_before(user, position).await?;
-        let last = page.last().filter(|_| page.len() == PAGE_EVENTS as usize);
-        let next = last.map(|&(moment, arrival, ..)| EventPosition { moment, arrival });
-        Ok((page, next))
-    }
-
-    /// `None` if the user has as many events as the query's depth, or more.
-    pub async fn short_history(
-        &self,
-        query: &HistoryQuery,
-        memory: &mut Reservation,
-    ) -> Result<Option<StoredEvents>> {
-        let (mut stored, mut position) = (StoredEvents::default(), EventPosition::END);
-        for _ in 0..query.depth / PAGE_EVENTS as usize {
-            let _turn = self.turn(memory).await?;
-            let (page, next) = self.page(&query.user, position).await?;
-            let counted = page.iter().filter_map(|row| Some((&*row.2, query.details(row)?)));
-            stored.extend(counted, memory)?;
-            let Some(next) = next else { return Ok(Some(stored)) };
-            position = next;
-        }
-        memory.shrink_to(memory.bytes() - stored.reserved);
-        Ok(None)
+        rows: &'a [HistoryRow],
+    ) -> impl Iterator<Item = (&'a str, EventDetails)> {
+        rows.iter().filter_map(|row| Some((&*row.2, self.details(row)?)))
     }
 }
 
@@ -115,6 +71,11 @@ impl StoredEvents {
         }
         let held = self.items.capacity() + self.details.capacity() * size_of::<EventDetails>();
         Ok(memory.grow(held as u64 - std::mem::replace(&mut self.reserved, held as u64))?)
+    }
+
+    /// Gives back to `memory` what they took of it.
+    pub(super) fn discard(self, memory: &mut Reservation) {
+        memory.shrink_to(memory.bytes() - self.reserved);
     }
 
     pub fn count(&self) -> usize {

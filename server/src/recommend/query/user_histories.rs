@@ -9,10 +9,11 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
 
+use super::event_reader::EventReader;
 use super::long_history::LongHistory;
-use super::stored_events::{EventReader, HistoryQuery, StoredEvents};
+use super::stored_events::{HistoryQuery, StoredEvents};
 use crate::budget::Reservation;
-use crate::catalog::{EventPosition, HistoryMark, PAGE_EVENTS};
+use crate::catalog::{EventPosition, Events, HistoryMark, PAGE_EVENTS};
 use crate::store::{Scratch, blocking};
 
 /// A summary is dropped when no request has used it for so long.
@@ -29,6 +30,7 @@ pub struct UserHistory {
 }
 
 pub struct UserHistories {
+    reader: EventReader,
     scratch: Scratch,
     most_bytes: u64,
     /// The one that was used last is last.
@@ -50,18 +52,18 @@ struct Summary {
 }
 
 impl UserHistories {
-    pub fn new(scratch: &Scratch, most_bytes: u64) -> Self {
-        Self { scratch: scratch.clone(), most_bytes, kept: Mutex::default() }
+    pub fn new(events: Events, scratch: &Scratch, most_bytes: u64) -> Self {
+        let reader = EventReader::new(events);
+        Self { reader, scratch: scratch.clone(), most_bytes, kept: Mutex::default() }
     }
 
     /// It has every event that was stored before the call. `memory` grows by what it takes.
     pub async fn read(
         &self,
-        reader: EventReader<'_>,
         key: (HistoryQuery, u64),
         memory: &mut Reservation,
     ) -> Result<UserHistory> {
-        let query = &key.0;
+        let (reader, query) = (&self.reader, &key.0);
         loop {
             let cell = match self.find(&key) {
                 Some(cell) => cell,
@@ -73,7 +75,7 @@ impl UserHistories {
             let mut is_own = false;
             let summarize = || {
                 is_own = true;
-                self.summarize(reader, query, memory)
+                self.summarize(query, memory)
             };
             let summary = cell.get_or_try_init(summarize).await?;
             // Each try ends in a summary of the request's own or in a newer one of another's.
@@ -133,12 +135,8 @@ impl UserHistories {
         }
     }
 
-    async fn summarize(
-        &self,
-        reader: EventReader<'_>,
-        query: &HistoryQuery,
-        memory: &Reservation,
-    ) -> Result<Summary> {
+    async fn summarize(&self, query: &HistoryQuery, memory: &Reservation) -> Result<Summary> {
+        let reader = &self.reader;
         // A full disk or a held lock must not fail a read. The summary then serves this request alone.
         let mark = timeout(LONGEST_WRITE, reader.events.mark_history(&query.user)).await;
         let mark = mark.ok().and_then(Result::ok).flatten();
@@ -147,8 +145,8 @@ impl UserHistories {
         while let Some(position) = next {
             let _turn = reader.turn(memory).await?;
             let (page, history) = (reader.page(&query.user, position).await?, history.clone());
-            next = page.1;
-            blocking(move || history.lock().add(&page.0)).await?;
+            next = page.next;
+            blocking(move || history.lock().add(&page.rows)).await?;
         }
         Ok(Summary { history, mark: Mutex::new(mark) })
     }
@@ -158,7 +156,7 @@ impl Summary {
     /// False if it must be made anew.
     async fn catch_up(
         &self,
-        reader: EventReader<'_>,
+        reader: &EventReader,
         user: &str,
         memory: &Reservation,
     ) -> Result<bool> {
@@ -184,11 +182,10 @@ impl Summary {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tokio::sync::Semaphore;
 
     use super::*;
     use crate::budget::Ledger;
-    use crate::catalog::{Event, EventWeights, Events};
+    use crate::catalog::{Event, EventWeights};
     use crate::store::{DataDir, Database};
 
     #[tokio::test]
@@ -205,14 +202,14 @@ mod tests {
         let latest = async |histories: &UserHistories| {
             let (user, weights, depth) = ("guest".into(), weights.clone(), PAGE_EVENTS as usize);
             let key = (HistoryQuery { user, types: None, weights, depth }, 0);
-            let reader = EventReader { events: &events, turns: &Semaphore::new(1) };
             let mut memory = Ledger::new(u64::MAX).reserve("request", 0).unwrap();
-            let history = histories.read(reader, key, &mut memory).await.unwrap();
+            let history = histories.read(key, &mut memory).await.unwrap();
             assert!(history.summary.is_some());
             history.latest.latest_first().next().unwrap().0.parse::<u32>().unwrap()
         };
         let scratch = Scratch::new(folder.path(), 0);
-        let [roomy, tight] = [u64::MAX, 1].map(|bytes| UserHistories::new(&scratch, bytes));
+        let [roomy, tight] =
+            [u64::MAX, 1].map(|bytes| UserHistories::new(events.clone(), &scratch, bytes));
         send(0..PAGE_EVENTS + 1).await;
 
         let lock = database.write().await.unwrap();
