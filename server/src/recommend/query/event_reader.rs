@@ -2,10 +2,12 @@
 //! query, which for a short history costs more than its rows do.
 
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
 
 use super::stored_events::{HistoryQuery, StoredEvents};
 use crate::budget::Reservation;
@@ -17,12 +19,16 @@ const PAGE_BYTES: u64 = PAGE_EVENTS as u64 * 512;
 const TURNS: usize = 4;
 /// The users of a group share one page evenly.
 const MOST_IN_GROUP: usize = 10;
+/// For the group before. No longer, so that a distant database gets several queries at once.
+const LONGEST_WAIT: Duration = Duration::from_millis(2);
 
 pub struct EventReader {
     pub events: Events,
     turns: Arc<Semaphore>,
     /// The group whose query has not begun.
     open: Mutex<Weak<Group>>,
+    /// Held by a group while it is read, so that the next one fills meanwhile.
+    reading: tokio::sync::Mutex<()>,
 }
 
 /// To be held while a page is. So requests that wait for the database hold no memory for one.
@@ -54,7 +60,8 @@ impl Page {
 
 impl EventReader {
     pub fn new(events: Events) -> Self {
-        Self { events, turns: Arc::new(Semaphore::new(TURNS)), open: Mutex::default() }
+        let turns = Arc::new(Semaphore::new(TURNS));
+        Self { events, turns, open: Mutex::default(), reading: tokio::sync::Mutex::default() }
     }
 
     pub async fn turn(&self, memory: &Reservation) -> Result<Turn> {
@@ -121,6 +128,7 @@ impl EventReader {
     }
 
     async fn read(&self, group: &Group, memory: &Reservation) -> Result<(Vec<Page>, Turn)> {
+        let _reading = timeout(LONGEST_WAIT, self.reading.lock()).await;
         let turn = self.turn(memory).await;
         let users = self.close(group);
         let (turn, limit) = (turn?, PAGE_EVENTS / users.len() as u32);
@@ -198,6 +206,19 @@ mod tests {
             assert_eq!(items(&reader, count, u64::MAX).await.unwrap(), latest_first(count));
         }
         assert_eq!(reader.turns.available_permits(), TURNS);
+    }
+
+    #[tokio::test]
+    async fn a_group_fills_while_the_one_before_is_read_but_does_not_need_it_to_end() {
+        let counts = [1, 2, 3];
+        let (reader, _folder) = reader_of(&counts).await;
+        let _never_ends = reader.reading.lock().await;
+        let mut together = Box::pin(join_all(counts.map(|n| items(&reader, n, u64::MAX))));
+        assert!((&mut together).now_or_never().is_none());
+        assert_eq!(reader.open.lock().upgrade().unwrap().users.lock().len(), counts.len());
+        for (count, found) in counts.into_iter().zip(together.await) {
+            assert_eq!(found.unwrap(), latest_first(count));
+        }
     }
 
     #[tokio::test]
