@@ -12,7 +12,7 @@ use super::checkpoint::Checkpoint;
 use super::state::{Build, metric};
 use super::train::REFIT_PASSES_SHARE;
 use crate::behavior::HistoryFile;
-use crate::catalog::Item;
+use crate::catalog::item::StoredNames;
 use crate::evaluate::{OnProgress, sequence_probes};
 use crate::generation::{
     ADAPTER, BundleNames, Fit, INDEX, ITEMS, Items, MODEL, Manifest, NAMES, SequenceModel,
@@ -99,7 +99,7 @@ fn index_items(build: &Build, checkpoint: &mut Checkpoint, progress: OnProgress)
         let mut vector = model.stored.item([items.id(row)].into_iter())?;
         // Parsing every item would take longer than all the rest.
         if vector.is_none() && items.json(row).contains("\"aliases\"") {
-            vector = model.stored.item(Item::from_stored(items.json(row))?.aliases())?;
+            vector = model.stored.item(StoredNames::of(items.json(row))?.aliases())?;
         }
         let vector = vector.or_else(|| model.vector_of_content(index.vector(row)?));
         vector.map(|vector| writer.set(row, &vector)).transpose()?;

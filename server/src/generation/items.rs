@@ -119,7 +119,7 @@ impl ItemsWriter {
         let mut hashes = MappedMut::<u64>::scratch(&self.folder, self.aliases)?;
         let (mut counted, mut count) = (MappedMut::scratch(&self.folder, by_alias.len())?, 0);
         for row in (0..ids.rows()).filter(|_| self.aliases > 0) {
-            for alias in Item::from_stored(json.get(row))?.aliases() {
+            for alias in StoredNames::of(json.get(row))?.aliases() {
                 let is_next_holder = |holder: u64| {
                     let hash = xxh3_64_with_seed(alias.as_bytes(), holder);
                     hashes[count as usize] = hash;

@@ -31,6 +31,7 @@ use self::new_pictures::NewPictures;
 use self::spaces::{SpaceChanges, SpaceVector, SpaceView};
 use self::write_log::WriteLog;
 use crate::behavior::{Live, LiveEvent};
+use crate::catalog::item::StoredNames;
 use crate::catalog::{EarlierLike, EventDelta, EventWeights, Item, Record};
 use crate::filter::cells_of;
 use crate::generation::{Generation, ModelInput, SpaceName, row_of_sent};
@@ -182,7 +183,10 @@ impl Overlay {
 
     pub fn id(&self, row: u32) -> Result<String> {
         let items = &self.generation.items;
-        Ok(if row < items.rows() { items.id(row).to_owned() } else { self.item(row)?.id })
+        if row < items.rows() {
+            return Ok(items.id(row).to_owned());
+        }
+        Ok(StoredNames::of(&self.json(row)?)?.id.into_owned())
     }
 
     pub fn item(&self, row: u32) -> Result<Item> {
